@@ -1,0 +1,280 @@
+//! The bodies of the REST API.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{Delivery, DeliveryCounts, MachineCounts, NodeCounts};
+
+macro_rules! bodies {
+    ($($body:item)*) => {$(
+        #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, ToSchema)]
+        #[serde(default, rename_all = "camelCase")]
+        #[non_exhaustive]
+        $body
+    )*};
+}
+
+bodies! {
+    /// One cluster.
+    pub struct Cluster {
+        /// The namespace of its registration.
+        pub namespace: String,
+        /// The name of its registration.
+        pub name: String,
+        /// The labels of its registration.
+        pub labels: BTreeMap<String, String>,
+        /// Connecting, Healthy, Degraded, Unreachable, Suspended or Invalid.
+        pub state: String,
+        /// Why, as one word from an open set.
+        pub reason: String,
+        /// What happened and what to check.
+        pub message: String,
+        /// When it entered this state.
+        pub since: Timestamp,
+        /// The API server's URL.
+        pub server: Option<String>,
+        /// The API server's version.
+        pub kubernetes_version: Option<String>,
+        /// When the client certificate or token expires, if it says.
+        pub credentials_expire_at: Option<Timestamp>,
+        /// Its health probe.
+        pub probe: Probe,
+        /// Its Nodes; null until they have been listed.
+        pub nodes: Option<NodeCounts>,
+        /// What its Nodes add up to.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub capacity: Option<Capacity>,
+        /// Its Nodes, counted by kubelet version.
+        #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+        pub kubelet_versions: BTreeMap<String, i64>,
+        /// Its Cluster API Machines.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub machines: Option<MachineCounts>,
+        /// How each ManifestSet stands here.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub manifest_sets: Vec<Delivery>,
+        /// The verdict of each reconciler that runs on it, and on its credentials.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub conditions: Vec<Condition>,
+        /// Whether the cached figures may be out of date.
+        pub stale: bool,
+        /// Its work, over all reconcilers.
+        pub queue: Queue,
+        /// The replica of the hub that tracks it.
+        pub replica: Option<String>,
+        /// Its recent transitions, oldest first. Only when one cluster is asked for.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub transitions: Option<Vec<Transition>>,
+        /// Its watches. Only when one cluster is asked for.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub caches: Option<Vec<Cache>>,
+    }
+
+    /// A cluster's health probe.
+    pub struct Probe {
+        /// When it last passed.
+        pub last_success: Option<Timestamp>,
+        /// Failed probes and missed pings since then.
+        pub consecutive_failures: u32,
+        /// When it runs next.
+        pub next_attempt: Option<Timestamp>,
+        /// How long the last good one took.
+        pub round_trip_millis: Option<f64>,
+    }
+
+    /// Queued work.
+    pub struct Queue {
+        /// Keys that wait only for their turn.
+        pub ready: usize,
+        /// Keys being reconciled.
+        pub running: usize,
+        /// Keys that wait for their cluster.
+        pub parked: usize,
+    }
+
+    /// The capacity of one Node or of several.
+    pub struct Capacity {
+        /// Thousandths of a core.
+        pub cpu_millis: u64,
+        /// Bytes of memory.
+        pub memory_bytes: u64,
+        /// Pods.
+        pub pods: u64,
+    }
+
+    /// One verdict on a cluster.
+    pub struct Condition {
+        /// What is judged, such as HostEndpointsReady.
+        pub r#type: String,
+        /// True, False or Unknown.
+        pub status: String,
+        /// Why, as one word.
+        pub reason: String,
+        /// What happened and what to check.
+        pub message: String,
+        /// The objects concerned, by state.
+        #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+        pub counts: BTreeMap<String, i64>,
+    }
+
+    /// A change of state or reason.
+    pub struct Transition {
+        /// When.
+        pub at: Timestamp,
+        /// The state entered.
+        pub state: String,
+        /// Why.
+        pub reason: String,
+        /// What happened.
+        pub message: String,
+    }
+
+    /// One watch.
+    pub struct Cache {
+        /// Such as nodes.
+        pub resource: String,
+        /// Syncing, Synced, Stale, Incomplete, Forbidden, Absent or Failed.
+        pub state: String,
+        /// What is wrong.
+        pub message: Option<String>,
+        /// How many objects it holds.
+        pub objects: usize,
+    }
+
+    /// A page of clusters, sorted by namespace and name.
+    pub struct ClusterList {
+        /// The clusters.
+        pub items: Vec<Cluster>,
+        /// Pass it as `continue` for the next page; null on the last.
+        pub r#continue: Option<String>,
+    }
+
+    /// A cluster's Nodes, from the cache.
+    pub struct NodeList {
+        /// Sorted by name.
+        pub items: Vec<Node>,
+        /// Whether they may be out of date.
+        pub stale: bool,
+    }
+
+    /// One Node.
+    pub struct Node {
+        /// Its name.
+        pub name: String,
+        /// Whether its Ready condition is True.
+        pub ready: bool,
+        /// Whether it is cordoned.
+        pub unschedulable: bool,
+        /// Its kubelet's version.
+        pub kubelet_version: String,
+        /// Its capacity.
+        pub capacity: Capacity,
+        /// Its SR-IOV state, where that operator runs.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub sriov: Option<Sriov>,
+    }
+
+    /// One Node's SR-IOV state.
+    pub struct Sriov {
+        /// Succeeded, Failed, InProgress or empty.
+        pub sync_status: String,
+        /// The operator's last error.
+        pub last_sync_error: String,
+        /// Virtual functions that exist.
+        pub configured_vfs: u64,
+        /// Virtual functions that the cards can have.
+        pub total_vfs: u64,
+    }
+
+    /// A cluster's Cluster API Machines, from the cache.
+    pub struct MachineList {
+        /// Sorted by name.
+        pub items: Vec<Machine>,
+        /// Whether they may be out of date.
+        pub stale: bool,
+    }
+
+    /// One Machine, joined to its Node.
+    pub struct Machine {
+        /// Its name.
+        pub name: String,
+        /// Whether it has a healthy Node; null while that is unknown.
+        pub ready: Option<bool>,
+        /// Ready, Pending, NodeLost, Unhealthy or Unknown.
+        pub state: String,
+        /// Its Node's name.
+        pub node: Option<String>,
+        /// Its provider ID.
+        pub provider_id: Option<String>,
+    }
+
+    /// The clusters that the caller may see, added up.
+    pub struct Summary {
+        /// How many there are.
+        pub total: usize,
+        /// How many are in each state.
+        pub states: BTreeMap<String, usize>,
+        /// How many may be out of date.
+        pub stale: usize,
+        /// Their Nodes.
+        pub nodes: NodeCounts,
+        /// How many run each Kubernetes version.
+        pub versions: BTreeMap<String, usize>,
+        /// Their work on the replica that answers.
+        pub queue: Queue,
+    }
+
+    /// The recent work of the replica that answers.
+    pub struct History {
+        /// Oldest first.
+        pub items: Vec<Sample>,
+    }
+
+    /// The queues at one moment.
+    pub struct Sample {
+        /// When.
+        pub at: Timestamp,
+        /// Their depth.
+        pub queue: Queue,
+        /// The longest that a ready key waited since the sample before.
+        pub max_wait_millis: f64,
+    }
+
+    /// ManifestSets, sorted by namespace and name.
+    pub struct ManifestSetList {
+        /// The sets.
+        pub items: Vec<ManifestSet>,
+    }
+
+    /// One ManifestSet.
+    pub struct ManifestSet {
+        /// Its namespace.
+        pub namespace: String,
+        /// Its name.
+        pub name: String,
+        /// A digest of its manifests.
+        pub revision: Option<String>,
+        /// The reason of its Ready condition.
+        pub reason: String,
+        /// The message of its Ready condition.
+        pub message: String,
+        /// Its clusters, by progress.
+        pub clusters: DeliveryCounts,
+        /// How it stands on each selected cluster, by the cluster's name. Only when one set is asked for.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub deliveries: Option<BTreeMap<String, Delivery>>,
+    }
+
+    /// An error, as RFC 9457 describes it.
+    pub struct Problem {
+        /// The name of the HTTP status.
+        pub title: String,
+        /// The HTTP status.
+        pub status: u16,
+        /// What went wrong.
+        pub detail: String,
+    }
+}

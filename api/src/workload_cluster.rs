@@ -1,0 +1,189 @@
+#![allow(missing_docs, clippy::duplicated_attributes, reason = "both come from deriving the custom resource")]
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::{DURATION, Delivery, unobserved};
+
+/// How to reach a cluster, and how gently.
+#[derive(Clone, Debug, Default, PartialEq, CustomResource, Deserialize, Serialize, JsonSchema)]
+#[kube(group = "clusterhub.dev", version = "v1alpha1", kind = "WorkloadCluster", namespaced, shortname = "wlc")]
+#[kube(status = "WorkloadClusterStatus", doc = "A cluster that the hub tracks.")]
+#[kube(printcolumn(name = "State", type_ = "string", json_path = ".status.state"))]
+#[kube(printcolumn(name = "Reason", type_ = "string", json_path = ".status.reason"))]
+#[kube(printcolumn(name = "Since", type_ = "date", json_path = ".status.since"))]
+#[kube(printcolumn(name = "Ready", type_ = "integer", json_path = ".status.nodes.ready"))]
+#[kube(printcolumn(name = "Nodes", type_ = "integer", json_path = ".status.nodes.total"))]
+#[kube(printcolumn(name = "Version", type_ = "string", json_path = ".status.kubernetesVersion"))]
+#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(printcolumn(name = "Replica", type_ = "string", json_path = ".status.replica", priority = 1))]
+#[kube(printcolumn(name = "Message", type_ = "string", json_path = ".status.message", priority = 1))]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct WorkloadClusterSpec {
+    /// The Secret, in the same namespace, that holds the endpoint and credentials.
+    pub secret_ref: SecretRef,
+    /// Closes the connection and parks all work.
+    #[serde(default)]
+    pub suspend: bool,
+    /// Overrides the hub's limits.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limits: Option<Limits>,
+    /// Overrides the hub's health timings.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub health: Option<HealthTimings>,
+}
+
+/// Where the credentials are.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct SecretRef {
+    /// The Secret's name.
+    #[schemars(length(min = 1, max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    pub name: String,
+    /// The key of the kubeconfig. By default the first of value, value.yaml, kubeconfig and config.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub key: Option<String>,
+    /// The kubeconfig's context. By default the current one, or the only one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 1024))]
+    pub context: Option<String>,
+    /// Kubeconfig, the default, or ArgoCD for one of Argo CD's cluster Secrets.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub format: Option<SecretFormat>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub enum SecretFormat {
+    Kubeconfig,
+    ArgoCD,
+}
+
+/// How much the hub may ask of a cluster, and how long it waits.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Limits {
+    /// Requests a second.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0.01, max = 100_000))]
+    pub qps: Option<f64>,
+    /// Requests allowed at once above qps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i32>", range(min = 1, max = 100_000))]
+    pub burst: Option<u32>,
+    /// Requests in flight.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i32>", range(min = 1, max = 1000))]
+    pub concurrency: Option<u32>,
+    /// DNS, TCP, proxy and TLS together, such as 20s.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 16), pattern(DURATION))]
+    pub connect_timeout: Option<String>,
+    /// One request, body included.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 16), pattern(DURATION))]
+    pub request_timeout: Option<String>,
+}
+
+/// How the hub judges a cluster.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct HealthTimings {
+    /// Time between probes, such as 1m.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 16), pattern(DURATION))]
+    pub probe_interval: Option<String>,
+    /// How long a probe waits for its answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 16), pattern(DURATION))]
+    pub probe_timeout: Option<String>,
+    /// Silence after which the connection is pinged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 16), pattern(DURATION))]
+    pub keepalive_interval: Option<String>,
+    /// How long a ping waits for its answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 16), pattern(DURATION))]
+    pub keepalive_timeout: Option<String>,
+    /// Failures in a row that make the cluster Unreachable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i32>", range(min = 1, max = 1000))]
+    pub failure_threshold: Option<u32>,
+    /// The longest delay before a reconnect.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 16), pattern(DURATION))]
+    pub backoff_max: Option<String>,
+}
+
+/// What the hub last knew. It is written only when something changes.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("default" = {"observedGeneration": -1}))]
+#[non_exhaustive]
+pub struct WorkloadClusterStatus {
+    /// Connecting, Healthy, Degraded, Unreachable, Suspended or Invalid.
+    pub state: Option<String>,
+    /// Why, as one word.
+    pub reason: Option<String>,
+    /// What happened and what to check.
+    pub message: Option<String>,
+    /// When it entered this state.
+    pub since: Option<Time>,
+    /// The API server's URL.
+    pub server: Option<String>,
+    /// The API server's version.
+    pub kubernetes_version: Option<String>,
+    /// Its Nodes, as last seen.
+    pub nodes: Option<NodeCounts>,
+    /// Its Cluster API Machines.
+    pub machines: Option<MachineCounts>,
+    /// How each ManifestSet stands here.
+    #[serde(default)]
+    pub manifest_sets: Vec<Delivery>,
+    /// The replica of the hub that tracks it.
+    pub replica: Option<String>,
+    /// The generation that this status describes.
+    #[serde(default = "unobserved")]
+    pub observed_generation: i64,
+    /// Ready, Reconciling and Stalled as kstatus reads them, CredentialsValid, and one for each reconciler.
+    #[serde(default)]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+}
+
+/// How many Nodes there are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema, ToSchema)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct NodeCounts {
+    /// All of them.
+    pub total: i64,
+    /// Those whose Ready condition is True.
+    pub ready: i64,
+}
+
+/// How Machines match Nodes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema, ToSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct MachineCounts {
+    /// All of them.
+    pub total: i64,
+    /// With a healthy Node.
+    pub ready: i64,
+    /// With no Node yet.
+    pub pending: i64,
+    /// Whose Node is gone.
+    pub node_lost: i64,
+    /// Whose Node is unready or under pressure.
+    pub unhealthy: i64,
+    /// Not judged, because the Nodes cannot be seen.
+    pub unknown: i64,
+}

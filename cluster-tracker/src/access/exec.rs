@@ -1,0 +1,204 @@
+//! Exec credential plugins: never interactive, a few at a time, with a deadline.
+
+use std::{path::PathBuf, process::Stdio, time::Duration};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::{
+    io::AsyncReadExt,
+    process::Command,
+    sync::Semaphore,
+    time::{Instant, timeout},
+};
+
+use super::{
+    AccessError, ClientCertificate, Issued,
+    fields::{Fields, member},
+    tls::BadPair,
+};
+
+const DEADLINE: Duration = Duration::from_secs(20);
+/// A plugin that is still running after this gives up its slot, so that hung ones cannot starve the others.
+const SLOT_TIME: Duration = Duration::from_secs(3);
+const MAX_OUTPUT_BYTES: u64 = 1 << 20;
+
+/// Bounds how many plugins start at once. Those that failed last time wait in a line of their own.
+pub(crate) struct PluginSlots {
+    working: Semaphore,
+    failing: Semaphore,
+}
+
+impl Default for PluginSlots {
+    fn default() -> Self {
+        Self { working: Semaphore::new(6), failing: Semaphore::new(2) }
+    }
+}
+
+pub(super) struct Plugin {
+    invocation: Invocation,
+    last: Mutex<Last>,
+}
+
+#[derive(PartialEq)]
+struct Invocation {
+    command: PathBuf,
+    args: Vec<String>,
+    env: Vec<(String, String)>,
+}
+
+#[derive(Clone, Default)]
+struct Last {
+    issued: Option<Issued>,
+    renew_at: Option<Instant>,
+    failed: bool,
+}
+
+#[derive(Deserialize)]
+struct Output {
+    status: OutputStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct OutputStatus {
+    token: Option<String>,
+    client_certificate_data: Option<String>,
+    client_key_data: Option<String>,
+    expiration_timestamp: Option<Timestamp>,
+}
+
+impl PartialEq for Plugin {
+    fn eq(&self, other: &Self) -> bool {
+        self.invocation == other.invocation
+    }
+}
+
+impl Plugin {
+    pub fn from_user<'a>(user: &Fields<'a>, exec: &'a Value, cluster: &Fields) -> Result<Self, AccessError> {
+        if !user.trust.exec {
+            return Err(user.error("exec", "plugins are not allowed in an untrusted kubeconfig"));
+        }
+        let exec = user.within("exec", exec);
+        if exec.text("interactiveMode")?.is_some_and(|mode| mode.eq_ignore_ascii_case("Always")) {
+            return Err(exec.error("interactiveMode", "is Always, but there is no terminal to ask on"));
+        }
+        let command = exec.required("command")?;
+        let command = if command.contains('/') { exec.directory.join(command) } else { command.into() };
+        let mut env = Vec::new();
+        for variable in exec.list("env")? {
+            let variable = exec.within("env", variable);
+            env.push((variable.required("name")?, variable.text("value")?.unwrap_or_default()));
+        }
+        let version = exec.required("apiVersion")?;
+        let mut request = json!({"apiVersion": version, "kind": "ExecCredential", "spec": {"interactive": false}});
+        if exec.flag("provideClusterInfo")? {
+            request["spec"]["cluster"] = cluster_info(cluster)?;
+        }
+        env.push(("KUBERNETES_EXEC_INFO".into(), request.to_string()));
+        Ok(Self { invocation: Invocation { command, args: exec.texts("args")?, env }, last: Mutex::default() })
+    }
+
+    pub async fn issue(
+        &self,
+        base: Issued,
+        slots: &PluginSlots,
+        rejected: bool,
+    ) -> Result<(Issued, Option<Duration>), String> {
+        let mut last = self.last.lock().clone();
+        let mut usable = last.issued.take().filter(|_| !rejected);
+        let mut problem = String::new();
+        if usable.is_none() || last.renew_at.is_some_and(|at| at <= Instant::now()) {
+            let ran = self.run(base, if last.failed { &slots.failing } else { &slots.working }).await;
+            last.failed = ran.is_err();
+            match ran {
+                Ok(issued) => usable = Some(issued),
+                Err(error) => {
+                    problem = format!("exec plugin {:?} {error}", self.invocation.command);
+                    usable = usable.filter(|old| old.expires.is_some_and(|time| time > Timestamp::now()));
+                }
+            }
+            last.renew_at = usable.as_ref().and_then(|issued| issued.expires).map(renewal_time);
+        }
+        let renew_in = last.renew_at.map(|at| at.saturating_duration_since(Instant::now()));
+        *self.last.lock() = Last { issued: usable.clone(), ..last };
+        Ok((usable.ok_or(problem)?, renew_in))
+    }
+
+    async fn run(&self, mut issued: Issued, slots: &Semaphore) -> Result<Issued, String> {
+        let slot = slots.acquire().await;
+        let mut running = Box::pin(timeout(DEADLINE, self.invocation.output()));
+        let early = timeout(SLOT_TIME, &mut running).await;
+        drop(slot);
+        let output = match early {
+            Ok(output) => output,
+            Err(_) => running.await,
+        };
+        let output = output.map_err(|_| format!("did not finish within {DEADLINE:?}"))??;
+        let Output { status } = serde_json::from_slice(&output).map_err(|_| "did not print an ExecCredential")?;
+        let present = |text: Option<String>| text.filter(|text| !text.is_empty());
+        let token = present(status.token);
+        if let Some(token) = &token {
+            issued.set_token(token).map_err(|problem| format!("gave a token that {problem}"))?;
+        }
+        match present(status.client_certificate_data).zip(status.client_key_data) {
+            Some((certificate, key)) => issued.set_certificate(
+                ClientCertificate::from_pem(certificate.as_bytes(), key.as_bytes()).map_err(|bad| match bad {
+                    BadPair::Certificate(problem) => format!("gave clientCertificateData that {problem}"),
+                    BadPair::Key(problem) => format!("gave clientKeyData that {problem}"),
+                })?,
+            ),
+            None if token.is_none() => return Err("gave neither a token nor a certificate and key".into()),
+            None => {}
+        }
+        issued.expire_by(status.expiration_timestamp);
+        Ok(issued)
+    }
+}
+
+/// A minute before expiry, or halfway there: many plugins return their cached token until it is nearly out.
+fn renewal_time(expires: Timestamp) -> Instant {
+    let left = Duration::try_from(expires.duration_since(Timestamp::now())).unwrap_or_default();
+    let wait = left.saturating_sub(Duration::from_secs(60)).max(left / 2).max(Duration::from_secs(1));
+    Instant::now() + crate::settings::bounded(wait)
+}
+
+fn cluster_info(cluster: &Fields) -> Result<Value, AccessError> {
+    let named_for_exec = |entry: &&Value| entry["name"] == "client.authentication.k8s.io/exec";
+    Ok(json!({
+        "server": cluster.text("server")?,
+        "tls-server-name": cluster.text("tls-server-name")?,
+        "insecure-skip-tls-verify": cluster.flag("insecure-skip-tls-verify")?,
+        "certificate-authority-data":
+            cluster.data("certificate-authority", &mut Vec::new())?.map(|(_, pem)| STANDARD.encode(pem)),
+        "proxy-url": cluster.text("proxy-url")?,
+        "config": cluster.list("extensions")?.iter().find(named_for_exec).and_then(|entry| member(entry, "extension")),
+    }))
+}
+
+impl Invocation {
+    async fn output(&self) -> Result<Vec<u8>, String> {
+        // Standard error is dropped: it may hold credentials, and so cannot go into a status.
+        let mut child = Command::new(&self.command)
+            .args(&self.args)
+            .envs(self.env.iter().cloned())
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .kill_on_drop(true)
+            .spawn()
+            .map_err(|error| format!("cannot be started: {error}"))?;
+        let mut output = Vec::new();
+        let mut stdout = child.stdout.take().ok_or("has no output")?.take(MAX_OUTPUT_BYTES);
+        stdout.read_to_end(&mut output).await.map_err(|error| format!("cannot be read: {error}"))?;
+        if stdout.limit() == 0 {
+            return Err("printed more than 1 MiB".into());
+        }
+        match child.wait().await.map_err(|error| format!("was lost: {error}"))? {
+            status if status.success() => Ok(output),
+            status => Err(format!("failed ({status}); run it by hand to see why")),
+        }
+    }
+}

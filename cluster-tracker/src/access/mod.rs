@@ -1,0 +1,104 @@
+//! A validated endpoint and credentials.
+
+mod credentials;
+mod exec;
+mod fields;
+mod kubeconfig;
+mod server;
+mod tls;
+
+use std::{fmt, path::PathBuf, sync::Arc};
+
+pub(crate) use credentials::{Credentials, Issued};
+pub(crate) use exec::PluginSlots;
+pub use kubeconfig::Kubeconfig;
+pub(crate) use server::{Address, Proxy, ProxyScheme};
+pub(crate) use tls::{Authority, ClientCertificate, client_config};
+
+/// What a kubeconfig may make this process do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Trust {
+    /// Run exec plugins.
+    pub exec: bool,
+    /// Read files that it names.
+    pub files: bool,
+    /// Use plain `http://`, or skip verifying the server's certificate.
+    pub insecure_tls: bool,
+}
+
+impl Trust {
+    /// For the operator's own file: everything is allowed.
+    pub fn operator() -> Self {
+        Self { exec: true, files: true, insecure_tls: true }
+    }
+
+    /// For a kubeconfig that someone else can write, such as one in a Secret: nothing is allowed.
+    pub fn untrusted() -> Self {
+        Self { exec: false, files: false, insecure_tls: false }
+    }
+}
+
+/// Why a kubeconfig cannot be used. Names the field, and never quotes a credential.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct AccessError {
+    message: String,
+    file: Option<PathBuf>,
+}
+
+impl AccessError {
+    fn new(message: String) -> Self {
+        Self { message, file: None }
+    }
+
+    /// The certificate or key file that could not be read, if that is the cause.
+    pub fn file(&self) -> Option<&std::path::Path> {
+        self.file.as_deref()
+    }
+}
+
+/// Where one cluster is and how to sign in to it, from [`Kubeconfig::access`]. Cheap to clone.
+#[derive(Clone, PartialEq)]
+pub struct Access(pub(crate) Arc<Details>);
+
+#[derive(PartialEq)]
+pub(crate) struct Details {
+    pub endpoint: Arc<Endpoint>,
+    pub credentials: Credentials,
+    pub namespace: String,
+    pub files: Vec<PathBuf>,
+}
+
+/// What is fixed for the life of a connection, the client certificate aside.
+#[derive(PartialEq)]
+pub(crate) struct Endpoint {
+    pub address: Address,
+    /// Scheme, authority and path prefix, without a trailing slash.
+    pub url: String,
+    /// None for plain HTTP.
+    pub tls: Option<(Authority, rustls::pki_types::ServerName<'static>)>,
+    pub proxy: Option<Proxy>,
+    pub compression: bool,
+}
+
+impl Access {
+    /// The API server's URL.
+    pub fn server(&self) -> &str {
+        &self.0.endpoint.url
+    }
+
+    /// The certificate and key files that were read. Build the `Access` again when one changes.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.0.files
+    }
+}
+
+impl fmt::Debug for Access {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Access").field("server", &self.server()).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,222 @@
+//! Watch caches: one list and watch per source, feeding a store per projection.
+
+mod feed;
+mod reflect;
+mod shelf;
+mod source;
+mod split;
+mod store;
+mod write;
+
+use std::{fmt, ops::Deref, sync::Arc};
+
+pub(crate) use feed::Feeds;
+use serde::de::DeserializeOwned;
+pub use source::{ObjectKey, Source};
+
+use crate::Priority;
+
+/// The part of an object that a reader cares about, decoded straight from the object's JSON.
+///
+/// Only this is stored, and an update that leaves it equal wakes nobody. Be lenient: an object that fails to
+/// decode makes the cache [`Incomplete`](CacheState::Incomplete).
+///
+/// ```
+/// #[derive(PartialEq, serde::Deserialize)]
+/// struct Placement {
+///     spec: Spec,
+/// }
+///
+/// #[derive(PartialEq, serde::Deserialize)]
+/// #[serde(rename_all = "camelCase")]
+/// struct Spec {
+///     node_name: Option<String>,
+/// }
+///
+/// impl cluster_tracker::Projection for Placement {
+///     fn indexes(&self) -> Vec<(&'static str, String)> {
+///         self.spec.node_name.iter().map(|node| ("node", node.clone())).collect()
+///     }
+/// }
+/// ```
+pub trait Projection: DeserializeOwned + PartialEq + Send + Sync + 'static {
+    /// The index names and values under which [`Cache::by_index`] finds this object.
+    fn indexes(&self) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
+}
+
+/// How far a cache can be believed. In every state it keeps what it last knew.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CacheState {
+    /// The first list has not arrived.
+    #[default]
+    Syncing,
+    /// Whole, and following the server.
+    Synced,
+    /// Whole, but cut off from the server.
+    Stale,
+    /// Following the server, but an object cannot be decoded.
+    Incomplete(String),
+    /// The credentials may not list or watch this kind.
+    Forbidden(String),
+    /// The server does not have this kind.
+    Absent,
+    /// Listing or watching keeps failing, or a size limit is passed.
+    Failed(String),
+}
+
+impl CacheState {
+    /// Whether an object's absence from the cache means anything. If not, delete nothing on its evidence.
+    pub fn is_synced(&self) -> bool {
+        *self == Self::Synced
+    }
+
+    /// The variant's name.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Syncing => "Syncing",
+            Self::Synced => "Synced",
+            Self::Stale => "Stale",
+            Self::Incomplete(_) => "Incomplete",
+            Self::Forbidden(_) => "Forbidden",
+            Self::Absent => "Absent",
+            Self::Failed(_) => "Failed",
+        }
+    }
+
+    /// What is wrong, unless it is only a matter of waiting.
+    pub fn problem(&self) -> Option<&str> {
+        match self {
+            Self::Syncing | Self::Synced | Self::Stale => None,
+            Self::Absent => Some("the server does not have this kind; install its CRD"),
+            Self::Incomplete(problem) | Self::Forbidden(problem) | Self::Failed(problem) => Some(problem),
+        }
+    }
+}
+
+/// One watch of a cluster.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct CacheStatus {
+    /// Such as `nodes` or `deployments.apps`.
+    pub resource: String,
+    /// How far it can be believed.
+    pub state: CacheState,
+    /// How many objects it holds.
+    pub objects: usize,
+}
+
+/// What a cache tells its handler.
+#[non_exhaustive]
+pub enum Event<'a, P> {
+    /// An object's projection appeared, changed or went.
+    Changed(Change<'a, P>),
+    /// The cache entered this state. After a list, this follows the list's changes.
+    State(&'a CacheState),
+}
+
+/// A change to one object.
+#[non_exhaustive]
+pub struct Change<'a, P> {
+    /// Which object.
+    pub key: &'a ObjectKey,
+    /// None if it is new.
+    pub old: Option<&'a P>,
+    /// None if it is gone.
+    pub new: Option<&'a P>,
+    /// [`Priority::Bulk`] for the first list, else [`Priority::Fresh`].
+    pub priority: Priority,
+}
+
+type Handler<P> = dyn Fn(Event<'_, P>) + Send + Sync;
+
+/// A cached projection with the identity of its object. Cheap to clone.
+pub struct Cached<P> {
+    key: ObjectKey,
+    uid: Arc<str>,
+    version: u64,
+    value: Arc<P>,
+}
+
+impl<P> Cached<P> {
+    /// The object's namespace and name.
+    pub fn key(&self) -> &ObjectKey {
+        &self.key
+    }
+
+    /// The object's UID.
+    pub fn uid(&self) -> &str {
+        &self.uid
+    }
+
+    /// The object's resourceVersion, for a precondition. Empty if the server's is not a number.
+    pub fn resource_version(&self) -> String {
+        if self.version == 0 { String::new() } else { self.version.to_string() }
+    }
+}
+
+impl<P> Deref for Cached<P> {
+    type Target = P;
+
+    fn deref(&self) -> &P {
+        &self.value
+    }
+}
+
+impl<P> Clone for Cached<P> {
+    fn clone(&self) -> Self {
+        Self { key: self.key.clone(), uid: self.uid.clone(), version: self.version, value: self.value.clone() }
+    }
+}
+
+impl<P: fmt::Debug> fmt::Debug for Cached<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Cached").field(&self.key).field(&self.value).finish()
+    }
+}
+
+/// A reader of one kind in one cluster, from [`Cluster::watch`](crate::Cluster::watch). Cheap to clone.
+///
+/// Reads never wait and never ask the server. They see every write made through a `Cache` of the same source as
+/// soon as that write returns.
+pub struct Cache<P> {
+    watch: Arc<feed::Watch>,
+    shelf: Arc<shelf::Shelf<P>>,
+    /// The shelf holds it only weakly, so it stops being called when the last clone goes.
+    handler: Arc<Handler<P>>,
+}
+
+impl<P> Clone for Cache<P> {
+    fn clone(&self) -> Self {
+        Self { watch: self.watch.clone(), shelf: self.shelf.clone(), handler: self.handler.clone() }
+    }
+}
+
+impl<P: Projection> Cache<P> {
+    /// How far the contents can be believed.
+    pub fn state(&self) -> CacheState {
+        self.shelf.contents.read().state.clone()
+    }
+
+    /// What is watched.
+    pub fn source(&self) -> &Source {
+        &self.watch.feed.source
+    }
+
+    /// One object.
+    pub fn get(&self, key: &ObjectKey) -> Option<Cached<P>> {
+        self.shelf.contents.read().store.get(key)
+    }
+
+    /// All objects, sorted by key.
+    pub fn all(&self) -> Vec<Cached<P>> {
+        self.shelf.contents.read().store.all()
+    }
+
+    /// The objects whose [`Projection::indexes`] include this name and value, sorted by key.
+    pub fn by_index(&self, name: &'static str, value: &str) -> Vec<Cached<P>> {
+        self.shelf.contents.read().store.by_index(name, value)
+    }
+}

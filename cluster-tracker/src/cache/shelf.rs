@@ -1,0 +1,168 @@
+//! One projection's store and its readers, behind an interface that hides the projection's type from the watch.
+
+use std::{
+    any::Any,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{Arc, Weak},
+};
+
+use parking_lot::{Mutex, RwLock};
+
+use super::{
+    CacheState, Change, Event, Handler, ObjectKey, Projection,
+    store::{Delta, Stamp, Store},
+};
+use crate::Priority;
+
+/// Something that happened to one object.
+pub(super) enum Update<'a> {
+    Watched(&'a Stamp, &'a [u8]),
+    WatchedDelete(&'a Stamp),
+    Written(&'a Stamp, &'a [u8]),
+    WrittenDelete(&'a ObjectKey, &'a str),
+}
+
+pub(super) trait Sink: Any + Send + Sync {
+    fn apply(&self, update: &Update);
+    /// Starts collecting a list, which stays unseen until it is committed.
+    fn stage(self: Arc<Self>) -> Box<dyn Staged>;
+    /// Takes over the watch's state, and gives its own, which may be worse.
+    fn settle(&self, state: &CacheState) -> CacheState;
+    fn is_listed(&self) -> bool;
+    /// Objects and their weight.
+    fn size(&self) -> (usize, usize);
+}
+
+pub(super) trait Staged: Send {
+    fn add(&mut self, stamp: &Stamp, json: &[u8]);
+    fn commit(self: Box<Self>, version: u64, rewound: bool);
+}
+
+pub(super) struct Shelf<P> {
+    pub contents: RwLock<Contents<P>>,
+    handlers: Mutex<Vec<Weak<Handler<P>>>>,
+}
+
+pub(super) struct Contents<P> {
+    pub store: Store<P>,
+    pub state: CacheState,
+    listed: bool,
+}
+
+impl<P> Default for Shelf<P> {
+    fn default() -> Self {
+        let contents = Contents { store: Store::default(), state: CacheState::Syncing, listed: false };
+        Self { contents: RwLock::new(contents), handlers: Mutex::default() }
+    }
+}
+
+/// A panic in a caller's code must not end the watch that others share.
+fn guarded<T>(call: impl FnOnce() -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(call)).ok()
+}
+
+fn decode<P: Projection>(json: &[u8]) -> Option<P> {
+    guarded(|| serde_json::from_slice(json).ok())?
+}
+
+impl<P: Projection> Shelf<P> {
+    pub fn listen(&self, handler: &Arc<Handler<P>>) {
+        let (present, state) = {
+            let contents = self.contents.read();
+            (contents.store.all(), contents.state.clone())
+        };
+        for object in &present {
+            handler(Event::Changed(Change {
+                key: object.key(),
+                old: None,
+                new: Some(object),
+                priority: Priority::Bulk,
+            }));
+        }
+        if state != CacheState::Syncing {
+            handler(Event::State(&state));
+        }
+        let mut handlers = self.handlers.lock();
+        handlers.retain(|handler| handler.strong_count() > 0);
+        handlers.push(Arc::downgrade(handler));
+    }
+
+    fn tell<'a>(&self, event: impl Fn() -> Event<'a, P>) {
+        for handler in self.handlers.lock().iter().filter_map(Weak::upgrade) {
+            guarded(|| handler(event()));
+        }
+    }
+
+    fn announce(&self, Delta { key, old, new }: &Delta<P>, priority: Priority) {
+        self.tell(|| Event::Changed(Change { key, old: old.as_deref(), new: new.as_deref(), priority }));
+    }
+}
+
+impl<P: Projection> Sink for Shelf<P> {
+    fn apply(&self, update: &Update) {
+        let value = match update {
+            Update::Watched(_, json) | Update::Written(_, json) => decode(json),
+            _ => None,
+        };
+        let delta = {
+            let Contents { store, listed, .. } = &mut *self.contents.write();
+            match update {
+                Update::Written(stamp, _) => store.written(stamp, value),
+                Update::WrittenDelete(key, uid) => store.written_delete(key, uid),
+                _ if !*listed => None,
+                Update::Watched(stamp, _) => store.watched(stamp, value),
+                Update::WatchedDelete(stamp) => store.watched_delete(stamp),
+            }
+        };
+        if let Some(delta) = delta {
+            self.announce(&delta, Priority::Fresh);
+        }
+    }
+
+    fn stage(self: Arc<Self>) -> Box<dyn Staged> {
+        Box::new(List { shelf: self, objects: Vec::new() })
+    }
+
+    fn settle(&self, watch: &CacheState) -> CacheState {
+        let mut contents = self.contents.write();
+        let state = match (watch, contents.store.undecodable.first()) {
+            (CacheState::Synced | CacheState::Stale, _) if !contents.listed => CacheState::Syncing,
+            (CacheState::Synced, Some(key)) => CacheState::Incomplete(format!("{key} cannot be decoded")),
+            _ => watch.clone(),
+        };
+        if contents.state != state {
+            contents.state = state.clone();
+            drop(contents);
+            self.tell(|| Event::State(&state));
+        }
+        state
+    }
+
+    fn is_listed(&self) -> bool {
+        self.contents.read().listed
+    }
+
+    fn size(&self) -> (usize, usize) {
+        let store = &self.contents.read().store;
+        (store.len(), store.weight)
+    }
+}
+
+struct List<P> {
+    shelf: Arc<Shelf<P>>,
+    objects: Vec<(Stamp, Option<P>)>,
+}
+
+impl<P: Projection> Staged for List<P> {
+    fn add(&mut self, stamp: &Stamp, json: &[u8]) {
+        self.objects.push((stamp.clone(), decode(json)));
+    }
+
+    fn commit(self: Box<Self>, version: u64, rewound: bool) {
+        let mut contents = self.shelf.contents.write();
+        let deltas = contents.store.replace(self.objects, version, rewound);
+        let priority = if std::mem::replace(&mut contents.listed, true) { Priority::Fresh } else { Priority::Bulk };
+        drop(contents);
+        deltas.iter().for_each(|delta| self.shelf.announce(delta, priority));
+    }
+}

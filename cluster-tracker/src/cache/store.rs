@@ -1,0 +1,326 @@
+//! One projection's objects, and the rules that keep them from going back in time. No I/O and no locks.
+
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use serde::Deserialize;
+
+use super::{Cached, ObjectKey, Projection};
+use crate::Error;
+
+/// The least that an object counts against the cache limit: about what its bookkeeping takes.
+const MIN_WEIGHT: usize = 512;
+
+/// Which state of which object some JSON is.
+#[derive(Clone, Debug)]
+pub(super) struct Stamp {
+    pub key: ObjectKey,
+    pub uid: Arc<str>,
+    /// The resourceVersion; 0 where that is not a number, and so has no order.
+    pub version: u64,
+    pub weight: usize,
+}
+
+#[derive(Deserialize)]
+struct Head<'a> {
+    #[serde(borrow)]
+    metadata: Meta<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Meta<'a> {
+    #[serde(borrow)]
+    namespace: Cow<'a, str>,
+    #[serde(borrow)]
+    name: Cow<'a, str>,
+    #[serde(borrow)]
+    uid: Cow<'a, str>,
+    #[serde(borrow)]
+    resource_version: Cow<'a, str>,
+}
+
+impl Stamp {
+    /// Also gives the resourceVersion as text. The name is empty for a bookmark or a list.
+    pub fn read(json: &[u8]) -> Result<(Self, Cow<'_, str>), Error> {
+        let Head { metadata } = serde_json::from_slice(json)?;
+        let stamp = Self {
+            key: ObjectKey::new(&metadata.namespace, &metadata.name),
+            uid: metadata.uid.into(),
+            version: metadata.resource_version.parse().unwrap_or(0),
+            weight: json.len().max(MIN_WEIGHT),
+        };
+        Ok((stamp, metadata.resource_version))
+    }
+}
+
+pub(super) struct Slot<P> {
+    uid: Arc<str>,
+    version: u64,
+    weight: usize,
+    /// The last state that could be decoded.
+    value: Option<Arc<P>>,
+}
+
+struct Tombstone {
+    uid: Arc<str>,
+    /// The last version seen before the delete.
+    version: u64,
+}
+
+/// A change that readers can see.
+pub(super) struct Delta<P> {
+    pub key: ObjectKey,
+    pub old: Option<Arc<P>>,
+    pub new: Option<Arc<P>>,
+}
+
+pub(super) struct Store<P> {
+    objects: BTreeMap<ObjectKey, Slot<P>>,
+    index: BTreeSet<(&'static str, String, ObjectKey)>,
+    /// Objects whose newest state cannot be decoded.
+    pub undecodable: BTreeSet<ObjectKey>,
+    /// What we deleted and the watch has yet to report, so that its older events cannot revive it.
+    deleted: BTreeMap<ObjectKey, Tombstone>,
+    /// How far the watch has come.
+    position: u64,
+    pub weight: usize,
+}
+
+impl<P> Default for Store<P> {
+    fn default() -> Self {
+        let (index, undecodable, deleted) = Default::default();
+        Self { objects: BTreeMap::new(), index, undecodable, deleted, position: 0, weight: 0 }
+    }
+}
+
+impl<P: Projection> Store<P> {
+    pub fn get(&self, key: &ObjectKey) -> Option<Cached<P>> {
+        self.objects.get_key_value(key).and_then(cached)
+    }
+
+    pub fn all(&self) -> Vec<Cached<P>> {
+        self.objects.iter().filter_map(cached).collect()
+    }
+
+    pub fn len(&self) -> usize {
+        self.objects.len()
+    }
+
+    pub fn by_index(&self, name: &'static str, value: &str) -> Vec<Cached<P>> {
+        let entries = self.index.range((name, value.to_owned(), ObjectKey::lowest())..);
+        entries.take_while(|entry| entry.0 == name && entry.1 == value).filter_map(|entry| self.get(&entry.2)).collect()
+    }
+
+    /// The watch reports an object; `value` is none if it cannot be decoded.
+    pub fn watched(&mut self, stamp: &Stamp, value: Option<P>) -> Option<Delta<P>> {
+        self.position = self.position.max(stamp.version);
+        self.offer(stamp, value)
+    }
+
+    /// The watch reports a deletion.
+    pub fn watched_delete(&mut self, stamp: &Stamp) -> Option<Delta<P>> {
+        self.position = self.position.max(stamp.version);
+        if self.deleted.get(&stamp.key).is_some_and(|tombstone| tombstone.uid == stamp.uid) {
+            self.deleted.remove(&stamp.key);
+        }
+        let slot = self.objects.get(&stamp.key)?;
+        (stamp.version == 0 || slot.version <= stamp.version).then(|| self.remove(&stamp.key))?
+    }
+
+    /// The answer to our own write. Once the watch has passed it, the store knows better.
+    pub fn written(&mut self, stamp: &Stamp, value: Option<P>) -> Option<Delta<P>> {
+        (stamp.version > self.position).then(|| self.offer(stamp, value))?
+    }
+
+    /// Our own delete went through.
+    pub fn written_delete(&mut self, key: &ObjectKey, uid: &str) -> Option<Delta<P>> {
+        let slot = self.objects.get(key).filter(|slot| *slot.uid == *uid)?;
+        self.deleted.insert(key.clone(), Tombstone { uid: slot.uid.clone(), version: slot.version });
+        self.remove(key)
+    }
+
+    /// Takes a whole list as of `version`. `rewound` says that earlier versions mean nothing any more.
+    pub fn replace(&mut self, list: Vec<(Stamp, Option<P>)>, version: u64, rewound: bool) -> Vec<Delta<P>> {
+        let own_write = |slot: &Slot<P>| !rewound && version != 0 && slot.version > version;
+        let keys: BTreeMap<&ObjectKey, &str> = list.iter().map(|(stamp, _)| (&stamp.key, &*stamp.uid)).collect();
+        let hidden =
+            |(key, slot): (&ObjectKey, &Slot<P>)| (!keys.contains_key(key) && !own_write(slot)).then(|| key.clone());
+        let gone: Vec<ObjectKey> = self.objects.iter().filter_map(hidden).collect();
+        let mut deltas: Vec<_> = gone.iter().filter_map(|key| self.remove(key)).collect();
+        // A delete is still ahead of the list if that has the object, or is older than the object.
+        self.deleted.retain(|key, dead| !rewound && (keys.get(key) == Some(&&*dead.uid) || dead.version > version));
+        for (stamp, value) in list {
+            if !self.is_deleted(&stamp) && !self.objects.get(&stamp.key).is_some_and(own_write) {
+                deltas.extend(self.set(&stamp, value));
+            }
+        }
+        self.position = version;
+        deltas
+    }
+
+    fn is_deleted(&self, stamp: &Stamp) -> bool {
+        self.deleted.get(&stamp.key).is_some_and(|dead| dead.uid == stamp.uid || stamp.version < dead.version)
+    }
+
+    fn offer(&mut self, stamp: &Stamp, value: Option<P>) -> Option<Delta<P>> {
+        let newer = stamp.version == 0 || self.objects.get(&stamp.key).is_none_or(|slot| slot.version < stamp.version);
+        (newer && !self.is_deleted(stamp)).then(|| self.set(stamp, value))?
+    }
+
+    fn set(&mut self, stamp: &Stamp, value: Option<P>) -> Option<Delta<P>> {
+        let Stamp { key, uid, version, weight } = stamp.clone();
+        let empty = || Slot { uid: uid.clone(), version, weight: 0, value: None };
+        let slot = self.objects.entry(key.clone()).or_insert_with(empty);
+        self.weight = self.weight - slot.weight + weight;
+        (slot.version, slot.weight) = (version, weight);
+        let Some(value) = value else {
+            self.undecodable.insert(key);
+            return None;
+        };
+        self.undecodable.remove(&key);
+        if slot.uid == uid && slot.value.as_deref() == Some(&value) {
+            return None;
+        }
+        slot.uid = uid;
+        let old = slot.value.replace(Arc::new(value));
+        let delta = Delta { key, old, new: slot.value.clone() };
+        self.reindex(&delta);
+        Some(delta)
+    }
+
+    fn remove(&mut self, key: &ObjectKey) -> Option<Delta<P>> {
+        let slot = self.objects.remove(key)?;
+        self.weight -= slot.weight;
+        self.undecodable.remove(key);
+        let delta = Delta { key: key.clone(), old: Some(slot.value?), new: None };
+        self.reindex(&delta);
+        Some(delta)
+    }
+
+    fn reindex(&mut self, delta: &Delta<P>) {
+        let entries = |value: &Option<Arc<P>>| {
+            let entries = value.as_ref().map(|value| value.indexes()).unwrap_or_default();
+            entries.into_iter().map(|(name, value)| (name, value, delta.key.clone()))
+        };
+        entries(&delta.old).for_each(|entry| _ = self.index.remove(&entry));
+        self.index.extend(entries(&delta.new));
+    }
+}
+
+fn cached<P>((key, slot): (&ObjectKey, &Slot<P>)) -> Option<Cached<P>> {
+    Some(Cached { key: key.clone(), uid: slot.uid.clone(), version: slot.version, value: slot.value.clone()? })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::VecDeque;
+
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    #[derive(Debug, PartialEq, Deserialize)]
+    struct Colour(u8);
+
+    impl Projection for Colour {
+        fn indexes(&self) -> Vec<(&'static str, String)> {
+            vec![("colour", self.0.to_string())]
+        }
+    }
+
+    fn stamp(name: u8, uid: u64, version: u64) -> Stamp {
+        Stamp { key: ObjectKey::new("", &name.to_string()), uid: uid.to_string().into(), version, weight: 1 }
+    }
+
+    #[test]
+    fn an_unchanged_projection_is_no_change_but_moves_the_version() {
+        let mut store = Store::default();
+        assert!(store.watched(&stamp(1, 1, 1), Some(Colour(1))).is_some());
+        assert!(store.watched(&stamp(1, 1, 2), Some(Colour(1))).is_none());
+        assert_eq!(store.all()[0].resource_version(), "2");
+    }
+
+    #[test]
+    fn an_undecodable_update_keeps_the_object_and_its_delete_leaves_no_ghost() {
+        let mut store = Store::default();
+        store.watched(&stamp(1, 1, 1), Some(Colour(1)));
+        store.watched(&stamp(1, 1, 2), None);
+        assert_eq!((store.all().len(), store.undecodable.len()), (1, 1));
+        store.watched_delete(&stamp(1, 1, 3));
+        assert_eq!((store.len(), store.undecodable.len(), store.weight), (0, 0, 0));
+    }
+
+    #[test]
+    fn a_late_answer_does_not_revive_what_the_watch_saw_deleted() {
+        let mut store = Store::default();
+        store.watched(&stamp(1, 1, 1), Some(Colour(1)));
+        store.watched_delete(&stamp(1, 1, 2));
+        assert!(store.written(&stamp(1, 1, 1), Some(Colour(1))).is_none());
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        /// Others and we write to a model server while its watch lags, breaks and relists.
+        #[test]
+        fn reads_see_own_writes_never_go_back_and_converge(
+            steps in prop::collection::vec((0..8u8, 0..3u8, 0..3u8), 1..120),
+        ) {
+            let (mut store, mut clock) = (Store::<Colour>::default(), 0);
+            let mut server: BTreeMap<u8, (Stamp, u8)> = BTreeMap::new();
+            let mut in_flight: VecDeque<(Stamp, Option<u8>)> = VecDeque::new();
+            let (mut floor, mut heard) = (BTreeMap::new(), BTreeMap::new());
+            let drain = std::iter::repeat_n((4, 0, 0), 120);
+            for (action, name, colour) in steps.into_iter().chain(drain) {
+                clock += 1;
+                let deltas = match action {
+                    0 | 1 => {
+                        let uid = server.get(&name).map_or(clock, |(old, _)| old.uid.parse().unwrap());
+                        let new = stamp(name, uid, clock);
+                        server.insert(name, (new.clone(), colour));
+                        in_flight.push_back((new.clone(), Some(colour)));
+                        let delta = (action == 1).then(|| store.written(&new, Some(Colour(colour)))).flatten();
+                        prop_assert!(action == 0 || store.get(&new.key).unwrap().0 == colour);
+                        Vec::from_iter(delta)
+                    }
+                    2 | 3 => Vec::from_iter(server.remove(&name).and_then(|(old, _)| {
+                        in_flight.push_back((Stamp { version: clock, ..old.clone() }, None));
+                        let ours = action == 3 && store.get(&old.key).is_some_and(|seen| seen.uid() == &*old.uid);
+                        ours.then(|| {
+                            floor.insert(old.key.clone(), clock);
+                            store.written_delete(&old.key, &old.uid)
+                        })?
+                    })),
+                    4..=6 => Vec::from_iter(in_flight.pop_front().and_then(|(stamp, colour)| match colour {
+                        Some(colour) => store.watched(&stamp, Some(Colour(colour))),
+                        None => store.watched_delete(&stamp),
+                    })),
+                    _ => {
+                        in_flight.clear();
+                        let list = server.values().map(|(stamp, colour)| (stamp.clone(), Some(Colour(*colour))));
+                        store.replace(list.collect(), clock, false)
+                    }
+                };
+                for Delta { key, old, new } in deltas {
+                    let before = match new {
+                        Some(new) => heard.insert(key, new.0),
+                        None => heard.remove(&key),
+                    };
+                    prop_assert_eq!(before, old.map(|old| old.0));
+                }
+                for seen in store.all() {
+                    prop_assert!(floor.insert(seen.key.clone(), seen.version).unwrap_or(0) <= seen.version);
+                }
+            }
+            let truth: BTreeMap<_, _> = server.values().map(|(stamp, colour)| (stamp.key.clone(), *colour)).collect();
+            prop_assert_eq!(&heard, &truth);
+            let indexed = (0..3).flat_map(|colour| store.by_index("colour", &colour.to_string()));
+            prop_assert_eq!(indexed.map(|seen| (seen.key.clone(), seen.0)).collect::<BTreeMap<_, _>>(), truth);
+            prop_assert_eq!((store.weight, store.index.len()), (server.len(), server.len()));
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Writes whose results the cache shows at once, without waiting for the watch.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use http::{Method, Request, header::CONTENT_TYPE};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Cache, Cached, ObjectKey, Projection, shelf::Update, store::Stamp};
+use crate::Error;
+
+const JSON: &str = "application/json";
+const MERGE_PATCH: &str = "application/merge-patch+json";
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Answer {
+    kind: String,
+    metadata: AnswerMeta,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct AnswerMeta {
+    labels: Option<BTreeMap<String, String>>,
+    finalizers: Option<Vec<String>>,
+    deletion_timestamp: Option<String>,
+    deletion_grace_period_seconds: Option<i64>,
+}
+
+impl AnswerMeta {
+    fn lingers(&self) -> bool {
+        self.finalizers.as_ref().is_some_and(|names| !names.is_empty()) || self.deletion_grace_period_seconds > Some(0)
+    }
+}
+
+impl<P: Projection> Cache<P> {
+    /// Creates an object in a namespace, which is empty for a cluster-scoped kind.
+    pub async fn create(&self, namespace: &str, object: &impl Serialize) -> Result<(), Error> {
+        let path = self.source().path(&ObjectKey::new(namespace, ""));
+        self.record(&self.send(Method::POST, path, JSON, object).await?)
+    }
+
+    /// Applies a JSON merge patch. Put `metadata.resourceVersion` or `metadata.uid` in it for a precondition.
+    pub async fn patch(&self, key: &ObjectKey, patch: &impl Serialize) -> Result<(), Error> {
+        self.record(&self.send(Method::PATCH, self.source().path(key), MERGE_PATCH, patch).await?)
+    }
+
+    /// Applies a JSON merge patch to the status subresource.
+    pub async fn patch_status(&self, key: &ObjectKey, patch: &impl Serialize) -> Result<(), Error> {
+        self.record(&self.send(Method::PATCH, self.source().path(key) + "/status", MERGE_PATCH, patch).await?)
+    }
+
+    /// Deletes this very object, on condition that it is still as cached. One that is already gone is no error.
+    pub async fn delete(&self, object: &Cached<P>) -> Result<(), Error> {
+        let version = Some(object.resource_version()).filter(|version| !version.is_empty());
+        let preconditions = json!({"uid": object.uid(), "resourceVersion": version});
+        let options = json!({"propagationPolicy": "Background", "preconditions": preconditions});
+        match self.send(Method::DELETE, self.source().path(object.key()), JSON, &options).await {
+            Ok(body) => {
+                let answer: Answer = serde_json::from_slice(&body)?;
+                if answer.kind != "Status" && answer.metadata.deletion_timestamp.is_some() {
+                    return self.record(&body);
+                }
+            }
+            Err(error) if error.code() == Some(404) => {}
+            Err(error) => return Err(error),
+        }
+        self.watch.feed.apply(&Update::WrittenDelete(object.key(), object.uid()));
+        Ok(())
+    }
+
+    /// Asks the server for one object, whether or not the source selects it. A cache can lag, so confirm an
+    /// absence with this before deleting anything because of it.
+    pub async fn get_live(&self, key: &ObjectKey) -> Result<Option<Cached<P>>, Error> {
+        let request = Request::get(self.source().path(key)).body(Bytes::new())?;
+        match self.watch.feed.monitor.line.fetch(request).await {
+            Ok(body) => {
+                let (Stamp { key, uid, version, .. }, _) = Stamp::read(&body)?;
+                Ok(Some(Cached { key, uid, version, value: serde_json::from_slice(&body)? }))
+            }
+            // A 404 without the object's name is about the kind, or comes from a proxy: it proves nothing.
+            Err(Error::Api(status))
+                if status.code == 404 && status.details.as_ref().is_some_and(|of| !of.name.is_empty()) =>
+            {
+                Ok(None)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn send(&self, method: Method, path: String, format: &str, body: &impl Serialize) -> Result<Bytes, Error> {
+        let body = Bytes::from(serde_json::to_vec(body)?);
+        let request = Request::builder().method(method).uri(path).header(CONTENT_TYPE, format).body(body)?;
+        self.watch.feed.monitor.line.fetch(request).await
+    }
+
+    fn record(&self, body: &[u8]) -> Result<(), Error> {
+        let ((stamp, _), Answer { metadata, .. }) = (Stamp::read(body)?, serde_json::from_slice(body)?);
+        let finalized =
+            metadata.deletion_timestamp.is_some() && !metadata.lingers() && *self.source().to_string() != *"namespaces";
+        if finalized {
+            self.watch.feed.apply(&Update::WrittenDelete(&stamp.key, &stamp.uid));
+        } else if self.source().includes(&stamp.key, &metadata.labels.unwrap_or_default()) {
+            // The watch would never correct an object that it does not select.
+            self.watch.feed.apply(&Update::Written(&stamp, body));
+        }
+        Ok(())
+    }
+}

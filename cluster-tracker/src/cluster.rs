@@ -1,0 +1,140 @@
+use std::{
+    collections::BTreeMap,
+    fmt,
+    sync::{Arc, OnceLock, Weak},
+};
+
+use bytes::Bytes;
+use http::Request;
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use tower::{ServiceExt, service_fn};
+
+use crate::{
+    BoxError, Cache, CacheStatus, ClusterId, Error, Event, Health, Projection, QueueStats, Source, Transition,
+    Unavailable, cache::Feeds, health::Monitor, queue::Gauge, tracker::Shared, transport::stack,
+};
+
+/// A handle on one tracked cluster. Cheap to clone.
+#[derive(Clone)]
+pub struct Cluster(Arc<Parts>);
+
+struct Parts {
+    monitor: Arc<Monitor>,
+    feeds: Feeds,
+    queues: Mutex<Vec<Weak<dyn Gauge>>>,
+    /// Made on first use, since each client runs a task.
+    client: OnceLock<kube::Client>,
+}
+
+impl Cluster {
+    pub(crate) fn new(id: ClusterId, shared: Arc<Shared>) -> Self {
+        let monitor = Monitor::new(id, shared);
+        Self(Arc::new(Parts { monitor, feeds: Feeds::default(), queues: Mutex::default(), client: OnceLock::new() }))
+    }
+
+    pub(crate) fn monitor(&self) -> &Arc<Monitor> {
+        &self.0.monitor
+    }
+
+    /// The name that it is registered under.
+    pub fn id(&self) -> &ClusterId {
+        &self.0.monitor.id
+    }
+
+    /// The labels of its registration.
+    pub fn labels(&self) -> BTreeMap<String, String> {
+        self.0.monitor.registration(|registration| registration.labels.clone()).unwrap_or_default()
+    }
+
+    /// How it stands now.
+    pub fn health(&self) -> Health {
+        self.0.monitor.health()
+    }
+
+    /// Its last 20 changes of state or reason, oldest first.
+    pub fn transitions(&self) -> Vec<Transition> {
+        self.0.monitor.transitions()
+    }
+
+    /// Probes without waiting for the next turn, and retries the kinds that could not be watched. Repeated calls
+    /// are spaced by [`Settings::backoff_initial`](crate::Settings::backoff_initial).
+    pub fn probe_now(&self) {
+        self.0.monitor.line.hint(|hints| hints.suspect = true);
+        self.0.feeds.retry_now();
+    }
+
+    /// Waits until the cluster takes requests. Fails only if it is removed.
+    pub async fn available(&self) -> Result<(), Unavailable> {
+        let monitor = &self.0.monitor;
+        let open = monitor.alive.run_until_cancelled(monitor.line.route()).await;
+        open.map(drop).ok_or_else(|| Unavailable::not_registered(self.id().clone()))
+    }
+
+    /// An ordinary client, or at once the reason why the cluster takes no requests.
+    ///
+    /// The client may be kept: it follows new credentials and endpoints, and while the breaker is open its calls
+    /// fail with an error that [`Unavailable::find`] recognises. Exec, attach and port-forward work as usual (with
+    /// kube's `ws` feature): each gets an HTTP/1.1 connection of its own.
+    pub fn client(&self) -> Result<kube::Client, Unavailable> {
+        let monitor = &self.0.monitor;
+        if let Some(refusal) = monitor.line.gate.borrow().refusal() {
+            return Err(refusal.clone());
+        }
+        let build = || {
+            let line = monitor.line.clone();
+            let service = service_fn(move |request: Request<kube::client::Body>| {
+                let layers = stack(&line);
+                async move {
+                    let (head, body) = request.into_parts();
+                    let request = Request::from_parts(head, body.collect_bytes().await?);
+                    Ok::<_, BoxError>(layers.oneshot(request).await?)
+                }
+            });
+            let namespace = monitor.registration(|given| Some(given.access.as_ref().ok()?.0.namespace.clone()));
+            kube::Client::new(service, namespace.flatten().unwrap_or_else(|| "default".into()))
+        };
+        Ok(self.0.client.get_or_init(build).clone())
+    }
+
+    /// Sends one request, such as [`kube::core::Request`] builds, and decodes the JSON answer. Unlike
+    /// [`kube::Client`] it never logs a body.
+    pub async fn call<T: DeserializeOwned>(&self, request: Request<Vec<u8>>) -> Result<T, Error> {
+        Ok(serde_json::from_slice(&self.0.monitor.line.fetch(request.map(Bytes::from)).await?)?)
+    }
+
+    /// Caches a kind until the returned [`Cache`] and its clones are dropped.
+    ///
+    /// All readers of equal sources share one watch. `handler` hears of each object already cached, then of every
+    /// change, in order. It runs on the watch's task: it may read caches and add to queues, but must not block or
+    /// start a watch. Inside a reconciler, prefer [`Queue::watch`](crate::Queue::watch).
+    pub fn watch<P: Projection>(
+        &self,
+        source: Source,
+        handler: impl Fn(Event<'_, P>) + Send + Sync + 'static,
+    ) -> Cache<P> {
+        self.0.feeds.read(&self.0.monitor, source, Arc::new(handler))
+    }
+
+    /// The state of each watch.
+    pub fn caches(&self) -> Vec<CacheStatus> {
+        self.0.feeds.statuses()
+    }
+
+    /// The state of each reconciler's queue.
+    pub fn queues(&self) -> Vec<QueueStats> {
+        self.0.queues.lock().iter().filter_map(Weak::upgrade).map(|queue| queue.stats()).collect()
+    }
+
+    pub(crate) fn add_queue(&self, queue: Weak<dyn Gauge>) {
+        let mut queues = self.0.queues.lock();
+        queues.retain(|queue| queue.strong_count() > 0);
+        queues.push(queue);
+    }
+}
+
+impl fmt::Debug for Cluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Cluster").field(self.id()).finish()
+    }
+}

@@ -1,0 +1,128 @@
+use std::{error::Error as StdError, iter::successors, time::Duration};
+
+use jiff::Timestamp;
+use kube::core::Status;
+
+use crate::{ClusterId, Reason, State, id::printable};
+
+/// Any error that can cross tasks.
+pub type BoxError = Box<dyn StdError + Send + Sync>;
+
+/// The cluster takes no requests now.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("cluster {cluster} is {state} ({reason}): {message}")]
+#[non_exhaustive]
+pub struct Unavailable {
+    /// Which cluster.
+    pub cluster: ClusterId,
+    /// Its state.
+    pub state: State,
+    /// Why it is in that state.
+    pub reason: Reason,
+    /// What happened and what to check.
+    pub message: String,
+    /// When it is tried next, unless it waits for a person.
+    pub next_attempt: Option<Timestamp>,
+}
+
+impl Unavailable {
+    /// Finds this error among the causes of another, such as a [`kube::Error`].
+    ///
+    /// ```
+    /// # use cluster_tracker::{Unavailable, kube};
+    /// fn worth_logging(error: &kube::Error) -> bool {
+    ///     Unavailable::find(error).is_none()
+    /// }
+    /// ```
+    pub fn find<'a>(error: &'a (dyn StdError + 'static)) -> Option<&'a Self> {
+        causes(error).find_map(|cause| match cause.downcast_ref() {
+            Some(Error::Unavailable(unavailable)) => Some(unavailable),
+            _ => cause.downcast_ref(),
+        })
+    }
+
+    pub(crate) fn not_registered(cluster: ClusterId) -> Self {
+        let message = "the tracker has no such cluster".into();
+        Self { cluster, state: State::Invalid, reason: Reason::NotRegistered, message, next_attempt: None }
+    }
+}
+
+/// Why a request failed. Inside a [`kube::Error`] it is the cause of the `Service` variant.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The breaker refused or cancelled the request.
+    #[error(transparent)]
+    Unavailable(#[from] Unavailable),
+    /// The line of requests waiting for this cluster is full. Nothing was sent.
+    #[error("too many requests already wait for this cluster")]
+    Overloaded,
+    /// [`TrackerOptions::admit_write`](crate::TrackerOptions::admit_write) said no. Nothing was sent.
+    #[error("this process may not write at the moment")]
+    Fenced,
+    /// The deadline passed. A write may still have been applied.
+    #[error("no answer within {0:?}")]
+    Timeout(Duration),
+    /// The connection failed. A write may still have been applied.
+    #[error("connection failed: {0}")]
+    Connection(String),
+    /// A size limit in the [`Settings`](crate::Settings) was passed.
+    #[error("{0} is larger than the limit of {1} bytes")]
+    TooLarge(&'static str, usize),
+    /// The API server answered with an error.
+    #[error("HTTP {}: {}", .0.code, .0.message)]
+    Api(Box<Status>),
+    /// The request could not be built, or the answer could not be read.
+    #[error("{0}")]
+    Malformed(String),
+}
+
+impl Error {
+    /// The HTTP status, if the API server answered.
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Api(status) => Some(status.code),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn connection(error: &(dyn StdError + 'static)) -> Self {
+        Self::Connection(root_cause(error))
+    }
+
+    pub(crate) fn api(code: u16, body: &[u8]) -> Self {
+        let mut status: Status = serde_json::from_slice(body).unwrap_or_default();
+        status.code = code;
+        status.message = printable(&status.message);
+        if status.message.is_empty() {
+            let known = http::StatusCode::from_u16(code).ok().and_then(|code| code.canonical_reason());
+            status.message = known.unwrap_or("unknown status").into();
+        }
+        Self::Api(status.boxed())
+    }
+}
+
+impl From<serde_json::Error> for Error {
+    /// Gives only the position, because serde's own message quotes the value, which may be secret.
+    fn from(error: serde_json::Error) -> Self {
+        Self::Malformed(format!("unexpected JSON at line {} column {}", error.line(), error.column()))
+    }
+}
+
+impl From<http::Error> for Error {
+    fn from(error: http::Error) -> Self {
+        Self::Malformed(format!("invalid request: {error}"))
+    }
+}
+
+pub(crate) fn causes<'a>(error: &'a (dyn StdError + 'static)) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+    successors(Some(error), |error| match error.downcast_ref::<std::io::Error>() {
+        // `io::Error::source` skips the error that it wraps.
+        Some(io) => io.get_ref().map(|inner| inner as _),
+        None => (*error).source(),
+    })
+}
+
+pub(crate) fn root_cause(error: &(dyn StdError + 'static)) -> String {
+    printable(&causes(error).last().unwrap_or(error).to_string())
+}

@@ -1,0 +1,155 @@
+//! The state machine. It is handed the time and does no waiting.
+
+use tokio::time::Instant;
+
+use super::{Failure, Reason, State};
+use crate::{Settings, pacing::backoff};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Connecting,
+    Closed,
+    Open,
+}
+
+pub(super) struct Breaker {
+    phase: Phase,
+    pub failures: u32,
+    failure: Option<Failure>,
+    /// How often the delay has doubled. It survives a short recovery, which damps a flapping cluster.
+    level: u32,
+    working_since: Option<Instant>,
+    throttled_until: Option<Instant>,
+    rng: fastrand::Rng,
+}
+
+impl Breaker {
+    pub fn new(seed: u64) -> Self {
+        Self {
+            phase: Phase::Connecting,
+            failures: 0,
+            failure: None,
+            level: 0,
+            working_since: None,
+            throttled_until: None,
+            rng: fastrand::Rng::with_seed(seed),
+        }
+    }
+
+    /// Records a probe's outcome and says when to probe next.
+    pub fn on_probe(&mut self, outcome: Result<(), Failure>, now: Instant, settings: &Settings) -> Instant {
+        match outcome {
+            Err(failure) if failure.reason != Reason::Throttled => return self.on_failure(failure, now, settings),
+            Err(_) => self.on_throttled(now, settings),
+            Ok(()) => self.throttled_until = self.throttled_until.filter(|until| now < *until),
+        }
+        (self.phase, self.failures, self.failure) = (Phase::Closed, 0, None);
+        if now - *self.working_since.get_or_insert(now) >= settings.backoff_max * 4 {
+            self.level = 0;
+        }
+        // Jitter keeps a fleet that started together from probing together.
+        now + settings.probe_interval.mul_f64(1.0 - 0.1 * self.rng.f64())
+    }
+
+    fn on_failure(&mut self, failure: Failure, now: Instant, settings: &Settings) -> Instant {
+        let has_waited = failure.waited.is_some();
+        (self.failures, self.failure, self.working_since) = (self.failures.saturating_add(1), Some(failure), None);
+        if self.phase != Phase::Open && self.failures < settings.failure_threshold {
+            return if has_waited { now } else { now + settings.backoff_initial };
+        }
+        self.phase = Phase::Open;
+        let delay = backoff(settings.backoff_initial, settings.backoff_max, self.level, self.rng.f64());
+        self.level = self.level.saturating_add(1);
+        now + delay
+    }
+
+    /// Records a 429. It shows until a probe passes after a quiet spell, and never opens the breaker.
+    pub fn on_throttled(&mut self, now: Instant, settings: &Settings) {
+        self.throttled_until = Some(now + settings.probe_interval / 2);
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.phase == Phase::Open
+    }
+
+    pub fn verdict<'a>(&'a self, cache_trouble: Option<&'a str>) -> (State, Reason, &'a str) {
+        const THROTTLED: &str = "the API server answers 429; check its load and its priority and fairness settings";
+        match (self.phase, &self.failure, cache_trouble) {
+            (Phase::Connecting, None, _) => (State::Connecting, Reason::Pending, "waiting for the first probe"),
+            (Phase::Connecting, Some(failure), _) => (State::Connecting, failure.reason, &failure.message),
+            (Phase::Open, Some(failure), _) => (State::Unreachable, failure.reason, &failure.message),
+            (_, Some(failure), _) => (State::Degraded, failure.reason, &failure.message),
+            _ if self.throttled_until.is_some() => (State::Degraded, Reason::Throttled, THROTTLED),
+            (_, None, Some(trouble)) => (State::Degraded, Reason::CacheFailed, trouble),
+            (_, None, None) => (State::Healthy, Reason::Ready, "the API server is ready"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    fn fail(reason: Reason) -> Result<(), Failure> {
+        Err(Failure::new(reason, "x"))
+    }
+
+    /// Fails until the breaker opens, and gives the delay before the first trial.
+    fn trip(breaker: &mut Breaker, now: Instant) -> Duration {
+        breaker.on_probe(fail(Reason::NotReady), now, &Settings::default());
+        breaker.on_probe(fail(Reason::NotReady), now, &Settings::default()) - now
+    }
+
+    #[test]
+    fn backoff_resets_only_after_sustained_health() {
+        let (settings, mut breaker, mut now) = (Settings::default(), Breaker::new(1), Instant::now());
+        for _ in 0..5 {
+            trip(&mut breaker, now);
+            now = breaker.on_probe(Ok(()), now, &settings);
+        }
+        assert!(trip(&mut breaker, now) >= Duration::from_secs(9), "a flapping cluster is damped");
+        for _ in 0..8 {
+            now = breaker.on_probe(Ok(()), now, &settings);
+        }
+        assert!(trip(&mut breaker, now) <= Duration::from_secs(1));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn opens_exactly_at_the_threshold_and_delays_stay_in_bounds(
+            outcomes in prop::collection::vec(0..4u8, 1..80),
+            failure_threshold in 1..5u32,
+            seed: u64,
+        ) {
+            let settings = Settings { failure_threshold, ..Settings::default() };
+            let (mut breaker, mut now, mut in_a_row, mut answered) = (Breaker::new(seed), Instant::now(), 0, false);
+            for outcome in outcomes {
+                let outcome = match outcome {
+                    0 => Ok(()),
+                    1 => fail(Reason::Throttled),
+                    _ => fail(Reason::ConnectionRefused),
+                };
+                let reason = outcome.as_ref().err().map(|failure| failure.reason);
+                in_a_row = if reason == Some(Reason::ConnectionRefused) { in_a_row + 1 } else { 0 };
+                answered |= in_a_row == 0;
+                let next = breaker.on_probe(outcome, now, &settings);
+                let expected = match reason {
+                    None => State::Healthy,
+                    _ if in_a_row >= failure_threshold => State::Unreachable,
+                    _ if answered => State::Degraded,
+                    _ => State::Connecting,
+                };
+                let (state, shown, _) = breaker.verdict(None);
+                prop_assert_eq!((state, shown), (expected, reason.unwrap_or(Reason::Ready)));
+                prop_assert!(next > now && next - now <= settings.backoff_max);
+                now = next;
+            }
+        }
+    }
+}

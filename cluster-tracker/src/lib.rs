@@ -1,0 +1,58 @@
+//! Clients, watch caches and work queues for many Kubernetes clusters, each behind its own health probe, circuit
+//! breaker and limits. A cluster that stops answering is paused, and no other cluster waits for it.
+//!
+//! - A [`Tracker`] holds the clusters. A lookup gives an ordinary [`kube::Client`], or [`Unavailable`] at once.
+//! - A [`Cache`] keeps a slim [`Projection`] of one kind, fed by a watch.
+//! - A [`Reconciler`] runs on a [`Queue`] per cluster, which is parked while that cluster is down.
+//!
+//! ```
+//! use cluster_tracker::{ClusterId, Kubeconfig, Registration, State, Tracker, Trust};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let kubeconfig = Kubeconfig::parse(b"
+//! clusters: [{name: store, cluster: {server: 'https://127.0.0.1:6443'}}]
+//! contexts: [{name: store, context: {cluster: store}}]
+//! ")?;
+//! let mut registration = Registration::new(kubeconfig.access(None, Trust::untrusted())?);
+//! registration.suspended = true;
+//!
+//! let tracker = Tracker::default();
+//! let id = ClusterId::new("edge", "store-17");
+//! tracker.upsert(id.clone(), registration);
+//! assert_eq!(tracker.client(&id).err().map(|error| error.state), Some(State::Suspended));
+//! # Ok(()) }
+//! ```
+//!
+//! # Pitfalls
+//!
+//! - As with kube, your binary must enable one version feature of `k8s-openapi`.
+//! - [`kube::Client`] logs a whole response body at `WARN` when it cannot decode it. Read Secrets with
+//!   [`Cluster::call`] or a [`Cache`], which log no bodies, or turn the `kube_client` log target off.
+
+mod access;
+mod cache;
+mod cluster;
+mod error;
+mod health;
+mod id;
+mod observer;
+mod pacing;
+mod queue;
+mod settings;
+mod subscription;
+mod tracker;
+mod transport;
+
+pub use access::{Access, AccessError, Kubeconfig, Trust};
+pub use cache::{Cache, CacheState, CacheStatus, Cached, Change, Event, ObjectKey, Projection, Source};
+pub use cluster::Cluster;
+pub use error::{BoxError, Error, Unavailable};
+pub use health::{Health, Reason, State, Transition};
+pub use id::ClusterId;
+pub use kube;
+pub use observer::{Observer, Outcome, ReconcileReport, RequestReport};
+pub use queue::{Action, Controller, Priority, Queue, QueueOptions, QueueStats, Reconciler};
+pub use settings::Settings;
+pub use subscription::Subscription;
+pub use tracker::{Registration, Tracker, TrackerOptions};

@@ -1,0 +1,61 @@
+use std::time::Duration;
+
+/// Hears of finished work, for metrics. Called on hot paths: never block.
+pub trait Observer: Send + Sync + 'static {
+    /// A request got its response headers, or failed. Probes are not reported.
+    fn request(&self, _report: &RequestReport) {}
+
+    /// A key entered the named reconciler's queue.
+    fn enqueued(&self, _reconciler: &'static str) {}
+
+    /// A reconcile ended.
+    fn reconciled(&self, _report: &ReconcileReport) {}
+}
+
+impl Observer for () {}
+
+/// One request, retries included.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct RequestReport {
+    /// The HTTP method.
+    pub method: http::Method,
+    /// The HTTP status; none if there was no answer.
+    pub code: Option<u16>,
+    /// Time spent waiting for the rate limit.
+    pub throttled: Duration,
+    /// Time from then until the response headers.
+    pub duration: Duration,
+}
+
+/// One run of a reconciler.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct ReconcileReport {
+    /// [`Reconciler::NAME`](crate::Reconciler::NAME).
+    pub reconciler: &'static str,
+    /// How long the key was ready before it ran. Time spent parked does not count.
+    pub waited: Duration,
+    /// How long it ran.
+    pub duration: Duration,
+    /// How it ended.
+    pub outcome: Outcome,
+}
+
+/// How a reconcile ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// Nothing is left to do.
+    Done,
+    /// It asked to run again later.
+    Requeued,
+    /// Its cluster became unavailable; it runs again on recovery.
+    Parked,
+    /// It returned an error.
+    Failed,
+    /// It passed its deadline.
+    TimedOut,
+    /// It panicked.
+    Panicked,
+}

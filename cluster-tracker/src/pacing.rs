@@ -1,0 +1,81 @@
+//! Rate limits and backoff, on tokio's clock so that tests can pause them.
+
+use std::{num::NonZeroU32, time::Duration};
+
+use governor::{
+    Quota, RateLimiter,
+    clock::Clock,
+    middleware::NoOpMiddleware,
+    state::{InMemoryState, NotKeyed},
+};
+
+use crate::settings::bounded;
+
+#[derive(Clone)]
+struct TokioClock;
+
+impl Clock for TokioClock {
+    type Instant = std::time::Instant;
+
+    fn now(&self) -> Self::Instant {
+        tokio::time::Instant::now().into_std()
+    }
+}
+
+/// A token bucket that serves its waiters in order.
+pub(crate) struct Limiter {
+    bucket: RateLimiter<NotKeyed, InMemoryState, TokioClock, NoOpMiddleware<std::time::Instant>>,
+    turn: tokio::sync::Mutex<()>,
+}
+
+impl Limiter {
+    pub fn new(per_second: f64, burst: u32) -> Self {
+        let period =
+            Duration::try_from_secs_f64(per_second.clamp(0.001, 1e6).recip()).unwrap_or(Duration::from_secs(1));
+        let burst = NonZeroU32::new(burst.min(1_000_000)).unwrap_or(NonZeroU32::MIN);
+        let quota = Quota::with_period(period).expect("the period is at least a microsecond").allow_burst(burst);
+        Self { bucket: RateLimiter::direct_with_clock(quota, TokioClock), turn: tokio::sync::Mutex::default() }
+    }
+
+    /// Takes a token, or says how long until there is one.
+    pub fn try_take(&self) -> Result<(), Duration> {
+        self.bucket.check().map_err(|denied| denied.wait_time_from(TokioClock.now()))
+    }
+
+    pub async fn take(&self) {
+        let _turn = self.turn.lock().await;
+        while let Err(wait) = self.try_take() {
+            tokio::time::sleep(wait).await;
+        }
+    }
+}
+
+/// The delay after `attempt` earlier failures: doubling up to `max`, less up to 40% as `jitter` goes from 0 to 1.
+pub(crate) fn backoff(initial: Duration, max: Duration, attempt: u32, jitter: f64) -> Duration {
+    bounded(initial.saturating_mul(1 << attempt.min(31)).min(max)).mul_f64(1.0 - 0.4 * jitter)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_burst_passes_at_once_and_the_rest_at_the_rate() {
+        let (limiter, start) = (Limiter::new(10.0, 5), tokio::time::Instant::now());
+        for _ in 0..5 {
+            limiter.take().await;
+        }
+        assert_eq!(start.elapsed(), Duration::ZERO);
+        for _ in 0..20 {
+            limiter.take().await;
+        }
+        assert_eq!(start.elapsed().as_secs_f64().round(), 2.0);
+    }
+
+    #[tokio::test]
+    async fn senseless_rates_still_give_a_limiter() {
+        for rate in [f64::NAN, f64::INFINITY, -1.0, 0.0] {
+            assert!(Limiter::new(rate, 0).try_take().is_ok());
+        }
+    }
+}

@@ -1,0 +1,286 @@
+//! Which key runs next. It is handed the time and does no waiting.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    hash::Hash,
+    time::Duration,
+};
+
+use tokio::time::Instant;
+
+use super::{Priority, QueueOptions};
+use crate::{pacing::backoff, settings::bounded};
+
+/// After this many fresh keys in a row, a bulk one goes first.
+const FRESH_STREAK: u32 = 4;
+
+enum Place {
+    Ready {
+        ticket: u64,
+        since: Instant,
+    },
+    Delayed {
+        ticket: u64,
+        until: Instant,
+    },
+    /// `again` is set if the key was added meanwhile.
+    Running {
+        since: Instant,
+        again: Option<Priority>,
+    },
+}
+
+struct Entry {
+    place: Place,
+    priority: Priority,
+    failures: u32,
+}
+
+/// What follows a run.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Then {
+    Forget,
+    After(Duration),
+    Retry,
+    /// Ready again, with no failure counted.
+    Park,
+}
+
+pub(super) struct Schedule<K> {
+    options: QueueOptions,
+    entries: HashMap<K, Entry>,
+    /// By priority, then in order of arrival.
+    ready: [BTreeMap<u64, K>; 2],
+    delayed: BTreeMap<(Instant, u64), K>,
+    running: Vec<(K, Priority)>,
+    tickets: u64,
+    streak: u32,
+    /// None while parked.
+    active_since: Option<Instant>,
+}
+
+impl<K: Clone + Eq + Hash> Schedule<K> {
+    /// Starts parked.
+    pub fn new(options: QueueOptions) -> Self {
+        let (entries, ready, delayed, running) = Default::default();
+        Self { options, entries, ready, delayed, running, tickets: 0, streak: 0, active_since: None }
+    }
+
+    /// Says whether this caused a run that was not already due.
+    pub fn add(&mut self, key: K, priority: Priority, now: Instant) -> bool {
+        let (mut since, mut failures, mut added) = (now, 0, true);
+        if let Some(entry) = self.entries.get_mut(&key) {
+            failures = entry.failures;
+            match &mut entry.place {
+                Place::Running { again, .. } => {
+                    return again.replace(priority.max(again.unwrap_or(priority))).is_none();
+                }
+                Place::Ready { .. } if priority <= entry.priority => return false,
+                Place::Ready { ticket, since: first } => {
+                    self.ready[entry.priority as usize].remove(ticket);
+                    (since, added) = (*first, false);
+                }
+                Place::Delayed { ticket, until } => drop(self.delayed.remove(&(*until, *ticket))),
+            }
+        }
+        self.make_ready(key, priority, failures, since);
+        added
+    }
+
+    fn make_ready(&mut self, key: K, priority: Priority, failures: u32, since: Instant) {
+        self.tickets += 1;
+        self.ready[priority as usize].insert(self.tickets, key.clone());
+        self.entries.insert(key, Entry { place: Place::Ready { ticket: self.tickets, since }, priority, failures });
+    }
+
+    /// Parking turns every pending retry into ready work, which runs once on recovery.
+    pub fn set_parked(&mut self, parked: bool, now: Instant) {
+        if !parked {
+            self.active_since.get_or_insert(now);
+        } else if self.active_since.take().is_some() {
+            let retries: Vec<K> = self.delayed.values().filter(|key| self.entries[key].failures > 0).cloned().collect();
+            retries.into_iter().for_each(|key| _ = self.add(key, Priority::Bulk, now));
+        }
+    }
+
+    /// Makes due keys ready, and says when the next one is due. There is no timer while parked.
+    pub fn tick(&mut self, now: Instant) -> Option<Instant> {
+        self.active_since?;
+        loop {
+            let ((until, _), key) = self.delayed.first_key_value()?;
+            if *until > now {
+                return Some(*until);
+            }
+            self.add(key.clone(), self.entries[key].priority, now);
+        }
+    }
+
+    /// The priority that would start next. Bulk work gets half the slots, so that a fresh key finds a free one.
+    pub fn startable(&self) -> Option<Priority> {
+        let slots = self.options.concurrency.max(1) as usize;
+        if self.active_since.is_none() || self.running.len() >= slots {
+            return None;
+        }
+        let bulk_running = self.running.iter().filter(|(_, priority)| *priority == Priority::Bulk).count();
+        let bulk = !self.ready[Priority::Bulk as usize].is_empty() && bulk_running < slots.div_ceil(2);
+        let fresh = !self.ready[Priority::Fresh as usize].is_empty();
+        match (fresh, bulk) {
+            (true, true) if self.streak >= FRESH_STREAK => Some(Priority::Bulk),
+            (true, _) => Some(Priority::Fresh),
+            (false, bulk) => bulk.then_some(Priority::Bulk),
+        }
+    }
+
+    /// Starts the next key, and says how long it waited.
+    pub fn start(&mut self, now: Instant) -> Option<(K, Duration)> {
+        let priority = self.startable()?;
+        self.streak = if priority == Priority::Fresh { self.streak.saturating_add(1) } else { 0 };
+        let (_, key) = self.ready[priority as usize].pop_first()?;
+        let place = &mut self.entries.get_mut(&key)?.place;
+        let Place::Ready { since, .. } = std::mem::replace(place, Place::Running { since: now, again: None }) else {
+            return None;
+        };
+        self.running.push((key.clone(), priority));
+        Some((key, now.saturating_duration_since(since.max(self.active_since?))))
+    }
+
+    pub fn finish(&mut self, key: K, then: Then, now: Instant) {
+        self.running.retain(|(running, _)| *running != key);
+        let Some(Entry { place: Place::Running { again, .. }, priority, failures }) = self.entries.remove(&key) else {
+            return;
+        };
+        let QueueOptions { retry_initial, retry_max, .. } = self.options;
+        let (delay, priority, failures) = match then {
+            Then::Forget => (None, Priority::Bulk, 0),
+            Then::After(delay) => (Some(bounded(delay)), Priority::Bulk, 0),
+            Then::Retry if self.active_since.is_some() => (
+                Some(backoff(retry_initial, retry_max, failures, fastrand::f64())),
+                priority,
+                failures.saturating_add(1),
+            ),
+            Then::Retry | Then::Park => return self.make_ready(key, priority.max(again.unwrap_or(priority)), 0, now),
+        };
+        if let Some(again) = again {
+            self.make_ready(key, again, failures, now);
+        } else if let Some(delay) = delay {
+            self.tickets += 1;
+            let (ticket, until) = (self.tickets, now + delay);
+            self.delayed.insert((until, ticket), key.clone());
+            self.entries.insert(key, Entry { place: Place::Delayed { ticket, until }, priority, failures });
+        } else if self.entries.is_empty() {
+            self.entries.shrink_to(4);
+        }
+    }
+
+    /// Keys that are ready, running and parked.
+    pub fn counts(&self) -> (usize, usize, usize) {
+        let waiting = self.ready.iter().map(BTreeMap::len).sum();
+        let running = self.running.len();
+        if self.active_since.is_some() { (waiting, running, 0) } else { (0, running, waiting) }
+    }
+
+    pub fn run_times(&self, now: Instant) -> impl Iterator<Item = Duration> {
+        self.running.iter().filter_map(move |(key, _)| match self.entries.get(key)?.place {
+            Place::Running { since, .. } => Some(now - since),
+            _ => None,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    fn active(concurrency: u32, now: Instant) -> Schedule<u32> {
+        let mut schedule = Schedule::new(QueueOptions { concurrency, ..QueueOptions::default() });
+        schedule.set_parked(false, now);
+        schedule
+    }
+
+    #[test]
+    fn fresh_keys_go_first_without_starving_bulk_ones() {
+        let now = Instant::now();
+        let mut schedule = active(1, now);
+        (100..103).for_each(|key| _ = schedule.add(key, Priority::Bulk, now));
+        (0..8).chain([102]).for_each(|key| _ = schedule.add(key, Priority::Fresh, now));
+        let order = std::iter::from_fn(|| {
+            let (key, _) = schedule.start(now)?;
+            schedule.finish(key, Then::Forget, now);
+            Some(key)
+        });
+        assert_eq!(order.collect::<Vec<_>>(), [0, 1, 2, 3, 100, 4, 5, 6, 7, 101, 102]);
+    }
+
+    #[test]
+    fn a_backlog_leaves_a_slot_for_a_fresh_key() {
+        let now = Instant::now();
+        let mut schedule = active(4, now);
+        (100..200).for_each(|key| _ = schedule.add(key, Priority::Bulk, now));
+        while schedule.start(now).is_some() {}
+        schedule.add(1, Priority::Fresh, now);
+        assert_eq!(schedule.start(now), Some((1, Duration::ZERO)));
+    }
+
+    #[test]
+    fn retries_back_off_and_have_no_timer_while_parked() {
+        let mut now = Instant::now();
+        let (mut schedule, mut delay) = (active(1, now), Duration::ZERO);
+        schedule.add(1, Priority::Fresh, now);
+        for _ in 0..20 {
+            now += delay;
+            schedule.tick(now);
+            schedule.start(now).unwrap();
+            schedule.finish(1, Then::Retry, now);
+            delay = schedule.tick(now).unwrap() - now;
+        }
+        let max = QueueOptions::default().retry_max;
+        assert!(delay > max / 2 && delay <= max);
+        schedule.set_parked(true, now);
+        assert_eq!((schedule.tick(now), schedule.counts()), (None, (0, 0, 1)));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn no_key_is_lost_doubled_or_run_twice_at_once(
+            steps in prop::collection::vec((0..9u8, 0..6u32), 1..200), slots in 1..4u32,
+        ) {
+            let mut now = Instant::now();
+            let (mut schedule, mut parked) = (active(slots, now), false);
+            let (mut owed, mut running) = (BTreeSet::new(), Vec::new());
+            let drain = [(8, 0), (2, 0), (4, 0)].into_iter().cycle().take(60);
+            for (action, key) in steps.into_iter().chain(drain) {
+                match action {
+                    0 | 1 => {
+                        schedule.add(key, if action == 0 { Priority::Bulk } else { Priority::Fresh }, now);
+                        owed.insert(key);
+                    }
+                    2 | 3 => if let Some((key, _)) = schedule.start(now) {
+                        prop_assert!(!parked && !running.contains(&key));
+                        prop_assert!(owed.remove(&key), "ran without cause");
+                        running.push(key);
+                    },
+                    4..=6 => if let Some(done) = running.pop() {
+                        let again = [Then::Retry, Then::Park, Then::After(Duration::from_secs(9))][key as usize % 3];
+                        schedule.finish(done, if action == 6 { again } else { Then::Forget }, now);
+                        owed.extend((action == 6).then_some(done));
+                    },
+                    _ => {
+                        parked = action == 7;
+                        now += Duration::from_secs(if parked { 1 } else { 1000 });
+                        schedule.set_parked(parked, now);
+                        schedule.tick(now);
+                    }
+                }
+                let (ready, active, _) = schedule.counts();
+                prop_assert!(active == running.len() && active <= slots as usize && (!parked || ready == 0));
+            }
+            prop_assert!(owed.is_empty() && schedule.entries.is_empty());
+        }
+    }
+}

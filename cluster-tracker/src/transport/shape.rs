@@ -1,0 +1,63 @@
+use http::{Method, Request};
+
+/// How long a response may take.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Shape {
+    /// One deadline for headers and body.
+    Single,
+    /// The body needs only to keep progressing.
+    List,
+    /// No deadline after the headers; ends when the credentials change.
+    Watch,
+    /// No deadline after the headers: followed logs, exec and port-forward.
+    Stream,
+}
+
+impl Shape {
+    pub fn of<B>(request: &Request<B>) -> Self {
+        let query = request.uri().query().unwrap_or_default();
+        let asks = |flag: &str| {
+            form_urlencoded::parse(query.as_bytes()).any(|(key, value)| key == flag && value != "false" && value != "0")
+        };
+        let segments: Vec<&str> = request.uri().path().split('/').filter(|segment| !segment.is_empty()).collect();
+        let resource = match segments.as_slice() {
+            ["api", _, rest @ ..] | ["apis", _, _, rest @ ..] => rest,
+            _ => &[],
+        };
+        match resource {
+            _ if request.headers().contains_key(http::header::UPGRADE) || asks("follow") => Self::Stream,
+            _ if request.method() != Method::GET => Self::Single,
+            ["watch", ..] => Self::Watch,
+            _ if asks("watch") => Self::Watch,
+            [_] | ["namespaces", _, _] | ["namespaces", _, "pods", _, "log"] => Self::List,
+            _ => Self::Single,
+        }
+    }
+
+    pub fn is_endless(self) -> bool {
+        matches!(self, Self::Watch | Self::Stream)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn requests_are_told_apart_by_path_and_query() {
+        for (uri, shape) in [
+            ("/api/v1/nodes?", Shape::List),
+            ("/api/v1/namespaces/watch/pods", Shape::List),
+            ("/apis/apps/v1/namespaces/a/deployments?watch=false", Shape::List),
+            ("/api/v1/nodes?labelSelector=watch%3Dtrue", Shape::List),
+            ("/api/v1/namespaces/a", Shape::Single),
+            ("/api/v1/nodes/a", Shape::Single),
+            ("/version", Shape::Single),
+            ("/api/v1/nodes?&watch=1", Shape::Watch),
+            ("/api/v1/watch/nodes", Shape::Watch),
+            ("/api/v1/namespaces/a/pods/b/log?follow=true", Shape::Stream),
+        ] {
+            assert_eq!(Shape::of(&Request::get(uri).body(()).unwrap()), shape, "{uri}");
+        }
+    }
+}

@@ -1,0 +1,267 @@
+//! The flags of `clusterhub run`.
+
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
+
+use clap::{Args, ValueEnum, value_parser};
+use cluster_tracker::{QueueOptions, Settings, Trust};
+use kube::core::Selector;
+use tracing::level_filters::LevelFilter;
+
+use crate::selector;
+
+#[derive(Args)]
+pub struct Run {
+    /// Track the kubeconfig's contexts, with no management cluster
+    #[arg(long)]
+    pub standalone: bool,
+    /// The kubeconfig; by default $KUBECONFIG, then the pod's service account, then ~/.kube/config
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+    /// With --standalone, the contexts to track, as a glob that may be repeated; else the management cluster's
+    #[arg(long, value_name = "GLOB")]
+    pub context: Vec<String>,
+    /// Marks what this hub owns; two hubs that share a cluster need different names
+    #[arg(long, value_name = "NAME", default_value = "clusterhub", value_parser = hub_name)]
+    pub hub_name: String,
+    /// This process's name among the replicas; by default the host name
+    #[arg(long, value_name = "NAME", default_value_t = host_name(), hide_default_value = true)]
+    pub replica_id: String,
+    /// The format of the log
+    #[arg(long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    pub log_format: LogFormat,
+    /// One of error, warn, info, debug and trace
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    pub log_level: LevelFilter,
+    #[command(flatten, next_help_heading = "Server")]
+    pub server: Server,
+    #[command(flatten, next_help_heading = "Each cluster")]
+    pub clusters: Clusters,
+    #[command(flatten, next_help_heading = "Reconcilers")]
+    pub reconcilers: Reconcilers,
+    #[command(flatten, next_help_heading = "Management cluster")]
+    pub management: Management,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Args)]
+pub struct Server {
+    /// Where to serve REST, the dashboard, metrics and probes
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8080", value_parser = listen)]
+    pub listen: SocketAddr,
+    /// How callers are checked; must be given unless --listen is loopback
+    #[arg(long, value_name = "MODE", ignore_case = true)]
+    pub auth: Option<Auth>,
+    /// How long callers keep their read access while the management cluster cannot confirm it
+    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = duration)]
+    pub auth_grace: Duration,
+    /// The serving certificate, reloaded on change; by default self-signed under --auth kubernetes
+    #[arg(long, value_name = "FILE", requires = "tls_key_file")]
+    pub tls_cert_file: Option<PathBuf>,
+    /// The serving certificate's key
+    #[arg(long, value_name = "FILE", requires = "tls_cert_file")]
+    pub tls_key_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Auth {
+    Kubernetes,
+    None,
+}
+
+#[derive(Args)]
+pub struct Clusters {
+    /// DNS, TCP, proxy and TLS together
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = duration)]
+    connect_timeout: Duration,
+    /// One request, body included; a list needs only to keep progressing, and a watch is exempt
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = duration)]
+    request_timeout: Duration,
+    /// Time between probes
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = duration)]
+    probe_interval: Duration,
+    /// How long a probe waits for its answer
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = duration)]
+    probe_timeout: Duration,
+    /// Silence after which the connection is pinged
+    #[arg(long, value_name = "TIME", default_value = "4s", value_parser = duration)]
+    keepalive_interval: Duration,
+    /// How long a ping waits for its answer
+    #[arg(long, value_name = "TIME", default_value = "3s", value_parser = duration)]
+    keepalive_timeout: Duration,
+    /// Failed probes or missed pings in a row that make a cluster Unreachable
+    #[arg(long, value_name = "N", default_value = "2", value_parser = value_parser!(u32).range(1..))]
+    failure_threshold: u32,
+    /// The first delay before a reconnect
+    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = duration)]
+    backoff_initial: Duration,
+    /// The longest delay before a reconnect, jitter included
+    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = duration)]
+    backoff_max: Duration,
+    /// Requests a second; probes and open watches are exempt
+    #[arg(long, value_name = "RATE", default_value = "20", value_parser = rate)]
+    cluster_qps: f64,
+    /// Requests allowed at once above that rate
+    #[arg(long, value_name = "N", default_value = "30", value_parser = value_parser!(u32).range(1..))]
+    cluster_burst: u32,
+    /// Requests in flight
+    #[arg(long, value_name = "N", default_value = "8", value_parser = value_parser!(u32).range(1..))]
+    cluster_concurrency: u32,
+    /// Each watch asks for a random lifetime between this and twice this
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = duration)]
+    min_watch_timeout: Duration,
+    /// The most that one cluster's caches may hold, in MiB of JSON before projection
+    #[arg(long, value_name = "MIB", default_value = "256", value_parser = value_parser!(u16).range(1..))]
+    cache_limit: u16,
+    /// Redials of unreachable clusters a second, over the whole fleet
+    #[arg(long, value_name = "RATE", default_value = "250", value_parser = rate)]
+    pub dial_qps: f64,
+}
+
+impl Clusters {
+    pub fn settings(&self) -> Settings {
+        build!(Settings {
+            connect_timeout: self.connect_timeout,
+            request_timeout: self.request_timeout,
+            probe_interval: self.probe_interval,
+            probe_timeout: self.probe_timeout,
+            keepalive_interval: self.keepalive_interval,
+            keepalive_timeout: self.keepalive_timeout,
+            failure_threshold: self.failure_threshold,
+            backoff_initial: self.backoff_initial,
+            backoff_max: self.backoff_max,
+            qps: self.cluster_qps,
+            burst: self.cluster_burst,
+            concurrency: self.cluster_concurrency,
+            min_watch_timeout: self.min_watch_timeout,
+            max_cache_bytes: usize::from(self.cache_limit) << 20,
+        })
+    }
+}
+
+#[derive(Args)]
+pub struct Reconcilers {
+    /// Reconciles running at once, per cluster and reconciler
+    #[arg(long, value_name = "N", default_value = "4", value_parser = value_parser!(u32).range(1..))]
+    reconcile_concurrency: u32,
+    /// Reconciles started a second, per cluster and reconciler
+    #[arg(long, value_name = "RATE", default_value = "500", value_parser = rate)]
+    reconcile_qps: f64,
+    /// Reconciles that may start at once above that rate
+    #[arg(long, value_name = "N", default_value = "1000", value_parser = value_parser!(u32).range(1..))]
+    reconcile_burst: u32,
+    /// The delay after a key's first failure
+    #[arg(long, value_name = "TIME", default_value = "250ms", value_parser = duration)]
+    retry_initial: Duration,
+    /// The longest delay after a key's failure
+    #[arg(long, value_name = "TIME", default_value = "2m", value_parser = duration)]
+    retry_max: Duration,
+}
+
+impl Reconcilers {
+    pub fn queue(&self) -> QueueOptions {
+        build!(QueueOptions {
+            concurrency: self.reconcile_concurrency,
+            qps: self.reconcile_qps,
+            burst: self.reconcile_burst,
+            retry_initial: self.retry_initial,
+            retry_max: self.retry_max,
+        })
+    }
+}
+
+#[derive(Args, Clone)]
+pub struct Management {
+    /// Serve only this namespace; by default all
+    #[arg(long, value_name = "NAME", conflicts_with = "standalone")]
+    pub namespace: Option<String>,
+    /// Serve only WorkloadClusters with these labels
+    #[arg(long, value_name = "SELECTOR", value_parser = selector::parse, conflicts_with = "standalone")]
+    pub selector: Option<Selector>,
+    /// Where to find clusters, separated by commas
+    #[arg(long, value_name = "SOURCES", default_value = "capi", value_delimiter = ',', ignore_case = true)]
+    #[arg(conflicts_with = "standalone")]
+    pub discover: Vec<Origin>,
+    /// How long a cluster outlives its Secret or its source
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = duration)]
+    pub credentials_grace: Duration,
+    /// Let kubeconfigs from Secrets run exec plugins, and so any command in the hub
+    #[arg(long)]
+    insecure_kubeconfig_exec: bool,
+    /// Let kubeconfigs from Secrets use plain http or skip verifying the server
+    #[arg(long)]
+    insecure_kubeconfig_tls: bool,
+    /// Pause a Cluster API Cluster that has been cut off for this long
+    #[arg(long, value_name = "TIME", value_parser = duration, conflicts_with = "standalone")]
+    pub capi_pause_after: Option<Duration>,
+    /// Make Argo CD skip a cluster that has been cut off for this long
+    #[arg(long, value_name = "TIME", value_parser = duration, conflicts_with = "standalone")]
+    pub argocd_pause_after: Option<Duration>,
+    /// The largest share of a source's clusters that the hub pauses
+    #[arg(long, value_name = "FRACTION", default_value = "0.5", value_parser = fraction)]
+    pub pause_max_fraction: f64,
+    /// Keep a SIG Multicluster ClusterProfile for each cluster
+    #[arg(long, conflicts_with = "standalone")]
+    pub publish_cluster_profiles: bool,
+    /// Requests a second to the management cluster; Leases and access reviews are exempt
+    #[arg(long, value_name = "RATE", default_value = "100", value_parser = rate)]
+    pub kube_api_qps: f64,
+    /// Requests allowed at once above that rate
+    #[arg(long, value_name = "N", default_value = "200", value_parser = value_parser!(u32).range(1..))]
+    pub kube_api_burst: u32,
+}
+
+impl Management {
+    pub fn trust(&self) -> Trust {
+        let mut trust = Trust::untrusted();
+        (trust.exec, trust.insecure_tls) = (self.insecure_kubeconfig_exec, self.insecure_kubeconfig_tls);
+        trust
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Origin {
+    Capi,
+    Argocd,
+    Secrets,
+    None,
+}
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    match humantime::parse_duration(text.trim()) {
+        Ok(duration) if (Duration::from_millis(1)..=Duration::from_hours(24 * 365)).contains(&duration) => Ok(duration),
+        Ok(_) => Err("must be between 1ms and a year".into()),
+        Err(_) => Err("must be a time such as 500ms or 1m30s".into()),
+    }
+}
+
+fn rate(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|rate| (0.001..=1e6).contains(rate)).ok_or("must be a number from 0.001 to 1000000")
+}
+
+fn fraction(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("must be a number from 0 to 1")
+}
+
+fn listen(text: &str) -> Result<SocketAddr, &'static str> {
+    let address = match text.rsplit_once(':') {
+        Some(("", port)) => format!("0.0.0.0:{port}"),
+        Some(("localhost", port)) => format!("127.0.0.1:{port}"),
+        _ => text.into(),
+    };
+    address.parse().map_err(|_| "must be an IP address and a port, such as 127.0.0.1:8080")
+}
+
+pub fn hub_name(text: &str) -> Result<String, &'static str> {
+    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    let valid = (1..=40).contains(&text.len()) && text.chars().all(allowed) && text.trim_matches('-') == text;
+    valid.then(|| text.into()).ok_or("must be up to 40 lower-case letters, digits and inner dashes")
+}
+
+fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}

@@ -1,0 +1,78 @@
+//! The command line.
+
+pub mod flags;
+mod output;
+
+use std::process::ExitCode;
+
+use clap::{Command, CommandFactory, FromArgMatches, Parser, Subcommand};
+use output::{plain, print};
+
+use crate::management;
+
+/// Tracks many Kubernetes clusters, so that the unreachable ones delay no others
+#[derive(Parser)]
+#[command(name = "clusterhub", version, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    task: Task,
+}
+
+#[derive(Subcommand)]
+enum Task {
+    /// Run the hub
+    #[command(after_help = "Examples:
+  clusterhub run --standalone --context 'prod-*'
+  clusterhub run --discover capi,argocd --listen 0.0.0.0:8443 --auth kubernetes")]
+    Run(Box<flags::Run>),
+    /// Print the CustomResourceDefinitions
+    #[command(after_help = "Example:\n  clusterhub crds | kubectl apply --server-side -f -")]
+    Crds,
+    /// Remove the hub's pauses and finalizers, after stopping it for an uninstall or a move
+    #[command(after_help = "Example:\n  clusterhub release --dry-run")]
+    Release(management::release::Release),
+}
+
+/// Gives every flag a `CLUSTERHUB_*` variable.
+fn command() -> Command {
+    Cli::command().mut_subcommands(|task| {
+        task.mut_args(|arg| match arg.get_long().map(|long| long.to_uppercase().replace('-', "_")) {
+            Some(name) if arg.get_action().takes_values() => {
+                arg.env(format!("CLUSTERHUB_{name}")).hide_env_values(true)
+            }
+            Some(name) => arg.env(format!("CLUSTERHUB_{name}")).value_parser(clap::builder::BoolishValueParser::new()),
+            None => arg,
+        })
+    })
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
+    raise_open_file_limit();
+    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
+        let outcome = runtime.block_on(perform(cli.task));
+        runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+        outcome
+    });
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {}", plain(&format!("{error:#}")));
+        ExitCode::FAILURE
+    })
+}
+
+async fn perform(task: Task) -> anyhow::Result<ExitCode> {
+    match task {
+        Task::Run(flags) => crate::run::run(*flags).await?,
+        Task::Crds => print(&management::crds()?)?,
+        Task::Release(release) => release.run(|line| print(&format!("{}\n", plain(line)))).await?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Each cluster takes a socket, and the usual soft limit is 1,024.
+fn raise_open_file_limit() {
+    use rustix::process::{Resource::Nofile, Rlimit, getrlimit, setrlimit};
+    let maximum = getrlimit(Nofile).maximum;
+    // If this is refused, a cluster that finds no socket says so in its message.
+    let _ = setrlimit(Nofile, Rlimit { current: maximum, maximum });
+}

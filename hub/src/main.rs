@@ -1,0 +1,5 @@
+//! The `clusterhub` binary.
+
+fn main() -> std::process::ExitCode {
+    clusterhub::main()
+}

@@ -1,0 +1,238 @@
+//! Everything that lives in the management cluster.
+//!
+//! That cluster is tracked like any other, in a tracker of its own. So its caches survive an outage, and the work
+//! on it parks and catches up by the same rules.
+
+pub mod conditions;
+mod credentials;
+mod discovery;
+mod pause;
+mod profiles;
+pub mod registered;
+mod registry;
+pub mod release;
+mod status;
+
+use std::{
+    any::Any,
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
+
+use anyhow::ensure;
+use cluster_tracker::{
+    Access, Cache, CacheState, Cluster, ClusterId, Error, Event, ObjectKey, QueueOptions, Reconciler, Registration,
+    Settings, Source, Tracker, TrackerOptions,
+};
+use clusterhub_api::{ManifestSet, WorkloadCluster, rest};
+use kube::CustomResourceExt;
+use parking_lot::Mutex;
+use registered::{Registered, id_of, key_of};
+use serde_json::json;
+
+use crate::{
+    cli::flags::{self, Origin, Run},
+    fleet::Fleet,
+    kubeconfig::{self, Files},
+};
+
+/// The CustomResourceDefinitions, as YAML.
+pub fn crds() -> anyhow::Result<String> {
+    let documents = [WorkloadCluster::crd(), ManifestSet::crd()].map(|crd| serde_saphyr::to_string(&crd));
+    Ok(documents.into_iter().collect::<Result<Vec<_>, _>>()?.join("---\n"))
+}
+
+/// Keeps a reconciler running until it is dropped.
+pub type Running = Box<dyn Any + Send + Sync>;
+
+pub struct Management {
+    pub flags: flags::Management,
+    pub hub_name: String,
+    pub fleet: Arc<Fleet>,
+    pub tracker: Tracker,
+    pub cluster: Cluster,
+    pub registered: Cache<Registered>,
+    /// What a WorkloadCluster's own settings start from.
+    defaults: Settings,
+    queue: QueueOptions,
+    /// The access, and the settings of each connection that uses it.
+    lines: Mutex<(Access, Vec<(ClusterId, Settings)>)>,
+    listed: Arc<AtomicBool>,
+    running: Mutex<Vec<Running>>,
+}
+
+impl Management {
+    pub fn connect(run: &Run, options: TrackerOptions, fleet: &Arc<Fleet>) -> anyhow::Result<Arc<Self>> {
+        let flags = run.management.clone();
+        ensure!(run.context.len() <= 1, "--context names the management cluster; give one, or add --standalone");
+        for (after, origin, name) in
+            [(flags.capi_pause_after, Origin::Capi, "capi"), (flags.argocd_pause_after, Origin::Argocd, "argocd")]
+        {
+            ensure!(
+                after.is_none() || flags.discover.contains(&origin),
+                "--{name}-pause-after needs --discover {name}"
+            );
+        }
+        let (path, context) = (run.kubeconfig.clone(), run.context.first().cloned());
+        let (access, files) = kubeconfig::management(path.as_deref(), context.as_deref())?;
+
+        let defaults = run.clusters.settings();
+        let mut settings = defaults.clone();
+        (settings.qps, settings.burst, settings.concurrency) = (flags.kube_api_qps, flags.kube_api_burst, 64);
+        // Every cluster's work may wait here, in order of arrival; it is bounded per cluster already.
+        (settings.max_waiting, settings.max_cache_bytes) = (u32::MAX, usize::MAX / 2);
+        settings.backoff_max = settings.backoff_max.min(settings.backoff_initial * 2);
+        let (tracker, id) = (Tracker::new(options), ClusterId::new("management", "api"));
+        let cluster = tracker.upsert(id.clone(), registration(&access, &settings));
+
+        let listed = Arc::new(AtomicBool::new(false));
+        let source = Source::of::<WorkloadCluster>().within(flags.namespace.as_deref().unwrap_or_default());
+        let (listing, has_listed) = (fleet.clone(), listed.clone());
+        let registered =
+            cluster.watch(source.labelled(flags.selector.clone().unwrap_or_default()), move |event| match event {
+                Event::Changed(change) if change.new.is_some() => {
+                    listing.list(&id_of(change.key));
+                    listing.changes.announce(&id_of(change.key));
+                }
+                Event::State(CacheState::Synced | CacheState::Incomplete(_)) => has_listed.store(true, Relaxed),
+                _ => {}
+            });
+        let mut queue = run.reconcilers.queue();
+        (queue.concurrency, queue.qps, queue.burst) = (32, 1e5, 100_000);
+        let management = Arc::new(Self {
+            flags,
+            hub_name: run.hub_name.clone(),
+            fleet: fleet.clone(),
+            tracker,
+            cluster,
+            registered,
+            defaults,
+            queue,
+            lines: Mutex::new((access, vec![(id, settings)])),
+            listed,
+            running: Mutex::default(),
+        });
+        tokio::spawn(management.clone().follow_access(Files::new(files), path, context));
+        Ok(management)
+    }
+
+    async fn follow_access(self: Arc<Self>, mut files: Files, path: Option<PathBuf>, context: Option<String>) {
+        loop {
+            files.changed().await;
+            match kubeconfig::management(path.as_deref(), context.as_deref()) {
+                Ok((access, paths)) => {
+                    files = Files::new(paths);
+                    let mut lines = self.lines.lock();
+                    for (id, settings) in &lines.1 {
+                        self.tracker.upsert(id.clone(), registration(&access, settings));
+                    }
+                    lines.0 = access;
+                }
+                Err(error) => tracing::warn!(error = format!("{error:#}"), "keeping the old management credentials"),
+            }
+        }
+    }
+
+    /// Another connection with limits of its own, for calls that must not queue behind the reconcilers.
+    pub fn side_line(&self, name: &str) -> Cluster {
+        let mut lines = self.lines.lock();
+        let (id, mut settings) = (ClusterId::new("management", name), lines.1[0].1.clone());
+        (settings.qps, settings.burst, settings.max_waiting) = (200.0, 400, 256);
+        lines.1.push((id.clone(), settings.clone()));
+        self.tracker.upsert(id, registration(&lines.0, &settings))
+    }
+
+    /// Runs a reconciler on the management cluster.
+    pub fn run<R: Reconciler>(&self, reconciler: R) -> cluster_tracker::Controller<OnMain<R>> {
+        self.tracker.run(OnMain(reconciler, self.cluster.id().clone()), self.queue.clone())
+    }
+
+    pub fn keep(&self, running: Running) {
+        self.running.lock().push(running);
+    }
+
+    pub fn start(self: &Arc<Self>) {
+        let registry = registry::start(self);
+        self.keep(status::start(self, registry));
+        self.running.lock().extend(self.fleet_wide_jobs());
+    }
+
+    fn fleet_wide_jobs(self: &Arc<Self>) -> Vec<Running> {
+        let mut jobs = discovery::start(self);
+        jobs.extend(pause::start(self));
+        jobs.extend(self.flags.publish_cluster_profiles.then(|| profiles::start(self)));
+        jobs
+    }
+
+    /// A kind, within the namespace that the hub serves.
+    pub fn source(&self, api_version: &str, plural: &str) -> Source {
+        Source::new(api_version, plural).within(self.flags.namespace.as_deref().unwrap_or_default())
+    }
+
+    /// A Cluster API kind, newest version first.
+    pub fn capi(&self, plural: &str) -> [Source; 2] {
+        ["cluster.x-k8s.io/v1beta2", "cluster.x-k8s.io/v1beta1"].map(|version| self.source(version, plural).optional())
+    }
+
+    /// Why the hub is not ready. Once it has been, an outage of the management cluster does not change that.
+    pub fn blocker(&self) -> Option<String> {
+        if self.listed.load(Relaxed) {
+            return None;
+        }
+        let (health, state) = (self.cluster.health(), self.registered.state());
+        Some(match state.problem() {
+            Some(_) if state == CacheState::Absent => {
+                "the CRD workloadclusters.clusterhub.dev is not installed; `clusterhub crds` prints it".into()
+            }
+            Some(problem) => format!("workloadclusters.clusterhub.dev: {problem}"),
+            None if health.state.is_available() => "listing WorkloadClusters".into(),
+            None => format!("the management cluster is {}: {}", health.state, health.message),
+        })
+    }
+
+    pub async fn set_suspended(&self, id: &ClusterId, suspend: bool) -> Result<(), Error> {
+        self.registered.patch(&key_of(id), &json!({"spec": {"suspend": suspend}})).await?;
+        self.fleet.set_suspended(id, suspend);
+        Ok(())
+    }
+
+    /// A cluster that this replica does not track, as its status describes it.
+    pub fn stored_view(&self, id: &ClusterId) -> Option<rest::Cluster> {
+        Some(self.registered.get(&ObjectKey::new(id.namespace(), id.name()))?.view(false))
+    }
+}
+
+fn registration(access: &Access, settings: &Settings) -> Registration {
+    let mut registration = Registration::new(access.clone());
+    registration.settings = settings.clone();
+    registration
+}
+
+/// Keeps a reconciler off the side lines.
+pub struct OnMain<R>(R, ClusterId);
+
+impl<R: Reconciler> Reconciler for OnMain<R> {
+    const NAME: &'static str = R::NAME;
+    type Key = R::Key;
+    type State = R::State;
+
+    fn wants(&self, cluster: &Cluster) -> bool {
+        *cluster.id() == self.1
+    }
+
+    fn attach(&self, cluster: &Cluster, queue: &cluster_tracker::Queue<R::Key>) -> R::State {
+        self.0.attach(cluster, queue)
+    }
+
+    fn reconcile(
+        &self,
+        cluster: &Cluster,
+        state: &R::State,
+        key: &R::Key,
+    ) -> impl Future<Output = Result<cluster_tracker::Action, cluster_tracker::BoxError>> + Send {
+        self.0.reconcile(cluster, state, key)
+    }
+}

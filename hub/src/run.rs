@@ -1,0 +1,74 @@
+//! Wires the hub together, and runs it until a signal.
+
+use std::{io::IsTerminal, sync::Arc};
+
+use anyhow::ensure;
+use cluster_tracker::{Tracker, TrackerOptions};
+use http::HeaderValue;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
+
+use crate::{
+    cli::flags::{Auth, LogFormat, Run},
+    fleet::Fleet,
+    kubeconfig,
+    management::Management,
+    metrics::{Host, Metrics},
+    reconcilers,
+    server::{Hub, Server},
+    standalone::Standalone,
+};
+
+pub fn tracker_options() -> TrackerOptions {
+    build!(TrackerOptions { user_agent: HeaderValue::from_static(concat!("clusterhub/", env!("CARGO_PKG_VERSION"))) })
+}
+
+pub async fn run(flags: Run) -> anyhow::Result<()> {
+    ensure!(
+        !(flags.standalone && flags.server.auth == Some(Auth::Kubernetes)),
+        "--auth kubernetes needs a management cluster, and --standalone has none"
+    );
+    start_log(&flags);
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (server, metrics) = (Server::bind(&flags.server).await?, Metrics::new());
+    let options = |host| {
+        let mut options = tracker_options();
+        (options.dial_qps, options.observer) = (flags.clusters.dial_qps, metrics.observer(host));
+        options
+    };
+    let fleet = Fleet::new(Tracker::new(options(Host::Workload)), flags.replica_id.clone(), flags.reconcilers.queue());
+    let management = (!flags.standalone).then(|| Management::connect(&flags, options(Host::Management), &fleet));
+    let management = management.transpose()?;
+    reconcilers::start(&fleet, management.as_ref());
+    match &management {
+        Some(management) => management.start(),
+        None => {
+            let (paths, settings) = (kubeconfig::paths(flags.kubeconfig.as_deref()), flags.clusters.settings());
+            tokio::spawn(Standalone { fleet: fleet.clone(), paths, globs: flags.context.clone(), settings }.start()?);
+        }
+    }
+    tokio::spawn(metrics.clone().keep_history(fleet.tracker.clone()));
+
+    let hub = Arc::new(Hub::new(&flags.server, fleet, management, metrics));
+    let stop = async {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        tracing::info!("shutting down");
+    };
+    server.serve(hub, stop).await;
+    Ok(())
+}
+
+fn start_log(flags: &Run) {
+    // Only our own lines: the libraries below us log headers and bodies, which hold credentials.
+    let ours = Targets::new()
+        .with_default(LevelFilter::OFF)
+        .with_targets([("clusterhub", flags.log_level), ("cluster_tracker", flags.log_level)]);
+    let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
+    let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let lines = match flags.log_format {
+        LogFormat::Text => lines.with_ansi(colour).boxed(),
+        LogFormat::Json => lines.json().flatten_event(true).boxed(),
+    };
+    tracing_subscriber::registry().with(lines.with_filter(ours)).init();
+}

@@ -1,0 +1,92 @@
+//! The hub as a child process.
+
+use std::{
+    ops::Deref,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use serde_json::{Value, json};
+
+use crate::{
+    Api, Kubeconfig,
+    process::{Process, Scratch},
+    until,
+};
+
+/// Derefs to a client of its REST API.
+pub struct Hub {
+    pub url: String,
+    pub process: Process,
+    pub folder: Scratch,
+    api: Api,
+}
+
+/// Builds the `clusterhub` binary in the running program's profile.
+pub fn build() -> PathBuf {
+    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    cargo.current_dir(env!("CARGO_MANIFEST_DIR")).args(["build", "--quiet", "--workspace", "--bin", "clusterhub"]);
+    // `cargo run` sets these for us, and some build scripts run again when they change.
+    for (name, _) in
+        std::env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
+    {
+        cargo.env_remove(name);
+    }
+    assert!(cargo.args((!cfg!(debug_assertions)).then_some("--release")).status().unwrap().success());
+    std::env::current_exe().unwrap().with_file_name("clusterhub")
+}
+
+impl Hub {
+    /// Runs `clusterhub run` on a free port unless `args` name one, and waits until it listens.
+    pub async fn start(binary: &Path, kubeconfig: &Kubeconfig, args: &[&str], env: &[(&str, &str)]) -> Self {
+        let folder = Scratch::default();
+        let mut command = Command::new(binary);
+        command.arg("run").args(args).env("KUBECONFIG", folder.write("kubeconfig", kubeconfig.text()));
+        command.env("CLUSTERHUB_LISTEN", "127.0.0.1:0").env("CLUSTERHUB_LOG_FORMAT", "json").envs(env.iter().copied());
+        let mut process = Process::spawn(&mut command, folder.path("log"));
+        let listening = async || {
+            assert!(process.exited().is_none(), "the hub ended: {}", process.log());
+            let log = process.log();
+            let line = log.lines().find(|line| line.contains(r#""listening""#))?;
+            Some(serde_json::from_str::<Value>(line).ok()?["url"].as_str()?.to_owned())
+        };
+        let url = until(listening, Option::is_some).await.unwrap();
+        Self { api: Api::new(&url, None), url, process, folder }
+    }
+
+    /// Waits until a cluster of the namespace `default` is in a state, and gives it.
+    pub async fn reaches(&self, name: &str, state: &str) -> Value {
+        self.shows(&format!("/api/v1/clusters/default/{name}"), json!({"state": state})).await
+    }
+
+    /// The sum of the series of a metric whose lines contain `labels`.
+    pub async fn metric(&self, name: &str, labels: &str) -> f64 {
+        let text = self.get("/metrics").await;
+        let named = |line: &&str| line.strip_prefix(name).is_some_and(|rest| rest.starts_with(['{', ' ']));
+        let lines = text.as_str().unwrap().lines().filter(named).filter(|line| line.contains(labels));
+        lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+    }
+
+    /// Sends SIGTERM, and waits for a clean exit.
+    pub async fn stop(&mut self) {
+        self.process.signal(rustix::process::Signal::TERM);
+        assert!(until(async || self.process.exited(), Option::is_some).await.unwrap().success());
+    }
+}
+
+impl Deref for Hub {
+    type Target = Api;
+
+    fn deref(&self) -> &Api {
+        &self.api
+    }
+}
+
+impl Drop for Hub {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = self.process.log();
+            eprintln!("the hub's log ends:\n{}", &log[log.floor_char_boundary(log.len().saturating_sub(4000))..]);
+        }
+    }
+}

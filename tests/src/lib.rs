@@ -1,0 +1,49 @@
+//! Real etcd and kube-apiserver processes behind fault proxies, for tests, the demo and benchmarks.
+//!
+//! Everything listens on loopback, needs no root, and ends with the process that started it.
+
+pub mod api;
+pub mod binaries;
+pub mod fixtures;
+pub mod hub;
+pub mod mock;
+pub mod pki;
+pub mod process;
+pub mod proxy;
+pub mod server;
+
+use std::{
+    fmt::Debug,
+    time::{Duration, Instant},
+};
+
+pub use api::Api;
+pub use hub::Hub;
+pub use proxy::{Fault, Proxy};
+pub use server::{ApiServer, Kubeconfig};
+
+const PATIENCE: Duration = Duration::from_secs(90);
+
+/// Waits until `read` gives something that `wanted` accepts, and panics with the last value if it never does.
+pub async fn until<T: Debug>(mut read: impl AsyncFnMut() -> T, wanted: impl Fn(&T) -> bool) -> T {
+    let started = Instant::now();
+    loop {
+        let value = read().await;
+        if wanted(&value) {
+            return value;
+        }
+        assert!(
+            started.elapsed() < PATIENCE,
+            "gave up waiting at {}; last saw {value:#?}",
+            std::any::type_name_of_val(&wanted)
+        );
+        tokio::time::sleep(Duration::from_millis(25)).await;
+    }
+}
+
+/// Waits until `read` gives `expected`.
+pub async fn until_eq<T: Debug + PartialEq<E>, E: Debug>(mut read: impl AsyncFnMut() -> T, expected: E) {
+    #[derive(Debug)]
+    struct Wanting<'a, T, E>(T, &'a E);
+    until(async || Wanting(read().await, &expected), |Wanting(seen, expected)| seen == *expected).await;
+}

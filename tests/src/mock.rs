@@ -1,0 +1,78 @@
+//! An HTTPS server for misbehaviour that a real API server cannot be made to show.
+
+use std::{convert::Infallible, net::SocketAddr, sync::Arc};
+
+use bytes::Bytes;
+use futures::{StreamExt, stream};
+use http_body_util::StreamBody;
+use hyper::{body::Frame, service::service_fn};
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use tokio::{net::TcpListener, task::JoinSet};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::pki::{AUTHORITY, Pair};
+
+#[derive(Default)]
+pub struct Reply {
+    pub code: u16,
+    pub body: String,
+    pub retry_after: Option<u32>,
+    /// The body never ends.
+    pub stalls: bool,
+}
+
+pub fn reply(code: u16, body: impl ToString) -> Reply {
+    Reply { code, body: body.to_string(), ..Reply::default() }
+}
+
+pub struct Mock {
+    pub address: SocketAddr,
+    requests: Arc<Mutex<Vec<String>>>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Mock {
+    /// `answer` gets `METHOD /path?query`. What it leaves unanswered gets an empty 200, which passes the probe.
+    pub async fn new(answer: impl Fn(&str) -> Option<Reply> + Send + Sync + 'static) -> Self {
+        Self::serving(&AUTHORITY.issue("mock"), answer).await
+    }
+
+    pub async fn serving(identity: &Pair, answer: impl Fn(&str) -> Option<Reply> + Send + Sync + 'static) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (address, requests, tls) =
+            (listener.local_addr().unwrap(), Arc::new(Mutex::new(Vec::new())), identity.acceptor());
+        let (log, answer) = (requests.clone(), Arc::new(answer));
+        let service = service_fn(move |request: http::Request<hyper::body::Incoming>| {
+            let line = format!("{} {}", request.method(), request.uri());
+            let Reply { code, body, retry_after, stalls } = answer(&line).unwrap_or_else(|| reply(200, "{}"));
+            log.lock().push(line);
+            let frames = stream::iter([Ok::<_, Infallible>(Frame::data(Bytes::from(body)))]);
+            let mut response = http::Response::builder().status(code);
+            if let Some(seconds) = retry_after {
+                response = response.header("retry-after", seconds);
+            }
+            std::future::ready(response.body(StreamBody::new(frames.chain(stream::pending().take(stalls.into())))))
+        });
+        let task = tokio::spawn(async move {
+            let mut connections = JoinSet::new();
+            while let Ok((stream, _)) = listener.accept().await {
+                let (handshake, service) = (tls.accept(stream), service.clone());
+                connections.spawn(async move {
+                    let stream = TokioIo::new(handshake.await.ok()?);
+                    hyper::server::conn::http1::Builder::new().serve_connection(stream, service).await.ok()
+                });
+            }
+        });
+        Self { address, requests, _task: AbortOnDropHandle::new(task) }
+    }
+
+    pub fn url(&self) -> String {
+        format!("https://{}", self.address)
+    }
+
+    /// How many requests so far contain this text.
+    pub fn count(&self, text: &str) -> usize {
+        self.requests.lock().iter().filter(|line| line.contains(text)).count()
+    }
+}

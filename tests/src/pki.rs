@@ -1,0 +1,58 @@
+//! A certificate authority for one run.
+
+use std::sync::{Arc, LazyLock};
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+
+/// All servers of a run share it, so that one can stand in for another behind a proxy.
+pub static AUTHORITY: LazyLock<Authority> = LazyLock::new(|| Authority::new("testbed"));
+
+pub struct Authority(CertifiedIssuer<'static, KeyPair>);
+
+/// A certificate and its key, as PEM.
+#[derive(Clone)]
+pub struct Pair {
+    pub certificate: String,
+    pub key: String,
+}
+
+impl Authority {
+    pub fn new(name: &str) -> Self {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(DnType::CommonName, name);
+        Self(CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap())
+    }
+
+    pub fn pem(&self) -> String {
+        self.0.pem()
+    }
+
+    pub fn key_pem(&self) -> String {
+        self.0.key().serialize_pem()
+    }
+
+    /// A certificate that serves loopback and signs in as an administrator of this name, until `year` begins.
+    pub fn issue_until(&self, name: &str, year: i32) -> Pair {
+        let mut params = CertificateParams::new(["localhost".into(), "127.0.0.1".into(), "::1".into()]).unwrap();
+        params.distinguished_name.push(DnType::CommonName, name);
+        params.distinguished_name.push(DnType::OrganizationName, "system:masters");
+        params.not_after = rcgen::date_time_ymd(year, 1, 1);
+        let key = KeyPair::generate().unwrap();
+        Pair { certificate: params.signed_by(&key, &self.0).unwrap().pem(), key: key.serialize_pem() }
+    }
+
+    pub fn issue(&self, name: &str) -> Pair {
+        self.issue_until(name, 2099)
+    }
+}
+
+impl Pair {
+    #[allow(deprecated, reason = "ring is the build's one provider")]
+    pub fn acceptor(&self) -> tokio_rustls::TlsAcceptor {
+        let chain = vec![CertificateDer::from_pem_slice(self.certificate.as_bytes()).unwrap()];
+        let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes()).unwrap();
+        Arc::new(rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key).unwrap()).into()
+    }
+}

@@ -1,0 +1,227 @@
+//! A real kube-apiserver on its own etcd, with an audit log.
+
+use std::{
+    net::SocketAddr,
+    process::Command,
+    sync::OnceLock,
+    time::{Duration, Instant},
+};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use cluster_tracker::{Access, Trust};
+use serde_json::{Value, json};
+
+use crate::{
+    Api, binaries,
+    pki::{AUTHORITY, Pair},
+    process::{Process, Scratch, free_port},
+};
+
+const AUDIT_POLICY: &str = r#"{"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"],
+  "rules": [{"level": "None", "users": ["system:apiserver", "admin"]}, {"level": "Metadata"}]}"#;
+
+pub struct ApiServer {
+    pub address: SocketAddr,
+    pub process: Process,
+    pub etcd: Process,
+    flags: Vec<String>,
+    folder: Scratch,
+}
+
+/// One request in the audit log.
+#[derive(Clone, Debug)]
+pub struct Audited {
+    pub verb: String,
+    /// Empty for a path such as `/readyz`.
+    pub resource: String,
+    pub name: String,
+    pub uri: String,
+    pub code: u64,
+    pub agent: String,
+    pub at: jiff::Timestamp,
+}
+
+impl Audited {
+    pub fn is_write(&self) -> bool {
+        ["create", "update", "patch", "delete"].contains(&self.verb.as_str()) && !self.resource.ends_with("reviews")
+    }
+
+    pub fn is_read(&self) -> bool {
+        ["get", "list"].contains(&self.verb.as_str()) && !self.resource.is_empty()
+    }
+
+    /// A list of everything, as opposed to the check of a version after a reconnect.
+    pub fn is_full_list(&self) -> bool {
+        self.verb == "list" && !self.uri.contains("limit=1")
+    }
+}
+
+impl ApiServer {
+    pub async fn start() -> Self {
+        Self::with_flags(&[]).await
+    }
+
+    /// One server for the tests that leave each other alone by using their own namespaces and users.
+    pub fn shared() -> &'static Self {
+        static SHARED: OnceLock<ApiServer> = OnceLock::new();
+        let start = || tokio::runtime::Runtime::new().unwrap().block_on(Self::start());
+        SHARED.get_or_init(|| std::thread::spawn(start).join().unwrap())
+    }
+
+    pub async fn with_flags(flags: &[&str]) -> Self {
+        let (folder, flags) = (Scratch::default(), flags.iter().map(|flag| flag.to_string()).collect::<Vec<_>>());
+        let serving = AUTHORITY.issue("kube-apiserver");
+        for (name, contents) in [("ca", &AUTHORITY.pem()), ("crt", &serving.certificate), ("key", &serving.key)] {
+            folder.write(name, contents);
+        }
+        folder.write("policy", AUDIT_POLICY);
+        let address = SocketAddr::from(([127, 0, 0, 1], free_port()));
+        let (etcd, process) = launch(&folder, address, &flags);
+        let mut server = Self { address, process, etcd, flags, folder };
+        server.ready().await;
+        server
+    }
+
+    async fn ready(&mut self) {
+        let (api, started) = (self.api(), Instant::now());
+        for path in ["/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system"] {
+            while api.request("GET", path, None).await.0 != 200 {
+                let alive = self.process.exited().is_none() && self.etcd.exited().is_none();
+                assert!(alive && started.elapsed().as_secs() < 120, "{}\n{}", self.etcd.log(), self.process.log());
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+
+    /// Kills both processes, hands etcd's data folder to `meanwhile`, and starts them again.
+    pub async fn restart(&mut self, meanwhile: impl FnOnce(&str)) {
+        for process in [&mut self.process, &mut self.etcd] {
+            process.signal(rustix::process::Signal::KILL);
+            crate::until(async || process.exited(), Option::is_some).await;
+        }
+        meanwhile(&self.folder.path("etcd"));
+        (self.etcd, self.process) = launch(&self.folder, self.address, &self.flags);
+        self.ready().await;
+    }
+
+    pub fn url(&self) -> String {
+        format!("https://{}", self.address)
+    }
+
+    /// An administrator whose requests stay out of the audit log.
+    pub fn api(&self) -> Api {
+        Api::new(&self.url(), Some(&AUTHORITY.issue("admin")))
+    }
+
+    /// A user's requests so far, each once. A watch appears when it starts.
+    pub fn audit(&self, user: &str) -> Vec<Audited> {
+        let log = std::fs::read_to_string(self.folder.path("audit")).unwrap_or_default();
+        let mention = format!(r#""username":"{user}""#);
+        let lines = log.lines().filter(|line| line.contains(&mention));
+        let events = lines.filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let started = |event: &Value| event["verb"] != "watch" || event["stage"] == "ResponseStarted";
+        let read = |event: Value| Audited {
+            verb: text(&event["verb"]),
+            resource: text(&event["objectRef"]["resource"]),
+            name: text(&event["objectRef"]["name"]),
+            uri: text(&event["requestURI"]),
+            code: event["responseStatus"]["code"].as_u64().unwrap_or_default(),
+            agent: text(&event["userAgent"]),
+            at: text(&event["requestReceivedTimestamp"]).parse().unwrap(),
+        };
+        events.filter(started).map(read).collect()
+    }
+}
+
+fn launch(folder: &Scratch, address: SocketAddr, flags: &[String]) -> (Process, Process) {
+    let bin = binaries::servers().unwrap_or_else(|error| panic!("{error:#}"));
+    let [clients, peers] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
+    let mut etcd = Command::new(bin.join("etcd"));
+    etcd.args([
+        "--data-dir",
+        &folder.path("etcd"),
+        "--unsafe-no-fsync",
+        "--heartbeat-interval=20",
+        "--election-timeout=100",
+    ]);
+    etcd.args(["--listen-client-urls", &clients, "--advertise-client-urls", &clients, "--listen-peer-urls", &peers]);
+    let etcd = Process::spawn(&mut etcd, folder.path("etcd.log"));
+    let mut server = Command::new(bin.join("kube-apiserver"));
+    server.args(["--etcd-servers", &clients, "--secure-port", &address.port().to_string()]);
+    for (flag, file) in [
+        ("--client-ca-file", "ca"),
+        ("--tls-cert-file", "crt"),
+        ("--tls-private-key-file", "key"),
+        ("--service-account-key-file", "key"),
+        ("--service-account-signing-key-file", "key"),
+        ("--audit-policy-file", "policy"),
+        ("--audit-log-path", "audit"),
+    ] {
+        server.args([flag, &folder.path(file)]);
+    }
+    server.args([
+        "--bind-address=127.0.0.1",
+        "--advertise-address=127.0.0.1",
+        "--endpoint-reconciler-type=none",
+        "--service-account-issuer=https://testbed.invalid",
+        "--service-cluster-ip-range=10.96.0.0/16,fd00:96::/112",
+        "--authorization-mode=RBAC",
+        "--disable-admission-plugins=ServiceAccount",
+        "--enable-priority-and-fairness=false",
+        "--max-requests-inflight=0",
+        "--max-mutating-requests-inflight=0",
+        "--audit-log-maxsize=0",
+    ]);
+    (etcd, Process::spawn(server.args(flags), folder.path("server.log")))
+}
+
+/// A kubeconfig under construction.
+#[derive(Clone, Default)]
+pub struct Kubeconfig(Vec<(String, Value, Value)>);
+
+impl Kubeconfig {
+    /// One context, for an administrator with a client certificate of this name.
+    pub fn of(url: &str, user: &str) -> Self {
+        Self::default().with("default", url, certificate_user(&AUTHORITY.issue(user)))
+    }
+
+    pub fn with_token(url: &str, token: &str) -> Self {
+        Self::default().with("default", url, json!({"token": token}))
+    }
+
+    pub fn with(mut self, context: &str, url: &str, user: Value) -> Self {
+        let cluster = json!({"server": url, "certificate-authority-data": STANDARD.encode(AUTHORITY.pem())});
+        self.0.push((context.into(), cluster, user));
+        self
+    }
+
+    /// Sets a field of the last context's cluster.
+    pub fn set(mut self, field: &str, value: impl Into<Value>) -> Self {
+        self.0.last_mut().unwrap().1[field] = value.into();
+        self
+    }
+
+    pub fn text(&self) -> String {
+        let section = |body: fn(&(String, Value, Value)) -> (&'static str, Value)| -> Vec<Value> {
+            self.0.iter().map(|entry| json!({"name": entry.0, body(entry).0: body(entry).1})).collect()
+        };
+        let config = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": self.0[0].0,
+            "clusters": section(|entry| ("cluster", entry.1.clone())),
+            "users": section(|entry| ("user", entry.2.clone())),
+            "contexts": section(|entry| ("context", json!({"cluster": entry.0, "user": entry.0}))),
+        });
+        config.to_string()
+    }
+
+    pub fn access(&self) -> Access {
+        cluster_tracker::Kubeconfig::parse(self.text().as_bytes()).unwrap().access(None, Trust::operator()).unwrap()
+    }
+}
+
+pub fn certificate_user(pair: &Pair) -> Value {
+    json!({"client-certificate-data": STANDARD.encode(&pair.certificate), "client-key-data": STANDARD.encode(&pair.key)})
+}
