@@ -146,7 +146,7 @@ pub struct Delivery {
     pub name: String,
     /// The revision that was last applied or tried.
     pub revision: String,
-    /// Applied, Progressing, Failed, Conflict or Waiting.
+    /// Applied, Progressing, Failed, Conflict, Waiting or Removed.
     pub state: String,
     /// The object and the cause, unless Applied.
     pub message: String,

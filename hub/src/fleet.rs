@@ -92,7 +92,12 @@ impl Fleet {
     }
 
     /// Starts a reconciler on the fleet, and shows what it reports.
-    pub fn run<R: Reconciler<State: Describe>>(&self, reconciler: R) -> Controller<R> {
+    pub fn run<R: Reconciler<State: Describe>>(&self, reconciler: R) {
+        drop(self.start(reconciler));
+    }
+
+    /// The same, for a caller that adds keys from outside.
+    pub fn start<R: Reconciler<State: Describe>>(&self, reconciler: R) -> Controller<R> {
         let controller = self.tracker.run(reconciler, self.queue.clone());
         let kept = controller.clone();
         self.show(move |id| Some(kept.state(id)? as _));

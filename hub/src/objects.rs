@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use cluster_tracker::{Cache, CacheState, Projection, Source};
 use parking_lot::Mutex;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -43,6 +43,41 @@ impl Meta {
 
     pub fn is_deleting(&self) -> bool {
         self.deletion_timestamp.is_some()
+    }
+}
+
+/// The labels and annotations of an object that the hub writes.
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Marks {
+    #[serde(deserialize_with = "or_default")]
+    pub labels: Labels,
+    #[serde(deserialize_with = "annotations")]
+    pub annotations: Labels,
+}
+
+impl Marks {
+    pub fn owner(&self) -> Option<&str> {
+        self.annotations.get(crate::marks::OWNER).map(String::as_str)
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct NodeAddresses {
+    pub addresses: Vec<NodeAddress>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct NodeAddress {
+    r#type: String,
+    address: String,
+}
+
+impl NodeAddresses {
+    pub fn of_type(&self, kind: &str) -> impl Iterator<Item = &str> {
+        self.addresses.iter().filter(move |entry| entry.r#type == kind).map(|entry| entry.address.as_str())
     }
 }
 

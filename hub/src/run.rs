@@ -40,7 +40,7 @@ pub async fn run(flags: Run) -> anyhow::Result<()> {
     let fleet = Fleet::new(Tracker::new(options(Host::Workload)), flags.replica_id.clone(), flags.reconcilers.queue());
     let management = (!flags.standalone).then(|| Management::connect(&flags, options(Host::Management), &fleet));
     let management = management.transpose()?;
-    reconcilers::start(&fleet, management.as_ref());
+    let manifests = reconcilers::start(&flags, &fleet, management.as_ref());
     match &management {
         Some(management) => management.start(),
         None => {
@@ -50,7 +50,7 @@ pub async fn run(flags: Run) -> anyhow::Result<()> {
     }
     tokio::spawn(metrics.clone().keep_history(fleet.tracker.clone()));
 
-    let hub = Arc::new(Hub::new(&flags.server, fleet, management, metrics));
+    let hub = Arc::new(Hub::new(&flags.server, fleet, management, manifests, metrics));
     let stop = async {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
         tracing::info!("shutting down");

@@ -110,8 +110,10 @@ impl Reflector {
             self.want(List::Again);
         }
         let at_once = self.failures == 1 && lasting.is_none();
+        // Most absent kinds stay so, and a fleet would ask for each several times in its first minute.
+        let attempt = if lasting == Some(CacheState::Absent) { u32::MAX } else { self.failures - 1 };
         self.feed.set_state(|state| lasting.unwrap_or_else(|| cut_off(state)));
-        let pause = backoff(settings.backoff_initial, settings.backoff_max * 4, self.failures - 1, fastrand::f64());
+        let pause = backoff(settings.backoff_initial, settings.backoff_max * 4, attempt, fastrand::f64());
         if at_once { Duration::ZERO } else { pause }
     }
 

@@ -107,6 +107,11 @@ impl Source {
         Self { optional: true, ..self }
     }
 
+    /// Such as `apps/v1`.
+    pub fn api_version(&self) -> &str {
+        &self.api_version
+    }
+
     /// The URL path of one object, or of its namespace's collection if the key has no name.
     pub fn path(&self, key: &ObjectKey) -> String {
         let root = if self.api_version.contains('/') { "apis" } else { "api" };

@@ -52,6 +52,15 @@ impl<P: Projection> Cache<P> {
         self.record(&self.send(Method::PATCH, self.source().path(key) + "/status", MERGE_PATCH, patch).await?)
     }
 
+    /// Applies an object on the server's side, taking over any fields that other managers hold, and gives the result.
+    pub async fn apply(&self, key: &ObjectKey, manager: &str, object: &impl Serialize) -> Result<Cached<P>, Error> {
+        let manager: String = form_urlencoded::byte_serialize(manager.as_bytes()).collect();
+        let path = format!("{}?force=true&fieldValidation=Strict&fieldManager={manager}", self.source().path(key));
+        let body = self.send(Method::PATCH, path, "application/apply-patch+yaml", object).await?;
+        self.record(&body)?;
+        decode(&body)
+    }
+
     /// Deletes this very object, on condition that it is still as cached. One that is already gone is no error.
     pub async fn delete(&self, object: &Cached<P>) -> Result<(), Error> {
         let version = Some(object.resource_version()).filter(|version| !version.is_empty());
@@ -76,10 +85,7 @@ impl<P: Projection> Cache<P> {
     pub async fn get_live(&self, key: &ObjectKey) -> Result<Option<Cached<P>>, Error> {
         let request = Request::get(self.source().path(key)).body(Bytes::new())?;
         match self.watch.feed.monitor.line.fetch(request).await {
-            Ok(body) => {
-                let (Stamp { key, uid, version, .. }, _) = Stamp::read(&body)?;
-                Ok(Some(Cached { key, uid, version, value: serde_json::from_slice(&body)? }))
-            }
+            Ok(body) => decode(&body).map(Some),
             // A 404 without the object's name is about the kind, or comes from a proxy: it proves nothing.
             Err(Error::Api(status))
                 if status.code == 404 && status.details.as_ref().is_some_and(|of| !of.name.is_empty()) =>
@@ -108,4 +114,9 @@ impl<P: Projection> Cache<P> {
         }
         Ok(())
     }
+}
+
+fn decode<P: Projection>(body: &[u8]) -> Result<Cached<P>, Error> {
+    let (Stamp { key, uid, version, .. }, _) = Stamp::read(body)?;
+    Ok(Cached { key, uid, version, value: serde_json::from_slice(body)? })
 }

@@ -160,6 +160,32 @@ pub struct Reconcilers {
     /// The longest delay after a key's failure
     #[arg(long, value_name = "TIME", default_value = "2m", value_parser = duration)]
     retry_max: Duration,
+    /// Keep a Calico HostEndpoint for each Node, on the clusters with these labels or on all
+    #[arg(long, value_name = "SELECTOR", num_args = 0..=1, require_equals = true, default_missing_value = "")]
+    #[arg(value_parser = selector::parse)]
+    pub host_endpoints: Option<Selector>,
+    /// Time between passes over all host endpoints, from the cache
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = duration)]
+    pub host_endpoint_resync: Duration,
+    /// Serve LoadBalancer Services of class clusterhub.dev/hub, on the clusters with these labels or on all
+    #[arg(long, value_name = "SELECTOR", num_args = 0..=1, require_equals = true, default_missing_value = "")]
+    #[arg(value_parser = selector::parse, requires = "load_balancer_backend_cidrs", conflicts_with = "standalone")]
+    pub load_balancers: Option<Selector>,
+    /// The only networks to which load balancers may send traffic, separated by commas
+    #[arg(long, value_name = "CIDRS", value_delimiter = ',')]
+    pub load_balancer_backend_cidrs: Vec<ipnet::IpNet>,
+    /// The annotations to copy from a workload Service, as globs separated by commas
+    #[arg(long, value_name = "GLOBS", value_delimiter = ',')]
+    pub load_balancer_annotations: Vec<String>,
+    /// The most load balancers that one cluster may have
+    #[arg(long, value_name = "N", default_value = "100")]
+    pub load_balancer_limit: usize,
+    /// Watch SR-IOV node states where their CRD is served
+    #[arg(long, value_name = "BOOL", default_value = "true", action = clap::ArgAction::Set)]
+    pub sriov: bool,
+    /// Deliver ManifestSets
+    #[arg(long, value_name = "BOOL", default_value = "true", action = clap::ArgAction::Set)]
+    pub manifest_sets: bool,
 }
 
 impl Reconcilers {

@@ -4,8 +4,8 @@
 //! on it parks and catches up by the same rules.
 
 pub mod conditions;
-mod credentials;
-mod discovery;
+pub mod credentials;
+pub mod discovery;
 mod pause;
 mod profiles;
 pub mod registered;
@@ -48,6 +48,8 @@ pub fn crds() -> anyhow::Result<String> {
 /// Keeps a reconciler running until it is dropped.
 pub type Running = Box<dyn Any + Send + Sync>;
 
+type Job = Box<dyn Fn(&Arc<Management>) -> Running + Send + Sync>;
+
 pub struct Management {
     pub flags: flags::Management,
     pub hub_name: String,
@@ -62,6 +64,7 @@ pub struct Management {
     lines: Mutex<(Access, Vec<(ClusterId, Settings)>)>,
     listed: Arc<AtomicBool>,
     running: Mutex<Vec<Running>>,
+    leader_jobs: Mutex<Vec<Job>>,
 }
 
 impl Management {
@@ -114,6 +117,7 @@ impl Management {
             lines: Mutex::new((access, vec![(id, settings)])),
             listed,
             running: Mutex::default(),
+            leader_jobs: Mutex::default(),
         });
         tokio::spawn(management.clone().follow_access(Files::new(files), path, context));
         Ok(management)
@@ -154,6 +158,11 @@ impl Management {
         self.running.lock().push(running);
     }
 
+    /// Adds a job that only one replica may run.
+    pub fn when_leading(&self, job: impl Fn(&Arc<Self>) -> Running + Send + Sync + 'static) {
+        self.leader_jobs.lock().push(Box::new(job));
+    }
+
     pub fn start(self: &Arc<Self>) {
         let registry = registry::start(self);
         self.keep(status::start(self, registry));
@@ -164,6 +173,7 @@ impl Management {
         let mut jobs = discovery::start(self);
         jobs.extend(pause::start(self));
         jobs.extend(self.flags.publish_cluster_profiles.then(|| profiles::start(self)));
+        jobs.extend(self.leader_jobs.lock().iter().map(|job| job(self)));
         jobs
     }
 

@@ -4,7 +4,9 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::{anyhow, bail};
 use clap::Args;
-use cluster_tracker::{Cache, CacheState, Cluster, ClusterId, Projection, Registration, Source, State, Tracker};
+use cluster_tracker::{
+    Cache, CacheState, Cached, Cluster, ClusterId, Projection, Registration, Source, State, Tracker,
+};
 use clusterhub_api::{ManifestSet, WorkloadCluster};
 use kube::core::Expression;
 use serde_json::json;
@@ -13,7 +15,12 @@ use super::{
     discovery::origins::{ARGOCD_LABEL, ArgoSecret, CapiCluster, Pausable},
     pause::{OVERRULED, PAUSED_BY, is_moving, unmark},
 };
-use crate::{cli::flags::hub_name, kubeconfig, objects::MetaOnly, run::tracker_options};
+use crate::{
+    cli::flags::hub_name,
+    kubeconfig,
+    objects::{Meta, MetaOnly},
+    run::tracker_options,
+};
 
 #[derive(Args)]
 pub struct Release {
@@ -37,6 +44,26 @@ pub struct Release {
 /// The finalizer that a hub puts on its custom resources.
 pub fn finalizer(hub: &str) -> String {
     format!("clusterhub.dev/{hub}")
+}
+
+/// Adds or removes that finalizer, and says whether this took a write.
+pub async fn set_finalizer<P: Projection>(
+    cache: &Cache<P>,
+    object: &Cached<P>,
+    metadata: &Meta,
+    hub: &str,
+    wanted: bool,
+) -> Result<bool, cluster_tracker::Error> {
+    let ours = finalizer(hub);
+    if metadata.finalizers.contains(&ours) == wanted {
+        return Ok(false);
+    }
+    let names: Vec<&String> =
+        metadata.finalizers.iter().filter(|name| **name != ours).chain(wanted.then_some(&ours)).collect();
+    cache
+        .patch(object.key(), &json!({"metadata": {"resourceVersion": object.resource_version(), "finalizers": names}}))
+        .await?;
+    Ok(true)
 }
 
 struct Releasing<'a, F> {
@@ -88,20 +115,19 @@ impl<F: Fn(&str) -> anyhow::Result<()>> Releasing<'_, F> {
         Ok(Some(cache))
     }
 
-    async fn change<P: Projection>(
+    /// Reports a change, and makes it unless this is a dry run.
+    async fn change<T>(
         &mut self,
-        cache: &Cache<P>,
-        key: &cluster_tracker::ObjectKey,
+        object: String,
         what: &str,
-        patch: serde_json::Value,
+        write: impl Future<Output = Result<T, cluster_tracker::Error>>,
     ) -> anyhow::Result<()> {
         self.changes += 1;
-        let object = format!("{} {key}", cache.source());
         if self.flags.dry_run {
             return (self.print)(&format!("{object}: would remove {what}"));
         }
-        match cache.patch(key, &patch).await {
-            Ok(()) => (self.print)(&format!("{object}: removed {what}"))?,
+        match write.await {
+            Ok(_) => (self.print)(&format!("{object}: removed {what}"))?,
             Err(error) => self.failures.push(format!("{object}: {error}")),
         }
         Ok(())
@@ -115,7 +141,9 @@ impl<F: Fn(&str) -> anyhow::Result<()>> Releasing<'_, F> {
             let lift = is_ours(PAUSED_BY) && origin.is_paused() && !is_moving(origin.metadata());
             if is_ours(PAUSED_BY) || is_ours(OVERRULED) {
                 let what = if lift { "the pause" } else { "the mark" };
-                self.change(&cache, origin.key(), what, unmark::<O>(&origin.resource_version(), lift)).await?;
+                let patch = unmark::<O>(&origin.resource_version(), lift);
+                self.change(format!("{} {}", cache.source(), origin.key()), what, cache.patch(origin.key(), &patch))
+                    .await?;
             }
         }
         Ok(true)
@@ -125,9 +153,8 @@ impl<F: Fn(&str) -> anyhow::Result<()>> Releasing<'_, F> {
         let Some(cache) = self.list::<MetaOnly>(source.metadata_only()).await? else { return Ok(()) };
         let ours = finalizer(&self.flags.hub_name);
         for object in cache.all().iter().filter(|object| object.metadata.finalizers.contains(&ours)) {
-            let others: Vec<&String> = object.metadata.finalizers.iter().filter(|name| **name != ours).collect();
-            let patch = json!({"metadata": {"resourceVersion": object.resource_version(), "finalizers": others}});
-            self.change(&cache, object.key(), "the finalizer", patch).await?;
+            let write = set_finalizer(&cache, object, &object.metadata, &self.flags.hub_name, false);
+            self.change(format!("{} {}", cache.source(), object.key()), "the finalizer", write).await?;
         }
         Ok(())
     }

@@ -1,20 +1,65 @@
 //! The work that runs on each cluster. All of it uses only the tracker's public API.
 
+mod converge;
+mod host_endpoints;
 mod inventory;
+mod ledger;
+mod load_balancers;
 mod machines;
+pub mod manifests;
+mod sriov;
 
 use std::sync::{Arc, OnceLock};
 
-use cluster_tracker::{ClusterId, Controller, Priority, Reconciler};
+use cluster_tracker::{ClusterId, Controller, Event, ObjectKey, Priority, Queue, Reconciler};
+use host_endpoints::HostEndpoints;
 
-use crate::{cli::flags::Origin, fleet::Fleet, management::Management};
+use crate::{
+    cli::flags::{Origin, Run},
+    fleet::Fleet,
+    management::Management,
+};
 
-/// Starts the reconcilers. Call it before any cluster is registered.
-pub fn start(fleet: &Arc<Fleet>, management: Option<&Arc<Management>>) {
-    let _ = fleet.run(inventory::Inventory(fleet.changes.clone()));
-    let Some(management) = management else { return };
+/// Starts the reconcilers, and gives the ManifestSets for REST. Call it before any cluster is registered.
+pub fn start(run: &Run, fleet: &Arc<Fleet>, management: Option<&Arc<Management>>) -> Option<Arc<manifests::Library>> {
+    let (flags, changes) = (&run.reconcilers, || fleet.changes.clone());
+    fleet.run(inventory::Inventory(changes()));
+    if flags.sriov {
+        fleet.run(sriov::Sriov(changes()));
+    }
+    if let Some(clusters) = flags.host_endpoints.clone() {
+        fleet.run(HostEndpoints {
+            clusters,
+            resync: flags.host_endpoint_resync,
+            hub: run.hub_name.clone(),
+            changes: changes(),
+        });
+    }
+    let management = management?;
     if management.flags.discover.contains(&Origin::Capi) {
         machines::start(fleet, management);
+    }
+    if let Some(clusters) = flags.load_balancers.clone() {
+        load_balancers::start(management, flags, clusters);
+    }
+    flags.manifest_sets.then(|| manifests::start(management))
+}
+
+/// The key of a reconciler that works object by object.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Key {
+    One(ObjectKey),
+    /// Queues every object, from the cache.
+    All,
+}
+
+impl Key {
+    /// A handler that queues what changed, and everything when the cache's state does.
+    pub fn follow<P>(queue: &Queue<Self>, event: Event<P>) {
+        match event {
+            Event::Changed(change) => queue.add(Self::One(change.key.clone()), change.priority),
+            _ => queue.add(Self::All, Priority::Fresh),
+        }
     }
 }
 
@@ -30,7 +75,7 @@ impl<R: Reconciler<State: crate::fleet::Describe>> Doorbell<R> {
     }
 
     fn run(&self, reconciler: R) {
-        self.controller.get_or_init(|| self.fleet.run(reconciler));
+        self.controller.get_or_init(|| self.fleet.start(reconciler));
     }
 
     fn ring(&self, id: &ClusterId, key: R::Key, priority: Priority) {

@@ -4,6 +4,7 @@ mod auth;
 mod clusters;
 mod events;
 mod guard;
+mod manifest_sets;
 mod problem;
 mod tls;
 
@@ -39,6 +40,7 @@ use crate::{
     fleet::Fleet,
     management::Management,
     metrics::Metrics,
+    reconcilers::manifests::Library,
 };
 
 const MAX_CONNECTIONS: usize = 2048;
@@ -51,6 +53,7 @@ const DRAIN_TIME: Duration = Duration::from_secs(3);
 pub struct Hub {
     fleet: Arc<Fleet>,
     management: Option<Arc<Management>>,
+    manifests: Option<Arc<Library>>,
     metrics: Arc<Metrics>,
     /// None without `--auth kubernetes`.
     reviewer: Option<auth::Reviewer>,
@@ -65,13 +68,14 @@ impl Hub {
         flags: &flags::Server,
         fleet: Arc<Fleet>,
         management: Option<Arc<Management>>,
+        manifests: Option<Arc<Library>>,
         metrics: Arc<Metrics>,
     ) -> Self {
         let checking = management.as_ref().filter(|_| flags.auth == Some(Auth::Kubernetes));
         let reviewer =
             checking.map(|management| auth::Reviewer::new(management.side_line("reviews"), flags.auth_grace));
         let loopback = flags.listen.ip().is_loopback();
-        Self { fleet, management, metrics, reviewer, loopback, stopping: CancellationToken::new() }
+        Self { fleet, management, manifests, metrics, reviewer, loopback, stopping: CancellationToken::new() }
     }
 
     /// A cluster as this replica knows it: live if it is tracked here, else from its status.
@@ -166,6 +170,8 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, router: Router, s
         clusters::suspend,
         clusters::resume,
         events::stream,
+        manifest_sets::list_sets,
+        manifest_sets::get_set,
         metrics,
         healthz,
         readyz,
@@ -187,6 +193,8 @@ fn router(hub: &Arc<Hub>) -> Router {
         .route("/api/v1/clusters", get(clusters::list))
         .route("/api/v1/summary", get(clusters::summary))
         .route("/api/v1/history", get(clusters::history))
+        .route("/api/v1/manifestsets", get(manifest_sets::list_sets))
+        .route("/api/v1/manifestsets/{namespace}/{name}", get(manifest_sets::get_set))
         .route("/api/v1/events", get(events::stream))
         .route("/openapi.json", get(async || Json(Api::openapi())))
         .route("/metrics", get(metrics))

@@ -21,6 +21,7 @@ use super::{
 use crate::{
     cli::flags,
     objects::{Labels, Versioned, map_patch},
+    reconcilers::Key,
 };
 
 /// Annotations on a discovered WorkloadCluster. The first lists the labels that came from its origin, so that those
@@ -78,13 +79,6 @@ struct Discovery<O> {
     origin: PhantomData<O>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-enum Key {
-    /// A WorkloadCluster that exists or should.
-    Cluster(ObjectKey),
-    All,
-}
-
 struct State<O> {
     origins: Arc<Versioned<O>>,
     queue: Queue<Key>,
@@ -93,6 +87,7 @@ struct State<O> {
 
 impl<O: Origin> Reconciler for Discovery<O> {
     const NAME: &'static str = O::RECONCILER;
+    /// A WorkloadCluster that exists or should.
     type Key = Key;
     type State = State<O>;
 
@@ -102,7 +97,7 @@ impl<O: Origin> Reconciler for Discovery<O> {
             keys.watch(source, |queue, event: Event<O>| match event {
                 Event::Changed(change) => {
                     for (name, _) in change.old.into_iter().chain(change.new).filter_map(O::cluster) {
-                        queue.add(Key::Cluster(ObjectKey::new(change.key.namespace(), &name)), change.priority);
+                        queue.add(Key::One(ObjectKey::new(change.key.namespace(), &name)), change.priority);
                     }
                 }
                 _ => queue.add(Key::All, Priority::Fresh),
@@ -111,7 +106,7 @@ impl<O: Origin> Reconciler for Discovery<O> {
         let registered = queue.watch(self.management.registered.source().clone(), |queue, event: Event<Registered>| {
             let Event::Changed(change) = event else { return };
             if change.old.map(|old| &old.metadata) != change.new.map(|new| &new.metadata) {
-                queue.add(Key::Cluster(change.key.clone()), change.priority);
+                queue.add(Key::One(change.key.clone()), change.priority);
             }
         });
         State { origins, queue: queue.clone(), _registered: registered }
@@ -119,7 +114,7 @@ impl<O: Origin> Reconciler for Discovery<O> {
 
     async fn reconcile(&self, _: &Cluster, state: &State<O>, key: &Key) -> Result<Action, BoxError> {
         let (origins, registered) = (state.origins.current(), &self.management.registered);
-        let Key::Cluster(key) = key else {
+        let Key::One(key) = key else {
             match origins.state() {
                 CacheState::Absent => {
                     tracing::info!(resource = %origins.source(), "not installed; discovery waits for it")
@@ -130,7 +125,7 @@ impl<O: Origin> Reconciler for Discovery<O> {
                         .inspect(|problem| tracing::warn!(resource = %origins.source(), problem, "cannot discover")),
                 ),
             }
-            registered.all().iter().for_each(|own| state.queue.add(Key::Cluster(own.key().clone()), Priority::Bulk));
+            registered.all().iter().for_each(|own| state.queue.add(Key::One(own.key().clone()), Priority::Bulk));
             return Ok(Action::Done);
         };
         if let Some(problem) = registered.state().problem().filter(|_| registered.all().is_empty()) {

@@ -1,0 +1,297 @@
+//! The Service and EndpointSlices that stand for a workload Service in the management cluster. No I/O.
+
+use std::{collections::BTreeMap, net::IpAddr};
+
+use cluster_tracker::{ClusterId, ObjectKey, Projection};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use wildmatch::WildMatch;
+
+use super::workload::{Readiness, Request, SERVICE_NAME, ServiceStatus};
+use crate::{
+    marks,
+    objects::{Marks, or_default},
+    reconcilers::converge::Managed,
+};
+
+/// Annotation: `NAMESPACE/NAME` of the workload Service.
+const SERVICE: &str = "clusterhub.dev/service";
+/// Annotation: the annotations that came from the workload Service, so that a provider's own are left alone.
+const COPIED: &str = "clusterhub.dev/copied-annotations";
+const SLICE_SIZE: usize = 100;
+
+/// One workload Service of one cluster.
+pub struct Subject<'a> {
+    pub hub: &'a str,
+    pub cluster: &'a ClusterId,
+    pub service: &'a ObjectKey,
+}
+
+impl Subject<'_> {
+    pub fn owner(&self) -> String {
+        marks::owner(self.hub, self.cluster)
+    }
+
+    /// The value under which the index `subject` finds its objects.
+    pub fn index(&self) -> String {
+        format!("{}/{}", self.owner(), self.service)
+    }
+
+    pub fn key(&self) -> ObjectKey {
+        let (cluster, service) = (marks::slug(self.cluster.name(), 20), marks::slug(self.service.name(), 22));
+        ObjectKey::new(self.cluster.namespace(), &format!("lb-{cluster}-{service}-{}", marks::digest(self.index(), 16)))
+    }
+
+    fn mark(&self, existing: Option<&Marks>) -> Marks {
+        let mut marked = existing.cloned().unwrap_or_default();
+        marked.labels.insert(marks::HUB.into(), self.hub.into());
+        marked.labels.insert(marks::CLUSTER.into(), marks::label_value(self.cluster.name()));
+        marked.annotations.insert(marks::OWNER.into(), self.owner());
+        marked.annotations.insert(SERVICE.into(), self.service.to_string());
+        marked
+    }
+}
+
+/// The cluster and workload Service that an object was made for.
+pub fn subject_of(metadata: &Marks) -> Option<(ClusterId, ObjectKey)> {
+    let (namespace, name) = metadata.owner()?.split_once('/')?.1.split_once('/')?;
+    let service = metadata.annotations.get(SERVICE)?.split_once('/')?;
+    Some((ClusterId::new(namespace, name), ObjectKey::new(service.0, service.1)))
+}
+
+fn indexes(metadata: &Marks) -> Vec<(&'static str, String)> {
+    let marked = metadata.owner().zip(metadata.annotations.get(SERVICE));
+    marked.map_or_else(Vec::new, |(owner, service)| {
+        vec![("owner", owner.into()), ("subject", format!("{owner}/{service}"))]
+    })
+}
+
+#[derive(Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Balancer {
+    pub metadata: Marks,
+    spec: BalancerSpec,
+    pub status: ServiceStatus,
+}
+
+#[derive(Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+struct BalancerSpec {
+    r#type: String,
+    selector: Option<Value>,
+    ports: Vec<BalancerPort>,
+    ip_family_policy: String,
+    ip_families: Vec<String>,
+    load_balancer_source_ranges: Vec<String>,
+    session_affinity: String,
+}
+
+#[derive(Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+struct BalancerPort {
+    name: String,
+    protocol: String,
+    app_protocol: Option<String>,
+    port: u16,
+    target_port: Value,
+}
+
+impl Projection for Balancer {
+    fn indexes(&self) -> Vec<(&'static str, String)> {
+        indexes(&self.metadata)
+    }
+}
+
+impl Managed for Balancer {
+    const KIND: &'static str = "Service";
+}
+
+pub fn balancer(subject: &Subject, request: &Request, allowed: &[WildMatch], existing: Option<&Balancer>) -> Balancer {
+    let mut metadata = subject.mark(existing.map(|existing| &existing.metadata));
+    let formerly = metadata.annotations.remove(COPIED).unwrap_or_default();
+    formerly.split(',').for_each(|key| drop(metadata.annotations.remove(key)));
+    let mut copied = request.annotations.clone();
+    copied.retain(|key, _| !key.starts_with("clusterhub.dev/") && allowed.iter().any(|pattern| pattern.matches(key)));
+    if !copied.is_empty() {
+        metadata.annotations.insert(COPIED.into(), copied.keys().map(String::as_str).collect::<Vec<_>>().join(","));
+    }
+    metadata.annotations.extend(copied);
+    let (asked, dual) = (&request.spec, request.spec.ip_families.len() > 1);
+    let ports = asked.ports.iter().map(|port| BalancerPort {
+        name: port.name.clone(),
+        protocol: port.protocol.clone(),
+        app_protocol: port.app_protocol.clone(),
+        port: port.port,
+        target_port: json!(port.node_port),
+    });
+    let first_families = || if dual { Vec::new() } else { asked.ip_families.clone() };
+    // The traffic policy stays Cluster: under Local, no backend would count as local to a management node.
+    let spec = BalancerSpec {
+        r#type: "LoadBalancer".into(),
+        selector: None,
+        ports: ports.collect(),
+        ip_family_policy: if dual { "PreferDualStack" } else { "SingleStack" }.into(),
+        // The server fills these in from the policy, and the first can never change.
+        ip_families: existing.map_or_else(first_families, |existing| existing.spec.ip_families.clone()),
+        load_balancer_source_ranges: asked.load_balancer_source_ranges.clone(),
+        session_affinity: asked.session_affinity.clone(),
+    };
+    Balancer { metadata, spec, status: existing.map(|existing| existing.status.clone()).unwrap_or_default() }
+}
+
+#[derive(Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Slice {
+    pub metadata: Marks,
+    address_type: String,
+    #[serde(deserialize_with = "or_default")]
+    endpoints: Vec<Backend>,
+    #[serde(deserialize_with = "or_default")]
+    ports: Vec<SlicePort>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+struct Backend {
+    addresses: Vec<String>,
+    conditions: Readiness,
+}
+
+#[derive(Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+struct SlicePort {
+    name: String,
+    protocol: String,
+    port: u16,
+}
+
+impl Projection for Slice {
+    fn indexes(&self) -> Vec<(&'static str, String)> {
+        indexes(&self.metadata)
+    }
+}
+
+impl Managed for Slice {
+    const KIND: &'static str = "EndpointSlice";
+}
+
+/// Addresses, and whether each is ready.
+pub type Backends = BTreeMap<IpAddr, bool>;
+
+pub fn family(address: IpAddr) -> &'static str {
+    if address.is_ipv4() { "IPv4" } else { "IPv6" }
+}
+
+/// The wanted slices by name. A backend stays in the slice that it is in, so one change rewrites one slice.
+pub fn slices(
+    subject: &Subject,
+    request: &Request,
+    mut backends: Backends,
+    existing: &BTreeMap<&str, &Slice>,
+) -> BTreeMap<String, Slice> {
+    let service = subject.key();
+    let empty = |address_type: &str, old: Option<&Slice>| {
+        let mut metadata = subject.mark(old.map(|old| &old.metadata));
+        metadata.labels.insert(SERVICE_NAME.into(), service.name().into());
+        metadata.labels.insert("endpointslice.kubernetes.io/managed-by".into(), "clusterhub.dev".into());
+        let port = |port: &super::workload::Port| SlicePort {
+            name: port.name.clone(),
+            protocol: port.protocol.clone(),
+            port: port.node_port,
+        };
+        Slice {
+            metadata,
+            address_type: address_type.into(),
+            endpoints: Vec::new(),
+            ports: request.spec.ports.iter().map(port).collect(),
+        }
+    };
+    let backend = |(address, ready): (IpAddr, bool)| Backend {
+        addresses: vec![address.to_string()],
+        conditions: Readiness { ready: Some(ready) },
+    };
+    let mut wanted = BTreeMap::new();
+    for (name, old) in existing {
+        let stays = |old: &Backend| backends.remove_entry(&old.addresses.first()?.parse().ok()?);
+        let endpoints = old.endpoints.iter().take(SLICE_SIZE).filter_map(stays).map(backend).collect();
+        wanted.insert((*name).to_owned(), Slice { endpoints, ..empty(&old.address_type, Some(old)) });
+    }
+    let mut numbers = [0, 0];
+    for (address, ready) in backends {
+        let (family, number) = (family(address), &mut numbers[usize::from(address.is_ipv6())]);
+        loop {
+            let name = format!("{}-{}-{number}", service.name(), family.to_lowercase());
+            let slice = wanted.entry(name).or_insert_with(|| empty(family, None));
+            if slice.endpoints.len() < SLICE_SIZE {
+                break slice.endpoints.push(backend((address, ready)));
+            }
+            *number += 1;
+        }
+    }
+    wanted.retain(|_, slice| !slice.endpoints.is_empty());
+    wanted
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    fn address(number: u16) -> IpAddr {
+        let [high, low] = number.to_be_bytes();
+        if number.is_multiple_of(3) {
+            [0x2001, 0xdb8, 0, 0, 0, 0, 0, number].into()
+        } else {
+            [198, 18, high, low].into()
+        }
+    }
+
+    #[test]
+    fn names_fit_and_never_collide() {
+        let key = |cluster: &str, namespace: &str, name: &str| {
+            Subject { hub: "h", cluster: &ClusterId::new("n", cluster), service: &ObjectKey::new(namespace, name) }
+                .key()
+        };
+        let long = "x".repeat(63);
+        let keys = [
+            key("a-b", "c", "d"),
+            key("a", "b-c", "d"),
+            key("a", "b", "c-d"),
+            key("a", "c", "d"),
+            key(&long, "a", &long),
+        ];
+        assert_eq!(keys.iter().collect::<std::collections::BTreeSet<_>>().len(), 5);
+        assert!(keys.iter().all(|key| key.name().len() <= 63 && marks::is_object_name(key.name())));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 20, ..ProptestConfig::default() })]
+
+        #[test]
+        fn one_change_rewrites_at_most_one_slice(changes in prop::collection::vec((0..400u16, 0..3u8), 1..30)) {
+            let subject = Subject { hub: "h", cluster: &ClusterId::new("n", "c"), service: &ObjectKey::new("a", "b") };
+            let request = Request { annotations: Default::default(), spec: Default::default(), ingress: Vec::new() };
+            let mut backends: Backends = (0..300).map(|number| (address(number), true)).collect();
+            let mut stored = slices(&subject, &request, backends.clone(), &BTreeMap::new());
+            for (number, change) in changes {
+                backends.insert(address(number), change == 1);
+                backends.retain(|ip, _| change != 0 || *ip != address(number));
+                let existing = stored.iter().map(|(name, slice)| (name.as_str(), slice)).collect();
+                let next = slices(&subject, &request, backends.clone(), &existing);
+                prop_assert!(next.iter().filter(|(name, slice)| stored.get(*name) != Some(slice)).count() <= 1);
+                let mut placed = Vec::new();
+                for slice in next.values() {
+                    for backend in &slice.endpoints {
+                        let ip: IpAddr = backend.addresses[0].parse().unwrap();
+                        prop_assert!(slice.endpoints.len() <= SLICE_SIZE && family(ip) == slice.address_type);
+                        placed.push((ip, backend.conditions.ready.unwrap()));
+                    }
+                }
+                placed.sort();
+                prop_assert_eq!(placed, backends.clone().into_iter().collect::<Vec<_>>());
+                stored = next;
+            }
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! Removes the load balancers of a WorkloadCluster that is being deleted.
+
+use std::sync::Arc;
+
+use cluster_tracker::{Action, BoxError, Cache, Cluster, Event, ObjectKey, Queue, Reconciler};
+
+use super::Mirrors;
+use crate::{
+    management::{
+        Management,
+        discovery::ORIGIN_PAUSED,
+        registered::{Registered, id_of},
+        release::{finalizer, set_finalizer},
+    },
+    marks,
+};
+
+pub struct Teardown(pub Arc<Management>, pub Mirrors);
+
+impl Reconciler for Teardown {
+    const NAME: &'static str = "load-balancer-teardown";
+    type Key = ObjectKey;
+    type State = Cache<Registered>;
+
+    fn attach(&self, _: &Cluster, queue: &Queue<ObjectKey>) -> Cache<Registered> {
+        queue.watch(self.0.registered.source().clone(), |queue, event: Event<Registered>| match event {
+            Event::Changed(change) if change.new.is_some_and(|new| new.metadata.is_deleting()) => {
+                queue.add(change.key.clone(), change.priority);
+            }
+            _ => {}
+        })
+    }
+
+    async fn reconcile(
+        &self,
+        _: &Cluster,
+        registered: &Cache<Registered>,
+        key: &ObjectKey,
+    ) -> Result<Action, BoxError> {
+        let (Self(management, mirrors), own) = (self, registered.get(key));
+        let held = |own: &Registered| {
+            own.metadata.is_deleting() && own.metadata.finalizers.contains(&finalizer(&management.hub_name))
+        };
+        let Some(own) = own.filter(|own| held(own)) else { return Ok(Action::Done) };
+        // A Cluster that vanished while paused was moved, and its workloads still need their addresses.
+        if own.metadata.annotation(ORIGIN_PAUSED).is_none() {
+            if !mirrors.are_synced() {
+                return Err("the load balancers are not known yet".into());
+            }
+            mirrors.delete("owner", &marks::owner(&management.hub_name, &id_of(key))).await?;
+        }
+        set_finalizer(registered, &own, &own.metadata, &management.hub_name, false).await?;
+        Ok(Action::Done)
+    }
+}

@@ -1,0 +1,195 @@
+//! What load balancers need to know of a workload cluster. Whatever is left out here wakes nobody.
+
+use std::{collections::BTreeMap, net::IpAddr};
+
+use cluster_tracker::Projection;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::objects::{Condition, Labels, Meta, NodeAddresses, is_true, or_default};
+
+const CLASS: &str = "clusterhub.dev/hub";
+const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+const AUTOSCALER_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
+pub const SERVICE_NAME: &str = "kubernetes.io/service-name";
+
+/// None unless the Service asks for one of our load balancers.
+#[derive(PartialEq, Deserialize)]
+#[serde(from = "RawService")]
+pub struct Service(pub Option<Box<Request>>);
+
+#[derive(PartialEq)]
+pub struct Request {
+    pub annotations: Labels,
+    pub spec: Spec,
+    pub ingress: Vec<Value>,
+}
+
+#[derive(Deserialize)]
+struct RawService {
+    metadata: Meta,
+    #[serde(default)]
+    spec: Spec,
+    #[serde(default)]
+    status: ServiceStatus,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Spec {
+    r#type: String,
+    load_balancer_class: String,
+    external_traffic_policy: String,
+    pub ports: Vec<Port>,
+    pub ip_families: Vec<String>,
+    pub load_balancer_source_ranges: Vec<String>,
+    pub session_affinity: String,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Port {
+    pub name: String,
+    pub protocol: String,
+    pub app_protocol: Option<String>,
+    pub port: u16,
+    pub node_port: u16,
+}
+
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ServiceStatus {
+    pub load_balancer: Ingress,
+}
+
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Ingress {
+    pub ingress: Vec<Value>,
+}
+
+impl From<RawService> for Service {
+    fn from(RawService { metadata, spec, status }: RawService) -> Self {
+        let ours = spec.r#type == "LoadBalancer" && spec.load_balancer_class == CLASS && !metadata.is_deleting();
+        Self(ours.then(|| {
+            Box::new(Request { annotations: metadata.annotations, spec, ingress: status.load_balancer.ingress })
+        }))
+    }
+}
+
+impl Request {
+    pub fn is_local(&self) -> bool {
+        self.spec.external_traffic_policy == "Local"
+    }
+}
+
+impl Projection for Service {
+    fn indexes(&self) -> Vec<(&'static str, String)> {
+        Vec::from_iter(
+            self.0.as_ref().map(|request| ("policy", if request.is_local() { "Local" } else { "Cluster" }.into())),
+        )
+    }
+}
+
+/// None unless the Node may take traffic.
+#[derive(PartialEq, Deserialize)]
+#[serde(from = "RawNode")]
+pub struct Node(pub Option<Eligible>);
+
+#[derive(PartialEq)]
+pub struct Eligible {
+    /// Internal ones first.
+    pub addresses: Vec<IpAddr>,
+    pub ready: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RawNode {
+    metadata: Meta,
+    spec: RawNodeSpec,
+    status: RawNodeStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RawNodeSpec {
+    taints: Vec<Taint>,
+}
+
+#[derive(Deserialize)]
+struct Taint {
+    key: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RawNodeStatus {
+    conditions: Vec<Condition>,
+    addresses: Vec<crate::objects::NodeAddress>,
+}
+
+impl From<RawNode> for Node {
+    fn from(RawNode { metadata, spec, status }: RawNode) -> Self {
+        // Kubernetes reads the label as a Go boolean, and keeps the node only for a false one.
+        let keeps = |value: &String| ["0", "f", "F", "false", "False", "FALSE"].contains(&value.as_str());
+        let eligible = metadata.labels.get(EXCLUDE_LABEL).is_none_or(keeps)
+            && !metadata.is_deleting()
+            && spec.taints.iter().all(|taint| taint.key != AUTOSCALER_TAINT);
+        let listed = NodeAddresses { addresses: status.addresses };
+        let addresses =
+            listed.of_type("InternalIP").chain(listed.of_type("ExternalIP")).filter_map(|text| text.parse().ok());
+        Self(eligible.then(|| Eligible { addresses: addresses.collect(), ready: is_true(&status.conditions, "Ready") }))
+    }
+}
+
+impl Projection for Node {}
+
+/// An EndpointSlice, as the nodes that host its endpoints.
+#[derive(PartialEq, Deserialize)]
+#[serde(from = "RawSlice")]
+pub struct Hosts {
+    pub namespace: String,
+    pub service: String,
+    pub family: String,
+    /// Whether each has a ready endpoint.
+    pub nodes: BTreeMap<String, bool>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RawSlice {
+    metadata: Meta,
+    address_type: String,
+    #[serde(deserialize_with = "or_default")]
+    endpoints: Vec<RawEndpoint>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RawEndpoint {
+    node_name: String,
+    conditions: Readiness,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+pub struct Readiness {
+    pub ready: Option<bool>,
+}
+
+impl From<RawSlice> for Hosts {
+    fn from(RawSlice { mut metadata, address_type, endpoints }: RawSlice) -> Self {
+        let mut nodes = BTreeMap::new();
+        for endpoint in endpoints {
+            *nodes.entry(endpoint.node_name).or_default() |= endpoint.conditions.ready != Some(false);
+        }
+        let service = metadata.labels.remove(SERVICE_NAME).unwrap_or_default();
+        Self { namespace: metadata.namespace, service, family: address_type, nodes }
+    }
+}
+
+impl Projection for Hosts {
+    fn indexes(&self) -> Vec<(&'static str, String)> {
+        vec![("service", format!("{}/{}", self.namespace, self.service))]
+    }
+}

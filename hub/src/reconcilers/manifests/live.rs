@@ -1,0 +1,176 @@
+//! An applied object as the hub watches it: whose it is, whether our fields are intact, and whether it is healthy.
+
+use cluster_tracker::Projection;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::parse::Identity;
+use crate::{
+    marks,
+    objects::{Labels, or_default},
+};
+
+/// Annotation: `true` lets a protected kind be pruned, and `false` protects any object.
+const PRUNE: &str = "clusterhub.dev/prune";
+
+/// The field manager of the set that an owner mark names.
+pub fn manager(owner: &str) -> String {
+    format!("clusterhub-{}", marks::label_value(owner.rsplit('/').next().unwrap_or_default()))
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Health {
+    Current,
+    InProgress(&'static str),
+    Failed(&'static str),
+}
+
+#[derive(PartialEq, Deserialize)]
+#[serde(from = "Raw")]
+pub struct Live {
+    pub owner: Option<String>,
+    /// A digest of the fields that the owner's manager holds. Whoever changes or removes one of them takes it out of
+    /// that list, so metadata alone shows drift, while a status update or another field leaves it as it is.
+    pub fields: String,
+    prune: Option<bool>,
+    pub deleting: bool,
+    pub health: Health,
+}
+
+impl Projection for Live {}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Raw {
+    metadata: RawMeta,
+    spec: Value,
+    status: Value,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RawMeta {
+    generation: i64,
+    deletion_timestamp: Option<String>,
+    #[serde(deserialize_with = "or_default")]
+    annotations: Labels,
+    #[serde(deserialize_with = "or_default")]
+    managed_fields: Vec<Value>,
+}
+
+impl From<Raw> for Live {
+    fn from(mut raw: Raw) -> Self {
+        let owner = raw.metadata.annotations.remove(marks::OWNER);
+        let ours = manager(owner.as_deref().unwrap_or_default());
+        let entry =
+            raw.metadata.managed_fields.iter().find(|entry| entry["manager"] == ours && entry["operation"] == "Apply");
+        Self {
+            owner,
+            fields: entry.map(|entry| marks::digest(entry["fieldsV1"].to_string(), 16)).unwrap_or_default(),
+            // Anything but a clear yes keeps the object.
+            prune: raw.metadata.annotations.get(PRUNE).map(|value| value.trim().eq_ignore_ascii_case("true")),
+            deleting: raw.metadata.deletion_timestamp.is_some(),
+            health: health(&raw),
+        }
+    }
+}
+
+impl Live {
+    /// Deleting a Namespace, a CRD or a claim destroys data that no manifest brings back.
+    pub fn may_be_pruned(&self, identity: &Identity) -> bool {
+        let precious = identity.rank() == 0 || (identity.group.is_empty() && identity.kind == "PersistentVolumeClaim");
+        self.prune.unwrap_or(!precious)
+    }
+}
+
+/// Whether a rollout waits for this kind, and so must see more than its metadata.
+pub fn has_health(identity: &Identity) -> bool {
+    matches!(
+        (identity.group.as_str(), identity.kind.as_str()),
+        ("apps", "Deployment" | "DaemonSet" | "StatefulSet") | ("batch", "Job")
+    )
+}
+
+/// The rules of kstatus. Items of a list carry no `kind`, so the kinds are told apart by their fields.
+fn health(Raw { metadata, spec, status }: &Raw) -> Health {
+    let number = |field: &str| status[field].as_i64().unwrap_or(0);
+    let conditions = || status["conditions"].as_array().into_iter().flatten();
+    let holds = |kind: &str| conditions().any(|condition| condition["type"] == kind && condition["status"] == "True");
+    let progress =
+        conditions().find(|condition| condition["type"] == "Progressing").map(|condition| &condition["reason"]);
+    let all = |wanted: i64, fields: &[&str]| fields.iter().all(|field| number(field) == wanted);
+    let replicas = spec["replicas"].as_i64().unwrap_or(1);
+    let has = |field: &str| !spec[field].is_null();
+    let done = if !has("template") {
+        true
+    } else if has("completionMode") || has("backoffLimit") {
+        if holds("Failed") {
+            return Health::Failed("the Job failed");
+        }
+        holds("Complete") || !status["startTime"].is_null()
+    } else if number("observedGeneration") != metadata.generation {
+        return Health::InProgress("its controller has not seen the change");
+    } else if has("strategy") {
+        if progress.is_some_and(|reason| reason == "ProgressDeadlineExceeded") {
+            return Health::Failed("its progress deadline was exceeded");
+        }
+        let unavailable =
+            conditions().any(|condition| condition["type"] == "Available" && condition["status"] != "True");
+        all(replicas, &["replicas", "updatedReplicas", "readyReplicas", "availableReplicas"])
+            && progress.is_none_or(|reason| reason == "NewReplicaSetAvailable")
+            && !unavailable
+    } else if has("podManagementPolicy") {
+        let updated = match spec["updateStrategy"]["rollingUpdate"]["partition"].as_i64() {
+            Some(partition) => number("updatedReplicas") >= replicas - partition,
+            None => status["currentRevision"] == status["updateRevision"],
+        };
+        spec["updateStrategy"]["type"] == "OnDelete" || (all(replicas, &["replicas", "readyReplicas"]) && updated)
+    } else {
+        let fields = ["currentNumberScheduled", "updatedNumberScheduled", "numberAvailable", "numberReady"];
+        all(number("desiredNumberScheduled"), &fields)
+    };
+    if done { Health::Current } else { Health::InProgress("its pods are not all updated and ready") }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn workloads_are_judged_by_the_rules_of_kstatus() {
+        let (deployment, job) = (json!({"replicas": 2, "strategy": {}}), json!({"backoffLimit": 6}));
+        let stateful = json!({"replicas": 2, "podManagementPolicy": "Parallel", "updateStrategy": {"rollingUpdate": {"partition": 1}}});
+        let daemons = |ready: i64| json!({"desiredNumberScheduled": 2, "currentNumberScheduled": 2, "updatedNumberScheduled": 2, "numberAvailable": ready, "numberReady": ready});
+        let pods =
+            |total: i64| json!({"replicas": total, "updatedReplicas": 2, "readyReplicas": 2, "availableReplicas": 2});
+        for (spec, status, expected) in [
+            (&deployment, pods(2), "Current"),
+            (&deployment, pods(3), "InProgress"),
+            (
+                &deployment,
+                json!({"observedGeneration": 1, "conditions": [{"type": "Progressing", "reason": "ProgressDeadlineExceeded"}]}),
+                "InProgress",
+            ),
+            (
+                &deployment,
+                json!({"conditions": [{"type": "Progressing", "reason": "ProgressDeadlineExceeded"}]}),
+                "Failed",
+            ),
+            (&stateful, json!({"replicas": 2, "readyReplicas": 2, "updatedReplicas": 1}), "Current"),
+            (&stateful, json!({"replicas": 2, "readyReplicas": 2}), "InProgress"),
+            (&json!({"updateStrategy": {}}), daemons(2), "Current"),
+            (&json!({"updateStrategy": {}}), daemons(1), "InProgress"),
+            (&job, json!({}), "InProgress"),
+            (&job, json!({"startTime": "2026-01-01T00:00:00Z"}), "Current"),
+            (&job, json!({"conditions": [{"type": "Failed", "status": "True"}]}), "Failed"),
+        ] {
+            let mut object = json!({"metadata": {"generation": 2}, "spec": spec, "status": status});
+            object["spec"]["template"] = json!({});
+            object["status"].as_object_mut().unwrap().entry("observedGeneration").or_insert(json!(2));
+            let health = serde_json::from_value::<Live>(object.clone()).unwrap().health;
+            assert!(format!("{health:?}").starts_with(expected), "{object}: {health:?}");
+        }
+    }
+}
