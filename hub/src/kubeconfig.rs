@@ -41,6 +41,12 @@ pub fn management(flag: Option<&Path>, context: Option<&str>) -> anyhow::Result<
     Ok((access, files))
 }
 
+/// The pod's namespace, or `default` outside one.
+pub fn own_namespace() -> String {
+    std::fs::read_to_string(format!("{SERVICE_ACCOUNT}/namespace"))
+        .map_or_else(|_| "default".into(), |name| name.trim().into())
+}
+
 fn in_cluster(host: &str, port: &str) -> anyhow::Result<Kubeconfig> {
     let server = if host.contains(':') { format!("https://[{host}]:{port}") } else { format!("https://{host}:{port}") };
     let cluster = json!({"server": server, "certificate-authority": format!("{SERVICE_ACCOUNT}/ca.crt")});

@@ -12,6 +12,8 @@ macro_rules! build {
 }
 
 mod cli;
+mod client;
+mod coordination;
 mod fleet;
 mod kubeconfig;
 mod management;

@@ -1,16 +1,22 @@
 //! Wires the hub together, and runs it until a signal.
 
-use std::{io::IsTerminal, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::ensure;
 use cluster_tracker::{Tracker, TrackerOptions};
+use futures::future::OptionFuture;
 use http::HeaderValue;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 use crate::{
-    cli::flags::{Auth, LogFormat, Run},
+    cli::{
+        flags::{Auth, LogFormat, Run},
+        output::wants_colour,
+    },
+    coordination::{self, Standing},
     fleet::Fleet,
     kubeconfig,
     management::Management,
@@ -32,13 +38,20 @@ pub async fn run(flags: Run) -> anyhow::Result<()> {
     start_log(&flags);
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let (server, metrics) = (Server::bind(&flags.server).await?, Metrics::new());
+    let standing = Standing::new(flags.replicas.leader_elect);
     let options = |host| {
-        let mut options = tracker_options();
+        let (mut options, standing) = (tracker_options(), standing.clone());
+        // Renewals and access reviews must go on when all other writes have stopped.
+        let exempt = ["/apis/coordination.k8s.io/", "/apis/authentication.k8s.io/", "/apis/authorization.k8s.io/"];
+        options.admit_write = Arc::new(move |path| {
+            standing.may_write() || (host == Host::Management && exempt.iter().any(|group| path.starts_with(group)))
+        });
         (options.dial_qps, options.observer) = (flags.clusters.dial_qps, metrics.observer(host));
         options
     };
     let fleet = Fleet::new(Tracker::new(options(Host::Workload)), flags.replica_id.clone(), flags.reconcilers.queue());
-    let management = (!flags.standalone).then(|| Management::connect(&flags, options(Host::Management), &fleet));
+    let management =
+        (!flags.standalone).then(|| Management::connect(&flags, options(Host::Management), &fleet, standing.clone()));
     let management = management.transpose()?;
     let manifests = reconcilers::start(&flags, &fleet, management.as_ref());
     match &management {
@@ -50,10 +63,17 @@ pub async fn run(flags: Run) -> anyhow::Result<()> {
     }
     tokio::spawn(metrics.clone().keep_history(fleet.tracker.clone()));
 
+    let leave = CancellationToken::new();
+    let electing = management.as_ref().filter(|_| flags.replicas.leader_elect);
+    let elector = electing.map(|management| coordination::elect(&flags.replicas, management, &server, leave.clone()));
+    let elector = elector.transpose()?.map(tokio::spawn);
+
     let hub = Arc::new(Hub::new(&flags.server, fleet, management, manifests, metrics));
     let stop = async {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
         tracing::info!("shutting down");
+        leave.cancel();
+        OptionFuture::from(elector).await;
     };
     server.serve(hub, stop).await;
     Ok(())
@@ -64,10 +84,9 @@ fn start_log(flags: &Run) {
     let ours = Targets::new()
         .with_default(LevelFilter::OFF)
         .with_targets([("clusterhub", flags.log_level), ("cluster_tracker", flags.log_level)]);
-    let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
     let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
     let lines = match flags.log_format {
-        LogFormat::Text => lines.with_ansi(colour).boxed(),
+        LogFormat::Text => lines.with_ansi(wants_colour(&std::io::stderr())).boxed(),
         LogFormat::Json => lines.json().flatten_event(true).boxed(),
     };
     tracing_subscriber::registry().with(lines.with_filter(ours)).init();

@@ -93,7 +93,9 @@ impl Api {
     }
 
     pub async fn apply(&self, path: &str, body: &Value) -> Value {
-        self.patch(&format!("{path}?fieldManager=testbed&force=true"), body).await
+        let mut body = body.clone();
+        body["metadata"]["name"] = json!(path.rsplit('/').next());
+        self.patch(&format!("{path}?fieldManager=testbed&force=true"), &body).await
     }
 
     pub async fn delete(&self, path: &str) {

@@ -54,6 +54,11 @@ impl Hub {
         Self { api: Api::new(&url, None), url, process, folder }
     }
 
+    /// Sends this token from now on.
+    pub fn sign_in(&mut self, token: &str) {
+        self.api = self.api.with_token(token);
+    }
+
     /// Waits until a cluster of the namespace `default` is in a state, and gives it.
     pub async fn reaches(&self, name: &str, state: &str) -> Value {
         self.shows(&format!("/api/v1/clusters/default/{name}"), json!({"state": state})).await

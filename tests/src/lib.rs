@@ -22,7 +22,7 @@ pub use hub::Hub;
 pub use proxy::{Fault, Proxy};
 pub use server::{ApiServer, Kubeconfig};
 
-const PATIENCE: Duration = Duration::from_secs(90);
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Waits until `read` gives something that `wanted` accepts, and panics with the last value if it never does.
 pub async fn until<T: Debug>(mut read: impl AsyncFnMut() -> T, wanted: impl Fn(&T) -> bool) -> T {

@@ -79,6 +79,9 @@ async fn reconcile<R: Reconciler>(
         Ok(Ok(Err(_))) if cluster.monitor().line.gate.borrow().refusal().is_some() => (Outcome::Parked, Then::Park),
         // Another cluster that this work needs is down, and its change of state is already in the log.
         Ok(Ok(Err(error))) if crate::Unavailable::find(&*error).is_some() => (Outcome::Failed, Then::Retry),
+        Ok(Ok(Err(error))) if matches!(error.downcast_ref(), Some(crate::Error::Fenced)) => {
+            (Outcome::Failed, Then::Retry)
+        }
         Ok(Ok(Err(error))) => failed(Outcome::Failed, &error.to_string()),
         Ok(Err(_)) => failed(Outcome::Panicked, "it panicked"),
         Err(_) => failed(Outcome::TimedOut, "it passed its deadline"),

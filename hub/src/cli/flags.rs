@@ -40,6 +40,30 @@ pub struct Run {
     pub reconcilers: Reconcilers,
     #[command(flatten, next_help_heading = "Management cluster")]
     pub management: Management,
+    #[command(flatten, next_help_heading = "Replicas")]
+    pub replicas: Replicas,
+}
+
+#[derive(Args)]
+pub struct Replicas {
+    /// Share the clusters with other replicas, through Leases
+    #[arg(long, conflicts_with = "standalone")]
+    pub leader_elect: bool,
+    /// Where the Leases are; by default the pod's namespace, else default
+    #[arg(long, value_name = "NAME")]
+    pub leader_elect_namespace: Option<String>,
+    /// How long a Lease must go unrenewed before its clusters are taken over
+    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = duration)]
+    pub leader_elect_lease_duration: Duration,
+    /// How long after its last renewal a replica stops writing
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = duration)]
+    pub leader_elect_renew_deadline: Duration,
+    /// Time between renewals
+    #[arg(long, value_name = "TIME", default_value = "2s", value_parser = duration)]
+    pub leader_elect_retry_period: Duration,
+    /// The address at which other replicas reach this one; by default that of --listen
+    #[arg(long, value_name = "IP")]
+    pub advertise_address: Option<std::net::IpAddr>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -275,6 +299,8 @@ fn fraction(text: &str) -> Result<f64, &'static str> {
 
 fn listen(text: &str) -> Result<SocketAddr, &'static str> {
     let address = match text.rsplit_once(':') {
+        // Both families, where the host has IPv6.
+        Some(("", port)) if std::net::UdpSocket::bind("[::]:0").is_ok() => format!("[::]:{port}"),
         Some(("", port)) => format!("0.0.0.0:{port}"),
         Some(("localhost", port)) => format!("127.0.0.1:{port}"),
         _ => text.into(),

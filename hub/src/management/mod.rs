@@ -17,15 +17,15 @@ use std::{
     any::Any,
     path::PathBuf,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
 };
 
 use anyhow::ensure;
 use cluster_tracker::{
-    Access, Cache, CacheState, Cluster, ClusterId, Error, Event, ObjectKey, QueueOptions, Reconciler, Registration,
-    Settings, Source, Tracker, TrackerOptions,
+    Access, Cache, CacheState, Cluster, ClusterId, Error, Event, ObjectKey, Priority, Queue, QueueOptions, Reconciler,
+    Registration, Settings, Source, Tracker, TrackerOptions,
 };
 use clusterhub_api::{ManifestSet, WorkloadCluster, rest};
 use kube::CustomResourceExt;
@@ -35,6 +35,7 @@ use serde_json::json;
 
 use crate::{
     cli::flags::{self, Origin, Run},
+    coordination::Standing,
     fleet::Fleet,
     kubeconfig::{self, Files},
 };
@@ -57,6 +58,7 @@ pub struct Management {
     pub tracker: Tracker,
     pub cluster: Cluster,
     pub registered: Cache<Registered>,
+    pub standing: Arc<Standing>,
     /// What a WorkloadCluster's own settings start from.
     defaults: Settings,
     queue: QueueOptions,
@@ -65,10 +67,17 @@ pub struct Management {
     listed: Arc<AtomicBool>,
     running: Mutex<Vec<Running>>,
     leader_jobs: Mutex<Vec<Job>>,
+    leading: Mutex<Option<Vec<Running>>>,
+    registry: OnceLock<Queue<ObjectKey>>,
 }
 
 impl Management {
-    pub fn connect(run: &Run, options: TrackerOptions, fleet: &Arc<Fleet>) -> anyhow::Result<Arc<Self>> {
+    pub fn connect(
+        run: &Run,
+        options: TrackerOptions,
+        fleet: &Arc<Fleet>,
+        standing: Arc<Standing>,
+    ) -> anyhow::Result<Arc<Self>> {
         let flags = run.management.clone();
         ensure!(run.context.len() <= 1, "--context names the management cluster; give one, or add --standalone");
         for (after, origin, name) in
@@ -118,6 +127,9 @@ impl Management {
             listed,
             running: Mutex::default(),
             leader_jobs: Mutex::default(),
+            leading: Mutex::default(),
+            registry: OnceLock::new(),
+            standing,
         });
         tokio::spawn(management.clone().follow_access(Files::new(files), path, context));
         Ok(management)
@@ -166,7 +178,27 @@ impl Management {
     pub fn start(self: &Arc<Self>) {
         let registry = registry::start(self);
         self.keep(status::start(self, registry));
-        self.running.lock().extend(self.fleet_wide_jobs());
+        self.rebalance();
+    }
+
+    /// Stops what is no longer this replica's before it returns, and starts what now is.
+    pub fn rebalance(self: &Arc<Self>) {
+        for id in self.fleet.ids() {
+            let (owned, tracked) = (self.standing.owns(&id), self.fleet.tracker.get(&id).is_some());
+            if !owned {
+                self.fleet.tracker.remove(&id);
+                // Whether its status is current may have changed.
+                self.fleet.changes.announce(&id);
+            }
+            if let Some(registry) = self.registry.get().filter(|_| owned != tracked) {
+                registry.add(key_of(&id), Priority::Fresh);
+            }
+        }
+        let mut leading = self.leading.lock();
+        if self.standing.leads() != leading.is_some() {
+            *leading = self.standing.leads().then(|| self.fleet_wide_jobs());
+            tracing::info!(leading = leading.is_some(), "fleet-wide jobs");
+        }
     }
 
     fn fleet_wide_jobs(self: &Arc<Self>) -> Vec<Running> {
@@ -190,7 +222,7 @@ impl Management {
     /// Why the hub is not ready. Once it has been, an outage of the management cluster does not change that.
     pub fn blocker(&self) -> Option<String> {
         if self.listed.load(Relaxed) {
-            return None;
+            return (!self.standing.has_joined()).then(|| "this replica has no Lease yet; the log says why".into());
         }
         let (health, state) = (self.cluster.health(), self.registered.state());
         Some(match state.problem() {
@@ -211,7 +243,9 @@ impl Management {
 
     /// A cluster that this replica does not track, as its status describes it.
     pub fn stored_view(&self, id: &ClusterId) -> Option<rest::Cluster> {
-        Some(self.registered.get(&ObjectKey::new(id.namespace(), id.name()))?.view(false))
+        let (registered, owner) = (self.registered.get(&key_of(id))?, self.standing.owner(id));
+        let kept_current = owner.is_some_and(|owner| registered.status.replica == Some(owner.replica));
+        Some(registered.view(kept_current && self.registered.state().is_synced()))
     }
 }
 
@@ -233,7 +267,7 @@ impl<R: Reconciler> Reconciler for OnMain<R> {
         *cluster.id() == self.1
     }
 
-    fn attach(&self, cluster: &Cluster, queue: &cluster_tracker::Queue<R::Key>) -> R::State {
+    fn attach(&self, cluster: &Cluster, queue: &Queue<R::Key>) -> R::State {
         self.0.attach(cluster, queue)
     }
 

@@ -76,6 +76,7 @@ impl Reconciler for Registry {
     type State = Caches;
 
     fn attach(&self, _: &Cluster, queue: &Queue<ObjectKey>) -> Caches {
+        self.management.registry.get_or_init(|| queue.clone());
         let registered = self.management.registered.clone();
         let own = queue.watch(registered.source().clone(), |queue, event: Event<Registered>| {
             let Event::Changed(change) = event else { return };
@@ -105,6 +106,10 @@ impl Reconciler for Registry {
             fleet.remove(&id);
             return Ok(Action::Done);
         };
+        if !self.management.standing.owns(&id) {
+            self.entries.remove(&id);
+            return Ok(Action::Done);
+        }
         let known =
             self.entries.get(&id).map(|entry| Entry::clone(&entry)).filter(|entry| entry.uid == registered.uid());
         let mut entry = known.unwrap_or_else(|| {
@@ -128,7 +133,7 @@ impl Reconciler for Registry {
         entry.generation = registered.metadata.generation;
         let expiring = left.filter(|_| entry.access.is_some());
         fleet.list(&id);
-        fleet.tracker.upsert(id.clone(), registration);
+        self.management.standing.if_owned(&id, || fleet.tracker.upsert(id.clone(), registration));
         self.entries.insert(id.clone(), Arc::new(entry));
         fleet.changes.announce(&id);
         read?;

@@ -18,7 +18,7 @@ use super::{
     Hub, Problem, Shared,
     auth::{Caller, Right},
 };
-use crate::{fleet::STATES, selector};
+use crate::{fleet::STATES, management::registered::key_of, selector};
 
 /// How many clusters are looked at before other tasks get a turn.
 const BATCH: usize = 128;
@@ -170,7 +170,9 @@ pub async fn get(State(hub): Shared, caller: Caller, Path(named): Path<Named>) -
     caller.require(Right::List(named.namespace.clone())).await?;
     let id = named.id();
     let live = hub.fleet.tracker.get(&id).map(|cluster| hub.fleet.detail(&cluster));
-    live.or_else(|| hub.view(&id)).map(Json).ok_or_else(|| not_found(&id))
+    // Had its owner answered, the request would not have come this far.
+    let stored = || Some(hub.management.as_ref()?.registered.get(&key_of(&id))?.view(false));
+    live.or_else(stored).map(Json).ok_or_else(|| not_found(&id))
 }
 
 /// A cluster's Nodes, from the cache.

@@ -10,7 +10,7 @@ use axum::{
 };
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header, uri::Authority};
 
-use super::{Hub, Problem, READ_TIME, Shared, problem::PROBLEM_JSON};
+use super::{Hub, MAX_HEADER_BYTES, Problem, READ_TIME, Shared, problem::PROBLEM_JSON};
 
 const MAX_BODY_BYTES: usize = 4 << 10;
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
@@ -38,6 +38,12 @@ fn text(headers: &HeaderMap, name: header::HeaderName) -> Option<&str> {
 
 async fn admit(hub: &Hub, request: Request) -> Result<Request, Problem> {
     let (head, body) = request.into_parts();
+    // hyper's own limit only stops a buffer from growing further.
+    let length = head.headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum::<usize>();
+    if length + head.uri.path_and_query().map_or(0, |target| target.as_str().len()) > MAX_HEADER_BYTES {
+        let detail = format!("the URL and headers may have {MAX_HEADER_BYTES} bytes");
+        return Err(Problem::new(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, detail));
+    }
     // A token is never sent by a browser on its own, so these matter only without one.
     if hub.reviewer.is_none() {
         let host = text(&head.headers, header::HOST);
@@ -84,7 +90,7 @@ async fn as_problem(response: Response) -> Response {
         return response;
     }
     let (head, body) = response.into_parts();
-    let detail = to_bytes(body, super::MAX_HEADER_BYTES * 2).await.unwrap_or_default();
+    let detail = to_bytes(body, MAX_HEADER_BYTES * 2).await.unwrap_or_default();
     let detail = if detail.is_empty() { "see /openapi.json".into() } else { String::from_utf8_lossy(&detail) };
     let mut problem = Problem::new(status, detail).into_response();
     problem.headers_mut().extend(head.headers.get(header::ALLOW).map(|allowed| (header::ALLOW, allowed.clone())));

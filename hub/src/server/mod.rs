@@ -2,13 +2,20 @@
 
 mod auth;
 mod clusters;
+mod dashboard;
 mod events;
+mod forward;
 mod guard;
 mod manifest_sets;
 mod problem;
-mod tls;
+pub mod tls;
 
-use std::{net::SocketAddr, pin::pin, sync::Arc, time::Duration};
+use std::{
+    net::{IpAddr, SocketAddr},
+    pin::pin,
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::{Context, ensure};
 use axum::{
@@ -89,7 +96,8 @@ impl Hub {
 
 pub struct Server {
     listener: TcpListener,
-    tls: Option<tls::Identity>,
+    pub address: SocketAddr,
+    pub tls: Option<tls::Identity>,
 }
 
 impl Server {
@@ -104,16 +112,18 @@ impl Server {
             Some((certificate, key)) => Some(tls::Identity::follow(certificate, key)?),
             None => (flags.auth == Some(Auth::Kubernetes)).then(tls::Identity::self_signed).transpose()?,
         };
-        Ok(Self { listener, tls })
+        Ok(Self { address: listener.local_addr()?, listener, tls })
+    }
+
+    pub fn url(&self, ip: IpAddr) -> String {
+        format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, SocketAddr::new(ip, self.address.port()))
     }
 
     /// Serves until `stop`, then lets the requests in flight finish.
     pub async fn serve(self, hub: Arc<Hub>, stop: impl Future<Output = ()>) {
         let (router, connections) = (router(&hub), TaskTracker::new());
         let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        let scheme = if self.tls.is_some() { "https" } else { "http" };
-        let address = self.listener.local_addr().as_ref().map(SocketAddr::to_string).unwrap_or_default();
-        tracing::info!(url = format!("{scheme}://{address}"), "listening");
+        tracing::info!(url = self.url(self.address.ip()), "listening");
         let mut stop = pin!(stop);
         loop {
             let accepted = tokio::select! {
@@ -186,9 +196,10 @@ fn router(hub: &Arc<Hub>) -> Router {
         .route("/nodes", get(clusters::nodes))
         .route("/machines", get(clusters::machines))
         .route("/probe", post(clusters::probe))
+        .route_layer(from_fn_with_state(hub.clone(), forward::to_owner))
         .route("/suspend", post(clusters::suspend))
         .route("/resume", post(clusters::resume));
-    Router::new()
+    dashboard::routes()
         .nest("/api/v1/clusters/{namespace}/{name}", cluster)
         .route("/api/v1/clusters", get(clusters::list))
         .route("/api/v1/summary", get(clusters::summary))

@@ -21,7 +21,10 @@ pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
 }
 
 #[derive(Clone)]
-pub struct Identity(watch::Receiver<Arc<ServerConfig>>);
+pub struct Identity(watch::Receiver<Served>);
+
+/// With the certificate's SHA-256.
+type Served = (Arc<ServerConfig>, String);
 
 impl Identity {
     pub fn self_signed() -> anyhow::Result<Self> {
@@ -47,20 +50,25 @@ impl Identity {
     }
 
     pub fn acceptor(&self) -> TlsAcceptor {
-        TlsAcceptor::from(self.0.borrow().clone())
+        TlsAcceptor::from(self.0.borrow().0.clone())
+    }
+
+    pub fn fingerprint(&self) -> String {
+        self.0.borrow().1.clone()
     }
 }
 
-fn load(certificate: &Path, key: &Path) -> anyhow::Result<Arc<ServerConfig>> {
+fn load(certificate: &Path, key: &Path) -> anyhow::Result<Served> {
     let chain = CertificateDer::pem_file_iter(certificate).and_then(Iterator::collect);
     let chain = chain.with_context(|| format!("--tls-cert-file {certificate:?}"))?;
     config(chain, PrivateKeyDer::from_pem_file(key).with_context(|| format!("--tls-key-file {key:?}"))?)
 }
 
-fn config(chain: Vec<CertificateDer<'static>>, key: PrivateKeyDer<'static>) -> anyhow::Result<Arc<ServerConfig>> {
+fn config(chain: Vec<CertificateDer<'static>>, key: PrivateKeyDer<'static>) -> anyhow::Result<Served> {
+    let fingerprint = chain.first().map(|leaf| crate::marks::digest(leaf, 64)).unwrap_or_default();
     let config = ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(chain, key);
-    Ok(Arc::new(config.context("the serving certificate and key are not a usable pair")?))
+    Ok((Arc::new(config.context("the serving certificate and key are not a usable pair")?), fingerprint))
 }

@@ -1,0 +1,10 @@
+# From the repository's root: docker build -f deploy/Dockerfile -t REGISTRY/clusterhub:0.1.0 .
+FROM rust:1.95-bookworm AS build
+WORKDIR /source
+COPY . .
+RUN cargo build --release --locked --package clusterhub
+
+FROM gcr.io/distroless/cc-debian12:nonroot
+COPY --from=build /source/target/release/clusterhub /clusterhub
+USER 65532:65532
+ENTRYPOINT ["/clusterhub"]

@@ -1,0 +1,58 @@
+groups:
+  - name: clusterhub
+    rules:
+      - alert: ClusterUnreachable
+        expr: max by (cluster_namespace, cluster_name) (clusterhub_cluster_state{state=~"Unreachable|Invalid"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.cluster_namespace }}/{{ $labels.cluster_name }} cannot be reached"
+          runbook_url: docs/troubleshooting.md#clusterunreachable
+      - alert: ManyClustersUnreachable
+        expr: >-
+          sum(clusterhub_cluster_state{state="Unreachable"}) >= 3
+          and sum(clusterhub_cluster_state{state="Unreachable"}) / sum(clusterhub_cluster_state) > 0.25
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} clusters are unreachable at once"
+          runbook_url: docs/troubleshooting.md#manyclustersunreachable
+      - alert: ClusterFlapping
+        expr: sum by (cluster_namespace, cluster_name) (changes(clusterhub_cluster_state{state="Unreachable"}[30m])) >= 6
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.cluster_namespace }}/{{ $labels.cluster_name }} keeps dropping out"
+          runbook_url: docs/troubleshooting.md#clusterflapping
+      # A short-lived token is always close to its end, so only an expiry that has stopped moving counts.
+      - alert: ClusterCredentialsExpiring
+        expr: >-
+          clusterhub_cluster_credentials_expiry_timestamp_seconds - time() < 7 * 86400
+          and clusterhub_cluster_credentials_expiry_timestamp_seconds
+          == clusterhub_cluster_credentials_expiry_timestamp_seconds offset 25h
+        labels: {severity: warning}
+        annotations:
+          summary: "The credentials for {{ $labels.cluster_namespace }}/{{ $labels.cluster_name }} expire within a week"
+          runbook_url: docs/troubleshooting.md#clustercredentialsexpiring
+      - alert: HubQueueWaitHigh
+        expr: >-
+          histogram_quantile(0.99, sum by (le, name) (rate(workqueue_queue_duration_seconds_bucket[5m])
+          and on (job, instance) clusterhub_build_info)) > 3
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Ready work of {{ $labels.name }} waits too long"
+          runbook_url: docs/troubleshooting.md#hubqueuewaithigh
+      - alert: HubDown
+        expr: absent(clusterhub_build_info)
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of the hub is being scraped
+          runbook_url: docs/troubleshooting.md#hubdown
+      - alert: SriovNodesFailing
+        expr: sum by (cluster_namespace, cluster_name) (clusterhub_cluster_objects{condition="SriovReady",state=~"failed|stuck"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "SR-IOV is failing on {{ $value }} nodes of {{ $labels.cluster_namespace }}/{{ $labels.cluster_name }}"
+          runbook_url: docs/troubleshooting.md#sriovnodesfailing

@@ -1,0 +1,51 @@
+{{- define "clusterhub.name" -}}
+{{ ternary .Release.Name (printf "%s-clusterhub" .Release.Name) (contains "clusterhub" .Release.Name) | trunc 50 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "clusterhub.account" -}}
+{{ .Values.serviceAccount.name | default (include "clusterhub.name" .) }}
+{{- end }}
+
+{{- define "clusterhub.selector" -}}
+app.kubernetes.io/name: clusterhub
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "clusterhub.metadata" -}}
+name: {{ include "clusterhub.name" . }}
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "clusterhub.selector" . | nindent 2 }}
+{{- end }}
+
+{{- define "clusterhub.scheme" -}}
+{{ if or (eq .Values.auth "kubernetes") .Values.tls.secretName }}https{{ else }}http{{ end }}
+{{- end }}
+
+{{/* A role and its binding to the hub. Takes root, suffix, cluster (a boolean) and rules (text). */}}
+{{- define "clusterhub.grant" -}}
+{{- $kind := ternary "ClusterRole" "Role" .cluster }}
+{{- $name := printf "%s%s" (include "clusterhub.name" .root) .suffix }}
+{{- if .cluster }}{{ $name = printf "%s:%s" .root.Release.Namespace $name }}{{ end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  name: {{ $name }}
+  {{- if not .cluster }}
+  namespace: {{ .root.Release.Namespace | quote }}
+  {{- end }}
+rules:
+  {{- .rules | trim | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  name: {{ $name }}
+  {{- if not .cluster }}
+  namespace: {{ .root.Release.Namespace | quote }}
+  {{- end }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name | quote }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ include "clusterhub.account" .root | quote }}, namespace: {{ .root.Release.Namespace | quote }}}
+{{- end }}

@@ -1,0 +1,129 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "clusterhub.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicaCount }}
+  selector:
+    matchLabels:
+      {{- include "clusterhub.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "clusterhub.selector" . | nindent 8 }}
+        {{- with .Values.podLabels }}{{ toYaml . | nindent 8 }}{{ end }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "clusterhub.account" . }}
+      # A Service named clusterhub would otherwise set variables that look like flags.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: hub
+          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - run
+            - --listen=:8443
+            - --advertise-address=$(POD_IP)
+            - --leader-elect
+            - --leader-elect-namespace={{ .Release.Namespace }}
+            - --log-format=json
+            - --auth={{ .Values.auth }}
+            - --hub-name={{ .Values.hubName }}
+            - --discover={{ join "," .Values.discover | default "none" }}
+            - --manifest-sets={{ .Values.manifestSets.enabled }}
+            {{- if .Values.namespaced }}
+            - --namespace={{ .Release.Namespace }}
+            {{- end }}
+            {{- with .Values.pause.capiAfter }}
+            - --capi-pause-after={{ . }}
+            {{- end }}
+            {{- with .Values.pause.argocdAfter }}
+            - --argocd-pause-after={{ . }}
+            {{- end }}
+            {{- if .Values.publishClusterProfiles }}
+            - --publish-cluster-profiles
+            {{- end }}
+            {{- if .Values.hostEndpoints.enabled }}
+            - {{ printf "--host-endpoints=%s" .Values.hostEndpoints.selector | quote }}
+            {{- end }}
+            {{- with .Values.loadBalancers }}
+            {{- if .enabled }}
+            - {{ printf "--load-balancers=%s" .selector | quote }}
+            - {{ printf "--load-balancer-backend-cidrs=%s" (join "," .backendCIDRs) | quote }}
+            {{- range .annotations }}
+            - {{ printf "--load-balancer-annotations=%s" . | quote }}
+            {{- end }}
+            {{- end }}
+            {{- end }}
+            {{- if .Values.tls.secretName }}
+            - --tls-cert-file=/tls/tls.crt
+            - --tls-key-file=/tls/tls.key
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+            {{- range .Values.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
+          ports:
+            - {name: api, containerPort: 8443}
+          livenessProbe:
+            httpGet: {path: /healthz, port: api, scheme: {{ include "clusterhub.scheme" . | upper }}}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: api, scheme: {{ include "clusterhub.scheme" . | upper }}}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources: {{ toJson .Values.resources }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          {{- $mounts := .Values.volumeMounts }}
+          {{- $volumes := .Values.volumes }}
+          {{- with .Values.tls.secretName }}
+          {{- $mounts = append $mounts (dict "name" "tls" "mountPath" "/tls" "readOnly" true) }}
+          {{- $volumes = append $volumes (dict "name" "tls" "secret" (dict "secretName" .)) }}
+          {{- end }}
+          {{- with $mounts }}
+          volumeMounts: {{ toJson . }}
+          {{- end }}
+      {{- with $volumes }}
+      volumes: {{ toJson . }}
+      {{- end }}
+      {{- range $field := list "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" "topologySpreadConstraints" }}
+      {{- with get $.Values $field }}
+      {{ $field }}: {{ toJson . }}
+      {{- end }}
+      {{- end }}
+      {{- if not .Values.topologySpreadConstraints }}
+      topologySpreadConstraints:
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "clusterhub.selector" $ | nindent 14 }}
+        {{- end }}
+      {{- end }}
+{{- if and .Values.podDisruptionBudget.enabled (gt (int .Values.replicaCount) 1) }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "clusterhub.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      {{- include "clusterhub.selector" . | nindent 6 }}
+{{- end }}

@@ -1,0 +1,49 @@
+{{- define "clusterhub.rules" -}}
+- {apiGroups: [clusterhub.dev], resources: [workloadclusters], verbs: [get, list, watch, patch]}
+- {apiGroups: [clusterhub.dev], resources: [workloadclusters/status], verbs: [patch]}
+- {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
+- {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+{{- if .Values.discover }}
+- {apiGroups: [clusterhub.dev], resources: [workloadclusters], verbs: [create, delete]}
+{{- end }}
+{{- if has "capi" .Values.discover }}
+- {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [get, list, watch]}
+- {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [list, watch]}
+{{- end }}
+{{- if .Values.pause.capiAfter }}
+- {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [patch]}
+{{- end }}
+{{- if .Values.pause.argocdAfter }}
+- {apiGroups: [""], resources: [secrets], verbs: [patch]}
+{{- end }}
+{{- if .Values.publishClusterProfiles }}
+- {apiGroups: [multicluster.x-k8s.io], resources: [clusterprofiles], verbs: [list, watch, create, delete]}
+- {apiGroups: [multicluster.x-k8s.io], resources: [clusterprofiles/status], verbs: [patch]}
+{{- end }}
+{{- if .Values.manifestSets.enabled }}
+- {apiGroups: [clusterhub.dev], resources: [manifestsets], verbs: [list, watch, patch]}
+- {apiGroups: [clusterhub.dev], resources: [manifestsets/status], verbs: [patch]}
+- {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch]}
+{{- end }}
+{{- if .Values.loadBalancers.enabled }}
+- {apiGroups: [""], resources: [services], verbs: [list, watch, create, patch, delete]}
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch, create, patch, delete]}
+{{- end }}
+{{- end }}
+
+{{- if .Values.serviceAccount.create }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ include "clusterhub.account" . }}
+  namespace: {{ .Release.Namespace | quote }}
+{{- end }}
+{{- if .Values.rbac.create }}
+{{- include "clusterhub.grant" (dict "root" . "suffix" "" "cluster" (not .Values.namespaced) "rules" (include "clusterhub.rules" .)) }}
+{{- $leases := "- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch, create, patch, delete]}" }}
+{{- include "clusterhub.grant" (dict "root" . "suffix" "-leases" "cluster" false "rules" $leases) }}
+{{- if eq .Values.auth "kubernetes" }}
+{{- $reviews := "- {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}\n- {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}" }}
+{{- include "clusterhub.grant" (dict "root" . "suffix" "-reviews" "cluster" true "rules" $reviews) }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,93 @@
+image:
+  # No image is published. Build deploy/Dockerfile, push it to your registry, and name it here.
+  repository: clusterhub
+  # By default the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicaCount: 2
+# Marks what this hub owns. Two hubs that share a cluster need different names, and it must not change later.
+hubName: clusterhub
+# Serve only the release's namespace, with a Role in place of a ClusterRole.
+namespaced: false
+# Any of capi, argocd and secrets.
+discover: [capi]
+
+pause:
+  # Such as 10m. Empty means never.
+  capiAfter: ""
+  argocdAfter: ""
+publishClusterProfiles: false
+manifestSets:
+  enabled: true
+hostEndpoints:
+  enabled: false
+  # A label selector; empty means every cluster.
+  selector: ""
+loadBalancers:
+  enabled: false
+  selector: ""
+  # Required when enabled.
+  backendCIDRs: []
+  # Globs of the annotations to copy from workload Services.
+  annotations: []
+
+# kubernetes, or none to let anyone in.
+auth: kubernetes
+tls:
+  # A kubernetes.io/tls Secret. Without one, each replica signs its own certificate.
+  secretName: ""
+
+# Any other flag of `clusterhub run`.
+extraArgs: []
+extraEnv: []
+volumes: []
+volumeMounts: []
+
+crds:
+  enabled: true
+  # Keep the CRDs, and so every WorkloadCluster and ManifestSet, on uninstall.
+  keep: true
+rbac:
+  create: true
+serviceAccount:
+  create: true
+  # By default the release's name.
+  name: ""
+
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+  limits: {memory: 1Gi}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+# By default the replicas spread over nodes and zones where they can.
+topologySpreadConstraints: []
+priorityClassName: ""
+podLabels: {}
+podAnnotations: {}
+
+# Made only for more than one replica.
+podDisruptionBudget:
+  enabled: true
+networkPolicy:
+  enabled: false
+  # The peers that may call the hub, beside its own replicas.
+  from: []
+
+# These two need the Prometheus operator's CRDs.
+serviceMonitor:
+  enabled: false
+  labels: {}
+  # A Secret with the key `token`. By default Prometheus sends its own service account's.
+  tokenSecretName: ""
+  tlsConfig: {insecureSkipVerify: true}
+prometheusRule:
+  enabled: false
+  labels: {}
+  # Where you publish the manual, for the alerts' links.
+  docsURL: docs
+grafanaDashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}

@@ -1,0 +1,41 @@
+# Apply this to a workload cluster. The first role is all that the hub needs there to track it; bind the others
+# only where you switch their reconcilers on. docs/registration.md has the recipe.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: clusterhub, namespace: kube-system}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: clusterhub}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: clusterhub}
+subjects: [{kind: ServiceAccount, name: clusterhub, namespace: kube-system}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: clusterhub}
+rules:
+  - {nonResourceURLs: [/readyz, /version], verbs: [get]}
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  # Its UID tells a replaced cluster from the old one.
+  - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
+  - {apiGroups: [sriovnetwork.openshift.io], resources: [sriovnetworknodestates], verbs: [list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: clusterhub-host-endpoints}
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [get]}
+  - apiGroups: [projectcalico.org, crd.projectcalico.org]
+    resources: [hostendpoints]
+    verbs: [list, watch, create, patch, delete]
+  - apiGroups: [projectcalico.org, crd.projectcalico.org]
+    resources: [kubecontrollersconfigurations]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: clusterhub-load-balancers}
+rules:
+  - {apiGroups: [""], resources: [services], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [services/status], verbs: [patch]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
