@@ -71,7 +71,8 @@ pub enum SecretFormat {
 pub struct Limits {
     /// Requests a second.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(range(min = 0.01, max = 100_000))]
+    // Not `minimum`, which the server rounds down when the value is a whole number.
+    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self >= 0.01", "message": "must be at least 0.01"}]))]
     pub qps: Option<f64>,
     /// Requests allowed at once above qps.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -34,6 +34,9 @@ pub struct Settings {
     pub max_waiting: u32,
     /// Each watch asks for a random lifetime between this and twice this.
     pub min_watch_timeout: Duration,
+    /// Read the UID of `kube-system` on each connect, to tell a replaced cluster from the old one. Where that is
+    /// forbidden the tracker does without.
+    pub check_identity: bool,
     /// The largest object, in bytes of JSON.
     pub max_object_bytes: usize,
     /// The most that the cluster's caches may hold, counted in bytes of JSON before projection. Also the largest
@@ -58,6 +61,7 @@ impl Default for Settings {
             concurrency: 8,
             max_waiting: 256,
             min_watch_timeout: Duration::from_secs(300),
+            check_identity: true,
             max_object_bytes: 8 << 20,
             max_cache_bytes: 256 << 20,
         }

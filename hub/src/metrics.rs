@@ -229,6 +229,8 @@ impl Collector for Snapshot {
         gauges! {
             "clusterhub_build_info" "The hub's version.":
                 [(vec![("version", env!("CARGO_PKG_VERSION"))], 1.0)].into_iter(),
+            "clusterhub_tasks" "Tasks that are alive; steady growth means a leak.":
+                [(vec![("runtime", "tokio")], tokio::runtime::Handle::current().metrics().num_alive_tasks() as f64)].into_iter(),
             "clusterhub_management_up" "Whether the management cluster is reachable.":
                 self.management_up.into_iter().map(|up| (vec![("host", "management")], one(up))),
             "clusterhub_cluster_state" "1 for the state that the cluster is in.": self.per_cluster(|view| {

@@ -173,7 +173,7 @@ async fn the_chart_and_the_workload_roles_grant_all_that_the_hub_asks_for() {
     let viewer = hub.with_token(&api.account("viewer", may(&["list", "patch"])).await);
     let selecting = json!({"clusterSelector": {"matchLabels": {"sets": "yes"}}, "deletionPolicy": "Delete", "rollout": {"maxUnavailable": 1}});
     put_set(&api, "set", &config_maps(["delivered"], "1"), selecting).await;
-    api.post("/api/v1/namespaces/default/services", &crate::load_balancers::service("web", "Cluster")).await;
+    api.post("/api/v1/namespaces/default/services", &load_balancer("web", "Cluster")).await;
     api.shows(&format!("{SETS}/set"), json!({"status": {"clusters": {"healthy": 1}}})).await;
     api.shows("/apis/projectcalico.org/v3/hostendpoints/node-0-auto-hep", json!({})).await;
     viewer

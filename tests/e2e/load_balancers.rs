@@ -9,11 +9,6 @@ const SERVICES: &str = "/api/v1/namespaces/default/services";
 const SLICES: &str = "/apis/discovery.k8s.io/v1/namespaces/default/endpointslices";
 const OURS: &str = "?labelSelector=clusterhub.dev/cluster%3Da";
 
-pub fn service(name: &str, policy: &str) -> Value {
-    let spec = json!({"type": "LoadBalancer", "loadBalancerClass": "clusterhub.dev/hub", "externalTrafficPolicy": policy, "ports": [{"name": "http", "port": 80}]});
-    json!({"metadata": {"name": name}, "spec": spec})
-}
-
 /// Gives a Service one pod, as the EndpointSlice controller would.
 async fn place_pod(bed: &Bed, service: &str, node: usize, ready: bool) {
     let slice = json!({
@@ -45,7 +40,7 @@ async fn only_changes_that_matter_are_written_one_slice_each() {
     let bed = Bed::new(&[]).await;
     let _a = bed.register("a", &bed.server).await;
     bed.api.post_all(NODES, (0..120).map(node)).await;
-    bed.api.post_all(SERVICES, (0..50).map(|number| service(&format!("local-{number}"), "Local"))).await;
+    bed.api.post_all(SERVICES, (0..50).map(|number| load_balancer(&format!("local-{number}"), "Local"))).await;
     for number in 0..50 {
         place_pod(&bed, &format!("local-{number}"), number % 10, true).await;
     }
@@ -79,7 +74,7 @@ async fn only_changes_that_matter_are_written_one_slice_each() {
     }
     assert_eq!((new_writes().await, backends(&bed, "local-3").await), (5, vec![(node_address(3), false)]));
 
-    bed.api.post_all(SERVICES, (0..3).map(|number| service(&format!("all-{number}"), "Cluster"))).await;
+    bed.api.post_all(SERVICES, (0..3).map(|number| load_balancer(&format!("all-{number}"), "Cluster"))).await;
     assert_eq!((new_writes().await, mirrors(&bed, SLICES, "all-0").await.len()), (12, 2));
     heartbeat(&bed.api, 3, true).await;
     assert_eq!(new_writes().await, 3);
@@ -102,7 +97,7 @@ async fn a_load_balancer_is_guarded_outlives_outages_and_moves_and_goes_with_its
     dual["status"]["addresses"][1] = json!({"type": "InternalIP", "address": "2001:db8::1"});
     outsider["status"]["addresses"][0]["address"] = json!("192.0.2.99");
     bed.api.post_all(NODES, [dual, outsider]).await;
-    let mut web = service("web", "Cluster");
+    let mut web = load_balancer("web", "Cluster");
     web["metadata"]["annotations"] = json!({"lb.example/size": "small", "other.example/x": "1"});
     web["spec"]["ipFamilyPolicy"] = json!("RequireDualStack");
     let node_port = bed.api.post(SERVICES, &web).await["spec"]["ports"][0]["nodePort"].clone();
@@ -141,12 +136,12 @@ async fn a_load_balancer_is_guarded_outlives_outages_and_moves_and_goes_with_its
         )
         .await;
 
-    let mut claimed = service("claimed", "Cluster");
+    let mut claimed = load_balancer("claimed", "Cluster");
     claimed["metadata"]["annotations"] = json!({"clusterhub.dev/owner": "other/default/a"});
     bed.api.post(SERVICES, &claimed).await;
     bed.status("a", condition("LoadBalancersReady", "Conflict")).await;
     bed.api.delete(&format!("{SERVICES}/claimed")).await;
-    bed.api.post_all(SERVICES, ["second", "third"].map(|name| service(name, "Cluster"))).await;
+    bed.api.post_all(SERVICES, ["second", "third"].map(|name| load_balancer(name, "Cluster"))).await;
     bed.status("a", condition("LoadBalancersReady", "LimitReached")).await;
     let count = async || bed.api.items(&format!("{SERVICES}{OURS}")).await.len();
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use testbed::{Fault, Kubeconfig, fixtures::*, until_eq};
 
-use crate::{bed::*, load_balancers::service};
+use crate::bed::*;
 
 const SRIOV: &str = "/apis/sriovnetwork.openshift.io/v1/namespaces/default/sriovnetworknodestates";
 
@@ -26,7 +26,10 @@ async fn heartbeats_a_restart_an_outage_and_a_forbidden_list_cause_no_write() {
     let _off = bed.register("off", &bed.server).await;
     bed.api.post_all(NODES, (0..200).map(node)).await;
     bed.api
-        .post_all("/api/v1/namespaces/default/services", [service("all", "Cluster"), service("local", "Local")])
+        .post_all(
+            "/api/v1/namespaces/default/services",
+            [load_balancer("all", "Cluster"), load_balancer("local", "Local")],
+        )
         .await;
     bed.api
         .apply(

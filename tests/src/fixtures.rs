@@ -167,3 +167,9 @@ pub fn config_maps(names: impl IntoIterator<Item = impl std::fmt::Display>, valu
     };
     names.into_iter().map(one).collect()
 }
+
+/// A workload Service that asks for one of the hub's load balancers.
+pub fn load_balancer(name: &str, policy: &str) -> Value {
+    let spec = json!({"type": "LoadBalancer", "loadBalancerClass": "clusterhub.dev/hub", "externalTrafficPolicy": policy, "ports": [{"name": "http", "port": 80}]});
+    json!({"metadata": {"name": name}, "spec": spec})
+}

@@ -135,6 +135,10 @@ fn documents(bytes: &[u8]) -> Result<Vec<Value>, AccessError> {
         return Err(AccessError::new(format!("larger than {} MiB", MAX_BYTES >> 20)));
     }
     let (text, _, _) = encoding_rs::UTF_8.decode(bytes);
+    // Not all JSON is YAML: its strings may hold characters that YAML forbids.
+    if let Ok(json) = serde_json::from_str(&text) {
+        return Ok(vec![json]);
+    }
     let options = serde_saphyr::options! {
         strict_booleans: true,
         leading_zero_numbers_as_strings: true,

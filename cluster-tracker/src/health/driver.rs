@@ -87,7 +87,7 @@ impl Driver {
         attempt.round_trip = started.elapsed();
         let answered = outcome.as_ref().err().is_none_or(|failure| failure.reason == Reason::Throttled);
         if dialled && answered {
-            attempt.identity = Some(probe.identity().await?);
+            attempt.identity = Some(probe.identity(self.settings.check_identity).await?);
         }
         let silent = |failure: &Failure| matches!(failure.reason, Reason::Timeout | Reason::ConnectionLost);
         if !link.has_pings() && outcome.as_ref().is_err_and(silent) {

@@ -52,9 +52,9 @@ impl Probe<'_> {
         Err(Failure::new(reason, message))
     }
 
-    pub async fn identity(&self) -> Result<Identity, Failure> {
+    pub async fn identity(&self, with_uid: bool) -> Result<Identity, Failure> {
         let version = version(&self.get("/version").await?.1);
-        let (_, namespace) = self.get("/api/v1/namespaces/kube-system").await?;
+        let namespace = if with_uid { self.get("/api/v1/namespaces/kube-system").await?.1 } else { Bytes::new() };
         Ok(Identity { version, uid: text_at(&namespace, "/metadata/uid") })
     }
 

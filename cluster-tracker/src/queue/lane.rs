@@ -16,7 +16,9 @@ use tokio::{
 };
 
 use super::{Action, Queue, QueueOptions, Reconciler, schedule::Then};
-use crate::{Outcome, ReconcileReport, id::printable, pacing::Limiter, settings::bounded};
+use crate::{
+    BoxError, Error, Outcome, ReconcileReport, Unavailable, id::printable, pacing::Limiter, settings::bounded,
+};
 
 pub(super) async fn run<R: Reconciler>(
     reconciler: Arc<R>,
@@ -77,15 +79,18 @@ async fn reconcile<R: Reconciler>(
         Ok(Ok(Ok(Action::Done))) => (Outcome::Done, Then::Forget),
         Ok(Ok(Ok(Action::RequeueAfter(delay)))) => (Outcome::Requeued, Then::After(delay)),
         Ok(Ok(Err(_))) if cluster.monitor().line.gate.borrow().refusal().is_some() => (Outcome::Parked, Then::Park),
-        // Another cluster that this work needs is down, and its change of state is already in the log.
-        Ok(Ok(Err(error))) if crate::Unavailable::find(&*error).is_some() => (Outcome::Failed, Then::Retry),
-        Ok(Ok(Err(error))) if matches!(error.downcast_ref(), Some(crate::Error::Fenced)) => {
-            (Outcome::Failed, Then::Retry)
-        }
+        Ok(Ok(Err(error))) if is_routine(&error) => (Outcome::Failed, Then::Retry),
         Ok(Ok(Err(error))) => failed(Outcome::Failed, &error.to_string()),
         Ok(Err(_)) => failed(Outcome::Panicked, "it panicked"),
         Err(_) => failed(Outcome::TimedOut, "it passed its deadline"),
     };
     keys.observer.reconciled(&ReconcileReport { reconciler: R::NAME, waited, duration: started.elapsed(), outcome });
     (key, then)
+}
+
+/// Not worth a log line: another cluster or a lease that this work needs has said so itself, or a write lost a race.
+fn is_routine(error: &BoxError) -> bool {
+    let own = error.downcast_ref::<Error>();
+    Unavailable::find(&**error).is_some()
+        || own.is_some_and(|own| matches!(own, Error::Fenced) || own.code() == Some(409))
 }

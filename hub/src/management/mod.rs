@@ -96,6 +96,8 @@ impl Management {
         (settings.qps, settings.burst, settings.concurrency) = (flags.kube_api_qps, flags.kube_api_burst, 64);
         // Every cluster's work may wait here, in order of arrival; it is bounded per cluster already.
         (settings.max_waiting, settings.max_cache_bytes) = (u32::MAX, usize::MAX / 2);
+        // The hub is granted nothing outside its own kinds there.
+        settings.check_identity = false;
         settings.backoff_max = settings.backoff_max.min(settings.backoff_initial * 2);
         let (tracker, id) = (Tracker::new(options), ClusterId::new("management", "api"));
         let cluster = tracker.upsert(id.clone(), registration(&access, &settings));

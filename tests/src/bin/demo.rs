@@ -1,1 +1,88 @@
-fn main() {}
+//! `cargo demo`: real clusters and a hub, with one cluster cut off and restored.
+
+use std::time::{Duration, Instant};
+
+use clap::Parser;
+use serde_json::json;
+use testbed::{ApiServer, Fault, Hub, Kubeconfig, Proxy, fixtures::*, hub};
+
+const STORES: [(&str, &str); 3] = [("store-1", "north"), ("store-2", "north"), ("store-3", "south")];
+
+/// Starts three real clusters and a hub, cuts one off and restores it, and stays until Ctrl-C
+#[derive(Parser)]
+struct Demo {
+    /// Stop this long after the hub is up, such as 1m
+    #[arg(long, value_parser = humantime::parse_duration)]
+    duration: Option<Duration>,
+    /// The hub's address; by default a free port on loopback
+    #[arg(long, default_value = "127.0.0.1:0", hide_default_value = true)]
+    listen: String,
+}
+
+#[tokio::main]
+async fn main() {
+    let demo = Demo::parse();
+    // Returning drops every process and folder.
+    tokio::select! { () = demo.run() => {}, _ = tokio::signal::ctrl_c() => println!() }
+}
+
+impl Demo {
+    async fn run(&self) {
+        let binary = hub::build();
+        println!("Starting a management cluster and three workload clusters (etcd and kube-apiserver each)...");
+        let (management, stores) =
+            tokio::join!(ApiServer::start(), futures::future::join_all(STORES.map(|_| ApiServer::start())));
+        let (api, links): (_, Vec<Proxy>) =
+            (management.api(), stores.iter().map(|store| Proxy::to(store.address)).collect());
+        install_own(&api, &binary).await;
+        for (((name, region), store), link) in STORES.iter().zip(&stores).zip(&links) {
+            store.api().post_all(NODES, (0..3).map(node)).await;
+            register(&api, name, &Kubeconfig::of(&link.url(), "clusterhub"), json!({"region": region})).await;
+        }
+        put_set(&api, "prices", &config_maps(["prices"], "1"), json!({})).await;
+        let hub =
+            Hub::start(&binary, &Kubeconfig::of(&management.url(), "clusterhub"), &["--listen", &self.listen], &[])
+                .await;
+        let directions = format!(
+            "\n  Dashboard:  {0}\n  Try:        {1} status --server {0}\n              kubectl --kubeconfig {2} get wlc,manifestsets\n",
+            hub.url,
+            binary.display(),
+            hub.folder.path("kubeconfig")
+        );
+        println!("{directions}");
+
+        let started = Instant::now();
+        let say = |text: &str| println!("{:>5.1}s  {text}", started.elapsed().as_secs_f64());
+        let tell = async |index: usize, state: &str| {
+            let cluster = hub.reaches(STORES[index].0, state).await;
+            say(&format!("{} is {state}: {}", STORES[index].0, cluster["message"].as_str().unwrap_or_default()));
+        };
+        let delivered = async |index: usize, prices: &str| {
+            stores[index].api().shows(&format!("{CONFIG_MAPS}/prices"), json!({"data": {"value": prices}})).await;
+            say(&format!("{} has price list {prices}", STORES[index].0));
+        };
+        let story = async {
+            for index in 0..3 {
+                tell(index, "Healthy").await;
+                delivered(index, "1").await;
+            }
+            say("-- Cutting off store-3: its packets now vanish.");
+            links[2].set(Fault::BlackHole);
+            tell(2, "Degraded").await;
+            tell(2, "Unreachable").await;
+            say("-- Changing the ManifestSet to price list 2.");
+            put_source(&api, "prices", &config_maps(["prices"], "2")).await;
+            delivered(0, "2").await;
+            delivered(1, "2").await;
+            hub.shows("/api/v1/clusters/default/store-3", json!({"queue": {"parked": 1}})).await;
+            say("store-3's update is parked, and holds up nobody");
+            say("-- Restoring store-3's network.");
+            links[2].set(Fault::None);
+            tell(2, "Healthy").await;
+            delivered(2, "2").await;
+            println!("{directions}\nPress Ctrl-C to stop.");
+            std::future::pending::<()>().await;
+        };
+        let _ = tokio::time::timeout(self.duration.unwrap_or(Duration::MAX), story).await;
+    }
+}

@@ -28,8 +28,8 @@ use crate::{
 /// which a person added are left alone.
 const COPIED_LABELS: &str = "clusterhub.dev/copied-labels";
 const ORIGIN_UID: &str = "clusterhub.dev/origin-uid";
-/// Present while the origin is paused. If it then disappears, it was moved and not deleted.
-pub const ORIGIN_PAUSED: &str = "clusterhub.dev/origin-paused";
+/// `true`, `false` or `unknown`: whether the origin is paused, or was when it disappeared.
+const ORIGIN_PAUSED: &str = "clusterhub.dev/origin-paused";
 
 /// Labels by which other tools find what to prune. On a copy they would get it pruned.
 const TRACKING: [&str; 14] = [
@@ -49,6 +49,11 @@ const TRACKING: [&str; 14] = [
     "config.k8s.io/owning-inventory",
 ];
 
+/// Whether the origin may have been moved to another management cluster, which pauses it first, and not deleted.
+pub fn may_have_moved(own: &Registered) -> bool {
+    own.metadata.annotation(ORIGIN_PAUSED).is_some_and(|paused| paused != "false")
+}
+
 pub fn start(management: &Arc<Management>) -> Vec<Running> {
     fn run<O: Origin>(management: &Arc<Management>) -> Running {
         let prefix = mark::<O>(management, "");
@@ -56,6 +61,7 @@ pub fn start(management: &Arc<Management>) -> Vec<Running> {
             management: management.clone(),
             prefix,
             missing: DashMap::new(),
+            left_paused: Arc::default(),
             origin: PhantomData,
         }))
     }
@@ -76,6 +82,8 @@ struct Discovery<O> {
     prefix: String,
     /// Since when each WorkloadCluster has been without its origin.
     missing: DashMap<ObjectKey, Instant>,
+    /// Whether each origin that we saw go was paused. A reconcile may come too late to see that.
+    left_paused: Arc<DashMap<ObjectKey, bool>>,
     origin: PhantomData<O>,
 }
 
@@ -92,10 +100,16 @@ impl<O: Origin> Reconciler for Discovery<O> {
     type State = State<O>;
 
     fn attach(&self, _: &Cluster, queue: &Queue<Key>) -> State<O> {
-        let keys = queue.clone();
+        let (keys, left_paused) = (queue.clone(), self.left_paused.clone());
         let origins = Versioned::new(O::sources(&self.management), move |source| {
-            keys.watch(source, |queue, event: Event<O>| match event {
+            let left_paused = left_paused.clone();
+            keys.watch(source, move |queue, event: Event<O>| match event {
                 Event::Changed(change) => {
+                    if let (Some(old), None) =
+                        (change.old.filter(|old| O::UID_IS_IDENTITY && old.cluster().is_some()), change.new)
+                    {
+                        left_paused.insert(change.key.clone(), old.is_paused());
+                    }
                     for (name, _) in change.old.into_iter().chain(change.new).filter_map(O::cluster) {
                         queue.add(Key::One(ObjectKey::new(change.key.namespace(), &name)), change.priority);
                     }
@@ -139,6 +153,7 @@ impl<O: Origin> Reconciler for Discovery<O> {
         let origin = candidates.iter().find(|origin| Some(origin.key().name()) == from).or(candidates.first());
         if origin.is_some() || from.is_none() {
             self.missing.remove(key);
+            self.left_paused.remove(key);
         }
         match (origin, &existing, from) {
             (Some(origin), None, _) => self.create(key, origin).await?,
@@ -217,6 +232,14 @@ impl<O: Origin> Discovery<O> {
     async fn remove(&self, own: &Cached<Registered>, origins: &Cache<O>, from: &str) -> Result<Action, BoxError> {
         let key = own.key();
         if !origins.state().is_synced() || own.metadata.is_deleting() {
+            return Ok(Action::Done);
+        }
+        let stored = own.metadata.annotation(ORIGIN_PAUSED);
+        let paused =
+            self.left_paused.get(key).map(|paused| paused.to_string()).unwrap_or(stored.unwrap_or("unknown").into());
+        if O::UID_IS_IDENTITY && stored != Some(&paused) {
+            let metadata = json!({"uid": own.uid(), "annotations": {ORIGIN_PAUSED: paused}});
+            self.management.registered.patch(key, &json!({"metadata": metadata})).await?;
             return Ok(Action::Done);
         }
         let grace = self.management.flags.credentials_grace;

@@ -8,7 +8,7 @@ use super::Mirrors;
 use crate::{
     management::{
         Management,
-        discovery::ORIGIN_PAUSED,
+        discovery::may_have_moved,
         registered::{Registered, id_of},
         release::{finalizer, set_finalizer},
     },
@@ -42,8 +42,9 @@ impl Reconciler for Teardown {
             own.metadata.is_deleting() && own.metadata.finalizers.contains(&finalizer(&management.hub_name))
         };
         let Some(own) = own.filter(|own| held(own)) else { return Ok(Action::Done) };
-        // A Cluster that vanished while paused was moved, and its workloads still need their addresses.
-        if own.metadata.annotation(ORIGIN_PAUSED).is_none() {
+        if may_have_moved(&own) {
+            tracing::warn!(cluster = %key, "keeping its load balancers, since it may have been moved and not deleted");
+        } else {
             if !mirrors.are_synced() {
                 return Err("the load balancers are not known yet".into());
             }

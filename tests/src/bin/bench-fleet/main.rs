@@ -1,1 +1,102 @@
-fn main() {}
+//! `cargo bench-fleet`: measures the hub on real API servers, beside its peers.
+
+mod contender;
+mod detection;
+mod features;
+mod fleet;
+mod footprint;
+mod isolation;
+mod peers;
+mod report;
+mod scale;
+mod soak;
+
+use std::{path::PathBuf, time::Duration};
+
+use clap::{Parser, ValueEnum};
+use report::Report;
+
+/// Measures the hub on real API servers; without a scenario, all but the soak
+#[derive(Parser)]
+struct Bench {
+    scenarios: Vec<Scenario>,
+    /// Where to write results.json, results.md and the plots
+    #[arg(long, default_value = "target/bench-fleet")]
+    out: PathBuf,
+    /// The soak's seed
+    #[arg(long, default_value = "1")]
+    seed: u64,
+    /// How long the soak causes faults
+    #[arg(long, default_value = "20m", value_parser = humantime::parse_duration)]
+    duration: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+enum Scenario {
+    /// 10 clusters, some black-holed, beside stock kube-rs
+    Isolation,
+    /// The same with 1,000 clusters, beside every peer
+    IsolationLarge,
+    /// How soon a silent failure and a recovery are noticed
+    Detection,
+    /// A new Cluster API cluster while others are black-holed
+    Discovery,
+    /// A new node's HostEndpoint behind a backlog
+    HostEndpoints,
+    /// A ManifestSet change while some clusters are black-holed
+    Manifests,
+    /// `clusterhub check` on 100 contexts
+    Check,
+    /// 1,000 clusters, half of them dead, from a cold start
+    Startup,
+    /// 1,000 clusters of 100 nodes
+    Memory,
+    /// CPU for each node heartbeat
+    Storm,
+    /// 1,000 clusters: idle, returning at once, and with the hub starved of CPU
+    Steady,
+    /// 5,000 clusters, REST under load, and one cluster of 5,000 nodes
+    Scale,
+    /// Random faults against the whole product
+    Soak,
+}
+
+#[tokio::main]
+async fn main() {
+    if let [mode, name, work, kubeconfig] = &std::env::args().skip(1).collect::<Vec<_>>()[..]
+        && mode == peers::MODE
+    {
+        return peers::run(name, work, kubeconfig).await;
+    }
+    let mut bench = Bench::parse();
+    if bench.scenarios.is_empty() {
+        bench.scenarios =
+            Scenario::value_variants().iter().copied().filter(|scenario| *scenario != Scenario::Soak).collect();
+    }
+    let maximum = rustix::process::getrlimit(rustix::process::Resource::Nofile).maximum;
+    rustix::process::setrlimit(
+        rustix::process::Resource::Nofile,
+        rustix::process::Rlimit { current: maximum, maximum },
+    )
+    .unwrap();
+    let (hub, mut report) = (&testbed::hub::build(), Report::new(&bench.out));
+    for (number, scenario) in bench.scenarios.iter().enumerate() {
+        let report = report.start(scenario.to_possible_value().unwrap().get_name(), number + 1, bench.scenarios.len());
+        match scenario {
+            Scenario::Isolation => isolation::small(report).await,
+            Scenario::IsolationLarge => isolation::large(report).await,
+            Scenario::Detection => detection::run(hub, report).await,
+            Scenario::Discovery => features::discovery(hub, report).await,
+            Scenario::HostEndpoints => features::host_endpoints(hub, report).await,
+            Scenario::Manifests => features::manifests(hub, report).await,
+            Scenario::Check => features::check(hub, report).await,
+            Scenario::Startup => footprint::startup(hub, report).await,
+            Scenario::Memory => footprint::memory(hub, report).await,
+            Scenario::Storm => footprint::storm(hub, report).await,
+            Scenario::Steady => scale::steady(hub, report).await,
+            Scenario::Scale => scale::run(hub, report).await,
+            Scenario::Soak => soak::run(hub, bench.seed, bench.duration, report).await,
+        }
+    }
+    println!("\n{}\nWritten to {}", report.table(), bench.out.display());
+}

@@ -1,0 +1,631 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: workloadclusters.clusterhub.dev
+spec:
+  group: clusterhub.dev
+  names:
+    kind: WorkloadCluster
+    plural: workloadclusters
+    shortNames:
+    - wlc
+    singular: workloadcluster
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.state
+      name: State
+      type: string
+    - jsonPath: .status.reason
+      name: Reason
+      type: string
+    - jsonPath: .status.since
+      name: Since
+      type: date
+    - jsonPath: .status.nodes.ready
+      name: Ready
+      type: integer
+    - jsonPath: .status.nodes.total
+      name: Nodes
+      type: integer
+    - jsonPath: .status.kubernetesVersion
+      name: Version
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.replica
+      name: Replica
+      priority: 1
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A cluster that the hub tracks.
+        properties:
+          spec:
+            description: How to reach a cluster, and how gently.
+            properties:
+              health:
+                description: Overrides the hub's health timings.
+                nullable: true
+                properties:
+                  backoffMax:
+                    description: The longest delay before a reconnect.
+                    maxLength: 16
+                    nullable: true
+                    pattern: >-
+                      ^(0+(\.0+)?(ms|s|m|h))*([0-9]*[1-9][0-9]*(\.[0-9]+)?|0+\.[0-9]*[1-9][0-9]*)(ms|s|m|h)([0-9]+(\.[0-9]+)?(ms|s|m|h))*$
+                    type: string
+                  failureThreshold:
+                    description: Failures in a row that make the cluster Unreachable.
+                    format: int32
+                    maximum: 1000.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  keepaliveInterval:
+                    description: Silence after which the connection is pinged.
+                    maxLength: 16
+                    nullable: true
+                    pattern: >-
+                      ^(0+(\.0+)?(ms|s|m|h))*([0-9]*[1-9][0-9]*(\.[0-9]+)?|0+\.[0-9]*[1-9][0-9]*)(ms|s|m|h)([0-9]+(\.[0-9]+)?(ms|s|m|h))*$
+                    type: string
+                  keepaliveTimeout:
+                    description: How long a ping waits for its answer.
+                    maxLength: 16
+                    nullable: true
+                    pattern: >-
+                      ^(0+(\.0+)?(ms|s|m|h))*([0-9]*[1-9][0-9]*(\.[0-9]+)?|0+\.[0-9]*[1-9][0-9]*)(ms|s|m|h)([0-9]+(\.[0-9]+)?(ms|s|m|h))*$
+                    type: string
+                  probeInterval:
+                    description: Time between probes, such as 1m.
+                    maxLength: 16
+                    nullable: true
+                    pattern: >-
+                      ^(0+(\.0+)?(ms|s|m|h))*([0-9]*[1-9][0-9]*(\.[0-9]+)?|0+\.[0-9]*[1-9][0-9]*)(ms|s|m|h)([0-9]+(\.[0-9]+)?(ms|s|m|h))*$
+                    type: string
+                  probeTimeout:
+                    description: How long a probe waits for its answer.
+                    maxLength: 16
+                    nullable: true
+                    pattern: >-
+                      ^(0+(\.0+)?(ms|s|m|h))*([0-9]*[1-9][0-9]*(\.[0-9]+)?|0+\.[0-9]*[1-9][0-9]*)(ms|s|m|h)([0-9]+(\.[0-9]+)?(ms|s|m|h))*$
+                    type: string
+                type: object
+              limits:
+                description: Overrides the hub's limits.
+                nullable: true
+                properties:
+                  burst:
+                    description: Requests allowed at once above qps.
+                    format: int32
+                    maximum: 100000.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  concurrency:
+                    description: Requests in flight.
+                    format: int32
+                    maximum: 1000.0
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  connectTimeout:
+                    description: DNS, TCP, proxy and TLS together, such as 20s.
+                    maxLength: 16
+                    nullable: true
+                    pattern: >-
+                      ^(0+(\.0+)?(ms|s|m|h))*([0-9]*[1-9][0-9]*(\.[0-9]+)?|0+\.[0-9]*[1-9][0-9]*)(ms|s|m|h)([0-9]+(\.[0-9]+)?(ms|s|m|h))*$
+                    type: string
+                  qps:
+                    description: Requests a second.
+                    format: double
+                    maximum: 100000.0
+                    minimum: 0.01
+                    nullable: true
+                    type: number
+                  requestTimeout:
+                    description: One request, body included.
+                    maxLength: 16
+                    nullable: true
+                    pattern: >-
+                      ^(0+(\.0+)?(ms|s|m|h))*([0-9]*[1-9][0-9]*(\.[0-9]+)?|0+\.[0-9]*[1-9][0-9]*)(ms|s|m|h)([0-9]+(\.[0-9]+)?(ms|s|m|h))*$
+                    type: string
+                type: object
+              secretRef:
+                description: The Secret, in the same namespace, that holds the endpoint and credentials.
+                properties:
+                  context:
+                    description: The kubeconfig's context. By default the current one, or the only one.
+                    maxLength: 1024
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  format:
+                    description: Kubeconfig, the default, or ArgoCD for one of Argo CD's cluster Secrets.
+                    enum:
+                    - Kubeconfig
+                    - ArgoCD
+                    - null
+                    nullable: true
+                    type: string
+                  key:
+                    description: >-
+                      The key of the kubeconfig. By default the first of value, value.yaml,
+                      kubeconfig and config.
+                    maxLength: 253
+                    minLength: 1
+                    nullable: true
+                    type: string
+                  name:
+                    description: The Secret's name.
+                    maxLength: 253
+                    minLength: 1
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                required:
+                - name
+                type: object
+              suspend:
+                default: false
+                description: Closes the connection and parks all work.
+                type: boolean
+            required:
+            - secretRef
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: What the hub last knew. It is written only when something changes.
+            nullable: true
+            properties:
+              conditions:
+                default: []
+                description: >-
+                  Ready, Reconciling and Stalled as kstatus reads them, CredentialsValid, and one
+                  for each reconciler.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              kubernetesVersion:
+                description: The API server's version.
+                nullable: true
+                type: string
+              machines:
+                description: Its Cluster API Machines.
+                nullable: true
+                properties:
+                  nodeLost:
+                    default: 0
+                    description: Whose Node is gone.
+                    format: int64
+                    type: integer
+                  pending:
+                    default: 0
+                    description: With no Node yet.
+                    format: int64
+                    type: integer
+                  ready:
+                    default: 0
+                    description: With a healthy Node.
+                    format: int64
+                    type: integer
+                  total:
+                    default: 0
+                    description: All of them.
+                    format: int64
+                    type: integer
+                  unhealthy:
+                    default: 0
+                    description: Whose Node is unready or under pressure.
+                    format: int64
+                    type: integer
+                  unknown:
+                    default: 0
+                    description: Not judged, because the Nodes cannot be seen.
+                    format: int64
+                    type: integer
+                type: object
+              manifestSets:
+                default: []
+                description: How each ManifestSet stands here.
+                items:
+                  description: How one ManifestSet stands on one cluster.
+                  properties:
+                    message:
+                      default: ""
+                      description: The object and the cause, unless Applied.
+                      type: string
+                    name:
+                      default: ""
+                      description: The ManifestSet's name.
+                      type: string
+                    revision:
+                      default: ""
+                      description: The revision that was last applied or tried.
+                      type: string
+                    state:
+                      default: ""
+                      description: Applied, Progressing, Failed, Conflict, Waiting or Removed.
+                      type: string
+                  type: object
+                type: array
+              message:
+                description: What happened and what to check.
+                nullable: true
+                type: string
+              nodes:
+                description: Its Nodes, as last seen.
+                nullable: true
+                properties:
+                  ready:
+                    default: 0
+                    description: Those whose Ready condition is True.
+                    format: int64
+                    type: integer
+                  total:
+                    default: 0
+                    description: All of them.
+                    format: int64
+                    type: integer
+                type: object
+              observedGeneration:
+                default: -1
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              reason:
+                description: Why, as one word.
+                nullable: true
+                type: string
+              replica:
+                description: The replica of the hub that tracks it.
+                nullable: true
+                type: string
+              server:
+                description: The API server's URL.
+                nullable: true
+                type: string
+              since:
+                description: When it entered this state.
+                format: date-time
+                nullable: true
+                type: string
+              state:
+                description: Connecting, Healthy, Degraded, Unreachable, Suspended or Invalid.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: WorkloadCluster
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: manifestsets.clusterhub.dev
+spec:
+  group: clusterhub.dev
+  names:
+    kind: ManifestSet
+    plural: manifestsets
+    shortNames:
+    - mset
+    singular: manifestset
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.clusters.selected
+      name: Selected
+      type: integer
+    - jsonPath: .status.clusters.applied
+      name: Applied
+      type: integer
+    - jsonPath: .status.clusters.waiting
+      name: Waiting
+      type: integer
+    - jsonPath: .status.clusters.failed
+      name: Failed
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Manifests that the hub keeps applied to clusters of the same namespace.
+        properties:
+          spec:
+            description: Which manifests go to which clusters.
+            properties:
+              clusterSelector:
+                description: Selects WorkloadClusters of the same namespace; {} selects all.
+                properties:
+                  matchExpressions:
+                    description: >-
+                      matchExpressions is a list of label selector requirements. The requirements are
+                      ANDed.
+                    items:
+                      description: >-
+                        A label selector requirement is a selector that contains values, a key, and an
+                        operator that relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies to.
+                          type: string
+                        operator:
+                          description: >-
+                            operator represents a key's relationship to a set of values. Valid operators
+                            are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: >-
+                            values is an array of string values. If the operator is In or NotIn, the values
+                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                            array must be empty. This array is replaced during a strategic merge patch.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                      "key", the operator is "In", and the values array contains only "value". The
+                      requirements are ANDed.
+                    type: object
+                type: object
+              deletionPolicy:
+                default: Orphan
+                description: What happens to the objects when a cluster stops matching or the set is deleted.
+                enum:
+                - Orphan
+                - Delete
+                type: string
+              orphanAfter:
+                description: How long deleting the set under Delete waits for clusters. 1h by default.
+                maxLength: 16
+                nullable: true
+                pattern: >-
+                  ^(0+(\.0+)?(ms|s|m|h))*([0-9]*[1-9][0-9]*(\.[0-9]+)?|0+\.[0-9]*[1-9][0-9]*)(ms|s|m|h)([0-9]+(\.[0-9]+)?(ms|s|m|h))*$
+                type: string
+              prune:
+                default: true
+                description: Whether to delete what leaves the sources. True by default.
+                nullable: true
+                type: boolean
+              rollout:
+                description: Bounds how many clusters change at once. Without it, all do.
+                nullable: true
+                properties:
+                  maxUnavailable:
+                    description: "How many clusters may be updated and not yet healthy: a number, or a percentage that is rounded up."
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be at least 1, or a percentage from 1% to 100%
+                      rule: "type(self) == int ? self >= 1 : self.matches('^([1-9][0-9]?|100)%$')"
+                required:
+                - maxUnavailable
+                type: object
+              sources:
+                description: Where the manifests are, in the same namespace.
+                items:
+                  description: >-
+                    A ConfigMap, or a Secret of type clusterhub.dev/manifests. Each of its keys
+                    holds YAML or JSON.
+                  properties:
+                    kind:
+                      description: ConfigMap or Secret.
+                      enum:
+                      - ConfigMap
+                      - Secret
+                      type: string
+                    name:
+                      description: Its name.
+                      maxLength: 253
+                      minLength: 1
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                maxItems: 32
+                minItems: 1
+                type: array
+              suspend:
+                default: false
+                description: Stops applying, repairing and pruning.
+                type: boolean
+            required:
+            - clusterSelector
+            - sources
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: How far the manifests have come.
+            nullable: true
+            properties:
+              clusters:
+                description: The selected clusters, by progress.
+                nullable: true
+                properties:
+                  applied:
+                    default: 0
+                    description: Those that have the current revision.
+                    format: int64
+                    type: integer
+                  failed:
+                    default: 0
+                    description: Those with a failure or a conflict.
+                    format: int64
+                    type: integer
+                  healthy:
+                    default: 0
+                    description: Those of the applied whose workloads are healthy.
+                    format: int64
+                    type: integer
+                  selected:
+                    default: 0
+                    description: Those that the selector matches.
+                    format: int64
+                    type: integer
+                  waiting:
+                    default: 0
+                    description: Those that are unreachable or await their turn.
+                    format: int64
+                    type: integer
+                type: object
+              conditions:
+                default: []
+                description: Ready, Reconciling and Stalled as kstatus reads them, and Conflict.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              failures:
+                default: []
+                description: The first few clusters that failed.
+                items:
+                  description: Why one cluster failed.
+                  properties:
+                    cluster:
+                      description: The WorkloadCluster's name.
+                      type: string
+                    message:
+                      description: The object and the cause.
+                      type: string
+                  required:
+                  - cluster
+                  - message
+                  type: object
+                type: array
+              observedGeneration:
+                default: -1
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              revision:
+                description: A digest of the manifests.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: ManifestSet
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,150 @@
+// The controller-runtime peer of the benchmarks: a cache and a client for each cluster, 100 shared workers, and
+// Cluster API's policy for probes and reconnects.
+//
+// Usage: peer WORK KUBECONFIG. WORK is "nodes" to cache Nodes, or the seconds after which each ConfigMap in the
+// namespace of the cluster's name is reconciled again with one live GET. It prints "TIME EVENT CLUSTER [VALUE]".
+package main
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"net/url"
+	"os"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+)
+
+const (
+	probeInterval    = 10 * time.Second
+	probeTimeout     = 5 * time.Second
+	failureThreshold = 5
+	retryInterval    = 30 * time.Second
+	requestTimeout   = 10 * time.Second
+)
+
+type peer struct {
+	// Zero when it only caches Nodes.
+	again      time.Duration
+	controller controller.Controller
+	// Both kinds are built in, so no cluster is asked for discovery.
+	mapper meta.RESTMapper
+	// The live client of each connected cluster.
+	clients sync.Map
+}
+
+func say(event, cluster, value string) {
+	fmt.Printf("%.6f %s %s %s\n", float64(time.Now().UnixMicro())/1e6, event, cluster, value)
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func (p *peer) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	again := reconcile.Result{RequeueAfter: time.Duration(float64(p.again) * (0.5 + rand.Float64()))}
+	live, connected := p.clients.Load(request.Namespace)
+	if !connected {
+		return again, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	var object corev1.ConfigMap
+	if err := live.(client.Client).Get(ctx, request.NamespacedName, &object); err != nil {
+		return reconcile.Result{}, err
+	}
+	if sample, ok := object.Data["sample"]; ok {
+		say("done", request.Namespace, sample)
+	}
+	return again, nil
+}
+
+// connect serves one cluster until its probes fail.
+func (p *peer) connect(name string, config *rest.Config) {
+	ctx, disconnect := context.WithCancel(context.Background())
+	defer disconnect()
+	// A proxy function keeps client-go from sharing one transport among clusters and reconnects.
+	config = rest.CopyConfig(config)
+	config.Proxy, config.QPS, config.Burst = direct, 20, 30
+	transport := must(rest.HTTPClientFor(config))
+	prober := must(discovery.NewDiscoveryClientForConfigAndClient(config, transport)).RESTClient()
+	passes := func() bool {
+		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+		defer cancel()
+		return prober.Get().AbsPath("/readyz").Do(ctx).Error() == nil
+	}
+	if !passes() {
+		return
+	}
+	options := cache.Options{HTTPClient: transport, Mapper: p.mapper, DefaultTransform: cache.TransformStripManagedFields()}
+	var kind client.Object = &corev1.Node{}
+	if p.again > 0 {
+		kind, options.DefaultNamespaces = &corev1.ConfigMap{}, map[string]cache.Config{name: {}}
+	}
+	objects := must(cache.New(config, options))
+	must(objects.GetInformer(ctx, kind))
+	p.clients.Store(name, must(client.New(config, client.Options{HTTPClient: transport, Mapper: p.mapper})))
+	defer p.clients.Delete(name)
+	go func() { must(0, objects.Start(ctx)) }()
+	go func() {
+		if objects.WaitForCacheSync(ctx) {
+			say("synced", name, "")
+		}
+	}()
+	if p.again > 0 {
+		must(0, p.controller.Watch(source.Kind(objects, kind, &handler.EnqueueRequestForObject{})))
+	}
+	ticks := time.NewTicker(probeInterval)
+	defer ticks.Stop()
+	for failures := 0; failures < failureThreshold; failures++ {
+		<-ticks.C
+		if passes() {
+			failures = -1
+		}
+	}
+	say("down", name, "")
+}
+
+func direct(*http.Request) (*url.URL, error) { return nil, nil }
+
+func main() {
+	log.SetLogger(logr.Discard())
+	klog.SetLogger(logr.Discard())
+	seconds, _ := strconv.Atoi(os.Args[1])
+	mapper := meta.NewDefaultRESTMapper(nil)
+	mapper.Add(corev1.SchemeGroupVersion.WithKind("Node"), meta.RESTScopeRoot)
+	mapper.Add(corev1.SchemeGroupVersion.WithKind("ConfigMap"), meta.RESTScopeNamespace)
+	p := &peer{again: time.Duration(seconds) * time.Second, mapper: mapper}
+	p.controller = must(controller.NewUnmanaged("peer", controller.Options{Reconciler: p, MaxConcurrentReconciles: 100}))
+	kubeconfig := must(clientcmd.LoadFromFile(os.Args[2]))
+	for name := range kubeconfig.Contexts {
+		config := must(clientcmd.NewNonInteractiveClientConfig(*kubeconfig, name, &clientcmd.ConfigOverrides{}, nil).ClientConfig())
+		go func() {
+			for {
+				p.connect(name, config)
+				time.Sleep(retryInterval)
+			}
+		}()
+	}
+	must(0, p.controller.Start(context.Background()))
+}

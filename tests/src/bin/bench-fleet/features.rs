@@ -1,0 +1,140 @@
+//! The hub's own features, each while some clusters are black-holed.
+
+use std::path::Path;
+
+use futures::{StreamExt, future::join_all};
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, WatchEvent};
+use serde_json::json;
+use testbed::{ApiServer, Fault, Hub, Kubeconfig, fixtures::*, process::Scratch};
+
+use crate::{
+    fleet::{self, Fleet, name, reach, synced},
+    report::{Report, now, pause, percentile},
+};
+
+async fn managing(binary: &Path, server: &ApiServer, args: &[&str]) -> Hub {
+    install_own(&server.api(), binary).await;
+    Hub::start(binary, &Kubeconfig::of(&server.url(), "hub"), args, &[]).await
+}
+
+pub async fn discovery(binary: &Path, report: &mut Report) {
+    let server = fleet::server(1).await;
+    let (api, fleet) = (server.api(), Fleet::new(&server, 20));
+    for crd in ["clusters.cluster.x-k8s.io", "machines.cluster.x-k8s.io"] {
+        install_foreign(&api, crd).await;
+    }
+    let hub = managing(binary, &server, &[]).await;
+    let appear = async |number: usize| {
+        capi_machine(&api, &name(number), 0).await;
+        let started = now();
+        capi_cluster(&api, &name(number), &Kubeconfig::of(&fleet.links[number].url(), "bench"), json!({})).await;
+        api.shows(
+            &format!("{CLUSTERS}/{}", name(number)),
+            json!({"status": {"state": "Healthy", "machines": {"ready": 1}}}),
+        )
+        .await;
+        (now() - started) * 1e3
+    };
+    join_all((0..10).map(appear)).await;
+    let (mut worst, mut ready) = ([0f64; 2], 0);
+    for number in 10..20 {
+        if number == 15 {
+            fleet.links[..4].iter().for_each(|link| link.set(Fault::BlackHole));
+        }
+        join_all((0..10).map(async |old| capi_machine(&api, &name(old), number).await)).await;
+        worst[number / 15] = appear(number).await.max(worst[number / 15]);
+        ready = hub.get("/api/v1/summary").await["queue"]["ready"].as_u64().unwrap().max(ready);
+        pause(if number < 15 { 0.0 } else { 3.0 }).await;
+    }
+    let values = [("4 of 10 black-holed", worst[1]), ("no fault", worst[0])];
+    report.compare(
+        "a new cluster is Healthy with its Machine matched, worst of 5",
+        &values,
+        "ms",
+        Some(("within 2 s", worst[1] <= 2e3)),
+    );
+    report.one("longest ready queue seen", ready as f64, "", Some(("near zero", ready <= 2)));
+}
+
+pub async fn host_endpoints(binary: &Path, report: &mut Report) {
+    let (server, others) = tokio::join!(fleet::server(1500), fleet::server(100));
+    let (api, dark) = (server.api(), Fleet::new(&others, 4));
+    for api in [&api, &others.api()] {
+        install_foreign(api, "hostendpoints.projectcalico.org").await;
+    }
+    let user = testbed::server::certificate_user(&testbed::pki::AUTHORITY.issue("bench"));
+    let hub = Hub::start(
+        binary,
+        &dark.kubeconfig().with("busy", &server.url(), user),
+        &["--standalone", "--host-endpoints"],
+        &[],
+    )
+    .await;
+    let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("projectcalico.org", "v3", "HostEndpoint"));
+    let mut events = kube::Api::<DynamicObject>::all_with(api.client.clone(), &kind)
+        .watch(&Default::default(), "0")
+        .await
+        .unwrap()
+        .boxed();
+    reach(5, async || synced(&hub).await).await;
+    dark.links.iter().for_each(|link| link.set(Fault::BlackHole));
+    let (mut waits, mut made) = (Vec::new(), 0);
+    for number in 2000..2100 {
+        let (started, wanted) = (now(), format!("node-{number}-auto-hep"));
+        api.post(NODES, &node(number)).await;
+        while !matches!(events.next().await.unwrap().unwrap(), WatchEvent::Added(new) if new.metadata.name.as_ref() == Some(&wanted))
+        {
+            made += 1;
+        }
+        waits.push((now() - started) * 1e3);
+        pause(0.05 * fastrand::f64()).await;
+    }
+    let (p99, backlog) = (percentile(waits, 99), 1500.0 - f64::from(made));
+    report.one("a new node's HostEndpoint, p99 of 100", p99, "ms", Some(("within 250 ms", p99 <= 250.0)));
+    report.one("nodes that still awaited theirs at the end", backlog, "", Some(("at least 1,000", backlog >= 1000.0)));
+}
+
+pub async fn manifests(binary: &Path, report: &mut Report) {
+    // Each cluster needs a server of its own here, or they would all claim the same objects.
+    let mut servers = Vec::new();
+    for _ in 0..5 {
+        servers.extend(join_all([0, 0].map(fleet::server)).await);
+    }
+    let (api, hub) = (servers[0].api(), managing(binary, &servers[0], &[]).await);
+    let links: Vec<_> = servers.iter().map(|server| testbed::Proxy::to(server.address)).collect();
+    for (number, link) in links.iter().enumerate() {
+        register(&api, &name(number), &Kubeconfig::of(&link.url(), "bench"), json!({})).await;
+    }
+    let objects = |value: usize| config_maps((10..30).map(|number| format!("o{number}")), &value.to_string());
+    put_set(&api, "set", &objects(0), json!({})).await;
+    hub.shows("/api/v1/manifestsets/default/set", json!({"clusters": {"applied": 10}})).await;
+    let (healthy, mut times): (Vec<_>, _) =
+        (servers[..6].iter().map(ApiServer::api).collect(), [Vec::new(), Vec::new()]);
+    for value in 1..=10 {
+        pause(2.5).await;
+        links[6..].iter().for_each(|link| link.set(if value > 5 { Fault::BlackHole } else { Fault::None }));
+        let (started, last) = (now(), format!("{CONFIG_MAPS}/o29"));
+        put_source(&api, "set", &objects(value)).await;
+        join_all(healthy.iter().map(|api| api.shows(&last, json!({"data": {"value": value.to_string()}})))).await;
+        times[usize::from(value > 5)].push((now() - started) * 1e3);
+    }
+    let [calm, stormy] = times.map(|times| percentile(times, 50));
+    let values = [("4 of 10 black-holed", stormy), ("no fault", calm)];
+    report.compare(
+        "20 changed objects reach 6 clusters, median of 5",
+        &values,
+        "ms",
+        Some(("within 1.5 x", stormy <= calm * 1.5)),
+    );
+}
+
+pub async fn check(binary: &Path, report: &mut Report) {
+    let (server, folder) = (fleet::server(0).await, Scratch::default());
+    let fleet = Fleet::new(&server, 100);
+    fleet.afflict(40, Fault::BlackHole);
+    let (file, started) = (folder.write("config", fleet.kubeconfig().text()), now());
+    let output = tokio::process::Command::new(binary).args(["check", "--kubeconfig", &file]).output().await.unwrap();
+    let seconds = now() - started;
+    assert!(output.stdout.ends_with(b"60 of 100 contexts work\n"));
+    report.one("100 contexts, 40 black-holed", seconds, "s", Some(("about one connect timeout (5 s)", seconds <= 6.0)));
+}

@@ -1,0 +1,90 @@
+//! Many proxied endpoints in front of one real server, and what a process costs.
+
+use std::path::Path;
+
+use testbed::{
+    ApiServer, Fault, Hub, Kubeconfig, Proxy, fixtures, pki::AUTHORITY, process::Process, server::certificate_user,
+};
+
+use crate::report::{now, pause};
+
+pub struct Fleet {
+    pub links: Vec<Proxy>,
+}
+
+/// Sorts as its number does.
+pub fn name(number: usize) -> String {
+    format!("c{number:04}")
+}
+
+/// A server with this many nodes, and no audit log to slow it down.
+pub async fn server(nodes: usize) -> ApiServer {
+    let server = ApiServer::with_flags(&["--audit-log-path="]).await;
+    server.api().post_all(fixtures::NODES, (0..nodes).map(fixtures::node)).await;
+    server
+}
+
+impl Fleet {
+    pub fn new(server: &ApiServer, size: usize) -> Self {
+        Self { links: (0..size).map(|_| Proxy::to(server.address)).collect() }
+    }
+
+    pub fn kubeconfig(&self) -> Kubeconfig {
+        let user = certificate_user(&AUTHORITY.issue("bench"));
+        let add =
+            |config: Kubeconfig, (number, link): (usize, &Proxy)| config.with(&name(number), &link.url(), user.clone());
+        self.links.iter().enumerate().fold(Kubeconfig::default(), add)
+    }
+
+    /// Applies a fault to this share of the clusters, spread evenly, and never to the first.
+    pub fn afflict(&self, percent: usize, fault: Fault) {
+        self.links
+            .iter()
+            .enumerate()
+            .filter(|(number, _)| number % 10 >= 10 - percent / 10)
+            .for_each(|(_, link)| link.set(fault));
+    }
+
+    pub async fn hub(&self, binary: &Path, args: &[&str]) -> Hub {
+        Hub::start(binary, &self.kubeconfig(), &[&["--standalone"], args].concat(), &[]).await
+    }
+}
+
+/// Waits until `count` reaches `wanted`, for five minutes at most.
+pub async fn reach(wanted: usize, mut count: impl AsyncFnMut() -> usize) {
+    let started = now();
+    while count().await < wanted {
+        assert!(now() - started < 300.0, "stuck at {} of {wanted}", count().await);
+        pause(0.1 + wanted as f64 / 1e4).await;
+    }
+}
+
+/// How many of a hub's clusters are reachable with their nodes listed.
+pub async fn synced(hub: &Hub) -> usize {
+    let summary = hub.get("/api/v1/summary").await;
+    (summary["total"].as_u64().unwrap() - summary["stale"].as_u64().unwrap()) as usize
+}
+
+/// How often a hub has logged this state.
+pub fn alarms(hub: &Hub, state: &str) -> f64 {
+    hub.process.log().matches(&format!(r#""state":"{state}""#)).count() as f64
+}
+
+/// A field of `/proc/PID/status`, in MiB.
+pub fn mebibytes(process: &Process, field: &str) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
+    status.split_once(field).unwrap().1.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+}
+
+/// User and system time. Linux counts them in hundredths of a second.
+pub fn cpu_seconds(process: &Process) -> f64 {
+    let stat = std::fs::read_to_string(format!("/proc/{}/stat", process.id())).unwrap();
+    stat.rsplit_once(") ")
+        .unwrap()
+        .1
+        .split(' ')
+        .skip(11)
+        .take(2)
+        .map(|ticks| ticks.parse::<f64>().unwrap() / 100.0)
+        .sum()
+}

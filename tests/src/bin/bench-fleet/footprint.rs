@@ -1,0 +1,98 @@
+//! Time, memory and CPU for caching every cluster's nodes: the `clusterhub` binary beside its peers.
+
+use std::path::Path;
+
+use testbed::{Fault, Hub, fixtures::heartbeat, process::Process};
+
+use crate::{
+    contender::{Contender, GO, KUBE, OURS},
+    fleet::{self, Fleet, cpu_seconds, mebibytes, reach, synced},
+    report::{Report, now, pause},
+};
+
+enum Running {
+    Hub(Box<Hub>),
+    Peer(Contender),
+}
+
+impl Running {
+    /// Starts a contender, and gives the seconds until `live` clusters had their nodes.
+    async fn start(binary: &Path, name: &str, fleet: &Fleet, live: usize) -> (Self, f64) {
+        if name != OURS {
+            let peer = Contender::start(name, "nodes", fleet);
+            peer.synced(live).await;
+            let seconds = now() - peer.since;
+            return (Self::Peer(peer), seconds);
+        }
+        let started = now();
+        let hub = fleet.hub(binary, &["--sriov=false"]).await;
+        reach(live, async || synced(&hub).await).await;
+        (Self::Hub(Box::new(hub)), now() - started)
+    }
+
+    fn process(&self) -> &Process {
+        match self {
+            Self::Hub(hub) => &hub.process,
+            Self::Peer(peer) => &peer.process,
+        }
+    }
+}
+
+const ALL: [&str; 3] = [OURS, GO, KUBE];
+
+pub async fn startup(binary: &Path, report: &mut Report) {
+    let (server, mut times) = (fleet::server(10).await, Vec::new());
+    for (label, name, size) in
+        [(OURS, OURS, 1000), ("the live ones alone", OURS, 500), (GO, GO, 1000), (KUBE, KUBE, 1000)]
+    {
+        let fleet = Fleet::new(&server, size);
+        fleet.afflict(if size == 1000 { 50 } else { 0 }, Fault::BlackHole);
+        times.push((label, Running::start(binary, name, &fleet, 500).await.1));
+        pause(2.0).await;
+    }
+    let met = times[0].1 <= (times[1].1 * 1.2).min(times[2].1).min(times[3].1);
+    report.compare(
+        "500 live clusters synced, beside 500 dead",
+        &times,
+        "s",
+        Some(("within 1.2 x alone, and no later than a peer", met)),
+    );
+}
+
+pub async fn memory(binary: &Path, report: &mut Report) {
+    let (server, mut steady, mut peak) = (fleet::server(100).await, Vec::new(), Vec::new());
+    for name in ALL {
+        let fleet = Fleet::new(&server, 1000);
+        let (running, _) = Running::start(binary, name, &fleet, 1000).await;
+        pause(12.0).await;
+        steady.push((name, mebibytes(running.process(), "VmRSS")));
+        peak.push((name, mebibytes(running.process(), "VmHWM")));
+    }
+    let met = steady[0].1 <= (steady[1].1 / 4.0).min(steady[2].1 / 8.0);
+    report.compare(
+        "resident memory, 1,000 clusters of 100 nodes",
+        &steady,
+        "MiB",
+        Some(("1/4 of controller-runtime and 1/8 of kube-rs", met)),
+    );
+    report.compare("peak memory", &peak, "MiB", Some(("within 1.5 x steady", peak[0].1 <= steady[0].1 * 1.5)));
+}
+
+pub async fn storm(binary: &Path, report: &mut Report) {
+    const CLUSTERS: usize = 100;
+    const BEATS: usize = 300;
+    let (server, mut costs) = (fleet::server(20).await, Vec::new());
+    for name in ALL {
+        let (api, fleet) = (server.api(), Fleet::new(&server, CLUSTERS));
+        let (running, _) = Running::start(binary, name, &fleet, CLUSTERS).await;
+        pause(1.0).await;
+        let before = cpu_seconds(running.process());
+        for beat in 0..BEATS {
+            tokio::join!(heartbeat(&api, beat % 20, true), pause(0.03));
+        }
+        pause(1.0).await;
+        costs.push((name, (cpu_seconds(running.process()) - before) * 1e6 / (CLUSTERS * BEATS) as f64));
+    }
+    let met = costs[0].1 * 2.0 <= costs[1].1.min(costs[2].1);
+    report.compare("CPU for each node heartbeat", &costs, "µs", Some(("half of the best peer's", met)));
+}

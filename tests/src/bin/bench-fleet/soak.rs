@@ -1,0 +1,211 @@
+//! Random faults against the whole product; then everything is healed and checked.
+
+use std::{path::Path, time::Duration};
+
+use serde_json::json;
+use testbed::{
+    Api, ApiServer, Fault, Hub, Kubeconfig, Proxy,
+    fixtures::*,
+    mock::{Mock, Reply, reply},
+    until, until_eq,
+};
+
+use crate::{
+    fleet::{Fleet, mebibytes, name},
+    report::{Report, now, pause},
+};
+
+const CLUSTERS_IN_SOAK: usize = 8;
+const USER: &str = "system:serviceaccount:default:hub";
+/// All clusters are one server, so only the first gets the reconcilers that write.
+const ARGS: [&str; 7] = [
+    "--leader-elect",
+    "--host-endpoints=writes",
+    "--load-balancers=writes",
+    "--load-balancer-backend-cidrs=198.18.0.0/16",
+    "--backoff-max=3s",
+    "--retry-max=5s",
+    "--log-level=trace",
+];
+
+struct World<'a> {
+    binary: &'a Path,
+    management: ApiServer,
+    workload: ApiServer,
+    uplink: Proxy,
+    fleet: Fleet,
+    hub: Hub,
+    throttler: Mock,
+    tokens: Vec<String>,
+    /// Of the hubs that were killed.
+    logs: String,
+    nodes: usize,
+    revision: usize,
+}
+
+async fn credentials(workload: &Api, link: &Proxy, tokens: &mut Vec<String>) -> Kubeconfig {
+    tokens.push(workload.account("hub", json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}])).await);
+    Kubeconfig::with_token(&link.url(), &tokens[tokens.len() - 1])
+}
+
+async fn start_hub(binary: &Path, uplink: &Proxy) -> Hub {
+    Hub::start(binary, &Kubeconfig::of(&uplink.url(), "hub"), &ARGS, &[]).await
+}
+
+impl<'a> World<'a> {
+    async fn new(binary: &'a Path) -> Self {
+        let (management, workload) = tokio::join!(ApiServer::start(), ApiServer::start());
+        let (api, uplink, fleet, mut tokens) =
+            (management.api(), Proxy::to(management.address), Fleet::new(&workload, CLUSTERS_IN_SOAK), Vec::new());
+        install_own(&api, binary).await;
+        install_foreign(&workload.api(), "hostendpoints.projectcalico.org").await;
+        workload.api().post(NODES, &node(0)).await;
+        workload.api().post("/api/v1/namespaces/default/services", &load_balancer("web", "Cluster")).await;
+        for (number, link) in fleet.links.iter().enumerate() {
+            let labels = if number == 0 { json!({"writes": "yes"}) } else { json!({}) };
+            register(&api, &name(number), &credentials(&workload.api(), link, &mut tokens).await, labels).await;
+        }
+        let spec = json!({"clusterSelector": {"matchLabels": {"writes": "yes"}}, "deletionPolicy": "Delete"});
+        put_set(&api, "set", &config_maps(["a", "b", "c"], "0"), spec).await;
+        let (hub, throttler) = (
+            start_hub(binary, &uplink).await,
+            Mock::new(|_| Some(Reply { retry_after: Some(1), ..reply(429, "") })).await,
+        );
+        Self {
+            binary,
+            management,
+            workload,
+            uplink,
+            fleet,
+            hub,
+            throttler,
+            tokens,
+            logs: String::new(),
+            nodes: 1,
+            revision: 0,
+        }
+    }
+
+    async fn misfortune(&mut self, rng: &mut fastrand::Rng, may_kill: bool) {
+        // The first cluster, where there is most to lose, is hit as often as all others together.
+        let number = if rng.bool() { 0 } else { rng.usize(1..CLUSTERS_IN_SOAK) };
+        let (link, api, workload) = (&self.fleet.links[number], self.management.api(), self.workload.api());
+        let faults =
+            [Fault::BlackHole, Fault::Refuse, Fault::Delay(Duration::from_millis(400)), Fault::Throttle(20_000)];
+        match rng.u32(..100) {
+            ..15 => link.set(faults[rng.usize(..4)]),
+            15..35 => {
+                link.set(Fault::None);
+                link.retarget(self.workload.address);
+            }
+            35..40 => link.silence_open_connections(),
+            40..44 => link.retarget(self.throttler.address),
+            44..47 => self.uplink.set(faults[rng.usize(..4)]),
+            47..59 => self.uplink.set(Fault::None),
+            59..67 => {
+                put_secret(
+                    &api,
+                    &name(number),
+                    json!({"value": credentials(&workload, link, &mut self.tokens).await.text()}),
+                )
+                .await
+            }
+            67..75 if number > 0 => {
+                api.delete(&format!("{CLUSTERS}/{}", name(number))).await;
+                register(&api, &name(number), &credentials(&workload, link, &mut self.tokens).await, json!({})).await;
+            }
+            75..85 => {
+                self.revision += 1;
+                put_source(&api, "set", &config_maps(["a", "b", "c"], &self.revision.to_string())).await;
+            }
+            85..91 => {
+                workload.post(NODES, &node(self.nodes)).await;
+                self.nodes += 1;
+            }
+            91 => self.workload.restart(|_| {}).await,
+            92 => self.management.restart(|_| {}).await,
+            93 | 94 if may_kill => {
+                self.hub.process.signal(rustix::process::Signal::KILL);
+                self.logs += &self.hub.process.log();
+                self.hub = start_hub(self.binary, &self.uplink).await;
+            }
+            _ => heartbeat(&workload, rng.usize(..self.nodes), rng.bool()).await,
+        }
+    }
+
+    /// Heals everything, waits for it to converge, and gives the hub's memory and tasks.
+    async fn converge(&self) -> (f64, f64) {
+        self.uplink.set(Fault::None);
+        for link in &self.fleet.links {
+            link.set(Fault::None);
+            link.retarget(self.workload.address);
+        }
+        let (api, workload) = (self.management.api(), self.workload.api());
+        self.hub.shows("/api/v1/summary", json!({"states": {"Healthy": CLUSTERS_IN_SOAK}, "stale": 0})).await;
+        for number in 0..CLUSTERS_IN_SOAK {
+            api.shows(
+                &format!("{CLUSTERS}/{}", name(number)),
+                json!({"status": {"state": "Healthy", "nodes": {"total": self.nodes}}}),
+            )
+            .await;
+        }
+        workload.shows(&format!("{CONFIG_MAPS}/c"), json!({"data": {"value": self.revision.to_string()}})).await;
+        api.shows(&format!("{SETS}/set"), json!({"status": {"clusters": {"healthy": 1}}})).await;
+        until_eq(async || workload.items("/apis/projectcalico.org/v3/hostendpoints").await.len(), self.nodes).await;
+        let slices =
+            async || api.items("/apis/discovery.k8s.io/v1/endpointslices?labelSelector=clusterhub.dev/hub").await;
+        until(slices, |slices| {
+            slices.iter().map(|slice| slice["endpoints"].as_array().unwrap().len()).sum::<usize>() == self.nodes
+        })
+        .await;
+        until(
+            async || self.fleet.links.iter().map(Proxy::open_connections).collect::<Vec<_>>(),
+            |open| open.iter().all(|count| *count == 1),
+        )
+        .await;
+        let mut tasks = f64::MAX;
+        for _ in 0..20 {
+            pause(0.2).await;
+            tasks = self.hub.metric("clusterhub_tasks", "").await.min(tasks);
+        }
+        (mebibytes(&self.hub.process, "VmRSS"), tasks)
+    }
+}
+
+pub async fn run(binary: &Path, seed: u64, duration: Duration, report: &mut Report) {
+    let (mut world, mut rng) = (World::new(binary).await, fastrand::Rng::with_seed(seed));
+    let (memory_before, tasks_before) = world.converge().await;
+    let (started, mut faults) = (now(), 0);
+    while now() - started < duration.as_secs_f64() {
+        // The last hub lives through the second half, so that a leak has time to show.
+        world.misfortune(&mut rng, now() - started < duration.as_secs_f64() / 2.0).await;
+        faults += 1;
+        pause(rng.f64()).await;
+    }
+    let (memory, tasks) = world.converge().await;
+
+    let requests = [world.workload.audit(USER), world.management.audit("hub")].concat();
+    let deleted: Vec<_> =
+        requests.iter().filter(|request| request.verb == "delete" && request.resource != "leases").collect();
+    assert!(deleted.is_empty(), "nothing should have been deleted: {deleted:?}");
+    let (api, hub) = (world.management.api(), &world.hub);
+    let shown = [
+        hub.get("/api/v1/clusters").await,
+        hub.get("/metrics").await,
+        api.get(CLUSTERS).await,
+        api.get(SETS).await,
+        api.get("/api/v1/events").await,
+    ];
+    let output = format!("{}{}{}", world.logs, hub.process.log(), json!(shown));
+    assert!(
+        !output.contains("panicked") && world.tokens.iter().all(|token| !output.contains(token)),
+        "a panic or a credential is in the output"
+    );
+    assert!(
+        tasks <= tasks_before && memory <= memory_before * 1.5,
+        "tasks went from {tasks_before} to {tasks}, and MiB from {memory_before} to {memory}"
+    );
+    report.one(&format!("faults and changes survived, seed {seed}"), f64::from(faults), "", None);
+    report.compare("memory", &[("after", memory), ("before", memory_before)], "MiB", None);
+    report.compare("tasks", &[("after", tasks), ("before", tasks_before)], "", None);
+}
