@@ -192,7 +192,9 @@ async fn the_chart_and_the_workload_roles_grant_all_that_the_hub_asks_for() {
     hub.stop().await;
     for account in ["default", "kube-system"] {
         let requests = server.audit(&format!("system:serviceaccount:{account}:clusterhub"));
-        let denied: Vec<_> = requests.iter().filter(|request| [401, 403].contains(&request.code)).collect();
+        // A set under Delete looks once for its inventory even where it selects nothing, and expects a refusal.
+        let asked = requests.iter().filter(|request| account == "default" || request.resource != "configmaps");
+        let denied: Vec<_> = asked.filter(|request| [401, 403].contains(&request.code)).collect();
         assert!(denied.is_empty() && !requests.is_empty(), "{denied:?}");
     }
 
