@@ -94,6 +94,8 @@ pub struct Rollout {
 #[schemars(extend("default" = {"observedGeneration": -1}))]
 #[non_exhaustive]
 pub struct ManifestSetStatus {
+    /// The hub that writes this status. No other does until it is cleared.
+    pub hub: Option<String>,
     /// A digest of the manifests.
     pub revision: Option<String>,
     /// The selected clusters, by progress.

@@ -148,6 +148,8 @@ pub struct WorkloadClusterStatus {
     /// How each ManifestSet stands here.
     #[serde(default)]
     pub manifest_sets: Vec<Delivery>,
+    /// The hub that writes this status. No other does until it is cleared.
+    pub hub: Option<String>,
     /// The replica of the hub that tracks it.
     pub replica: Option<String>,
     /// The generation that this status describes.

@@ -1,6 +1,6 @@
-//! Rate limits and backoff, on tokio's clock so that tests can pause them.
+//! Rate limits, backoff and timers, on tokio's clock so that tests can pause them.
 
-use std::{num::NonZeroU32, time::Duration};
+use std::{num::NonZeroU32, pin::Pin, sync::LazyLock, time::Duration};
 
 use governor::{
     Quota, RateLimiter,
@@ -8,8 +8,10 @@ use governor::{
     middleware::NoOpMiddleware,
     state::{InMemoryState, NotKeyed},
 };
+use hyper::rt::{Sleep, Timer};
+use hyper_util::rt::TokioTimer;
 
-use crate::settings::bounded;
+use crate::{Settings, settings::bounded};
 
 #[derive(Clone)]
 struct TokioClock;
@@ -53,6 +55,41 @@ impl Limiter {
 /// The delay after `attempt` earlier failures: doubling up to `max`, less up to 40% as `jitter` goes from 0 to 1.
 pub(crate) fn backoff(initial: Duration, max: Duration, attempt: u32, jitter: f64) -> Duration {
     bounded(initial.saturating_mul(1 << attempt.min(31)).min(max)).mul_f64(1.0 - 0.4 * jitter)
+}
+
+/// Rounds deadlines up to a grid that all clusters share, so that one wake-up serves many of an idle fleet's timers.
+#[derive(Clone, Copy)]
+pub(crate) struct Grid(Duration);
+
+impl Grid {
+    /// Fine enough not to matter to any of the timings.
+    pub fn of(settings: &Settings) -> Self {
+        Self(settings.keepalive_interval.min(settings.keepalive_timeout).min(settings.probe_interval) / 50)
+    }
+
+    pub fn align(self, deadline: std::time::Instant) -> std::time::Instant {
+        static ORIGIN: LazyLock<std::time::Instant> = LazyLock::new(|| TokioClock.now());
+        let past = deadline.saturating_duration_since(*ORIGIN).as_nanos() % self.0.as_nanos();
+        deadline + self.0 - Duration::from_nanos(past as u64)
+    }
+}
+
+impl Timer for Grid {
+    fn sleep(&self, duration: Duration) -> Pin<Box<dyn Sleep>> {
+        self.sleep_until(self.now() + duration)
+    }
+
+    fn sleep_until(&self, deadline: std::time::Instant) -> Pin<Box<dyn Sleep>> {
+        TokioTimer::new().sleep_until(self.align(deadline))
+    }
+
+    fn reset(&self, sleep: &mut Pin<Box<dyn Sleep>>, deadline: std::time::Instant) {
+        TokioTimer::new().reset(sleep, self.align(deadline));
+    }
+
+    fn now(&self) -> std::time::Instant {
+        TokioClock.now()
+    }
 }
 
 #[cfg(test)]

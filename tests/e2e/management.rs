@@ -28,6 +28,12 @@ async fn status_and_events_follow_health_and_an_idle_fleet_or_a_restart_writes_n
     settle(&hub, "a").await;
     assert_eq!(bed.writes("hub")[before..].len(), 0, "{:?}", &bed.writes("hub")[before..]);
 
+    let rival = bed.hub(&["--hub-name=rival", "--replica-id=two"]).await;
+    rival.shows("/api/v1/clusters/default/a", condition("StatusWritten", "Conflict")).await;
+    settle(&rival, "a").await;
+    assert_eq!(bed.writes("hub").len(), before, "two hubs do not fight");
+    drop(rival);
+
     for flip in 0..60 {
         heartbeat(&bed.api, 0, flip % 2 == 0).await;
     }

@@ -10,15 +10,13 @@ use std::{
 use flate2::write::GzDecoder;
 use http::{HeaderValue, header};
 use http_body_util::BodyExt;
-use serde::Deserialize;
-use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep};
 
 use super::{
     CacheState,
     feed::Feed,
     shelf::Update,
-    split::{Items, Lines},
+    split::{Items, Lines, event},
     store::Stamp,
 };
 use crate::{
@@ -48,14 +46,6 @@ enum List {
     Rewound,
 }
 
-#[derive(Deserialize)]
-struct WatchEvent<'a> {
-    #[serde(rename = "type")]
-    kind: &'a str,
-    #[serde(borrow)]
-    object: &'a RawValue,
-}
-
 impl Reflector {
     pub fn new(feed: Arc<Feed>) -> Self {
         let line = feed.monitor.line.clone();
@@ -72,6 +62,9 @@ impl Reflector {
     pub async fn run(mut self) {
         let line = self.line.clone();
         loop {
+            if line.gate.borrow().route().is_none() {
+                self.feed.set_state(cut_off);
+            }
             let route = line.route().await;
             let settings = line.settings();
             let result = self.follow(&route, &settings).await;
@@ -190,6 +183,7 @@ impl Reflector {
                 tokio::task::yield_now().await;
             }
         }
+        serde_json::from_slice::<serde::de::IgnoredAny>(items.envelope())?;
         let (stamp, version) = Stamp::read(items.envelope())?;
         if version.is_empty() {
             return Err(Error::Malformed("the answer is not a list: it has no resourceVersion".into()));
@@ -254,8 +248,7 @@ impl Reflector {
     }
 
     fn on_line(&mut self, line: &[u8], settings: &Settings) -> Result<(), Error> {
-        let WatchEvent { kind, object } = serde_json::from_slice(line)?;
-        let json = object.get().as_bytes();
+        let (kind, json) = event(line)?;
         if kind == "ERROR" {
             return Err(Error::api(serde_json::from_slice::<kube::core::Status>(json)?.code, json));
         }

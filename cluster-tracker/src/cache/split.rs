@@ -1,12 +1,28 @@
 //! Cuts a response into objects as its bytes arrive, holding at most one at a time.
 
 use memchr::{memchr, memchr2};
+use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use crate::Error;
 
-/// Frees the room that one large object left, which an idle watch would otherwise keep for good.
-fn release(buffer: &mut Vec<u8>) {
-    *buffer = Vec::new();
+/// A watch event's type and object.
+pub(super) fn event(line: &[u8]) -> Result<(&str, &[u8]), Error> {
+    #[derive(Deserialize)]
+    struct Event<'a> {
+        r#type: &'a str,
+        #[serde(borrow)]
+        object: &'a RawValue,
+    }
+    // Knowing the API server's own layout saves a pass over the object.
+    let usual = || {
+        let rest = line.strip_prefix(br#"{"type":""#)?;
+        let (kind, rest) = rest.split_at(memchr(b'"', rest)?);
+        let object = rest.strip_prefix(br#"","object":"#)?.strip_suffix(b"}")?;
+        Some((str::from_utf8(kind).ok()?, object)).filter(|_| object.ends_with(b"}"))
+    };
+    let any = || serde_json::from_slice(line).map(|Event { r#type, object }| (r#type, object.get().as_bytes()));
+    Ok(usual().map_or_else(any, Ok)?)
 }
 
 fn append(buffer: &mut Vec<u8>, bytes: &[u8], limit: usize) -> Result<(), Error> {
@@ -34,7 +50,8 @@ impl Lines {
             if !self.partial.trim_ascii().is_empty() {
                 each(&self.partial)?;
             }
-            release(&mut self.partial);
+            // Not `clear`: an idle watch would keep the room of its largest object for good.
+            self.partial = Vec::new();
             chunk = &chunk[end + 1..];
         }
         append(&mut self.partial, chunk, self.limit)
@@ -141,6 +158,13 @@ mod tests {
         |bytes| {
             found.push(serde_json::from_slice(bytes)?);
             Ok(())
+        }
+    }
+
+    #[test]
+    fn an_event_reads_the_same_in_any_layout() {
+        for line in [r#"{"type":"ADDED","object":{"a":1}}"#, r#"{"object": {"a":1}, "type": "ADDED"} "#] {
+            assert_eq!(event(line.as_bytes()).unwrap(), ("ADDED", &br#"{"a":1}"#[..]));
         }
     }
 

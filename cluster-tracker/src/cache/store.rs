@@ -3,10 +3,14 @@
 use std::{
     borrow::Cow,
     collections::{BTreeMap, BTreeSet},
+    fmt,
     sync::Arc,
 };
 
-use serde::Deserialize;
+use serde::{
+    Deserialize, Deserializer,
+    de::{self, IgnoredAny, MapAccess, Visitor},
+};
 
 use super::{Cached, ObjectKey, Projection};
 use crate::Error;
@@ -24,10 +28,26 @@ pub(super) struct Stamp {
     pub weight: usize,
 }
 
-#[derive(Deserialize)]
-struct Head<'a> {
-    #[serde(borrow)]
-    metadata: Meta<'a>,
+/// Reads an object only as far as its metadata, which comes before the bulk.
+struct Head<'a, 'de>(&'a mut Option<Meta<'de>>);
+
+impl<'de> Visitor<'de> for Head<'_, 'de> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<(), A::Error> {
+        while let Some(name) = members.next_key::<Cow<str>>()? {
+            if name == "metadata" {
+                *self.0 = Some(members.next_value()?);
+                return Ok(());
+            }
+            members.next_value::<IgnoredAny>()?;
+        }
+        Err(de::Error::missing_field("metadata"))
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -46,7 +66,10 @@ struct Meta<'a> {
 impl Stamp {
     /// Also gives the resourceVersion as text. The name is empty for a bookmark or a list.
     pub fn read(json: &[u8]) -> Result<(Self, Cow<'_, str>), Error> {
-        let Head { metadata } = serde_json::from_slice(json)?;
+        let mut found = None;
+        // This fails at what is left unread, which matters only if the metadata was not reached.
+        let rest = serde_json::Deserializer::from_slice(json).deserialize_map(Head(&mut found));
+        let metadata = found.map_or_else(|| rest.map(|()| Meta::default()), Ok)?;
         let stamp = Self {
             key: ObjectKey::new(&metadata.namespace, &metadata.name),
             uid: metadata.uid.into(),

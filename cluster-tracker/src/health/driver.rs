@@ -14,6 +14,7 @@ use super::{
 use crate::{
     Access, Settings,
     access::Issued,
+    pacing::Grid,
     transport::{Link, Route},
 };
 
@@ -122,6 +123,11 @@ impl Driver {
                 false => vitals.breaker.on_probe(outcome, now, &self.settings),
             };
             let next = self.renew_at.filter(|_| !vitals.breaker.is_open()).map_or(next, |renewal| renewal.min(next));
+            let next = if vitals.breaker.failures == 0 {
+                Grid::of(&self.settings).align(next.into_std()).into()
+            } else {
+                next
+            };
             vitals.schedule(next);
             next
         })

@@ -54,7 +54,8 @@ impl Probe<'_> {
 
     pub async fn identity(&self, with_uid: bool) -> Result<Identity, Failure> {
         let version = version(&self.get("/version").await?.1);
-        let namespace = if with_uid { self.get("/api/v1/namespaces/kube-system").await?.1 } else { Bytes::new() };
+        let namespace =
+            if with_uid { self.get("/api/v1/namespaces/kube-system?resourceVersion=0").await?.1 } else { Bytes::new() };
         Ok(Identity { version, uid: text_at(&namespace, "/metadata/uid") })
     }
 

@@ -14,7 +14,7 @@ use bytes::Bytes;
 use http::{Request, Response, Uri, header};
 use http_body_util::{BodyExt, Full};
 use hyper::client::conn::{http1, http2};
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
@@ -27,6 +27,7 @@ use crate::{
     Error, Reason, Settings,
     access::{ClientCertificate, Endpoint},
     health::Failure,
+    pacing::Grid,
 };
 
 type Http1 = http1::SendRequest<Full<Bytes>>;
@@ -85,10 +86,12 @@ impl Link {
         let failed = |error: hyper::Error| Failure::new(Reason::ConnectionLost, Error::connection(&error).to_string());
         let protocol = if http2 {
             let (sender, connection) = http2::Builder::new(tasks.clone())
-                .timer(TokioTimer::new())
+                .timer(Grid::of(&dialler.settings))
                 .keep_alive_interval(dialler.settings.keepalive_interval)
                 .keep_alive_timeout(dialler.settings.keepalive_timeout)
                 .keep_alive_while_idle(true)
+                // Bounds what a list may send ahead of its reader, which a whole fleet does at once at start-up.
+                .initial_stream_window_size(256 << 10)
                 .handshake(TokioIo::new(stream))
                 .await
                 .map_err(failed)?;

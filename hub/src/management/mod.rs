@@ -211,6 +211,11 @@ impl Management {
         jobs
     }
 
+    /// Whether a status is kept by another hub. Two that wrote the same one would never stop.
+    pub fn is_foreign(&self, keeper: Option<&str>) -> bool {
+        keeper.is_some_and(|keeper| keeper != self.hub_name)
+    }
+
     /// A kind, within the namespace that the hub serves.
     pub fn source(&self, api_version: &str, plural: &str) -> Source {
         Source::new(api_version, plural).within(self.flags.namespace.as_deref().unwrap_or_default())

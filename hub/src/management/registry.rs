@@ -30,6 +30,8 @@ pub struct Entry {
     /// The last good credentials.
     access: Option<Access>,
     trouble: Option<Trouble>,
+    /// Another hub that keeps its status.
+    rival: Option<String>,
 }
 
 #[derive(Clone)]
@@ -42,6 +44,9 @@ struct Trouble {
 impl Describe for Entry {
     fn describe(&self, view: &mut rest::Cluster) {
         const KIND: &str = "CredentialsValid";
+        let conflict =
+            |rival| condition("StatusWritten", Some(false), "Conflict", &format!("the hub {rival} keeps its status"));
+        view.conditions.extend(self.rival.as_ref().map(conflict));
         view.conditions.push(match &self.trouble {
             None => condition(KIND, self.access.as_ref().map(|_| true), "Valid", ""),
             Some(Trouble { reason, message, .. }) => {
@@ -82,7 +87,7 @@ impl Reconciler for Registry {
             let Event::Changed(change) = event else { return };
             // A new UID with equal contents is a change too; only an update of the status alone is not.
             let status_only = change.old.zip(change.new).is_some_and(|(old, new)| {
-                old.metadata == new.metadata && old.status != new.status && new.status.state.is_some()
+                old.metadata == new.metadata && old.status != new.status && old.status.hub == new.status.hub
             });
             if !status_only {
                 queue.add(change.key.clone(), change.priority);
@@ -130,6 +135,7 @@ impl Reconciler for Registry {
         let registered = self.management.registered.get(key).filter(|now| now.uid() == entry.uid).unwrap_or(registered);
         registration.settings = registered.settings(&self.management.defaults);
         (registration.suspended, registration.labels) = (registered.spec.suspend, registered.metadata.labels.clone());
+        entry.rival = registered.status.hub.clone().filter(|hub| self.management.is_foreign(Some(hub)));
         entry.generation = registered.metadata.generation;
         let expiring = left.filter(|_| entry.access.is_some());
         fleet.list(&id);

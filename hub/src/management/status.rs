@@ -109,7 +109,7 @@ impl Reconciler for Status {
         let (stored, view) = (&registered.status, fleet.view(&cluster));
         let no_verdict_yet =
             view.state == "Connecting" && stored.state.is_some() && stored.observed_generation == entry.generation;
-        if entry.uid != registered.uid() || no_verdict_yet {
+        if entry.uid != registered.uid() || no_verdict_yet || self.management.is_foreign(stored.hub.as_deref()) {
             return Ok(Action::Done);
         }
         // A new connection's figures follow within moments; waiting for them saves a write.
@@ -119,7 +119,8 @@ impl Reconciler for Status {
         if settling && age < SPACING {
             return Ok(Action::RequeueAfter(SPACING / 10));
         }
-        let status = wanted(stored, view, entry.generation);
+        let mut status = wanted(stored, view, entry.generation);
+        status.hub = Some(self.management.hub_name.clone());
         if status == *stored {
             return Ok(Action::Done);
         }

@@ -135,7 +135,11 @@ impl Reconciler for Conductor {
             }
             return Ok(Action::Done);
         };
+        if self.0.management.is_foreign(set.status.hub.as_deref()) {
+            return Ok(Action::Done);
+        }
         let (mut status, mut action) = (set.status.clone(), Action::Done);
+        status.hub = Some(hub.clone());
         let verdicts = if let Some(since) = set.metadata.deletion_timestamp {
             let has_it = |cluster: &&Cached<Registered>| match delivery(cluster, key.name()) {
                 Some(delivery) => delivery.state != "Removed",

@@ -55,7 +55,7 @@ pub async fn reach(wanted: usize, mut count: impl AsyncFnMut() -> usize) {
     let started = now();
     while count().await < wanted {
         assert!(now() - started < 300.0, "stuck at {} of {wanted}", count().await);
-        pause(0.1 + wanted as f64 / 1e4).await;
+        pause(0.05 + wanted as f64 / 1e4).await;
     }
 }
 
