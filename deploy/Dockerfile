@@ -4,7 +4,8 @@ WORKDIR /source
 COPY . .
 RUN cargo build --release --locked --package clusterhub
 
-FROM gcr.io/distroless/cc-debian12:nonroot
+FROM debian:bookworm-slim
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /source/target/release/clusterhub /clusterhub
 USER 65532:65532
 ENTRYPOINT ["/clusterhub"]

@@ -34,7 +34,7 @@ pub fn management(flag: Option<&Path>, context: Option<&str>) -> anyhow::Result<
     let service = std::env::var("KUBERNETES_SERVICE_HOST").ok().zip(std::env::var("KUBERNETES_SERVICE_PORT").ok());
     let (kubeconfig, mut files) = match service.filter(|_| named(flag).is_none()) {
         Some((host, port)) => (in_cluster(&host, &port)?, Vec::new()),
-        None => (read(&paths(flag)).context("no management cluster")?, paths(flag)),
+        None => (read(&paths(flag)).context("found no management cluster")?, paths(flag)),
     };
     let access = kubeconfig.access(context, Trust::operator()).context("the management cluster's kubeconfig")?;
     files.extend_from_slice(access.files());

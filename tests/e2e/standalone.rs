@@ -26,7 +26,7 @@ fn admin(name: &str) -> Value {
 async fn every_reason_shows_with_its_stage_and_no_credential_leaks() {
     let server = ApiServer::start().await;
     let (api, url) = (server.api(), server.url());
-    let [refused, dark, silent, tunnel] = [(); 4].map(|()| Proxy::to(server.address));
+    let [refused, dark, tunnel] = [(); 3].map(|()| Proxy::to(server.address));
     refused.set(Fault::Refuse);
     dark.set(Fault::BlackHole);
     let throttling = Mock::new(|_| Some(reply(429, ""))).await;
@@ -46,6 +46,9 @@ async fn every_reason_shows_with_its_stage_and_no_credential_leaks() {
         ("Healthy", "Ready", "ready", url.clone(), admin("a")),
         ("Unreachable", "DnsFailed", "DNS:", unresolvable, admin("a")),
         ("Unreachable", "ConnectionRefused", "TCP:", refused.url(), admin("a")),
+        // Linux refuses TCP to loopback's broadcast address without sending anything.
+        #[cfg(target_os = "linux")]
+        ("Unreachable", "ConnectFailed", "TCP:", "https://127.255.255.255:1".into(), admin("a")),
         ("Unreachable", "ConnectTimeout", "no answer from", dark.url(), admin("a")),
         ("Unreachable", "ProxyFailed", "proxy 127.0.0.1", url.clone(), admin("a")),
         ("Unreachable", "TlsFailed", "certificate-authority-data", stranger.url(), admin("a")),
@@ -66,7 +69,7 @@ async fn every_reason_shows_with_its_stage_and_no_credential_leaks() {
         ("Invalid", "InvalidCredentials", "token:", url.clone(), json!({"token": "hunter2\nmore"})),
         ("Unreachable", "InvalidCredentials", "exec plugin", url.clone(), plugin),
     ];
-    let mut kubeconfig = Kubeconfig::default().with("silent", &silent.url(), admin("a"));
+    let mut kubeconfig = Kubeconfig::default();
     for (number, (_, reason, _, url, user)) in cases.iter().enumerate() {
         kubeconfig = kubeconfig.with(&number.to_string(), url, user.clone()).set("tls-server-name", "localhost");
         if *reason == "ProxyFailed" {
@@ -74,7 +77,7 @@ async fn every_reason_shows_with_its_stage_and_no_credential_leaks() {
         }
     }
     let hub = start_hub(&kubeconfig, &["--standalone", "--log-level=trace", "--probe-timeout=6s"]).await;
-    hub.shows(&format!("{CLUSTERS}/3"), json!({"state": "Connecting", "reason": "Pending"})).await;
+    hub.shows("/api/v1/clusters", json!({"items": [{"state": "Connecting", "reason": "Pending"}]})).await;
     for (number, (state, reason, words, ..)) in cases.iter().enumerate() {
         let cluster = hub.shows(&format!("{CLUSTERS}/{number}"), json!({"state": state, "reason": reason})).await;
         assert!(cluster["message"].as_str().unwrap().contains(words), "{cluster}");

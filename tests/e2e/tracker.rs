@@ -154,6 +154,10 @@ async fn over_http1_silent_watches_are_noticed_too() {
     api.post(&path, &digit("late", "1")).await;
     until_eq(async || cache.all().len(), 1).await;
     assert_eq!(server.audit("http1").iter().filter(|request| request.is_full_list()).count(), 1);
+
+    // Another cluster behind the same address is noticed, and so is its HTTP/2.
+    proxy.retarget(ApiServer::shared().address);
+    until_eq(async || (cache.all().len(), proxy.open_connections()), (0, 1)).await;
 }
 
 #[tokio::test]

@@ -155,7 +155,7 @@ fn documents(bytes: &[u8]) -> Result<Vec<Value>, AccessError> {
         // The parser's own message quotes the source, which holds credentials.
         let place = error.location().map(|at| format!(" at line {}, column {}", at.line(), at.column()));
         AccessError::new(format!(
-            "not valid YAML{}; look for bad indentation, a repeated key or too many aliases",
+            "not valid YAML{}; look for tabs, odd characters, bad indentation, a repeated key or too many aliases",
             place.unwrap_or_default()
         ))
     })

@@ -16,7 +16,10 @@ use http_body_util::{BodyExt, Full};
 use hyper::client::conn::{http1, http2};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::{
+    io::{AsyncRead, AsyncWrite, ReadBuf},
+    sync::Notify,
+};
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use super::{
@@ -45,7 +48,8 @@ pub(crate) struct Link {
 enum Protocol {
     Http2(http2::SendRequest<Full<Bytes>>),
     Http1 {
-        /// Only for probes. It is as old as any watch's connection, so it goes silent when they do.
+        /// Only for probes. It is as old as any watch's connection, so it goes silent when they do. If it is closed
+        /// without notice the link is lost, since the next connection may lead to another server.
         canary: Mutex<Option<Http1>>,
         pool: Mutex<Vec<Http1>>,
     },
@@ -53,19 +57,27 @@ enum Protocol {
 
 /// Runs hyper's connection tasks, and ends them on demand.
 #[derive(Clone)]
-struct Tasks(CancellationToken);
+struct Tasks {
+    stop: CancellationToken,
+    /// Signalled when an HTTP/1.1 connection ends.
+    ended: Arc<Notify>,
+}
 
 impl<F: Future<Output = ()> + Send + 'static> hyper::rt::Executor<F> for Tasks {
     fn execute(&self, task: F) {
-        tokio::spawn(self.0.clone().run_until_cancelled_owned(Box::pin(task)));
+        tokio::spawn(self.stop.clone().run_until_cancelled_owned(Box::pin(task)));
     }
 }
 
 impl Tasks {
     async fn http1(&self, stream: Stream) -> Result<Http1, hyper::Error> {
-        let severed = Box::pin(self.0.clone().cancelled_owned());
+        let severed = Box::pin(self.stop.clone().cancelled_owned());
         let (sender, connection) = http1::handshake(TokioIo::new(Severable { stream, severed })).await?;
-        hyper::rt::Executor::execute(self, async move { drop(connection.with_upgrades().await) });
+        let ended = self.ended.clone();
+        hyper::rt::Executor::execute(self, async move {
+            drop(connection.with_upgrades().await);
+            ended.notify_one();
+        });
         Ok(sender)
     }
 }
@@ -81,8 +93,8 @@ impl Link {
     ) -> Result<Arc<Self>, Failure> {
         let dialler = Dialler { endpoint, certificate, settings: line.settings(), resolver };
         let (stream, http2) = dialler.dial(true).await?;
-        let tasks = Tasks(session.child_token());
-        let (lost, missed_ping) = (tasks.0.child_token(), Arc::new(AtomicBool::new(false)));
+        let tasks = Tasks { stop: session.child_token(), ended: Arc::default() };
+        let (lost, missed_ping) = (tasks.stop.child_token(), Arc::new(AtomicBool::new(false)));
         let failed = |error: hyper::Error| Failure::new(Reason::ConnectionLost, Error::connection(&error).to_string());
         let protocol = if http2 {
             let (sender, connection) = http2::Builder::new(tasks.clone())
@@ -127,17 +139,23 @@ impl Link {
     }
 
     pub fn is_lost(&self) -> bool {
-        self.lost.is_cancelled() || matches!(&self.protocol, Protocol::Http2(sender) if sender.is_closed())
+        self.lost.is_cancelled()
+            || match &self.protocol {
+                Protocol::Http2(sender) => sender.is_closed(),
+                Protocol::Http1 { canary, .. } => canary.lock().as_ref().is_some_and(Http1::is_closed),
+            }
     }
 
     /// Waits until the link takes no more requests, and says whether a missed ping is why.
     pub async fn lost(&self) -> bool {
-        self.lost.cancelled().await;
+        while self.lost.run_until_cancelled(self.tasks.ended.notified()).await.is_some()
+            && (self.has_pings() || !self.is_lost())
+        {}
         self.missed_ping.load(SeqCst)
     }
 
     pub fn close(&self) {
-        self.tasks.0.cancel();
+        self.tasks.stop.cancel();
     }
 
     pub async fn send(self: &Arc<Self>, request: Request<Bytes>) -> Result<Response<Body>, Error> {
@@ -168,13 +186,15 @@ impl Link {
                 };
                 let mut sender = self.reuse_or_dial(idle).await?;
                 let response = sender.send_request(origin_form(request)?);
-                // It is ready again once its response has been read.
                 if probe {
-                    *canary.lock() = Some(sender);
+                    let response = response.await;
+                    *canary.lock() = Some(sender).filter(|_| !response.as_ref().is_ok_and(announces_close));
+                    response
                 } else {
+                    // It is ready again once its response has been read.
                     pool.lock().push(sender);
+                    response.await
                 }
-                response.await
             }
         };
         let response = response.map_err(|error| Error::connection(&error))?;
@@ -203,6 +223,11 @@ impl Drop for Link {
     fn drop(&mut self) {
         self.close();
     }
+}
+
+fn announces_close<B>(response: &Response<B>) -> bool {
+    let close = |value: &header::HeaderValue| value.as_bytes().eq_ignore_ascii_case(b"close");
+    response.version() == http::Version::HTTP_10 || response.headers().get(header::CONNECTION).is_some_and(close)
 }
 
 fn origin_form<B>(mut request: Request<B>) -> Result<Request<B>, http::Error> {

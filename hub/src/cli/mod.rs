@@ -15,7 +15,7 @@ use crate::management;
 
 /// Tracks many Kubernetes clusters, so that the unreachable ones delay no others
 #[derive(Parser)]
-#[command(name = "clusterhub", version, max_term_width = 110)]
+#[command(name = "clusterhub", bin_name = "clusterhub", version, max_term_width = 110)]
 struct Cli {
     #[command(subcommand)]
     task: Task,

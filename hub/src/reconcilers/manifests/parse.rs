@@ -94,7 +94,7 @@ impl Reader {
                 let place = |offset: u64| format!("{name}, key {key}, document {number}, line {}", line + offset);
                 let values = values(document).map_err(|offset| {
                     format!(
-                        "{}: not valid YAML or JSON; look for bad indentation, a repeated key or too many aliases",
+                        "{}: not valid YAML or JSON; look for tabs, odd characters, bad indentation, a repeated key or too many aliases",
                         place(offset)
                     )
                 })?;
