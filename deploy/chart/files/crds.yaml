@@ -125,10 +125,11 @@ spec:
                   qps:
                     description: Requests a second.
                     format: double
-                    maximum: 100000.0
-                    minimum: 0.01
                     nullable: true
                     type: number
+                    x-kubernetes-validations:
+                    - message: must be at least 0.01
+                      rule: self >= 0.01
                   requestTimeout:
                     description: One request, body included.
                     maxLength: 16
@@ -238,6 +239,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              hub:
+                description: The hub that writes this status. No other does until it is cleared.
+                nullable: true
+                type: string
               kubernetesVersion:
                 description: The API server's version.
                 nullable: true
@@ -611,6 +616,10 @@ spec:
                   - message
                   type: object
                 type: array
+              hub:
+                description: The hub that writes this status. No other does until it is cleared.
+                nullable: true
+                type: string
               observedGeneration:
                 default: -1
                 description: The generation that this status describes.

@@ -3,7 +3,10 @@
 use std::path::Path;
 
 use futures::{StreamExt, future::join_all};
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind, WatchEvent};
+use kube::{
+    api::{ApiResource, DynamicObject, GroupVersionKind},
+    runtime::{WatchStreamExt, watcher},
+};
 use serde_json::json;
 use testbed::{ApiServer, Fault, Hub, Kubeconfig, fixtures::*, process::Scratch};
 
@@ -62,6 +65,8 @@ pub async fn host_endpoints(binary: &Path, report: &mut Report) {
     for api in [&api, &others.api()] {
         install_foreign(api, "hostendpoints.projectcalico.org").await;
     }
+    // A server ends the watches of a new CRD once, a few seconds after it is created.
+    pause(6.0).await;
     let user = testbed::server::certificate_user(&testbed::pki::AUTHORITY.issue("bench"));
     let hub = Hub::start(
         binary,
@@ -71,19 +76,15 @@ pub async fn host_endpoints(binary: &Path, report: &mut Report) {
     )
     .await;
     let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("projectcalico.org", "v3", "HostEndpoint"));
-    let mut events = kube::Api::<DynamicObject>::all_with(api.client.clone(), &kind)
-        .watch(&Default::default(), "0")
-        .await
-        .unwrap()
-        .boxed();
+    let endpoints = kube::Api::<DynamicObject>::all_with(api.client.clone(), &kind);
+    let mut events = watcher(endpoints, watcher::Config::default()).applied_objects().boxed();
     reach(5, async || synced(&hub).await).await;
     dark.links.iter().for_each(|link| link.set(Fault::BlackHole));
     let (mut waits, mut made) = (Vec::new(), 0);
     for number in 2000..2100 {
         let (started, wanted) = (now(), format!("node-{number}-auto-hep"));
         api.post(NODES, &node(number)).await;
-        while !matches!(events.next().await.unwrap().unwrap(), WatchEvent::Added(new) if new.metadata.name.as_ref() == Some(&wanted))
-        {
+        while !events.next().await.unwrap().is_ok_and(|new| new.metadata.name.as_ref() == Some(&wanted)) {
             made += 1;
         }
         waits.push((now() - started) * 1e3);
