@@ -150,7 +150,10 @@ impl Elector {
             if let Step::Wait(until) = step {
                 tokio::select! {
                     () = sleep_until(until) => {}
-                    () = changed.notified() => member.observe(&watched.all().iter().map(|lease| lease.record()).collect::<Vec<_>>(), Instant::now()),
+                    () = changed.notified() => {
+                        let records: Vec<_> = watched.all().iter().map(|lease| lease.record()).collect();
+                        member.observe(&records, Instant::now());
+                    }
                 }
             } else {
                 // One slow request leaves time for another before the deadline.

@@ -108,8 +108,8 @@ impl Managed for Balancer {
 
 pub fn balancer(subject: &Subject, request: &Request, allowed: &[WildMatch], existing: Option<&Balancer>) -> Balancer {
     let mut metadata = subject.mark(existing.map(|existing| &existing.metadata));
-    let formerly = metadata.annotations.remove(COPIED).unwrap_or_default();
-    formerly.split(',').for_each(|key| drop(metadata.annotations.remove(key)));
+    let listed = metadata.annotations.remove(COPIED).unwrap_or_default();
+    listed.split(',').for_each(|key| drop(metadata.annotations.remove(key)));
     let mut copied = request.annotations.clone();
     copied.retain(|key, _| !key.starts_with("clusterhub.dev/") && allowed.iter().any(|pattern| pattern.matches(key)));
     if !copied.is_empty() {
