@@ -77,7 +77,9 @@ async fn heartbeats_a_restart_an_outage_and_a_forbidden_list_cause_no_write() {
     };
     let reads = || bed.server.audit(user).iter().filter(|request| request.is_read() && request.code != 404).count();
     let (before, read, reconciles) = (written(), reads(), hub.metric("controller_runtime_reconcile_total", "").await);
-    futures::future::join_all((0..200).map(|number| heartbeat(&bed.api, number, true))).await;
+    for number in 0..200 {
+        heartbeat(&bed.api, number, true).await;
+    }
     settle(&hub, "a").await;
     assert_eq!(
         (written(), reads(), hub.metric("controller_runtime_reconcile_total", "").await),

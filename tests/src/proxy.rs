@@ -4,7 +4,7 @@ use std::{
     io,
     net::SocketAddr,
     sync::{
-        Arc,
+        Arc, LazyLock,
         atomic::{AtomicUsize, Ordering::SeqCst},
     },
     time::Duration,
@@ -17,6 +17,7 @@ use tokio::{
         TcpSocket, TcpStream,
         tcp::{ReadHalf, WriteHalf},
     },
+    runtime::Runtime,
     sync::{mpsc, watch},
     task::JoinSet,
     time::{Instant, sleep, sleep_until},
@@ -68,6 +69,9 @@ fn bind(address: SocketAddr) -> TcpSocket {
 impl Proxy {
     /// It also answers an HTTP CONNECT or a SOCKS5 handshake for `user:p@ss`, and then leads to `target` all the same.
     pub fn to(target: SocketAddr) -> Self {
+        // On threads of their own, so that a busy test does not look like a dead network.
+        static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+        let _entered = RUNTIME.enter();
         let listen = || std::net::TcpListener::bind(("127.0.0.1", crate::process::free_port())).ok();
         let first = std::iter::repeat_with(listen).flatten().next().unwrap();
         first.set_nonblocking(true).unwrap();
