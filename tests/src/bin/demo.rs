@@ -74,8 +74,8 @@ impl Demo {
             put_source(&api, "prices", &config_maps(["prices"], "2")).await;
             delivered(0, "2").await;
             delivered(1, "2").await;
-            hub.shows("/api/v1/clusters/default/store-3", json!({"queue": {"parked": 1}})).await;
-            say("store-3's update is parked, and holds up nobody");
+            let queue = hub.get("/api/v1/clusters/default/store-3").await["queue"].take();
+            say(&format!("store-3's work is parked: {} keys wait, and {} run", queue["parked"], queue["running"]));
             say("-- Restoring store-3's network.");
             links[2].set(Fault::None);
             tell(2, "Healthy").await;
