@@ -198,7 +198,7 @@ pub async fn run(binary: &Path, seed: u64, duration: Duration, report: &mut Repo
     ];
     let output = format!("{}{}{}", world.logs, hub.process.log(), json!(shown));
     assert!(
-        !output.contains("panicked") && world.tokens.iter().all(|token| !output.contains(token)),
+        !output.contains("panicked at") && world.tokens.iter().all(|token| !output.contains(token)),
         "a panic or a credential is in the output"
     );
     assert!(
