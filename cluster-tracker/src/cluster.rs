@@ -28,8 +28,8 @@ struct Parts {
 }
 
 impl Cluster {
-    pub(crate) fn new(id: ClusterId, shared: Arc<Shared>) -> Self {
-        let monitor = Monitor::new(id, shared);
+    pub(crate) fn new(id: ClusterId, shared: Arc<Shared>, place: usize) -> Self {
+        let monitor = Monitor::new(id, shared, place);
         Self(Arc::new(Parts { monitor, feeds: Feeds::default(), queues: Mutex::default(), client: OnceLock::new() }))
     }
 

@@ -39,6 +39,7 @@ mod id;
 mod observer;
 mod pacing;
 mod queue;
+mod ramp;
 mod settings;
 mod subscription;
 mod tracker;

@@ -57,20 +57,28 @@ pub(crate) fn backoff(initial: Duration, max: Duration, attempt: u32, jitter: f6
     bounded(initial.saturating_mul(1 << attempt.min(31)).min(max)).mul_f64(1.0 - 0.4 * jitter)
 }
 
-/// Rounds deadlines up to a grid that all clusters share, so that one wake-up serves many of an idle fleet's timers.
+/// Rounds deadlines up to a grid that many clusters share, so that one wake-up serves many of an idle fleet's timers.
 #[derive(Clone, Copy)]
-pub(crate) struct Grid(Duration);
+pub(crate) struct Grid {
+    step: Duration,
+    shift: Duration,
+}
 
 impl Grid {
-    /// Fine enough not to matter to any of the timings.
-    pub fn of(settings: &Settings) -> Self {
-        Self(settings.keepalive_interval.min(settings.keepalive_timeout).min(settings.probe_interval) / 50)
+    /// With more on one grid, everything else would wait noticeably for the work of a wake-up.
+    const CLUSTERS: usize = 1000;
+
+    /// Fine enough not to matter to any of the timings. `place` is the cluster's within its fleet.
+    pub fn of(settings: &Settings, place: usize) -> Self {
+        let step = settings.keepalive_interval.min(settings.keepalive_timeout).min(settings.probe_interval) / 50;
+        // Multiples of the golden ratio stay well apart, however many there are.
+        Self { step, shift: step.mul_f64(((place / Self::CLUSTERS) as f64 * 0.618).fract()) }
     }
 
     pub fn align(self, deadline: std::time::Instant) -> std::time::Instant {
         static ORIGIN: LazyLock<std::time::Instant> = LazyLock::new(|| TokioClock.now());
-        let past = deadline.saturating_duration_since(*ORIGIN).as_nanos() % self.0.as_nanos();
-        deadline + self.0 - Duration::from_nanos(past as u64)
+        let past = (deadline.saturating_duration_since(*ORIGIN) + self.shift).as_nanos() % self.step.as_nanos();
+        deadline + self.step - Duration::from_nanos(past as u64)
     }
 }
 
@@ -107,6 +115,14 @@ mod tests {
             limiter.take().await;
         }
         assert_eq!(start.elapsed().as_secs_f64().round(), 2.0);
+    }
+
+    #[test]
+    fn each_thousand_clusters_wake_together_and_barely_late() {
+        let due = std::time::Instant::now() + Duration::from_secs(86_400 * 365);
+        let wake = |place| Grid::of(&Settings::default(), place).align(due) - due;
+        let wakes: std::collections::BTreeSet<_> = (0..5000).map(wake).collect();
+        assert!(wakes.len() == 5 && wakes.iter().all(|late| *late <= Duration::from_millis(60)), "{wakes:?}");
     }
 
     #[tokio::test]

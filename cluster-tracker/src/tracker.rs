@@ -15,6 +15,7 @@ use crate::{
     health::{Failure, Lag},
     pacing::Limiter,
     queue::Attachment,
+    ramp::Ramp,
     subscription::Subscribers,
 };
 
@@ -54,7 +55,8 @@ impl Registration {
 pub struct TrackerOptions {
     /// Sent with every request that sets none itself.
     pub user_agent: HeaderValue,
-    /// Trial probes of unreachable clusters a second, over the whole fleet. First dials are exempt.
+    /// Trial probes of unreachable clusters a second, over the whole fleet. First dials are exempt: they start as
+    /// fast as they are answered.
     pub dial_qps: f64,
     /// Hears of requests and reconciles.
     pub observer: Arc<dyn Observer>,
@@ -76,10 +78,17 @@ impl Default for TrackerOptions {
 /// The little that clusters share. Nothing here is held while waiting on one of them.
 pub(crate) struct Shared {
     pub options: TrackerOptions,
+    pub first_dials: Ramp,
     pub redials: Limiter,
     pub plugins: PluginSlots,
-    pub lag: Arc<Lag>,
+    pub lag: Lag,
     pub subscribers: Subscribers,
+}
+
+impl Shared {
+    async fn keep_time(self: Arc<Self>) {
+        tokio::join!(self.lag.measure(), self.first_dials.keep_time());
+    }
 }
 
 /// A set of clusters, each with its own connection, breaker and limits.
@@ -94,7 +103,7 @@ struct Fleet {
     clusters: DashMap<ClusterId, Cluster>,
     /// Its lock also puts changes to the set in order.
     controllers: Mutex<Vec<Weak<dyn Attachment>>>,
-    lag_task: OnceLock<AbortOnDropHandle<()>>,
+    timers: OnceLock<AbortOnDropHandle<()>>,
 }
 
 impl Default for Tracker {
@@ -107,27 +116,28 @@ impl Tracker {
     /// An empty tracker.
     pub fn new(options: TrackerOptions) -> Self {
         let shared = Arc::new(Shared {
+            first_dials: Ramp::default(),
             redials: Limiter::new(options.dial_qps, (options.dial_qps / 10.0) as u32),
             options,
             plugins: PluginSlots::default(),
-            lag: Arc::default(),
+            lag: Lag::default(),
             subscribers: Subscribers::default(),
         });
         Self(Arc::new(Fleet {
             shared,
             clusters: DashMap::new(),
             controllers: Mutex::default(),
-            lag_task: OnceLock::new(),
+            timers: OnceLock::new(),
         }))
     }
 
     /// Adds a cluster or updates it. Clients and caches already handed out follow the change; an unchanged
     /// registration costs nothing.
     pub fn upsert(&self, id: ClusterId, registration: Registration) -> Cluster {
-        let Fleet { shared, clusters, controllers, lag_task } = &*self.0;
-        lag_task.get_or_init(|| AbortOnDropHandle::new(tokio::spawn(shared.lag.clone().measure())));
+        let Fleet { shared, clusters, controllers, timers } = &*self.0;
+        timers.get_or_init(|| AbortOnDropHandle::new(tokio::spawn(shared.clone().keep_time())));
         let mut controllers = controllers.lock();
-        let cluster = self.get(&id).unwrap_or_else(|| Cluster::new(id.clone(), shared.clone()));
+        let cluster = self.get(&id).unwrap_or_else(|| Cluster::new(id.clone(), shared.clone(), clusters.len()));
         let relabelled = cluster.monitor().registration(|old| old.labels != registration.labels).unwrap_or(true);
         clusters.insert(id.clone(), cluster.clone());
         cluster.monitor().configure(registration);

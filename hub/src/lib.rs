@@ -20,6 +20,7 @@ mod management;
 mod marks;
 mod metrics;
 mod objects;
+mod quantity;
 mod reconcilers;
 mod run;
 mod selector;
@@ -27,6 +28,7 @@ mod server;
 mod standalone;
 
 /// Runs the command line.
+#[doc(hidden)]
 pub fn main() -> std::process::ExitCode {
     cli::main()
 }

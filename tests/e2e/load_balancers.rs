@@ -156,14 +156,20 @@ async fn a_load_balancer_is_guarded_outlives_outages_and_moves_and_goes_with_its
     a.set(Fault::None);
     until_eq(count, 1).await;
 
-    // A move pauses the Cluster and then deletes it; a plain deletion takes the load balancer along.
-    for (paused, left) in [(true, 1), (false, 0)] {
+    // A move pauses the Cluster and then deletes it. Only a deletion that is seen to be none takes the load balancer.
+    for (paused, seen, left) in [(true, true, 1), (false, false, 1), (false, true, 0)] {
         bed.api.patch(&format!("{CAPI}/clusters/a"), &json!({"spec": {"paused": paused}})).await;
         until(async || bed.api.get(&cluster("a")).await, |own| own["metadata"]["finalizers"].is_array()).await;
+        if !seen {
+            hub.stop().await;
+        }
         bed.api.delete(&format!("{CAPI}/clusters/a")).await;
+        if !seen {
+            hub = bed.hub(&args).await;
+        }
         bed.api.shows(&cluster("a"), Value::Null).await;
         assert_eq!((count().await, mirrors(&bed, SLICES, "web").await.len()), (left, left * 2));
-        if paused {
+        if left > 0 {
             a = bed.capi_cluster("a").await;
         }
     }

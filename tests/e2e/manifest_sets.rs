@@ -244,6 +244,23 @@ async fn a_hub_killed_in_mid_apply_leaks_nothing_and_a_rebuilt_cluster_starts_cl
 }
 
 #[tokio::test]
+async fn a_second_hub_writes_neither_a_set_nor_its_objects() {
+    let bed = Bed::new(&[]).await;
+    let _a = bed.register("a", &bed.server).await;
+    put_set(&bed.api, "set", &config_maps(["one"], "1"), json!({})).await;
+    let hub = bed.hub(&[]).await;
+    set_status(&bed, "set", json!({"hub": "clusterhub", "clusters": {"healthy": 1}})).await;
+    settle(&hub, "a").await;
+    let read = async || (bed.api.get(&format!("{SETS}/set")).await, bed.api.get(&map("one")).await);
+    let before = read().await;
+
+    let rival = bed.hub(&["--hub-name=rival"]).await;
+    rival.shows("/api/v1/clusters/default/a", json!({"manifestSets": [{"state": "Conflict"}]})).await;
+    settle(&rival, "a").await;
+    assert_eq!(read().await, before);
+}
+
+#[tokio::test]
 async fn a_rollout_keeps_to_its_budget_halts_on_failure_and_skips_the_offline() {
     let (bed, second, third) = tokio::join!(Bed::new(&[]), ApiServer::start(), ApiServer::start());
     let apis = [bed.api.clone(), second.api(), third.api()];

@@ -42,6 +42,21 @@ async fn a_kept_client_obeys_the_breaker_and_works_again_after_recovery() {
 }
 
 #[tokio::test]
+async fn first_dials_that_hang_keep_no_later_cluster_from_its_own() {
+    let (server, tracker) = (ApiServer::shared(), Tracker::default());
+    let hole = Proxy::to(server.address);
+    hole.set(Fault::BlackHole);
+    let dead = quick(&Kubeconfig::of(&hole.url(), "first-dials"), |settings| settings.connect_timeout = ms(600_000));
+    let dead: Vec<_> = (0..200).map(|number| tracker.upsert(id(&number.to_string()), dead.clone())).collect();
+    until(async || hole.dials().len(), |dials| *dials >= 128).await;
+
+    let live = tracker.upsert(id("live"), quick(&Kubeconfig::of(&server.url(), "first-dials"), |_| {}));
+    reaches(&live, State::Healthy).await;
+    until_eq(async || hole.dials().len(), 200).await;
+    assert!(dead.iter().all(|cluster| cluster.health().reason == Reason::Pending));
+}
+
+#[tokio::test]
 async fn a_missed_ping_is_noticed_long_before_the_next_probe() {
     let proxy = Proxy::to(ApiServer::shared().address);
     let (_tracker, cluster) =

@@ -6,6 +6,7 @@ use std::{
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
+    time::Instant,
 };
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -54,6 +55,7 @@ impl Scratch {
 }
 
 pub struct Process {
+    pub started: Instant,
     child: Child,
     log: PathBuf,
     watchdog: Option<Watchdog>,
@@ -64,9 +66,10 @@ impl Process {
     pub fn spawn(command: &mut Command, log: impl AsRef<Path>) -> Self {
         let file = File::create(&log).unwrap();
         command.stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file).process_group(0);
+        let started = Instant::now();
         let child = command.spawn().unwrap_or_else(|error| panic!("cannot start {:?}: {error}", command.get_program()));
         let watchdog = Watchdog::new(r#"kill -9 "$1""#, child.id().to_string());
-        Self { child, log: log.as_ref().into(), watchdog: Some(watchdog) }
+        Self { started, child, log: log.as_ref().into(), watchdog: Some(watchdog) }
     }
 
     pub fn id(&self) -> u32 {

@@ -116,3 +116,9 @@ fn expiry_comes_from_the_token() {
     let access = with(json!({}), json!({"token": format!("e30.{claims}.x")})).unwrap();
     assert_eq!(access.0.credentials.fixed().unwrap().expires.unwrap().as_second(), 1_800_000_000);
 }
+
+#[test]
+fn a_handshake_offers_the_cheap_key_exchange_first() {
+    let config = client_config(&Authority::Unverified, None);
+    assert_eq!(config.crypto_provider().kx_groups[0].name(), rustls::NamedGroup::X25519);
+}

@@ -8,7 +8,7 @@ use rustls::{
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
         verify_server_cert_signed_by_trust_anchor, verify_server_name,
     },
-    crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature},
+    crypto::{CryptoProvider, ring::kx_group, verify_tls12_signature, verify_tls13_signature},
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
     server::ParsedCertificate,
     sign::{CertifiedKey, SingleCertAndKey},
@@ -17,7 +17,11 @@ use x509_parser::parse_x509_certificate;
 
 // Named here, not installed for the process, so that the host program keeps its own choice.
 #[allow(deprecated, reason = "kube defaults to ring, and a second provider in the build makes its clients panic")]
-static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| Arc::new(rustls::crypto::ring::default_provider()));
+static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
+    // Every handshake pays for a key of the first group, which by default is the slowest by far.
+    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+    Arc::new(CryptoProvider { kx_groups, ..rustls::crypto::ring::default_provider() })
+});
 
 // About 100 KB, so all clusters share one copy.
 static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| roots(&rustls_native_certs::load_native_certs().certs));

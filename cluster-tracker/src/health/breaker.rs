@@ -68,6 +68,10 @@ impl Breaker {
         self.throttled_until = Some(now + settings.probe_interval / 2);
     }
 
+    pub fn is_untried(&self) -> bool {
+        self.phase == Phase::Connecting && self.failures == 0
+    }
+
     pub fn is_open(&self) -> bool {
         self.phase == Phase::Open
     }

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures::future::OptionFuture;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -15,6 +16,7 @@ use crate::{
     Access, Settings,
     access::Issued,
     pacing::Grid,
+    ramp::Turn,
     transport::{Link, Route},
 };
 
@@ -75,7 +77,8 @@ impl Driver {
         let issued = attempt.issued.insert(issued);
         let certificate = issued.certificate.as_ref();
         let kept = self.link().filter(|link| !link.is_lost() && link.suits(endpoint, certificate, &self.settings));
-        let dialled = kept.is_none();
+        let (dialled, first) = (kept.is_none(), self.monitor.vitals.lock().breaker.is_untried());
+        let turn = OptionFuture::from(first.then(|| line.shared.first_dials.turn())).await;
         let link = match kept {
             Some(link) => link,
             None => {
@@ -83,11 +86,13 @@ impl Driver {
                 Link::open(endpoint.clone(), certificate.cloned(), line, resolver, &session).await?
             }
         };
+        turn.iter().for_each(Turn::connected);
         let (probe, started) = (Probe { link: &link, issued, timeout: self.settings.probe_timeout }, Instant::now());
         let outcome = probe.ready().await;
         attempt.round_trip = started.elapsed();
         let answered = outcome.as_ref().err().is_none_or(|failure| failure.reason == Reason::Throttled);
         if dialled && answered {
+            turn.into_iter().for_each(Turn::answered);
             attempt.identity = Some(probe.identity(self.settings.check_identity).await?);
         }
         let silent = |failure: &Failure| matches!(failure.reason, Reason::Timeout | Reason::ConnectionLost);
@@ -124,7 +129,7 @@ impl Driver {
             };
             let next = self.renew_at.filter(|_| !vitals.breaker.is_open()).map_or(next, |renewal| renewal.min(next));
             let next = if vitals.breaker.failures == 0 {
-                Grid::of(&self.settings).align(next.into_std()).into()
+                Grid::of(&self.settings, self.monitor.line.place).align(next.into_std()).into()
             } else {
                 next
             };

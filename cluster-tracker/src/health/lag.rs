@@ -1,6 +1,6 @@
 //! Measures how late this process's own timers run, so that no cluster is blamed for that.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{collections::VecDeque, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
@@ -20,7 +20,7 @@ struct Record {
 }
 
 impl Lag {
-    pub async fn measure(self: Arc<Self>) {
+    pub async fn measure(&self) {
         loop {
             let due = *self.0.lock().due.insert(Instant::now() + TICK);
             sleep_until(due).await;
@@ -47,8 +47,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn only_a_timeout_that_overlaps_a_stall_is_excused() {
-        let (lag, wait) = (Arc::new(Lag::default()), Duration::from_secs(5));
-        tokio::spawn(lag.clone().measure());
+        let (lag, wait): (&Lag, _) = (Box::leak(Box::default()), Duration::from_secs(5));
+        tokio::spawn(lag.measure());
         tokio::time::sleep(wait).await;
         assert!(!lag.excuses(wait));
         tokio::time::advance(Duration::from_secs(4)).await;

@@ -67,7 +67,7 @@ impl Vitals {
 }
 
 impl Monitor {
-    pub fn new(id: ClusterId, shared: Arc<Shared>) -> Arc<Self> {
+    pub fn new(id: ClusterId, shared: Arc<Shared>, place: usize) -> Arc<Self> {
         let (alive, breaker) = (CancellationToken::new(), Breaker::new(fastrand::u64(..)));
         let (state, reason, message) = breaker.verdict(None);
         let health = Health {
@@ -83,7 +83,7 @@ impl Monitor {
             consecutive_failures: 0,
             next_attempt: None,
         };
-        let line = Arc::new(Line::new(shared, unavailable(&id, &health)));
+        let line = Arc::new(Line::new(shared, place, unavailable(&id, &health)));
         let vitals = Vitals {
             registration: None,
             driver: alive.child_token(),

@@ -98,7 +98,7 @@ impl Link {
         let failed = |error: hyper::Error| Failure::new(Reason::ConnectionLost, Error::connection(&error).to_string());
         let protocol = if http2 {
             let (sender, connection) = http2::Builder::new(tasks.clone())
-                .timer(Grid::of(&dialler.settings))
+                .timer(Grid::of(&dialler.settings, line.place))
                 .keep_alive_interval(dialler.settings.keepalive_interval)
                 .keep_alive_timeout(dialler.settings.keepalive_timeout)
                 .keep_alive_while_idle(true)

@@ -81,6 +81,8 @@ impl Limits {
 /// What one cluster's requests share. The health monitor sets the gate; the layers obey it.
 pub(crate) struct Line {
     pub shared: Arc<Shared>,
+    /// How many clusters the tracker had before this one.
+    pub place: usize,
     pub gate: watch::Sender<Gate>,
     limits: Mutex<Arc<Limits>>,
     waiting: AtomicU32,
@@ -89,9 +91,10 @@ pub(crate) struct Line {
 }
 
 impl Line {
-    pub fn new(shared: Arc<Shared>, closed: Unavailable) -> Self {
+    pub fn new(shared: Arc<Shared>, place: usize, closed: Unavailable) -> Self {
         Self {
             shared,
+            place,
             gate: watch::Sender::new(Gate::Closed(closed)),
             limits: Mutex::new(Limits::new(Settings::default())),
             waiting: AtomicU32::new(0),

@@ -17,7 +17,10 @@ use crate::kubeconfig::Files;
 
 #[allow(deprecated, reason = "the tracker and kube use ring, and one provider is enough")]
 pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+    let mut provider = rustls::crypto::ring::default_provider();
+    // Each forwarded request has a handshake of its own, and the default order starts with the slowest group.
+    provider.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
+    Arc::new(provider)
 }
 
 #[derive(Clone)]
@@ -28,9 +31,11 @@ type Served = (Arc<ServerConfig>, String);
 
 impl Identity {
     pub fn self_signed() -> anyhow::Result<Self> {
-        let made = rcgen::generate_simple_self_signed(["localhost".into(), "127.0.0.1".into(), "::1".into()])?;
-        let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
-        Ok(Self(watch::channel(config(vec![made.cert.der().clone()], key)?).1))
+        let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+        let names = ["localhost".into(), "127.0.0.1".into(), "::1".into()];
+        let certificate = rcgen::CertificateParams::new(names)?.self_signed(&key)?;
+        let served = config(vec![certificate.der().clone()], PrivateKeyDer::Pkcs8(key.serialize_der().into()))?;
+        Ok(Self(watch::channel(served).1))
     }
 
     /// Serves the given files, and the new ones whenever they change into a valid pair.

@@ -129,15 +129,11 @@ impl<O: Origin> Reconciler for Discovery<O> {
     async fn reconcile(&self, _: &Cluster, state: &State<O>, key: &Key) -> Result<Action, BoxError> {
         let (origins, registered) = (state.origins.current(), &self.management.registered);
         let Key::One(key) = key else {
-            match origins.state() {
-                CacheState::Absent => {
-                    tracing::info!(resource = %origins.source(), "not installed; discovery waits for it")
-                }
-                state => drop(
-                    state
-                        .problem()
-                        .inspect(|problem| tracing::warn!(resource = %origins.source(), problem, "cannot discover")),
-                ),
+            let (resource, watched) = (origins.source(), origins.state());
+            if watched == CacheState::Absent {
+                tracing::info!(%resource, "not installed; discovery waits for it");
+            } else if let Some(problem) = watched.problem() {
+                tracing::warn!(%resource, problem, "cannot discover");
             }
             registered.all().iter().for_each(|own| state.queue.add(Key::One(own.key().clone()), Priority::Bulk));
             return Ok(Action::Done);

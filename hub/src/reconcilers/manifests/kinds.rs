@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use cluster_tracker::{Cluster, Error, ObjectKey, Source};
 use parking_lot::Mutex;
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::Deserialize;
 
 use super::parse::Identity;
 use crate::objects::or_default;
@@ -46,10 +46,10 @@ struct Version {
 pub struct Kinds(Mutex<HashMap<(String, String), Kind>>);
 
 /// An empty answer if the server does not have the path.
-async fn discover<T: DeserializeOwned + Default>(cluster: &Cluster, api_version: &str) -> Result<T, Error> {
+async fn discover(cluster: &Cluster, api_version: &str) -> Result<Discovered, Error> {
     let path = Source::new(api_version, "").path(&ObjectKey::new("", ""));
     match cluster.call(http::Request::get(path).body(Vec::new())?).await {
-        Err(error) if error.code() == Some(404) => Ok(T::default()),
+        Err(error) if error.code() == Some(404) => Ok(Discovered::default()),
         answer => answer,
     }
 }

@@ -69,6 +69,8 @@ pub struct Reader {
     found: BTreeMap<Identity, (Manifest, String)>,
     text_bytes: usize,
     json_bytes: usize,
+    /// Repeats included.
+    objects: usize,
 }
 
 impl Reader {
@@ -80,7 +82,7 @@ impl Reader {
         secret: bool,
         keys: impl IntoIterator<Item = (&'a str, &'a [u8])>,
     ) -> Result<(), String> {
-        let before = self.json_bytes;
+        let before = self.objects;
         for (key, bytes) in keys {
             self.text_bytes += bytes.len();
             if self.text_bytes > MAX_BYTES {
@@ -107,10 +109,14 @@ impl Reader {
                     .map_err(|problem| format!("{place}: {problem}"))?;
             }
         }
-        if self.json_bytes == before { Err(format!("{name}: holds no objects")) } else { Ok(()) }
+        if self.objects == before { Err(format!("{name}: holds no objects")) } else { Ok(()) }
     }
 
     fn object(&mut self, mut body: Value, secret: bool, place: &str) -> Result<(), String> {
+        let is_list = body["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
+        let items = body.get_mut("items").filter(|_| is_list).map(Value::take);
+        // Also what is dropped below, or aliases there could be expanded without end.
+        self.count(&body)?;
         if body.is_null() {
             return Ok(());
         }
@@ -120,8 +126,13 @@ impl Reader {
                 .ok_or_else(|| format!("{} is missing, or is not text", pointer[1..].replace('/', ".")))
         };
         let (api_version, kind) = (text("/apiVersion")?, text("/kind")?);
-        if let Some(items) = body.get("items").filter(|_| kind.ends_with("List")) {
-            for mut item in items.as_array().cloned().unwrap_or_default() {
+        if let Some(items) = items {
+            let items = match items {
+                Value::Array(items) => items,
+                Value::Null => Vec::new(),
+                _ => return Err("items must be a list".into()),
+            };
+            for mut item in items {
                 // The items of a typed list, such as a ConfigMapList, may leave these out.
                 if let Some(item) = item.as_object_mut().filter(|_| kind != "List") {
                     item.entry("kind").or_insert(json!(kind.strip_suffix("List")));
@@ -141,13 +152,12 @@ impl Reader {
         };
         let is_secret = (identity.group.as_str(), identity.kind.as_str()) == ("", "Secret");
         tidy(&mut body, is_secret)?;
-        let json = body.to_string();
-        self.json_bytes += json.len();
+        self.objects += 1;
         let manifest = Manifest {
             identity: identity.clone(),
             api_version,
+            digest: digest(body.to_string(), 16),
             body,
-            digest: digest(json, 16),
             secret: secret || is_secret,
         };
         match self.found.get(&identity) {
@@ -157,8 +167,16 @@ impl Reader {
             Some(_) => {}
             None => drop(self.found.insert(identity, (manifest, place.into()))),
         }
-        if self.found.len() > MAX_OBJECTS || self.json_bytes > MAX_BYTES {
-            return Err(format!("a set may have {MAX_OBJECTS} objects and {} MiB; split it", MAX_BYTES >> 20));
+        if self.found.len() > MAX_OBJECTS {
+            return Err(format!("a set may have {MAX_OBJECTS} objects; split it"));
+        }
+        Ok(())
+    }
+
+    fn count(&mut self, value: &Value) -> Result<(), String> {
+        self.json_bytes += value.to_string().len();
+        if self.json_bytes > MAX_BYTES {
+            return Err(format!("a set may have {} MiB as JSON, with aliases expanded; split it", MAX_BYTES >> 20));
         }
         Ok(())
     }
@@ -281,6 +299,8 @@ mod tests {
             (1..12).map(|level| format!("l{level}: &l{level} [{}]\n", format!("*l{},", level - 1).repeat(9))).collect();
         let many: String =
             (0..1001).map(|number| format!("---\n{}", TWO.replace("name: b", &format!("name: n{number}")))).collect();
+        let (long, aliases) = ("x".repeat(50_000), "*a,".repeat(50));
+        let dropped = |start: &str| format!("---\napiVersion: v1\n{start}: [&a {long}, {aliases}]\n").repeat(4);
         for (text, expected) in [
             (
                 format!("---\n{TWO}---\nkind: A\npassword: hunter2: x\n"),
@@ -295,6 +315,9 @@ mod tests {
             ("# nothing\n---\n".into(), "holds no objects"),
             (format!("l0: &l0 hunter2\n{bomb}"), "too many aliases"),
             (many, "may have 1000 objects"),
+            (dropped("kind: List\nitems: []\nother"), "with aliases expanded"),
+            (dropped("kind: A\nmetadata: {name: a}\nstatus"), "with aliases expanded"),
+            (format!("{TWO}---\napiVersion: v1\nkind: List\nitems: {{a: hunter2}}"), "items must be a list"),
             (" ".repeat(MAX_BYTES + 1), "larger than 8 MiB"),
         ] {
             let error = read(text).unwrap_err();

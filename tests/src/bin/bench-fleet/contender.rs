@@ -24,8 +24,6 @@ static GO_PEER: LazyLock<PathBuf> = LazyLock::new(|| {
 
 pub struct Contender {
     pub process: Process,
-    /// When it started.
-    pub since: f64,
     _folder: Scratch,
 }
 
@@ -40,7 +38,7 @@ impl Contender {
             command.args([peers::MODE, name]);
         }
         command.arg(work).arg(folder.write("kubeconfig", fleet.kubeconfig().text()));
-        Self { since: crate::report::now(), process: Process::spawn(&mut command, folder.path("log")), _folder: folder }
+        Self { process: Process::spawn(&mut command, folder.path("log")), _folder: folder }
     }
 
     /// The time, cluster and value of each such event so far.

@@ -24,16 +24,20 @@ pub async fn server(nodes: usize) -> ApiServer {
     server
 }
 
+/// A context for each URL.
+pub fn kubeconfig(urls: impl IntoIterator<Item = String>) -> Kubeconfig {
+    let user = certificate_user(&AUTHORITY.issue("bench"));
+    let add = |config: Kubeconfig, (number, url): (usize, String)| config.with(&name(number), &url, user.clone());
+    urls.into_iter().enumerate().fold(Kubeconfig::default(), add)
+}
+
 impl Fleet {
     pub fn new(server: &ApiServer, size: usize) -> Self {
         Self { links: (0..size).map(|_| Proxy::to(server.address)).collect() }
     }
 
     pub fn kubeconfig(&self) -> Kubeconfig {
-        let user = certificate_user(&AUTHORITY.issue("bench"));
-        let add =
-            |config: Kubeconfig, (number, link): (usize, &Proxy)| config.with(&name(number), &link.url(), user.clone());
-        self.links.iter().enumerate().fold(Kubeconfig::default(), add)
+        kubeconfig(self.links.iter().map(Proxy::url))
     }
 
     /// Applies a fault to this share of the clusters, spread evenly, and never to the first.
@@ -52,10 +56,19 @@ impl Fleet {
 
 /// Waits until `count` reaches `wanted`, for five minutes at most.
 pub async fn reach(wanted: usize, mut count: impl AsyncFnMut() -> usize) {
-    let started = now();
-    while count().await < wanted {
-        assert!(now() - started < 300.0, "stuck at {} of {wanted}", count().await);
-        pause(0.05 + wanted as f64 / 1e4).await;
+    let (started, mut shown) = (now(), now());
+    loop {
+        let reached = count().await;
+        if reached >= wanted {
+            return;
+        }
+        assert!(now() - started < 300.0, "stuck at {reached} of {wanted}");
+        if now() - shown > 10.0 {
+            eprintln!("    {reached} of {wanted}");
+            shown = now();
+        }
+        // Asking costs the contender time, so more often only near the end.
+        pause(0.02 + (wanted - reached) as f64 / 2e3).await;
     }
 }
 
@@ -87,4 +100,11 @@ pub fn cpu_seconds(process: &Process) -> f64 {
         .take(2)
         .map(|ticks| ticks.parse::<f64>().unwrap() / 100.0)
         .sum()
+}
+
+/// The share of a core that a process uses over the next seconds.
+pub async fn idle_percent(process: &Process, seconds: f64) -> f64 {
+    let before = cpu_seconds(process);
+    pause(seconds).await;
+    (cpu_seconds(process) - before) / seconds * 100.0
 }

@@ -7,7 +7,7 @@ use testbed::{Fault, Hub, fixtures::heartbeat, process::Process};
 use crate::{
     contender::{Contender, GO, KUBE, OURS},
     fleet::{self, Fleet, cpu_seconds, mebibytes, reach, synced},
-    report::{Report, now, pause},
+    report::{Report, pause, percentile},
 };
 
 enum Running {
@@ -16,18 +16,16 @@ enum Running {
 }
 
 impl Running {
-    /// Starts a contender, and gives the seconds until `live` clusters had their nodes.
-    async fn start(binary: &Path, name: &str, fleet: &Fleet, live: usize) -> (Self, f64) {
+    /// Starts a contender, and waits until `live` clusters have their nodes.
+    async fn start(binary: &Path, name: &str, fleet: &Fleet, live: usize) -> Self {
         if name != OURS {
             let peer = Contender::start(name, "nodes", fleet);
             peer.synced(live).await;
-            let seconds = now() - peer.since;
-            return (Self::Peer(peer), seconds);
+            return Self::Peer(peer);
         }
-        let started = now();
         let hub = fleet.hub(binary, &["--sriov=false"]).await;
         reach(live, async || synced(&hub).await).await;
-        (Self::Hub(Box::new(hub)), now() - started)
+        Self::Hub(Box::new(hub))
     }
 
     fn process(&self) -> &Process {
@@ -41,29 +39,40 @@ impl Running {
 const ALL: [&str; 3] = [OURS, GO, KUBE];
 
 pub async fn startup(binary: &Path, report: &mut Report) {
-    let (server, mut times) = (fleet::server(10).await, Vec::new());
-    for (label, name, size) in
-        [(OURS, OURS, 1000), ("the live ones alone", OURS, 500), (GO, GO, 1000), (KUBE, KUBE, 1000)]
-    {
-        let fleet = Fleet::new(&server, size);
-        fleet.afflict(if size == 1000 { 50 } else { 0 }, Fault::BlackHole);
-        times.push((label, Running::start(binary, name, &fleet, 500).await.1));
-        pause(2.0).await;
+    const ROUNDS: usize = 7;
+    let entrants = [(OURS, OURS, 1000), ("the live ones alone", OURS, 500), (GO, GO, 1000), (KUBE, KUBE, 1000)];
+    let (server, mut runs) = (fleet::server(10).await, entrants.map(|_| Vec::new()));
+    // They take turns, so that neither a cold server nor a slow spell of the machine falls on one of them.
+    for round in 1..=ROUNDS {
+        eprintln!("    round {round} of {ROUNDS}");
+        for ((_, name, size), runs) in entrants.iter().zip(&mut runs) {
+            let fleet = Fleet::new(&server, *size);
+            fleet.afflict(if *size == 1000 { 50 } else { 0 }, Fault::BlackHole);
+            let before = cpu_seconds(&server.process);
+            let running = Running::start(binary, name, &fleet, 500).await;
+            let seconds = running.process().started.elapsed().as_secs_f64();
+            runs.push([seconds, cpu_seconds(running.process()), cpu_seconds(&server.process) - before]);
+            drop((running, fleet));
+            pause(1.0).await;
+        }
     }
+    let medians = |column: usize| -> Vec<_> {
+        let median = |runs: &Vec<[f64; 3]>| percentile(runs.iter().map(|run| run[column]).collect(), 50);
+        entrants.iter().zip(&runs).map(|((label, ..), runs)| (*label, median(runs))).collect()
+    };
+    let times = medians(0);
     let met = times[0].1 <= (times[1].1 * 1.2).min(times[2].1).min(times[3].1);
-    report.compare(
-        "500 live clusters synced, beside 500 dead",
-        &times,
-        "s",
-        Some(("within 1.2 x alone, and no later than a peer", met)),
-    );
+    let measure = format!("500 live clusters synced beside 500 dead, median of {ROUNDS}");
+    report.compare(&measure, &times, "s", Some(("within 1.2 x alone, and no later than a peer", met)));
+    report.compare("its own CPU for that", &medians(1), "s", None);
+    report.compare("the API server's CPU for that", &medians(2), "s", None);
 }
 
 pub async fn memory(binary: &Path, report: &mut Report) {
     let (server, mut steady, mut peak) = (fleet::server(100).await, Vec::new(), Vec::new());
     for name in ALL {
         let fleet = Fleet::new(&server, 1000);
-        let (running, _) = Running::start(binary, name, &fleet, 1000).await;
+        let running = Running::start(binary, name, &fleet, 1000).await;
         pause(12.0).await;
         steady.push((name, mebibytes(running.process(), "VmRSS")));
         peak.push((name, mebibytes(running.process(), "VmHWM")));
@@ -84,7 +93,7 @@ pub async fn storm(binary: &Path, report: &mut Report) {
     let (server, mut costs) = (fleet::server(20).await, Vec::new());
     for name in ALL {
         let (api, fleet) = (server.api(), Fleet::new(&server, CLUSTERS));
-        let (running, _) = Running::start(binary, name, &fleet, CLUSTERS).await;
+        let running = Running::start(binary, name, &fleet, CLUSTERS).await;
         pause(1.0).await;
         let before = cpu_seconds(running.process());
         for beat in 0..BEATS {

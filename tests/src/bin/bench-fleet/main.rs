@@ -10,6 +10,7 @@ mod peers;
 mod report;
 mod scale;
 mod soak;
+mod steady;
 
 use std::{path::PathBuf, time::Duration};
 
@@ -93,7 +94,7 @@ async fn main() {
             Scenario::Startup => footprint::startup(hub, report).await,
             Scenario::Memory => footprint::memory(hub, report).await,
             Scenario::Storm => footprint::storm(hub, report).await,
-            Scenario::Steady => scale::steady(hub, report).await,
+            Scenario::Steady => steady::run(hub, report).await,
             Scenario::Scale => scale::run(hub, report).await,
             Scenario::Soak => soak::run(hub, bench.seed, bench.duration, report).await,
         }

@@ -1,87 +1,34 @@
-//! The hub alone, with large fleets.
+//! The hub alone, with the largest fleet and the largest cluster.
 
 use std::path::Path;
 
 use futures::future::join_all;
-use rustix::process::Signal;
 use serde_json::json;
-use testbed::{ApiServer, Fault, Hub, Proxy, fixtures};
+use testbed::{ApiServer, Hub, Proxy, fixtures};
 
 use crate::{
-    fleet::{self, Fleet, alarms, cpu_seconds, mebibytes, name, reach, synced},
+    fleet::{self, Fleet, alarms, idle_percent, mebibytes, name, reach, synced},
     report::{Report, now, pause, percentile},
 };
 
-struct Idle {
-    fleet: Fleet,
-    hub: Hub,
-    /// Of the whole process, divided by the clusters.
+/// What a cluster costs: the whole process, divided by the clusters.
+struct Cost {
     kibibytes: f64,
     core_percent: f64,
-    bytes_a_day: f64,
+    seconds_to_sync: f64,
 }
 
-async fn idle(binary: &Path, server: &ApiServer, size: usize, seconds: f64) -> Idle {
-    let fleet = Fleet::new(server, size);
-    let hub = fleet.hub(binary, &[]).await;
+/// Starts a hub on all clusters at once. The first has a server of its own, so that its node changes reach no other.
+/// No link fails here, so there are no proxies to take CPU and sockets.
+async fn start(binary: &Path, [aside, server]: [&ApiServer; 2], size: usize) -> (Hub, Cost) {
+    let urls = std::iter::once(aside.url()).chain(vec![server.url(); size - 1]);
+    let hub = Hub::start(binary, &fleet::kubeconfig(urls), &["--standalone"], &[]).await;
     reach(size, async || synced(&hub).await).await;
-    pause(5.0).await;
-    let bytes = || fleet.links.iter().map(Proxy::bytes).sum::<usize>() as f64;
-    let before = (cpu_seconds(&hub.process), bytes());
-    pause(seconds).await;
-    let (core_percent, bytes_a_day) = (
-        (cpu_seconds(&hub.process) - before.0) / seconds * 100.0,
-        (bytes() - before.1) / seconds * 86_400.0 / size as f64,
-    );
-    Idle { kibibytes: mebibytes(&hub.process, "VmRSS") * 1024.0 / size as f64, core_percent, bytes_a_day, fleet, hub }
-}
-
-pub async fn steady(binary: &Path, report: &mut Report) {
-    let server = ApiServer::start().await;
-    server.api().post_all(fixtures::NODES, (0..10).map(fixtures::node)).await;
-    let Idle { fleet, hub, kibibytes, core_percent, bytes_a_day } = idle(binary, &server, 1000, 60.0).await;
-    let sockets = fleet.links.iter().map(Proxy::open_connections).max().unwrap();
-    report.one(
-        "memory a cluster, 1,000 idle clusters of 10 nodes",
-        kibibytes,
-        "KiB",
-        Some(("128 KiB", kibibytes <= 128.0)),
-    );
-    report.one("sockets a cluster", sockets as f64, "", Some(("one", sockets == 1)));
-    report.one("CPU", core_percent, "% of a core", Some(("5%", core_percent <= 5.0)));
-    report.one("traffic a cluster, without TCP and IP headers", bytes_a_day / 1e6, "MB a day", None);
-
-    // It gets a hundredth of the time, in slices too short to finish a round of probes.
-    for _ in 0..5 {
-        hub.process.signal(Signal::STOP);
-        pause(5.94).await;
-        hub.process.signal(Signal::CONT);
-        pause(0.06).await;
-    }
-    pause(8.0).await;
-    reach(1000, async || synced(&hub).await).await;
-    let tripped = alarms(&hub, "Unreachable");
-    report.one("made Unreachable by starving the hub for 30 s", tripped, "", Some(("none", tripped == 0.0)));
-
-    let lists =
-        || server.audit("bench").iter().filter(|request| request.resource == "nodes" && request.is_full_list()).count();
-    let before = lists();
-    fleet.links.iter().for_each(|link| link.set(Fault::Refuse));
-    pause(8.0).await;
-    let (returned, started) = (tokio::time::Instant::now(), now());
-    fleet.links.iter().for_each(|link| link.set(Fault::None));
-    reach(1000, async || synced(&hub).await).await;
-    report.one("1,000 clusters that return at once are all back", now() - started, "s", None);
-    let dials: Vec<_> = fleet
-        .links
-        .iter()
-        .flat_map(Proxy::dials)
-        .filter(|at| *at > returned)
-        .map(|at| (at - returned).as_secs())
-        .collect();
-    let most = (0..60).map(|second| dials.iter().filter(|at| **at == second).count()).max().unwrap();
-    report.one("most dials in a second", most as f64, "", Some(("--dial-qps (250) plus its burst of 25", most <= 275)));
-    report.one("relists", (lists() - before) as f64, "", Some(("none", lists() == before)));
+    let seconds_to_sync = hub.process.started.elapsed().as_secs_f64();
+    pause(10.0).await;
+    let core_percent = idle_percent(&hub.process, 30.0).await / size as f64;
+    let kibibytes = mebibytes(&hub.process, "VmRSS") * 1024.0 / size as f64;
+    (hub, Cost { kibibytes, core_percent, seconds_to_sync })
 }
 
 /// The p99 in milliseconds of what `step` does, repeated with a pause for this many seconds.
@@ -98,13 +45,15 @@ async fn timed(seconds: f64, every: f64, step: impl AsyncFn(usize)) -> f64 {
 
 pub async fn run(binary: &Path, report: &mut Report) {
     let (server, aside) = tokio::join!(fleet::server(10), fleet::server(1));
-    let Idle { kibibytes: small_memory, core_percent: small_cpu, .. } = idle(binary, &server, 500, 20.0).await;
-    let Idle { fleet, hub, kibibytes, core_percent, .. } = idle(binary, &server, 5000, 20.0).await;
+    let (_, small) = start(binary, [&aside, &server], 500).await;
+    let (hub, large) = start(binary, [&aside, &server], 5000).await;
+    let times = [("5,000", large.seconds_to_sync), ("500", small.seconds_to_sync)];
+    report.compare("all synced from a cold start", &times, "s", None);
     let alarmed = alarms(&hub, "Unreachable") + alarms(&hub, "Degraded");
     report.one("false alarms among 5,000 clusters, start-up included", alarmed, "", Some(("none", alarmed == 0.0)));
     for (measure, large, small, unit) in [
-        ("memory a cluster", kibibytes, small_memory, "KiB"),
-        ("idle CPU for each 1,000 clusters", core_percent / 5.0, small_cpu * 2.0, "% of a core"),
+        ("memory a cluster", large.kibibytes, small.kibibytes, "KiB"),
+        ("idle CPU for each 1,000 clusters", large.core_percent * 1e3, small.core_percent * 1e3, "% of a core"),
     ] {
         report.compare(
             measure,
@@ -114,8 +63,6 @@ pub async fn run(binary: &Path, report: &mut Report) {
         );
     }
 
-    // One cluster moves to a server of its own, so that its node changes reach no other.
-    fleet.links[0].retarget(aside.address);
     let (api, path) = (aside.api(), format!("/api/v1/clusters/default/{}", name(0)));
     let flip = async |hub: &Hub, round: usize| {
         fixtures::heartbeat(&api, 0, round % 2 == 1).await;
@@ -124,10 +71,10 @@ pub async fn run(binary: &Path, report: &mut Report) {
         }
     };
     flip(&hub, 1).await;
-    let calm = timed(5.0, 0.02, async |round| flip(&hub, round).await).await;
+    let calm = timed(20.0, 0.02, async |round| flip(&hub, round).await).await;
     let caller = async |page: bool| {
         let path = || if page { "?limit=100".into() } else { format!("/default/{}", name(fastrand::usize(..5000))) };
-        timed(10.0, 0.02, async |_| {
+        timed(20.0, 0.02, async |_| {
             drop(
                 hub.open("GET", &format!("/api/v1/clusters{}", path()), None)
                     .await
@@ -141,7 +88,7 @@ pub async fn run(binary: &Path, report: &mut Report) {
     };
     let (callers, loaded) = tokio::join!(
         join_all([false, false, false, true].map(caller)),
-        timed(10.0, 0.02, async |round| flip(&hub, round).await)
+        timed(20.0, 0.02, async |round| flip(&hub, round).await)
     );
     let values = [("one cluster", callers[..3].iter().copied().fold(0.0, f64::max)), ("a page of 100", callers[3])];
     report.compare(
@@ -157,15 +104,16 @@ pub async fn run(binary: &Path, report: &mut Report) {
         "ms",
         Some(("within 1.5 x + 10 ms, no alarm", unaffected)),
     );
-    drop((hub, fleet, server));
+    drop((hub, server));
 
     let large = fleet::server(5000).await;
     let fleet = Fleet { links: vec![Proxy::to(aside.address), Proxy::to(large.address)] };
     let (hub, other) = (fleet.hub(binary, &[]).await, format!("/api/v1/clusters/default/{}", name(1)));
     hub.shows(&other, json!({"nodes": {"total": 5000}, "state": "Healthy"})).await;
-    let calm = timed(5.0, 0.02, async |round| flip(&hub, round).await).await;
+    let calm = timed(10.0, 0.02, async |round| flip(&hub, round).await).await;
     let relists = async {
-        for _ in 0..3 {
+        let started = now();
+        while now() - started < 10.0 {
             for (server, total) in [(&aside, 1), (&large, 5000)] {
                 fleet.links[1].retarget(server.address);
                 hub.shows(&other, json!({"nodes": {"total": total}})).await;
@@ -173,7 +121,7 @@ pub async fn run(binary: &Path, report: &mut Report) {
             }
         }
     };
-    let (loaded, ()) = tokio::join!(timed(5.0, 0.02, async |round| flip(&hub, round).await), relists);
+    let (loaded, ()) = tokio::join!(timed(10.0, 0.02, async |round| flip(&hub, round).await), relists);
     let values = [("during lists of 5,000 nodes", loaded), ("without", calm)];
     report.compare(
         "a node change on another cluster shows, p99",

@@ -1,0 +1,162 @@
+//! Lets a fleet's first dials start no faster than they are answered.
+//!
+//! Thousands at once would queue for whatever they share, such as this process's CPU or its uplink, until all of them
+//! time out and start over. A silent cluster holds nobody up: answers to later dials show that the way is free.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot};
+
+/// How many live clusters may be dialled beyond the newest dial that has been overtaken.
+const WIDTH: u64 = 128;
+/// A dial is overtaken once this many later ones are answered. One alone may just have been lucky.
+const OVERTAKERS: usize = 8;
+/// With no sign of life at all for this long, the dials that are under way no longer count.
+const QUIET: Duration = Duration::from_millis(250);
+
+#[derive(Default)]
+pub(crate) struct Ramp {
+    window: Mutex<Window>,
+    joined: Notify,
+}
+
+/// Dials are numbered from 1 as they start.
+#[derive(Default)]
+struct Window {
+    waiting: Vec<oneshot::Sender<u64>>,
+    started: u64,
+    /// Those up to this one no longer count.
+    passed: u64,
+    newest_answered: BTreeSet<u64>,
+    heard: bool,
+    /// The last dial before this burst, and how many have connected since.
+    origin: u64,
+    connected: u64,
+}
+
+impl Window {
+    fn admit(&mut self) {
+        // Dead clusters are no load, so it widens by their share so far: twofold with each round that finds no other.
+        let width = WIDTH * (WIDTH + self.passed - self.origin) / (WIDTH + self.connected);
+        while self.started < self.passed + width.max(WIDTH) && !self.waiting.is_empty() {
+            // At random, because the clusters of a dead region have neighbouring names.
+            let next = self.waiting.swap_remove(fastrand::usize(..self.waiting.len()));
+            self.started += u64::from(next.send(self.started + 1).is_ok());
+        }
+    }
+
+    /// Ends a period of [`QUIET`], and says whether the burst goes on.
+    fn tick(&mut self) -> bool {
+        if !std::mem::take(&mut self.heard) {
+            self.passed = self.started;
+            self.admit();
+        }
+        if self.passed == self.started {
+            (self.origin, self.connected) = (self.started, 0);
+        }
+        self.passed < self.started
+    }
+}
+
+impl Ramp {
+    pub async fn turn(&self) -> Turn<'_> {
+        let (sender, number) = oneshot::channel();
+        {
+            let mut window = self.window.lock();
+            window.waiting.push(sender);
+            window.admit();
+        }
+        self.joined.notify_one();
+        Turn { window: &self.window, number: number.await.unwrap_or_default() }
+    }
+
+    pub async fn keep_time(&self) {
+        loop {
+            self.joined.notified().await;
+            tokio::time::sleep(QUIET).await;
+            while self.window.lock().tick() {
+                tokio::time::sleep(QUIET).await;
+            }
+        }
+    }
+}
+
+/// One dial. A failure is not reported: a refusal comes at once, however long the queue for everything else.
+pub(crate) struct Turn<'a> {
+    window: &'a Mutex<Window>,
+    number: u64,
+}
+
+impl Turn<'_> {
+    pub fn connected(&self) {
+        let mut window = self.window.lock();
+        (window.heard, window.connected) = (true, window.connected + 1);
+    }
+
+    pub fn answered(self) {
+        let window = &mut *self.window.lock();
+        window.heard = true;
+        window.newest_answered.insert(self.number);
+        if window.newest_answered.len() > OVERTAKERS {
+            window.passed = window.passed.max(window.newest_answered.pop_first().unwrap_or_default());
+            window.admit();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use tokio::{
+        task::JoinSet,
+        time::{Instant, sleep},
+    };
+
+    use super::*;
+
+    /// Dials the dead clusters, then the live ones, which share something that serves one at a time. Gives the
+    /// longest that a live dial took, and when the last ended.
+    async fn start_up(dead: usize, live: usize, shared: Duration) -> (Duration, Duration) {
+        fastrand::seed(1);
+        let (ramp, queue, start) = (Arc::new(Ramp::default()), Arc::new(tokio::sync::Mutex::new(())), Instant::now());
+        let (mut dials, clock) = (JoinSet::new(), ramp.clone());
+        tokio::spawn(async move { clock.keep_time().await });
+        for number in 0..dead + live {
+            let (ramp, queue) = (ramp.clone(), queue.clone());
+            dials.spawn(async move {
+                let (turn, began) = (ramp.turn().await, Instant::now());
+                if number < dead {
+                    return std::future::pending().await;
+                }
+                turn.connected();
+                let _served = queue.lock().await;
+                sleep(shared).await;
+                turn.answered();
+                began.elapsed()
+            });
+        }
+        let mut longest = Duration::ZERO;
+        for _ in 0..live {
+            longest = longest.max(dials.join_next().await.unwrap().unwrap());
+        }
+        (longest, start.elapsed())
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_shared_bottleneck_stays_busy_and_its_queue_short() {
+        let each = Duration::from_millis(5);
+        assert_eq!(start_up(0, 5000, each).await, (each * WIDTH as u32, each * 5000));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn dead_clusters_cost_the_live_ones_little_however_many_come_first() {
+        let each = Duration::from_millis(5);
+        for (dead, live, lost) in [(500, 500, 1), (4500, 500, 4), (9900, 100, 10), (10_000, 1, 8)] {
+            let (longest, end) = start_up(dead, live, each).await;
+            assert!(longest <= each * 2 * WIDTH as u32, "{dead} dead: a dial took {longest:?}");
+            assert!(end <= each * live as u32 + QUIET * lost, "{dead} dead: ended after {end:?}");
+        }
+    }
+}
