@@ -6,13 +6,16 @@
 use std::{collections::BTreeSet, time::Duration};
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, oneshot};
+use tokio::{
+    sync::{Notify, oneshot},
+    time::Instant,
+};
 
 /// How many live clusters may be dialled beyond the newest dial that has been overtaken.
-const WIDTH: u64 = 128;
+const WIDTH: u64 = 64;
 /// A dial is overtaken once this many later ones are answered. One alone may just have been lucky.
-const OVERTAKERS: usize = 8;
-/// With no sign of life at all for this long, the dials that are under way no longer count.
+const OVERTAKERS: usize = 4;
+/// With no sign of life for this long, and for twice as long as answers take, the dials under way no longer count.
 const QUIET: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
@@ -29,7 +32,10 @@ struct Window {
     /// Those up to this one no longer count.
     passed: u64,
     newest_answered: BTreeSet<u64>,
-    heard: bool,
+    /// Periods of [`QUIET`] begun since the last sign of life.
+    silence: u32,
+    /// About the longest that recent answers took.
+    slowest: Duration,
     /// The last dial before this burst, and how many have connected since.
     origin: u64,
     connected: u64,
@@ -48,12 +54,13 @@ impl Window {
 
     /// Ends a period of [`QUIET`], and says whether the burst goes on.
     fn tick(&mut self) -> bool {
-        if !std::mem::take(&mut self.heard) {
-            self.passed = self.started;
+        self.silence += 1;
+        if self.silence > 1 && QUIET * self.silence > self.slowest * 2 {
+            (self.passed, self.silence) = (self.started, 1);
             self.admit();
         }
         if self.passed == self.started {
-            (self.origin, self.connected) = (self.started, 0);
+            (self.origin, self.connected, self.slowest) = (self.started, 0, Duration::ZERO);
         }
         self.passed < self.started
     }
@@ -68,7 +75,7 @@ impl Ramp {
             window.admit();
         }
         self.joined.notify_one();
-        Turn { window: &self.window, number: number.await.unwrap_or_default() }
+        Turn { window: &self.window, number: number.await.unwrap_or_default(), began: Instant::now() }
     }
 
     pub async fn keep_time(&self) {
@@ -86,17 +93,18 @@ impl Ramp {
 pub(crate) struct Turn<'a> {
     window: &'a Mutex<Window>,
     number: u64,
+    began: Instant,
 }
 
 impl Turn<'_> {
     pub fn connected(&self) {
         let mut window = self.window.lock();
-        (window.heard, window.connected) = (true, window.connected + 1);
+        (window.silence, window.connected) = (0, window.connected + 1);
     }
 
     pub fn answered(self) {
         let window = &mut *self.window.lock();
-        window.heard = true;
+        (window.silence, window.slowest) = (0, self.began.elapsed().max(window.slowest.mul_f64(0.98)));
         window.newest_answered.insert(self.number);
         if window.newest_answered.len() > OVERTAKERS {
             window.passed = window.passed.max(window.newest_answered.pop_first().unwrap_or_default());
@@ -109,16 +117,13 @@ impl Turn<'_> {
 mod tests {
     use std::sync::Arc;
 
-    use tokio::{
-        task::JoinSet,
-        time::{Instant, sleep},
-    };
+    use tokio::{task::JoinSet, time::sleep};
 
     use super::*;
 
     /// Dials the dead clusters, then the live ones, which share something that serves one at a time. Gives the
     /// longest that a live dial took, and when the last ended.
-    async fn start_up(dead: usize, live: usize, shared: Duration) -> (Duration, Duration) {
+    async fn start_up(dead: usize, live: usize, shared: fn(usize) -> Duration) -> (Duration, Duration) {
         fastrand::seed(1);
         let (ramp, queue, start) = (Arc::new(Ramp::default()), Arc::new(tokio::sync::Mutex::new(())), Instant::now());
         let (mut dials, clock) = (JoinSet::new(), ramp.clone());
@@ -132,7 +137,7 @@ mod tests {
                 }
                 turn.connected();
                 let _served = queue.lock().await;
-                sleep(shared).await;
+                sleep(shared(number)).await;
                 turn.answered();
                 began.elapsed()
             });
@@ -144,19 +149,21 @@ mod tests {
         (longest, start.elapsed())
     }
 
+    const EACH: Duration = Duration::from_millis(10);
+
     #[tokio::test(start_paused = true)]
-    async fn a_shared_bottleneck_stays_busy_and_its_queue_short() {
-        let each = Duration::from_millis(5);
-        assert_eq!(start_up(0, 5000, each).await, (each * WIDTH as u32, each * 5000));
+    async fn a_shared_bottleneck_stays_busy_and_its_queue_short_even_when_it_stalls() {
+        let (longest, end) = start_up(0, 5000, |number| if number == 4000 { EACH * 101 } else { EACH }).await;
+        assert_eq!(end, EACH * 5100);
+        assert!(longest <= EACH * (100 + WIDTH as u32), "{longest:?}");
     }
 
     #[tokio::test(start_paused = true)]
     async fn dead_clusters_cost_the_live_ones_little_however_many_come_first() {
-        let each = Duration::from_millis(5);
-        for (dead, live, lost) in [(500, 500, 1), (4500, 500, 4), (9900, 100, 10), (10_000, 1, 8)] {
-            let (longest, end) = start_up(dead, live, each).await;
-            assert!(longest <= each * 2 * WIDTH as u32, "{dead} dead: a dial took {longest:?}");
-            assert!(end <= each * live as u32 + QUIET * lost, "{dead} dead: ended after {end:?}");
+        for (dead, live, lost) in [(500, 500, 2), (4500, 500, 4), (9900, 100, 12), (10_000, 1, 9)] {
+            let (longest, end) = start_up(dead, live, |_| EACH).await;
+            assert!(longest <= EACH * 2 * WIDTH as u32, "{dead} dead: a dial took {longest:?}");
+            assert!(end <= EACH * live as u32 + QUIET * lost, "{dead} dead: ended after {end:?}");
         }
     }
 }

@@ -77,7 +77,9 @@ impl Metrics {
     pub fn encode(&self, fleet: &Fleet, management: Option<&Tracker>) -> Result<String, fmt::Error> {
         let mut registry = Registry::default();
         macro_rules! register {
-            ($($field:ident $name:literal $help:literal)*) => { $(registry.register($name, $help, self.$field.clone());)* };
+            ($($field:ident $name:literal $help:literal)*) => {
+                $(registry.register($name, $help, self.$field.clone());)*
+            };
         }
         register! {
             requests "rest_client_requests" "Requests to API servers"
@@ -222,6 +224,7 @@ impl Snapshot {
 impl Collector for Snapshot {
     fn encode(&self, mut out: DescriptorEncoder) -> fmt::Result {
         let states = STATES.map(|state| state.to_string());
+        let tasks = tokio::runtime::Handle::current().metrics().num_alive_tasks();
         let one = |holds: bool| f64::from(u8::from(holds));
         macro_rules! gauges {
             ($($name:literal $help:literal: $series:expr,)*) => { $(gauge(&mut out, $name, $help, $series)?;)* };
@@ -230,7 +233,7 @@ impl Collector for Snapshot {
             "clusterhub_build_info" "The hub's version.":
                 [(vec![("version", env!("CARGO_PKG_VERSION"))], 1.0)].into_iter(),
             "clusterhub_tasks" "Tasks that are alive; steady growth means a leak.":
-                [(vec![("runtime", "tokio")], tokio::runtime::Handle::current().metrics().num_alive_tasks() as f64)].into_iter(),
+                [(vec![("runtime", "tokio")], tasks as f64)].into_iter(),
             "clusterhub_management_up" "Whether the management cluster is reachable.":
                 self.management_up.into_iter().map(|up| (vec![("host", "management")], one(up))),
             "clusterhub_cluster_state" "1 for the state that the cluster is in.": self.per_cluster(|view| {
@@ -261,7 +264,8 @@ impl Collector for Snapshot {
                 })
             }),
             "workqueue_depth" "Keys that are ready to run.": self.per_queue(|sum, queue| sum + queue.ready as f64),
-            "workqueue_parked" "Keys that wait for their cluster.": self.per_queue(|sum, queue| sum + queue.parked as f64),
+            "workqueue_parked" "Keys that wait for their cluster.":
+                self.per_queue(|sum, queue| sum + queue.parked as f64),
             "controller_runtime_active_workers" "Reconciles running.":
                 self.per_queue(|sum, queue| sum + queue.running as f64).map(|(labels, sum)| (labels[1..].into(), sum)),
             "workqueue_unfinished_work_seconds" "How long the running reconciles have run, in sum.":

@@ -112,7 +112,8 @@ pub struct Versioned<P> {
 }
 
 impl<P: Projection> Versioned<P> {
-    /// The handler given by `open` must cause a call of [`Self::current`] when the cache's state changes.
+    /// When a cache's state changes, the handler given by `open` must bring every key back: a list's changes arrive
+    /// while [`Self::current`] still gives the other version.
     pub fn new(sources: [Source; 2], open: impl Fn(Source) -> Cache<P> + Send + Sync + 'static) -> Arc<Self> {
         let [preferred, fallback_source] = sources;
         Arc::new(Self { preferred: open(preferred), fallback: Mutex::default(), fallback_source, open: Box::new(open) })

@@ -88,6 +88,30 @@ async fn cluster_api_clusters_come_and_go_with_their_machines_and_profiles() {
 }
 
 #[tokio::test]
+async fn clusters_that_exist_when_their_kind_appears_are_found_and_unpaused() {
+    let bed = Bed::new(&CAPI_CRDS).await;
+    let _a = bed.capi_cluster("a").await;
+    let ours = json!({"annotations": {"clusterhub.dev/paused-by": "clusterhub"}});
+    bed.api.patch(&capi("a"), &json!({"metadata": ours, "spec": {"paused": true}})).await;
+    let crd = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/clusters.cluster.x-k8s.io";
+    let mut versions = bed.api.get(crd).await["spec"]["versions"].take();
+    let mut serve = async |name: &str| {
+        versions.as_array_mut().unwrap().iter_mut().for_each(|one| one["served"] = json!(one["name"] == name));
+        bed.api.patch(crd, &json!({"spec": {"versions": versions}})).await;
+    };
+    serve("none").await;
+    bed.api.shows(&capi("a"), Value::Null).await;
+    let hub = bed.hub(&["--capi-pause-after=1h"]).await;
+    until(async || hub.process.log(), |log| log.contains("not installed")).await;
+
+    // The list is then handled well before the watch is open.
+    bed.uplink.set(Fault::Delay(ms(150)));
+    serve("v1beta2").await;
+    bed.status("a", json!({"state": "Healthy"})).await;
+    bed.api.shows(&capi("a"), json!({"spec": {"paused": null}})).await;
+}
+
+#[tokio::test]
 async fn old_cluster_api_argo_cd_and_labelled_secrets_are_found() {
     let bed = Bed::new(&[]).await;
     bed.api.install_crd(&open_crd("clusters.cluster.x-k8s.io", "Cluster", "v1beta1", "Namespaced")).await;

@@ -82,6 +82,17 @@ async fn status_describe_and_the_actions_talk_to_a_hub() {
 }
 
 #[tokio::test]
+async fn a_probe_that_has_not_run_does_not_count_as_passed() {
+    let spaced = ["--standalone", "--probe-interval=2h", "--backoff-initial=1h", "--backoff-max=1h"];
+    let hub = start_hub(&Kubeconfig::of(&ApiServer::shared().url(), "spaced"), &spaced).await;
+    hub.reaches("default", "Healthy").await;
+    let probe = async || command(&["probe", "default", "-s", &hub.url]).await;
+    assert_eq!(probe().await.0, 0);
+    let (code, output) = probe().await;
+    assert!(code == 1 && output.contains("has no result"), "{output}");
+}
+
+#[tokio::test]
 async fn check_names_the_stage_at_which_each_context_fails() {
     let (server, folder) = (ApiServer::shared(), Scratch::default());
     let (refused, admin) = (Proxy::to(server.address), certificate_user(&AUTHORITY.issue("check")));

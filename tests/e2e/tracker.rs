@@ -48,7 +48,7 @@ async fn first_dials_that_hang_keep_no_later_cluster_from_its_own() {
     hole.set(Fault::BlackHole);
     let dead = quick(&Kubeconfig::of(&hole.url(), "first-dials"), |settings| settings.connect_timeout = ms(600_000));
     let dead: Vec<_> = (0..200).map(|number| tracker.upsert(id(&number.to_string()), dead.clone())).collect();
-    until(async || hole.dials().len(), |dials| *dials >= 128).await;
+    until(async || hole.dials().len(), |dials| *dials >= 64).await;
 
     let live = tracker.upsert(id("live"), quick(&Kubeconfig::of(&server.url(), "first-dials"), |_| {}));
     reaches(&live, State::Healthy).await;

@@ -227,7 +227,8 @@ impl Reflector {
                 frame = body.frame() => {
                     let Some(frame) = frame else { break Ok(()) };
                     let chunk = frame.map(|frame| frame.into_data().unwrap_or_default());
-                    if let Err(error) = chunk.and_then(|chunk| lines.push(&chunk, |line| self.on_line(line, settings))) {
+                    let each = |line: &[u8]| self.on_line(line, settings);
+                    if let Err(error) = chunk.and_then(|chunk| lines.push(&chunk, each)) {
                         break Err(error);
                     }
                 }

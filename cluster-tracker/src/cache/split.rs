@@ -195,7 +195,9 @@ mod tests {
         }
 
         #[test]
-        fn any_stream_cut_anywhere_gives_its_lines(wanted in prop::collection::vec(any_json(), 0..5), size in 1..40usize) {
+        fn any_stream_cut_anywhere_gives_its_lines(
+            wanted in prop::collection::vec(any_json(), 0..5), size in 1..40usize,
+        ) {
             let text: String = wanted.iter().map(|line| format!("{line}\r\n\n")).collect();
             let (mut lines, mut found) = (Lines::new(1 << 20), Vec::new());
             text.as_bytes().chunks(size).for_each(|chunk| lines.push(chunk, keep(&mut found)).unwrap());

@@ -72,7 +72,8 @@ async fn reconcile<R: Reconciler>(
     let (cluster, started) = (&keys.cluster, Instant::now());
     let work = AssertUnwindSafe(async { reconciler.reconcile(cluster, &state, &key).await }).catch_unwind();
     let failed = |outcome: Outcome, error: &str| {
-        tracing::warn!(reconciler = R::NAME, cluster = %cluster.id(), ?key, error = printable(error), "reconcile failed");
+        let error = printable(error);
+        tracing::warn!(reconciler = R::NAME, cluster = %cluster.id(), ?key, error, "reconcile failed");
         (outcome, Then::Retry)
     };
     let (outcome, then) = match timeout(bounded(deadline), work).await {

@@ -309,8 +309,7 @@ fn listen(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 pub fn hub_name(text: &str) -> Result<String, &'static str> {
-    let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-    let valid = (1..=40).contains(&text.len()) && text.chars().all(allowed) && text.trim_matches('-') == text;
+    let valid = text.len() <= 40 && !text.contains('.') && crate::marks::is_object_name(text);
     valid.then(|| text.into()).ok_or("must be up to 40 lower-case letters, digits and inner dashes")
 }
 

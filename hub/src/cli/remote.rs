@@ -267,18 +267,17 @@ impl Target {
         let path = self.path(&remote).await?;
         let before: rest::Cluster = read(remote.open(Method::POST, &format!("{path}/probe")).await?).await?;
         let outcome = |cluster: &rest::Cluster| (cluster.probe.last_success, cluster.probe.consecutive_failures);
-        let mut now = before.clone();
-        for _ in 0..150 {
-            if outcome(&now) != outcome(&before) {
-                break;
-            }
+        let (mut now, asked) = (before.clone(), tokio::time::Instant::now());
+        while outcome(&now) == outcome(&before) {
+            ensure!(
+                asked.elapsed() < PATIENCE,
+                "the probe has no result after {PATIENCE:?}; see `clusterhub describe`"
+            );
             tokio::time::sleep(Duration::from_millis(100)).await;
             now = remote.get(&path).await?;
         }
-        print(
-            &(plain(&format!("{}/{} is {} ({}): {}", now.namespace, now.name, now.state, now.reason, now.message))
-                + "\n"),
-        )?;
+        let verdict = format!("{}/{} is {} ({}): {}", now.namespace, now.name, now.state, now.reason, now.message);
+        print(&(plain(&verdict) + "\n"))?;
         Ok(now.probe.consecutive_failures == 0)
     }
 }

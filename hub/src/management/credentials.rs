@@ -97,7 +97,8 @@ fn plugin(exec: &Value, aws: &Value) -> Value {
         let given =
             |(flag, name)| member(aws, name).as_str().filter(|value| !value.is_empty()).map(|value| [flag, value]);
         let args: Vec<&str> = ["aws"].into_iter().chain(flags.into_iter().filter_map(given).flatten()).collect();
-        return json!({"apiVersion": "client.authentication.k8s.io/v1beta1", "command": "argocd-k8s-auth", "args": args});
+        let version = "client.authentication.k8s.io/v1beta1";
+        return json!({"apiVersion": version, "command": "argocd-k8s-auth", "args": args});
     }
     let mut exec = exec.clone();
     if let Some(env) = exec.get_mut("env") {

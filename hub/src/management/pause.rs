@@ -15,7 +15,7 @@ use super::{
     },
     registered::{DISCOVERED_FROM, Registered},
 };
-use crate::objects::Versioned;
+use crate::{objects::Versioned, reconcilers::Key};
 
 /// Annotation on what the hub paused: the hub's name.
 pub const PAUSED_BY: &str = "clusterhub.dev/paused-by";
@@ -109,18 +109,13 @@ struct Pauser<O> {
 
 impl<O: Pausable> Reconciler for Pauser<O> {
     const NAME: &'static str = O::PAUSER;
-    /// None only makes the cache follow the served version.
-    type Key = Option<ObjectKey>;
-    type State = (Arc<Versioned<O>>, Cache<Registered>);
+    /// An origin.
+    type Key = Key;
+    type State = (Arc<Versioned<O>>, Cache<Registered>, Queue<Key>);
 
     fn attach(&self, _: &Cluster, queue: &Queue<Self::Key>) -> Self::State {
         let keys = queue.clone();
-        let origins = Versioned::new(O::sources(&self.management), move |source| {
-            keys.watch(source, |queue, event| match event {
-                Event::Changed(change) => queue.add(Some(change.key.clone()), change.priority),
-                _ => queue.add(None, Priority::Fresh),
-            })
-        });
+        let origins = Versioned::new(O::sources(&self.management), move |source| keys.watch(source, Key::follow));
         let prefix = mark::<O>(&self.management, "");
         let registered =
             queue.watch(self.management.registered.source().clone(), move |queue, event: Event<Registered>| {
@@ -129,21 +124,24 @@ impl<O: Pausable> Reconciler for Pauser<O> {
                     if let Some(name) =
                         own.metadata.annotation(DISCOVERED_FROM).and_then(|from| from.strip_prefix(&prefix))
                     {
-                        queue.add(Some(ObjectKey::new(change.key.namespace(), name)), change.priority);
+                        queue.add(Key::One(ObjectKey::new(change.key.namespace(), name)), change.priority);
                     }
                 }
             });
-        (origins, registered)
+        (origins, registered, queue.clone())
     }
 
     async fn reconcile(
         &self,
         _: &Cluster,
-        (origins, registered): &Self::State,
+        (origins, registered, queue): &Self::State,
         key: &Self::Key,
     ) -> Result<Action, BoxError> {
         let (origins, hub) = (origins.current(), self.management.hub_name.as_str());
-        let Some(key) = key else { return Ok(Action::Done) };
+        let Key::One(key) = key else {
+            origins.all().iter().for_each(|origin| queue.add(Key::One(origin.key().clone()), Priority::Bulk));
+            return Ok(Action::Done);
+        };
         let from = format!("{}/{}", key.namespace(), mark::<O>(&self.management, key.name()));
         let (origin, cut_off) =
             (origins.get(key), registered.by_index("origin", &from).iter().any(|own| is_cut_off(own)));

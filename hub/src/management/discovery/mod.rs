@@ -135,7 +135,11 @@ impl<O: Origin> Reconciler for Discovery<O> {
             } else if let Some(problem) = watched.problem() {
                 tracing::warn!(%resource, problem, "cannot discover");
             }
-            registered.all().iter().for_each(|own| state.queue.add(Key::One(own.key().clone()), Priority::Bulk));
+            let target = |origin: Cached<O>| Some(ObjectKey::new(origin.key().namespace(), &origin.cluster()?.0));
+            let existing = registered.all().into_iter().map(|own| own.key().clone());
+            for key in existing.chain(origins.all().into_iter().filter_map(target)) {
+                state.queue.add(Key::One(key), Priority::Bulk);
+            }
             return Ok(Action::Done);
         };
         if let Some(problem) = registered.state().problem().filter(|_| registered.all().is_empty()) {

@@ -95,10 +95,8 @@ impl Reader {
             for (number, (line, document)) in (1..).zip(documents(&text)) {
                 let place = |offset: u64| format!("{name}, key {key}, document {number}, line {}", line + offset);
                 let values = values(document).map_err(|offset| {
-                    format!(
-                        "{}: not valid YAML or JSON; look for tabs, odd characters, bad indentation, a repeated key or too many aliases",
-                        place(offset)
-                    )
+                    let causes = "tabs, odd characters, bad indentation, a repeated key or too many aliases";
+                    format!("{}: not valid YAML or JSON; look for {causes}", place(offset))
                 })?;
                 let blank =
                     document.lines().take_while(|line| line.trim().is_empty() || line.trim().starts_with('#')).count();

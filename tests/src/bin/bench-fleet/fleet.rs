@@ -108,3 +108,11 @@ pub async fn idle_percent(process: &Process, seconds: f64) -> f64 {
     pause(seconds).await;
     (cpu_seconds(process) - before) / seconds * 100.0
 }
+
+/// Gives each thread of a process the lowest priority.
+pub fn give_way(process: &Process) {
+    for thread in std::fs::read_dir(format!("/proc/{}/task", process.id())).unwrap().flatten() {
+        let id = thread.file_name().to_string_lossy().parse().ok().and_then(rustix::process::Pid::from_raw);
+        rustix::process::setpriority_process(Some(id.unwrap()), 19).unwrap();
+    }
+}

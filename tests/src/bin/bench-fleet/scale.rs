@@ -50,6 +50,7 @@ pub async fn run(binary: &Path, report: &mut Report) {
     let times = [("5,000", large.seconds_to_sync), ("500", small.seconds_to_sync)];
     report.compare("all synced from a cold start", &times, "s", None);
     let alarmed = alarms(&hub, "Unreachable") + alarms(&hub, "Degraded");
+    hub.process.log().lines().filter(|line| line.contains("WARN")).take(3).for_each(|line| eprintln!("    {line}"));
     report.one("false alarms among 5,000 clusters, start-up included", alarmed, "", Some(("none", alarmed == 0.0)));
     for (measure, large, small, unit) in [
         ("memory a cluster", large.kibibytes, small.kibibytes, "KiB"),
@@ -86,17 +87,18 @@ pub async fn run(binary: &Path, report: &mut Report) {
         })
         .await
     };
-    let (callers, loaded) = tokio::join!(
-        join_all([false, false, false, true].map(caller)),
-        timed(20.0, 0.02, async |round| flip(&hub, round).await)
-    );
-    let values = [("one cluster", callers[..3].iter().copied().fold(0.0, f64::max)), ("a page of 100", callers[3])];
-    report.compare(
-        "REST p99 at 5,000 clusters, four callers",
-        &values,
-        "ms",
-        Some(("10 ms", values[0].1.max(values[1].1) <= 10.0)),
-    );
+    let callers = async || {
+        let times = join_all([false, false, false, true].map(caller)).await;
+        [("one cluster", times[..3].iter().copied().fold(0.0, f64::max)), ("a page of 100", times[3])]
+    };
+    let (crowded, loaded) = tokio::join!(callers(), timed(20.0, 0.02, async |round| flip(&hub, round).await));
+    // Answering 5,000 clusters' probes takes this server most of a core, which no real one takes from a hub.
+    fleet::give_way(&server.process);
+    for (values, server) in [(crowded, "shares the cores"), (callers().await, "gives way")] {
+        let met = values.iter().all(|(_, time)| *time <= 10.0);
+        let measure = format!("REST p99 at 5,000 clusters, four callers, while the API server {server}");
+        report.compare(&measure, &values, "ms", Some(("10 ms", met)));
+    }
     let unaffected = loaded <= calm * 1.5 + 10.0 && alarms(&hub, "Unreachable") + alarms(&hub, "Degraded") == alarmed;
     report.compare(
         "a node change shows, p99",
