@@ -24,7 +24,9 @@ async fn callers_see_and_do_only_what_the_management_cluster_allows() {
     let a = bed.register("a", &bed.server).await;
     bed.api.namespace("team").await;
     let theirs = "/apis/clusterhub.dev/v1alpha1/namespaces/team/workloadclusters/b";
-    bed.api.apply(theirs, &json!({"apiVersion": "clusterhub.dev/v1alpha1", "kind": "WorkloadCluster", "spec": {"secretRef": {"name": "b"}}})).await;
+    bed.api.apply(theirs, &json!({
+        "apiVersion": "clusterhub.dev/v1alpha1", "kind": "WorkloadCluster", "spec": {"secretRef": {"name": "b"}},
+    })).await;
     put_set(&bed.api, "set", &config_maps(["delivered"], "1"), json!({})).await;
     let (operator, latecomer) =
         (bed.api.account("operator", may(&["list", "patch"])).await, bed.api.account("late", may(&["list"])).await);
@@ -171,7 +173,10 @@ async fn the_chart_and_the_workload_roles_grant_all_that_the_hub_asks_for() {
     helm(&server, &["upgrade", "clusterhub", ".", "--reset-values", features]).await;
     hub = run_deployment(&server, &api).await;
     let viewer = hub.with_token(&api.account("viewer", may(&["list", "patch"])).await);
-    let selecting = json!({"clusterSelector": {"matchLabels": {"sets": "yes"}}, "deletionPolicy": "Delete", "rollout": {"maxUnavailable": 1}});
+    let selecting = json!({
+        "clusterSelector": {"matchLabels": {"sets": "yes"}}, "deletionPolicy": "Delete",
+        "rollout": {"maxUnavailable": 1},
+    });
     put_set(&api, "set", &config_maps(["delivered"], "1"), selecting).await;
     api.post("/api/v1/namespaces/default/services", &load_balancer("web", "Cluster")).await;
     api.shows(&format!("{SETS}/set"), json!({"status": {"clusters": {"healthy": 1}}})).await;

@@ -25,7 +25,12 @@ async fn argo_secret(bed: &Bed, secret: &str, name: &str, server: &str, config: 
 
 fn argo_login() -> Value {
     let (pair, encode) = (AUTHORITY.issue("argo"), |pem: &str| STANDARD.encode(pem));
-    json!({"tlsClientConfig": {"insecure": false, "caData": encode(&AUTHORITY.pem()), "certData": encode(&pair.certificate), "keyData": encode(&pair.key)}})
+    json!({
+        "tlsClientConfig": {
+            "insecure": false, "caData": encode(&AUTHORITY.pem()), "certData": encode(&pair.certificate),
+            "keyData": encode(&pair.key),
+        },
+    })
 }
 
 #[tokio::test]
@@ -54,7 +59,13 @@ async fn cluster_api_clusters_come_and_go_with_their_machines_and_profiles() {
     let machines = "/api/v1/clusters/default/a/machines";
     hub.shows(machines, json!({"stale": false, "items": [{"name": "a-0", "ready": true, "node": "node-0"}]})).await;
     let profile = "/apis/multicluster.x-k8s.io/v1alpha1/namespaces/default/clusterprofiles/a";
-    let verdict = |holds: &str| json!({"status": {"version": {"kubernetes": "1.34.3"}, "conditions": [{"type": "ControlPlaneHealthy", "status": holds}]}});
+    let verdict = |holds: &str| {
+        json!({
+            "status": {
+                "version": {"kubernetes": "1.34.3"}, "conditions": [{"type": "ControlPlaneHealthy", "status": holds}],
+            },
+        })
+    };
     assert_eq!(
         bed.api.shows(profile, verdict("True")).await["metadata"]["labels"]["x-k8s.io/cluster-manager"],
         "clusterhub"
@@ -66,9 +77,18 @@ async fn cluster_api_clusters_come_and_go_with_their_machines_and_profiles() {
 
     let mine = json!({"metadata": {"labels": {"team": "blue"}}, "spec": {"suspend": true, "limits": {"burst": 7}}});
     bed.api.patch(&cluster("a"), &mine).await;
-    let changed = json!({"labels": {"region": null, "tier": "edge"}, "annotations": {"clusterhub.dev/kubeconfig-secret": "manual"}});
+    let changed = json!({
+        "labels": {"region": null, "tier": "edge"}, "annotations": {"clusterhub.dev/kubeconfig-secret": "manual"},
+    });
     bed.api.patch(&capi("a"), &json!({"metadata": changed})).await;
-    bed.api.shows(&cluster("a"), json!({"metadata": {"labels": {"region": null, "tier": "edge"}}, "spec": {"secretRef": {"name": "manual"}}})).await;
+    bed.api
+        .shows(
+            &cluster("a"),
+            json!({
+                "metadata": {"labels": {"region": null, "tier": "edge"}}, "spec": {"secretRef": {"name": "manual"}},
+            }),
+        )
+        .await;
     bed.api.shows(&cluster("a"), mine).await;
 
     let deleted = std::time::Instant::now();
@@ -154,7 +174,11 @@ async fn cut_off_clusters_are_paused_within_the_cap_and_only_our_pauses_are_lift
     bed.api.patch(&capi("theirs"), &json!({"spec": {"paused": true}})).await;
     let args = ["--discover=capi,argocd", "--capi-pause-after=300ms", "--argocd-pause-after=300ms"];
     let mut hub = bed.hub(&args).await;
-    let paused = |paused: Value, by: Value| json!({"spec": {"paused": paused}, "metadata": {"annotations": {"clusterhub.dev/paused-by": by}}});
+    let paused = |paused: Value, by: Value| {
+        json!({
+            "spec": {"paused": paused}, "metadata": {"annotations": {"clusterhub.dev/paused-by": by}},
+        })
+    };
     let (ours, lifted) = (paused(json!(true), json!("clusterhub")), paused(Value::Null, Value::Null));
     let skipping = |skip: Value| json!({"metadata": {"annotations": {"argocd.argoproj.io/skip-reconcile": skip}}});
 

@@ -80,7 +80,11 @@ async fn only_changes_that_matter_are_written_one_slice_each() {
     assert_eq!(new_writes().await, 3);
 
     let taint = json!({"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"});
-    let excluded = |value: &str| json!({"metadata": {"labels": {"node.kubernetes.io/exclude-from-external-load-balancers": value}}});
+    let excluded = |value: &str| {
+        json!({
+            "metadata": {"labels": {"node.kubernetes.io/exclude-from-external-load-balancers": value}},
+        })
+    };
     for (number, patch) in [(0, excluded("")), (1, json!({"spec": {"taints": [taint]}})), (2, excluded("false"))] {
         bed.api.patch(&format!("{NODES}/node-{number}"), &patch).await;
     }

@@ -12,10 +12,15 @@ async fn status_and_events_follow_health_and_an_idle_fleet_or_a_restart_writes_n
     let (_a, b) = (bed.register("a", &bed.server).await, bed.register("b", &bed.server).await);
     bed.status("a", json!({"observedGeneration": -1})).await;
     let mut hub = bed.hub(&["--replica-id=one"]).await;
-    let healthy = json!({"state": "Healthy", "nodes": {"total": 2, "ready": 2}, "kubernetesVersion": "v1.34.3", "replica": "one", "observedGeneration": 1});
+    let healthy = json!({
+        "state": "Healthy", "nodes": {"total": 2, "ready": 2}, "kubernetesVersion": "v1.34.3", "replica": "one",
+        "observedGeneration": 1,
+    });
     bed.status("b", healthy).await;
     b.set(Fault::Refuse);
-    let down = json!([{"type": "Ready", "status": "False", "reason": "ConnectionRefused"}, {"type": "Reconciling", "status": "True"}]);
+    let down = json!([
+        {"type": "Ready", "status": "False", "reason": "ConnectionRefused"}, {"type": "Reconciling", "status": "True"},
+    ]);
     bed.status("b", json!({"state": "Unreachable", "conditions": down})).await;
     let event = json!({"reason": "Unreachable", "type": "Warning", "involvedObject": {"name": "b"}});
     bed.api.shows("/api/v1/namespaces/default/events", json!({"items": [event]})).await;
@@ -67,7 +72,9 @@ async fn status_and_events_follow_health_and_an_idle_fleet_or_a_restart_writes_n
     assert_eq!(hub.get("/readyz").await, "ok\n");
     bed.api.delete(&cluster("a")).await;
     bed.api.delete(&format!("{SECRETS}/a")).await;
-    let again = json!({"apiVersion": "clusterhub.dev/v1alpha1", "kind": "WorkloadCluster", "spec": {"secretRef": {"name": "a"}}});
+    let again = json!({
+        "apiVersion": "clusterhub.dev/v1alpha1", "kind": "WorkloadCluster", "spec": {"secretRef": {"name": "a"}},
+    });
     bed.api.apply(&cluster("a"), &again).await;
     bed.uplink.set(Fault::None);
     bed.status("b", json!({"state": "Healthy"})).await;
@@ -114,7 +121,9 @@ async fn a_secret_may_rotate_vanish_or_break_without_taking_the_cluster_down() {
     assert_eq!(lists.iter().filter(|request| request.verb == "list" && request.resource == "nodes").count(), 1);
     assert!(bed.server.audit("hub").iter().all(|request| request.name != "unrelated"));
 
-    let exec = json!({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "touch", "args": [hub.folder.path("ran")]}});
+    let exec = json!({
+        "exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": "touch", "args": [hub.folder.path("ran")]},
+    });
     put_secret(&bed.api, "a", json!({"value": Kubeconfig::default().with("a", &proxy.url(), exec).text()})).await;
     let status = bed.status("a", json!({"state": "Invalid", "reason": "InvalidCredentials"})).await;
     assert!(status["status"]["message"].as_str().unwrap().contains("exec: plugins are not allowed"));

@@ -40,7 +40,10 @@ async fn manifests_are_applied_in_order_repaired_and_otherwise_left_alone() {
     let _a = bed.register("a", &bed.server).await;
     let broken = json!({
         "apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService",
-        "spec": {"group": "broken.example", "version": "v1", "service": {"namespace": "default", "name": "absent"}, "insecureSkipTLSVerify": true, "groupPriorityMinimum": 1, "versionPriority": 1},
+        "spec": {
+            "group": "broken.example", "version": "v1", "service": {"namespace": "default", "name": "absent"},
+            "insecureSkipTLSVerify": true, "groupPriorityMinimum": 1, "versionPriority": 1,
+        },
     });
     bed.api.apply("/apis/apiregistration.k8s.io/v1/apiservices/v1.broken.example", &broken).await;
     let mut crd = open_crd("gadgets.example.com", "Gadget", "v1", "Namespaced");
@@ -174,7 +177,9 @@ async fn pruning_needs_positive_evidence_and_objects_change_hands_without_a_dele
     assert!(deletes().is_empty() && bed.api.get(&map("moves")).await["data"]["value"] == "1");
 
     let mut copy = bed.api.get(&map("replaced")).await;
-    copy["metadata"] = json!({"name": "replaced", "annotations": copy["metadata"]["annotations"], "labels": copy["metadata"]["labels"]});
+    copy["metadata"] = json!({
+        "name": "replaced", "annotations": copy["metadata"]["annotations"], "labels": copy["metadata"]["labels"],
+    });
     bed.api.delete(&map("replaced")).await;
     bed.api.post(CONFIG_MAPS, &copy).await;
     put_source(&bed.api, "one", &(config_maps(["stays"], "1") + &scaler("v2"))).await;
@@ -277,7 +282,8 @@ async fn a_rollout_keeps_to_its_budget_halts_on_failure_and_skips_the_offline() 
     let report = async |index: usize, wanted: &str, reason: &str| {
         until_eq(async || image(index).await, wanted).await;
         let status = json!({
-            "observedGeneration": apis[index].get(WEB).await["metadata"]["generation"], "conditions": [{"type": "Progressing", "status": "True", "reason": reason}],
+            "observedGeneration": apis[index].get(WEB).await["metadata"]["generation"],
+            "conditions": [{"type": "Progressing", "status": "True", "reason": reason}],
             "replicas": 1, "updatedReplicas": 1, "readyReplicas": 1, "availableReplicas": 1,
         });
         apis[index].patch(&format!("{WEB}/status"), &json!({"status": status})).await;

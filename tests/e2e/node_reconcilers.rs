@@ -145,8 +145,14 @@ async fn host_endpoints_follow_nodes_and_leave_calicos_own_alone() {
     assert!(bed.writes("a").is_empty());
 
     auto_create("Disabled").await;
-    let spec = json!({"node": "node-0", "interfaceName": "*", "expectedIPs": [node_address(0)], "profiles": ["projectcalico-default-allow"]});
-    let wanted = json!({"spec": spec, "metadata": {"labels": {"kubernetes.io/os": "linux", "clusterhub.dev/hub": "clusterhub", "stray": null}}});
+    let spec = json!({
+        "node": "node-0", "interfaceName": "*", "expectedIPs": [node_address(0)],
+        "profiles": ["projectcalico-default-allow"],
+    });
+    let wanted = json!({
+        "spec": spec,
+        "metadata": {"labels": {"kubernetes.io/os": "linux", "clusterhub.dev/hub": "clusterhub", "stray": null}},
+    });
     bed.api.shows(&endpoint(v1, 0), wanted.clone()).await;
     bed.status("a", condition("HostEndpointsReady", "Conflict")).await;
     assert!(bed.writes("a").iter().all(|write| write.name != "node-1-auto-hep"));

@@ -109,7 +109,13 @@ async fn the_inventory_follows_nodes_and_is_served_through_an_outage() {
     let mut hub = start_hub(&kubeconfig, &["--standalone"]).await;
     let a = format!("{CLUSTERS}/a");
     let capacity = json!({"cpuMillis": 12000, "memoryBytes": 48u64 << 30, "pods": 330});
-    hub.shows(&a, json!({"nodes": {"total": 3, "ready": 3}, "capacity": capacity, "kubeletVersions": {"v1.34.3": 3}, "stale": false})).await;
+    hub.shows(
+        &a,
+        json!({
+            "nodes": {"total": 3, "ready": 3}, "capacity": capacity, "kubeletVersions": {"v1.34.3": 3}, "stale": false,
+        }),
+    )
+    .await;
     hub.shows(&format!("{CLUSTERS}/arn%3Aaws%3Aeks%2F%22%3Cb%3E%5C%C3%BC"), json!({"name": odd, "state": "Healthy"}))
         .await;
     hub.shows(
@@ -146,7 +152,13 @@ async fn the_inventory_follows_nodes_and_is_served_through_an_outage() {
     }
     assert!(stream.starts_with("event: resync\n"));
     hub.shows(&format!("{a}/nodes"), json!({"stale": true, "items": [{"name": "node-1", "ready": false}]})).await;
-    hub.shows(&a, json!({"caches": [{"resource": "nodes", "state": "Stale", "objects": 3}], "transitions": [{"state": "Healthy"}]})).await;
+    hub.shows(
+        &a,
+        json!({
+            "caches": [{"resource": "nodes", "state": "Stale", "objects": 3}], "transitions": [{"state": "Healthy"}],
+        }),
+    )
+    .await;
     assert_eq!(hub.metric("clusterhub_cluster_state", r#"cluster_name="a",state="Unreachable""#).await, 1.0);
     assert_eq!(hub.items("/api/v1/clusters?state=unreachable").await.len(), 1);
     api.delete(&format!("{}/node-2", fixtures::NODES)).await;

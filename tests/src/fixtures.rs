@@ -18,20 +18,30 @@ pub fn node(number: usize) -> Value {
     let name = format!("node-{number}");
     let image = |image: usize| {
         let repository = format!("registry.example/team-{}/service-{image}", image % 7);
-        json!({"names": [format!("{repository}@sha256:{:064x}", image * 7919), format!("{repository}:v1.{image}.0")], "sizeBytes": 40_000_000 + image})
+        json!({
+            "names": [format!("{repository}@sha256:{:064x}", image * 7919), format!("{repository}:v1.{image}.0")],
+            "sizeBytes": 40_000_000 + image,
+        })
     };
     let resources = json!({"cpu": "4", "memory": "16Gi", "pods": "110", "ephemeral-storage": "100Gi"});
     let info = json!({
-        "kubeletVersion": "v1.34.3", "kubeProxyVersion": "", "osImage": "Debian GNU/Linux 12", "operatingSystem": "linux",
+        "kubeletVersion": "v1.34.3", "kubeProxyVersion": "", "osImage": "Debian GNU/Linux 12",
+        "operatingSystem": "linux",
         "architecture": "amd64", "kernelVersion": "6.1.0", "containerRuntimeVersion": "containerd://2.1.4",
-        "machineID": format!("{number:032x}"), "systemUUID": format!("{number:032x}"), "bootID": format!("{number:032x}"),
+        "machineID": format!("{number:032x}"), "systemUUID": format!("{number:032x}"),
+        "bootID": format!("{number:032x}"),
     });
     json!({
-        "metadata": {"name": name, "labels": {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}},
+        "metadata": {
+            "name": name,
+            "labels": {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"},
+        },
         "spec": {"providerID": format!("test://{name}")},
         "status": {
             "capacity": resources, "allocatable": resources, "nodeInfo": info, "conditions": conditions(true),
-            "addresses": [{"type": "InternalIP", "address": node_address(number)}, {"type": "Hostname", "address": name}],
+            "addresses": [
+                {"type": "InternalIP", "address": node_address(number)}, {"type": "Hostname", "address": name},
+            ],
             "images": (0..30).map(image).collect::<Vec<_>>(),
         },
     })
@@ -47,7 +57,10 @@ fn conditions(ready: bool) -> Value {
     let time = jiff::Timestamp::from_second(BEATS.fetch_add(1, std::sync::atomic::Ordering::Relaxed)).unwrap();
     let condition = |(kind, holds): (&str, bool)| {
         let status = if holds { "True" } else { "False" };
-        json!({"type": kind, "status": status, "lastHeartbeatTime": time, "reason": format!("Kubelet{kind}"), "message": "the kubelet reports its status"})
+        json!({
+            "type": kind, "status": status, "lastHeartbeatTime": time, "reason": format!("Kubelet{kind}"),
+            "message": "the kubelet reports its status",
+        })
     };
     [("MemoryPressure", false), ("DiskPressure", false), ("PIDPressure", false), ("Ready", ready)].map(condition).into()
 }
@@ -65,7 +78,9 @@ pub fn open_crd(name: &str, kind: &str, version: &str, scope: &str) -> Value {
         "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": name},
         "spec": {
             "group": group, "scope": scope, "names": {"plural": plural, "kind": kind},
-            "versions": [{"name": version, "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}}],
+            "versions": [
+                {"name": version, "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}},
+            ],
         },
     })
 }
@@ -133,7 +148,8 @@ pub async fn capi_machine(api: &Api, cluster: &str, node: usize) {
     let machine = json!({
         "apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Machine", "metadata": {"name": format!("{cluster}-{node}")},
         "spec": {
-            "clusterName": cluster, "providerID": format!("test://node-{node}"), "bootstrap": {"dataSecretName": "none"},
+            "clusterName": cluster, "providerID": format!("test://node-{node}"),
+            "bootstrap": {"dataSecretName": "none"},
             "infrastructureRef": {"apiGroup": "infrastructure.example", "kind": "TestMachine", "name": "none"},
         },
     });
@@ -170,6 +186,9 @@ pub fn config_maps(names: impl IntoIterator<Item = impl std::fmt::Display>, valu
 
 /// A workload Service that asks for one of the hub's load balancers.
 pub fn load_balancer(name: &str, policy: &str) -> Value {
-    let spec = json!({"type": "LoadBalancer", "loadBalancerClass": "clusterhub.dev/hub", "externalTrafficPolicy": policy, "ports": [{"name": "http", "port": 80}]});
+    let spec = json!({
+        "type": "LoadBalancer", "loadBalancerClass": "clusterhub.dev/hub", "externalTrafficPolicy": policy,
+        "ports": [{"name": "http", "port": 80}],
+    });
     json!({"metadata": {"name": name}, "spec": spec})
 }

@@ -223,5 +223,7 @@ impl Kubeconfig {
 }
 
 pub fn certificate_user(pair: &Pair) -> Value {
-    json!({"client-certificate-data": STANDARD.encode(&pair.certificate), "client-key-data": STANDARD.encode(&pair.key)})
+    json!({
+        "client-certificate-data": STANDARD.encode(&pair.certificate), "client-key-data": STANDARD.encode(&pair.key),
+    })
 }

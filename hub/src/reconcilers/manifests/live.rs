@@ -141,8 +141,15 @@ mod tests {
     #[test]
     fn workloads_are_judged_by_the_rules_of_kstatus() {
         let (deployment, job) = (json!({"replicas": 2, "strategy": {}}), json!({"backoffLimit": 6}));
-        let stateful = json!({"replicas": 2, "podManagementPolicy": "Parallel", "updateStrategy": {"rollingUpdate": {"partition": 1}}});
-        let daemons = |ready: i64| json!({"desiredNumberScheduled": 2, "currentNumberScheduled": 2, "updatedNumberScheduled": 2, "numberAvailable": ready, "numberReady": ready});
+        let stateful = json!({
+            "replicas": 2, "podManagementPolicy": "Parallel", "updateStrategy": {"rollingUpdate": {"partition": 1}},
+        });
+        let daemons = |ready: i64| {
+            json!({
+                "desiredNumberScheduled": 2, "currentNumberScheduled": 2, "updatedNumberScheduled": 2,
+                "numberAvailable": ready, "numberReady": ready,
+            })
+        };
         let pods =
             |total: i64| json!({"replicas": total, "updatedReplicas": 2, "readyReplicas": 2, "availableReplicas": 2});
         for (spec, status, expected) in [
@@ -150,7 +157,10 @@ mod tests {
             (&deployment, pods(3), "InProgress"),
             (
                 &deployment,
-                json!({"observedGeneration": 1, "conditions": [{"type": "Progressing", "reason": "ProgressDeadlineExceeded"}]}),
+                json!({
+                    "observedGeneration": 1,
+                    "conditions": [{"type": "Progressing", "reason": "ProgressDeadlineExceeded"}],
+                }),
                 "InProgress",
             ),
             (
