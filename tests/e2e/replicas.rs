@@ -78,6 +78,7 @@ async fn replicas_share_the_fleet_and_take_over_at_default_timings() {
     let (one, mut two) = (start("one").await, start("two").await);
     let before = balanced(&bed, &[("one", &one.0), ("two", &two.0)], &proxies).await;
     settle(&one.0, "c0").await;
+    assert!(!one.0.process.log().contains("is Connecting"), "a normal start gives no warning");
     let events = bed.api.items("/api/v1/namespaces/default/events").await.len();
     let three = start("three").await;
     let after = balanced(&bed, &[("one", &one.0), ("two", &two.0), ("three", &three.0)], &proxies).await;

@@ -144,6 +144,8 @@ impl Elector {
         let changed = Arc::new(Notify::new());
         let waker = changed.clone();
         let watched = self.leases.watch(move |_: Event<Lease>| waker.notify_one());
+        // Still connecting is nothing to complain of. It fails only if the line is removed, which it never is.
+        let _ = self.leases.line.available().await;
         let (mut member, mut complained) = (Member::new(&self.leases.name, self.timings, Instant::now()), false);
         loop {
             let step = member.next(Instant::now());
