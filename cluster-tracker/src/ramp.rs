@@ -17,6 +17,8 @@ const WIDTH: u64 = 64;
 const OVERTAKERS: usize = 4;
 /// With no sign of life for this long, and for twice as long as answers take, the dials under way no longer count.
 const QUIET: Duration = Duration::from_millis(250);
+/// A slower answer counts as this, so that one slow cluster cannot make the others wait long for dead ones.
+const SLOWEST: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(crate) struct Ramp {
@@ -104,7 +106,7 @@ impl Turn<'_> {
 
     pub fn answered(self) {
         let window = &mut *self.window.lock();
-        (window.silence, window.slowest) = (0, self.began.elapsed().max(window.slowest.mul_f64(0.98)));
+        (window.silence, window.slowest) = (0, self.began.elapsed().clamp(window.slowest.mul_f64(0.98), SLOWEST));
         window.newest_answered.insert(self.number);
         if window.newest_answered.len() > OVERTAKERS {
             window.passed = window.passed.max(window.newest_answered.pop_first().unwrap_or_default());
@@ -156,6 +158,20 @@ mod tests {
         let (longest, end) = start_up(0, 5000, |number| if number == 4000 { EACH * 101 } else { EACH }).await;
         assert_eq!(end, EACH * 5100);
         assert!(longest <= EACH * (100 + WIDTH as u32), "{longest:?}");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn one_very_slow_answer_does_not_let_dead_clusters_hold_the_way() {
+        let ramp: &Ramp = Box::leak(Box::default());
+        tokio::spawn(ramp.keep_time());
+        let slow = ramp.turn().await;
+        sleep(Duration::from_secs(600)).await;
+        slow.answered();
+        let start = Instant::now();
+        for _ in 0..WIDTH * 3 {
+            ramp.turn().await;
+        }
+        assert!(start.elapsed() <= SLOWEST * 2 + QUIET * 2, "{:?}", start.elapsed());
     }
 
     #[tokio::test(start_paused = true)]
