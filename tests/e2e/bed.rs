@@ -79,6 +79,6 @@ pub fn condition(kind: &str, reason: &str) -> Value {
 
 /// Lets a few seconds of the hub's own time pass, and waits until it has nothing to do.
 pub async fn settle(hub: &Hub, healthy_cluster: &str) {
-    hub_probes(hub, healthy_cluster, 8).await;
+    hub.probes(healthy_cluster, 8).await;
     hub.shows("/api/v1/summary", json!({"queue": {"ready": 0, "running": 0}})).await;
 }

@@ -4,6 +4,7 @@ mod access;
 mod access_control;
 mod bed;
 mod cache;
+mod compatibility;
 mod discovery;
 mod load_balancers;
 mod management;

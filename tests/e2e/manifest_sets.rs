@@ -22,16 +22,6 @@ async fn exists(api: &Api, path: &str) -> bool {
     !object.is_null() && object["metadata"]["deletionTimestamp"].is_null()
 }
 
-fn deployment(image: &str) -> String {
-    let pod =
-        json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [{"name": "web", "image": image}]}});
-    let spec = json!({"replicas": 1, "selector": {"matchLabels": {"app": "web"}}, "template": pod});
-    format!(
-        "---\n{}\n",
-        json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": spec})
-    )
-}
-
 const WEB: &str = "/apis/apps/v1/namespaces/default/deployments/web";
 
 #[tokio::test]

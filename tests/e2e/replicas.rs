@@ -150,7 +150,7 @@ async fn a_partitioned_or_frozen_owner_writes_nothing_after_a_takeover() {
         hub.process.signal(Signal::CONT);
         hub.shows("/api/v1/clusters/default/a/nodes", json!({"items": [{"name": format!("node-{}", number + 10)}]}))
             .await;
-        hub_probes(hub, "a", 2).await;
+        hub.probes("a", 2).await;
         new.process.signal(Signal::CONT);
         assert_eq!(
             (bed.writes(&user).len(), hub.get("/readyz").await),
@@ -195,7 +195,8 @@ async fn a_rolling_restart_and_a_management_outage_lose_no_change() {
     let dials = || proxies.iter().map(|proxy| proxy.dials().len()).sum::<usize>();
     let before = dials();
     hubs.iter().for_each(|(_, uplink)| uplink.set(Fault::Refuse));
-    hub_probes(running.iter().find(|(name, _)| *name == owners["c0"]).unwrap().1, "c0", 25).await;
+    let (_, owner) = running.iter().find(|(name, _)| *name == owners["c0"]).unwrap();
+    owner.probes("c0", 25).await;
     put_source(&bed.api, "set", &config_maps(["kept-0"], "after")).await;
     hubs.iter().for_each(|(_, uplink)| uplink.set(Fault::None));
     bed.api.shows(&format!("{CONFIG_MAPS}/kept-0"), json!({"data": {"value": "after"}})).await;

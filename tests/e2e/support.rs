@@ -68,15 +68,6 @@ pub async fn probes(cluster: &Cluster, count: usize) {
     }
 }
 
-/// The same for a cluster of a hub.
-pub async fn hub_probes(hub: &Hub, name: &str, count: usize) {
-    let read = async || hub.get(&format!("/api/v1/clusters/default/{name}")).await["probe"]["lastSuccess"].clone();
-    for _ in 0..count {
-        let last = read().await;
-        until(read, |now| *now != last).await;
-    }
-}
-
 /// A ConfigMap whose `value` is a digit.
 #[derive(Debug, PartialEq, Deserialize)]
 pub struct Digit {

@@ -192,3 +192,14 @@ pub fn load_balancer(name: &str, policy: &str) -> Value {
     });
     json!({"metadata": {"name": name}, "spec": spec})
 }
+
+/// YAML for the Deployment `web`, with one replica of this image.
+pub fn deployment(image: &str) -> String {
+    let pod =
+        json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [{"name": "web", "image": image}]}});
+    let spec = json!({"replicas": 1, "selector": {"matchLabels": {"app": "web"}}, "template": pod});
+    format!(
+        "---\n{}\n",
+        json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": spec})
+    )
+}

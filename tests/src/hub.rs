@@ -22,17 +22,26 @@ pub struct Hub {
     api: Api,
 }
 
+/// The cargo that started this program, ready to be run again.
+pub fn cargo() -> Command {
+    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    // `cargo run` sets these for us, and some build scripts run again when they change.
+    for (name, _) in std::env::vars() {
+        if name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") {
+            cargo.env_remove(name);
+        }
+    }
+    cargo
+}
+
 /// Builds the `clusterhub` binary in the running program's profile.
 pub fn build() -> PathBuf {
-    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    let mut cargo = cargo();
     cargo.current_dir(env!("CARGO_MANIFEST_DIR")).args(["build", "--quiet", "--workspace", "--bin", "clusterhub"]);
-    // `cargo run` sets these for us, and some build scripts run again when they change.
-    for (name, _) in
-        std::env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
-    {
-        cargo.env_remove(name);
+    if !cfg!(debug_assertions) {
+        cargo.arg("--release");
     }
-    assert!(cargo.args((!cfg!(debug_assertions)).then_some("--release")).status().unwrap().success());
+    assert!(cargo.status().unwrap().success());
     std::env::current_exe().unwrap().with_file_name("clusterhub")
 }
 
@@ -62,6 +71,16 @@ impl Hub {
     /// Waits until a cluster of the namespace `default` is in a state, and gives it.
     pub async fn reaches(&self, name: &str, state: &str) -> Value {
         self.shows(&format!("/api/v1/clusters/default/{name}"), json!({"state": state})).await
+    }
+
+    /// Waits for this many more good probes of a cluster: a way to let time pass that stretches on a slow machine.
+    pub async fn probes(&self, name: &str, count: usize) {
+        let path = format!("/api/v1/clusters/default/{name}");
+        let read = async || self.get(&path).await["probe"]["lastSuccess"].clone();
+        for _ in 0..count {
+            let last = read().await;
+            until(read, |now| *now != last).await;
+        }
     }
 
     /// The sum of the series of a metric whose lines contain `labels`.

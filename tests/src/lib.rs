@@ -4,6 +4,7 @@
 
 pub mod api;
 pub mod binaries;
+pub mod compat;
 pub mod fixtures;
 pub mod hub;
 pub mod mock;

@@ -24,6 +24,7 @@ pub struct ApiServer {
     pub address: SocketAddr,
     pub process: Process,
     pub etcd: Process,
+    pub etcd_url: String,
     flags: Vec<String>,
     folder: Scratch,
 }
@@ -76,8 +77,9 @@ impl ApiServer {
         }
         folder.write("policy", AUDIT_POLICY);
         let address = SocketAddr::from(([127, 0, 0, 1], free_port()));
-        let (etcd, process) = launch(&folder, address, &flags);
-        let mut server = Self { address, process, etcd, flags, folder };
+        let etcd_url = format!("http://127.0.0.1:{}", free_port());
+        let (etcd, process) = launch(&folder, address, &etcd_url, &flags);
+        let mut server = Self { address, process, etcd, etcd_url, flags, folder };
         server.ready().await;
         server
     }
@@ -100,7 +102,7 @@ impl ApiServer {
             crate::until(async || process.exited(), Option::is_some).await;
         }
         meanwhile(&self.folder.path("etcd"));
-        (self.etcd, self.process) = launch(&self.folder, self.address, &self.flags);
+        (self.etcd, self.process) = launch(&self.folder, self.address, &self.etcd_url, &self.flags);
         self.ready().await;
     }
 
@@ -134,9 +136,9 @@ impl ApiServer {
     }
 }
 
-fn launch(folder: &Scratch, address: SocketAddr, flags: &[String]) -> (Process, Process) {
+fn launch(folder: &Scratch, address: SocketAddr, clients: &str, flags: &[String]) -> (Process, Process) {
     let bin = binaries::servers().unwrap_or_else(|error| panic!("{error:#}"));
-    let [clients, peers] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
+    let peers = format!("http://127.0.0.1:{}", free_port());
     let mut etcd = Command::new(bin.join("etcd"));
     etcd.args([
         "--data-dir",
@@ -145,10 +147,10 @@ fn launch(folder: &Scratch, address: SocketAddr, flags: &[String]) -> (Process, 
         "--heartbeat-interval=20",
         "--election-timeout=100",
     ]);
-    etcd.args(["--listen-client-urls", &clients, "--advertise-client-urls", &clients, "--listen-peer-urls", &peers]);
+    etcd.args(["--listen-client-urls", clients, "--advertise-client-urls", clients, "--listen-peer-urls", &peers]);
     let etcd = Process::spawn(&mut etcd, folder.path("etcd.log"));
     let mut server = Command::new(bin.join("kube-apiserver"));
-    server.args(["--etcd-servers", &clients, "--secure-port", &address.port().to_string()]);
+    server.args(["--etcd-servers", clients, "--secure-port", &address.port().to_string()]);
     for (flag, file) in [
         ("--client-ca-file", "ca"),
         ("--tls-cert-file", "crt"),
