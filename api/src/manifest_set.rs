@@ -1,4 +1,8 @@
-#![allow(missing_docs, clippy::duplicated_attributes, reason = "both come from deriving the custom resource")]
+#![allow(
+    missing_docs,
+    clippy::duplicated_attributes,
+    reason = "both come from deriving the custom resource"
+)]
 
 use k8s_openapi::apimachinery::pkg::{
     apis::meta::v1::{Condition, LabelSelector},
@@ -13,14 +17,47 @@ use crate::{DURATION, unobserved};
 
 /// Which manifests go to which clusters.
 #[derive(Clone, Debug, Default, PartialEq, CustomResource, Deserialize, Serialize, JsonSchema)]
-#[kube(group = "clusterhub.dev", version = "v1alpha1", kind = "ManifestSet", namespaced, shortname = "mset")]
-#[kube(status = "ManifestSetStatus", doc = "Manifests that the hub keeps applied to clusters of the same namespace.")]
-#[kube(printcolumn(name = "Selected", type_ = "integer", json_path = ".status.clusters.selected"))]
-#[kube(printcolumn(name = "Applied", type_ = "integer", json_path = ".status.clusters.applied"))]
-#[kube(printcolumn(name = "Waiting", type_ = "integer", json_path = ".status.clusters.waiting"))]
-#[kube(printcolumn(name = "Failed", type_ = "integer", json_path = ".status.clusters.failed"))]
-#[kube(printcolumn(name = "Reason", type_ = "string", json_path = ".status.conditions[?(@.type==\"Ready\")].reason"))]
-#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
+#[kube(
+    group = "clusterhub.dev",
+    version = "v1alpha1",
+    kind = "ManifestSet",
+    namespaced,
+    shortname = "mset"
+)]
+#[kube(
+    status = "ManifestSetStatus",
+    doc = "Manifests that the hub keeps applied to clusters of the same namespace."
+)]
+#[kube(printcolumn(
+    name = "Selected",
+    type_ = "integer",
+    json_path = ".status.clusters.selected"
+))]
+#[kube(printcolumn(
+    name = "Applied",
+    type_ = "integer",
+    json_path = ".status.clusters.applied"
+))]
+#[kube(printcolumn(
+    name = "Waiting",
+    type_ = "integer",
+    json_path = ".status.clusters.waiting"
+))]
+#[kube(printcolumn(
+    name = "Failed",
+    type_ = "integer",
+    json_path = ".status.clusters.failed"
+))]
+#[kube(printcolumn(
+    name = "Reason",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.type==\"Ready\")].reason"
+))]
+#[kube(printcolumn(
+    name = "Age",
+    type_ = "date",
+    json_path = ".metadata.creationTimestamp"
+))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct ManifestSetSpec {
@@ -55,7 +92,10 @@ pub struct ManifestSource {
     /// ConfigMap or Secret.
     pub kind: SourceKind,
     /// Its name.
-    #[schemars(length(min = 1, max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    #[schemars(
+        length(min = 1, max = 253),
+        pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$")
+    )]
     pub name: String,
 }
 
@@ -113,7 +153,9 @@ pub struct ManifestSetStatus {
 }
 
 /// Clusters by progress.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema, ToSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema, ToSchema,
+)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct DeliveryCounts {

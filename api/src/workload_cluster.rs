@@ -1,4 +1,8 @@
-#![allow(missing_docs, clippy::duplicated_attributes, reason = "both come from deriving the custom resource")]
+#![allow(
+    missing_docs,
+    clippy::duplicated_attributes,
+    reason = "both come from deriving the custom resource"
+)]
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::CustomResource;
@@ -10,17 +14,44 @@ use crate::{DURATION, Delivery, unobserved};
 
 /// How to reach a cluster, and how gently.
 #[derive(Clone, Debug, Default, PartialEq, CustomResource, Deserialize, Serialize, JsonSchema)]
-#[kube(group = "clusterhub.dev", version = "v1alpha1", kind = "WorkloadCluster", namespaced, shortname = "wlc")]
-#[kube(status = "WorkloadClusterStatus", doc = "A cluster that the hub tracks.")]
+#[kube(
+    group = "clusterhub.dev",
+    version = "v1alpha1",
+    kind = "WorkloadCluster",
+    namespaced,
+    shortname = "wlc"
+)]
+#[kube(
+    status = "WorkloadClusterStatus",
+    doc = "A cluster that the hub tracks."
+)]
 #[kube(printcolumn(name = "State", type_ = "string", json_path = ".status.state"))]
 #[kube(printcolumn(name = "Reason", type_ = "string", json_path = ".status.reason"))]
 #[kube(printcolumn(name = "Since", type_ = "date", json_path = ".status.since"))]
 #[kube(printcolumn(name = "Ready", type_ = "integer", json_path = ".status.nodes.ready"))]
 #[kube(printcolumn(name = "Nodes", type_ = "integer", json_path = ".status.nodes.total"))]
-#[kube(printcolumn(name = "Version", type_ = "string", json_path = ".status.kubernetesVersion"))]
-#[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
-#[kube(printcolumn(name = "Replica", type_ = "string", json_path = ".status.replica", priority = 1))]
-#[kube(printcolumn(name = "Message", type_ = "string", json_path = ".status.message", priority = 1))]
+#[kube(printcolumn(
+    name = "Version",
+    type_ = "string",
+    json_path = ".status.kubernetesVersion"
+))]
+#[kube(printcolumn(
+    name = "Age",
+    type_ = "date",
+    json_path = ".metadata.creationTimestamp"
+))]
+#[kube(printcolumn(
+    name = "Replica",
+    type_ = "string",
+    json_path = ".status.replica",
+    priority = 1
+))]
+#[kube(printcolumn(
+    name = "Message",
+    type_ = "string",
+    json_path = ".status.message",
+    priority = 1
+))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct WorkloadClusterSpec {
@@ -42,7 +73,10 @@ pub struct WorkloadClusterSpec {
 #[non_exhaustive]
 pub struct SecretRef {
     /// The Secret's name.
-    #[schemars(length(min = 1, max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$"))]
+    #[schemars(
+        length(min = 1, max = 253),
+        pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$")
+    )]
     pub name: String,
     /// The key of the kubeconfig. By default the first of value, value.yaml, kubeconfig and config.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -162,7 +196,9 @@ pub struct WorkloadClusterStatus {
 }
 
 /// How many Nodes there are.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema, ToSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema, ToSchema,
+)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct NodeCounts {
@@ -173,7 +209,9 @@ pub struct NodeCounts {
 }
 
 /// How Machines match Nodes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema, ToSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema, ToSchema,
+)]
 #[serde(default, rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct MachineCounts {

@@ -19,11 +19,20 @@ struct Failure(#[source] BoxError);
 
 async fn reconcile(secret: Arc<Secret>, tracker: Arc<Tracker>) -> Result<Action, BoxError> {
     let id = ClusterId::new(&secret.namespace().unwrap_or_default(), &secret.name_any());
-    let kubeconfig = secret.data.as_ref().and_then(|data| data.get("value")).ok_or("the Secret has no value")?;
+    let kubeconfig = secret
+        .data
+        .as_ref()
+        .and_then(|data| data.get("value"))
+        .ok_or("the Secret has no value")?;
     let access = Kubeconfig::parse(&kubeconfig.0)?.access(None, Trust::untrusted())?;
     // Free when nothing changed. Call `tracker.remove` from your finalizer.
-    let client = tracker.upsert(id.clone(), Registration::new(access)).client()?;
-    println!("{id} runs {}", client.apiserver_version().await?.git_version);
+    let client = tracker
+        .upsert(id.clone(), Registration::new(access))
+        .client()?;
+    println!(
+        "{id} runs {}",
+        client.apiserver_version().await?.git_version
+    );
     Ok(Action::requeue(Duration::from_secs(300)))
 }
 
@@ -39,9 +48,12 @@ fn on_error(_: Arc<Secret>, error: &Failure, _: Arc<Tracker>) -> Action {
 async fn main() -> Result<(), BoxError> {
     let secrets = Api::<Secret>::default_namespaced(kube::Client::try_default().await?);
     let run = |secret, tracker| async { reconcile(secret, tracker).await.map_err(Failure) };
-    Controller::new(secrets, watcher::Config::default().labels("example.com/kubeconfig"))
-        .run(run, on_error, Arc::new(Tracker::default()))
-        .for_each(|_| async {})
-        .await;
+    Controller::new(
+        secrets,
+        watcher::Config::default().labels("example.com/kubeconfig"),
+    )
+    .run(run, on_error, Arc::new(Tracker::default()))
+    .for_each(|_| async {})
+    .await;
     Ok(())
 }

@@ -30,11 +30,14 @@ impl Reconciler for Labeller {
     type State = Cache<Namespace>;
 
     fn attach(&self, _: &Cluster, queue: &Queue<ObjectKey>) -> Self::State {
-        queue.watch(Source::new("v1", "namespaces").metadata_only(), |queue, event| {
-            if let Event::Changed(change) = event {
-                queue.add(change.key.clone(), change.priority);
-            }
-        })
+        queue.watch(
+            Source::new("v1", "namespaces").metadata_only(),
+            |queue, event| {
+                if let Event::Changed(change) = event {
+                    queue.add(change.key.clone(), change.priority);
+                }
+            },
+        )
     }
 
     async fn reconcile(
@@ -44,8 +47,16 @@ impl Reconciler for Labeller {
         key: &ObjectKey,
     ) -> Result<Action, BoxError> {
         let name = cluster.id().name();
-        if namespaces.get(key).is_some_and(|namespace| !namespace.metadata.labels.contains_key(LABEL)) {
-            namespaces.patch(key, &serde_json::json!({"metadata": {"labels": {LABEL: name}}})).await?;
+        if namespaces
+            .get(key)
+            .is_some_and(|namespace| !namespace.metadata.labels.contains_key(LABEL))
+        {
+            namespaces
+                .patch(
+                    key,
+                    &serde_json::json!({"metadata": {"labels": {LABEL: name}}}),
+                )
+                .await?;
             println!("{name}: labelled {key}");
         }
         Ok(Action::Done)
@@ -54,13 +65,19 @@ impl Reconciler for Labeller {
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
-    let kubeconfig = Kubeconfig::read(&[std::env::args().nth(1).ok_or("name a kubeconfig file")?.into()])?;
+    let kubeconfig = Kubeconfig::read(&[std::env::args()
+        .nth(1)
+        .ok_or("name a kubeconfig file")?
+        .into()])?;
     let tracker = Tracker::default();
     let _labeller = tracker.run(Labeller, QueueOptions::default());
     let mut changes = tracker.subscribe();
     for context in kubeconfig.contexts() {
         let access = kubeconfig.access(Some(context), Trust::operator())?;
-        tracker.upsert(ClusterId::new("default", context), Registration::new(access));
+        tracker.upsert(
+            ClusterId::new("default", context),
+            Registration::new(access),
+        );
     }
     while let Some(cluster) = tracker.get(&changes.next().await) {
         println!("{}: {}", cluster.id().name(), cluster.health().message);

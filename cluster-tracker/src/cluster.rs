@@ -11,8 +11,9 @@ use serde::de::DeserializeOwned;
 use tower::{ServiceExt, service_fn};
 
 use crate::{
-    BoxError, Cache, CacheStatus, ClusterId, Error, Event, Health, Projection, QueueStats, Source, Transition,
-    Unavailable, cache::Feeds, health::Monitor, queue::Gauge, tracker::Shared, transport::stack,
+    BoxError, Cache, CacheStatus, ClusterId, Error, Event, Health, Projection, QueueStats, Source,
+    Transition, Unavailable, cache::Feeds, health::Monitor, queue::Gauge, tracker::Shared,
+    transport::stack,
 };
 
 /// A handle on one tracked cluster. Cheap to clone.
@@ -30,7 +31,12 @@ struct Parts {
 impl Cluster {
     pub(crate) fn new(id: ClusterId, shared: Arc<Shared>, place: usize) -> Self {
         let monitor = Monitor::new(id, shared, place);
-        Self(Arc::new(Parts { monitor, feeds: Feeds::default(), queues: Mutex::default(), client: OnceLock::new() }))
+        Self(Arc::new(Parts {
+            monitor,
+            feeds: Feeds::default(),
+            queues: Mutex::default(),
+            client: OnceLock::new(),
+        }))
     }
 
     pub(crate) fn monitor(&self) -> &Arc<Monitor> {
@@ -44,7 +50,10 @@ impl Cluster {
 
     /// The labels of its registration.
     pub fn labels(&self) -> BTreeMap<String, String> {
-        self.0.monitor.registration(|registration| registration.labels.clone()).unwrap_or_default()
+        self.0
+            .monitor
+            .registration(|registration| registration.labels.clone())
+            .unwrap_or_default()
     }
 
     /// How it stands now.
@@ -67,8 +76,12 @@ impl Cluster {
     /// Waits until the cluster takes requests. Fails only if it is removed.
     pub async fn available(&self) -> Result<(), Unavailable> {
         let monitor = &self.0.monitor;
-        let open = monitor.alive.run_until_cancelled(monitor.line.route()).await;
-        open.map(drop).ok_or_else(|| Unavailable::not_registered(self.id().clone()))
+        let open = monitor
+            .alive
+            .run_until_cancelled(monitor.line.route())
+            .await;
+        open.map(drop)
+            .ok_or_else(|| Unavailable::not_registered(self.id().clone()))
     }
 
     /// An ordinary client, or at once the reason why the cluster takes no requests.
@@ -91,8 +104,12 @@ impl Cluster {
                     Ok::<_, BoxError>(layers.oneshot(request).await?)
                 }
             });
-            let namespace = monitor.registration(|given| Some(given.access.as_ref().ok()?.0.namespace.clone()));
-            kube::Client::new(service, namespace.flatten().unwrap_or_else(|| "default".into()))
+            let namespace =
+                monitor.registration(|given| Some(given.access.as_ref().ok()?.0.namespace.clone()));
+            kube::Client::new(
+                service,
+                namespace.flatten().unwrap_or_else(|| "default".into()),
+            )
         };
         Ok(self.0.client.get_or_init(build).clone())
     }
@@ -100,7 +117,9 @@ impl Cluster {
     /// Sends one request, such as [`kube::core::Request`] builds, and decodes the JSON answer. Unlike
     /// [`kube::Client`] it never logs a body.
     pub async fn call<T: DeserializeOwned>(&self, request: Request<Vec<u8>>) -> Result<T, Error> {
-        Ok(serde_json::from_slice(&self.0.monitor.line.fetch(request.map(Bytes::from)).await?)?)
+        Ok(serde_json::from_slice(
+            &self.0.monitor.line.fetch(request.map(Bytes::from)).await?,
+        )?)
     }
 
     /// Caches a kind until the returned [`Cache`] and its clones are dropped.
@@ -113,7 +132,9 @@ impl Cluster {
         source: Source,
         handler: impl Fn(Event<'_, P>) + Send + Sync + 'static,
     ) -> Cache<P> {
-        self.0.feeds.read(&self.0.monitor, source, Arc::new(handler))
+        self.0
+            .feeds
+            .read(&self.0.monitor, source, Arc::new(handler))
     }
 
     /// The state of each watch.
@@ -123,7 +144,13 @@ impl Cluster {
 
     /// The state of each reconciler's queue.
     pub fn queues(&self) -> Vec<QueueStats> {
-        self.0.queues.lock().iter().filter_map(Weak::upgrade).map(|queue| queue.stats()).collect()
+        self.0
+            .queues
+            .lock()
+            .iter()
+            .filter_map(Weak::upgrade)
+            .map(|queue| queue.stats())
+            .collect()
     }
 
     pub(crate) fn add_queue(&self, queue: Weak<dyn Gauge>) {

@@ -43,7 +43,13 @@ impl Unavailable {
 
     pub(crate) fn not_registered(cluster: ClusterId) -> Self {
         let message = "the tracker has no such cluster".into();
-        Self { cluster, state: State::Invalid, reason: Reason::NotRegistered, message, next_attempt: None }
+        Self {
+            cluster,
+            state: State::Invalid,
+            reason: Reason::NotRegistered,
+            message,
+            next_attempt: None,
+        }
     }
 }
 
@@ -95,7 +101,9 @@ impl Error {
         status.code = code;
         status.message = printable(&status.message);
         if status.message.is_empty() {
-            let known = http::StatusCode::from_u16(code).ok().and_then(|code| code.canonical_reason());
+            let known = http::StatusCode::from_u16(code)
+                .ok()
+                .and_then(|code| code.canonical_reason());
             status.message = known.unwrap_or("unknown status").into();
         }
         Self::Api(status.boxed())
@@ -105,7 +113,11 @@ impl Error {
 impl From<serde_json::Error> for Error {
     /// Gives only the position, because serde's own message quotes the value, which may be secret.
     fn from(error: serde_json::Error) -> Self {
-        Self::Malformed(format!("unexpected JSON at line {} column {}", error.line(), error.column()))
+        Self::Malformed(format!(
+            "unexpected JSON at line {} column {}",
+            error.line(),
+            error.column()
+        ))
     }
 }
 
@@ -115,11 +127,15 @@ impl From<http::Error> for Error {
     }
 }
 
-pub(crate) fn causes<'a>(error: &'a (dyn StdError + 'static)) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
-    successors(Some(error), |error| match error.downcast_ref::<std::io::Error>() {
-        // `io::Error::source` skips the error that it wraps.
-        Some(io) => io.get_ref().map(|inner| inner as _),
-        None => (*error).source(),
+pub(crate) fn causes<'a>(
+    error: &'a (dyn StdError + 'static),
+) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+    successors(Some(error), |error| {
+        match error.downcast_ref::<std::io::Error>() {
+            // `io::Error::source` skips the error that it wraps.
+            Some(io) => io.get_ref().map(|inner| inner as _),
+            None => (*error).source(),
+        }
     })
 }
 

@@ -23,11 +23,20 @@ impl ClusterId {
 
 impl fmt::Display for ClusterId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", printable(self.namespace()), printable(self.name()))
+        write!(
+            f,
+            "{}/{}",
+            printable(self.namespace()),
+            printable(self.name())
+        )
     }
 }
 
 /// Untrusted text made fit for a log line or a status: one line, no terminal escapes, bounded.
 pub(crate) fn printable(text: &str) -> String {
-    text.trim().chars().take(500).map(|c| if c.is_control() { ' ' } else { c }).collect()
+    text.trim()
+        .chars()
+        .take(500)
+        .map(|c| if c.is_control() { ' ' } else { c })
+        .collect()
 }

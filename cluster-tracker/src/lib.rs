@@ -46,7 +46,9 @@ mod tracker;
 mod transport;
 
 pub use access::{Access, AccessError, Kubeconfig, Trust};
-pub use cache::{Cache, CacheState, CacheStatus, Cached, Change, Event, ObjectKey, Projection, Source};
+pub use cache::{
+    Cache, CacheState, CacheStatus, Cached, Change, Event, ObjectKey, Projection, Source,
+};
 pub use cluster::Cluster;
 pub use error::{BoxError, Error, Unavailable};
 pub use health::{Health, Reason, State, Transition};

@@ -32,16 +32,23 @@ pub(crate) struct Limiter {
 
 impl Limiter {
     pub fn new(per_second: f64, burst: u32) -> Self {
-        let period =
-            Duration::try_from_secs_f64(per_second.clamp(0.001, 1e6).recip()).unwrap_or(Duration::from_secs(1));
+        let period = Duration::try_from_secs_f64(per_second.clamp(0.001, 1e6).recip())
+            .unwrap_or(Duration::from_secs(1));
         let burst = NonZeroU32::new(burst.min(1_000_000)).unwrap_or(NonZeroU32::MIN);
-        let quota = Quota::with_period(period).expect("the period is at least a microsecond").allow_burst(burst);
-        Self { bucket: RateLimiter::direct_with_clock(quota, TokioClock), turn: tokio::sync::Mutex::default() }
+        let quota = Quota::with_period(period)
+            .expect("the period is at least a microsecond")
+            .allow_burst(burst);
+        Self {
+            bucket: RateLimiter::direct_with_clock(quota, TokioClock),
+            turn: tokio::sync::Mutex::default(),
+        }
     }
 
     /// Takes a token, or says how long until there is one.
     pub fn try_take(&self) -> Result<(), Duration> {
-        self.bucket.check().map_err(|denied| denied.wait_time_from(TokioClock.now()))
+        self.bucket
+            .check()
+            .map_err(|denied| denied.wait_time_from(TokioClock.now()))
     }
 
     pub async fn take(&self) {
@@ -70,14 +77,22 @@ impl Grid {
 
     /// Fine enough not to matter to any of the timings. `place` is the cluster's within its fleet.
     pub fn of(settings: &Settings, place: usize) -> Self {
-        let step = settings.keepalive_interval.min(settings.keepalive_timeout).min(settings.probe_interval) / 50;
+        let step = settings
+            .keepalive_interval
+            .min(settings.keepalive_timeout)
+            .min(settings.probe_interval)
+            / 50;
         // Multiples of the golden ratio stay well apart, however many there are.
-        Self { step, shift: step.mul_f64(((place / Self::CLUSTERS) as f64 * 0.618).fract()) }
+        Self {
+            step,
+            shift: step.mul_f64(((place / Self::CLUSTERS) as f64 * 0.618).fract()),
+        }
     }
 
     pub fn align(self, deadline: std::time::Instant) -> std::time::Instant {
         static ORIGIN: LazyLock<std::time::Instant> = LazyLock::new(|| TokioClock.now());
-        let past = (deadline.saturating_duration_since(*ORIGIN) + self.shift).as_nanos() % self.step.as_nanos();
+        let past = (deadline.saturating_duration_since(*ORIGIN) + self.shift).as_nanos()
+            % self.step.as_nanos();
         deadline + self.step - Duration::from_nanos(past as u64)
     }
 }
@@ -122,7 +137,10 @@ mod tests {
         let due = std::time::Instant::now() + Duration::from_secs(86_400 * 365);
         let wake = |place| Grid::of(&Settings::default(), place).align(due) - due;
         let wakes: std::collections::BTreeSet<_> = (0..5000).map(wake).collect();
-        assert!(wakes.len() == 5 && wakes.iter().all(|late| *late <= Duration::from_millis(60)), "{wakes:?}");
+        assert!(
+            wakes.len() == 5 && wakes.iter().all(|late| *late <= Duration::from_millis(60)),
+            "{wakes:?}"
+        );
     }
 
     #[tokio::test]

@@ -49,7 +49,9 @@ impl Window {
         let width = WIDTH * (WIDTH + self.passed - self.origin) / (WIDTH + self.connected);
         while self.started < self.passed + width.max(WIDTH) && !self.waiting.is_empty() {
             // At random, because the clusters of a dead region have neighbouring names.
-            let next = self.waiting.swap_remove(fastrand::usize(..self.waiting.len()));
+            let next = self
+                .waiting
+                .swap_remove(fastrand::usize(..self.waiting.len()));
             self.started += u64::from(next.send(self.started + 1).is_ok());
         }
     }
@@ -77,7 +79,11 @@ impl Ramp {
             window.admit();
         }
         self.joined.notify_one();
-        Turn { window: &self.window, number: number.await.unwrap_or_default(), began: Instant::now() }
+        Turn {
+            window: &self.window,
+            number: number.await.unwrap_or_default(),
+            began: Instant::now(),
+        }
     }
 
     pub async fn keep_time(&self) {
@@ -106,10 +112,17 @@ impl Turn<'_> {
 
     pub fn answered(self) {
         let window = &mut *self.window.lock();
-        (window.silence, window.slowest) = (0, self.began.elapsed().clamp(window.slowest.mul_f64(0.98), SLOWEST));
+        (window.silence, window.slowest) = (
+            0,
+            self.began
+                .elapsed()
+                .clamp(window.slowest.mul_f64(0.98), SLOWEST),
+        );
         window.newest_answered.insert(self.number);
         if window.newest_answered.len() > OVERTAKERS {
-            window.passed = window.passed.max(window.newest_answered.pop_first().unwrap_or_default());
+            window.passed = window
+                .passed
+                .max(window.newest_answered.pop_first().unwrap_or_default());
             window.admit();
         }
     }
@@ -125,9 +138,17 @@ mod tests {
 
     /// Dials the dead clusters, then the live ones, which share something that serves one at a time. Gives the
     /// longest that a live dial took, and when the last ended.
-    async fn start_up(dead: usize, live: usize, shared: fn(usize) -> Duration) -> (Duration, Duration) {
+    async fn start_up(
+        dead: usize,
+        live: usize,
+        shared: fn(usize) -> Duration,
+    ) -> (Duration, Duration) {
         fastrand::seed(1);
-        let (ramp, queue, start) = (Arc::new(Ramp::default()), Arc::new(tokio::sync::Mutex::new(())), Instant::now());
+        let (ramp, queue, start) = (
+            Arc::new(Ramp::default()),
+            Arc::new(tokio::sync::Mutex::new(())),
+            Instant::now(),
+        );
         let (mut dials, clock) = (JoinSet::new(), ramp.clone());
         tokio::spawn(async move { clock.keep_time().await });
         for number in 0..dead + live {
@@ -155,7 +176,12 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_shared_bottleneck_stays_busy_and_its_queue_short_even_when_it_stalls() {
-        let (longest, end) = start_up(0, 5000, |number| if number == 4000 { EACH * 101 } else { EACH }).await;
+        let (longest, end) = start_up(
+            0,
+            5000,
+            |number| if number == 4000 { EACH * 101 } else { EACH },
+        )
+        .await;
         assert_eq!(end, EACH * 5100);
         assert!(longest <= EACH * (100 + WIDTH as u32), "{longest:?}");
     }
@@ -171,15 +197,30 @@ mod tests {
         for _ in 0..WIDTH * 3 {
             ramp.turn().await;
         }
-        assert!(start.elapsed() <= SLOWEST * 2 + QUIET * 2, "{:?}", start.elapsed());
+        assert!(
+            start.elapsed() <= SLOWEST * 2 + QUIET * 2,
+            "{:?}",
+            start.elapsed()
+        );
     }
 
     #[tokio::test(start_paused = true)]
     async fn dead_clusters_cost_the_live_ones_little_however_many_come_first() {
-        for (dead, live, lost) in [(500, 500, 2), (4500, 500, 4), (9900, 100, 12), (10_000, 1, 9)] {
+        for (dead, live, lost) in [
+            (500, 500, 2),
+            (4500, 500, 4),
+            (9900, 100, 12),
+            (10_000, 1, 9),
+        ] {
             let (longest, end) = start_up(dead, live, |_| EACH).await;
-            assert!(longest <= EACH * 2 * WIDTH as u32, "{dead} dead: a dial took {longest:?}");
-            assert!(end <= EACH * live as u32 + QUIET * lost, "{dead} dead: ended after {end:?}");
+            assert!(
+                longest <= EACH * 2 * WIDTH as u32,
+                "{dead} dead: a dial took {longest:?}"
+            );
+            assert!(
+                end <= EACH * live as u32 + QUIET * lost,
+                "{dead} dead: ended after {end:?}"
+            );
         }
     }
 }

@@ -92,5 +92,8 @@ impl Settings {
 
 /// Keeps timers from spinning and sums of instants from overflowing.
 pub(crate) fn bounded(duration: Duration) -> Duration {
-    duration.clamp(Duration::from_millis(1), Duration::from_secs(365 * 24 * 3600))
+    duration.clamp(
+        Duration::from_millis(1),
+        Duration::from_secs(365 * 24 * 3600),
+    )
 }

@@ -49,7 +49,9 @@ impl Subscribers {
 
     pub fn announce(&self, id: &ClusterId) {
         self.0.lock().retain(|inbox| {
-            let Some(inbox) = inbox.upgrade() else { return false };
+            let Some(inbox) = inbox.upgrade() else {
+                return false;
+            };
             let (order, members) = &mut *inbox.waiting.lock();
             if members.insert(id.clone()) {
                 order.push_back(id.clone());
@@ -71,7 +73,13 @@ mod tests {
         let subscribers = Subscribers::default();
         let mut slow = subscribers.subscribe();
         let ids = [ClusterId::new("n", "b"), ClusterId::new("n", "a")];
-        ids.iter().cycle().take(10_000).for_each(|id| subscribers.announce(id));
-        assert_eq!(std::iter::from_fn(|| slow.next().now_or_never()).collect::<Vec<_>>(), ids);
+        ids.iter()
+            .cycle()
+            .take(10_000)
+            .for_each(|id| subscribers.announce(id));
+        assert_eq!(
+            std::iter::from_fn(|| slow.next().now_or_never()).collect::<Vec<_>>(),
+            ids
+        );
     }
 }

@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    Access, Cluster, ClusterId, Controller, Observer, QueueOptions, Reason, Reconciler, Settings, Subscription,
-    Unavailable,
+    Access, Cluster, ClusterId, Controller, Observer, QueueOptions, Reason, Reconciler, Settings,
+    Subscription, Unavailable,
     access::PluginSlots,
     health::{Failure, Lag},
     pacing::Limiter,
@@ -45,7 +45,12 @@ impl Registration {
     }
 
     fn of(access: Result<Access, Failure>) -> Self {
-        Self { access, settings: Settings::default(), suspended: false, labels: BTreeMap::new() }
+        Self {
+            access,
+            settings: Settings::default(),
+            suspended: false,
+            labels: BTreeMap::new(),
+        }
     }
 }
 
@@ -67,7 +72,10 @@ pub struct TrackerOptions {
 impl Default for TrackerOptions {
     fn default() -> Self {
         Self {
-            user_agent: HeaderValue::from_static(concat!("cluster-tracker/", env!("CARGO_PKG_VERSION"))),
+            user_agent: HeaderValue::from_static(concat!(
+                "cluster-tracker/",
+                env!("CARGO_PKG_VERSION")
+            )),
             dial_qps: 250.0,
             observer: Arc::new(()),
             admit_write: Arc::new(|_| true),
@@ -134,15 +142,29 @@ impl Tracker {
     /// Adds a cluster or updates it. Clients and caches already handed out follow the change; an unchanged
     /// registration costs nothing.
     pub fn upsert(&self, id: ClusterId, registration: Registration) -> Cluster {
-        let Fleet { shared, clusters, controllers, timers } = &*self.0;
+        let Fleet {
+            shared,
+            clusters,
+            controllers,
+            timers,
+        } = &*self.0;
         timers.get_or_init(|| AbortOnDropHandle::new(tokio::spawn(shared.clone().keep_time())));
         let mut controllers = controllers.lock();
-        let cluster = self.get(&id).unwrap_or_else(|| Cluster::new(id.clone(), shared.clone(), clusters.len()));
-        let relabelled = cluster.monitor().registration(|old| old.labels != registration.labels).unwrap_or(true);
+        let cluster = self
+            .get(&id)
+            .unwrap_or_else(|| Cluster::new(id.clone(), shared.clone(), clusters.len()));
+        let relabelled = cluster
+            .monitor()
+            .registration(|old| old.labels != registration.labels)
+            .unwrap_or(true);
         clusters.insert(id.clone(), cluster.clone());
         cluster.monitor().configure(registration);
         if relabelled {
-            controllers.retain(|weak| weak.upgrade().inspect(|controller| controller.review(&cluster)).is_some());
+            controllers.retain(|weak| {
+                weak.upgrade()
+                    .inspect(|controller| controller.review(&cluster))
+                    .is_some()
+            });
             shared.subscribers.announce(&id);
         }
         cluster
@@ -151,9 +173,14 @@ impl Tracker {
     /// Suspends or resumes a cluster, and says whether it is registered.
     pub fn set_suspended(&self, id: &ClusterId, suspended: bool) -> bool {
         let _order = self.0.controllers.lock();
-        let Some(cluster) = self.get(id) else { return false };
+        let Some(cluster) = self.get(id) else {
+            return false;
+        };
         if let Some(current) = cluster.monitor().registration(Registration::clone) {
-            cluster.monitor().configure(Registration { suspended, ..current });
+            cluster.monitor().configure(Registration {
+                suspended,
+                ..current
+            });
         }
         true
     }
@@ -162,9 +189,14 @@ impl Tracker {
     /// if the name is registered again.
     pub fn remove(&self, id: &ClusterId) -> bool {
         let controllers = self.0.controllers.lock();
-        let Some((_, cluster)) = self.0.clusters.remove(id) else { return false };
+        let Some((_, cluster)) = self.0.clusters.remove(id) else {
+            return false;
+        };
         cluster.monitor().remove();
-        controllers.iter().filter_map(Weak::upgrade).for_each(|controller| controller.detach(id));
+        controllers
+            .iter()
+            .filter_map(Weak::upgrade)
+            .for_each(|controller| controller.detach(id));
         true
     }
 
@@ -175,12 +207,18 @@ impl Tracker {
 
     /// All registered clusters, in no order.
     pub fn clusters(&self) -> Vec<Cluster> {
-        self.0.clusters.iter().map(|cluster| cluster.clone()).collect()
+        self.0
+            .clusters
+            .iter()
+            .map(|cluster| cluster.clone())
+            .collect()
     }
 
     /// A client, or at once the reason why the cluster takes no requests. See [`Cluster::client`].
     pub fn client(&self, id: &ClusterId) -> Result<kube::Client, Unavailable> {
-        self.get(id).ok_or_else(|| Unavailable::not_registered(id.clone()))?.client()
+        self.get(id)
+            .ok_or_else(|| Unavailable::not_registered(id.clone()))?
+            .client()
     }
 
     /// Hears of changes from now on.
@@ -193,7 +231,9 @@ impl Tracker {
         let controller = Controller::new(reconciler, options);
         let mut controllers = self.0.controllers.lock();
         let attachment = controller.attachment();
-        self.clusters().iter().for_each(|cluster| attachment.review(cluster));
+        self.clusters()
+            .iter()
+            .for_each(|cluster| attachment.review(cluster));
         controllers.push(Arc::downgrade(&attachment));
         controller
     }
@@ -201,6 +241,8 @@ impl Tracker {
 
 impl Drop for Fleet {
     fn drop(&mut self) {
-        self.clusters.iter().for_each(|cluster| cluster.monitor().remove());
+        self.clusters
+            .iter()
+            .for_each(|cluster| cluster.monitor().remove());
     }
 }

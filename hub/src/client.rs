@@ -44,32 +44,48 @@ impl Client {
     }
 
     async fn exchange(&self, method: Method, path: &str) -> anyhow::Result<Response<Incoming>> {
-        let uri: Uri = format!("{}{path}", self.url.trim_end_matches('/')).parse().context("not a valid URL")?;
+        let uri: Uri = format!("{}{path}", self.url.trim_end_matches('/'))
+            .parse()
+            .context("not a valid URL")?;
         let (Some(scheme @ ("http" | "https")), Some(authority), Some(target)) =
             (uri.scheme_str(), uri.authority(), uri.path_and_query())
         else {
             bail!("the URL must start with http:// or https://");
         };
-        let mut request =
-            Request::builder().method(method).uri(target.as_str()).header(header::HOST, authority.as_str());
+        let mut request = Request::builder()
+            .method(method)
+            .uri(target.as_str())
+            .header(header::HOST, authority.as_str());
         request = request.header(header::CONTENT_TYPE, "application/json");
         let mut request = request.body(Empty::new())?;
         request.headers_mut().extend(self.headers.clone());
         let host = authority.host().trim_matches(['[', ']']);
-        let stream =
-            TcpStream::connect((host, authority.port_u16().unwrap_or(if scheme == "http" { 80 } else { 443 }))).await?;
+        let stream = TcpStream::connect((
+            host,
+            authority
+                .port_u16()
+                .unwrap_or(if scheme == "http" { 80 } else { 443 }),
+        ))
+        .await?;
         if scheme == "http" {
             return converse(stream, request).await;
         }
-        let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+        let builder = ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()?;
         let builder = match self.accept.clone() {
             Accept::SignedBy(roots) => builder.with_root_certificates(roots),
-            Accept::Fingerprint(wanted) => {
-                builder.dangerous().with_custom_certificate_verifier(Arc::new(Pinned(wanted)))
-            }
+            Accept::Fingerprint(wanted) => builder
+                .dangerous()
+                .with_custom_certificate_verifier(Arc::new(Pinned(wanted))),
         };
         let connector = tokio_rustls::TlsConnector::from(Arc::new(builder.with_no_client_auth()));
-        converse(connector.connect(ServerName::try_from(host.to_owned())?, stream).await?, request).await
+        converse(
+            connector
+                .connect(ServerName::try_from(host.to_owned())?, stream)
+                .await?,
+            request,
+        )
+        .await
     }
 }
 
@@ -77,7 +93,8 @@ async fn converse(
     stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     request: Request<Empty<Bytes>>,
 ) -> anyhow::Result<Response<Incoming>> {
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    let (mut sender, connection) =
+        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     tokio::spawn(connection);
     Ok(sender.send_request(request).await?)
 }
@@ -96,8 +113,13 @@ impl ServerCertVerifier for Pinned {
         _: &[u8],
         _: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        let accepted = self.0.as_ref().is_none_or(|wanted| *wanted == digest(leaf, 64));
-        accepted.then(ServerCertVerified::assertion).ok_or(rustls::CertificateError::UnknownIssuer.into())
+        let accepted = self
+            .0
+            .as_ref()
+            .is_none_or(|wanted| *wanted == digest(leaf, 64));
+        accepted
+            .then(ServerCertVerified::assertion)
+            .ok_or(rustls::CertificateError::UnknownIssuer.into())
     }
 
     fn verify_tls12_signature(
@@ -106,7 +128,12 @@ impl ServerCertVerifier for Pinned {
         leaf: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Verified {
-        verify_tls12_signature(message, leaf, signed, &provider().signature_verification_algorithms)
+        verify_tls12_signature(
+            message,
+            leaf,
+            signed,
+            &provider().signature_verification_algorithms,
+        )
     }
 
     fn verify_tls13_signature(
@@ -115,10 +142,17 @@ impl ServerCertVerifier for Pinned {
         leaf: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Verified {
-        verify_tls13_signature(message, leaf, signed, &provider().signature_verification_algorithms)
+        verify_tls13_signature(
+            message,
+            leaf,
+            signed,
+            &provider().signature_verification_algorithms,
+        )
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        provider().signature_verification_algorithms.supported_schemes()
+        provider()
+            .signature_verification_algorithms
+            .supported_schemes()
     }
 }

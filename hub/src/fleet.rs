@@ -2,14 +2,22 @@
 
 use std::{collections::BTreeSet, ops::Bound, sync::Arc};
 
-use cluster_tracker::{Cluster, ClusterId, Controller, QueueOptions, Reconciler, Registration, State, Tracker};
+use cluster_tracker::{
+    Cluster, ClusterId, Controller, QueueOptions, Reconciler, Registration, State, Tracker,
+};
 use clusterhub_api::rest;
 use jiff::{Timestamp, Unit};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::broadcast;
 
-pub const STATES: [State; 6] =
-    [State::Connecting, State::Healthy, State::Degraded, State::Unreachable, State::Suspended, State::Invalid];
+pub const STATES: [State; 6] = [
+    State::Connecting,
+    State::Healthy,
+    State::Degraded,
+    State::Unreachable,
+    State::Suspended,
+    State::Invalid,
+];
 
 /// What a reconciler's per-cluster state shows to the outside.
 pub trait Describe {
@@ -35,7 +43,11 @@ impl Changes {
     }
 
     pub fn report<T: Default>(&self, cluster: &Cluster) -> Report<T> {
-        Report { id: cluster.id().clone(), changes: self.clone(), value: Mutex::default() }
+        Report {
+            id: cluster.id().clone(),
+            changes: self.clone(),
+            value: Mutex::default(),
+        }
     }
 }
 
@@ -79,7 +91,8 @@ pub struct Fleet {
 
 impl Fleet {
     pub fn new(tracker: Tracker, replica: String, queue: QueueOptions) -> Arc<Self> {
-        let (changes, mut subscription) = (Changes(broadcast::Sender::new(4096)), tracker.subscribe());
+        let (changes, mut subscription) =
+            (Changes(broadcast::Sender::new(4096)), tracker.subscribe());
         let forward = changes.clone();
         tokio::spawn(async move {
             loop {
@@ -88,7 +101,15 @@ impl Fleet {
             }
         });
         let (ids, suspension, reconcilers) = Default::default();
-        Arc::new(Self { tracker, changes, replica, queue, ids, suspension, reconcilers })
+        Arc::new(Self {
+            tracker,
+            changes,
+            replica,
+            queue,
+            ids,
+            suspension,
+            reconcilers,
+        })
     }
 
     /// Starts a reconciler on the fleet, and shows what it reports.
@@ -104,7 +125,10 @@ impl Fleet {
         controller
     }
 
-    pub fn show(&self, lookup: impl Fn(&ClusterId) -> Option<Arc<dyn Describe>> + Send + Sync + 'static) {
+    pub fn show(
+        &self,
+        lookup: impl Fn(&ClusterId) -> Option<Arc<dyn Describe>> + Send + Sync + 'static,
+    ) {
         self.reconcilers.write().push(Box::new(lookup));
     }
 
@@ -121,7 +145,10 @@ impl Fleet {
 
     pub fn upsert_keeping_suspension(&self, id: &ClusterId, mut registration: Registration) {
         let _order = self.suspension.lock();
-        registration.suspended = self.tracker.get(id).is_some_and(|old| old.health().state == State::Suspended);
+        registration.suspended = self
+            .tracker
+            .get(id)
+            .is_some_and(|old| old.health().state == State::Suspended);
         self.list(id);
         self.tracker.upsert(id.clone(), registration);
     }
@@ -137,11 +164,20 @@ impl Fleet {
 
     pub fn ids_after(&self, after: Option<&ClusterId>, limit: usize) -> Vec<ClusterId> {
         let start = after.map_or(Bound::Unbounded, Bound::Excluded);
-        self.ids.read().range::<ClusterId, _>((start, Bound::Unbounded)).take(limit).cloned().collect()
+        self.ids
+            .read()
+            .range::<ClusterId, _>((start, Bound::Unbounded))
+            .take(limit)
+            .cloned()
+            .collect()
     }
 
     fn each_reconciler(&self, id: &ClusterId, mut visit: impl FnMut(&dyn Describe)) {
-        self.reconcilers.read().iter().filter_map(|lookup| lookup(id)).for_each(|state| visit(&*state));
+        self.reconcilers
+            .read()
+            .iter()
+            .filter_map(|lookup| lookup(id))
+            .for_each(|state| visit(&*state));
     }
 
     pub fn view(&self, cluster: &Cluster) -> rest::Cluster {
@@ -161,7 +197,9 @@ impl Fleet {
                 last_success: health.last_success.map(rounded),
                 consecutive_failures: health.consecutive_failures,
                 next_attempt: health.next_attempt.map(rounded),
-                round_trip_millis: health.round_trip.map(|time| (time.as_secs_f64() * 1e4).round() / 10.0),
+                round_trip_millis: health
+                    .round_trip
+                    .map(|time| (time.as_secs_f64() * 1e4).round() / 10.0),
             }),
             stale: !health.state.is_available(),
             replica: Some(self.replica.clone()),
@@ -174,11 +212,24 @@ impl Fleet {
     pub fn detail(&self, cluster: &Cluster) -> rest::Cluster {
         let transitions = cluster.transitions().into_iter().map(|step| {
             let (state, reason) = (step.state.to_string(), step.reason.to_string());
-            build!(rest::Transition { at: rounded(step.at), state, reason, message: step.message })
+            build!(rest::Transition {
+                at: rounded(step.at),
+                state,
+                reason,
+                message: step.message
+            })
         });
         let caches = cluster.caches().into_iter().map(|cache| {
-            let (state, message) = (cache.state.name().into(), cache.state.problem().map(Into::into));
-            build!(rest::Cache { resource: cache.resource, state, message, objects: cache.objects })
+            let (state, message) = (
+                cache.state.name().into(),
+                cache.state.problem().map(Into::into),
+            );
+            build!(rest::Cache {
+                resource: cache.resource,
+                state,
+                message,
+                objects: cache.objects
+            })
         });
         let mut view = self.view(cluster);
         (view.transitions, view.caches) = (Some(transitions.collect()), Some(caches.collect()));
@@ -186,13 +237,17 @@ impl Fleet {
     }
 
     pub fn nodes(&self, cluster: &Cluster) -> rest::NodeList {
-        let mut list = build!(rest::NodeList { stale: !cluster.health().state.is_available() });
+        let mut list = build!(rest::NodeList {
+            stale: !cluster.health().state.is_available()
+        });
         self.each_reconciler(cluster.id(), |state| state.nodes(&mut list));
         list
     }
 
     pub fn machines(&self, cluster: &Cluster) -> rest::MachineList {
-        let mut list = build!(rest::MachineList { stale: !cluster.health().state.is_available() });
+        let mut list = build!(rest::MachineList {
+            stale: !cluster.health().state.is_available()
+        });
         self.each_reconciler(cluster.id(), |state| state.machines(&mut list));
         list
     }

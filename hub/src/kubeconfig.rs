@@ -15,28 +15,49 @@ const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 /// The files that kubectl would read.
 pub fn paths(flag: Option<&Path>) -> Vec<PathBuf> {
-    named(flag).unwrap_or_else(|| vec![std::env::home_dir().unwrap_or_default().join(".kube/config")])
+    named(flag).unwrap_or_else(|| {
+        vec![
+            std::env::home_dir()
+                .unwrap_or_default()
+                .join(".kube/config"),
+        ]
+    })
 }
 
 fn named(flag: Option<&Path>) -> Option<Vec<PathBuf>> {
     let listed = || std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty());
-    flag.map(|path| vec![path.into()]).or_else(|| Some(std::env::split_paths(&listed()?).collect()))
+    flag.map(|path| vec![path.into()])
+        .or_else(|| Some(std::env::split_paths(&listed()?).collect()))
 }
 
 /// Reads the files. As with kubectl, some of a list may be missing.
 pub fn read(paths: &[PathBuf]) -> anyhow::Result<Kubeconfig> {
     let present: Vec<PathBuf> = paths.iter().filter(|path| path.exists()).cloned().collect();
-    Ok(Kubeconfig::read(if present.is_empty() { paths } else { &present })?)
+    Ok(Kubeconfig::read(if present.is_empty() {
+        paths
+    } else {
+        &present
+    })?)
 }
 
 /// Access to the management cluster, and the files that it depends on.
-pub fn management(flag: Option<&Path>, context: Option<&str>) -> anyhow::Result<(Access, Vec<PathBuf>)> {
-    let service = std::env::var("KUBERNETES_SERVICE_HOST").ok().zip(std::env::var("KUBERNETES_SERVICE_PORT").ok());
+pub fn management(
+    flag: Option<&Path>,
+    context: Option<&str>,
+) -> anyhow::Result<(Access, Vec<PathBuf>)> {
+    let service = std::env::var("KUBERNETES_SERVICE_HOST")
+        .ok()
+        .zip(std::env::var("KUBERNETES_SERVICE_PORT").ok());
     let (kubeconfig, mut files) = match service.filter(|_| named(flag).is_none()) {
         Some((host, port)) => (in_cluster(&host, &port)?, Vec::new()),
-        None => (read(&paths(flag)).context("found no management cluster")?, paths(flag)),
+        None => (
+            read(&paths(flag)).context("found no management cluster")?,
+            paths(flag),
+        ),
     };
-    let access = kubeconfig.access(context, Trust::operator()).context("the management cluster's kubeconfig")?;
+    let access = kubeconfig
+        .access(context, Trust::operator())
+        .context("the management cluster's kubeconfig")?;
     files.extend_from_slice(access.files());
     Ok((access, files))
 }
@@ -48,9 +69,17 @@ pub fn own_namespace() -> String {
 }
 
 fn in_cluster(host: &str, port: &str) -> anyhow::Result<Kubeconfig> {
-    let server = if host.contains(':') { format!("https://[{host}]:{port}") } else { format!("https://{host}:{port}") };
-    let cluster = json!({"server": server, "certificate-authority": format!("{SERVICE_ACCOUNT}/ca.crt")});
-    Ok(single(&cluster, &json!({"tokenFile": format!("{SERVICE_ACCOUNT}/token")}))?)
+    let server = if host.contains(':') {
+        format!("https://[{host}]:{port}")
+    } else {
+        format!("https://{host}:{port}")
+    };
+    let cluster =
+        json!({"server": server, "certificate-authority": format!("{SERVICE_ACCOUNT}/ca.crt")});
+    Ok(single(
+        &cluster,
+        &json!({"tokenFile": format!("{SERVICE_ACCOUNT}/token")}),
+    )?)
 }
 
 /// A kubeconfig of one cluster and one user.
@@ -76,7 +105,10 @@ pub struct Files {
 
 impl Files {
     pub fn new(paths: Vec<PathBuf>) -> Self {
-        Self { seen: fingerprint(&paths), paths }
+        Self {
+            seen: fingerprint(&paths),
+            paths,
+        }
     }
 
     pub fn extend(&mut self, paths: Vec<PathBuf>) {
@@ -100,5 +132,12 @@ impl Files {
 }
 
 fn fingerprint(paths: &[PathBuf]) -> Fingerprint {
-    paths.iter().map(|path| path.metadata().ok().map(|file| (file.ino(), file.len(), file.modified().ok()))).collect()
+    paths
+        .iter()
+        .map(|path| {
+            path.metadata()
+                .ok()
+                .map(|file| (file.ino(), file.len(), file.modified().ok()))
+        })
+        .collect()
 }

@@ -19,7 +19,11 @@ pub fn sha256(bytes: &[u8]) -> ring::digest::Digest {
 
 /// The first `length` hex digits of the SHA-256.
 pub fn digest(bytes: impl AsRef<[u8]>, length: usize) -> String {
-    let mut hex: String = sha256(bytes.as_ref()).as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+    let mut hex: String = sha256(bytes.as_ref())
+        .as_ref()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect();
     hex.truncate(length);
     hex
 }
@@ -35,8 +39,17 @@ pub fn is_object_name(text: &str) -> bool {
 
 /// As much of the text as reads well in a name: up to `length` lower-case letters, digits and inner dashes.
 pub fn slug(text: &str, length: usize) -> String {
-    let safe = text.chars().map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' });
-    safe.take(length).collect::<String>().trim_matches('-').into()
+    let safe = text.chars().map(|c| {
+        if c.is_ascii_alphanumeric() {
+            c.to_ascii_lowercase()
+        } else {
+            '-'
+        }
+    });
+    safe.take(length)
+        .collect::<String>()
+        .trim_matches('-')
+        .into()
 }
 
 /// The text itself if it is a name short enough for a label value, else a unique stand-in.
@@ -44,5 +57,7 @@ pub fn label_value(text: &str) -> String {
     if text.len() <= 63 && is_object_name(text) {
         return text.into();
     }
-    format!("{}-{}", slug(text, 46), digest(text, 16)).trim_start_matches('-').into()
+    format!("{}-{}", slug(text, 46), digest(text, 16))
+        .trim_start_matches('-')
+        .into()
 }

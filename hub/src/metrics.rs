@@ -25,9 +25,13 @@ use crate::fleet::{Fleet, STATES, add_queues, rounded};
 
 const SAMPLE_EVERY: Duration = Duration::from_secs(3);
 const SAMPLES_KEPT: usize = 300;
-const LATENCY_BUCKETS: [f64; 12] = [0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0, 60.0];
+const LATENCY_BUCKETS: [f64; 12] = [
+    0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0, 60.0,
+];
 /// controller-runtime's powers of ten from a microsecond, with steps between them where an alert would look.
-const QUEUE_BUCKETS: [f64; 14] = [1e-6, 1e-5, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 1000.0];
+const QUEUE_BUCKETS: [f64; 14] = [
+    1e-6, 1e-5, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 1000.0,
+];
 
 type Labels<const N: usize> = [(&'static str, &'static str); N];
 type Histograms<const N: usize> = Family<Labels<N>, Histogram>;
@@ -74,7 +78,11 @@ impl Metrics {
     }
 
     /// The text of `/metrics`.
-    pub fn encode(&self, fleet: &Fleet, management: Option<&Tracker>) -> Result<String, fmt::Error> {
+    pub fn encode(
+        &self,
+        fleet: &Fleet,
+        management: Option<&Tracker>,
+    ) -> Result<String, fmt::Error> {
         let mut registry = Registry::default();
         macro_rules! register {
             ($($field:ident $name:literal $help:literal)*) => {
@@ -94,11 +102,19 @@ impl Metrics {
             panics "controller_runtime_reconcile_panics" "Reconciles that panicked"
             timeouts "controller_runtime_reconcile_timeouts" "Reconciles that passed their deadline"
         }
-        let (clusters, own) = (fleet.tracker.clusters(), management.map(Tracker::clusters).unwrap_or_default());
+        let (clusters, own) = (
+            fleet.tracker.clusters(),
+            management.map(Tracker::clusters).unwrap_or_default(),
+        );
         registry.register_collector(Box::new(Snapshot {
             views: clusters.iter().map(|cluster| fleet.view(cluster)).collect(),
-            queues: clusters.iter().chain(&own).flat_map(|cluster| cluster.queues()).collect(),
-            management_up: management.map(|_| own.iter().all(|link| link.health().state.is_available())),
+            queues: clusters
+                .iter()
+                .chain(&own)
+                .flat_map(|cluster| cluster.queues())
+                .collect(),
+            management_up: management
+                .map(|_| own.iter().all(|link| link.health().state.is_available())),
         }));
         let mut encoded = String::new();
         text::encode(&mut encoded, &registry)?;
@@ -112,7 +128,10 @@ impl Metrics {
                 at: rounded(Timestamp::now()),
                 max_wait_millis: self.longest_wait_micros.swap(0, Relaxed) as f64 / 1e3,
             });
-            tracker.clusters().iter().for_each(|cluster| add_queues(&mut sample.queue, cluster));
+            tracker
+                .clusters()
+                .iter()
+                .for_each(|cluster| add_queues(&mut sample.queue, cluster));
             {
                 let mut history = self.history.lock();
                 history.truncate(SAMPLES_KEPT - 1);
@@ -123,7 +142,9 @@ impl Metrics {
     }
 
     pub fn history(&self) -> rest::History {
-        build!(rest::History { items: self.history.lock().iter().rev().cloned().collect() })
+        build!(rest::History {
+            items: self.history.lock().iter().rev().cloned().collect()
+        })
     }
 }
 
@@ -141,14 +162,35 @@ fn queue_labels(reconciler: &'static str) -> Labels<2> {
 
 impl Observer for Recorder {
     fn request(&self, report: &RequestReport) {
-        let host = if self.1 == Host::Workload { "workload" } else { "management" };
-        let verb = ["GET", "POST", "PUT", "PATCH", "DELETE"].into_iter().find(|verb| report.method == *verb);
+        let host = if self.1 == Host::Workload {
+            "workload"
+        } else {
+            "management"
+        };
+        let verb = ["GET", "POST", "PUT", "PATCH", "DELETE"]
+            .into_iter()
+            .find(|verb| report.method == *verb);
         let verb = verb.unwrap_or("OTHER");
-        let code = report.code.map_or_else(|| "<error>".into(), |code| code.to_string());
-        self.0.requests.get_or_create(&[("code", code), ("method", verb.into()), ("host", host.into())]).inc();
+        let code = report
+            .code
+            .map_or_else(|| "<error>".into(), |code| code.to_string());
+        self.0
+            .requests
+            .get_or_create(&[
+                ("code", code),
+                ("method", verb.into()),
+                ("host", host.into()),
+            ])
+            .inc();
         let labels = [("verb", verb), ("host", host)];
-        self.0.request_time.get_or_create(&labels).observe(report.duration.as_secs_f64());
-        self.0.limiter_time.get_or_create(&labels).observe(report.throttled.as_secs_f64());
+        self.0
+            .request_time
+            .get_or_create(&labels)
+            .observe(report.duration.as_secs_f64());
+        self.0
+            .limiter_time
+            .get_or_create(&labels)
+            .observe(report.throttled.as_secs_f64());
     }
 
     fn enqueued(&self, reconciler: &'static str) {
@@ -156,12 +198,23 @@ impl Observer for Recorder {
     }
 
     fn reconciled(&self, report: &ReconcileReport) {
-        let (metrics, queue, controller) =
-            (&self.0, queue_labels(report.reconciler), ("controller", report.reconciler));
-        metrics.queue_time.get_or_create(&queue).observe(report.waited.as_secs_f64());
-        metrics.work_time.get_or_create(&queue).observe(report.duration.as_secs_f64());
+        let (metrics, queue, controller) = (
+            &self.0,
+            queue_labels(report.reconciler),
+            ("controller", report.reconciler),
+        );
+        metrics
+            .queue_time
+            .get_or_create(&queue)
+            .observe(report.waited.as_secs_f64());
+        metrics
+            .work_time
+            .get_or_create(&queue)
+            .observe(report.duration.as_secs_f64());
         if self.1 == Host::Workload {
-            metrics.longest_wait_micros.fetch_max(report.waited.as_micros() as u64, Relaxed);
+            metrics
+                .longest_wait_micros
+                .fetch_max(report.waited.as_micros() as u64, Relaxed);
         }
         let result = match report.outcome {
             Outcome::Done => "success",
@@ -169,11 +222,26 @@ impl Observer for Recorder {
             Outcome::Parked => "requeue",
             _ => "error",
         };
-        metrics.reconciles.get_or_create(&[controller, ("result", result)]).inc();
-        metrics.retries.get_or_create(&queue).inc_by((result == "error").into());
-        metrics.errors.get_or_create(&[controller]).inc_by((result == "error").into());
-        metrics.panics.get_or_create(&[controller]).inc_by((report.outcome == Outcome::Panicked).into());
-        metrics.timeouts.get_or_create(&[controller]).inc_by((report.outcome == Outcome::TimedOut).into());
+        metrics
+            .reconciles
+            .get_or_create(&[controller, ("result", result)])
+            .inc();
+        metrics
+            .retries
+            .get_or_create(&queue)
+            .inc_by((result == "error").into());
+        metrics
+            .errors
+            .get_or_create(&[controller])
+            .inc_by((result == "error").into());
+        metrics
+            .panics
+            .get_or_create(&[controller])
+            .inc_by((report.outcome == Outcome::Panicked).into());
+        metrics
+            .timeouts
+            .get_or_create(&[controller])
+            .inc_by((report.outcome == Outcome::TimedOut).into());
     }
 }
 
@@ -193,7 +261,8 @@ fn gauge<'a>(
     all: impl Iterator<Item = Series<'a>>,
 ) -> fmt::Result {
     let mut family = out.encode_descriptor(name, help, None, MetricType::Gauge)?;
-    all.into_iter().try_for_each(|(labels, value)| family.encode_family(&labels)?.encode_gauge(&value))
+    all.into_iter()
+        .try_for_each(|(labels, value)| family.encode_family(&labels)?.encode_gauge(&value))
 }
 
 impl Snapshot {
@@ -202,29 +271,44 @@ impl Snapshot {
         series: impl Fn(&'a rest::Cluster) -> I,
     ) -> impl Iterator<Item = Series<'a>> {
         self.views.iter().flat_map(move |view| {
-            let own = [("cluster_namespace", view.namespace.as_str()), ("cluster_name", view.name.as_str())];
-            series(view).into_iter().map(move |(labels, value)| ([&own[..], &labels].concat(), value))
+            let own = [
+                ("cluster_namespace", view.namespace.as_str()),
+                ("cluster_name", view.name.as_str()),
+            ];
+            series(view)
+                .into_iter()
+                .map(move |(labels, value)| ([&own[..], &labels].concat(), value))
         })
     }
 
-    fn value<'a>(&'a self, value: fn(&rest::Cluster) -> Option<f64>) -> impl Iterator<Item = Series<'a>> {
+    fn value<'a>(
+        &'a self,
+        value: fn(&rest::Cluster) -> Option<f64>,
+    ) -> impl Iterator<Item = Series<'a>> {
         self.per_cluster(move |view| value(view).map(|value| (Vec::new(), value)))
     }
 
-    fn per_queue(&self, fold: fn(f64, &QueueStats) -> f64) -> impl Iterator<Item = Series<'static>> {
+    fn per_queue(
+        &self,
+        fold: fn(f64, &QueueStats) -> f64,
+    ) -> impl Iterator<Item = Series<'static>> {
         let mut totals = BTreeMap::new();
         for queue in &self.queues {
             let total = totals.entry(queue.reconciler).or_default();
             *total = fold(*total, queue);
         }
-        totals.into_iter().map(|(reconciler, total)| (queue_labels(reconciler).into(), total))
+        totals
+            .into_iter()
+            .map(|(reconciler, total)| (queue_labels(reconciler).into(), total))
     }
 }
 
 impl Collector for Snapshot {
     fn encode(&self, mut out: DescriptorEncoder) -> fmt::Result {
         let states = STATES.map(|state| state.to_string());
-        let tasks = tokio::runtime::Handle::current().metrics().num_alive_tasks();
+        let tasks = tokio::runtime::Handle::current()
+            .metrics()
+            .num_alive_tasks();
         let one = |holds: bool| f64::from(u8::from(holds));
         macro_rules! gauges {
             ($($name:literal $help:literal: $series:expr,)*) => { $(gauge(&mut out, $name, $help, $series)?;)* };

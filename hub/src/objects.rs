@@ -9,7 +9,9 @@ use serde::{Deserialize, Deserializer, Serialize};
 pub type Labels = BTreeMap<String, String>;
 
 /// Go writes `null` for many empty lists and maps.
-pub fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(input: D) -> Result<T, D::Error> {
+pub fn or_default<'de, D: Deserializer<'de>, T: Default + Deserialize<'de>>(
+    input: D,
+) -> Result<T, D::Error> {
     Ok(Option::deserialize(input)?.unwrap_or_default())
 }
 
@@ -58,7 +60,9 @@ pub struct Marks {
 
 impl Marks {
     pub fn owner(&self) -> Option<&str> {
-        self.annotations.get(crate::marks::OWNER).map(String::as_str)
+        self.annotations
+            .get(crate::marks::OWNER)
+            .map(String::as_str)
     }
 }
 
@@ -77,7 +81,10 @@ pub struct NodeAddress {
 
 impl NodeAddresses {
     pub fn of_type(&self, kind: &str) -> impl Iterator<Item = &str> {
-        self.addresses.iter().filter(move |entry| entry.r#type == kind).map(|entry| entry.address.as_str())
+        self.addresses
+            .iter()
+            .filter(move |entry| entry.r#type == kind)
+            .map(|entry| entry.address.as_str())
     }
 }
 
@@ -97,7 +104,9 @@ pub struct Condition {
 }
 
 pub fn is_true(conditions: &[Condition], kind: &str) -> bool {
-    conditions.iter().any(|condition| condition.r#type == kind && condition.status == "True")
+    conditions
+        .iter()
+        .any(|condition| condition.r#type == kind && condition.status == "True")
 }
 
 type Open<P> = Box<dyn Fn(Source) -> Cache<P> + Send + Sync>;
@@ -114,16 +123,26 @@ pub struct Versioned<P> {
 impl<P: Projection> Versioned<P> {
     /// When a cache's state changes, the handler given by `open` must bring every key back: a list's changes arrive
     /// while [`Self::current`] still gives the other version.
-    pub fn new(sources: [Source; 2], open: impl Fn(Source) -> Cache<P> + Send + Sync + 'static) -> Arc<Self> {
+    pub fn new(
+        sources: [Source; 2],
+        open: impl Fn(Source) -> Cache<P> + Send + Sync + 'static,
+    ) -> Arc<Self> {
         let [preferred, fallback_source] = sources;
-        Arc::new(Self { preferred: open(preferred), fallback: Mutex::default(), fallback_source, open: Box::new(open) })
+        Arc::new(Self {
+            preferred: open(preferred),
+            fallback: Mutex::default(),
+            fallback_source,
+            open: Box::new(open),
+        })
     }
 
     /// May start a watch, so call it from a reconcile and never from a handler.
     pub fn current(&self) -> Cache<P> {
         let mut fallback = self.fallback.lock();
         if self.preferred.state() == CacheState::Absent {
-            return fallback.get_or_insert_with(|| (self.open)(self.fallback_source.clone())).clone();
+            return fallback
+                .get_or_insert_with(|| (self.open)(self.fallback_source.clone()))
+                .clone();
         }
         *fallback = None;
         self.preferred.clone()
@@ -133,5 +152,10 @@ impl<P: Projection> Versioned<P> {
 /// The merge patch that turns one map into another.
 pub fn map_patch(old: &Labels, new: &Labels) -> BTreeMap<String, Option<String>> {
     let removed = old.keys().map(|key| (key.clone(), None));
-    removed.chain(new.iter().map(|(key, value)| (key.clone(), Some(value.clone())))).collect()
+    removed
+        .chain(
+            new.iter()
+                .map(|(key, value)| (key.clone(), Some(value.clone()))),
+        )
+        .collect()
 }

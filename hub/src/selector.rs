@@ -15,7 +15,8 @@ pub fn parse(text: &str) -> Result<Selector, String> {
         c == ',' && !in_set
     };
     let parse = |term: &str| {
-        expression(term.trim()).ok_or_else(|| format!("{term:?} is not like key=value, key in (a,b) or !key"))
+        expression(term.trim())
+            .ok_or_else(|| format!("{term:?} is not like key=value, key in (a,b) or !key"))
     };
     text.split(separates).map(parse).collect()
 }
@@ -42,7 +43,8 @@ fn expression(term: &str) -> Option<Expression> {
 
 fn key(text: &str) -> Option<String> {
     let parts: Vec<&str> = text.trim().split('/').collect();
-    (parts.len() <= 2 && parts.iter().all(|part| !part.is_empty() && is_word(part))).then(|| text.trim().into())
+    (parts.len() <= 2 && parts.iter().all(|part| !part.is_empty() && is_word(part)))
+        .then(|| text.trim().into())
 }
 
 fn value(text: &str) -> Option<String> {
@@ -50,7 +52,8 @@ fn value(text: &str) -> Option<String> {
 }
 
 fn is_word(text: &str) -> bool {
-    text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    text.chars()
+        .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
 #[cfg(test)]
@@ -62,8 +65,13 @@ mod tests {
     #[test]
     fn every_operator_is_read_and_nonsense_is_refused() {
         let parsed = parse(" a = b, c==d,x.io/e != ,f in (h, g),i notin(j),k, ! l").unwrap();
-        assert_eq!(parsed.to_string(), "a=b,c=d,x.io/e!=,f in (g,h),i notin (j),k,!l");
-        for bad in ["a,", "=b", "a b", "a in b", "a in (b", "a=b=c", "a>1", "a/b/c"] {
+        assert_eq!(
+            parsed.to_string(),
+            "a=b,c=d,x.io/e!=,f in (g,h),i notin (j),k,!l"
+        );
+        for bad in [
+            "a,", "=b", "a b", "a in b", "a in (b", "a=b=c", "a>1", "a/b/c",
+        ] {
             assert!(parse(bad).is_err(), "{bad}");
         }
     }

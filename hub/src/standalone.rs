@@ -16,19 +16,31 @@ pub fn contexts<'a>(kubeconfig: &'a Kubeconfig, globs: &[String]) -> anyhow::Res
     let count = kubeconfig.contexts().count();
     ensure!(count > 0, "the kubeconfig has no contexts");
     let patterns: Vec<WildMatch> = globs.iter().map(|glob| WildMatch::new(glob)).collect();
-    let wanted = |name: &&str| patterns.is_empty() || patterns.iter().any(|pattern| pattern.matches(name));
+    let wanted =
+        |name: &&str| patterns.is_empty() || patterns.iter().any(|pattern| pattern.matches(name));
     let names: Vec<&str> = kubeconfig.contexts().filter(wanted).collect();
-    ensure!(!names.is_empty(), "none of the kubeconfig's {count} contexts matches --context {}", globs.join(", "));
+    ensure!(
+        !names.is_empty(),
+        "none of the kubeconfig's {count} contexts matches --context {}",
+        globs.join(", ")
+    );
     Ok(names)
 }
 
 /// One context as the tracker takes it, with the files that it names.
-pub fn registration(kubeconfig: &Kubeconfig, name: &str, settings: &Settings) -> (Registration, Vec<PathBuf>) {
+pub fn registration(
+    kubeconfig: &Kubeconfig,
+    name: &str,
+    settings: &Settings,
+) -> (Registration, Vec<PathBuf>) {
     let (mut registration, files) = match kubeconfig.access(Some(name), Trust::operator()) {
         Ok(access) => (Registration::new(access.clone()), access.files().to_vec()),
         Err(error) => {
             let missing = Vec::from_iter(error.file().map(PathBuf::from));
-            (Registration::unusable(Reason::InvalidCredentials, &error.to_string()), missing)
+            (
+                Registration::unusable(Reason::InvalidCredentials, &error.to_string()),
+                missing,
+            )
         }
     };
     registration.settings = settings.clone();
@@ -64,14 +76,20 @@ impl Standalone {
         let kubeconfig = kubeconfig::read(&self.paths)?;
         let (mut wanted, mut named) = (BTreeSet::new(), BTreeSet::new());
         for name in contexts(&kubeconfig, &self.globs)? {
-            let (id, (registration, paths)) =
-                (ClusterId::new("default", name), registration(&kubeconfig, name, &self.settings));
+            let (id, (registration, paths)) = (
+                ClusterId::new("default", name),
+                registration(&kubeconfig, name, &self.settings),
+            );
             self.fleet.upsert_keeping_suspension(&id, registration);
             wanted.insert(id);
             named.extend(paths);
         }
         files.extend(named.into_iter().collect());
-        self.fleet.ids().iter().filter(|id| !wanted.contains(id)).for_each(|id| self.fleet.remove(id));
+        self.fleet
+            .ids()
+            .iter()
+            .filter(|id| !wanted.contains(id))
+            .for_each(|id| self.fleet.remove(id));
         Ok(files)
     }
 }

@@ -18,7 +18,11 @@ use crate::support::*;
 async fn whoami(cluster: &cluster_tracker::Cluster) -> Value {
     let request = http::Request::post("/apis/authentication.k8s.io/v1/selfsubjectreviews")
         .header("content-type", "application/json");
-    cluster.call::<Value>(request.body(b"{}".to_vec()).unwrap()).await.unwrap()["status"]["userInfo"]["username"].take()
+    cluster
+        .call::<Value>(request.body(b"{}".to_vec()).unwrap())
+        .await
+        .unwrap()["status"]["userInfo"]["username"]
+        .take()
 }
 
 #[tokio::test]
@@ -27,23 +31,49 @@ async fn the_usual_keys_and_version_1_certificates_sign_in() {
     folder.write("ca.pem", AUTHORITY.pem());
     folder.write("ca.key", AUTHORITY.key_pem());
     for (name, generate) in [
-        ("pkcs1", "genrsa -out key.pem 2048 && (openssl rsa -in key.pem -traditional -out key.pem || true)"),
+        (
+            "pkcs1",
+            "genrsa -out key.pem 2048 && (openssl rsa -in key.pem -traditional -out key.pem || true)",
+        ),
         ("sec1", "ecparam -name prime256v1 -genkey -out key.pem"),
-        ("p384", "genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-384 -out key.pem"),
+        (
+            "p384",
+            "genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-384 -out key.pem",
+        ),
     ] {
         // Without extensions, OpenSSL before 3.2 issues X.509 version 1, as MicroK8s does.
         let sign = "openssl x509 -req -CA ca.pem -CAkey ca.key -set_serial 2 -days 1 -out crt.pem";
-        let script = format!("openssl {generate} && openssl req -new -key key.pem -subj /CN={name} | {sign}");
+        let script = format!(
+            "openssl {generate} && openssl req -new -key key.pem -subj /CN={name} | {sign}"
+        );
         assert!(
-            Command::new("sh").args(["-c", &script]).current_dir(folder.path("")).output().unwrap().status.success()
+            Command::new("sh")
+                .args(["-c", &script])
+                .current_dir(folder.path(""))
+                .output()
+                .unwrap()
+                .status
+                .success()
         );
         let user = json!({"client-certificate": "crt.pem", "client-key": "key.pem"});
-        let file = folder.write("config", Kubeconfig::default().with("a", &ApiServer::shared().url(), user).text());
-        let access =
-            cluster_tracker::Kubeconfig::read(&[file.into()]).unwrap().access(None, Trust::operator()).unwrap();
+        let file = folder.write(
+            "config",
+            Kubeconfig::default()
+                .with("a", &ApiServer::shared().url(), user)
+                .text(),
+        );
+        let access = cluster_tracker::Kubeconfig::read(&[file.into()])
+            .unwrap()
+            .access(None, Trust::operator())
+            .unwrap();
         let tracker = Tracker::default();
         let cluster = tracker.upsert(id("a"), Registration::new(access));
-        assert!(reaches(&cluster, State::Healthy).await.credentials_expire_at.is_some());
+        assert!(
+            reaches(&cluster, State::Healthy)
+                .await
+                .credentials_expire_at
+                .is_some()
+        );
         assert_eq!(whoami(&cluster).await, name);
     }
 }
@@ -53,8 +83,10 @@ async fn server_shapes_proxies_and_impersonation_work() {
     let server = ApiServer::shared();
     let (port, proxy) = (server.address.port(), Proxy::to(server.address));
     let through = |scheme: &str| {
-        Kubeconfig::of("https://localhost:1", "me")
-            .set("proxy-url", format!("{scheme}://user:p%40ss@{}", proxy.address))
+        Kubeconfig::of("https://localhost:1", "me").set(
+            "proxy-url",
+            format!("{scheme}://user:p%40ss@{}", proxy.address),
+        )
     };
     let mut impersonator = certificate_user(&AUTHORITY.issue("someone"));
     impersonator["as"] = json!("me");
@@ -62,7 +94,9 @@ async fn server_shapes_proxies_and_impersonation_work() {
         Kubeconfig::of(&format!("127.0.0.1:{port}"), "me"),
         Kubeconfig::of(&format!("HTTPS://localhost:{port}/"), "me"),
         Kubeconfig::of(&server.url(), "me").set("tls-server-name", "localhost"),
-        Kubeconfig::of(&server.url(), "me").set("certificate-authority-data", "").set("insecure-skip-tls-verify", true),
+        Kubeconfig::of(&server.url(), "me")
+            .set("certificate-authority-data", "")
+            .set("insecure-skip-tls-verify", true),
         Kubeconfig::default().with("a", &server.url(), impersonator),
         through("http"),
         through("socks5"),
@@ -76,9 +110,12 @@ async fn server_shapes_proxies_and_impersonation_work() {
 async fn a_path_prefix_is_kept_and_a_pinned_server_certificate_is_accepted() {
     let pair: Pair = Authority::new("unknown").issue("server");
     let mock = Mock::serving(&pair, |_| None).await;
-    let pinned = base64::Engine::encode(&base64::engine::general_purpose::STANDARD, &pair.certificate);
-    let kubeconfig =
-        Kubeconfig::of(&format!("{}/k8s/clusters/c-1/", mock.url()), "me").set("certificate-authority-data", pinned);
+    let pinned = base64::Engine::encode(
+        &base64::engine::general_purpose::STANDARD,
+        &pair.certificate,
+    );
+    let kubeconfig = Kubeconfig::of(&format!("{}/k8s/clusters/c-1/", mock.url()), "me")
+        .set("certificate-authority-data", pinned);
     let _tracked = track(&kubeconfig, |_| {}).await;
     assert!(mock.count("GET /k8s/clusters/c-1/readyz") > 0);
 }
@@ -86,35 +123,64 @@ async fn a_path_prefix_is_kept_and_a_pinned_server_certificate_is_accepted() {
 #[tokio::test]
 async fn plugins_and_token_files_are_asked_again_when_their_token_runs_out() {
     let (server, folder) = (ApiServer::shared(), Scratch::default());
-    let (first, second) =
-        (server.api().account("first", json!([])).await, server.api().account("second", json!([])).await);
+    let (first, second) = (
+        server.api().account("first", json!([])).await,
+        server.api().account("second", json!([])).await,
+    );
     let plugin = folder.write(
         "plugin",
-        format!("#!/bin/sh\necho \"$KUBERNETES_EXEC_INFO\" >> {}\ncat \"$ANSWER\"\n", folder.path("calls")),
+        format!(
+            "#!/bin/sh\necho \"$KUBERNETES_EXEC_INFO\" >> {}\ncat \"$ANSWER\"\n",
+            folder.path("calls")
+        ),
     );
     std::fs::set_permissions(&plugin, std::fs::Permissions::from_mode(0o755)).unwrap();
     let issue = |token: &str, seconds: i64| {
         let expires = jiff::Timestamp::now() + jiff::SignedDuration::from_secs(seconds);
-        folder.write("answer", json!({"status": {"token": token, "expirationTimestamp": expires}}).to_string());
+        folder.write(
+            "answer",
+            json!({"status": {"token": token, "expirationTimestamp": expires}}).to_string(),
+        );
         folder.write("token", format!("{token}\n"));
     };
     issue(&first, 4);
     let env = json!([{"name": "ANSWER", "value": folder.path("answer")}]);
-    let exec =
-        json!({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": plugin, "env": env, "args": null}});
+    let exec = json!({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": plugin, "env": env, "args": null}});
     let mut tracked = Vec::new();
     for user in [exec, json!({"tokenFile": folder.path("token")})] {
-        tracked.push(track(&Kubeconfig::default().with("a", &server.url(), user), |_| {}).await);
+        tracked.push(
+            track(
+                &Kubeconfig::default().with("a", &server.url(), user),
+                |_| {},
+            )
+            .await,
+        );
     }
-    assert_eq!(whoami(&tracked[0].1).await, "system:serviceaccount:default:first");
+    assert_eq!(
+        whoami(&tracked[0].1).await,
+        "system:serviceaccount:default:first"
+    );
     issue(&second, 3600);
     for (_, cluster) in &tracked {
-        until(async || whoami(cluster).await, |name| name == "system:serviceaccount:default:second").await;
-        assert!(cluster.transitions().iter().all(|step| step.state != State::Degraded));
+        until(
+            async || whoami(cluster).await,
+            |name| name == "system:serviceaccount:default:second",
+        )
+        .await;
+        assert!(
+            cluster
+                .transitions()
+                .iter()
+                .all(|step| step.state != State::Degraded)
+        );
     }
     let calls = std::fs::read_to_string(folder.path("calls")).unwrap();
     probes(&tracked[0].1, 4).await;
-    assert_eq!(std::fs::read_to_string(folder.path("calls")).unwrap(), calls, "a valid token is not fetched again");
+    assert_eq!(
+        std::fs::read_to_string(folder.path("calls")).unwrap(),
+        calls,
+        "a valid token is not fetched again"
+    );
     assert!(calls.contains(r#""interactive":false"#));
 }
 
@@ -123,10 +189,23 @@ async fn hung_plugins_do_not_starve_a_working_one() {
     let (server, tracker) = (ApiServer::shared(), Tracker::default());
     let running = |command: &str, argument: &str| {
         let exec = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": command, "args": [argument]});
-        quick(&Kubeconfig::default().with("a", &server.url(), json!({"exec": exec})), |_| {})
+        quick(
+            &Kubeconfig::default().with("a", &server.url(), json!({"exec": exec})),
+            |_| {},
+        )
     };
-    let answer = json!({"status": {"token": server.api().account("plugged", json!([])).await}}).to_string();
-    let hung: Vec<_> = (0..8).map(|number| tracker.upsert(id(&number.to_string()), running("sleep", "60"))).collect();
-    reaches(&tracker.upsert(id("good"), running("echo", &answer)), State::Healthy).await;
-    assert!(hung.iter().all(|cluster| cluster.health().reason == Reason::Pending));
+    let answer =
+        json!({"status": {"token": server.api().account("plugged", json!([])).await}}).to_string();
+    let hung: Vec<_> = (0..8)
+        .map(|number| tracker.upsert(id(&number.to_string()), running("sleep", "60")))
+        .collect();
+    reaches(
+        &tracker.upsert(id("good"), running("echo", &answer)),
+        State::Healthy,
+    )
+    .await;
+    assert!(
+        hung.iter()
+            .all(|cluster| cluster.health().reason == Reason::Pending)
+    );
 }

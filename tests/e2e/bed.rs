@@ -22,7 +22,11 @@ impl Bed {
         for crd in foreign_crds {
             fixtures::install_foreign(&api, crd).await;
         }
-        Self { uplink: Proxy::to(server.address), server, api }
+        Self {
+            uplink: Proxy::to(server.address),
+            server,
+            api,
+        }
     }
 
     /// Runs as the user `hub`.
@@ -57,7 +61,9 @@ impl Bed {
 
     /// Waits for a WorkloadCluster's status.
     pub async fn status(&self, name: &str, wanted: Value) -> Value {
-        self.api.shows(&cluster(name), json!({"status": wanted})).await
+        self.api
+            .shows(&cluster(name), json!({"status": wanted}))
+            .await
     }
 
     pub fn writes(&self, user: &str) -> Vec<Audited> {
@@ -66,7 +72,11 @@ impl Bed {
 }
 
 pub fn writes(server: &ApiServer, user: &str) -> Vec<Audited> {
-    server.audit(user).into_iter().filter(Audited::is_write).collect()
+    server
+        .audit(user)
+        .into_iter()
+        .filter(Audited::is_write)
+        .collect()
 }
 
 pub fn cluster(name: &str) -> String {
@@ -80,5 +90,9 @@ pub fn condition(kind: &str, reason: &str) -> Value {
 /// Lets a few seconds of the hub's own time pass, and waits until it has nothing to do.
 pub async fn settle(hub: &Hub, healthy_cluster: &str) {
     hub.probes(healthy_cluster, 8).await;
-    hub.shows("/api/v1/summary", json!({"queue": {"ready": 0, "running": 0}})).await;
+    hub.shows(
+        "/api/v1/summary",
+        json!({"queue": {"ready": 0, "running": 0}}),
+    )
+    .await;
 }

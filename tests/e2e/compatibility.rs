@@ -21,11 +21,18 @@ struct Upgraded {
 async fn upgrade_from(release: &str) -> Upgraded {
     let stored = fs::read_to_string(recording_path(release, "stored.yaml")).unwrap();
     let installation = Installation::new(Path::new(BINARY)).await;
-    installation.restore(&serde_saphyr::from_str(&stored).unwrap()).await;
+    installation
+        .restore(&serde_saphyr::from_str(&stored).unwrap())
+        .await;
     let before = recording::record(&installation.api).await;
     let hub = installation.start_replica(Path::new(BINARY), "new").await;
     let after = installation.settled(&[("new", &hub)]).await;
-    Upgraded { installation, hub, before, after }
+    Upgraded {
+        installation,
+        hub,
+        before,
+        after,
+    }
 }
 
 #[tokio::test]
@@ -34,23 +41,53 @@ async fn every_released_flag_route_field_and_metric_is_still_there() {
         let upgraded = upgrade_from(release).await;
         let current = interface::facts(Path::new(BINARY), &upgraded.hub).await;
         let released = fs::read_to_string(recording_path(release, "interface.txt")).unwrap();
-        let lost: Vec<&str> = released.lines().filter(|fact| !current.contains(*fact)).collect();
-        assert!(released.lines().count() > 500, "the recording is incomplete");
-        assert!(lost.is_empty(), "{release} has these, and the current hub does not:\n{}", lost.join("\n"));
+        let lost: Vec<&str> = released
+            .lines()
+            .filter(|fact| !current.contains(*fact))
+            .collect();
+        assert!(
+            released.lines().count() > 500,
+            "the recording is incomplete"
+        );
+        assert!(
+            lost.is_empty(),
+            "{release} has these, and the current hub does not:\n{}",
+            lost.join("\n")
+        );
     }
 }
 
 #[tokio::test]
 async fn an_upgrade_waits_for_the_released_lease_and_then_changes_nothing() {
     for release in RELEASES {
-        let Upgraded { installation, before, after, hub: _hub } = upgrade_from(release).await;
+        let Upgraded {
+            installation,
+            before,
+            after,
+            hub: _hub,
+        } = upgrade_from(release).await;
         installation.assert_unchanged_by("new", &before, &after);
-        assert!(installation.workload_writes().is_empty(), "{:#?}", installation.workload_writes());
+        assert!(
+            installation.workload_writes().is_empty(),
+            "{:#?}",
+            installation.workload_writes()
+        );
 
-        let writes: Vec<Audited> = installation.server.audit("new").into_iter().filter(Audited::is_write).collect();
+        let writes: Vec<Audited> = installation
+            .server
+            .audit("new")
+            .into_iter()
+            .filter(Audited::is_write)
+            .collect();
         let eviction = writes.iter().find(|write| write.verb == "delete").unwrap();
-        let first_status = writes.iter().find(|write| write.resource != "leases").unwrap();
-        assert!(eviction.name.starts_with("clusterhub-old-") && eviction.at < first_status.at, "{writes:#?}");
+        let first_status = writes
+            .iter()
+            .find(|write| write.resource != "leases")
+            .unwrap();
+        assert!(
+            eviction.name.starts_with("clusterhub-old-") && eviction.at < first_status.at,
+            "{writes:#?}"
+        );
     }
 }
 
@@ -58,8 +95,14 @@ async fn an_upgrade_waits_for_the_released_lease_and_then_changes_nothing() {
 async fn released_inventories_pauses_marks_and_finalizers_are_acted_on() {
     for release in RELEASES {
         let upgraded = upgrade_from(release).await;
-        upgraded.installation.assert_the_set_is_pruned_and_withdrawn().await;
+        upgraded
+            .installation
+            .assert_the_set_is_pruned_and_withdrawn()
+            .await;
         upgraded.installation.assert_pauses_are_lifted().await;
-        upgraded.installation.assert_a_deleted_cluster_is_cleaned_up().await;
+        upgraded
+            .installation
+            .assert_a_deleted_cluster_is_cleaned_up()
+            .await;
     }
 }

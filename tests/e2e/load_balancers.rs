@@ -21,7 +21,9 @@ async fn place_pod(bed: &Bed, service: &str, node: usize, ready: bool) {
 
 async fn mirrors(bed: &Bed, path: &str, service: &str) -> Vec<Value> {
     let mut all = bed.api.items(&format!("{path}{OURS}")).await;
-    all.retain(|object| object["metadata"]["annotations"]["clusterhub.dev/service"] == format!("default/{service}"));
+    all.retain(|object| {
+        object["metadata"]["annotations"]["clusterhub.dev/service"] == format!("default/{service}")
+    });
     all
 }
 
@@ -31,7 +33,12 @@ async fn backends(bed: &Bed, service: &str) -> Vec<(String, bool)> {
         .into_iter()
         .flat_map(|slice| slice["endpoints"].as_array().unwrap().clone());
     endpoints
-        .map(|endpoint| (endpoint["addresses"][0].as_str().unwrap().into(), endpoint["conditions"]["ready"] == true))
+        .map(|endpoint| {
+            (
+                endpoint["addresses"][0].as_str().unwrap().into(),
+                endpoint["conditions"]["ready"] == true,
+            )
+        })
         .collect()
 }
 
@@ -40,12 +47,26 @@ async fn only_changes_that_matter_are_written_one_slice_each() {
     let bed = Bed::new(&[]).await;
     let _a = bed.register("a", &bed.server).await;
     bed.api.post_all(NODES, (0..120).map(node)).await;
-    bed.api.post_all(SERVICES, (0..50).map(|number| load_balancer(&format!("local-{number}"), "Local"))).await;
+    bed.api
+        .post_all(
+            SERVICES,
+            (0..50).map(|number| load_balancer(&format!("local-{number}"), "Local")),
+        )
+        .await;
     for number in 0..50 {
         place_pod(&bed, &format!("local-{number}"), number % 10, true).await;
     }
-    let hub = bed.hub(&["--load-balancers", "--load-balancer-backend-cidrs=198.18.0.0/16"]).await;
-    until_eq(async || bed.api.items(&format!("{SLICES}{OURS}")).await.len(), 50).await;
+    let hub = bed
+        .hub(&[
+            "--load-balancers",
+            "--load-balancer-backend-cidrs=198.18.0.0/16",
+        ])
+        .await;
+    until_eq(
+        async || bed.api.items(&format!("{SLICES}{OURS}")).await.len(),
+        50,
+    )
+    .await;
     let mut seen = 0;
     let mut new_writes = async || {
         settle(&hub, "a").await;
@@ -57,9 +78,15 @@ async fn only_changes_that_matter_are_written_one_slice_each() {
             + bed.writes("a").len();
         all - std::mem::replace(&mut seen, all)
     };
-    assert_eq!(new_writes().await, 150, "a claim, a Service and a slice each, and no duplicate");
+    assert_eq!(
+        new_writes().await,
+        150,
+        "a claim, a Service and a slice each, and no duplicate"
+    );
 
-    let reconciles = hub.metric("controller_runtime_reconcile_total", "load-balancers").await;
+    let reconciles = hub
+        .metric("controller_runtime_reconcile_total", "load-balancers")
+        .await;
     heartbeat(&bed.api, 3, false).await;
     bed.api
         .patch(
@@ -68,14 +95,32 @@ async fn only_changes_that_matter_are_written_one_slice_each() {
         )
         .await;
     assert_eq!(new_writes().await, 0);
-    assert_eq!(hub.metric("controller_runtime_reconcile_total", "load-balancers").await, reconciles);
+    assert_eq!(
+        hub.metric("controller_runtime_reconcile_total", "load-balancers")
+            .await,
+        reconciles
+    );
     for number in (3..50).step_by(10) {
         place_pod(&bed, &format!("local-{number}"), 3, false).await;
     }
-    assert_eq!((new_writes().await, backends(&bed, "local-3").await), (5, vec![(node_address(3), false)]));
+    assert_eq!(
+        (new_writes().await, backends(&bed, "local-3").await),
+        (5, vec![(node_address(3), false)])
+    );
 
-    bed.api.post_all(SERVICES, (0..3).map(|number| load_balancer(&format!("all-{number}"), "Cluster"))).await;
-    assert_eq!((new_writes().await, mirrors(&bed, SLICES, "all-0").await.len()), (12, 2));
+    bed.api
+        .post_all(
+            SERVICES,
+            (0..3).map(|number| load_balancer(&format!("all-{number}"), "Cluster")),
+        )
+        .await;
+    assert_eq!(
+        (
+            new_writes().await,
+            mirrors(&bed, SLICES, "all-0").await.len()
+        ),
+        (12, 2)
+    );
     heartbeat(&bed.api, 3, true).await;
     assert_eq!(new_writes().await, 3);
 
@@ -85,12 +130,31 @@ async fn only_changes_that_matter_are_written_one_slice_each() {
             "metadata": {"labels": {"node.kubernetes.io/exclude-from-external-load-balancers": value}},
         })
     };
-    for (number, patch) in [(0, excluded("")), (1, json!({"spec": {"taints": [taint]}})), (2, excluded("false"))] {
-        bed.api.patch(&format!("{NODES}/node-{number}"), &patch).await;
+    for (number, patch) in [
+        (0, excluded("")),
+        (1, json!({"spec": {"taints": [taint]}})),
+        (2, excluded("false")),
+    ] {
+        bed.api
+            .patch(&format!("{NODES}/node-{number}"), &patch)
+            .await;
     }
     bed.api.delete(&format!("{NODES}/node-100")).await;
-    until_eq(async || (backends(&bed, "all-0").await.len(), backends(&bed, "local-0").await.len()), (117, 0)).await;
-    assert!(bed.writes("hub").iter().all(|write| write.code < 300 || write.resource == "workloadclusters"));
+    until_eq(
+        async || {
+            (
+                backends(&bed, "all-0").await.len(),
+                backends(&bed, "local-0").await.len(),
+            )
+        },
+        (117, 0),
+    )
+    .await;
+    assert!(
+        bed.writes("hub")
+            .iter()
+            .all(|write| write.code < 300 || write.resource == "workloadclusters")
+    );
 }
 
 #[tokio::test]
@@ -115,11 +179,19 @@ async fn a_load_balancer_is_guarded_outlives_outages_and_moves_and_goes_with_its
     let mut hub = bed.hub(&args).await;
     let both = vec![(node_address(0), true), ("2001:db8::1".into(), true)];
     until_eq(async || backends(&bed, "web").await, both.clone()).await;
-    bed.status("a", condition("LoadBalancersReady", "BackendRefused")).await;
+    bed.status("a", condition("LoadBalancersReady", "BackendRefused"))
+        .await;
     bed.api.delete(&format!("{NODES}/node-1")).await;
-    assert_eq!(mirrors(&bed, SLICES, "web").await[0]["ports"][0]["port"], node_port);
-    let mirror =
-        format!("{SERVICES}/{}", mirrors(&bed, SERVICES, "web").await[0]["metadata"]["name"].as_str().unwrap());
+    assert_eq!(
+        mirrors(&bed, SLICES, "web").await[0]["ports"][0]["port"],
+        node_port
+    );
+    let mirror = format!(
+        "{SERVICES}/{}",
+        mirrors(&bed, SERVICES, "web").await[0]["metadata"]["name"]
+            .as_str()
+            .unwrap()
+    );
     let annotations = json!({"lb.example/size": "small", "other.example/x": null});
     bed.api
         .shows(
@@ -129,10 +201,20 @@ async fn a_load_balancer_is_guarded_outlives_outages_and_moves_and_goes_with_its
         .await;
 
     let assigned = json!({"status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.10"}]}}});
-    bed.api.patch(&mirror, &json!({"metadata": {"annotations": {"lb.example/pool": "the provider's"}}})).await;
+    bed.api
+        .patch(
+            &mirror,
+            &json!({"metadata": {"annotations": {"lb.example/pool": "the provider's"}}}),
+        )
+        .await;
     bed.api.patch(&format!("{mirror}/status"), &assigned).await;
     bed.api.shows(&format!("{SERVICES}/web"), assigned).await;
-    bed.api.patch(&format!("{SERVICES}/web"), &json!({"metadata": {"annotations": {"lb.example/size": null}}})).await;
+    bed.api
+        .patch(
+            &format!("{SERVICES}/web"),
+            &json!({"metadata": {"annotations": {"lb.example/size": null}}}),
+        )
+        .await;
     bed.api
         .shows(
             &mirror,
@@ -143,14 +225,25 @@ async fn a_load_balancer_is_guarded_outlives_outages_and_moves_and_goes_with_its
     let mut claimed = load_balancer("claimed", "Cluster");
     claimed["metadata"]["annotations"] = json!({"clusterhub.dev/owner": "other/default/a"});
     bed.api.post(SERVICES, &claimed).await;
-    bed.status("a", condition("LoadBalancersReady", "Conflict")).await;
+    bed.status("a", condition("LoadBalancersReady", "Conflict"))
+        .await;
     bed.api.delete(&format!("{SERVICES}/claimed")).await;
-    bed.api.post_all(SERVICES, ["second", "third"].map(|name| load_balancer(name, "Cluster"))).await;
-    bed.status("a", condition("LoadBalancersReady", "LimitReached")).await;
+    bed.api
+        .post_all(
+            SERVICES,
+            ["second", "third"].map(|name| load_balancer(name, "Cluster")),
+        )
+        .await;
+    bed.status("a", condition("LoadBalancersReady", "LimitReached"))
+        .await;
     let count = async || bed.api.items(&format!("{SERVICES}{OURS}")).await.len();
 
     a.set(Fault::Refuse);
-    bed.status("a", json!({"state": "Unreachable", "reason": "ConnectionRefused"})).await;
+    bed.status(
+        "a",
+        json!({"state": "Unreachable", "reason": "ConnectionRefused"}),
+    )
+    .await;
     bed.api.delete(&format!("{SERVICES}/second")).await;
     bed.api.delete(&format!("{SERVICES}/third")).await;
     hub.stop().await;
@@ -162,8 +255,17 @@ async fn a_load_balancer_is_guarded_outlives_outages_and_moves_and_goes_with_its
 
     // A move pauses the Cluster and then deletes it. Only a deletion that is seen to be none takes the load balancer.
     for (paused, seen, left) in [(true, true, 1), (false, false, 1), (false, true, 0)] {
-        bed.api.patch(&format!("{CAPI}/clusters/a"), &json!({"spec": {"paused": paused}})).await;
-        until(async || bed.api.get(&cluster("a")).await, |own| own["metadata"]["finalizers"].is_array()).await;
+        bed.api
+            .patch(
+                &format!("{CAPI}/clusters/a"),
+                &json!({"spec": {"paused": paused}}),
+            )
+            .await;
+        until(
+            async || bed.api.get(&cluster("a")).await,
+            |own| own["metadata"]["finalizers"].is_array(),
+        )
+        .await;
         if !seen {
             hub.stop().await;
         }
@@ -172,7 +274,10 @@ async fn a_load_balancer_is_guarded_outlives_outages_and_moves_and_goes_with_its
             hub = bed.hub(&args).await;
         }
         bed.api.shows(&cluster("a"), Value::Null).await;
-        assert_eq!((count().await, mirrors(&bed, SLICES, "web").await.len()), (left, left * 2));
+        assert_eq!(
+            (count().await, mirrors(&bed, SLICES, "web").await.len()),
+            (left, left * 2)
+        );
         if left > 0 {
             a = bed.capi_cluster("a").await;
         }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use cluster_tracker::{
-    Action, BoxError, Cache, Cluster, Event, Priority, Queue, QueueOptions, Reconciler, Source, State, Tracker,
+    Action, BoxError, Cache, Cluster, Event, Priority, Queue, QueueOptions, Reconciler, Source,
+    State, Tracker,
 };
 use parking_lot::Mutex;
 use testbed::{ApiServer, Fault, Kubeconfig, Proxy, until, until_eq};
@@ -34,7 +35,12 @@ impl Reconciler for Recorder {
         })
     }
 
-    async fn reconcile(&self, cluster: &Cluster, _: &Cache<Digit>, key: &String) -> Result<Action, BoxError> {
+    async fn reconcile(
+        &self,
+        cluster: &Cluster,
+        _: &Cache<Digit>,
+        key: &String,
+    ) -> Result<Action, BoxError> {
         if !key.starts_with("local") {
             cluster.client()?.apiserver_version().await?;
         }
@@ -48,7 +54,10 @@ impl Reconciler for Recorder {
 }
 
 fn count(runs: &Runs, prefix: &str) -> usize {
-    runs.lock().iter().filter(|run| run.starts_with(prefix)).count()
+    runs.lock()
+        .iter()
+        .filter(|run| run.starts_with(prefix))
+        .count()
 }
 
 #[tokio::test]
@@ -59,14 +68,29 @@ async fn dead_clusters_hold_up_nobody_and_their_parked_work_runs_once_on_recover
     let proxy = Proxy::to(server.address);
     // Its verdict takes an hour, so the healthy cluster is served while this one's calls still hang.
     let undecided = |settings: &mut cluster_tracker::Settings| {
-        (settings.keepalive_timeout, settings.probe_timeout, settings.request_timeout) =
-            (ms(3_600_000), ms(3_600_000), ms(3_600_000));
+        (
+            settings.keepalive_timeout,
+            settings.probe_timeout,
+            settings.request_timeout,
+        ) = (ms(3_600_000), ms(3_600_000), ms(3_600_000));
     };
-    let dead = tracker.upsert(id("dead"), quick(&Kubeconfig::of(&proxy.url(), "parking"), undecided));
-    let live = tracker.upsert(id("live"), quick(&Kubeconfig::of(&server.url(), "parking"), |_| {}));
+    let dead = tracker.upsert(
+        id("dead"),
+        quick(&Kubeconfig::of(&proxy.url(), "parking"), undecided),
+    );
+    let live = tracker.upsert(
+        id("live"),
+        quick(&Kubeconfig::of(&server.url(), "parking"), |_| {}),
+    );
     until(async || dead.caches(), |caches| caches[0].state.is_synced()).await;
-    let add =
-        |name: &str| (0..20).for_each(|key| controller.queue(&id(name)).unwrap().add(key.to_string(), Priority::Fresh));
+    let add = |name: &str| {
+        (0..20).for_each(|key| {
+            controller
+                .queue(&id(name))
+                .unwrap()
+                .add(key.to_string(), Priority::Fresh)
+        })
+    };
 
     proxy.set(Fault::BlackHole);
     add("dead");
@@ -77,8 +101,15 @@ async fn dead_clusters_hold_up_nobody_and_their_parked_work_runs_once_on_recover
     proxy.set(Fault::Refuse);
     reaches(&dead, State::Unreachable).await;
     (0..3).for_each(|_| add("dead"));
-    until_eq(async || dead.queues().first().map(|queue| (queue.ready, queue.running, queue.parked)), Some((0, 0, 20)))
-        .await;
+    until_eq(
+        async || {
+            dead.queues()
+                .first()
+                .map(|queue| (queue.ready, queue.running, queue.parked))
+        },
+        Some((0, 0, 20)),
+    )
+    .await;
 
     proxy.set(Fault::None);
     until_eq(async || count(&runs, "dead/"), 20).await;
@@ -91,20 +122,46 @@ async fn a_backlog_a_panic_and_a_hang_delay_no_other_key() {
     let (server, runs, tracker) = (ApiServer::shared(), Runs::default(), Tracker::default());
     let (_, source) = playground(&server.api(), "fairness").await;
     let mut options = QueueOptions::default();
-    (options.timeout, options.retry_initial, options.qps, options.burst) = (ms(500), ms(20), 1e6, 100_000);
+    (
+        options.timeout,
+        options.retry_initial,
+        options.qps,
+        options.burst,
+    ) = (ms(500), ms(20), 1e6, 100_000);
     let controller = tracker.run(Recorder(source, runs.clone()), options);
     for name in ["busy", "calm"] {
-        let cluster = tracker.upsert(id(name), quick(&Kubeconfig::of(&server.url(), "fairness"), |_| {}));
-        until(async || cluster.caches(), |caches| caches[0].state.is_synced()).await;
+        let cluster = tracker.upsert(
+            id(name),
+            quick(&Kubeconfig::of(&server.url(), "fairness"), |_| {}),
+        );
+        until(
+            async || cluster.caches(),
+            |caches| caches[0].state.is_synced(),
+        )
+        .await;
     }
-    let add = |name: &str, key: String| controller.queue(&id(name)).unwrap().add(key, Priority::Fresh);
+    let add = |name: &str, key: String| {
+        controller
+            .queue(&id(name))
+            .unwrap()
+            .add(key, Priority::Fresh)
+    };
 
     (0..5000).for_each(|key| add("busy", format!("local-{key}")));
     add("calm", "local".into());
     until_eq(async || runs.lock().len(), 5001).await;
-    assert!(runs.lock().iter().position(|run| run == "calm/local").unwrap() < 20, "clusters take turns");
+    assert!(
+        runs.lock()
+            .iter()
+            .position(|run| run == "calm/local")
+            .unwrap()
+            < 20,
+        "clusters take turns"
+    );
 
-    ["panic", "hang", "fine"].into_iter().for_each(|key| add("calm", key.into()));
+    ["panic", "hang", "fine"]
+        .into_iter()
+        .for_each(|key| add("calm", key.into()));
     until(
         async || (count(&runs, "calm/panic"), count(&runs, "calm/hang")),
         |(panics, hangs)| *panics > 1 && *hangs > 1,

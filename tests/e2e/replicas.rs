@@ -9,29 +9,59 @@ use testbed::{Fault, Hub, Kubeconfig, Proxy, fixtures::*, until, until_eq};
 use crate::{bed::*, support::*};
 
 const FLEET: usize = 18;
-const QUICK_LEASES: [&str; 3] =
-    ["--leader-elect-lease-duration=5s", "--leader-elect-renew-deadline=4s", "--leader-elect-retry-period=500ms"];
+const QUICK_LEASES: [&str; 3] = [
+    "--leader-elect-lease-duration=5s",
+    "--leader-elect-renew-deadline=4s",
+    "--leader-elect-retry-period=500ms",
+];
 
 /// It is the user of its own name in the audit log, behind its own link to the management cluster.
 async fn replica(bed: &Bed, name: &str, args: &[&str]) -> (Hub, Proxy) {
-    let (uplink, id) = (Proxy::to(bed.server.address), format!("--replica-id={name}"));
-    (start_hub(&Kubeconfig::of(&uplink.url(), name), &[&["--leader-elect", &id], args].concat()).await, uplink)
+    let (uplink, id) = (
+        Proxy::to(bed.server.address),
+        format!("--replica-id={name}"),
+    );
+    (
+        start_hub(
+            &Kubeconfig::of(&uplink.url(), name),
+            &[&["--leader-elect", &id], args].concat(),
+        )
+        .await,
+        uplink,
+    )
 }
 
 async fn fleet(bed: &Bed) -> Vec<Proxy> {
-    futures::future::join_all((0..FLEET).map(async |number| bed.register(&format!("c{number}"), &bed.server).await))
-        .await
+    futures::future::join_all(
+        (0..FLEET).map(async |number| bed.register(&format!("c{number}"), &bed.server).await),
+    )
+    .await
 }
 
 /// Waits until every cluster is healthy under one of these replicas, each has some, and gives each cluster's owner.
 async fn shared_among(bed: &Bed, replicas: &[&str]) -> BTreeMap<String, String> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
     let owners = async || -> BTreeMap<String, String> {
-        let healthy = bed.api.items(CLUSTERS).await.into_iter().filter(|own| own["status"]["state"] == "Healthy");
-        healthy.map(|own| (text(&own["metadata"]["name"]), text(&own["status"]["replica"]))).collect()
+        let healthy = bed
+            .api
+            .items(CLUSTERS)
+            .await
+            .into_iter()
+            .filter(|own| own["status"]["state"] == "Healthy");
+        healthy
+            .map(|own| {
+                (
+                    text(&own["metadata"]["name"]),
+                    text(&own["status"]["replica"]),
+                )
+            })
+            .collect()
     };
     let settled = |owners: &BTreeMap<String, String>| {
-        owners.len() == FLEET && owners.values().all(|owner| replicas.contains(&owner.as_str()))
+        owners.len() == FLEET
+            && owners
+                .values()
+                .all(|owner| replicas.contains(&owner.as_str()))
     };
     until(owners, settled).await
 }
@@ -40,10 +70,21 @@ async fn shared_among(bed: &Bed, replicas: &[&str]) -> BTreeMap<String, String> 
 async fn balanced(bed: &Bed, hubs: &[(&str, &Hub)], proxies: &[Proxy]) -> BTreeMap<String, String> {
     let leases = "/apis/coordination.k8s.io/v1/namespaces/default/leases";
     let believed = |lease: &Value| {
-        lease["metadata"]["annotations"]["clusterhub.dev/replicas"].as_str().unwrap().split_terminator(',').count()
+        lease["metadata"]["annotations"]["clusterhub.dev/replicas"]
+            .as_str()
+            .unwrap()
+            .split_terminator(',')
+            .count()
     };
     until_eq(
-        async || bed.api.items(leases).await.iter().map(believed).collect::<Vec<_>>(),
+        async || {
+            bed.api
+                .items(leases)
+                .await
+                .iter()
+                .map(believed)
+                .collect::<Vec<_>>()
+        },
         vec![hubs.len(); hubs.len()],
     )
     .await;
@@ -55,7 +96,12 @@ async fn balanced(bed: &Bed, hubs: &[(&str, &Hub)], proxies: &[Proxy]) -> BTreeM
         .await;
     }
     until(
-        async || proxies.iter().map(Proxy::open_connections).collect::<Vec<_>>(),
+        async || {
+            proxies
+                .iter()
+                .map(Proxy::open_connections)
+                .collect::<Vec<_>>()
+        },
         |open| open.iter().all(|count| *count == 1),
     )
     .await;
@@ -78,20 +124,46 @@ async fn replicas_share_the_fleet_and_take_over_at_default_timings() {
     let (one, mut two) = (start("one").await, start("two").await);
     let before = balanced(&bed, &[("one", &one.0), ("two", &two.0)], &proxies).await;
     settle(&one.0, "c0").await;
-    assert!(!one.0.process.log().contains("is Connecting"), "a normal start gives no warning");
-    let events = bed.api.items("/api/v1/namespaces/default/events").await.len();
-    let three = start("three").await;
-    let after = balanced(&bed, &[("one", &one.0), ("two", &two.0), ("three", &three.0)], &proxies).await;
     assert!(
-        after.iter().all(|(name, owner)| *owner == before[name] || owner == "three"),
+        !one.0.process.log().contains("is Connecting"),
+        "a normal start gives no warning"
+    );
+    let events = bed
+        .api
+        .items("/api/v1/namespaces/default/events")
+        .await
+        .len();
+    let three = start("three").await;
+    let after = balanced(
+        &bed,
+        &[("one", &one.0), ("two", &two.0), ("three", &three.0)],
+        &proxies,
+    )
+    .await;
+    assert!(
+        after
+            .iter()
+            .all(|(name, owner)| *owner == before[name] || owner == "three"),
         "only the newcomer's share moves"
     );
 
     let (name, owner) = after.iter().find(|(_, owner)| *owner != "one").unwrap();
     let path = format!("/api/v1/clusters/default/{name}");
-    one.0.shows(&path, json!({"replica": owner, "caches": [{"resource": "nodes", "state": "Synced"}]})).await;
+    one.0
+        .shows(
+            &path,
+            json!({"replica": owner, "caches": [{"resource": "nodes", "state": "Synced"}]}),
+        )
+        .await;
     one.0.post(&format!("{path}/probe"), &json!({})).await;
-    assert_eq!(one.0.with_token("wrong").request("GET", &format!("{path}/nodes"), None).await.0, 401);
+    assert_eq!(
+        one.0
+            .with_token("wrong")
+            .request("GET", &format!("{path}/nodes"), None)
+            .await
+            .0,
+        401
+    );
 
     // These two bounds follow from the Lease timings, not from the machine's speed.
     let stopped = std::time::Instant::now();
@@ -101,11 +173,28 @@ async fn replicas_share_the_fleet_and_take_over_at_default_timings() {
     let killed = std::time::Instant::now();
     drop(three);
     let orphan = left.iter().find(|(_, owner)| *owner == "three").unwrap().0;
-    one.0.shows(&format!("/api/v1/clusters/default/{orphan}"), json!({"stale": true, "replica": "three"})).await;
-    one.0.shows("/api/v1/clusters", json!({"items": [{"name": orphan, "stale": true}]})).await;
+    one.0
+        .shows(
+            &format!("/api/v1/clusters/default/{orphan}"),
+            json!({"stale": true, "replica": "three"}),
+        )
+        .await;
+    one.0
+        .shows(
+            "/api/v1/clusters",
+            json!({"items": [{"name": orphan, "stale": true}]}),
+        )
+        .await;
     shared_among(&bed, &["one"]).await;
     assert!(killed.elapsed().as_secs() < 25, "{:?}", killed.elapsed());
-    assert_eq!(bed.api.items("/api/v1/namespaces/default/events").await.len(), events, "a handover is no event");
+    assert_eq!(
+        bed.api
+            .items("/api/v1/namespaces/default/events")
+            .await
+            .len(),
+        events,
+        "a handover is no event"
+    );
 }
 
 #[tokio::test]
@@ -115,21 +204,51 @@ async fn a_partitioned_or_frozen_owner_writes_nothing_after_a_takeover() {
     let plugin = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": ["-c", r#"cat "${KUBECONFIG%/*}/identity""#]});
     let mut hubs = BTreeMap::new();
     for name in ["one", "two", "three"] {
-        let token = bed.api.account(name, json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}])).await;
-        let started =
-            replica(&bed, name, &[&QUICK_LEASES[..], &["--host-endpoints", "--insecure-kubeconfig-exec"]].concat())
-                .await;
-        started.0.folder.write("identity", json!({"status": {"token": token}}).to_string());
+        let token = bed
+            .api
+            .account(
+                name,
+                json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]),
+            )
+            .await;
+        let started = replica(
+            &bed,
+            name,
+            &[
+                &QUICK_LEASES[..],
+                &["--host-endpoints", "--insecure-kubeconfig-exec"],
+            ]
+            .concat(),
+        )
+        .await;
+        started
+            .0
+            .folder
+            .write("identity", json!({"status": {"token": token}}).to_string());
         until_eq(async || started.0.get("/readyz").await, "ok\n").await;
         hubs.insert(name.to_owned(), started);
     }
-    register(&bed.api, "a", &Kubeconfig::default().with("a", &bed.server.url(), json!({"exec": plugin})), json!({}))
-        .await;
-    let owner =
-        async || bed.status("a", json!({"state": "Healthy"})).await["status"]["replica"].as_str().unwrap().to_owned();
+    register(
+        &bed.api,
+        "a",
+        &Kubeconfig::default().with("a", &bed.server.url(), json!({"exec": plugin})),
+        json!({}),
+    )
+    .await;
+    let owner = async || {
+        bed.status("a", json!({"state": "Healthy"})).await["status"]["replica"]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    };
     let add_node = async |number: usize| {
         bed.api.post(NODES, &node(number)).await;
-        bed.api.shows(&format!("/apis/projectcalico.org/v3/hostendpoints/node-{number}-auto-hep"), json!({})).await;
+        bed.api
+            .shows(
+                &format!("/apis/projectcalico.org/v3/hostendpoints/node-{number}-auto-hep"),
+                json!({}),
+            )
+            .await;
     };
     add_node(0).await;
 
@@ -148,8 +267,11 @@ async fn a_partitioned_or_frozen_owner_writes_nothing_after_a_takeover() {
         new.process.signal(Signal::STOP);
         bed.api.post(NODES, &node(number + 10)).await;
         hub.process.signal(Signal::CONT);
-        hub.shows("/api/v1/clusters/default/a/nodes", json!({"items": [{"name": format!("node-{}", number + 10)}]}))
-            .await;
+        hub.shows(
+            "/api/v1/clusters/default/a/nodes",
+            json!({"items": [{"name": format!("node-{}", number + 10)}]}),
+        )
+        .await;
         hub.probes("a", 2).await;
         new.process.signal(Signal::CONT);
         assert_eq!(
@@ -158,7 +280,13 @@ async fn a_partitioned_or_frozen_owner_writes_nothing_after_a_takeover() {
             "it watches on, and writes nothing"
         );
         bed.api
-            .shows(&format!("/apis/projectcalico.org/v3/hostendpoints/node-{}-auto-hep", number + 10), json!({}))
+            .shows(
+                &format!(
+                    "/apis/projectcalico.org/v3/hostendpoints/node-{}-auto-hep",
+                    number + 10
+                ),
+                json!({}),
+            )
             .await;
         hubs.remove(&old);
     }
@@ -172,33 +300,69 @@ async fn a_rolling_restart_and_a_management_outage_lose_no_change() {
     for name in &names[..3] {
         hubs.push_back(replica(&bed, name, &QUICK_LEASES).await);
     }
-    let selecting = json!({"clusterSelector": {"matchLabels": {"name": "c0"}}, "deletionPolicy": "Delete"});
+    let selecting =
+        json!({"clusterSelector": {"matchLabels": {"name": "c0"}}, "deletionPolicy": "Delete"});
     put_set(&bed.api, "set", &config_maps(["kept-0"], "1"), selecting).await;
     for round in 1..=3 {
         hubs.push_back(replica(&bed, names[round + 2], &QUICK_LEASES).await);
         put_source(
             &bed.api,
             "set",
-            &config_maps((0..=round).map(|number| format!("kept-{number}")), &round.to_string()),
+            &config_maps(
+                (0..=round).map(|number| format!("kept-{number}")),
+                &round.to_string(),
+            ),
         )
         .await;
         hubs.pop_front().unwrap().0.stop().await;
     }
     for number in 0..=3 {
-        bed.api.shows(&format!("{CONFIG_MAPS}/kept-{number}"), json!({"data": {"value": "3"}})).await;
+        bed.api
+            .shows(
+                &format!("{CONFIG_MAPS}/kept-{number}"),
+                json!({"data": {"value": "3"}}),
+            )
+            .await;
     }
-    bed.api.shows(&format!("{SETS}/set"), json!({"status": condition("Ready", "Applied")})).await;
-    let running: Vec<(&str, &Hub)> = names[3..].iter().copied().zip(hubs.iter().map(|(hub, _)| hub)).collect();
+    bed.api
+        .shows(
+            &format!("{SETS}/set"),
+            json!({"status": condition("Ready", "Applied")}),
+        )
+        .await;
+    let running: Vec<(&str, &Hub)> = names[3..]
+        .iter()
+        .copied()
+        .zip(hubs.iter().map(|(hub, _)| hub))
+        .collect();
     let owners = balanced(&bed, &running, &proxies).await;
     assert!(bed.writes("c0").iter().all(|write| write.verb != "delete"));
 
-    let dials = || proxies.iter().map(|proxy| proxy.dials().len()).sum::<usize>();
+    let dials = || {
+        proxies
+            .iter()
+            .map(|proxy| proxy.dials().len())
+            .sum::<usize>()
+    };
     let before = dials();
-    hubs.iter().for_each(|(_, uplink)| uplink.set(Fault::Refuse));
-    let (_, owner) = running.iter().find(|(name, _)| *name == owners["c0"]).unwrap();
+    hubs.iter()
+        .for_each(|(_, uplink)| uplink.set(Fault::Refuse));
+    let (_, owner) = running
+        .iter()
+        .find(|(name, _)| *name == owners["c0"])
+        .unwrap();
     owner.probes("c0", 25).await;
     put_source(&bed.api, "set", &config_maps(["kept-0"], "after")).await;
     hubs.iter().for_each(|(_, uplink)| uplink.set(Fault::None));
-    bed.api.shows(&format!("{CONFIG_MAPS}/kept-0"), json!({"data": {"value": "after"}})).await;
-    assert_eq!((balanced(&bed, &running, &proxies).await, dials()), (owners, before), "an outage moves nothing");
+    bed.api
+        .shows(
+            &format!("{CONFIG_MAPS}/kept-0"),
+            json!({"data": {"value": "after"}}),
+        )
+        .await;
+    assert_eq!(
+        (balanced(&bed, &running, &proxies).await, dials()),
+        (owners, before),
+        "an outage moves nothing"
+    );
 }

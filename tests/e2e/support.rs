@@ -1,6 +1,8 @@
 use std::{path::Path, time::Duration};
 
-use cluster_tracker::{Cluster, ClusterId, Health, Projection, Registration, Settings, State, Tracker};
+use cluster_tracker::{
+    Cluster, ClusterId, Health, Projection, Registration, Settings, State, Tracker,
+};
 use serde::Deserialize;
 use testbed::{Hub, Kubeconfig, until};
 
@@ -25,8 +27,16 @@ pub async fn start_hub(kubeconfig: &Kubeconfig, args: &[&str]) -> Hub {
 
 /// Runs the command line, and gives its exit code and all that it printed.
 pub async fn command(args: &[&str]) -> (i32, String) {
-    let output = tokio::process::Command::new(BINARY).args(args).env_remove("KUBECONFIG").output().await.unwrap();
-    (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    let output = tokio::process::Command::new(BINARY)
+        .args(args)
+        .env_remove("KUBECONFIG")
+        .output()
+        .await
+        .unwrap();
+    (
+        output.status.code().unwrap(),
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+    )
 }
 
 pub fn ms(millis: u64) -> Duration {
@@ -37,7 +47,11 @@ pub fn ms(millis: u64) -> Duration {
 pub fn quick(kubeconfig: &Kubeconfig, adjust: impl FnOnce(&mut Settings)) -> Registration {
     let mut registration = Registration::new(kubeconfig.access());
     let settings = &mut registration.settings;
-    (settings.connect_timeout, settings.probe_interval, settings.probe_timeout) = (ms(2000), ms(300), ms(3000));
+    (
+        settings.connect_timeout,
+        settings.probe_interval,
+        settings.probe_timeout,
+    ) = (ms(2000), ms(300), ms(3000));
     (settings.keepalive_interval, settings.keepalive_timeout) = (ms(200), ms(2000));
     (settings.backoff_initial, settings.backoff_max, settings.qps) = (ms(100), ms(400), 200.0);
     adjust(settings);
@@ -49,7 +63,10 @@ pub fn id(name: &str) -> ClusterId {
 }
 
 /// A tracker with one healthy cluster, `a`.
-pub async fn track(kubeconfig: &Kubeconfig, adjust: impl FnOnce(&mut Settings)) -> (Tracker, Cluster) {
+pub async fn track(
+    kubeconfig: &Kubeconfig,
+    adjust: impl FnOnce(&mut Settings),
+) -> (Tracker, Cluster) {
     let tracker = Tracker::default();
     let cluster = tracker.upsert(id("a"), quick(kubeconfig, adjust));
     reaches(&cluster, State::Healthy).await;
@@ -88,5 +105,8 @@ pub fn digit(name: &str, value: &str) -> serde_json::Value {
 /// Makes a namespace, and gives the path of its ConfigMaps and the source that watches them.
 pub async fn playground(api: &testbed::Api, name: &str) -> (String, cluster_tracker::Source) {
     api.namespace(name).await;
-    (format!("/api/v1/namespaces/{name}/configmaps"), cluster_tracker::Source::new("v1", "configmaps").within(name))
+    (
+        format!("/api/v1/namespaces/{name}/configmaps"),
+        cluster_tracker::Source::new("v1", "configmaps").within(name),
+    )
 }

@@ -15,14 +15,19 @@ fn get(path: &str) -> http::Request<Vec<u8>> {
 #[tokio::test]
 async fn a_kept_client_obeys_the_breaker_and_works_again_after_recovery() {
     let proxy = Proxy::to(ApiServer::shared().address);
-    let (tracker, cluster) =
-        track(&Kubeconfig::of(&proxy.url(), "breaker"), |settings| settings.request_timeout = ms(60_000)).await;
+    let (tracker, cluster) = track(&Kubeconfig::of(&proxy.url(), "breaker"), |settings| {
+        settings.request_timeout = ms(60_000)
+    })
+    .await;
     let (mut changes, _never_read) = (tracker.subscribe(), tracker.subscribe());
     let namespaces = kube::Api::<Namespace>::all(tracker.client(&id("a")).unwrap());
     namespaces.get("default").await.unwrap();
 
     proxy.set(Fault::BlackHole);
-    assert!(namespaces.get("default").await.is_err(), "the call in flight is cancelled");
+    assert!(
+        namespaces.get("default").await.is_err(),
+        "the call in flight is cancelled"
+    );
     reaches(&cluster, State::Unreachable).await;
     assert_eq!(changes.next().await, id("a"));
     let refusal = tracker.client(&id("a")).err().unwrap();
@@ -35,10 +40,18 @@ async fn a_kept_client_obeys_the_breaker_and_works_again_after_recovery() {
     namespaces.get("default").await.unwrap();
 
     assert!(tracker.set_suspended(&id("a"), true));
-    assert_eq!(Unavailable::find(&namespaces.get("default").await.unwrap_err()).unwrap().state, State::Suspended);
+    assert_eq!(
+        Unavailable::find(&namespaces.get("default").await.unwrap_err())
+            .unwrap()
+            .state,
+        State::Suspended
+    );
     until_eq(async || proxy.open_connections(), 0).await;
     tracker.remove(&id("a"));
-    assert_eq!(tracker.client(&id("a")).err().unwrap().reason, Reason::NotRegistered);
+    assert_eq!(
+        tracker.client(&id("a")).err().unwrap().reason,
+        Reason::NotRegistered
+    );
 }
 
 #[tokio::test]
@@ -46,33 +59,54 @@ async fn first_dials_that_hang_keep_no_later_cluster_from_its_own() {
     let (server, tracker) = (ApiServer::shared(), Tracker::default());
     let hole = Proxy::to(server.address);
     hole.set(Fault::BlackHole);
-    let dead = quick(&Kubeconfig::of(&hole.url(), "first-dials"), |settings| settings.connect_timeout = ms(600_000));
-    let dead: Vec<_> = (0..200).map(|number| tracker.upsert(id(&number.to_string()), dead.clone())).collect();
+    let dead = quick(&Kubeconfig::of(&hole.url(), "first-dials"), |settings| {
+        settings.connect_timeout = ms(600_000)
+    });
+    let dead: Vec<_> = (0..200)
+        .map(|number| tracker.upsert(id(&number.to_string()), dead.clone()))
+        .collect();
     until(async || hole.dials().len(), |dials| *dials >= 64).await;
 
-    let live = tracker.upsert(id("live"), quick(&Kubeconfig::of(&server.url(), "first-dials"), |_| {}));
+    let live = tracker.upsert(
+        id("live"),
+        quick(&Kubeconfig::of(&server.url(), "first-dials"), |_| {}),
+    );
     reaches(&live, State::Healthy).await;
     until_eq(async || hole.dials().len(), 200).await;
-    assert!(dead.iter().all(|cluster| cluster.health().reason == Reason::Pending));
+    assert!(
+        dead.iter()
+            .all(|cluster| cluster.health().reason == Reason::Pending)
+    );
 }
 
 #[tokio::test]
 async fn a_missed_ping_is_noticed_long_before_the_next_probe() {
     let proxy = Proxy::to(ApiServer::shared().address);
-    let (_tracker, cluster) =
-        track(&Kubeconfig::of(&proxy.url(), "ping"), |settings| settings.probe_interval = ms(3_600_000)).await;
+    let (_tracker, cluster) = track(&Kubeconfig::of(&proxy.url(), "ping"), |settings| {
+        settings.probe_interval = ms(3_600_000)
+    })
+    .await;
     proxy.silence_open_connections();
     let steps = until(async || cluster.transitions(), |steps| steps.len() >= 3).await;
     let steps: Vec<_> = steps.iter().map(|step| (step.state, step.reason)).collect();
-    assert_eq!(steps[1..], [(State::Degraded, Reason::ConnectionLost), (State::Healthy, Reason::Ready)]);
+    assert_eq!(
+        steps[1..],
+        [
+            (State::Degraded, Reason::ConnectionLost),
+            (State::Healthy, Reason::Ready)
+        ]
+    );
 }
 
 #[tokio::test]
 async fn a_reset_a_stall_and_a_slow_link_change_no_state() {
     let proxy = Proxy::to(ApiServer::shared().address);
     let patient = |settings: &mut cluster_tracker::Settings| {
-        (settings.probe_interval, settings.keepalive_timeout, settings.probe_timeout) =
-            (ms(3_600_000), ms(9000), ms(9000));
+        (
+            settings.probe_interval,
+            settings.keepalive_timeout,
+            settings.probe_timeout,
+        ) = (ms(3_600_000), ms(9000), ms(9000));
     };
     let (_tracker, cluster) = track(&Kubeconfig::of(&proxy.url(), "blips"), patient).await;
     proxy.reset_open_connections();
@@ -93,20 +127,35 @@ async fn a_reset_a_stall_and_a_slow_link_change_no_state() {
 async fn everything_shares_one_connection_and_stays_within_the_rate() {
     let server = ApiServer::shared();
     let proxy = Proxy::to(server.address);
-    let limit = |settings: &mut cluster_tracker::Settings| (settings.qps, settings.burst) = (20.0, 5);
+    let limit =
+        |settings: &mut cluster_tracker::Settings| (settings.qps, settings.burst) = (20.0, 5);
     let (_tracker, cluster) = track(&Kubeconfig::of(&proxy.url(), "rate"), limit).await;
     let cache = cluster.watch::<Digit>(playground(&server.api(), "rate").await.1, |_| {});
     until(async || cache.state(), |state| state.is_synced()).await;
     let started = jiff::Timestamp::now();
-    for answer in join_all((0..45).map(|_| cluster.call::<Value>(get("/api/v1/namespaces/default")))).await {
+    for answer in
+        join_all((0..45).map(|_| cluster.call::<Value>(get("/api/v1/namespaces/default")))).await
+    {
         answer.unwrap();
     }
-    let read =
-        async || server.audit("rate").into_iter().filter(|request| request.name == "default").collect::<Vec<_>>();
-    let mut times: Vec<_> = until(read, |calls| calls.len() == 45).await.iter().map(|call| call.at).collect();
+    let read = async || {
+        server
+            .audit("rate")
+            .into_iter()
+            .filter(|request| request.name == "default")
+            .collect::<Vec<_>>()
+    };
+    let mut times: Vec<_> = until(read, |calls| calls.len() == 45)
+        .await
+        .iter()
+        .map(|call| call.at)
+        .collect();
     times.sort();
     for (before, at) in times.iter().enumerate() {
-        assert!(before as f64 <= 5.0 + 20.0 * at.duration_since(started).as_secs_f64(), "request {before} came early");
+        assert!(
+            before as f64 <= 5.0 + 20.0 * at.duration_since(started).as_secs_f64(),
+            "request {before} came early"
+        );
     }
     assert_eq!(proxy.dials().len(), 1);
 }
@@ -114,16 +163,29 @@ async fn everything_shares_one_connection_and_stays_within_the_rate() {
 #[tokio::test]
 async fn a_full_wait_line_refuses_at_once_and_a_timeout_does_not_trip_the_cluster() {
     let mock = testbed::mock::Mock::new(|line| {
-        line.contains("/slow").then(|| testbed::mock::Reply { stalls: true, ..testbed::mock::reply(200, "{") })
+        line.contains("/slow").then(|| testbed::mock::Reply {
+            stalls: true,
+            ..testbed::mock::reply(200, "{")
+        })
     });
     let narrow = |settings: &mut cluster_tracker::Settings| {
-        (settings.concurrency, settings.max_waiting, settings.request_timeout) = (2, 2, ms(500));
+        (
+            settings.concurrency,
+            settings.max_waiting,
+            settings.request_timeout,
+        ) = (2, 2, ms(500));
     };
     let mock = mock.await;
     let (_tracker, cluster) = track(&Kubeconfig::of(&mock.url(), "x"), narrow).await;
     let errors = join_all((0..6).map(|_| cluster.call::<Value>(get("/api/v1/nodes/slow")))).await;
-    let overloaded = errors.iter().filter(|error| matches!(error, Err(Error::Overloaded))).count();
-    let timed_out = errors.iter().filter(|error| matches!(error, Err(Error::Timeout(_)))).count();
+    let overloaded = errors
+        .iter()
+        .filter(|error| matches!(error, Err(Error::Overloaded)))
+        .count();
+    let timed_out = errors
+        .iter()
+        .filter(|error| matches!(error, Err(Error::Timeout(_))))
+        .count();
     assert_eq!((overloaded, timed_out, mock.count("/slow")), (2, 4, 4));
     assert_eq!(cluster.transitions().len(), 1);
 }
@@ -144,14 +206,30 @@ async fn an_upgrade_gets_an_http1_connection_of_its_own() {
     ] {
         request.headers_mut().insert(name, value.parse().unwrap());
     }
-    let response = cluster.client().unwrap().send(request.map(Into::into)).await.unwrap();
+    let response = cluster
+        .client()
+        .unwrap()
+        .send(request.map(Into::into))
+        .await
+        .unwrap();
     assert_eq!(response.status(), 101);
     let mut socket = hyper_util::rt::TokioIo::new(hyper::upgrade::on(response).await.unwrap());
-    assert_eq!(tokio::io::AsyncReadExt::read_u8(&mut socket).await.unwrap(), 0x81, "a text frame");
+    assert_eq!(
+        tokio::io::AsyncReadExt::read_u8(&mut socket).await.unwrap(),
+        0x81,
+        "a text frame"
+    );
 
     let pods = kube::Api::<Pod>::default_namespaced(cluster.client().unwrap());
-    let refused = pods.exec("absent", ["true"], &Default::default()).await.err().unwrap();
-    assert!(refused.to_string().contains("not found"), "the server understood the exec: {refused}");
+    let refused = pods
+        .exec("absent", ["true"], &Default::default())
+        .await
+        .err()
+        .unwrap();
+    assert!(
+        refused.to_string().contains("not found"),
+        "the server understood the exec: {refused}"
+    );
 }
 
 #[tokio::test]
@@ -163,16 +241,30 @@ async fn over_http1_silent_watches_are_noticed_too() {
     let cache = cluster.watch::<Digit>(source, |_| {});
     until(async || cache.state(), |state| state.is_synced()).await;
     probes(&cluster, 3).await;
-    assert!((2..=3).contains(&proxy.dials().len()), "one for the probe, one for the watch, perhaps one for the list");
+    assert!(
+        (2..=3).contains(&proxy.dials().len()),
+        "one for the probe, one for the watch, perhaps one for the list"
+    );
 
     proxy.silence_open_connections();
     api.post(&path, &digit("late", "1")).await;
     until_eq(async || cache.all().len(), 1).await;
-    assert_eq!(server.audit("http1").iter().filter(|request| request.is_full_list()).count(), 1);
+    assert_eq!(
+        server
+            .audit("http1")
+            .iter()
+            .filter(|request| request.is_full_list())
+            .count(),
+        1
+    );
 
     // Another cluster behind the same address is noticed, and so is its HTTP/2.
     proxy.retarget(ApiServer::shared().address);
-    until_eq(async || (cache.all().len(), proxy.open_connections()), (0, 1)).await;
+    until_eq(
+        async || (cache.all().len(), proxy.open_connections()),
+        (0, 1),
+    )
+    .await;
 }
 
 #[tokio::test]
@@ -181,26 +273,43 @@ async fn a_new_token_reaches_requests_and_watches_without_a_relist_or_a_redial()
     let (api, proxy) = (server.api(), Proxy::to(server.address));
     let (path, source) = playground(&api, "rotation").await;
     let rules = json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "list", "watch"]}]);
-    let (old, new) = (api.account("old", rules.clone()).await, api.account("new", rules).await);
+    let (old, new) = (
+        api.account("old", rules.clone()).await,
+        api.account("new", rules).await,
+    );
     let (tracker, cluster) = track(&Kubeconfig::with_token(&proxy.url(), &old), |_| {}).await;
     assert!(cluster.health().credentials_expire_at.unwrap() > jiff::Timestamp::now());
-    let (cache, client) = (cluster.watch::<Digit>(source, |_| {}), cluster.client().unwrap());
+    let (cache, client) = (
+        cluster.watch::<Digit>(source, |_| {}),
+        cluster.client().unwrap(),
+    );
     until(async || cache.state(), |state| state.is_synced()).await;
     let steps = cluster.transitions().len();
 
-    tracker.upsert(id("a"), quick(&Kubeconfig::with_token(&proxy.url(), &new), |_| {}));
+    tracker.upsert(
+        id("a"),
+        quick(&Kubeconfig::with_token(&proxy.url(), &new), |_| {}),
+    );
     api.post(&path, &digit("after", "1")).await;
-    client.request_text(get(&format!("{path}/after"))).await.unwrap();
+    client
+        .request_text(get(&format!("{path}/after")))
+        .await
+        .unwrap();
     until_eq(async || cache.all().len(), 1).await;
     let verbs = async || {
-        let requests = server.audit("system:serviceaccount:default:new").into_iter();
+        let requests = server
+            .audit("system:serviceaccount:default:new")
+            .into_iter();
         requests
             .filter(|request| request.resource == "configmaps")
             .map(|request| request.verb)
             .collect::<std::collections::BTreeSet<_>>()
     };
     until(verbs, |verbs| verbs.iter().eq(["get", "watch"])).await;
-    assert_eq!((proxy.dials().len(), cluster.transitions().len()), (1, steps));
+    assert_eq!(
+        (proxy.dials().len(), cluster.transitions().len()),
+        (1, steps)
+    );
 }
 
 #[tokio::test]
@@ -208,9 +317,16 @@ async fn tasks_and_sockets_return_to_baseline_after_500_cycles() {
     let server = ApiServer::shared();
     let (proxy, tracker) = (Proxy::to(server.address), Tracker::default());
     let (_, source) = playground(&server.api(), "cycles").await;
-    let _controller = tracker.run(crate::queue::Recorder::new(source, Default::default()), Default::default());
+    let _controller = tracker.run(
+        crate::queue::Recorder::new(source, Default::default()),
+        Default::default(),
+    );
     let registration = quick(&Kubeconfig::of(&proxy.url(), "cycles"), |_| {});
-    let tasks = async || tokio::runtime::Handle::current().metrics().num_alive_tasks();
+    let tasks = async || {
+        tokio::runtime::Handle::current()
+            .metrics()
+            .num_alive_tasks()
+    };
     let cycle = async |round: usize| {
         let cluster = tracker.upsert(id("a"), registration.clone());
         // Removed before the dial, during it, and with a watch open.

@@ -3,7 +3,11 @@
 //! They are private, so their files are compiled into this program, which also keeps the coverage to our own code.
 
 #![no_main]
-#![allow(dead_code, unused_imports, reason = "only the parsers of the included files are called")]
+#![allow(
+    dead_code,
+    unused_imports,
+    reason = "only the parsers of the included files are called"
+)]
 
 #[path = "../../cluster-tracker/src/access/mod.rs"]
 mod access;
@@ -29,29 +33,40 @@ use std::sync::LazyLock;
 use cluster_tracker::Error;
 use serde_json::{Value, json};
 
-static PARSER: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("PARSER").unwrap_or_default().as_str() {
-    "kubeconfig" => kubeconfig,
-    "list" => list,
-    "manifests" => manifests,
-    "quantity" => quantity,
-    "request" => request,
-    "selector" => selector,
-    "watch" => watch,
-    other => panic!("PARSER={other:?} is not one of the folders in tests/fuzz/seeds"),
-});
+static PARSER: LazyLock<fn(&[u8])> =
+    LazyLock::new(
+        || match std::env::var("PARSER").unwrap_or_default().as_str() {
+            "kubeconfig" => kubeconfig,
+            "list" => list,
+            "manifests" => manifests,
+            "quantity" => quantity,
+            "request" => request,
+            "selector" => selector,
+            "watch" => watch,
+            other => panic!("PARSER={other:?} is not one of the folders in tests/fuzz/seeds"),
+        },
+    );
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| PARSER(input));
 
 /// Nothing is dialled. An untrusted one reads no file, runs no plugin and is never plain HTTP.
 fn kubeconfig(input: &[u8]) {
-    let Ok(kubeconfig) = access::Kubeconfig::parse(input) else { return };
+    let Ok(kubeconfig) = access::Kubeconfig::parse(input) else {
+        return;
+    };
     for context in kubeconfig.contexts().map(Some).chain([None]) {
         match kubeconfig.access(context, access::Trust::untrusted()) {
             Ok(access) => {
                 assert!(access.files().is_empty() && access.0.credentials.fixed().is_some());
-                assert!(access.server().starts_with("https://") && access.server().parse::<http::Uri>().is_ok());
+                assert!(
+                    access.server().starts_with("https://")
+                        && access.server().parse::<http::Uri>().is_ok()
+                );
             }
-            Err(error) => assert!(error.file().is_none() && !error.to_string().contains(char::is_control), "{error}"),
+            Err(error) => assert!(
+                error.file().is_none() && !error.to_string().contains(char::is_control),
+                "{error}"
+            ),
         }
     }
 }
@@ -64,17 +79,29 @@ fn list(input: &[u8]) {
             found.push(serde_json::from_slice::<Value>(item).ok());
             Ok(())
         };
-        input.chunks(size).for_each(|chunk| items.push(chunk, &mut keep).unwrap());
-        (found, serde_json::from_slice::<Value>(items.envelope()).ok())
+        input
+            .chunks(size)
+            .for_each(|chunk| items.push(chunk, &mut keep).unwrap());
+        (
+            found,
+            serde_json::from_slice::<Value>(items.envelope()).ok(),
+        )
     };
     let (found, envelope) = read(usize::MAX);
-    assert!([1, 7].map(read).iter().all(|cut| (&cut.0, &cut.1) == (&found, &envelope)));
+    assert!(
+        [1, 7]
+            .map(read)
+            .iter()
+            .all(|cut| (&cut.0, &cut.1) == (&found, &envelope))
+    );
 
     #[derive(serde::Deserialize)]
     struct List {
         items: Vec<Value>,
     }
-    if let (Ok(List { items }), Ok(Value::Object(_))) = (serde_json::from_slice(input), serde_json::from_slice(input)) {
+    if let (Ok(List { items }), Ok(Value::Object(_))) =
+        (serde_json::from_slice(input), serde_json::from_slice(input))
+    {
         assert_eq!(found, items.into_iter().map(Some).collect::<Vec<_>>());
         assert_eq!(envelope.unwrap()["items"], json!([]));
     }
@@ -88,7 +115,9 @@ fn watch(input: &[u8]) {
             found.push(line.to_vec());
             Ok(())
         };
-        input.chunks(size).for_each(|chunk| lines.push(chunk, &mut keep).unwrap());
+        input
+            .chunks(size)
+            .for_each(|chunk| lines.push(chunk, &mut keep).unwrap());
         found
     };
     assert_eq!(read(usize::MAX), read(3));
@@ -106,15 +135,22 @@ fn watch(input: &[u8]) {
 fn manifests(input: &[u8]) {
     let read = |text: &[u8]| {
         let mut reader = manifests::Reader::default();
-        reader.source("source", false, [("key", text)]).map(|()| reader.finish())
+        reader
+            .source("source", false, [("key", text)])
+            .map(|()| reader.finish())
     };
     match read(input) {
         Err(error) => assert!(error.starts_with("source")),
         Ok(bundle) => {
             for mut manifest in bundle.manifests {
                 manifest.body["metadata"]["namespace"] = json!(manifest.identity.namespace);
-                let again = read(manifest.body.to_string().as_bytes()).unwrap().manifests;
-                assert_eq!((&again[0].identity, &again[0].digest), (&manifest.identity, &manifest.digest));
+                let again = read(manifest.body.to_string().as_bytes())
+                    .unwrap()
+                    .manifests;
+                assert_eq!(
+                    (&again[0].identity, &again[0].digest),
+                    (&manifest.identity, &manifest.digest)
+                );
                 manifest.body["metadata"]["labels"][marks::HUB] = json!("hub");
                 manifest.body["metadata"]["annotations"][marks::OWNER] = json!("owner");
             }
@@ -123,17 +159,32 @@ fn manifests(input: &[u8]) {
 }
 
 fn quantity(input: &[u8]) {
-    let Ok(text) = str::from_utf8(input) else { return };
+    let Ok(text) = str::from_utf8(input) else {
+        return;
+    };
     let value = quantity::quantity(text);
-    assert!(text.parse::<i32>().ok().is_none_or(|whole| value == f64::from(whole)));
+    assert!(
+        text.parse::<i32>()
+            .ok()
+            .is_none_or(|whole| value == f64::from(whole))
+    );
 }
 
 /// A write always has a deadline, unless it follows a stream.
 fn request(input: &[u8]) {
-    let Ok(mut request) = http::Request::get(input).body(()) else { return };
+    let Ok(mut request) = http::Request::get(input).body(()) else {
+        return;
+    };
     let read = shape::Shape::of(&request);
     *request.method_mut() = http::Method::PATCH;
-    assert_eq!(shape::Shape::of(&request), if read == shape::Shape::Stream { read } else { shape::Shape::Single });
+    assert_eq!(
+        shape::Shape::of(&request),
+        if read == shape::Shape::Stream {
+            read
+        } else {
+            shape::Shape::Single
+        }
+    );
 }
 
 /// What is sent to the server means what was typed.

@@ -18,9 +18,13 @@ impl Api {
         (config.accept_invalid_certs, config.default_retry) = (true, false);
         // A given root spares each client the loading of the system's.
         config.root_cert = Some(Vec::new());
-        config.auth_info.client_certificate_data = identity.map(|pair| STANDARD.encode(&pair.certificate));
+        config.auth_info.client_certificate_data =
+            identity.map(|pair| STANDARD.encode(&pair.certificate));
         config.auth_info.client_key_data = identity.map(|pair| STANDARD.encode(&pair.key).into());
-        Self { client: config.try_into().unwrap(), headers: Vec::new() }
+        Self {
+            client: config.try_into().unwrap(),
+            headers: Vec::new(),
+        }
     }
 
     pub fn with_header(&self, name: &str, value: &str) -> Self {
@@ -45,10 +49,17 @@ impl Api {
             _ => "application/json",
         };
         let body = body.map(Value::to_string).unwrap_or_default().into_bytes();
-        let mut request =
-            http::Request::builder().method(method).uri(path).header("content-type", format).body(body.into()).unwrap();
+        let mut request = http::Request::builder()
+            .method(method)
+            .uri(path)
+            .header("content-type", format)
+            .body(body.into())
+            .unwrap();
         for (name, value) in &self.headers {
-            request.headers_mut().insert(http::HeaderName::try_from(name).unwrap(), value.parse().unwrap());
+            request.headers_mut().insert(
+                http::HeaderName::try_from(name).unwrap(),
+                value.parse().unwrap(),
+            );
         }
         self.client.send(request).await
     }
@@ -59,14 +70,27 @@ impl Api {
             Ok(response) => response,
             Err(error) => return (0, error.to_string().into()),
         };
-        let (code, bytes) =
-            (response.status().as_u16(), response.into_body().collect_bytes().await.unwrap_or_default());
-        (code, serde_json::from_slice(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into()))
+        let (code, bytes) = (
+            response.status().as_u16(),
+            response
+                .into_body()
+                .collect_bytes()
+                .await
+                .unwrap_or_default(),
+        );
+        (
+            code,
+            serde_json::from_slice(&bytes)
+                .unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into()),
+        )
     }
 
     async fn expect(&self, method: &str, path: &str, body: Option<&Value>) -> Value {
         let (code, answer) = self.request(method, path, body).await;
-        assert!((200..300).contains(&code), "{method} {path}: {code} {answer}");
+        assert!(
+            (200..300).contains(&code),
+            "{method} {path}: {code} {answer}"
+        );
         answer
     }
 
@@ -77,7 +101,10 @@ impl Api {
     }
 
     pub async fn items(&self, path: &str) -> Vec<Value> {
-        self.get(path).await["items"].as_array().cloned().unwrap_or_default()
+        self.get(path).await["items"]
+            .as_array()
+            .cloned()
+            .unwrap_or_default()
     }
 
     pub async fn post(&self, path: &str, body: &Value) -> Value {
@@ -85,7 +112,9 @@ impl Api {
     }
 
     pub async fn post_all(&self, path: &str, bodies: impl IntoIterator<Item = Value>) {
-        stream::iter(bodies).for_each_concurrent(8, async |body| drop(self.post(path, &body).await)).await;
+        stream::iter(bodies)
+            .for_each_concurrent(8, async |body| drop(self.post(path, &body).await))
+            .await;
     }
 
     pub async fn patch(&self, path: &str, body: &Value) -> Value {
@@ -95,7 +124,8 @@ impl Api {
     pub async fn apply(&self, path: &str, body: &Value) -> Value {
         let mut body = body.clone();
         body["metadata"]["name"] = json!(path.rsplit('/').next());
-        self.patch(&format!("{path}?fieldManager=testbed&force=true"), &body).await
+        self.patch(&format!("{path}?fieldManager=testbed&force=true"), &body)
+            .await
     }
 
     pub async fn delete(&self, path: &str) {
@@ -106,13 +136,21 @@ impl Api {
     pub async fn shows(&self, path: &str, wanted: Value) -> Value {
         let read = async || (path, self.request("GET", path, None).await, &wanted);
         let done = |(_, (code, found), _): &(&str, (u16, Value), &Value)| {
-            if wanted.is_null() { *code == 404 } else { *code == 200 && contains(found, &wanted) }
+            if wanted.is_null() {
+                *code == 404
+            } else {
+                *code == 200 && contains(found, &wanted)
+            }
         };
         until(read, done).await.1.1
     }
 
     pub async fn namespace(&self, name: &str) {
-        self.apply(&format!("/api/v1/namespaces/{name}"), &json!({"apiVersion": "v1", "kind": "Namespace"})).await;
+        self.apply(
+            &format!("/api/v1/namespaces/{name}"),
+            &json!({"apiVersion": "v1", "kind": "Namespace"}),
+        )
+        .await;
     }
 
     /// Creates a service account in `default` with these cluster-wide rules, or changes its rules. Gives a new token.
@@ -120,8 +158,16 @@ impl Api {
         let rbac = |kind: &str| format!("/apis/rbac.authorization.k8s.io/v1/{kind}/{name}");
         let version = "rbac.authorization.k8s.io/v1";
         let account = format!("/api/v1/namespaces/default/serviceaccounts/{name}");
-        self.apply(&account, &json!({"apiVersion": "v1", "kind": "ServiceAccount"})).await;
-        self.apply(&rbac("clusterroles"), &json!({"apiVersion": version, "kind": "ClusterRole", "rules": rules})).await;
+        self.apply(
+            &account,
+            &json!({"apiVersion": "v1", "kind": "ServiceAccount"}),
+        )
+        .await;
+        self.apply(
+            &rbac("clusterroles"),
+            &json!({"apiVersion": version, "kind": "ClusterRole", "rules": rules}),
+        )
+        .await;
         let binding = json!({
             "apiVersion": version, "kind": "ClusterRoleBinding",
             "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": name},
@@ -133,7 +179,8 @@ impl Api {
 
     pub async fn token(&self, namespace: &str, account: &str) -> String {
         let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
-        self.post(&path, &json!({"spec": {"expirationSeconds": 7200}})).await["status"]["token"]
+        self.post(&path, &json!({"spec": {"expirationSeconds": 7200}}))
+            .await["status"]["token"]
             .as_str()
             .unwrap()
             .into()
@@ -145,10 +192,21 @@ impl Api {
             crd["metadata"]["name"].as_str().unwrap()
         );
         self.apply(&path, crd).await;
-        let (spec, text) = (&crd["spec"], |value: &Value| value.as_str().unwrap().to_owned());
-        let stored = spec["versions"].as_array().unwrap().iter().find(|version| version["storage"] == true).unwrap();
-        let list =
-            format!("/apis/{}/{}/{}", text(&spec["group"]), text(&stored["name"]), text(&spec["names"]["plural"]));
+        let (spec, text) = (&crd["spec"], |value: &Value| {
+            value.as_str().unwrap().to_owned()
+        });
+        let stored = spec["versions"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|version| version["storage"] == true)
+            .unwrap();
+        let list = format!(
+            "/apis/{}/{}/{}",
+            text(&spec["group"]),
+            text(&stored["name"]),
+            text(&spec["names"]["plural"])
+        );
         self.shows(&list, json!({})).await;
     }
 }
@@ -157,10 +215,12 @@ impl Api {
 /// stands for absent, and an empty list for an empty one.
 pub fn contains(found: &Value, wanted: &Value) -> bool {
     match (found, wanted) {
-        (_, Value::Object(members)) => members.iter().all(|(key, member)| contains(&found[key], member)),
-        (Value::Array(items), Value::Array(elements)) if !elements.is_empty() => {
-            elements.iter().all(|element| items.iter().any(|item| contains(item, element)))
-        }
+        (_, Value::Object(members)) => members
+            .iter()
+            .all(|(key, member)| contains(&found[key], member)),
+        (Value::Array(items), Value::Array(elements)) if !elements.is_empty() => elements
+            .iter()
+            .all(|element| items.iter().any(|item| contains(item, element))),
         _ => found == wanted,
     }
 }

@@ -10,8 +10,13 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 
 const SERVERS: [&str; 2] = ["etcd", "kube-apiserver"];
-const SERVER_PACKAGES: [&str; 3] = ["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd"];
-const RELEASES: &str = "https://github.com/kubernetes-sigs/controller-tools/releases/download/envtest-v1.34.1";
+const SERVER_PACKAGES: [&str; 3] = [
+    "kubernetes-server=1.34.3",
+    "kubernetes-client=1.34.3",
+    "etcd",
+];
+const RELEASES: &str =
+    "https://github.com/kubernetes-sigs/controller-tools/releases/download/envtest-v1.34.1";
 /// SHA-512 of each platform's archive, from controller-tools' envtest-releases.yaml.
 const CHECKSUMS: [(&str, &str, &str, &str); 4] = [
     (
@@ -43,7 +48,10 @@ const CHECKSUMS: [(&str, &str, &str, &str); 4] = [
 /// The folder with etcd and kube-apiserver: `KUBEBUILDER_ASSETS`, else the cache, which is filled from conda-forge
 /// if a conda client is installed, else from the envtest release.
 pub fn servers() -> Result<PathBuf> {
-    if let Some(assets) = env::var_os("KUBEBUILDER_ASSETS").filter(|assets| !assets.is_empty()).map(PathBuf::from) {
+    if let Some(assets) = env::var_os("KUBEBUILDER_ASSETS")
+        .filter(|assets| !assets.is_empty())
+        .map(PathBuf::from)
+    {
         ensure!(
             SERVERS.iter().all(|name| assets.join(name).exists()),
             "KUBEBUILDER_ASSETS={assets:?} lacks etcd or kube-apiserver"
@@ -53,26 +61,41 @@ pub fn servers() -> Result<PathBuf> {
     cached("kubernetes-1.34", |prefix| {
         conda(prefix, &SERVER_PACKAGES).or_else(|error| {
             eprintln!("{error:#}; downloading the envtest release instead");
-            let here = CHECKSUMS.iter().find(|(os, arch, ..)| (*os, *arch) == (env::consts::OS, env::consts::ARCH));
+            let here = CHECKSUMS
+                .iter()
+                .find(|(os, arch, ..)| (*os, *arch) == (env::consts::OS, env::consts::ARCH));
             let (_, _, platform, checksum) =
                 here.context("no envtest release for this platform; set KUBEBUILDER_ASSETS")?;
-            unpack_envtest(&format!("{RELEASES}/envtest-v1.34.1-{platform}.tar.gz"), checksum, &prefix.join("bin"))
+            unpack_envtest(
+                &format!("{RELEASES}/envtest-v1.34.1-{platform}.tar.gz"),
+                checksum,
+                &prefix.join("bin"),
+            )
         })
     })
 }
 
 /// A tool from `PATH`, else from conda-forge.
 pub fn tool(name: &str, package: &str) -> Result<PathBuf> {
-    on_path(name).map_or_else(|| Ok(cached(package, |prefix| conda(prefix, &[package]))?.join(name)), Ok)
+    on_path(name).map_or_else(
+        || Ok(cached(package, |prefix| conda(prefix, &[package]))?.join(name)),
+        Ok,
+    )
 }
 
 pub fn on_path(name: &str) -> Option<PathBuf> {
-    env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(name)).find(|path| path.is_file())
+    env::split_paths(&env::var_os("PATH")?)
+        .map(|folder| folder.join(name))
+        .find(|path| path.is_file())
 }
 
 fn cached(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
-    let home = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
-    let root = home.context("no home folder; set XDG_CACHE_HOME")?.join("clusterhub-testbed");
+    let home = env::var_os("XDG_CACHE_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(env::home_dir()?.join(".cache")));
+    let root = home
+        .context("no home folder; set XDG_CACHE_HOME")?
+        .join("clusterhub-testbed");
     fs::create_dir_all(&root)?;
     let lock = File::create(root.join("lock"))?;
     lock.lock()?;
@@ -88,11 +111,22 @@ fn cached(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathB
 }
 
 fn conda(prefix: &Path, packages: &[&str]) -> Result<()> {
-    let client = ["micromamba", "mamba", "conda"].into_iter().find_map(on_path);
-    let mut create =
-        Command::new(client.with_context(|| format!("no micromamba, mamba or conda to install {packages:?}"))?);
+    let client = ["micromamba", "mamba", "conda"]
+        .into_iter()
+        .find_map(on_path);
+    let mut create = Command::new(
+        client.with_context(|| format!("no micromamba, mamba or conda to install {packages:?}"))?,
+    );
     run(create
-        .args(["create", "-y", "-q", "--override-channels", "-c", "conda-forge", "-p"])
+        .args([
+            "create",
+            "-y",
+            "-q",
+            "--override-channels",
+            "-c",
+            "conda-forge",
+            "-p",
+        ])
         .arg(prefix)
         .args(packages))
 }
@@ -100,18 +134,34 @@ fn conda(prefix: &Path, packages: &[&str]) -> Result<()> {
 /// Downloads an envtest archive, and unpacks it only if it has this SHA-512.
 pub fn unpack_envtest(url: &str, checksum: &str, into: &Path) -> Result<()> {
     let archive = tempfile::NamedTempFile::new()?;
-    run(Command::new("curl").args(["-fsSL", "--max-time", "900", url, "-o"]).arg(archive.path()))?;
+    run(Command::new("curl")
+        .args(["-fsSL", "--max-time", "900", url, "-o"])
+        .arg(archive.path()))?;
     let digest = ring::digest::digest(&ring::digest::SHA512, &fs::read(&archive)?);
-    let found: String = digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+    let found: String = digest
+        .as_ref()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect();
     ensure!(found == checksum, "{url} has the wrong checksum: {found}");
     fs::create_dir_all(into)?;
-    run(Command::new("tar").arg("-xzf").arg(archive.path()).args(["--strip-components=2", "-C"]).arg(into))
+    run(Command::new("tar")
+        .arg("-xzf")
+        .arg(archive.path())
+        .args(["--strip-components=2", "-C"])
+        .arg(into))
 }
 
 fn run(command: &mut Command) -> Result<()> {
-    let output = command.output().with_context(|| format!("cannot run {:?}", command.get_program()))?;
+    let output = command
+        .output()
+        .with_context(|| format!("cannot run {:?}", command.get_program()))?;
     if !output.status.success() {
-        bail!("{:?} failed: {}", command.get_program(), String::from_utf8_lossy(&output.stderr).trim());
+        bail!(
+            "{:?} failed: {}",
+            command.get_program(),
+            String::from_utf8_lossy(&output.stderr).trim()
+        );
     }
     Ok(())
 }

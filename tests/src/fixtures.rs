@@ -23,7 +23,8 @@ pub fn node(number: usize) -> Value {
             "sizeBytes": 40_000_000 + image,
         })
     };
-    let resources = json!({"cpu": "4", "memory": "16Gi", "pods": "110", "ephemeral-storage": "100Gi"});
+    let resources =
+        json!({"cpu": "4", "memory": "16Gi", "pods": "110", "ephemeral-storage": "100Gi"});
     let info = json!({
         "kubeletVersion": "v1.34.3", "kubeProxyVersion": "", "osImage": "Debian GNU/Linux 12",
         "operatingSystem": "linux",
@@ -54,7 +55,9 @@ pub fn node_address(number: usize) -> String {
 fn conditions(ready: bool) -> Value {
     // Each call gives a later time, so that every heartbeat is a real update.
     static BEATS: std::sync::atomic::AtomicI64 = std::sync::atomic::AtomicI64::new(1_790_000_000);
-    let time = jiff::Timestamp::from_second(BEATS.fetch_add(1, std::sync::atomic::Ordering::Relaxed)).unwrap();
+    let time =
+        jiff::Timestamp::from_second(BEATS.fetch_add(1, std::sync::atomic::Ordering::Relaxed))
+            .unwrap();
     let condition = |(kind, holds): (&str, bool)| {
         let status = if holds { "True" } else { "False" };
         json!({
@@ -62,12 +65,23 @@ fn conditions(ready: bool) -> Value {
             "message": "the kubelet reports its status",
         })
     };
-    [("MemoryPressure", false), ("DiskPressure", false), ("PIDPressure", false), ("Ready", ready)].map(condition).into()
+    [
+        ("MemoryPressure", false),
+        ("DiskPressure", false),
+        ("PIDPressure", false),
+        ("Ready", ready),
+    ]
+    .map(condition)
+    .into()
 }
 
 /// What a kubelet writes when it reports.
 pub async fn heartbeat(api: &Api, number: usize, ready: bool) {
-    api.patch(&format!("{NODES}/node-{number}/status"), &json!({"status": {"conditions": conditions(ready)}})).await;
+    api.patch(
+        &format!("{NODES}/node-{number}/status"),
+        &json!({"status": {"conditions": conditions(ready)}}),
+    )
+    .await;
 }
 
 /// A CRD that accepts anything.
@@ -93,14 +107,17 @@ pub async fn install_foreign(api: &Api, name: &str) {
         "clusterprofiles.multicluster.x-k8s.io" => ("ClusterProfile", "v1alpha1", "Namespaced"),
         "hostendpoints.projectcalico.org" => ("HostEndpoint", "v3", "Cluster"),
         "hostendpoints.crd.projectcalico.org" => ("HostEndpoint", "v1", "Cluster"),
-        "sriovnetworknodestates.sriovnetwork.openshift.io" => ("SriovNetworkNodeState", "v1", "Namespaced"),
+        "sriovnetworknodestates.sriovnetwork.openshift.io" => {
+            ("SriovNetworkNodeState", "v1", "Namespaced")
+        }
         other => panic!("no fixture for {other}"),
     };
     let (plural, group) = name.split_once('.').unwrap();
     let crd = match std::env::var_os("UPSTREAM_CRDS").filter(|folder| !folder.is_empty()) {
-        Some(folder) => {
-            documents(&std::fs::read(Path::new(&folder).join(format!("{group}_{plural}.yaml"))).unwrap()).remove(0)
-        }
+        Some(folder) => documents(
+            &std::fs::read(Path::new(&folder).join(format!("{group}_{plural}.yaml"))).unwrap(),
+        )
+        .remove(0),
         None => open_crd(name, kind, version, scope),
     };
     api.install_crd(&crd).await;
@@ -118,7 +135,11 @@ pub async fn install_own(api: &Api, binary: &Path) {
 }
 
 pub async fn put_secret(api: &Api, name: &str, data: Value) {
-    api.apply(&format!("{SECRETS}/{name}"), &json!({"apiVersion": "v1", "kind": "Secret", "stringData": data})).await;
+    api.apply(
+        &format!("{SECRETS}/{name}"),
+        &json!({"apiVersion": "v1", "kind": "Secret", "stringData": data}),
+    )
+    .await;
 }
 
 /// Registers a cluster as a person would, with a Secret and a WorkloadCluster.
@@ -133,14 +154,20 @@ pub async fn register(api: &Api, name: &str, kubeconfig: &Kubeconfig, labels: Va
 
 /// What Cluster API leaves behind for a cluster whose control plane is up.
 pub async fn capi_cluster(api: &Api, name: &str, kubeconfig: &Kubeconfig, labels: Value) {
-    put_secret(api, &format!("{name}-kubeconfig"), json!({"value": kubeconfig.text()})).await;
+    put_secret(
+        api,
+        &format!("{name}-kubeconfig"),
+        json!({"value": kubeconfig.text()}),
+    )
+    .await;
     let cluster = json!({
         "apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Cluster", "metadata": {"name": name, "labels": labels},
         "spec": {"controlPlaneEndpoint": {"host": "control-plane.invalid", "port": 6443}},
     });
     api.post(&format!("{CAPI}/clusters"), &cluster).await;
     let initialised = json!({"status": {"initialization": {"controlPlaneInitialized": true}}});
-    api.patch(&format!("{CAPI}/clusters/{name}/status"), &initialised).await;
+    api.patch(&format!("{CAPI}/clusters/{name}/status"), &initialised)
+        .await;
 }
 
 /// Machine `CLUSTER-N`, for node N.
@@ -160,7 +187,10 @@ pub async fn capi_machine(api: &Api, cluster: &str, node: usize) {
 pub async fn put_set(api: &Api, name: &str, manifests: &str, mut spec: Value) {
     put_source(api, name, manifests).await;
     spec["sources"] = json!([{"kind": "ConfigMap", "name": name}]);
-    spec.as_object_mut().unwrap().entry("clusterSelector").or_insert(json!({}));
+    spec.as_object_mut()
+        .unwrap()
+        .entry("clusterSelector")
+        .or_insert(json!({}));
     api.apply(
         &format!("{SETS}/{name}"),
         &json!({"apiVersion": "clusterhub.dev/v1alpha1", "kind": "ManifestSet", "spec": spec}),
@@ -179,7 +209,9 @@ pub async fn put_source(api: &Api, name: &str, manifests: &str) {
 /// YAML for ConfigMaps of these names, each with `value`.
 pub fn config_maps(names: impl IntoIterator<Item = impl std::fmt::Display>, value: &str) -> String {
     let one = |name| {
-        format!("---\napiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}}}\ndata: {{value: \"{value}\"}}\n")
+        format!(
+            "---\napiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}}}\ndata: {{value: \"{value}\"}}\n"
+        )
     };
     names.into_iter().map(one).collect()
 }
@@ -195,8 +227,7 @@ pub fn load_balancer(name: &str, policy: &str) -> Value {
 
 /// YAML for the Deployment `web`, with one replica of this image.
 pub fn deployment(image: &str) -> String {
-    let pod =
-        json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [{"name": "web", "image": image}]}});
+    let pod = json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [{"name": "web", "image": image}]}});
     let spec = json!({"replicas": 1, "selector": {"matchLabels": {"app": "web"}}, "template": pod});
     format!(
         "---\n{}\n",

@@ -37,30 +37,62 @@ pub fn cargo() -> Command {
 /// Builds the `clusterhub` binary in the running program's profile.
 pub fn build() -> PathBuf {
     let mut cargo = cargo();
-    cargo.current_dir(env!("CARGO_MANIFEST_DIR")).args(["build", "--quiet", "--workspace", "--bin", "clusterhub"]);
+    cargo.current_dir(env!("CARGO_MANIFEST_DIR")).args([
+        "build",
+        "--quiet",
+        "--workspace",
+        "--bin",
+        "clusterhub",
+    ]);
     if !cfg!(debug_assertions) {
         cargo.arg("--release");
     }
     assert!(cargo.status().unwrap().success());
-    std::env::current_exe().unwrap().with_file_name("clusterhub")
+    std::env::current_exe()
+        .unwrap()
+        .with_file_name("clusterhub")
 }
 
 impl Hub {
     /// Runs `clusterhub run` on a free port unless `args` name one, and waits until it listens.
-    pub async fn start(binary: &Path, kubeconfig: &Kubeconfig, args: &[&str], env: &[(&str, &str)]) -> Self {
+    pub async fn start(
+        binary: &Path,
+        kubeconfig: &Kubeconfig,
+        args: &[&str],
+        env: &[(&str, &str)],
+    ) -> Self {
         let folder = Scratch::default();
         let mut command = Command::new(binary);
-        command.arg("run").args(args).env("KUBECONFIG", folder.write("kubeconfig", kubeconfig.text()));
-        command.env("CLUSTERHUB_LISTEN", "127.0.0.1:0").env("CLUSTERHUB_LOG_FORMAT", "json").envs(env.iter().copied());
+        command
+            .arg("run")
+            .args(args)
+            .env("KUBECONFIG", folder.write("kubeconfig", kubeconfig.text()));
+        command
+            .env("CLUSTERHUB_LISTEN", "127.0.0.1:0")
+            .env("CLUSTERHUB_LOG_FORMAT", "json")
+            .envs(env.iter().copied());
         let mut process = Process::spawn(&mut command, folder.path("log"));
         let listening = async || {
-            assert!(process.exited().is_none(), "the hub ended: {}", process.log());
+            assert!(
+                process.exited().is_none(),
+                "the hub ended: {}",
+                process.log()
+            );
             let log = process.log();
             let line = log.lines().find(|line| line.contains(r#""listening""#))?;
-            Some(serde_json::from_str::<Value>(line).ok()?["url"].as_str()?.to_owned())
+            Some(
+                serde_json::from_str::<Value>(line).ok()?["url"]
+                    .as_str()?
+                    .to_owned(),
+            )
         };
         let url = until(listening, Option::is_some).await.unwrap();
-        Self { api: Api::new(&url, None), url, process, folder }
+        Self {
+            api: Api::new(&url, None),
+            url,
+            process,
+            folder,
+        }
     }
 
     /// Sends this token from now on.
@@ -70,7 +102,11 @@ impl Hub {
 
     /// Waits until a cluster of the namespace `default` is in a state, and gives it.
     pub async fn reaches(&self, name: &str, state: &str) -> Value {
-        self.shows(&format!("/api/v1/clusters/default/{name}"), json!({"state": state})).await
+        self.shows(
+            &format!("/api/v1/clusters/default/{name}"),
+            json!({"state": state}),
+        )
+        .await
     }
 
     /// Waits for this many more good probes of a cluster: a way to let time pass that stretches on a slow machine.
@@ -86,15 +122,30 @@ impl Hub {
     /// The sum of the series of a metric whose lines contain `labels`.
     pub async fn metric(&self, name: &str, labels: &str) -> f64 {
         let text = self.get("/metrics").await;
-        let named = |line: &&str| line.strip_prefix(name).is_some_and(|rest| rest.starts_with(['{', ' ']));
-        let lines = text.as_str().unwrap().lines().filter(named).filter(|line| line.contains(labels));
-        lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+        let named = |line: &&str| {
+            line.strip_prefix(name)
+                .is_some_and(|rest| rest.starts_with(['{', ' ']))
+        };
+        let lines = text
+            .as_str()
+            .unwrap()
+            .lines()
+            .filter(named)
+            .filter(|line| line.contains(labels));
+        lines
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+            .sum()
     }
 
     /// Sends SIGTERM, and waits for a clean exit.
     pub async fn stop(&mut self) {
         self.process.signal(rustix::process::Signal::TERM);
-        assert!(until(async || self.process.exited(), Option::is_some).await.unwrap().success());
+        assert!(
+            until(async || self.process.exited(), Option::is_some)
+                .await
+                .unwrap()
+                .success()
+        );
     }
 }
 
@@ -110,7 +161,10 @@ impl Drop for Hub {
     fn drop(&mut self) {
         if std::thread::panicking() {
             let log = self.process.log();
-            eprintln!("the hub's log ends:\n{}", &log[log.floor_char_boundary(log.len().saturating_sub(4000))..]);
+            eprintln!(
+                "the hub's log ends:\n{}",
+                &log[log.floor_char_boundary(log.len().saturating_sub(4000))..]
+            );
         }
     }
 }

@@ -43,8 +43,15 @@ pub async fn until<T: Debug>(mut read: impl AsyncFnMut() -> T, wanted: impl Fn(&
 }
 
 /// Waits until `read` gives `expected`.
-pub async fn until_eq<T: Debug + PartialEq<E>, E: Debug>(mut read: impl AsyncFnMut() -> T, expected: E) {
+pub async fn until_eq<T: Debug + PartialEq<E>, E: Debug>(
+    mut read: impl AsyncFnMut() -> T,
+    expected: E,
+) {
     #[derive(Debug)]
     struct Wanting<'a, T, E>(T, &'a E);
-    until(async || Wanting(read().await, &expected), |Wanting(seen, expected)| seen == *expected).await;
+    until(
+        async || Wanting(read().await, &expected),
+        |Wanting(seen, expected)| seen == *expected,
+    )
+    .await;
 }

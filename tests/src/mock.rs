@@ -23,7 +23,11 @@ pub struct Reply {
 }
 
 pub fn reply(code: u16, body: impl ToString) -> Reply {
-    Reply { code, body: body.to_string(), ..Reply::default() }
+    Reply {
+        code,
+        body: body.to_string(),
+        ..Reply::default()
+    }
 }
 
 pub struct Mock {
@@ -38,21 +42,34 @@ impl Mock {
         Self::serving(&AUTHORITY.issue("mock"), answer).await
     }
 
-    pub async fn serving(identity: &Pair, answer: impl Fn(&str) -> Option<Reply> + Send + Sync + 'static) -> Self {
+    pub async fn serving(
+        identity: &Pair,
+        answer: impl Fn(&str) -> Option<Reply> + Send + Sync + 'static,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (address, requests, tls) =
-            (listener.local_addr().unwrap(), Arc::new(Mutex::new(Vec::new())), identity.acceptor());
+        let (address, requests, tls) = (
+            listener.local_addr().unwrap(),
+            Arc::new(Mutex::new(Vec::new())),
+            identity.acceptor(),
+        );
         let (log, answer) = (requests.clone(), Arc::new(answer));
         let service = service_fn(move |request: http::Request<hyper::body::Incoming>| {
             let line = format!("{} {}", request.method(), request.uri());
-            let Reply { code, body, retry_after, stalls } = answer(&line).unwrap_or_else(|| reply(200, "{}"));
+            let Reply {
+                code,
+                body,
+                retry_after,
+                stalls,
+            } = answer(&line).unwrap_or_else(|| reply(200, "{}"));
             log.lock().push(line);
             let frames = stream::iter([Ok::<_, Infallible>(Frame::data(Bytes::from(body)))]);
             let mut response = http::Response::builder().status(code);
             if let Some(seconds) = retry_after {
                 response = response.header("retry-after", seconds);
             }
-            std::future::ready(response.body(StreamBody::new(frames.chain(stream::pending().take(stalls.into())))))
+            std::future::ready(response.body(StreamBody::new(
+                frames.chain(stream::pending().take(stalls.into())),
+            )))
         });
         let task = tokio::spawn(async move {
             let mut connections = JoinSet::new();
@@ -60,11 +77,18 @@ impl Mock {
                 let (handshake, service) = (tls.accept(stream), service.clone());
                 connections.spawn(async move {
                     let stream = TokioIo::new(handshake.await.ok()?);
-                    hyper::server::conn::http1::Builder::new().serve_connection(stream, service).await.ok()
+                    hyper::server::conn::http1::Builder::new()
+                        .serve_connection(stream, service)
+                        .await
+                        .ok()
                 });
             }
         });
-        Self { address, requests, _task: AbortOnDropHandle::new(task) }
+        Self {
+            address,
+            requests,
+            _task: AbortOnDropHandle::new(task),
+        }
     }
 
     pub fn url(&self) -> String {
@@ -73,6 +97,10 @@ impl Mock {
 
     /// How many requests so far contain this text.
     pub fn count(&self, text: &str) -> usize {
-        self.requests.lock().iter().filter(|line| line.contains(text)).count()
+        self.requests
+            .lock()
+            .iter()
+            .filter(|line| line.contains(text))
+            .count()
     }
 }

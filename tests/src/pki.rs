@@ -41,12 +41,18 @@ impl Authority {
 
     /// A certificate that serves loopback and signs in as an administrator of this name, until `year` begins.
     pub fn issue_until(&self, name: &str, year: i32) -> Pair {
-        let mut params = CertificateParams::new(["localhost".into(), "127.0.0.1".into(), "::1".into()]).unwrap();
+        let mut params =
+            CertificateParams::new(["localhost".into(), "127.0.0.1".into(), "::1".into()]).unwrap();
         params.distinguished_name.push(DnType::CommonName, name);
-        params.distinguished_name.push(DnType::OrganizationName, "system:masters");
+        params
+            .distinguished_name
+            .push(DnType::OrganizationName, "system:masters");
         params.not_after = rcgen::date_time_ymd(year, 1, 1);
         let key = new_key();
-        Pair { certificate: params.signed_by(&key, &self.0).unwrap().pem(), key: key.serialize_pem() }
+        Pair {
+            certificate: params.signed_by(&key, &self.0).unwrap().pem(),
+            key: key.serialize_pem(),
+        }
     }
 
     pub fn issue(&self, name: &str) -> Pair {
@@ -59,6 +65,12 @@ impl Pair {
     pub fn acceptor(&self) -> tokio_rustls::TlsAcceptor {
         let chain = vec![CertificateDer::from_pem_slice(self.certificate.as_bytes()).unwrap()];
         let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes()).unwrap();
-        Arc::new(rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key).unwrap()).into()
+        Arc::new(
+            rustls::ServerConfig::builder()
+                .with_no_client_auth()
+                .with_single_cert(chain, key)
+                .unwrap(),
+        )
+        .into()
     }
 }

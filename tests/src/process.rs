@@ -17,8 +17,18 @@ struct Watchdog(Child);
 impl Watchdog {
     fn new(cleanup: &str, argument: impl AsRef<std::ffi::OsStr>) -> Self {
         let mut shell = Command::new("sh");
-        shell.args(["-c", &format!("read -r _ || {{ {cleanup}; }}"), "watchdog"]).arg(argument).process_group(0);
-        Self(shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().expect("sh"))
+        shell
+            .args(["-c", &format!("read -r _ || {{ {cleanup}; }}"), "watchdog"])
+            .arg(argument)
+            .process_group(0);
+        Self(
+            shell
+                .stdin(Stdio::piped())
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()
+                .expect("sh"),
+        )
     }
 }
 
@@ -36,8 +46,14 @@ pub struct Scratch {
 
 impl Default for Scratch {
     fn default() -> Self {
-        let folder = tempfile::Builder::new().prefix("clusterhub-").tempdir().expect("a scratch folder");
-        Self { _watchdog: Watchdog::new(r#"sleep 1; rm -rf "$1""#, folder.path()), folder }
+        let folder = tempfile::Builder::new()
+            .prefix("clusterhub-")
+            .tempdir()
+            .expect("a scratch folder");
+        Self {
+            _watchdog: Watchdog::new(r#"sleep 1; rm -rf "$1""#, folder.path()),
+            folder,
+        }
     }
 }
 
@@ -65,11 +81,22 @@ impl Process {
     /// Starts a command with its output going to `log`.
     pub fn spawn(command: &mut Command, log: impl AsRef<Path>) -> Self {
         let file = File::create(&log).unwrap();
-        command.stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file).process_group(0);
+        command
+            .stdin(Stdio::null())
+            .stdout(file.try_clone().unwrap())
+            .stderr(file)
+            .process_group(0);
         let started = Instant::now();
-        let child = command.spawn().unwrap_or_else(|error| panic!("cannot start {:?}: {error}", command.get_program()));
+        let child = command
+            .spawn()
+            .unwrap_or_else(|error| panic!("cannot start {:?}: {error}", command.get_program()));
         let watchdog = Watchdog::new(r#"kill -9 "$1""#, child.id().to_string());
-        Self { started, child, log: log.as_ref().into(), watchdog: Some(watchdog) }
+        Self {
+            started,
+            child,
+            log: log.as_ref().into(),
+            watchdog: Some(watchdog),
+        }
     }
 
     pub fn id(&self) -> u32 {
@@ -84,7 +111,10 @@ impl Process {
 
     pub fn exited(&mut self) -> Option<ExitStatus> {
         // Once it is reaped, its id may become another process's.
-        self.child.try_wait().unwrap().inspect(|_| self.watchdog = None)
+        self.child
+            .try_wait()
+            .unwrap()
+            .inspect(|_| self.watchdog = None)
     }
 
     pub fn log(&self) -> String {
@@ -102,5 +132,7 @@ impl Drop for Process {
 /// A port that is free now, below the range from which the kernel picks, so that no connection takes it meanwhile.
 pub fn free_port() -> u16 {
     let mut candidates = std::iter::repeat_with(|| fastrand::u16(12_000..32_000)).take(1000);
-    candidates.find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok()).expect("a free port")
+    candidates
+        .find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .expect("a free port")
 }

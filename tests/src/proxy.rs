@@ -62,7 +62,10 @@ pub struct Proxy {
 
 fn bind(address: SocketAddr) -> TcpSocket {
     let socket = TcpSocket::new_v4().unwrap();
-    socket.set_reuseaddr(true).and_then(|()| socket.bind(address)).unwrap();
+    socket
+        .set_reuseaddr(true)
+        .and_then(|()| socket.bind(address))
+        .unwrap();
     socket
 }
 
@@ -72,12 +75,21 @@ impl Proxy {
         // On threads of their own, so that a busy test does not look like a dead network.
         static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
         let _entered = RUNTIME.enter();
-        let listen = || std::net::TcpListener::bind(("127.0.0.1", crate::process::free_port())).ok();
+        let listen =
+            || std::net::TcpListener::bind(("127.0.0.1", crate::process::free_port())).ok();
         let first = std::iter::repeat_with(listen).flatten().next().unwrap();
         first.set_nonblocking(true).unwrap();
         let (address, counts) = (first.local_addr().unwrap(), Arc::new(Counts::default()));
-        let (mode, mut modes) = watch::channel(Mode { fault: Fault::None, target, silent_below: 0, reset_below: 0 });
-        let (shared, mut listener) = (counts.clone(), tokio::net::TcpListener::from_std(first).unwrap());
+        let (mode, mut modes) = watch::channel(Mode {
+            fault: Fault::None,
+            target,
+            silent_below: 0,
+            reset_below: 0,
+        });
+        let (shared, mut listener) = (
+            counts.clone(),
+            tokio::net::TcpListener::from_std(first).unwrap(),
+        );
         let task = tokio::spawn(async move {
             let (mut connections, template) = (JoinSet::new(), modes.clone());
             loop {
@@ -97,7 +109,12 @@ impl Proxy {
                 listener = bind(address).listen(128).unwrap();
             }
         });
-        Self { address, mode, counts, _task: AbortOnDropHandle::new(task) }
+        Self {
+            address,
+            mode,
+            counts,
+            _task: AbortOnDropHandle::new(task),
+        }
     }
 
     pub fn url(&self) -> String {
@@ -110,11 +127,13 @@ impl Proxy {
 
     /// The open connections go silent for good, as when a NAT forgets them. New ones work.
     pub fn silence_open_connections(&self) {
-        self.mode.send_modify(|mode| mode.silent_below = self.counts.dials.lock().len());
+        self.mode
+            .send_modify(|mode| mode.silent_below = self.counts.dials.lock().len());
     }
 
     pub fn reset_open_connections(&self) {
-        self.mode.send_modify(|mode| mode.reset_below = self.counts.dials.lock().len());
+        self.mode
+            .send_modify(|mode| mode.reset_below = self.counts.dials.lock().len());
     }
 
     pub fn retarget(&self, target: SocketAddr) {
@@ -143,12 +162,19 @@ async fn reach(modes: &mut watch::Receiver<Mode>, wanted: impl Fn(&Mode) -> bool
     }
 }
 
-async fn serve(mut client: TcpStream, number: usize, mut modes: watch::Receiver<Mode>, counts: Arc<Counts>) {
+async fn serve(
+    mut client: TcpStream,
+    number: usize,
+    mut modes: watch::Receiver<Mode>,
+    counts: Arc<Counts>,
+) {
     counts.open.fetch_add(1, SeqCst);
     let (mode, flow) = (*modes.borrow(), modes.clone());
     let relay = async {
         if mode.fault == Fault::BlackHole {
-            return tokio::io::copy(&mut client, &mut tokio::io::sink()).await.map(drop);
+            return tokio::io::copy(&mut client, &mut tokio::io::sink())
+                .await
+                .map(drop);
         }
         answer_tunnel_request(&mut client).await?;
         let mut server = TcpStream::connect(mode.target).await?;
@@ -189,18 +215,27 @@ async fn pump(
             chunk.shrink_to_fit();
             let _ = sender.send((Instant::now(), chunk)).await;
             if closed {
-                return if holds_close { std::future::pending().await } else { Ok(()) };
+                return if holds_close {
+                    std::future::pending().await
+                } else {
+                    Ok(())
+                };
             }
         }
     };
     let write = async {
         while let Some((read_at, chunk)) = in_flight.recv().await {
-            reach(&mut modes, |mode| mode.fault != Fault::BlackHole && number >= mode.silent_below).await;
+            reach(&mut modes, |mode| {
+                mode.fault != Fault::BlackHole && number >= mode.silent_below
+            })
+            .await;
             let fault = modes.borrow().fault;
             match fault {
                 _ if chunk.is_empty() => break,
                 Fault::Delay(delay) => sleep_until(read_at + delay).await,
-                Fault::Throttle(rate) => sleep(Duration::from_secs_f64(chunk.len() as f64 / rate as f64)).await,
+                Fault::Throttle(rate) => {
+                    sleep(Duration::from_secs_f64(chunk.len() as f64 / rate as f64)).await
+                }
                 _ => {}
             }
             counts.bytes.fetch_add(chunk.len(), SeqCst);
@@ -216,13 +251,22 @@ async fn answer_tunnel_request(client: &mut TcpStream) -> io::Result<()> {
     client.peek(&mut buffer[..1]).await?;
     let steps: &[(&[u8], &[u8])] = match buffer[0] {
         b'C' => &[(b"Basic dXNlcjpwQHNz", b"HTTP/1.1 200 OK\r\n\r\n")],
-        5 => &[(&[2], &[5, 2]), (b"\x04user\x04p@ss", &[1, 0]), (&[5, 1], &[5, 0, 0, 1, 127, 0, 0, 1, 0, 0])],
+        5 => &[
+            (&[2], &[5, 2]),
+            (b"\x04user\x04p@ss", &[1, 0]),
+            (&[5, 1], &[5, 0, 0, 1, 127, 0, 0, 1, 0, 0]),
+        ],
         _ => &[],
     };
     for (expected, answer) in steps {
         let length = client.read(&mut buffer).await?;
-        if !buffer[..length].windows(expected.len()).any(|window| window == *expected) {
-            client.write_all(b"HTTP/1.1 407 Proxy Authentication Required\r\n\r\n").await?;
+        if !buffer[..length]
+            .windows(expected.len())
+            .any(|window| window == *expected)
+        {
+            client
+                .write_all(b"HTTP/1.1 407 Proxy Authentication Required\r\n\r\n")
+                .await?;
             return Err(io::ErrorKind::PermissionDenied.into());
         }
         client.write_all(answer).await?;

@@ -44,7 +44,8 @@ pub struct Audited {
 
 impl Audited {
     pub fn is_write(&self) -> bool {
-        ["create", "update", "patch", "delete"].contains(&self.verb.as_str()) && !self.resource.ends_with("reviews")
+        ["create", "update", "patch", "delete"].contains(&self.verb.as_str())
+            && !self.resource.ends_with("reviews")
     }
 
     pub fn is_read(&self) -> bool {
@@ -65,31 +66,61 @@ impl ApiServer {
     /// One server for the tests that leave each other alone by using their own namespaces and users.
     pub fn shared() -> &'static Self {
         static SHARED: OnceLock<ApiServer> = OnceLock::new();
-        let start = || tokio::runtime::Runtime::new().unwrap().block_on(Self::start());
+        let start = || {
+            tokio::runtime::Runtime::new()
+                .unwrap()
+                .block_on(Self::start())
+        };
         SHARED.get_or_init(|| std::thread::spawn(start).join().unwrap())
     }
 
     pub async fn with_flags(flags: &[&str]) -> Self {
-        let (folder, flags) = (Scratch::default(), flags.iter().map(|flag| flag.to_string()).collect::<Vec<_>>());
+        let (folder, flags) = (
+            Scratch::default(),
+            flags
+                .iter()
+                .map(|flag| flag.to_string())
+                .collect::<Vec<_>>(),
+        );
         let serving = AUTHORITY.issue("kube-apiserver");
-        for (name, contents) in [("ca", &AUTHORITY.pem()), ("crt", &serving.certificate), ("key", &serving.key)] {
+        for (name, contents) in [
+            ("ca", &AUTHORITY.pem()),
+            ("crt", &serving.certificate),
+            ("key", &serving.key),
+        ] {
             folder.write(name, contents);
         }
         folder.write("policy", AUDIT_POLICY);
         let address = SocketAddr::from(([127, 0, 0, 1], free_port()));
         let etcd_url = format!("http://127.0.0.1:{}", free_port());
         let (etcd, process) = launch(&folder, address, &etcd_url, &flags);
-        let mut server = Self { address, process, etcd, etcd_url, flags, folder };
+        let mut server = Self {
+            address,
+            process,
+            etcd,
+            etcd_url,
+            flags,
+            folder,
+        };
         server.ready().await;
         server
     }
 
     async fn ready(&mut self) {
         let (api, started) = (self.api(), Instant::now());
-        for path in ["/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system"] {
+        for path in [
+            "/readyz",
+            "/api/v1/namespaces/default",
+            "/api/v1/namespaces/kube-system",
+        ] {
             while api.request("GET", path, None).await.0 != 200 {
                 let alive = self.process.exited().is_none() && self.etcd.exited().is_none();
-                assert!(alive && started.elapsed().as_secs() < 120, "{}\n{}", self.etcd.log(), self.process.log());
+                assert!(
+                    alive && started.elapsed().as_secs() < 120,
+                    "{}\n{}",
+                    self.etcd.log(),
+                    self.process.log()
+                );
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
         }
@@ -122,7 +153,8 @@ impl ApiServer {
         let lines = log.lines().filter(|line| line.contains(&mention));
         let events = lines.filter_map(|line| serde_json::from_str::<Value>(line).ok());
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let started = |event: &Value| event["verb"] != "watch" || event["stage"] == "ResponseStarted";
+        let started =
+            |event: &Value| event["verb"] != "watch" || event["stage"] == "ResponseStarted";
         let read = |event: Value| Audited {
             verb: text(&event["verb"]),
             resource: text(&event["objectRef"]["resource"]),
@@ -136,7 +168,12 @@ impl ApiServer {
     }
 }
 
-fn launch(folder: &Scratch, address: SocketAddr, clients: &str, flags: &[String]) -> (Process, Process) {
+fn launch(
+    folder: &Scratch,
+    address: SocketAddr,
+    clients: &str,
+    flags: &[String],
+) -> (Process, Process) {
     let bin = binaries::servers().unwrap_or_else(|error| panic!("{error:#}"));
     let peers = format!("http://127.0.0.1:{}", free_port());
     let mut etcd = Command::new(bin.join("etcd"));
@@ -147,10 +184,22 @@ fn launch(folder: &Scratch, address: SocketAddr, clients: &str, flags: &[String]
         "--heartbeat-interval=20",
         "--election-timeout=100",
     ]);
-    etcd.args(["--listen-client-urls", clients, "--advertise-client-urls", clients, "--listen-peer-urls", &peers]);
+    etcd.args([
+        "--listen-client-urls",
+        clients,
+        "--advertise-client-urls",
+        clients,
+        "--listen-peer-urls",
+        &peers,
+    ]);
     let etcd = Process::spawn(&mut etcd, folder.path("etcd.log"));
     let mut server = Command::new(bin.join("kube-apiserver"));
-    server.args(["--etcd-servers", clients, "--secure-port", &address.port().to_string()]);
+    server.args([
+        "--etcd-servers",
+        clients,
+        "--secure-port",
+        &address.port().to_string(),
+    ]);
     for (flag, file) in [
         ("--client-ca-file", "ca"),
         ("--tls-cert-file", "crt"),
@@ -175,7 +224,10 @@ fn launch(folder: &Scratch, address: SocketAddr, clients: &str, flags: &[String]
         "--max-mutating-requests-inflight=0",
         "--audit-log-maxsize=0",
     ]);
-    (etcd, Process::spawn(server.args(flags), folder.path("server.log")))
+    (
+        etcd,
+        Process::spawn(server.args(flags), folder.path("server.log")),
+    )
 }
 
 /// A kubeconfig under construction.
@@ -193,7 +245,8 @@ impl Kubeconfig {
     }
 
     pub fn with(mut self, context: &str, url: &str, user: Value) -> Self {
-        let cluster = json!({"server": url, "certificate-authority-data": STANDARD.encode(AUTHORITY.pem())});
+        let cluster =
+            json!({"server": url, "certificate-authority-data": STANDARD.encode(AUTHORITY.pem())});
         self.0.push((context.into(), cluster, user));
         self
     }
@@ -206,7 +259,10 @@ impl Kubeconfig {
 
     pub fn text(&self) -> String {
         let section = |body: fn(&(String, Value, Value)) -> (&'static str, Value)| -> Vec<Value> {
-            self.0.iter().map(|entry| json!({"name": entry.0, body(entry).0: body(entry).1})).collect()
+            self.0
+                .iter()
+                .map(|entry| json!({"name": entry.0, body(entry).0: body(entry).1}))
+                .collect()
         };
         let config = json!({
             "apiVersion": "v1",
@@ -220,7 +276,10 @@ impl Kubeconfig {
     }
 
     pub fn access(&self) -> Access {
-        cluster_tracker::Kubeconfig::parse(self.text().as_bytes()).unwrap().access(None, Trust::operator()).unwrap()
+        cluster_tracker::Kubeconfig::parse(self.text().as_bytes())
+            .unwrap()
+            .access(None, Trust::operator())
+            .unwrap()
     }
 }
 

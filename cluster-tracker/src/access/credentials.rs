@@ -69,7 +69,8 @@ impl Issued {
     }
 
     fn add_header(&mut self, name: HeaderName, value: &str) -> Result<(), &'static str> {
-        let mut value = HeaderValue::from_str(value).map_err(|_| "has a line break or control character in it")?;
+        let mut value = HeaderValue::from_str(value)
+            .map_err(|_| "has a line break or control character in it")?;
         value.set_sensitive(name == AUTHORIZATION);
         self.headers.push((name, value));
         Ok(())
@@ -77,21 +78,45 @@ impl Issued {
 
     fn impersonate(&mut self, user: &Fields) -> Result<(), AccessError> {
         let mut wanted = vec![
-            ("as", "impersonate-user".to_owned(), Vec::from_iter(user.text("as")?)),
-            ("as-uid", "impersonate-uid".to_owned(), Vec::from_iter(user.text("as-uid")?)),
-            ("as-groups", "impersonate-group".to_owned(), user.texts("as-groups")?),
+            (
+                "as",
+                "impersonate-user".to_owned(),
+                Vec::from_iter(user.text("as")?),
+            ),
+            (
+                "as-uid",
+                "impersonate-uid".to_owned(),
+                Vec::from_iter(user.text("as-uid")?),
+            ),
+            (
+                "as-groups",
+                "impersonate-group".to_owned(),
+                user.texts("as-groups")?,
+            ),
         ];
         if let Some(extra) = user.get("as-user-extra") {
-            let keys = extra.as_object().ok_or_else(|| user.error("as-user-extra", "must be a mapping"))?.keys();
+            let keys = extra
+                .as_object()
+                .ok_or_else(|| user.error("as-user-extra", "must be a mapping"))?
+                .keys();
             for key in keys {
-                let header = format!("impersonate-extra-{}", utf8_percent_encode(key, NON_ALPHANUMERIC));
-                wanted.push(("as-user-extra", header, user.within("as-user-extra", extra).texts(key)?));
+                let header = format!(
+                    "impersonate-extra-{}",
+                    utf8_percent_encode(key, NON_ALPHANUMERIC)
+                );
+                wanted.push((
+                    "as-user-extra",
+                    header,
+                    user.within("as-user-extra", extra).texts(key)?,
+                ));
             }
         }
         for (field, header, values) in wanted {
-            let header = HeaderName::try_from(header).map_err(|_| user.error(field, "has an unusable key"))?;
+            let header = HeaderName::try_from(header)
+                .map_err(|_| user.error(field, "has an unusable key"))?;
             for value in values {
-                self.add_header(header.clone(), &value).map_err(|problem| user.error(field, problem))?;
+                self.add_header(header.clone(), &value)
+                    .map_err(|problem| user.error(field, problem))?;
             }
         }
         Ok(())
@@ -99,37 +124,63 @@ impl Issued {
 }
 
 fn jwt_expiry(token: &str) -> Option<Timestamp> {
-    let claims = URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?.trim_end_matches('=')).ok()?;
+    let claims = URL_SAFE_NO_PAD
+        .decode(token.split('.').nth(1)?.trim_end_matches('='))
+        .ok()?;
     let claims: serde_json::Value = serde_json::from_slice(&claims).ok()?;
     Timestamp::from_second(claims["exp"].as_f64()? as i64).ok()
 }
 
 impl Credentials {
-    pub(super) fn from_user(user: &Fields, cluster: &Fields, files: &mut Vec<PathBuf>) -> Result<Self, AccessError> {
+    pub(super) fn from_user(
+        user: &Fields,
+        cluster: &Fields,
+        files: &mut Vec<PathBuf>,
+    ) -> Result<Self, AccessError> {
         if user.get("auth-provider").is_some() {
-            return Err(user.error("auth-provider", "is not supported; use a token, a certificate or an exec plugin"));
+            return Err(user.error(
+                "auth-provider",
+                "is not supported; use a token, a certificate or an exec plugin",
+            ));
         }
-        let plugin = user.get("exec").map(|exec| Plugin::from_user(user, exec, cluster)).transpose()?;
+        let plugin = user
+            .get("exec")
+            .map(|exec| Plugin::from_user(user, exec, cluster))
+            .transpose()?;
         let mut fixed = Issued::default();
         fixed.impersonate(user)?;
-        match (user.data("client-certificate", files)?, user.data("client-key", files)?) {
+        match (
+            user.data("client-certificate", files)?,
+            user.data("client-key", files)?,
+        ) {
             (Some((certificate_field, certificate)), Some((key_field, key))) => {
-                fixed.set_certificate(ClientCertificate::from_pem(&certificate, &key).map_err(|bad| match bad {
-                    BadPair::Certificate(problem) => user.error(&certificate_field, problem),
-                    BadPair::Key(problem) => user.error(&key_field, problem),
-                })?);
+                fixed.set_certificate(ClientCertificate::from_pem(&certificate, &key).map_err(
+                    |bad| match bad {
+                        BadPair::Certificate(problem) => user.error(&certificate_field, problem),
+                        BadPair::Key(problem) => user.error(&key_field, problem),
+                    },
+                )?);
             }
-            (Some((field, _)), None) => return Err(user.error("client-key-data", format!("is needed with {field}"))),
+            (Some((field, _)), None) => {
+                return Err(user.error("client-key-data", format!("is needed with {field}")));
+            }
             (None, _) => {}
         }
         let mut renewal = None;
         if let Some(path) = user.path("tokenFile")? {
             renewal = Some(Renewal::TokenFile(path));
         } else if let Some(token) = user.text("token")? {
-            fixed.set_token(&token).map_err(|problem| user.error("token", problem))?;
+            fixed
+                .set_token(&token)
+                .map_err(|problem| user.error("token", problem))?;
         } else if let Some(name) = user.text("username")? {
-            let login = STANDARD.encode(format!("{name}:{}", user.text("password")?.unwrap_or_default()));
-            fixed.add_header(AUTHORIZATION, &format!("Basic {login}")).map_err(|bad| user.error("username", bad))?;
+            let login = STANDARD.encode(format!(
+                "{name}:{}",
+                user.text("password")?.unwrap_or_default()
+            ));
+            fixed
+                .add_header(AUTHORIZATION, &format!("Basic {login}"))
+                .map_err(|bad| user.error("username", bad))?;
         } else if fixed.certificate.is_none() {
             renewal = plugin.map(|plugin| Renewal::Plugin(Box::new(plugin)));
         }
@@ -142,7 +193,11 @@ impl Credentials {
     }
 
     /// The credentials to use now, and how soon they need renewal. `rejected` says that the last ones got a 401.
-    pub async fn issue(&self, slots: &PluginSlots, rejected: bool) -> Result<(Issued, Option<Duration>), String> {
+    pub async fn issue(
+        &self,
+        slots: &PluginSlots,
+        rejected: bool,
+    ) -> Result<(Issued, Option<Duration>), String> {
         let mut issued = self.fixed.clone();
         match &self.renewal {
             None => Ok((issued, None)),
@@ -153,7 +208,9 @@ impl Credentials {
                 let bytes = read.map_err(|error| error.to_string()).flatten();
                 let bytes = bytes.map_err(|problem| format!("tokenFile: {problem}"))?;
                 let token = encoding_rs::UTF_8.decode(&bytes).0;
-                issued.set_token(&token).map_err(|problem| format!("tokenFile: {problem}"))?;
+                issued
+                    .set_token(&token)
+                    .map_err(|problem| format!("tokenFile: {problem}"))?;
                 Ok((issued, None))
             }
         }

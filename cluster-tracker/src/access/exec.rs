@@ -33,7 +33,10 @@ pub(crate) struct PluginSlots {
 
 impl Default for PluginSlots {
     fn default() -> Self {
-        Self { working: Semaphore::new(6), failing: Semaphore::new(2) }
+        Self {
+            working: Semaphore::new(6),
+            failing: Semaphore::new(2),
+        }
     }
 }
 
@@ -77,20 +80,37 @@ impl PartialEq for Plugin {
 }
 
 impl Plugin {
-    pub fn from_user<'a>(user: &Fields<'a>, exec: &'a Value, cluster: &Fields) -> Result<Self, AccessError> {
+    pub fn from_user<'a>(
+        user: &Fields<'a>,
+        exec: &'a Value,
+        cluster: &Fields,
+    ) -> Result<Self, AccessError> {
         if !user.trust.exec {
             return Err(user.error("exec", "plugins are not allowed in an untrusted kubeconfig"));
         }
         let exec = user.within("exec", exec);
-        if exec.text("interactiveMode")?.is_some_and(|mode| mode.eq_ignore_ascii_case("Always")) {
-            return Err(exec.error("interactiveMode", "is Always, but there is no terminal to ask on"));
+        if exec
+            .text("interactiveMode")?
+            .is_some_and(|mode| mode.eq_ignore_ascii_case("Always"))
+        {
+            return Err(exec.error(
+                "interactiveMode",
+                "is Always, but there is no terminal to ask on",
+            ));
         }
         let command = exec.required("command")?;
-        let command = if command.contains('/') { exec.directory.join(command) } else { command.into() };
+        let command = if command.contains('/') {
+            exec.directory.join(command)
+        } else {
+            command.into()
+        };
         let mut env = Vec::new();
         for variable in exec.list("env")? {
             let variable = exec.within("env", variable);
-            env.push((variable.required("name")?, variable.text("value")?.unwrap_or_default()));
+            env.push((
+                variable.required("name")?,
+                variable.text("value")?.unwrap_or_default(),
+            ));
         }
         let version = exec.required("apiVersion")?;
         let mut request = json!({"apiVersion": version, "kind": "ExecCredential", "spec": {"interactive": false}});
@@ -98,7 +118,14 @@ impl Plugin {
             request["spec"]["cluster"] = cluster_info(cluster)?;
         }
         env.push(("KUBERNETES_EXEC_INFO".into(), request.to_string()));
-        Ok(Self { invocation: Invocation { command, args: exec.texts("args")?, env }, last: Mutex::default() })
+        Ok(Self {
+            invocation: Invocation {
+                command,
+                args: exec.texts("args")?,
+                env,
+            },
+            last: Mutex::default(),
+        })
     }
 
     pub async fn issue(
@@ -111,19 +138,37 @@ impl Plugin {
         let mut usable = last.issued.take().filter(|_| !rejected);
         let mut problem = String::new();
         if usable.is_none() || last.renew_at.is_some_and(|at| at <= Instant::now()) {
-            let ran = self.run(base, if last.failed { &slots.failing } else { &slots.working }).await;
+            let ran = self
+                .run(
+                    base,
+                    if last.failed {
+                        &slots.failing
+                    } else {
+                        &slots.working
+                    },
+                )
+                .await;
             last.failed = ran.is_err();
             match ran {
                 Ok(issued) => usable = Some(issued),
                 Err(error) => {
                     problem = format!("exec plugin {:?} {error}", self.invocation.command);
-                    usable = usable.filter(|old| old.expires.is_some_and(|time| time > Timestamp::now()));
+                    usable = usable
+                        .filter(|old| old.expires.is_some_and(|time| time > Timestamp::now()));
                 }
             }
-            last.renew_at = usable.as_ref().and_then(|issued| issued.expires).map(renewal_time);
+            last.renew_at = usable
+                .as_ref()
+                .and_then(|issued| issued.expires)
+                .map(renewal_time);
         }
-        let renew_in = last.renew_at.map(|at| at.saturating_duration_since(Instant::now()));
-        *self.last.lock() = Last { issued: usable.clone(), ..last };
+        let renew_in = last
+            .renew_at
+            .map(|at| at.saturating_duration_since(Instant::now()));
+        *self.last.lock() = Last {
+            issued: usable.clone(),
+            ..last
+        };
         Ok((usable.ok_or(problem)?, renew_in))
     }
 
@@ -137,20 +182,29 @@ impl Plugin {
             Err(_) => running.await,
         };
         let output = output.map_err(|_| format!("did not finish within {DEADLINE:?}"))??;
-        let Output { status } = serde_json::from_slice(&output).map_err(|_| "did not print an ExecCredential")?;
+        let Output { status } =
+            serde_json::from_slice(&output).map_err(|_| "did not print an ExecCredential")?;
         let present = |text: Option<String>| text.filter(|text| !text.is_empty());
         let token = present(status.token);
         if let Some(token) = &token {
-            issued.set_token(token).map_err(|problem| format!("gave a token that {problem}"))?;
+            issued
+                .set_token(token)
+                .map_err(|problem| format!("gave a token that {problem}"))?;
         }
         match present(status.client_certificate_data).zip(status.client_key_data) {
             Some((certificate, key)) => issued.set_certificate(
-                ClientCertificate::from_pem(certificate.as_bytes(), key.as_bytes()).map_err(|bad| match bad {
-                    BadPair::Certificate(problem) => format!("gave clientCertificateData that {problem}"),
-                    BadPair::Key(problem) => format!("gave clientKeyData that {problem}"),
-                })?,
+                ClientCertificate::from_pem(certificate.as_bytes(), key.as_bytes()).map_err(
+                    |bad| match bad {
+                        BadPair::Certificate(problem) => {
+                            format!("gave clientCertificateData that {problem}")
+                        }
+                        BadPair::Key(problem) => format!("gave clientKeyData that {problem}"),
+                    },
+                )?,
             ),
-            None if token.is_none() => return Err("gave neither a token nor a certificate and key".into()),
+            None if token.is_none() => {
+                return Err("gave neither a token nor a certificate and key".into());
+            }
             None => {}
         }
         issued.expire_by(status.expiration_timestamp);
@@ -161,7 +215,10 @@ impl Plugin {
 /// A minute before expiry, or halfway there: many plugins return their cached token until it is nearly out.
 fn renewal_time(expires: Timestamp) -> Instant {
     let left = Duration::try_from(expires.duration_since(Timestamp::now())).unwrap_or_default();
-    let wait = left.saturating_sub(Duration::from_secs(60)).max(left / 2).max(Duration::from_secs(1));
+    let wait = left
+        .saturating_sub(Duration::from_secs(60))
+        .max(left / 2)
+        .max(Duration::from_secs(1));
     Instant::now() + crate::settings::bounded(wait)
 }
 
@@ -191,12 +248,23 @@ impl Invocation {
             .spawn()
             .map_err(|error| format!("cannot be started: {error}"))?;
         let mut output = Vec::new();
-        let mut stdout = child.stdout.take().ok_or("has no output")?.take(MAX_OUTPUT_BYTES);
-        stdout.read_to_end(&mut output).await.map_err(|error| format!("cannot be read: {error}"))?;
+        let mut stdout = child
+            .stdout
+            .take()
+            .ok_or("has no output")?
+            .take(MAX_OUTPUT_BYTES);
+        stdout
+            .read_to_end(&mut output)
+            .await
+            .map_err(|error| format!("cannot be read: {error}"))?;
         if stdout.limit() == 0 {
             return Err("printed more than 1 MiB".into());
         }
-        match child.wait().await.map_err(|error| format!("was lost: {error}"))? {
+        match child
+            .wait()
+            .await
+            .map_err(|error| format!("was lost: {error}"))?
+        {
             status if status.success() => Ok(output),
             status => Err(format!("failed ({status}); run it by hand to see why")),
         }

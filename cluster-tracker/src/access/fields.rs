@@ -25,8 +25,16 @@ pub(super) struct Fields<'a> {
 /// A member, whatever its letter case. Null and the empty string count as absent, as they do for kubectl.
 pub(super) fn member<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
     let object = object.as_object()?;
-    let any_case = || object.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value);
-    object.get(name).or_else(any_case).filter(|value| !value.is_null() && *value != "")
+    let any_case = || {
+        object
+            .iter()
+            .find(|(key, _)| key.eq_ignore_ascii_case(name))
+            .map(|(_, value)| value)
+    };
+    object
+        .get(name)
+        .or_else(any_case)
+        .filter(|value| !value.is_null() && *value != "")
 }
 
 pub(super) fn scalar(value: &Value) -> Option<String> {
@@ -39,9 +47,14 @@ pub(super) fn scalar(value: &Value) -> Option<String> {
 
 pub(super) fn read_limited(path: &Path, limit: u64) -> std::io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    std::fs::File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?;
+    std::fs::File::open(path)?
+        .take(limit + 1)
+        .read_to_end(&mut bytes)?;
     if bytes.len() as u64 > limit {
-        return Err(std::io::Error::other(format!("it is larger than {} MiB", limit >> 20)));
+        return Err(std::io::Error::other(format!(
+            "it is larger than {} MiB",
+            limit >> 20
+        )));
     }
     Ok(bytes)
 }
@@ -60,7 +73,11 @@ impl<'a> Fields<'a> {
     }
 
     pub fn within(&self, name: &str, value: &'a Value) -> Self {
-        Self { place: format!("{}{name}.", self.place), value, ..*self }
+        Self {
+            place: format!("{}{name}.", self.place),
+            value,
+            ..*self
+        }
     }
 
     pub fn text(&self, name: &str) -> Result<Option<String>, AccessError> {
@@ -69,11 +86,16 @@ impl<'a> Fields<'a> {
     }
 
     pub fn required(&self, name: &str) -> Result<String, AccessError> {
-        self.text(name)?.ok_or_else(|| self.error(name, "is missing"))
+        self.text(name)?
+            .ok_or_else(|| self.error(name, "is missing"))
     }
 
     pub fn flag(&self, name: &str) -> Result<bool, AccessError> {
-        match self.text(name)?.map(|text| text.to_ascii_lowercase()).as_deref() {
+        match self
+            .text(name)?
+            .map(|text| text.to_ascii_lowercase())
+            .as_deref()
+        {
             Some("true" | "yes" | "y" | "on") => Ok(true),
             Some("false" | "no" | "n" | "off") | None => Ok(false),
             Some(_) => Err(self.error(name, "must be true or false")),
@@ -95,24 +117,34 @@ impl<'a> Fields<'a> {
 
     pub fn path(&self, name: &str) -> Result<Option<PathBuf>, AccessError> {
         match self.text(name)? {
-            Some(_) if !self.trust.files => {
-                Err(self.error(name, "file paths are not allowed in an untrusted kubeconfig; put the data inline"))
-            }
+            Some(_) if !self.trust.files => Err(self.error(
+                name,
+                "file paths are not allowed in an untrusted kubeconfig; put the data inline",
+            )),
             path => Ok(path.map(|path| self.directory.join(path))),
         }
     }
 
     /// The bytes of `NAME-data`, else of the file `NAME`, with the field that they came from.
-    pub fn data(&self, name: &str, files: &mut Vec<PathBuf>) -> Result<Option<(String, Vec<u8>)>, AccessError> {
+    pub fn data(
+        &self,
+        name: &str,
+        files: &mut Vec<PathBuf>,
+    ) -> Result<Option<(String, Vec<u8>)>, AccessError> {
         let (inline, path) = (format!("{name}-data"), self.path(name)?);
         if let Some(mut text) = self.text(&inline)? {
             text.retain(|c| !c.is_ascii_whitespace() && c != '=');
-            let bytes = STANDARD_NO_PAD.decode(text).map_err(|_| self.error(&inline, "is not base64"))?;
+            let bytes = STANDARD_NO_PAD
+                .decode(text)
+                .map_err(|_| self.error(&inline, "is not base64"))?;
             return Ok(Some((inline, bytes)));
         }
         let Some(path) = path else { return Ok(None) };
         let bytes = read_credential(&path);
-        let bytes = bytes.map_err(|problem| AccessError { file: Some(path.clone()), ..self.error(name, problem) })?;
+        let bytes = bytes.map_err(|problem| AccessError {
+            file: Some(path.clone()),
+            ..self.error(name, problem)
+        })?;
         files.push(path);
         Ok(Some((name.into(), bytes)))
     }

@@ -57,10 +57,14 @@ impl Kubeconfig {
     pub fn read(paths: &[PathBuf]) -> Result<Self, AccessError> {
         let mut kubeconfig = Self::default();
         for path in paths {
-            let failed = |problem: &dyn fmt::Display| AccessError::new(format!("kubeconfig {path:?}: {problem}"));
+            let failed = |problem: &dyn fmt::Display| {
+                AccessError::new(format!("kubeconfig {path:?}: {problem}"))
+            };
             let bytes = read_limited(path, MAX_BYTES).map_err(|error| failed(&error))?;
             let path = std::path::absolute(path).map_err(|error| failed(&error))?;
-            kubeconfig.merge(&bytes, path.parent().unwrap_or(&path)).map_err(|error| failed(&error))?;
+            kubeconfig
+                .merge(&bytes, path.parent().unwrap_or(&path))
+                .map_err(|error| failed(&error))?;
         }
         Ok(kubeconfig)
     }
@@ -76,21 +80,40 @@ impl Kubeconfig {
         let only = self.contexts().next().filter(|_| self.contexts.len() == 1);
         let Some(name) = context.or(self.current.as_deref()).or(only) else {
             let count = self.contexts.len();
-            return Err(AccessError::new(format!("current-context: is not set, and there are {count} contexts")));
+            return Err(AccessError::new(format!(
+                "current-context: is not set, and there are {count} contexts"
+            )));
         };
         let context = section(&self.contexts, "context", name, trust)?;
-        let cluster = section(&self.clusters, "cluster", &context.required("cluster")?, trust)?;
+        let cluster = section(
+            &self.clusters,
+            "cluster",
+            &context.required("cluster")?,
+            trust,
+        )?;
         let mut files = Vec::new();
-        let user = context.text("user")?.map(|user| section(&self.users, "user", &user, trust)).transpose()?;
-        let credentials = user.map(|user| Credentials::from_user(&user, &cluster, &mut files)).transpose()?;
+        let user = context
+            .text("user")?
+            .map(|user| section(&self.users, "user", &user, trust))
+            .transpose()?;
+        let credentials = user
+            .map(|user| Credentials::from_user(&user, &cluster, &mut files))
+            .transpose()?;
         let mut credentials = credentials.unwrap_or_default();
         let endpoint = Endpoint::from_cluster(&cluster, &mut files)?;
         if endpoint.tls.is_none() {
             // As with kubectl, no credential travels in clear.
             credentials = Credentials::default();
         }
-        let namespace = context.text("namespace")?.unwrap_or_else(|| "default".into());
-        Ok(Access(Arc::new(Details { endpoint: Arc::new(endpoint), credentials, namespace, files })))
+        let namespace = context
+            .text("namespace")?
+            .unwrap_or_else(|| "default".into());
+        Ok(Access(Arc::new(Details {
+            endpoint: Arc::new(endpoint),
+            credentials,
+            namespace,
+            files,
+        })))
     }
 
     fn merge(&mut self, bytes: &[u8], directory: &Path) -> Result<(), AccessError> {
@@ -98,8 +121,12 @@ impl Kubeconfig {
         let mut recognised = false;
         let documents = documents(bytes)?;
         for document in &documents {
-            let top =
-                Fields { place: String::new(), value: document, directory: &directory, trust: Trust::untrusted() };
+            let top = Fields {
+                place: String::new(),
+                value: document,
+                directory: &directory,
+                trust: Trust::untrusted(),
+            };
             self.current = self.current.take().or(top.text("current-context")?);
             recognised |= top.get("kind").is_some_and(|kind| kind == "Config");
             for (list, body, merged) in [
@@ -110,13 +137,18 @@ impl Kubeconfig {
                 let mut found = Sections::new();
                 for entry in top.list(list)? {
                     recognised = true;
-                    let Some(name) = member(entry, "name").and_then(scalar) else { continue };
+                    let Some(name) = member(entry, "name").and_then(scalar) else {
+                        continue;
+                    };
                     let value = member(entry, body).cloned().unwrap_or_default();
-                    found.entry(name).and_modify(|first| first.ambiguous |= first.value != value).or_insert(Section {
-                        value,
-                        directory: directory.clone(),
-                        ambiguous: false,
-                    });
+                    found
+                        .entry(name)
+                        .and_modify(|first| first.ambiguous |= first.value != value)
+                        .or_insert(Section {
+                            value,
+                            directory: directory.clone(),
+                            ambiguous: false,
+                        });
                 }
                 for (name, section) in found {
                     merged.entry(name).or_insert(section);
@@ -124,7 +156,9 @@ impl Kubeconfig {
             }
         }
         if !recognised && !documents.is_empty() {
-            return Err(AccessError::new("not a kubeconfig: it has no clusters, users or contexts".to_owned()));
+            return Err(AccessError::new(
+                "not a kubeconfig: it has no clusters, users or contexts".to_owned(),
+            ));
         }
         Ok(())
     }
@@ -132,7 +166,10 @@ impl Kubeconfig {
 
 fn documents(bytes: &[u8]) -> Result<Vec<Value>, AccessError> {
     if bytes.len() as u64 > MAX_BYTES {
-        return Err(AccessError::new(format!("larger than {} MiB", MAX_BYTES >> 20)));
+        return Err(AccessError::new(format!(
+            "larger than {} MiB",
+            MAX_BYTES >> 20
+        )));
     }
     let (text, _, _) = encoding_rs::UTF_8.decode(bytes);
     // Not all JSON is YAML: its strings may hold characters that YAML forbids.
@@ -161,20 +198,36 @@ fn documents(bytes: &[u8]) -> Result<Vec<Value>, AccessError> {
     })
 }
 
-fn section<'a>(sections: &'a Sections, kind: &str, name: &str, trust: Trust) -> Result<Fields<'a>, AccessError> {
+fn section<'a>(
+    sections: &'a Sections,
+    kind: &str,
+    name: &str,
+    trust: Trust,
+) -> Result<Fields<'a>, AccessError> {
     let place = format!("{kind} {:?}: ", crate::id::printable(name));
     match sections.get(name) {
-        None => Err(AccessError::new(format!("{place}is not in the kubeconfig's {kind}s"))),
-        Some(section) if section.ambiguous => Err(AccessError::new(format!("{place}is defined twice, differently"))),
-        Some(section) if !section.value.is_object() && !section.value.is_null() => {
-            Err(AccessError::new(format!("{place}{kind}: must be a mapping")))
-        }
-        Some(section) => Ok(Fields { place, value: &section.value, directory: &section.directory, trust }),
+        None => Err(AccessError::new(format!(
+            "{place}is not in the kubeconfig's {kind}s"
+        ))),
+        Some(section) if section.ambiguous => Err(AccessError::new(format!(
+            "{place}is defined twice, differently"
+        ))),
+        Some(section) if !section.value.is_object() && !section.value.is_null() => Err(
+            AccessError::new(format!("{place}{kind}: must be a mapping")),
+        ),
+        Some(section) => Ok(Fields {
+            place,
+            value: &section.value,
+            directory: &section.directory,
+            trust,
+        }),
     }
 }
 
 impl fmt::Debug for Kubeconfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Kubeconfig").field("contexts", &self.contexts.keys()).finish_non_exhaustive()
+        f.debug_struct("Kubeconfig")
+            .field("contexts", &self.contexts.keys())
+            .finish_non_exhaustive()
     }
 }

@@ -30,12 +30,20 @@ pub struct Trust {
 impl Trust {
     /// For the operator's own file: everything is allowed.
     pub fn operator() -> Self {
-        Self { exec: true, files: true, insecure_tls: true }
+        Self {
+            exec: true,
+            files: true,
+            insecure_tls: true,
+        }
     }
 
     /// For a kubeconfig that someone else can write, such as one in a Secret: nothing is allowed.
     pub fn untrusted() -> Self {
-        Self { exec: false, files: false, insecure_tls: false }
+        Self {
+            exec: false,
+            files: false,
+            insecure_tls: false,
+        }
     }
 }
 
@@ -49,7 +57,10 @@ pub struct AccessError {
 
 impl AccessError {
     fn new(message: String) -> Self {
-        Self { message, file: None }
+        Self {
+            message,
+            file: None,
+        }
     }
 
     /// The certificate or key file that could not be read, if that is the cause.
@@ -96,7 +107,9 @@ impl Access {
 
 impl fmt::Debug for Access {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Access").field("server", &self.server()).finish_non_exhaustive()
+        f.debug_struct("Access")
+            .field("server", &self.server())
+            .finish_non_exhaustive()
     }
 }
 

@@ -31,27 +31,51 @@ pub(crate) enum ProxyScheme {
 }
 
 impl Endpoint {
-    pub(super) fn from_cluster(cluster: &Fields, files: &mut Vec<PathBuf>) -> Result<Self, AccessError> {
+    pub(super) fn from_cluster(
+        cluster: &Fields,
+        files: &mut Vec<PathBuf>,
+    ) -> Result<Self, AccessError> {
         let server = cluster.required("server")?;
-        let (uri, scheme) = parse_url(&server, "https").map_err(|problem| cluster.error("server", problem))?;
+        let (uri, scheme) =
+            parse_url(&server, "https").map_err(|problem| cluster.error("server", problem))?;
         let default_port = match scheme.as_str() {
             "https" => 443,
             "http" if cluster.trust.insecure_tls => 80,
-            "http" => return Err(cluster.error("server", "plain http is not allowed in an untrusted kubeconfig")),
+            "http" => {
+                return Err(cluster.error(
+                    "server",
+                    "plain http is not allowed in an untrusted kubeconfig",
+                ));
+            }
             _ => return Err(cluster.error("server", "must start with https://")),
         };
-        let address = Address::of(&uri, default_port).map_err(|problem| cluster.error("server", problem))?;
+        let address =
+            Address::of(&uri, default_port).map_err(|problem| cluster.error("server", problem))?;
         if userinfo(&uri).is_some() {
-            return Err(cluster.error("server", "has a user name in it; use the user's username and password"));
+            return Err(cluster.error(
+                "server",
+                "has a user name in it; use the user's username and password",
+            ));
         }
         let authority = uri.authority().map_or("", |authority| authority.as_str());
         let url = format!("{scheme}://{authority}{}", uri.path().trim_end_matches('/'));
-        let tls = (scheme == "https").then(|| tls(cluster, &address, files)).transpose()?;
+        let tls = (scheme == "https")
+            .then(|| tls(cluster, &address, files))
+            .transpose()?;
         let proxy = match cluster.text("proxy-url")? {
-            Some(url) => Some(Proxy::parse(&url).map_err(|problem| cluster.error("proxy-url", problem))?),
-            None => Proxy::from_environment(&url, &address).map_err(|problem| cluster.error("HTTPS_PROXY", problem))?,
+            Some(url) => {
+                Some(Proxy::parse(&url).map_err(|problem| cluster.error("proxy-url", problem))?)
+            }
+            None => Proxy::from_environment(&url, &address)
+                .map_err(|problem| cluster.error("HTTPS_PROXY", problem))?,
         };
-        Ok(Self { address, url, tls, proxy, compression: !cluster.flag("disable-compression")? })
+        Ok(Self {
+            address,
+            url,
+            tls,
+            proxy,
+            compression: !cluster.flag("disable-compression")?,
+        })
     }
 }
 
@@ -61,27 +85,43 @@ fn tls(
     files: &mut Vec<PathBuf>,
 ) -> Result<(Authority, ServerName<'static>), AccessError> {
     const SKIP: &str = "insecure-skip-tls-verify";
-    let authority = match (cluster.flag(SKIP)?, cluster.data("certificate-authority", files)?) {
+    let authority = match (
+        cluster.flag(SKIP)?,
+        cluster.data("certificate-authority", files)?,
+    ) {
         (true, _) if !cluster.trust.insecure_tls => {
             return Err(cluster.error(SKIP, "is not allowed in an untrusted kubeconfig"));
         }
-        (true, Some((field, _))) => return Err(cluster.error(SKIP, format!("contradicts {field}; remove one"))),
+        (true, Some((field, _))) => {
+            return Err(cluster.error(SKIP, format!("contradicts {field}; remove one")));
+        }
         (true, None) => Authority::Unverified,
-        (false, Some((field, pem))) => Authority::from_pem(&pem).map_err(|problem| cluster.error(&field, problem))?,
+        (false, Some((field, pem))) => {
+            Authority::from_pem(&pem).map_err(|problem| cluster.error(&field, problem))?
+        }
         (false, None) => Authority::System,
     };
     let (field, name) = match cluster.text("tls-server-name")? {
         Some(name) => ("tls-server-name", name.trim_matches(['[', ']']).to_owned()),
         None => ("server", address.host.clone()),
     };
-    let name = ServerName::try_from(name).map_err(|_| cluster.error(field, "is not a valid host name or address"))?;
+    let name = ServerName::try_from(name)
+        .map_err(|_| cluster.error(field, "is not a valid host name or address"))?;
     Ok((authority, name))
 }
 
 fn parse_url(text: &str, default_scheme: &str) -> Result<(Uri, String), &'static str> {
-    let (scheme, rest) = text.trim().split_once("://").unwrap_or((default_scheme, text.trim()));
+    let (scheme, rest) = text
+        .trim()
+        .split_once("://")
+        .unwrap_or((default_scheme, text.trim()));
     let scheme = scheme.to_ascii_lowercase();
-    Ok((format!("{scheme}://{rest}").parse().map_err(|_| "is not a valid URL")?, scheme))
+    Ok((
+        format!("{scheme}://{rest}")
+            .parse()
+            .map_err(|_| "is not a valid URL")?,
+        scheme,
+    ))
 }
 
 fn userinfo(uri: &Uri) -> Option<&str> {
@@ -90,23 +130,37 @@ fn userinfo(uri: &Uri) -> Option<&str> {
 
 impl Address {
     fn of(uri: &Uri, default_port: u16) -> Result<Self, &'static str> {
-        let host = uri.host().filter(|host| !host.is_empty()).ok_or("has no host")?;
-        let port = match uri.authority().and_then(|authority| authority.as_str().rsplit_once(host)) {
+        let host = uri
+            .host()
+            .filter(|host| !host.is_empty())
+            .ok_or("has no host")?;
+        let port = match uri
+            .authority()
+            .and_then(|authority| authority.as_str().rsplit_once(host))
+        {
             Some((_, "" | ":")) => default_port,
             _ => uri.port_u16().ok_or("has an invalid port")?,
         };
-        Ok(Self { host: host.trim_matches(['[', ']']).to_owned(), port })
+        Ok(Self {
+            host: host.trim_matches(['[', ']']).to_owned(),
+            port,
+        })
     }
 
     fn is_loopback(&self) -> bool {
-        self.host.eq_ignore_ascii_case("localhost") || self.host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+        self.host.eq_ignore_ascii_case("localhost")
+            || self.host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
     }
 }
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { host, port } = self;
-        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+        if host.contains(':') {
+            write!(f, "[{host}]:{port}")
+        } else {
+            write!(f, "{host}:{port}")
+        }
     }
 }
 
@@ -122,7 +176,11 @@ impl Proxy {
         let decode = |part| percent_decode_str(part).decode_utf8_lossy().into_owned();
         let login = userinfo(&uri).map(|login| login.split_once(':').unwrap_or((login, "")));
         let login = login.map(|(user, password)| (decode(user), decode(password)));
-        Ok(Self { scheme, address: Address::of(&uri, default_port)?, login })
+        Ok(Self {
+            scheme,
+            address: Address::of(&uri, default_port)?,
+            login,
+        })
     }
 
     /// Follows `HTTPS_PROXY` and `NO_PROXY` as kubectl does, which never proxies loopback.
@@ -131,9 +189,21 @@ impl Proxy {
             let set = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
             set(name.to_owned()).or_else(|| set(name.to_ascii_lowercase()))
         };
-        let proxy = variable(if url.starts_with("https") { "HTTPS_PROXY" } else { "HTTP_PROXY" });
-        let (Some(proxy), Ok(uri), false) = (proxy, url.parse(), address.is_loopback()) else { return Ok(None) };
-        let matcher = Matcher::builder().all("http://proxy").no(variable("NO_PROXY").unwrap_or_default()).build();
-        matcher.intercept(&uri).map(|_| Self::parse(&proxy)).transpose()
+        let proxy = variable(if url.starts_with("https") {
+            "HTTPS_PROXY"
+        } else {
+            "HTTP_PROXY"
+        });
+        let (Some(proxy), Ok(uri), false) = (proxy, url.parse(), address.is_loopback()) else {
+            return Ok(None);
+        };
+        let matcher = Matcher::builder()
+            .all("http://proxy")
+            .no(variable("NO_PROXY").unwrap_or_default())
+            .build();
+        matcher
+            .intercept(&uri)
+            .map(|_| Self::parse(&proxy))
+            .transpose()
     }
 }

@@ -16,15 +16,22 @@ use rustls::{
 use x509_parser::parse_x509_certificate;
 
 // Named here, not installed for the process, so that the host program keeps its own choice.
-#[allow(deprecated, reason = "kube defaults to ring, and a second provider in the build makes its clients panic")]
+#[allow(
+    deprecated,
+    reason = "kube defaults to ring, and a second provider in the build makes its clients panic"
+)]
 static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
     // Every handshake pays for a key of the first group, which by default is the slowest by far.
     let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
-    Arc::new(CryptoProvider { kx_groups, ..rustls::crypto::ring::default_provider() })
+    Arc::new(CryptoProvider {
+        kx_groups,
+        ..rustls::crypto::ring::default_provider()
+    })
 });
 
 // About 100 KB, so all clusters share one copy.
-static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| roots(&rustls_native_certs::load_native_certs().certs));
+static SYSTEM_ROOTS: LazyLock<RootCertStore> =
+    LazyLock::new(|| roots(&rustls_native_certs::load_native_certs().certs));
 
 fn roots(certificates: &[CertificateDer<'static>]) -> RootCertStore {
     let mut roots = RootCertStore::empty();
@@ -33,7 +40,9 @@ fn roots(certificates: &[CertificateDer<'static>]) -> RootCertStore {
 }
 
 fn certificates(pem: &[u8]) -> Vec<CertificateDer<'static>> {
-    CertificateDer::pem_slice_iter(without_bom(pem)).flatten().collect()
+    CertificateDer::pem_slice_iter(without_bom(pem))
+        .flatten()
+        .collect()
 }
 
 fn without_bom(pem: &[u8]) -> &[u8] {
@@ -68,14 +77,25 @@ impl ServerCertVerifier for Authority {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         let chains_to = |roots: &RootCertStore| {
-            let (leaf, algorithms) = (ParsedCertificate::try_from(leaf)?, PROVIDER.signature_verification_algorithms);
-            verify_server_cert_signed_by_trust_anchor(&leaf, roots, intermediates, now, algorithms.all)
+            let (leaf, algorithms) = (
+                ParsedCertificate::try_from(leaf)?,
+                PROVIDER.signature_verification_algorithms,
+            );
+            verify_server_cert_signed_by_trust_anchor(
+                &leaf,
+                roots,
+                intermediates,
+                now,
+                algorithms.all,
+            )
         };
         match self {
             Self::Unverified => return Ok(ServerCertVerified::assertion()),
             Self::System => chains_to(&SYSTEM_ROOTS)?,
             // Go accepts a server certificate that is itself in the bundle, CA or not; webpki does not.
-            Self::Certificates(trusted) if trusted.iter().any(|pinned| pinned == leaf) => check_dates(leaf, now)?,
+            Self::Certificates(trusted) if trusted.iter().any(|pinned| pinned == leaf) => {
+                check_dates(leaf, now)?
+            }
             Self::Certificates(trusted) => chains_to(&roots(trusted))?,
         }
         verify_server_name(&ParsedCertificate::try_from(leaf)?, name)?;
@@ -88,7 +108,12 @@ impl ServerCertVerifier for Authority {
         certificate: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls12_signature(message, certificate, signed, &PROVIDER.signature_verification_algorithms)
+        verify_tls12_signature(
+            message,
+            certificate,
+            signed,
+            &PROVIDER.signature_verification_algorithms,
+        )
     }
 
     fn verify_tls13_signature(
@@ -97,16 +122,24 @@ impl ServerCertVerifier for Authority {
         certificate: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature(message, certificate, signed, &PROVIDER.signature_verification_algorithms)
+        verify_tls13_signature(
+            message,
+            certificate,
+            signed,
+            &PROVIDER.signature_verification_algorithms,
+        )
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        PROVIDER.signature_verification_algorithms.supported_schemes()
+        PROVIDER
+            .signature_verification_algorithms
+            .supported_schemes()
     }
 }
 
 fn check_dates(certificate: &[u8], now: UnixTime) -> Result<(), CertificateError> {
-    let (_, parsed) = parse_x509_certificate(certificate).map_err(|_| CertificateError::BadEncoding)?;
+    let (_, parsed) =
+        parse_x509_certificate(certificate).map_err(|_| CertificateError::BadEncoding)?;
     match now.as_secs() as i64 {
         now if now < parsed.validity.not_before.timestamp() => Err(CertificateError::NotValidYet),
         now if now > parsed.validity.not_after.timestamp() => Err(CertificateError::Expired),
@@ -130,18 +163,26 @@ impl ClientCertificate {
     pub(super) fn from_pem(certificate: &[u8], key: &[u8]) -> Result<Self, BadPair> {
         let chain = certificates(certificate);
         // Not parsed by rustls, which refuses the X.509 v1 certificates that MicroK8s issues.
-        let leaf = chain.first().and_then(|leaf| parse_x509_certificate(leaf).ok());
+        let leaf = chain
+            .first()
+            .and_then(|leaf| parse_x509_certificate(leaf).ok());
         let (_, leaf) = leaf.ok_or(BadPair::Certificate("holds no usable PEM certificate"))?;
         let key = PrivateKeyDer::from_pem_slice(without_bom(key))
             .map_err(|_| BadPair::Key("holds no unencrypted PEM private key"))?;
         let key = PROVIDER.key_provider.load_private_key(key).map_err(|_| {
             BadPair::Key("is not a supported key; use RSA of 2048 to 4096 bits, ECDSA P-256 or P-384, or Ed25519")
         })?;
-        if key.public_key().is_some_and(|public| public.as_ref() != leaf.public_key().raw) {
+        if key
+            .public_key()
+            .is_some_and(|public| public.as_ref() != leaf.public_key().raw)
+        {
             return Err(BadPair::Key("does not belong to the client certificate"));
         }
         let expires = Timestamp::from_second(leaf.validity.not_after.timestamp()).ok();
-        Ok(Self { key: Arc::new(CertifiedKey::new(chain.clone(), key)), expires })
+        Ok(Self {
+            key: Arc::new(CertifiedKey::new(chain.clone(), key)),
+            expires,
+        })
     }
 }
 
@@ -151,14 +192,19 @@ impl PartialEq for ClientCertificate {
     }
 }
 
-pub(crate) fn client_config(authority: &Authority, certificate: Option<&ClientCertificate>) -> ClientConfig {
+pub(crate) fn client_config(
+    authority: &Authority,
+    certificate: Option<&ClientCertificate>,
+) -> ClientConfig {
     let builder = ClientConfig::builder_with_provider(PROVIDER.clone())
         .with_safe_default_protocol_versions()
         .expect("ring supports the default TLS versions")
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(authority.clone()));
     let mut config = match certificate {
-        Some(client) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(client.key.clone()))),
+        Some(client) => {
+            builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(client.key.clone())))
+        }
         None => builder.with_no_client_auth(),
     };
     // Connections last for days, so a session cache would only cost memory.

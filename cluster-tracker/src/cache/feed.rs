@@ -62,12 +62,19 @@ impl Readers {
 }
 
 impl Feeds {
-    pub fn read<P: Projection>(&self, monitor: &Arc<Monitor>, source: Source, handler: Arc<Handler<P>>) -> Cache<P> {
+    pub fn read<P: Projection>(
+        &self,
+        monitor: &Arc<Monitor>,
+        source: Source,
+        handler: Arc<Handler<P>>,
+    ) -> Cache<P> {
         let needed = !source.optional;
         let watch = self.watch(monitor, source);
         let mut readers = watch.feed.readers.lock();
         readers.needed |= needed;
-        let existing = readers.sinks().find_map(|sink| (sink as Arc<dyn Any + Send + Sync>).downcast().ok());
+        let existing = readers
+            .sinks()
+            .find_map(|sink| (sink as Arc<dyn Any + Send + Sync>).downcast().ok());
         let shelf = existing.unwrap_or_else(|| {
             let shelf = Arc::new(Shelf::<P>::default());
             readers.sinks.retain(|sink| sink.strong_count() > 0);
@@ -78,13 +85,21 @@ impl Feeds {
         shelf.listen(&handler);
         watch.feed.settle(&mut readers);
         drop(readers);
-        Cache { watch, shelf, handler }
+        Cache {
+            watch,
+            shelf,
+            handler,
+        }
     }
 
     fn watch(&self, monitor: &Arc<Monitor>, source: Source) -> Arc<Watch> {
         let mut watches = self.watches.lock();
         watches.retain(|watch| watch.strong_count() > 0);
-        if let Some(watch) = watches.iter().filter_map(Weak::upgrade).find(|at| at.feed.source.same_objects(&source)) {
+        if let Some(watch) = watches
+            .iter()
+            .filter_map(Weak::upgrade)
+            .find(|at| at.feed.source.same_objects(&source))
+        {
             return watch;
         }
         let feed = Arc::new(Feed {
@@ -97,24 +112,40 @@ impl Feeds {
             status: Mutex::default(),
         });
         let stop = monitor.alive.child_token();
-        tokio::spawn(stop.clone().run_until_cancelled_owned(Box::pin(Reflector::new(feed.clone()).run())));
-        let watch = Arc::new(Watch { feed, _task: stop.drop_guard() });
+        tokio::spawn(
+            stop.clone()
+                .run_until_cancelled_owned(Box::pin(Reflector::new(feed.clone()).run())),
+        );
+        let watch = Arc::new(Watch {
+            feed,
+            _task: stop.drop_guard(),
+        });
         watches.push(Arc::downgrade(&watch));
         watch
     }
 
     fn running(&self) -> Vec<Arc<Watch>> {
-        self.watches.lock().iter().filter_map(Weak::upgrade).collect()
+        self.watches
+            .lock()
+            .iter()
+            .filter_map(Weak::upgrade)
+            .collect()
     }
 
     pub fn retry_now(&self) {
-        self.running().iter().for_each(|watch| watch.feed.wake.notify_waiters());
+        self.running()
+            .iter()
+            .for_each(|watch| watch.feed.wake.notify_waiters());
     }
 
     pub fn statuses(&self) -> Vec<CacheStatus> {
         let status = |watch: Arc<Watch>| {
             let (state, objects) = watch.feed.status.lock().clone();
-            CacheStatus { resource: watch.feed.source.to_string(), state, objects }
+            CacheStatus {
+                resource: watch.feed.source.to_string(),
+                state,
+                objects,
+            }
         };
         self.running().into_iter().map(status).collect()
     }
@@ -133,7 +164,9 @@ impl Feed {
 
     pub fn commit(&self, lists: Vec<Box<dyn Staged>>, version: u64, rewound: bool) {
         let mut readers = self.readers.lock();
-        lists.into_iter().for_each(|list| list.commit(version, rewound));
+        lists
+            .into_iter()
+            .for_each(|list| list.commit(version, rewound));
         self.settle(&mut readers);
     }
 
@@ -152,7 +185,11 @@ impl Feed {
     pub fn check_limit(&self, weight: Option<usize>, limit: usize) -> Result<(), Error> {
         let own = self.readers.lock().weight;
         let total = self.cluster_weight.load(Relaxed).saturating_sub(own) + weight.unwrap_or(own);
-        if total > limit { Err(Error::TooLarge("what this cluster's caches hold", limit)) } else { Ok(()) }
+        if total > limit {
+            Err(Error::TooLarge("what this cluster's caches hold", limit))
+        } else {
+            Ok(())
+        }
     }
 
     /// Passes the state on to the readers, the cluster's health and the accounts.
@@ -165,9 +202,13 @@ impl Feed {
             }
             size = size.max(sink.size());
         }
-        self.cluster_weight.fetch_add(size.1.wrapping_sub(readers.weight), Relaxed);
+        self.cluster_weight
+            .fetch_add(size.1.wrapping_sub(readers.weight), Relaxed);
         readers.weight = size.1;
-        let trouble = worst.problem().filter(|_| readers.needed).map(|problem| format!("{}: {problem}", self.source));
+        let trouble = worst
+            .problem()
+            .filter(|_| readers.needed)
+            .map(|problem| format!("{}: {problem}", self.source));
         *self.status.lock() = (worst, size.0);
         if trouble != readers.trouble {
             readers.trouble.clone_from(&trouble);

@@ -91,7 +91,9 @@ impl CacheState {
         match self {
             Self::Syncing | Self::Synced | Self::Stale => None,
             Self::Absent => Some("the server does not have this kind; install its CRD"),
-            Self::Incomplete(problem) | Self::Forbidden(problem) | Self::Failed(problem) => Some(problem),
+            Self::Incomplete(problem) | Self::Forbidden(problem) | Self::Failed(problem) => {
+                Some(problem)
+            }
         }
     }
 }
@@ -153,7 +155,11 @@ impl<P> Cached<P> {
 
     /// The object's resourceVersion, for a precondition. Empty if the server's is not a number.
     pub fn resource_version(&self) -> String {
-        if self.version == 0 { String::new() } else { self.version.to_string() }
+        if self.version == 0 {
+            String::new()
+        } else {
+            self.version.to_string()
+        }
     }
 }
 
@@ -167,13 +173,21 @@ impl<P> Deref for Cached<P> {
 
 impl<P> Clone for Cached<P> {
     fn clone(&self) -> Self {
-        Self { key: self.key.clone(), uid: self.uid.clone(), version: self.version, value: self.value.clone() }
+        Self {
+            key: self.key.clone(),
+            uid: self.uid.clone(),
+            version: self.version,
+            value: self.value.clone(),
+        }
     }
 }
 
 impl<P: fmt::Debug> fmt::Debug for Cached<P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Cached").field(&self.key).field(&self.value).finish()
+        f.debug_tuple("Cached")
+            .field(&self.key)
+            .field(&self.value)
+            .finish()
     }
 }
 
@@ -190,7 +204,11 @@ pub struct Cache<P> {
 
 impl<P> Clone for Cache<P> {
     fn clone(&self) -> Self {
-        Self { watch: self.watch.clone(), shelf: self.shelf.clone(), handler: self.handler.clone() }
+        Self {
+            watch: self.watch.clone(),
+            shelf: self.shelf.clone(),
+            handler: self.handler.clone(),
+        }
     }
 }
 

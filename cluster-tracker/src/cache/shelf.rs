@@ -51,8 +51,15 @@ pub(super) struct Contents<P> {
 
 impl<P> Default for Shelf<P> {
     fn default() -> Self {
-        let contents = Contents { store: Store::default(), state: CacheState::Syncing, listed: false };
-        Self { contents: RwLock::new(contents), handlers: Mutex::default() }
+        let contents = Contents {
+            store: Store::default(),
+            state: CacheState::Syncing,
+            listed: false,
+        };
+        Self {
+            contents: RwLock::new(contents),
+            handlers: Mutex::default(),
+        }
     }
 }
 
@@ -94,7 +101,14 @@ impl<P: Projection> Shelf<P> {
     }
 
     fn announce(&self, Delta { key, old, new }: &Delta<P>, priority: Priority) {
-        self.tell(|| Event::Changed(Change { key, old: old.as_deref(), new: new.as_deref(), priority }));
+        self.tell(|| {
+            Event::Changed(Change {
+                key,
+                old: old.as_deref(),
+                new: new.as_deref(),
+                priority,
+            })
+        });
     }
 }
 
@@ -120,14 +134,19 @@ impl<P: Projection> Sink for Shelf<P> {
     }
 
     fn stage(self: Arc<Self>) -> Box<dyn Staged> {
-        Box::new(List { shelf: self, objects: Vec::new() })
+        Box::new(List {
+            shelf: self,
+            objects: Vec::new(),
+        })
     }
 
     fn settle(&self, watch: &CacheState) -> CacheState {
         let mut contents = self.contents.write();
         let state = match (watch, contents.store.undecodable.first()) {
             (CacheState::Synced | CacheState::Stale, _) if !contents.listed => CacheState::Syncing,
-            (CacheState::Synced, Some(key)) => CacheState::Incomplete(format!("{key} cannot be decoded")),
+            (CacheState::Synced, Some(key)) => {
+                CacheState::Incomplete(format!("{key} cannot be decoded"))
+            }
             _ => watch.clone(),
         };
         if contents.state != state {
@@ -161,8 +180,14 @@ impl<P: Projection> Staged for List<P> {
     fn commit(self: Box<Self>, version: u64, rewound: bool) {
         let mut contents = self.shelf.contents.write();
         let deltas = contents.store.replace(self.objects, version, rewound);
-        let priority = if std::mem::replace(&mut contents.listed, true) { Priority::Fresh } else { Priority::Bulk };
+        let priority = if std::mem::replace(&mut contents.listed, true) {
+            Priority::Fresh
+        } else {
+            Priority::Bulk
+        };
         drop(contents);
-        deltas.iter().for_each(|delta| self.shelf.announce(delta, priority));
+        deltas
+            .iter()
+            .for_each(|delta| self.shelf.announce(delta, priority));
     }
 }

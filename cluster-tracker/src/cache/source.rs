@@ -7,7 +7,11 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::{Error, id::printable};
 
-const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b':');
+const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b':');
 
 /// An object's namespace and name. Cheap to clone.
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -80,31 +84,46 @@ impl Source {
     /// Only those in one namespace; empty means all.
     #[must_use]
     pub fn within(self, namespace: &str) -> Self {
-        Self { namespace: namespace.into(), ..self }
+        Self {
+            namespace: namespace.into(),
+            ..self
+        }
     }
 
     /// Only those with matching labels.
     #[must_use]
     pub fn labelled(self, labels: impl Into<Selector>) -> Self {
-        Self { labels: labels.into(), ..self }
+        Self {
+            labels: labels.into(),
+            ..self
+        }
     }
 
     /// Only those of one name.
     #[must_use]
     pub fn named(self, name: &str) -> Self {
-        Self { name: Some(name.into()), ..self }
+        Self {
+            name: Some(name.into()),
+            ..self
+        }
     }
 
     /// Has the server send nothing but `metadata`.
     #[must_use]
     pub fn metadata_only(self) -> Self {
-        Self { metadata_only: true, ..self }
+        Self {
+            metadata_only: true,
+            ..self
+        }
     }
 
     /// Trouble with this kind, such as its absence, does not make the cluster `Degraded`.
     #[must_use]
     pub fn optional(self) -> Self {
-        Self { optional: true, ..self }
+        Self {
+            optional: true,
+            ..self
+        }
     }
 
     /// Such as `apps/v1`.
@@ -114,12 +133,23 @@ impl Source {
 
     /// The URL path of one object, or of its namespace's collection if the key has no name.
     pub fn path(&self, key: &ObjectKey) -> String {
-        let root = if self.api_version.contains('/') { "apis" } else { "api" };
-        let mut segments: Vec<&str> = [root].into_iter().chain(self.api_version.splitn(2, '/')).collect();
+        let root = if self.api_version.contains('/') {
+            "apis"
+        } else {
+            "api"
+        };
+        let mut segments: Vec<&str> = [root]
+            .into_iter()
+            .chain(self.api_version.splitn(2, '/'))
+            .collect();
         if !key.namespace().is_empty() {
             segments.extend(["namespaces", key.namespace()]);
         }
-        segments.extend([&self.plural, key.name()].into_iter().filter(|segment| !segment.is_empty()));
+        segments.extend(
+            [&self.plural, key.name()]
+                .into_iter()
+                .filter(|segment| !segment.is_empty()),
+        );
         let encode = |segment| match segment {
             // A proxy would resolve these. Escaped twice, they name no object.
             "." | ".." => format!("/{}", "%252E".repeat(segment.len())),
@@ -129,7 +159,11 @@ impl Source {
     }
 
     pub(super) fn same_objects(&self, other: &Self) -> bool {
-        *self == Self { optional: self.optional, ..other.clone() }
+        *self
+            == Self {
+                optional: self.optional,
+                ..other.clone()
+            }
     }
 
     pub(super) fn includes(&self, key: &ObjectKey, labels: &BTreeMap<String, String>) -> bool {
@@ -146,16 +180,33 @@ impl Source {
             query.append_pair("labelSelector", &self.labels.to_string());
         }
         if let Some(name) = &self.name {
-            let name = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+            let name = name
+                .replace('\\', r"\\")
+                .replace(',', r"\,")
+                .replace('=', r"\=");
             query.append_pair("fieldSelector", &format!("metadata.name={name}"));
         }
-        let uri = format!("{}?{}", self.path(&ObjectKey::new(&self.namespace, "")), query.finish());
-        let kind = if parameters.iter().any(|(name, _)| *name == "watch") { "" } else { "List" };
+        let uri = format!(
+            "{}?{}",
+            self.path(&ObjectKey::new(&self.namespace, "")),
+            query.finish()
+        );
+        let kind = if parameters.iter().any(|(name, _)| *name == "watch") {
+            ""
+        } else {
+            "List"
+        };
         let accept = match self.metadata_only {
-            true => format!("application/json;as=PartialObjectMetadata{kind};g=meta.k8s.io;v=v1,application/json"),
+            true => format!(
+                "application/json;as=PartialObjectMetadata{kind};g=meta.k8s.io;v=v1,application/json"
+            ),
             false => "application/json".into(),
         };
-        Ok(Request::builder().method(Method::GET).uri(uri).header(header::ACCEPT, accept).body(Bytes::new())?)
+        Ok(Request::builder()
+            .method(Method::GET)
+            .uri(uri)
+            .header(header::ACCEPT, accept)
+            .body(Bytes::new())?)
     }
 }
 
@@ -176,7 +227,13 @@ mod tests {
     #[test]
     fn a_name_stays_one_path_segment() {
         let path = |name| Source::new("apps/v1", "deployments").path(&ObjectKey::new("a", name));
-        assert_eq!(path("../secrets/x?y"), "/apis/apps/v1/namespaces/a/deployments/..%2Fsecrets%2Fx%3Fy");
-        assert_eq!(path(".."), "/apis/apps/v1/namespaces/a/deployments/%252E%252E");
+        assert_eq!(
+            path("../secrets/x?y"),
+            "/apis/apps/v1/namespaces/a/deployments/..%2Fsecrets%2Fx%3Fy"
+        );
+        assert_eq!(
+            path(".."),
+            "/apis/apps/v1/namespaces/a/deployments/%252E%252E"
+        );
     }
 }

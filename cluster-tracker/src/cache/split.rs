@@ -21,7 +21,10 @@ pub(super) fn event(line: &[u8]) -> Result<(&str, &[u8]), Error> {
         let object = rest.strip_prefix(br#"","object":"#)?.strip_suffix(b"}")?;
         Some((str::from_utf8(kind).ok()?, object)).filter(|_| object.ends_with(b"}"))
     };
-    let any = || serde_json::from_slice(line).map(|Event { r#type, object }| (r#type, object.get().as_bytes()));
+    let any = || {
+        serde_json::from_slice(line)
+            .map(|Event { r#type, object }| (r#type, object.get().as_bytes()))
+    };
     Ok(usual().map_or_else(any, Ok)?)
 }
 
@@ -41,10 +44,17 @@ pub(super) struct Lines {
 
 impl Lines {
     pub fn new(limit: usize) -> Self {
-        Self { partial: Vec::new(), limit }
+        Self {
+            partial: Vec::new(),
+            limit,
+        }
     }
 
-    pub fn push(&mut self, mut chunk: &[u8], mut each: impl FnMut(&[u8]) -> Result<(), Error>) -> Result<(), Error> {
+    pub fn push(
+        &mut self,
+        mut chunk: &[u8],
+        mut each: impl FnMut(&[u8]) -> Result<(), Error>,
+    ) -> Result<(), Error> {
         while let Some(end) = memchr(b'\n', chunk) {
             append(&mut self.partial, &chunk[..end], self.limit)?;
             if !self.partial.trim_ascii().is_empty() {
@@ -73,10 +83,17 @@ pub(super) struct Items {
 
 impl Items {
     pub fn new(limit: usize) -> Self {
-        Self { limit, ..Self::default() }
+        Self {
+            limit,
+            ..Self::default()
+        }
     }
 
-    pub fn push(&mut self, chunk: &[u8], mut each: impl FnMut(&[u8]) -> Result<(), Error>) -> Result<(), Error> {
+    pub fn push(
+        &mut self,
+        chunk: &[u8],
+        mut each: impl FnMut(&[u8]) -> Result<(), Error>,
+    ) -> Result<(), Error> {
         let (mut start, mut at) = (0, 0);
         while at < chunk.len() {
             if self.in_string {
@@ -107,7 +124,15 @@ impl Items {
                 _ => {}
             }
         }
-        append(if self.in_items { &mut self.item } else { &mut self.envelope }, &chunk[start..], self.limit)
+        append(
+            if self.in_items {
+                &mut self.item
+            } else {
+                &mut self.envelope
+            },
+            &chunk[start..],
+            self.limit,
+        )
     }
 
     /// What surrounds the items. It is valid JSON only if the list arrived whole.
@@ -119,14 +144,18 @@ impl Items {
         if std::mem::take(&mut self.escaped) {
             return at + 1;
         }
-        let Some(offset) = memchr2(b'"', b'\\', &chunk[at..]) else { return chunk.len() };
+        let Some(offset) = memchr2(b'"', b'\\', &chunk[at..]) else {
+            return chunk.len();
+        };
         self.escaped = chunk[at + offset] == b'\\';
         self.in_string = self.escaped;
         at + offset + 1
     }
 
     fn envelope_opens_items(&self) -> bool {
-        let key = self.envelope[..self.envelope.len() - 1].trim_ascii_end().strip_suffix(b":");
+        let key = self.envelope[..self.envelope.len() - 1]
+            .trim_ascii_end()
+            .strip_suffix(b":");
         let before = key.and_then(|key| key.trim_ascii_end().strip_suffix(b"\"items\""));
         before.is_some_and(|before| matches!(before.trim_ascii_end().last(), Some(b'{' | b',')))
     }
@@ -141,17 +170,16 @@ mod tests {
 
     fn any_json() -> impl Strategy<Value = Value> {
         let text = || prop_oneof![r#"[\]\[{}",:\\a\né]{0,6}"#, Just("items".to_owned())];
-        prop_oneof![text().prop_map(Value::from), any::<i32>().prop_map(Value::from)].prop_recursive(
-            3,
-            24,
-            4,
-            move |inner| {
-                prop_oneof![
-                    prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
-                    prop::collection::vec((text(), inner), 0..4).prop_map(Value::from_iter),
-                ]
-            },
-        )
+        prop_oneof![
+            text().prop_map(Value::from),
+            any::<i32>().prop_map(Value::from)
+        ]
+        .prop_recursive(3, 24, 4, move |inner| {
+            prop_oneof![
+                prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
+                prop::collection::vec((text(), inner), 0..4).prop_map(Value::from_iter),
+            ]
+        })
     }
 
     fn keep(found: &mut Vec<Value>) -> impl FnMut(&[u8]) -> Result<(), Error> {
@@ -163,8 +191,14 @@ mod tests {
 
     #[test]
     fn an_event_reads_the_same_in_any_layout() {
-        for line in [r#"{"type":"ADDED","object":{"a":1}}"#, r#"{"object": {"a":1}, "type": "ADDED"} "#] {
-            assert_eq!(event(line.as_bytes()).unwrap(), ("ADDED", &br#"{"a":1}"#[..]));
+        for line in [
+            r#"{"type":"ADDED","object":{"a":1}}"#,
+            r#"{"object": {"a":1}, "type": "ADDED"} "#,
+        ] {
+            assert_eq!(
+                event(line.as_bytes()).unwrap(),
+                ("ADDED", &br#"{"a":1}"#[..])
+            );
         }
     }
 
@@ -172,8 +206,14 @@ mod tests {
     fn an_endless_object_is_refused_at_the_limit() {
         let mut items = Items::new(100);
         items.push(br#"{"items":[{"a":""#, |_| Ok(())).unwrap();
-        assert!(matches!(items.push(&[b'x'; 100], |_| Ok(())), Err(Error::TooLarge(..))));
-        assert!(matches!(Lines::new(100).push(&[b'x'; 101], |_| Ok(())), Err(Error::TooLarge(..))));
+        assert!(matches!(
+            items.push(&[b'x'; 100], |_| Ok(())),
+            Err(Error::TooLarge(..))
+        ));
+        assert!(matches!(
+            Lines::new(100).push(&[b'x'; 101], |_| Ok(())),
+            Err(Error::TooLarge(..))
+        ));
     }
 
     proptest! {

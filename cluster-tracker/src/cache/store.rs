@@ -116,7 +116,14 @@ pub(super) struct Store<P> {
 impl<P> Default for Store<P> {
     fn default() -> Self {
         let (index, undecodable, deleted) = Default::default();
-        Self { objects: BTreeMap::new(), index, undecodable, deleted, position: 0, weight: 0 }
+        Self {
+            objects: BTreeMap::new(),
+            index,
+            undecodable,
+            deleted,
+            position: 0,
+            weight: 0,
+        }
     }
 }
 
@@ -134,8 +141,13 @@ impl<P: Projection> Store<P> {
     }
 
     pub fn by_index(&self, name: &'static str, value: &str) -> Vec<Cached<P>> {
-        let entries = self.index.range((name, value.to_owned(), ObjectKey::lowest())..);
-        entries.take_while(|entry| entry.0 == name && entry.1 == value).filter_map(|entry| self.get(&entry.2)).collect()
+        let entries = self
+            .index
+            .range((name, value.to_owned(), ObjectKey::lowest())..);
+        entries
+            .take_while(|entry| entry.0 == name && entry.1 == value)
+            .filter_map(|entry| self.get(&entry.2))
+            .collect()
     }
 
     /// The watch reports an object; `value` is none if it cannot be decoded.
@@ -147,7 +159,11 @@ impl<P: Projection> Store<P> {
     /// The watch reports a deletion.
     pub fn watched_delete(&mut self, stamp: &Stamp) -> Option<Delta<P>> {
         self.position = self.position.max(stamp.version);
-        if self.deleted.get(&stamp.key).is_some_and(|tombstone| tombstone.uid == stamp.uid) {
+        if self
+            .deleted
+            .get(&stamp.key)
+            .is_some_and(|tombstone| tombstone.uid == stamp.uid)
+        {
             self.deleted.remove(&stamp.key);
         }
         let slot = self.objects.get(&stamp.key)?;
@@ -162,20 +178,37 @@ impl<P: Projection> Store<P> {
     /// Our own delete went through.
     pub fn written_delete(&mut self, key: &ObjectKey, uid: &str) -> Option<Delta<P>> {
         let slot = self.objects.get(key).filter(|slot| *slot.uid == *uid)?;
-        self.deleted.insert(key.clone(), Tombstone { uid: slot.uid.clone(), version: slot.version });
+        self.deleted.insert(
+            key.clone(),
+            Tombstone {
+                uid: slot.uid.clone(),
+                version: slot.version,
+            },
+        );
         self.remove(key)
     }
 
     /// Takes a whole list as of `version`. `rewound` says that earlier versions mean nothing any more.
-    pub fn replace(&mut self, list: Vec<(Stamp, Option<P>)>, version: u64, rewound: bool) -> Vec<Delta<P>> {
+    pub fn replace(
+        &mut self,
+        list: Vec<(Stamp, Option<P>)>,
+        version: u64,
+        rewound: bool,
+    ) -> Vec<Delta<P>> {
         let own_write = |slot: &Slot<P>| !rewound && version != 0 && slot.version > version;
-        let keys: BTreeMap<&ObjectKey, &str> = list.iter().map(|(stamp, _)| (&stamp.key, &*stamp.uid)).collect();
-        let hidden =
-            |(key, slot): (&ObjectKey, &Slot<P>)| (!keys.contains_key(key) && !own_write(slot)).then(|| key.clone());
+        let keys: BTreeMap<&ObjectKey, &str> = list
+            .iter()
+            .map(|(stamp, _)| (&stamp.key, &*stamp.uid))
+            .collect();
+        let hidden = |(key, slot): (&ObjectKey, &Slot<P>)| {
+            (!keys.contains_key(key) && !own_write(slot)).then(|| key.clone())
+        };
         let gone: Vec<ObjectKey> = self.objects.iter().filter_map(hidden).collect();
         let mut deltas: Vec<_> = gone.iter().filter_map(|key| self.remove(key)).collect();
         // A delete is still ahead of the list if that has the object, or is older than the object.
-        self.deleted.retain(|key, dead| !rewound && (keys.get(key) == Some(&&*dead.uid) || dead.version > version));
+        self.deleted.retain(|key, dead| {
+            !rewound && (keys.get(key) == Some(&&*dead.uid) || dead.version > version)
+        });
         for (stamp, value) in list {
             if !self.is_deleted(&stamp) && !self.objects.get(&stamp.key).is_some_and(own_write) {
                 deltas.extend(self.set(&stamp, value));
@@ -186,17 +219,33 @@ impl<P: Projection> Store<P> {
     }
 
     fn is_deleted(&self, stamp: &Stamp) -> bool {
-        self.deleted.get(&stamp.key).is_some_and(|dead| dead.uid == stamp.uid || stamp.version < dead.version)
+        self.deleted
+            .get(&stamp.key)
+            .is_some_and(|dead| dead.uid == stamp.uid || stamp.version < dead.version)
     }
 
     fn offer(&mut self, stamp: &Stamp, value: Option<P>) -> Option<Delta<P>> {
-        let newer = stamp.version == 0 || self.objects.get(&stamp.key).is_none_or(|slot| slot.version < stamp.version);
+        let newer = stamp.version == 0
+            || self
+                .objects
+                .get(&stamp.key)
+                .is_none_or(|slot| slot.version < stamp.version);
         (newer && !self.is_deleted(stamp)).then(|| self.set(stamp, value))?
     }
 
     fn set(&mut self, stamp: &Stamp, value: Option<P>) -> Option<Delta<P>> {
-        let Stamp { key, uid, version, weight } = stamp.clone();
-        let empty = || Slot { uid: uid.clone(), version, weight: 0, value: None };
+        let Stamp {
+            key,
+            uid,
+            version,
+            weight,
+        } = stamp.clone();
+        let empty = || Slot {
+            uid: uid.clone(),
+            version,
+            weight: 0,
+            value: None,
+        };
         let slot = self.objects.entry(key.clone()).or_insert_with(empty);
         self.weight = self.weight - slot.weight + weight;
         (slot.version, slot.weight) = (version, weight);
@@ -210,7 +259,11 @@ impl<P: Projection> Store<P> {
         }
         slot.uid = uid;
         let old = slot.value.replace(Arc::new(value));
-        let delta = Delta { key, old, new: slot.value.clone() };
+        let delta = Delta {
+            key,
+            old,
+            new: slot.value.clone(),
+        };
         self.reindex(&delta);
         Some(delta)
     }
@@ -219,15 +272,24 @@ impl<P: Projection> Store<P> {
         let slot = self.objects.remove(key)?;
         self.weight -= slot.weight;
         self.undecodable.remove(key);
-        let delta = Delta { key: key.clone(), old: Some(slot.value?), new: None };
+        let delta = Delta {
+            key: key.clone(),
+            old: Some(slot.value?),
+            new: None,
+        };
         self.reindex(&delta);
         Some(delta)
     }
 
     fn reindex(&mut self, delta: &Delta<P>) {
         let entries = |value: &Option<Arc<P>>| {
-            let entries = value.as_ref().map(|value| value.indexes()).unwrap_or_default();
-            entries.into_iter().map(|(name, value)| (name, value, delta.key.clone()))
+            let entries = value
+                .as_ref()
+                .map(|value| value.indexes())
+                .unwrap_or_default();
+            entries
+                .into_iter()
+                .map(|(name, value)| (name, value, delta.key.clone()))
         };
         entries(&delta.old).for_each(|entry| _ = self.index.remove(&entry));
         self.index.extend(entries(&delta.new));
@@ -235,7 +297,12 @@ impl<P: Projection> Store<P> {
 }
 
 fn cached<P>((key, slot): (&ObjectKey, &Slot<P>)) -> Option<Cached<P>> {
-    Some(Cached { key: key.clone(), uid: slot.uid.clone(), version: slot.version, value: slot.value.clone()? })
+    Some(Cached {
+        key: key.clone(),
+        uid: slot.uid.clone(),
+        version: slot.version,
+        value: slot.value.clone()?,
+    })
 }
 
 #[cfg(test)]
@@ -256,7 +323,12 @@ mod tests {
     }
 
     fn stamp(name: u8, uid: u64, version: u64) -> Stamp {
-        Stamp { key: ObjectKey::new("", &name.to_string()), uid: uid.to_string().into(), version, weight: 1 }
+        Stamp {
+            key: ObjectKey::new("", &name.to_string()),
+            uid: uid.to_string().into(),
+            version,
+            weight: 1,
+        }
     }
 
     #[test]
@@ -274,7 +346,10 @@ mod tests {
         store.watched(&stamp(1, 1, 2), None);
         assert_eq!((store.all().len(), store.undecodable.len()), (1, 1));
         store.watched_delete(&stamp(1, 1, 3));
-        assert_eq!((store.len(), store.undecodable.len(), store.weight), (0, 0, 0));
+        assert_eq!(
+            (store.len(), store.undecodable.len(), store.weight),
+            (0, 0, 0)
+        );
     }
 
     #[test]

@@ -31,7 +31,10 @@ struct AnswerMeta {
 
 impl AnswerMeta {
     fn lingers(&self) -> bool {
-        self.finalizers.as_ref().is_some_and(|names| !names.is_empty()) || self.deletion_grace_period_seconds > Some(0)
+        self.finalizers
+            .as_ref()
+            .is_some_and(|names| !names.is_empty())
+            || self.deletion_grace_period_seconds > Some(0)
     }
 }
 
@@ -44,19 +47,42 @@ impl<P: Projection> Cache<P> {
 
     /// Applies a JSON merge patch. Put `metadata.resourceVersion` or `metadata.uid` in it for a precondition.
     pub async fn patch(&self, key: &ObjectKey, patch: &impl Serialize) -> Result<(), Error> {
-        self.record(&self.send(Method::PATCH, self.source().path(key), MERGE_PATCH, patch).await?)
+        self.record(
+            &self
+                .send(Method::PATCH, self.source().path(key), MERGE_PATCH, patch)
+                .await?,
+        )
     }
 
     /// Applies a JSON merge patch to the status subresource.
     pub async fn patch_status(&self, key: &ObjectKey, patch: &impl Serialize) -> Result<(), Error> {
-        self.record(&self.send(Method::PATCH, self.source().path(key) + "/status", MERGE_PATCH, patch).await?)
+        self.record(
+            &self
+                .send(
+                    Method::PATCH,
+                    self.source().path(key) + "/status",
+                    MERGE_PATCH,
+                    patch,
+                )
+                .await?,
+        )
     }
 
     /// Applies an object on the server's side, taking over any fields that other managers hold, and gives the result.
-    pub async fn apply(&self, key: &ObjectKey, manager: &str, object: &impl Serialize) -> Result<Cached<P>, Error> {
+    pub async fn apply(
+        &self,
+        key: &ObjectKey,
+        manager: &str,
+        object: &impl Serialize,
+    ) -> Result<Cached<P>, Error> {
         let manager: String = form_urlencoded::byte_serialize(manager.as_bytes()).collect();
-        let path = format!("{}?force=true&fieldValidation=Strict&fieldManager={manager}", self.source().path(key));
-        let body = self.send(Method::PATCH, path, "application/apply-patch+yaml", object).await?;
+        let path = format!(
+            "{}?force=true&fieldValidation=Strict&fieldManager={manager}",
+            self.source().path(key)
+        );
+        let body = self
+            .send(Method::PATCH, path, "application/apply-patch+yaml", object)
+            .await?;
         self.record(&body)?;
         decode(&body)
     }
@@ -66,7 +92,15 @@ impl<P: Projection> Cache<P> {
         let version = Some(object.resource_version()).filter(|version| !version.is_empty());
         let preconditions = json!({"uid": object.uid(), "resourceVersion": version});
         let options = json!({"propagationPolicy": "Background", "preconditions": preconditions});
-        match self.send(Method::DELETE, self.source().path(object.key()), JSON, &options).await {
+        match self
+            .send(
+                Method::DELETE,
+                self.source().path(object.key()),
+                JSON,
+                &options,
+            )
+            .await
+        {
             Ok(body) => {
                 let answer: Answer = serde_json::from_slice(&body)?;
                 if answer.kind != "Status" && answer.metadata.deletion_timestamp.is_some() {
@@ -76,7 +110,9 @@ impl<P: Projection> Cache<P> {
             Err(error) if error.code() == Some(404) => {}
             Err(error) => return Err(error),
         }
-        self.watch.feed.apply(&Update::WrittenDelete(object.key(), object.uid()));
+        self.watch
+            .feed
+            .apply(&Update::WrittenDelete(object.key(), object.uid()));
         Ok(())
     }
 
@@ -88,7 +124,11 @@ impl<P: Projection> Cache<P> {
             Ok(body) => decode(&body).map(Some),
             // A 404 without the object's name is about the kind, or comes from a proxy: it proves nothing.
             Err(Error::Api(status))
-                if status.code == 404 && status.details.as_ref().is_some_and(|of| !of.name.is_empty()) =>
+                if status.code == 404
+                    && status
+                        .details
+                        .as_ref()
+                        .is_some_and(|of| !of.name.is_empty()) =>
             {
                 Ok(None)
             }
@@ -96,19 +136,36 @@ impl<P: Projection> Cache<P> {
         }
     }
 
-    async fn send(&self, method: Method, path: String, format: &str, body: &impl Serialize) -> Result<Bytes, Error> {
+    async fn send(
+        &self,
+        method: Method,
+        path: String,
+        format: &str,
+        body: &impl Serialize,
+    ) -> Result<Bytes, Error> {
         let body = Bytes::from(serde_json::to_vec(body)?);
-        let request = Request::builder().method(method).uri(path).header(CONTENT_TYPE, format).body(body)?;
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
+            .header(CONTENT_TYPE, format)
+            .body(body)?;
         self.watch.feed.monitor.line.fetch(request).await
     }
 
     fn record(&self, body: &[u8]) -> Result<(), Error> {
-        let ((stamp, _), Answer { metadata, .. }) = (Stamp::read(body)?, serde_json::from_slice(body)?);
-        let finalized =
-            metadata.deletion_timestamp.is_some() && !metadata.lingers() && *self.source().to_string() != *"namespaces";
+        let ((stamp, _), Answer { metadata, .. }) =
+            (Stamp::read(body)?, serde_json::from_slice(body)?);
+        let finalized = metadata.deletion_timestamp.is_some()
+            && !metadata.lingers()
+            && *self.source().to_string() != *"namespaces";
         if finalized {
-            self.watch.feed.apply(&Update::WrittenDelete(&stamp.key, &stamp.uid));
-        } else if self.source().includes(&stamp.key, &metadata.labels.unwrap_or_default()) {
+            self.watch
+                .feed
+                .apply(&Update::WrittenDelete(&stamp.key, &stamp.uid));
+        } else if self
+            .source()
+            .includes(&stamp.key, &metadata.labels.unwrap_or_default())
+        {
             // The watch would never correct an object that it does not select.
             self.watch.feed.apply(&Update::Written(&stamp, body));
         }
@@ -117,6 +174,16 @@ impl<P: Projection> Cache<P> {
 }
 
 fn decode<P: Projection>(body: &[u8]) -> Result<Cached<P>, Error> {
-    let (Stamp { key, uid, version, .. }, _) = Stamp::read(body)?;
-    Ok(Cached { key, uid, version, value: serde_json::from_slice(body)? })
+    let (
+        Stamp {
+            key, uid, version, ..
+        },
+        _,
+    ) = Stamp::read(body)?;
+    Ok(Cached {
+        key,
+        uid,
+        version,
+        value: serde_json::from_slice(body)?,
+    })
 }

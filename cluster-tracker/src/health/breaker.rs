@@ -37,9 +37,16 @@ impl Breaker {
     }
 
     /// Records a probe's outcome and says when to probe next.
-    pub fn on_probe(&mut self, outcome: Result<(), Failure>, now: Instant, settings: &Settings) -> Instant {
+    pub fn on_probe(
+        &mut self,
+        outcome: Result<(), Failure>,
+        now: Instant,
+        settings: &Settings,
+    ) -> Instant {
         match outcome {
-            Err(failure) if failure.reason != Reason::Throttled => return self.on_failure(failure, now, settings),
+            Err(failure) if failure.reason != Reason::Throttled => {
+                return self.on_failure(failure, now, settings);
+            }
             Err(_) => self.on_throttled(now, settings),
             Ok(()) => self.throttled_until = self.throttled_until.filter(|until| now < *until),
         }
@@ -53,12 +60,22 @@ impl Breaker {
 
     fn on_failure(&mut self, failure: Failure, now: Instant, settings: &Settings) -> Instant {
         let has_waited = failure.waited.is_some();
-        (self.failures, self.failure, self.working_since) = (self.failures.saturating_add(1), Some(failure), None);
+        (self.failures, self.failure, self.working_since) =
+            (self.failures.saturating_add(1), Some(failure), None);
         if self.phase != Phase::Open && self.failures < settings.failure_threshold {
-            return if has_waited { now } else { now + settings.backoff_initial };
+            return if has_waited {
+                now
+            } else {
+                now + settings.backoff_initial
+            };
         }
         self.phase = Phase::Open;
-        let delay = backoff(settings.backoff_initial, settings.backoff_max, self.level, self.rng.f64());
+        let delay = backoff(
+            settings.backoff_initial,
+            settings.backoff_max,
+            self.level,
+            self.rng.f64(),
+        );
         self.level = self.level.saturating_add(1);
         now + delay
     }
@@ -77,11 +94,20 @@ impl Breaker {
     }
 
     pub fn verdict<'a>(&'a self, cache_trouble: Option<&'a str>) -> (State, Reason, &'a str) {
-        const THROTTLED: &str = "the API server answers 429; check its load and its priority and fairness settings";
+        const THROTTLED: &str =
+            "the API server answers 429; check its load and its priority and fairness settings";
         match (self.phase, &self.failure, cache_trouble) {
-            (Phase::Connecting, None, _) => (State::Connecting, Reason::Pending, "waiting for the first probe"),
-            (Phase::Connecting, Some(failure), _) => (State::Connecting, failure.reason, &failure.message),
-            (Phase::Open, Some(failure), _) => (State::Unreachable, failure.reason, &failure.message),
+            (Phase::Connecting, None, _) => (
+                State::Connecting,
+                Reason::Pending,
+                "waiting for the first probe",
+            ),
+            (Phase::Connecting, Some(failure), _) => {
+                (State::Connecting, failure.reason, &failure.message)
+            }
+            (Phase::Open, Some(failure), _) => {
+                (State::Unreachable, failure.reason, &failure.message)
+            }
             (_, Some(failure), _) => (State::Degraded, failure.reason, &failure.message),
             _ if self.throttled_until.is_some() => (State::Degraded, Reason::Throttled, THROTTLED),
             (_, None, Some(trouble)) => (State::Degraded, Reason::CacheFailed, trouble),
@@ -110,12 +136,16 @@ mod tests {
 
     #[test]
     fn backoff_resets_only_after_sustained_health() {
-        let (settings, mut breaker, mut now) = (Settings::default(), Breaker::new(1), Instant::now());
+        let (settings, mut breaker, mut now) =
+            (Settings::default(), Breaker::new(1), Instant::now());
         for _ in 0..5 {
             trip(&mut breaker, now);
             now = breaker.on_probe(Ok(()), now, &settings);
         }
-        assert!(trip(&mut breaker, now) >= Duration::from_secs(9), "a flapping cluster is damped");
+        assert!(
+            trip(&mut breaker, now) >= Duration::from_secs(9),
+            "a flapping cluster is damped"
+        );
         for _ in 0..8 {
             now = breaker.on_probe(Ok(()), now, &settings);
         }

@@ -44,7 +44,15 @@ struct Attempt {
 impl Driver {
     pub fn new(monitor: Arc<Monitor>, access: Access, replaced: CancellationToken) -> Self {
         let settings = monitor.line.settings();
-        Self { monitor, access, settings, replaced, rejected: false, renew_at: None, calm_until: Instant::now() }
+        Self {
+            monitor,
+            access,
+            settings,
+            replaced,
+            rejected: false,
+            renew_at: None,
+            calm_until: Instant::now(),
+        }
     }
 
     pub async fn run(mut self) -> Option<()> {
@@ -61,41 +69,79 @@ impl Driver {
     }
 
     fn commit<T>(&self, change: impl FnOnce(&mut Vitals) -> T) -> Option<T> {
-        self.monitor.update(|vitals| (!self.replaced.is_cancelled()).then(|| change(vitals)))
+        self.monitor
+            .update(|vitals| (!self.replaced.is_cancelled()).then(|| change(vitals)))
     }
 
     fn link(&self) -> Option<Arc<Link>> {
-        self.monitor.vitals.lock().route.as_ref().map(|route| route.link.clone())
+        self.monitor
+            .vitals
+            .lock()
+            .route
+            .as_ref()
+            .map(|route| route.link.clone())
     }
 
     async fn attempt(&mut self, attempt: &mut Attempt) -> Result<(), Failure> {
         let (line, endpoint) = (&self.monitor.line, &self.access.0.endpoint);
         self.renew_at = None;
-        let issuing = self.access.0.credentials.issue(&line.shared.plugins, std::mem::take(&mut self.rejected));
-        let (issued, renew_in) = issuing.await.map_err(|problem| Failure::new(Reason::InvalidCredentials, problem))?;
+        let issuing = self
+            .access
+            .0
+            .credentials
+            .issue(&line.shared.plugins, std::mem::take(&mut self.rejected));
+        let (issued, renew_in) = issuing
+            .await
+            .map_err(|problem| Failure::new(Reason::InvalidCredentials, problem))?;
         self.renew_at = renew_in.map(|wait| Instant::now() + wait);
         let issued = attempt.issued.insert(issued);
         let certificate = issued.certificate.as_ref();
-        let kept = self.link().filter(|link| !link.is_lost() && link.suits(endpoint, certificate, &self.settings));
-        let (dialled, first) = (kept.is_none(), self.monitor.vitals.lock().breaker.is_untried());
+        let kept = self
+            .link()
+            .filter(|link| !link.is_lost() && link.suits(endpoint, certificate, &self.settings));
+        let (dialled, first) = (
+            kept.is_none(),
+            self.monitor.vitals.lock().breaker.is_untried(),
+        );
         let turn = OptionFuture::from(first.then(|| line.shared.first_dials.turn())).await;
         let link = match kept {
             Some(link) => link,
             None => {
-                let (session, resolver) = (self.monitor.vitals.lock().session.clone(), self.monitor.resolver.clone());
-                Link::open(endpoint.clone(), certificate.cloned(), line, resolver, &session).await?
+                let (session, resolver) = (
+                    self.monitor.vitals.lock().session.clone(),
+                    self.monitor.resolver.clone(),
+                );
+                Link::open(
+                    endpoint.clone(),
+                    certificate.cloned(),
+                    line,
+                    resolver,
+                    &session,
+                )
+                .await?
             }
         };
         turn.iter().for_each(Turn::connected);
-        let (probe, started) = (Probe { link: &link, issued, timeout: self.settings.probe_timeout }, Instant::now());
+        let (probe, started) = (
+            Probe {
+                link: &link,
+                issued,
+                timeout: self.settings.probe_timeout,
+            },
+            Instant::now(),
+        );
         let outcome = probe.ready().await;
         attempt.round_trip = started.elapsed();
-        let answered = outcome.as_ref().err().is_none_or(|failure| failure.reason == Reason::Throttled);
+        let answered = outcome
+            .as_ref()
+            .err()
+            .is_none_or(|failure| failure.reason == Reason::Throttled);
         if dialled && answered {
             turn.into_iter().for_each(Turn::answered);
             attempt.identity = Some(probe.identity(self.settings.check_identity).await?);
         }
-        let silent = |failure: &Failure| matches!(failure.reason, Reason::Timeout | Reason::ConnectionLost);
+        let silent =
+            |failure: &Failure| matches!(failure.reason, Reason::Timeout | Reason::ConnectionLost);
         if !link.has_pings() && outcome.as_ref().is_err_and(silent) {
             // Without pings, this is the only sign that the watches' connections are dead too.
             link.close();
@@ -109,13 +155,21 @@ impl Driver {
     /// Hands an attempt to the breaker, and says when to make the next.
     fn record(&mut self, attempt: Attempt, outcome: Result<(), Failure>) -> Option<Instant> {
         let reason = outcome.as_ref().err().map(|failure| failure.reason);
-        self.rejected = matches!(reason, Some(Reason::Unauthorized | Reason::CertificateExpired));
+        self.rejected = matches!(
+            reason,
+            Some(Reason::Unauthorized | Reason::CertificateExpired)
+        );
         let lag = &self.monitor.line.shared.lag;
         // Our own stall also makes pings run out, which fails the probe in flight as a lost connection.
         let waited = |failure: &Failure| {
-            failure.waited.or((failure.reason == Reason::ConnectionLost).then_some(self.settings.keepalive_timeout))
+            failure.waited.or((failure.reason == Reason::ConnectionLost)
+                .then_some(self.settings.keepalive_timeout))
         };
-        let excused = outcome.as_ref().err().and_then(waited).is_some_and(|waited| lag.excuses(waited));
+        let excused = outcome
+            .as_ref()
+            .err()
+            .and_then(waited)
+            .is_some_and(|waited| lag.excuses(waited));
         self.commit(|vitals| {
             let now = Instant::now();
             if outcome.is_ok() {
@@ -127,9 +181,14 @@ impl Driver {
                 true => now + self.settings.backoff_initial / 10,
                 false => vitals.breaker.on_probe(outcome, now, &self.settings),
             };
-            let next = self.renew_at.filter(|_| !vitals.breaker.is_open()).map_or(next, |renewal| renewal.min(next));
+            let next = self
+                .renew_at
+                .filter(|_| !vitals.breaker.is_open())
+                .map_or(next, |renewal| renewal.min(next));
             let next = if vitals.breaker.failures == 0 {
-                Grid::of(&self.settings, self.monitor.line.place).align(next.into_std()).into()
+                Grid::of(&self.settings, self.monitor.line.place)
+                    .align(next.into_std())
+                    .into()
             } else {
                 next
             };
@@ -172,8 +231,13 @@ impl Driver {
     }
 
     fn missed_ping(&self) -> Failure {
-        let (address, limit) = (&self.access.0.endpoint.address, self.settings.keepalive_timeout);
-        let message = format!("connection: {address} did not answer a ping within {limit:?}; check the network");
+        let (address, limit) = (
+            &self.access.0.endpoint.address,
+            self.settings.keepalive_timeout,
+        );
+        let message = format!(
+            "connection: {address} did not answer a ping within {limit:?}; check the network"
+        );
         Failure::timeout(Reason::ConnectionLost, message, limit)
     }
 }
@@ -193,7 +257,11 @@ fn adopt(vitals: &mut Vitals, attempt: Attempt) {
     if let Some(link) = attempt.link.filter(|link| !link.is_lost()) {
         let same = |route: &Arc<Route>| Arc::ptr_eq(&route.link, &link) && route.issued == issued;
         if !vitals.route.as_ref().is_some_and(same) {
-            vitals.route = Some(Arc::new(Route { link, issued, incarnation: vitals.incarnation }));
+            vitals.route = Some(Arc::new(Route {
+                link,
+                issued,
+                incarnation: vitals.incarnation,
+            }));
         }
     }
 }

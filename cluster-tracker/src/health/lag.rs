@@ -36,7 +36,10 @@ impl Lag {
     pub fn excuses(&self, waited: Duration) -> bool {
         let record = self.0.lock();
         let ongoing = record.due.map(|due| due.elapsed()).unwrap_or_default();
-        let recent = record.stalls.iter().take_while(|(ended, _)| ended.elapsed() <= waited);
+        let recent = record
+            .stalls
+            .iter()
+            .take_while(|(ended, _)| ended.elapsed() <= waited);
         ongoing + recent.map(|(_, length)| *length).sum::<Duration>() >= waited / 2
     }
 }

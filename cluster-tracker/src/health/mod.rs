@@ -147,10 +147,18 @@ pub(crate) struct Failure {
 
 impl Failure {
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into(), waited: None }
+        Self {
+            reason,
+            message: message.into(),
+            waited: None,
+        }
     }
 
     pub fn timeout(reason: Reason, message: String, waited: Duration) -> Self {
-        Self { reason, message, waited: Some(waited) }
+        Self {
+            reason,
+            message,
+            waited: Some(waited),
+        }
     }
 }

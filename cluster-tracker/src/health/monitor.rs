@@ -50,18 +50,37 @@ impl Vitals {
     }
 
     pub fn schedule(&mut self, next: Instant) {
-        self.health.next_attempt = Timestamp::now().checked_add(next.saturating_duration_since(Instant::now())).ok();
+        self.health.next_attempt = Timestamp::now()
+            .checked_add(next.saturating_duration_since(Instant::now()))
+            .ok();
     }
 
     fn verdict(&self) -> (State, Reason, &str) {
         match &self.registration {
-            None => (State::Invalid, Reason::NotRegistered, "the cluster was removed from the tracker"),
-            Some(registration) if registration.suspended => (State::Suspended, Reason::Suspended, "paused on request"),
-            Some(Registration { access: Err(Failure { reason: Reason::Pending, message, .. }), .. }) => {
-                (State::Connecting, Reason::Pending, message)
+            None => (
+                State::Invalid,
+                Reason::NotRegistered,
+                "the cluster was removed from the tracker",
+            ),
+            Some(registration) if registration.suspended => {
+                (State::Suspended, Reason::Suspended, "paused on request")
             }
-            Some(Registration { access: Err(failure), .. }) => (State::Invalid, failure.reason, &failure.message),
-            Some(_) => self.breaker.verdict(self.cache_troubles.values().next().map(String::as_str)),
+            Some(Registration {
+                access:
+                    Err(Failure {
+                        reason: Reason::Pending,
+                        message,
+                        ..
+                    }),
+                ..
+            }) => (State::Connecting, Reason::Pending, message),
+            Some(Registration {
+                access: Err(failure),
+                ..
+            }) => (State::Invalid, failure.reason, &failure.message),
+            Some(_) => self
+                .breaker
+                .verdict(self.cache_troubles.values().next().map(String::as_str)),
         }
     }
 }
@@ -96,7 +115,13 @@ impl Monitor {
             cache_troubles: BTreeMap::new(),
             transitions: VecDeque::new(),
         };
-        Arc::new(Self { id, line, alive, resolver: Arc::default(), vitals: Mutex::new(vitals) })
+        Arc::new(Self {
+            id,
+            line,
+            alive,
+            resolver: Arc::default(),
+            vitals: Mutex::new(vitals),
+        })
     }
 
     pub fn health(&self) -> Health {
@@ -121,7 +146,8 @@ impl Monitor {
                 new.access = old.access.clone();
             }
             let same = |old: &Registration| {
-                (&old.access, old.suspended, &old.settings) == (&new.access, new.suspended, &new.settings)
+                (&old.access, old.suspended, &old.settings)
+                    == (&new.access, new.suspended, &new.settings)
             };
             let unchanged = old.as_ref().is_some_and(same);
             vitals.registration = Some(new);
@@ -132,7 +158,9 @@ impl Monitor {
     }
 
     fn restart(self: &Arc<Self>, vitals: &mut Vitals, old: Option<Registration>) {
-        let Some(new) = vitals.registration.clone() else { return };
+        let Some(new) = vitals.registration.clone() else {
+            return;
+        };
         std::mem::replace(&mut vitals.driver, self.alive.child_token()).cancel();
         if *self.line.settings() != new.settings {
             self.line.set_settings(new.settings.clone());
@@ -148,17 +176,42 @@ impl Monitor {
             vitals.breaker = Breaker::new(fastrand::u64(..));
         }
         vitals.health.next_attempt = None;
-        let fixed = access.as_ref().and_then(|access| access.0.credentials.fixed().cloned());
+        let fixed = access
+            .as_ref()
+            .and_then(|access| access.0.credentials.fixed().cloned());
         vitals.health.credentials_expire_at = fixed.as_ref().and_then(|issued| issued.expires);
-        let Some(access) = access.filter(|_| !new.suspended) else { return };
+        let Some(access) = access.filter(|_| !new.suspended) else {
+            return;
+        };
         // A new token goes onto the old connection. Anything else makes requests wait for the driver's new one.
         vitals.route = vitals.route.take().zip(fixed).and_then(|(route, issued)| {
-            let suits = route.link.suits(&access.0.endpoint, issued.certificate.as_ref(), &new.settings);
-            let renewed = || Arc::new(Route { link: route.link.clone(), issued: issued.clone(), ..*route });
-            suits.then(|| if route.issued == issued { route.clone() } else { renewed() })
+            let suits = route.link.suits(
+                &access.0.endpoint,
+                issued.certificate.as_ref(),
+                &new.settings,
+            );
+            let renewed = || {
+                Arc::new(Route {
+                    link: route.link.clone(),
+                    issued: issued.clone(),
+                    ..*route
+                })
+            };
+            suits.then(|| {
+                if route.issued == issued {
+                    route.clone()
+                } else {
+                    renewed()
+                }
+            })
         });
         let driver = Driver::new(self.clone(), access, vitals.driver.clone());
-        tokio::spawn(vitals.driver.clone().run_until_cancelled_owned(Box::pin(driver.run())));
+        tokio::spawn(
+            vitals
+                .driver
+                .clone()
+                .run_until_cancelled_owned(Box::pin(driver.run())),
+        );
     }
 
     pub fn remove(&self) {
@@ -195,7 +248,12 @@ impl Monitor {
             if vitals.transitions.len() == TRANSITIONS_KEPT {
                 vitals.transitions.pop_front();
             }
-            let transition = Transition { at: Timestamp::now(), state, reason, message: health.message.clone() };
+            let transition = Transition {
+                at: Timestamp::now(),
+                state,
+                reason,
+                message: health.message.clone(),
+            };
             vitals.transitions.push_back(transition);
         }
         self.set_gate(vitals);
@@ -213,18 +271,30 @@ impl Monitor {
 
     fn set_gate(&self, vitals: &Vitals) {
         let wanted = match &vitals.route {
-            _ if !vitals.health.state.is_available() => Gate::Closed(unavailable(&self.id, &vitals.health)),
+            _ if !vitals.health.state.is_available() => {
+                Gate::Closed(unavailable(&self.id, &vitals.health))
+            }
             Some(route) => Gate::Open(route.clone()),
             None => Gate::Redialling,
         };
-        self.line.gate.send_if_modified(|gate| match (std::mem::replace(gate, wanted), &*gate) {
-            (Gate::Closed(_), Gate::Closed(_)) | (Gate::Redialling, Gate::Redialling) => false,
-            (Gate::Open(old), Gate::Open(new)) => !Arc::ptr_eq(&old, new),
-            _ => true,
-        });
+        self.line
+            .gate
+            .send_if_modified(|gate| match (std::mem::replace(gate, wanted), &*gate) {
+                (Gate::Closed(_), Gate::Closed(_)) | (Gate::Redialling, Gate::Redialling) => false,
+                (Gate::Open(old), Gate::Open(new)) => !Arc::ptr_eq(&old, new),
+                _ => true,
+            });
     }
 
-    fn log(&self, Health { state, reason, message, .. }: &Health) {
+    fn log(
+        &self,
+        Health {
+            state,
+            reason,
+            message,
+            ..
+        }: &Health,
+    ) {
         let cluster = &self.id;
         match state {
             _ if *reason == Reason::NotRegistered => tracing::info!(%cluster, "cluster removed"),
@@ -238,11 +308,37 @@ impl Monitor {
 
 /// The part of the health that subscribers hear about; the rest moves with every probe.
 fn news(health: &Health) -> impl PartialEq + '_ {
-    let Health { state, reason, message, server, kubernetes_version, credentials_expire_at, .. } = health;
-    (state, reason, message, server, kubernetes_version, credentials_expire_at)
+    let Health {
+        state,
+        reason,
+        message,
+        server,
+        kubernetes_version,
+        credentials_expire_at,
+        ..
+    } = health;
+    (
+        state,
+        reason,
+        message,
+        server,
+        kubernetes_version,
+        credentials_expire_at,
+    )
 }
 
 fn unavailable(id: &ClusterId, health: &Health) -> Unavailable {
-    let Health { state, reason, next_attempt, .. } = *health;
-    Unavailable { cluster: id.clone(), state, reason, message: health.message.clone(), next_attempt }
+    let Health {
+        state,
+        reason,
+        next_attempt,
+        ..
+    } = *health;
+    Unavailable {
+        cluster: id.clone(),
+        state,
+        reason,
+        message: health.message.clone(),
+        next_attempt,
+    }
 }

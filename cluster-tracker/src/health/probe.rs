@@ -37,26 +37,55 @@ impl Probe<'_> {
             (path, (code, body)) = ("/version", self.get("/version").await?);
         }
         let expired = |time: Option<Timestamp>| time.filter(|time| *time < Timestamp::now());
-        let certificate_expiry = self.issued.certificate.as_ref().and_then(|certificate| certificate.expires);
-        let (reason, message) = match (code, expired(certificate_expiry), expired(self.issued.expires)) {
+        let certificate_expiry = self
+            .issued
+            .certificate
+            .as_ref()
+            .and_then(|certificate| certificate.expires);
+        let (reason, message) = match (
+            code,
+            expired(certificate_expiry),
+            expired(self.issued.expires),
+        ) {
             (200, ..) if path == "/readyz" || version(&body).is_some() => return Ok(()),
-            (401, Some(time), _) => {
-                (Reason::CertificateExpired, format!("auth: the client certificate expired at {time}; renew it"))
-            }
-            (401, _, Some(time)) => (Reason::Unauthorized, format!("auth: the token expired at {time}; renew it")),
-            (401, ..) => (Reason::Unauthorized, "auth: the API server rejects the credentials; replace them".into()),
-            (403, ..) => (Reason::Forbidden, "auth: the user may get neither /readyz nor /version; grant one".into()),
+            (401, Some(time), _) => (
+                Reason::CertificateExpired,
+                format!("auth: the client certificate expired at {time}; renew it"),
+            ),
+            (401, _, Some(time)) => (
+                Reason::Unauthorized,
+                format!("auth: the token expired at {time}; renew it"),
+            ),
+            (401, ..) => (
+                Reason::Unauthorized,
+                "auth: the API server rejects the credentials; replace them".into(),
+            ),
+            (403, ..) => (
+                Reason::Forbidden,
+                "auth: the user may get neither /readyz nor /version; grant one".into(),
+            ),
             (429, ..) => (Reason::Throttled, String::new()),
-            _ => (Reason::NotReady, format!("readiness: {path} answered {code}; {}", advice(&body))),
+            _ => (
+                Reason::NotReady,
+                format!("readiness: {path} answered {code}; {}", advice(&body)),
+            ),
         };
         Err(Failure::new(reason, message))
     }
 
     pub async fn identity(&self, with_uid: bool) -> Result<Identity, Failure> {
         let version = version(&self.get("/version").await?.1);
-        let namespace =
-            if with_uid { self.get("/api/v1/namespaces/kube-system?resourceVersion=0").await?.1 } else { Bytes::new() };
-        Ok(Identity { version, uid: text_at(&namespace, "/metadata/uid") })
+        let namespace = if with_uid {
+            self.get("/api/v1/namespaces/kube-system?resourceVersion=0")
+                .await?
+                .1
+        } else {
+            Bytes::new()
+        };
+        Ok(Identity {
+            version,
+            uid: text_at(&namespace, "/metadata/uid"),
+        })
     }
 
     async fn get(&self, path: &str) -> Result<(u16, Bytes), Failure> {
@@ -78,7 +107,9 @@ impl Probe<'_> {
                 Err(Failure::new(Reason::ConnectionLost, message))
             }
             Err(_) => {
-                let message = format!("probe: no answer to {path} within {limit:?}; check the API server's load");
+                let message = format!(
+                    "probe: no answer to {path} within {limit:?}; check the API server's load"
+                );
                 Err(Failure::timeout(Reason::Timeout, message, limit))
             }
         }
@@ -86,7 +117,12 @@ impl Probe<'_> {
 }
 
 fn text_at(body: &[u8], pointer: &str) -> Option<String> {
-    let text = printable(serde_json::from_slice::<Value>(body).ok()?.pointer(pointer)?.as_str()?);
+    let text = printable(
+        serde_json::from_slice::<Value>(body)
+            .ok()?
+            .pointer(pointer)?
+            .as_str()?,
+    );
     Some(text.chars().take(64).collect())
 }
 
@@ -97,9 +133,13 @@ fn version(body: &[u8]) -> Option<String> {
 /// Names the checks that `/readyz` marks `[-]`.
 fn advice(body: &[u8]) -> String {
     let body = String::from_utf8_lossy(body);
-    let failed = body.lines().filter_map(|line| line.strip_prefix("[-]")?.split(' ').next());
+    let failed = body
+        .lines()
+        .filter_map(|line| line.strip_prefix("[-]")?.split(' ').next());
     match failed.take(10).collect::<Vec<_>>().join(", ") {
-        checks if checks.is_empty() => "check that the server URL leads to a running API server".into(),
+        checks if checks.is_empty() => {
+            "check that the server URL leads to a running API server".into()
+        }
         checks => format!("failed checks: {}", printable(&checks)),
     }
 }

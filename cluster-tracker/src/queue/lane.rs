@@ -17,7 +17,8 @@ use tokio::{
 
 use super::{Action, Queue, QueueOptions, Reconciler, schedule::Then};
 use crate::{
-    BoxError, Error, Outcome, ReconcileReport, Unavailable, id::printable, pacing::Limiter, settings::bounded,
+    BoxError, Error, Outcome, ReconcileReport, Unavailable, id::printable, pacing::Limiter,
+    settings::bounded,
 };
 
 pub(super) async fn run<R: Reconciler>(
@@ -31,7 +32,8 @@ pub(super) async fn run<R: Reconciler>(
     let (rate, mut running) = (Limiter::new(options.qps, options.burst), JoinSet::new());
     loop {
         let wake = {
-            let parked = gate.borrow_and_update().refusal().is_some() || keys.holds.load(SeqCst) > 0;
+            let parked =
+                gate.borrow_and_update().refusal().is_some() || keys.holds.load(SeqCst) > 0;
             let (mut schedule, now) = (keys.schedule.lock(), Instant::now());
             schedule.set_parked(parked, now);
             let mut wake = schedule.tick(now);
@@ -40,7 +42,9 @@ pub(super) async fn run<R: Reconciler>(
                     wake = Some(now + wait);
                     break;
                 }
-                let Some((key, waited)) = schedule.start(now) else { break };
+                let Some((key, waited)) = schedule.start(now) else {
+                    break;
+                };
                 running.spawn(reconcile(
                     reconciler.clone(),
                     state.clone(),
@@ -70,7 +74,8 @@ async fn reconcile<R: Reconciler>(
     deadline: Duration,
 ) -> (R::Key, Then) {
     let (cluster, started) = (&keys.cluster, Instant::now());
-    let work = AssertUnwindSafe(async { reconciler.reconcile(cluster, &state, &key).await }).catch_unwind();
+    let work = AssertUnwindSafe(async { reconciler.reconcile(cluster, &state, &key).await })
+        .catch_unwind();
     let failed = |outcome: Outcome, error: &str| {
         let error = printable(error);
         tracing::warn!(reconciler = R::NAME, cluster = %cluster.id(), ?key, error, "reconcile failed");
@@ -79,13 +84,20 @@ async fn reconcile<R: Reconciler>(
     let (outcome, then) = match timeout(bounded(deadline), work).await {
         Ok(Ok(Ok(Action::Done))) => (Outcome::Done, Then::Forget),
         Ok(Ok(Ok(Action::RequeueAfter(delay)))) => (Outcome::Requeued, Then::After(delay)),
-        Ok(Ok(Err(_))) if cluster.monitor().line.gate.borrow().refusal().is_some() => (Outcome::Parked, Then::Park),
+        Ok(Ok(Err(_))) if cluster.monitor().line.gate.borrow().refusal().is_some() => {
+            (Outcome::Parked, Then::Park)
+        }
         Ok(Ok(Err(error))) if is_routine(&error) => (Outcome::Failed, Then::Retry),
         Ok(Ok(Err(error))) => failed(Outcome::Failed, &error.to_string()),
         Ok(Err(_)) => failed(Outcome::Panicked, "it panicked"),
         Err(_) => failed(Outcome::TimedOut, "it passed its deadline"),
     };
-    keys.observer.reconciled(&ReconcileReport { reconciler: R::NAME, waited, duration: started.elapsed(), outcome });
+    keys.observer.reconciled(&ReconcileReport {
+        reconciler: R::NAME,
+        waited,
+        duration: started.elapsed(),
+        outcome,
+    });
     (key, then)
 }
 

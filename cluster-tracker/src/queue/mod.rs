@@ -183,11 +183,16 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
         source: Source,
         handler: impl Fn(&Self, Event<'_, P>) + Send + Sync + 'static,
     ) -> Cache<P> {
-        let hold = Hold { queue: self.clone(), held: AtomicBool::new(false) };
+        let hold = Hold {
+            queue: self.clone(),
+            held: AtomicBool::new(false),
+        };
         hold.set(true);
         self.0.cluster.watch(source, move |event| {
             let behind = match &event {
-                Event::State(state) => Some(matches!(state, CacheState::Syncing | CacheState::Stale)),
+                Event::State(state) => {
+                    Some(matches!(state, CacheState::Syncing | CacheState::Stale))
+                }
                 Event::Changed(_) => None,
             };
             behind.filter(|behind| *behind).inspect(|_| hold.set(true));
@@ -230,7 +235,14 @@ impl<K: Clone + Eq + Hash + Send> Gauge for Keys<K> {
         let (ready, running, parked) = schedule.counts();
         let (unfinished, longest) = (schedule.run_times(now).sum(), schedule.run_times(now).max());
         let longest_running = longest.unwrap_or_default();
-        QueueStats { reconciler: self.reconciler, ready, running, parked, unfinished, longest_running }
+        QueueStats {
+            reconciler: self.reconciler,
+            ready,
+            running,
+            parked,
+            unfinished,
+            longest_running,
+        }
     }
 }
 
@@ -258,7 +270,11 @@ impl<R: Reconciler> Clone for Controller<R> {
 
 impl<R: Reconciler> Controller<R> {
     pub(crate) fn new(reconciler: R, options: QueueOptions) -> Self {
-        Self(Arc::new(Lanes { reconciler: Arc::new(reconciler), options, lanes: DashMap::new() }))
+        Self(Arc::new(Lanes {
+            reconciler: Arc::new(reconciler),
+            options,
+            lanes: DashMap::new(),
+        }))
     }
 
     pub(crate) fn attachment(&self) -> Arc<dyn Attachment> {
@@ -301,8 +317,20 @@ impl<R: Reconciler> Attachment for Lanes<R> {
         cluster.add_queue(Arc::downgrade(&queue.0) as _);
         let state = Arc::new(self.reconciler.attach(cluster, &queue));
         let stop = cluster.monitor().alive.child_token();
-        let task = lane::run(self.reconciler.clone(), state.clone(), queue.clone(), self.options.clone());
-        self.lanes.insert(cluster.id().clone(), Attached { queue, state, _task: stop.clone().drop_guard() });
+        let task = lane::run(
+            self.reconciler.clone(),
+            state.clone(),
+            queue.clone(),
+            self.options.clone(),
+        );
+        self.lanes.insert(
+            cluster.id().clone(),
+            Attached {
+                queue,
+                state,
+                _task: stop.clone().drop_guard(),
+            },
+        );
         tokio::spawn(stop.run_until_cancelled_owned(Box::pin(task)));
     }
 

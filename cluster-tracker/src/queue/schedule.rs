@@ -63,7 +63,16 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
     /// Starts parked.
     pub fn new(options: QueueOptions) -> Self {
         let (entries, ready, delayed, running) = Default::default();
-        Self { options, entries, ready, delayed, running, tickets: 0, streak: 0, active_since: None }
+        Self {
+            options,
+            entries,
+            ready,
+            delayed,
+            running,
+            tickets: 0,
+            streak: 0,
+            active_since: None,
+        }
     }
 
     /// Says whether this caused a run that was not already due.
@@ -73,10 +82,15 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
             failures = entry.failures;
             match &mut entry.place {
                 Place::Running { again, .. } => {
-                    return again.replace(priority.max(again.unwrap_or(priority))).is_none();
+                    return again
+                        .replace(priority.max(again.unwrap_or(priority)))
+                        .is_none();
                 }
                 Place::Ready { .. } if priority <= entry.priority => return false,
-                Place::Ready { ticket, since: first } => {
+                Place::Ready {
+                    ticket,
+                    since: first,
+                } => {
                     self.ready[entry.priority as usize].remove(ticket);
                     (since, added) = (*first, false);
                 }
@@ -90,7 +104,17 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
     fn make_ready(&mut self, key: K, priority: Priority, failures: u32, since: Instant) {
         self.tickets += 1;
         self.ready[priority as usize].insert(self.tickets, key.clone());
-        self.entries.insert(key, Entry { place: Place::Ready { ticket: self.tickets, since }, priority, failures });
+        self.entries.insert(
+            key,
+            Entry {
+                place: Place::Ready {
+                    ticket: self.tickets,
+                    since,
+                },
+                priority,
+                failures,
+            },
+        );
     }
 
     /// Parking turns every pending retry into ready work, which runs once on recovery.
@@ -98,8 +122,15 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
         if !parked {
             self.active_since.get_or_insert(now);
         } else if self.active_since.take().is_some() {
-            let retries: Vec<K> = self.delayed.values().filter(|key| self.entries[key].failures > 0).cloned().collect();
-            retries.into_iter().for_each(|key| _ = self.add(key, Priority::Bulk, now));
+            let retries: Vec<K> = self
+                .delayed
+                .values()
+                .filter(|key| self.entries[key].failures > 0)
+                .cloned()
+                .collect();
+            retries
+                .into_iter()
+                .for_each(|key| _ = self.add(key, Priority::Bulk, now));
         }
     }
 
@@ -121,8 +152,13 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
         if self.active_since.is_none() || self.running.len() >= slots {
             return None;
         }
-        let bulk_running = self.running.iter().filter(|(_, priority)| *priority == Priority::Bulk).count();
-        let bulk = !self.ready[Priority::Bulk as usize].is_empty() && bulk_running < slots.div_ceil(2);
+        let bulk_running = self
+            .running
+            .iter()
+            .filter(|(_, priority)| *priority == Priority::Bulk)
+            .count();
+        let bulk =
+            !self.ready[Priority::Bulk as usize].is_empty() && bulk_running < slots.div_ceil(2);
         let fresh = !self.ready[Priority::Fresh as usize].is_empty();
         match (fresh, bulk) {
             (true, true) if self.streak >= FRESH_STREAK => Some(Priority::Bulk),
@@ -134,22 +170,44 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
     /// Starts the next key, and says how long it waited.
     pub fn start(&mut self, now: Instant) -> Option<(K, Duration)> {
         let priority = self.startable()?;
-        self.streak = if priority == Priority::Fresh { self.streak.saturating_add(1) } else { 0 };
+        self.streak = if priority == Priority::Fresh {
+            self.streak.saturating_add(1)
+        } else {
+            0
+        };
         let (_, key) = self.ready[priority as usize].pop_first()?;
         let place = &mut self.entries.get_mut(&key)?.place;
-        let Place::Ready { since, .. } = std::mem::replace(place, Place::Running { since: now, again: None }) else {
+        let Place::Ready { since, .. } = std::mem::replace(
+            place,
+            Place::Running {
+                since: now,
+                again: None,
+            },
+        ) else {
             return None;
         };
         self.running.push((key.clone(), priority));
-        Some((key, now.saturating_duration_since(since.max(self.active_since?))))
+        Some((
+            key,
+            now.saturating_duration_since(since.max(self.active_since?)),
+        ))
     }
 
     pub fn finish(&mut self, key: K, then: Then, now: Instant) {
         self.running.retain(|(running, _)| *running != key);
-        let Some(Entry { place: Place::Running { again, .. }, priority, failures }) = self.entries.remove(&key) else {
+        let Some(Entry {
+            place: Place::Running { again, .. },
+            priority,
+            failures,
+        }) = self.entries.remove(&key)
+        else {
             return;
         };
-        let QueueOptions { retry_initial, retry_max, .. } = self.options;
+        let QueueOptions {
+            retry_initial,
+            retry_max,
+            ..
+        } = self.options;
         let (delay, priority, failures) = match then {
             Then::Forget => (None, Priority::Bulk, 0),
             Then::After(delay) => (Some(bounded(delay)), Priority::Bulk, 0),
@@ -158,7 +216,9 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
                 priority,
                 failures.saturating_add(1),
             ),
-            Then::Retry | Then::Park => return self.make_ready(key, priority.max(again.unwrap_or(priority)), 0, now),
+            Then::Retry | Then::Park => {
+                return self.make_ready(key, priority.max(again.unwrap_or(priority)), 0, now);
+            }
         };
         if let Some(again) = again {
             self.make_ready(key, again, failures, now);
@@ -166,7 +226,14 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
             self.tickets += 1;
             let (ticket, until) = (self.tickets, now + delay);
             self.delayed.insert((until, ticket), key.clone());
-            self.entries.insert(key, Entry { place: Place::Delayed { ticket, until }, priority, failures });
+            self.entries.insert(
+                key,
+                Entry {
+                    place: Place::Delayed { ticket, until },
+                    priority,
+                    failures,
+                },
+            );
         } else if self.entries.is_empty() {
             self.entries.shrink_to(4);
         }
@@ -176,14 +243,20 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
     pub fn counts(&self) -> (usize, usize, usize) {
         let waiting = self.ready.iter().map(BTreeMap::len).sum();
         let running = self.running.len();
-        if self.active_since.is_some() { (waiting, running, 0) } else { (0, running, waiting) }
+        if self.active_since.is_some() {
+            (waiting, running, 0)
+        } else {
+            (0, running, waiting)
+        }
     }
 
     pub fn run_times(&self, now: Instant) -> impl Iterator<Item = Duration> {
-        self.running.iter().filter_map(move |(key, _)| match self.entries.get(key)?.place {
-            Place::Running { since, .. } => Some(now - since),
-            _ => None,
-        })
+        self.running
+            .iter()
+            .filter_map(move |(key, _)| match self.entries.get(key)?.place {
+                Place::Running { since, .. } => Some(now - since),
+                _ => None,
+            })
     }
 }
 
@@ -196,7 +269,10 @@ mod tests {
     use super::*;
 
     fn active(concurrency: u32, now: Instant) -> Schedule<u32> {
-        let mut schedule = Schedule::new(QueueOptions { concurrency, ..QueueOptions::default() });
+        let mut schedule = Schedule::new(QueueOptions {
+            concurrency,
+            ..QueueOptions::default()
+        });
         schedule.set_parked(false, now);
         schedule
     }
@@ -206,13 +282,18 @@ mod tests {
         let now = Instant::now();
         let mut schedule = active(1, now);
         (100..103).for_each(|key| _ = schedule.add(key, Priority::Bulk, now));
-        (0..8).chain([102]).for_each(|key| _ = schedule.add(key, Priority::Fresh, now));
+        (0..8)
+            .chain([102])
+            .for_each(|key| _ = schedule.add(key, Priority::Fresh, now));
         let order = std::iter::from_fn(|| {
             let (key, _) = schedule.start(now)?;
             schedule.finish(key, Then::Forget, now);
             Some(key)
         });
-        assert_eq!(order.collect::<Vec<_>>(), [0, 1, 2, 3, 100, 4, 5, 6, 7, 101, 102]);
+        assert_eq!(
+            order.collect::<Vec<_>>(),
+            [0, 1, 2, 3, 100, 4, 5, 6, 7, 101, 102]
+        );
     }
 
     #[test]

@@ -29,7 +29,10 @@ pub(crate) async fn collect(mut body: Body, limit: usize) -> Result<Bytes, Error
 }
 
 /// Ends `body` when `stop` resolves: cleanly for `None`. What `stop` owns is released when the body ends.
-pub(super) fn until(body: Body, stop: impl Future<Output = Option<Error>> + Send + 'static) -> Body {
+pub(super) fn until(
+    body: Body,
+    stop: impl Future<Output = Option<Error>> + Send + 'static,
+) -> Body {
     Until(Some((body, Box::pin(stop)))).boxed_unsync()
 }
 
@@ -47,7 +50,9 @@ impl http_body::Body for Until {
     type Error = Error;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
-        let Some((body, stop)) = &mut self.0 else { return Poll::Ready(None) };
+        let Some((body, stop)) = &mut self.0 else {
+            return Poll::Ready(None);
+        };
         let frame = match stop.as_mut().poll(cx) {
             Poll::Ready(error) => error.map(Err),
             Poll::Pending => ready!(Pin::new(body).poll_frame(cx)),
@@ -81,7 +86,9 @@ impl<F: Fn() -> Error + Unpin> http_body::Body for Bounded<F> {
             return Poll::Ready(Some(Err((self.on_timeout)())));
         };
         if let Some(Ok(frame)) = &frame {
-            self.read = self.read.saturating_add(frame.data_ref().map_or(0, Bytes::len));
+            self.read = self
+                .read
+                .saturating_add(frame.data_ref().map_or(0, Bytes::len));
             if self.read > self.limit {
                 return Poll::Ready(Some(Err(Error::TooLarge("the response", self.limit))));
             }

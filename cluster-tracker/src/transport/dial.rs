@@ -44,55 +44,103 @@ impl Dialler {
     /// Opens a connection, and says whether the server chose HTTP/2.
     pub async fn dial(&self, offer_http2: bool) -> Result<(Stream, bool), Failure> {
         let due = Instant::now() + self.settings.connect_timeout;
-        let Endpoint { address, tls, proxy, .. } = &*self.endpoint;
+        let Endpoint {
+            address,
+            tls,
+            proxy,
+            ..
+        } = &*self.endpoint;
         let stream = match proxy {
             None => self.connect(address, due).await?,
             Some(proxy) => self.through(proxy, due).await?,
         };
-        let Some((authority, name)) = tls else { return Ok((stream, false)) };
+        let Some((authority, name)) = tls else {
+            return Ok((stream, false));
+        };
         let mut config = client_config(authority, self.certificate.as_ref());
-        config.alpn_protocols = offer_http2.then(|| b"h2".to_vec()).into_iter().chain([b"http/1.1".to_vec()]).collect();
-        let handshake = timeout_at(due, TlsConnector::from(Arc::new(config)).connect(name.clone(), stream)).await;
-        let stream = handshake.map_err(|_| self.timed_out("TLS", address))?.map_err(|error| {
-            tls_failure(&error).unwrap_or_else(|| {
-                let cause = root_cause(&error);
-                let advice = "check the load balancer in front of the API server";
-                Failure::new(Reason::ConnectionLost, format!("TLS: {address} hung up ({cause}); {advice}"))
-            })
-        })?;
+        config.alpn_protocols = offer_http2
+            .then(|| b"h2".to_vec())
+            .into_iter()
+            .chain([b"http/1.1".to_vec()])
+            .collect();
+        let handshake = timeout_at(
+            due,
+            TlsConnector::from(Arc::new(config)).connect(name.clone(), stream),
+        )
+        .await;
+        let stream = handshake
+            .map_err(|_| self.timed_out("TLS", address))?
+            .map_err(|error| {
+                tls_failure(&error).unwrap_or_else(|| {
+                    let cause = root_cause(&error);
+                    let advice = "check the load balancer in front of the API server";
+                    Failure::new(
+                        Reason::ConnectionLost,
+                        format!("TLS: {address} hung up ({cause}); {advice}"),
+                    )
+                })
+            })?;
         let http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
         Ok((Box::new(stream), http2))
     }
 
     fn timed_out(&self, stage: &str, address: &Address) -> Failure {
         let limit = self.settings.connect_timeout;
-        let message = format!("{stage}: no answer from {address} within {limit:?}; check firewalls and routes");
+        let message = format!(
+            "{stage}: no answer from {address} within {limit:?}; check firewalls and routes"
+        );
         Failure::timeout(Reason::ConnectTimeout, message, limit)
     }
 
     async fn connect(&self, address: &Address, due: Instant) -> Result<Stream, Failure> {
         let (host, limit) = (&address.host, self.settings.connect_timeout);
-        let unresolved = |cause: &str| format!("DNS: cannot resolve {host} ({cause}); check the name and the resolver");
+        let unresolved = |cause: &str| {
+            format!("DNS: cannot resolve {host} ({cause}); check the name and the resolver")
+        };
         let candidates = timeout_at(due, self.resolver.resolve(address))
             .await
-            .map_err(|_| Failure::timeout(Reason::DnsFailed, unresolved(&format!("no answer in {limit:?}")), limit))?
+            .map_err(|_| {
+                Failure::timeout(
+                    Reason::DnsFailed,
+                    unresolved(&format!("no answer in {limit:?}")),
+                    limit,
+                )
+            })?
             .map_err(|cause| Failure::new(Reason::DnsFailed, unresolved(&cause)))?;
-        let connected =
-            timeout_at(due, first_to_answer(candidates)).await.map_err(|_| self.timed_out("TCP", address))?;
-        let stream = connected.and_then(|stream| self.tune(&stream).map(|()| stream)).map_err(|error| {
-            let (reason, advice) = match error.kind() {
-                io::ErrorKind::ConnectionRefused => (Reason::ConnectionRefused, "check that the API server is running"),
-                _ => (Reason::ConnectFailed, "check routes, and this process's limit on open files"),
-            };
-            Failure::new(reason, format!("TCP: cannot connect to {address}: {error}; {advice}"))
-        })?;
+        let connected = timeout_at(due, first_to_answer(candidates))
+            .await
+            .map_err(|_| self.timed_out("TCP", address))?;
+        let stream = connected
+            .and_then(|stream| self.tune(&stream).map(|()| stream))
+            .map_err(|error| {
+                let (reason, advice) = match error.kind() {
+                    io::ErrorKind::ConnectionRefused => (
+                        Reason::ConnectionRefused,
+                        "check that the API server is running",
+                    ),
+                    _ => (
+                        Reason::ConnectFailed,
+                        "check routes, and this process's limit on open files",
+                    ),
+                };
+                Failure::new(
+                    reason,
+                    format!("TCP: cannot connect to {address}: {error}; {advice}"),
+                )
+            })?;
         Ok(Box::new(stream))
     }
 
     /// HTTP/1.1 has no pings, so the kernel watches over its idle connections. Pings keep it quiet under HTTP/2.
     fn tune(&self, stream: &TcpStream) -> io::Result<()> {
-        let seconds = |duration: Duration| duration.clamp(Duration::from_secs(1), Duration::from_secs(32_000));
-        let Settings { keepalive_interval, keepalive_timeout, .. } = *self.settings;
+        let seconds = |duration: Duration| {
+            duration.clamp(Duration::from_secs(1), Duration::from_secs(32_000))
+        };
+        let Settings {
+            keepalive_interval,
+            keepalive_timeout,
+            ..
+        } = *self.settings;
         let keepalive = TcpKeepalive::new()
             .with_time(seconds(keepalive_interval + keepalive_timeout))
             .with_interval(seconds(keepalive_timeout))
@@ -110,10 +158,15 @@ impl Dialler {
         };
         let stream = self.connect(&proxy.address, due).await.map_err(failed)?;
         let opened = timeout_at(due, tunnel(proxy, stream, target)).await;
-        opened.map_err(|_| failed(self.timed_out("tunnel", target)))?.map_err(|error| {
-            let cause = root_cause(&*error);
-            failed(Failure::new(Reason::ProxyFailed, format!("no tunnel to {target} ({cause}); check proxy-url")))
-        })
+        opened
+            .map_err(|_| failed(self.timed_out("tunnel", target)))?
+            .map_err(|error| {
+                let cause = root_cause(&*error);
+                failed(Failure::new(
+                    Reason::ProxyFailed,
+                    format!("no tunnel to {target} ({cause}); check proxy-url"),
+                ))
+            })
     }
 }
 
@@ -125,14 +178,16 @@ async fn first_to_answer(candidates: Vec<SocketAddr>) -> io::Result<TcpStream> {
         }
         TcpStream::connect(candidate).await
     };
-    let mut attempts: FuturesUnordered<_> = candidates.into_iter().zip(0..16).map(attempt).collect();
+    let mut attempts: FuturesUnordered<_> =
+        candidates.into_iter().zip(0..16).map(attempt).collect();
     let mut error = None;
     while let Some(result) = attempts.next().await {
         match result {
             Ok(stream) => return Ok(stream),
             Err(failed) => {
-                error =
-                    error.filter(|first: &io::Error| first.kind() == io::ErrorKind::ConnectionRefused).or(Some(failed))
+                error = error
+                    .filter(|first: &io::Error| first.kind() == io::ErrorKind::ConnectionRefused)
+                    .or(Some(failed))
             }
         }
     }
@@ -143,7 +198,11 @@ async fn tunnel(proxy: &Proxy, mut stream: Stream, target: &Address) -> Result<S
     if proxy.scheme == ProxyScheme::Https {
         // The proxy is neither vouched for by the cluster's CA nor shown the cluster's client certificate.
         let connector = TlsConnector::from(Arc::new(client_config(&Authority::System, None)));
-        stream = Box::new(connector.connect(ServerName::try_from(proxy.address.host.clone())?, stream).await?);
+        stream = Box::new(
+            connector
+                .connect(ServerName::try_from(proxy.address.host.clone())?, stream)
+                .await?,
+        );
     }
     Ok(handshake(proxy, stream, target)?.await?.into_inner())
 }
@@ -152,9 +211,13 @@ type Opening = BoxFuture<'static, Result<TokioIo<Stream>, BoxError>>;
 
 fn handshake(proxy: &Proxy, stream: Stream, target: &Address) -> Result<Opening, BoxError> {
     let stream = Arc::new(Mutex::new(Some(TokioIo::new(stream))));
-    let connected = service_fn(move |_: Uri| std::future::ready(stream.lock().take().ok_or(io::Error::other("used"))));
-    let (via, target): (Uri, Uri) =
-        (format!("http://{}", proxy.address).parse()?, format!("https://{target}").parse()?);
+    let connected = service_fn(move |_: Uri| {
+        std::future::ready(stream.lock().take().ok_or(io::Error::other("used")))
+    });
+    let (via, target): (Uri, Uri) = (
+        format!("http://{}", proxy.address).parse()?,
+        format!("https://{target}").parse()?,
+    );
     if proxy.scheme == ProxyScheme::Socks5 {
         let mut socks = SocksV5::new(via, connected);
         if let Some((user, password)) = proxy.login.clone() {
@@ -176,20 +239,35 @@ fn tls_failure(error: &io::Error) -> Option<Failure> {
 
     // Our own words for dates, because rustls's include the time, and so differ on every attempt.
     let (reason, message) = match causes(error).find_map(|cause| cause.downcast_ref())? {
-        InvalidCertificate(Expired | ExpiredContext { .. }) => {
-            (Reason::CertificateExpired, "the server's certificate has expired; renew it".into())
-        }
-        AlertReceived(AlertDescription::CertificateExpired) => {
-            (Reason::CertificateExpired, "the client certificate has expired; renew it".into())
-        }
-        InvalidCertificate(CertificateError::NotValidYet | CertificateError::NotValidYetContext { .. }) => {
-            (Reason::TlsFailed, "the server's certificate is not valid yet; check both clocks".into())
-        }
-        cause @ InvalidCertificate(NotValidForName | NotValidForNameContext { .. }) => {
-            (Reason::TlsFailed, format!("{cause}; check server and tls-server-name"))
-        }
-        cause @ InvalidCertificate(_) => (Reason::TlsFailed, format!("{cause}; check certificate-authority-data")),
-        cause => (Reason::TlsFailed, format!("{cause}; check that the port serves TLS 1.2 or later")),
+        InvalidCertificate(Expired | ExpiredContext { .. }) => (
+            Reason::CertificateExpired,
+            "the server's certificate has expired; renew it".into(),
+        ),
+        AlertReceived(AlertDescription::CertificateExpired) => (
+            Reason::CertificateExpired,
+            "the client certificate has expired; renew it".into(),
+        ),
+        InvalidCertificate(
+            CertificateError::NotValidYet | CertificateError::NotValidYetContext { .. },
+        ) => (
+            Reason::TlsFailed,
+            "the server's certificate is not valid yet; check both clocks".into(),
+        ),
+        cause @ InvalidCertificate(NotValidForName | NotValidForNameContext { .. }) => (
+            Reason::TlsFailed,
+            format!("{cause}; check server and tls-server-name"),
+        ),
+        cause @ InvalidCertificate(_) => (
+            Reason::TlsFailed,
+            format!("{cause}; check certificate-authority-data"),
+        ),
+        cause => (
+            Reason::TlsFailed,
+            format!("{cause}; check that the port serves TLS 1.2 or later"),
+        ),
     };
-    Some(Failure::new(reason, format!("TLS: {}", crate::id::printable(&message))))
+    Some(Failure::new(
+        reason,
+        format!("TLS: {}", crate::id::printable(&message)),
+    ))
 }

@@ -27,8 +27,15 @@ pub(crate) struct Resolver {
 
 impl Default for Resolver {
     fn default() -> Self {
-        let lookup = |address: &Address| Ok((address.host.as_str(), address.port).to_socket_addrs()?.collect());
-        Self { lookup, pending: Mutex::default() }
+        let lookup = |address: &Address| {
+            Ok((address.host.as_str(), address.port)
+                .to_socket_addrs()?
+                .collect())
+        };
+        Self {
+            lookup,
+            pending: Mutex::default(),
+        }
     }
 }
 
@@ -39,7 +46,10 @@ impl Resolver {
         }
         let lookup = match &mut *self.pending.lock() {
             Some((pending, lookup)) if pending == address => lookup.clone(),
-            slot => slot.insert((address.clone(), self.start(address.clone()))).1.clone(),
+            slot => slot
+                .insert((address.clone(), self.start(address.clone())))
+                .1
+                .clone(),
         };
         let answer = lookup.await;
         self.pending.lock().take();
@@ -48,8 +58,12 @@ impl Resolver {
 
     fn start(&self, address: Address) -> Lookup {
         let (lookup, (sender, answer)) = (self.lookup, tokio::sync::oneshot::channel());
-        let thread = std::thread::Builder::new().name("dns".into()).stack_size(256 << 10);
-        let started = thread.spawn(move || sender.send(lookup(&address).map_err(|error| error.to_string()))).map(drop);
+        let thread = std::thread::Builder::new()
+            .name("dns".into())
+            .stack_size(256 << 10);
+        let started = thread
+            .spawn(move || sender.send(lookup(&address).map_err(|error| error.to_string())))
+            .map(drop);
         async move {
             started.map_err(|error| error.to_string())?;
             answer.await.map_err(|error| error.to_string())?
@@ -74,18 +88,34 @@ mod tests {
             OUTAGE.wait();
             Ok(Vec::new())
         };
-        let address = Address { host: "localhost".into(), port: 1 };
-        let resolvers: Vec<_> = (0..600).map(|_| Resolver { lookup: stuck, pending: Mutex::default() }).collect();
+        let address = Address {
+            host: "localhost".into(),
+            port: 1,
+        };
+        let resolvers: Vec<_> = (0..600)
+            .map(|_| Resolver {
+                lookup: stuck,
+                pending: Mutex::default(),
+            })
+            .collect();
         for resolver in resolvers.iter().chain(&resolvers) {
             assert!(resolver.resolve(&address).now_or_never().is_none());
         }
 
-        assert!(Resolver::default().resolve(&address).await.unwrap()[0].ip().is_loopback());
+        assert!(
+            Resolver::default().resolve(&address).await.unwrap()[0]
+                .ip()
+                .is_loopback()
+        );
 
         OUTAGE.call_once(|| ());
         for resolver in &resolvers {
             resolver.resolve(&address).await.unwrap();
         }
-        assert_eq!(STARTED.load(SeqCst), 600, "a second dial joins the first lookup");
+        assert_eq!(
+            STARTED.load(SeqCst),
+            600,
+            "a second dial joins the first lookup"
+        );
     }
 }

@@ -12,7 +12,9 @@ use bytes::Bytes;
 use http::{Method, Request, Response, StatusCode};
 use http_body_util::BodyExt;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
-use tower::{Layer, ServiceBuilder, ServiceExt, layer::layer_fn, service_fn, util::BoxCloneSyncService};
+use tower::{
+    Layer, ServiceBuilder, ServiceExt, layer::layer_fn, service_fn, util::BoxCloneSyncService,
+};
 
 use super::{Body, Line, body, shape::Shape};
 use crate::{Error, RequestReport};
@@ -28,22 +30,32 @@ pub(crate) fn stack(line: &Arc<Line>) -> Http {
         .layer(layer(line, rate))
         .layer(layer(line, deadline))
         .layer(layer(line, retry_after))
-        .service(Http::new(service_fn(move |request| authenticate(innermost.clone(), request))))
+        .service(Http::new(service_fn(move |request| {
+            authenticate(innermost.clone(), request)
+        })))
 }
 
-fn layer<F>(line: &Arc<Line>, step: fn(Arc<Line>, Request<Bytes>, Http) -> F) -> impl Layer<Http, Service = Http>
+fn layer<F>(
+    line: &Arc<Line>,
+    step: fn(Arc<Line>, Request<Bytes>, Http) -> F,
+) -> impl Layer<Http, Service = Http>
 where
     F: Future<Output = Reply> + Send + 'static,
 {
     layer_fn(move |next: Http| {
         let line = line.clone();
-        Http::new(service_fn(move |request| step(line.clone(), request, next.clone())))
+        Http::new(service_fn(move |request| {
+            step(line.clone(), request, next.clone())
+        }))
     })
 }
 
 /// Fails at once while the breaker is open, and cancels what is in flight when it opens.
 async fn gate(line: Arc<Line>, request: Request<Bytes>, next: Http) -> Reply {
-    let mut closed = Box::pin(async move { Error::Unavailable(line.until(|gate| gate.refusal().cloned()).await) });
+    let mut closed =
+        Box::pin(
+            async move { Error::Unavailable(line.until(|gate| gate.refusal().cloned()).await) },
+        );
     let response = tokio::select! {
         biased;
         error = &mut closed => return Err(error),
@@ -69,12 +81,21 @@ async fn concurrency(line: Arc<Line>, request: Request<Bytes>, next: Http) -> Re
             if ahead >= limits.settings.max_waiting {
                 return Err(Error::Overloaded);
             }
-            limits.permits.clone().acquire_owned().await.map_err(|_| Error::Overloaded)?
+            limits
+                .permits
+                .clone()
+                .acquire_owned()
+                .await
+                .map_err(|_| Error::Overloaded)?
         }
     };
     let endless = Shape::of(&request).is_endless();
     let response = next.oneshot(request).await?;
-    Ok(if endless { response } else { response.map(|inner| body::holding(inner, permit)) })
+    Ok(if endless {
+        response
+    } else {
+        response.map(|inner| body::holding(inner, permit))
+    })
 }
 
 async fn take_token(line: &Line) {
@@ -87,8 +108,16 @@ async fn rate(line: Arc<Line>, request: Request<Bytes>, next: Http) -> Reply {
     take_token(&line).await;
     let admitted = Instant::now();
     let reply = next.oneshot(request).await;
-    let code = reply.as_ref().ok().map(|response| response.status().as_u16());
-    let report = RequestReport { method, code, throttled: admitted - arrived, duration: admitted.elapsed() };
+    let code = reply
+        .as_ref()
+        .ok()
+        .map(|response| response.status().as_u16());
+    let report = RequestReport {
+        method,
+        code,
+        throttled: admitted - arrived,
+        duration: admitted.elapsed(),
+    };
     line.shared.options.observer.request(&report);
     reply
 }
@@ -102,15 +131,31 @@ async fn deadline(line: Arc<Line>, request: Request<Bytes>, next: Http) -> Reply
         line.hint(|hints| hints.suspect = true);
         Error::Timeout(allowance)
     };
-    let response = timeout_at(due, next.oneshot(request)).await.map_err(|_| on_timeout())??;
+    let response = timeout_at(due, next.oneshot(request))
+        .await
+        .map_err(|_| on_timeout())??;
     let (due, progress, limit) = match shape {
         _ if !response.status().is_success() => (due, None, settings.max_object_bytes),
         Shape::Watch | Shape::Stream => return Ok(response),
-        Shape::List => (Instant::now() + allowance, Some(allowance), settings.max_cache_bytes),
+        Shape::List => (
+            Instant::now() + allowance,
+            Some(allowance),
+            settings.max_cache_bytes,
+        ),
         Shape::Single => (due, None, settings.max_object_bytes),
     };
     let timer = Box::pin(sleep_until(due));
-    Ok(response.map(|body| body::Bounded { body, timer, progress, limit, read: 0, on_timeout }.boxed_unsync()))
+    Ok(response.map(|body| {
+        body::Bounded {
+            body,
+            timer,
+            progress,
+            limit,
+            read: 0,
+            on_timeout,
+        }
+        .boxed_unsync()
+    }))
 }
 
 /// Repeats a request when the server asks for that and the deadline allows it.
@@ -122,7 +167,10 @@ async fn retry_after(line: Arc<Line>, request: Request<Bytes>, next: Http) -> Re
         let throttled = status == StatusCode::TOO_MANY_REQUESTS;
         // A 429 was not processed. After a 5xx, a write may have been.
         let repeatable = throttled || (status.is_server_error() && request.method() == Method::GET);
-        let seconds = response.headers().get("retry-after").and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
+        let seconds = response
+            .headers()
+            .get("retry-after")
+            .and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
         match seconds.map(|seconds| Duration::from_secs(seconds.max(1).into())) {
             Some(wait) if repeatable && Instant::now() + wait + wait / 4 < due => {
                 drop(response);
@@ -157,7 +205,12 @@ async fn authenticate(line: Arc<Line>, mut request: Request<Bytes>) -> Reply {
         return Ok(response);
     }
     let replaced = async move {
-        line.until(|gate| gate.route().filter(|current| !Arc::ptr_eq(current, &route)).map(drop)).await;
+        line.until(|gate| {
+            gate.route()
+                .filter(|current| !Arc::ptr_eq(current, &route))
+                .map(drop)
+        })
+        .await;
         None
     };
     Ok(response.map(|inner| body::until(inner, replaced)))

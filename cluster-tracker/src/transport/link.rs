@@ -72,7 +72,8 @@ impl<F: Future<Output = ()> + Send + 'static> hyper::rt::Executor<F> for Tasks {
 impl Tasks {
     async fn http1(&self, stream: Stream) -> Result<Http1, hyper::Error> {
         let severed = Box::pin(self.stop.clone().cancelled_owned());
-        let (sender, connection) = http1::handshake(TokioIo::new(Severable { stream, severed })).await?;
+        let (sender, connection) =
+            http1::handshake(TokioIo::new(Severable { stream, severed })).await?;
         let ended = self.ended.clone();
         hyper::rt::Executor::execute(self, async move {
             drop(connection.with_upgrades().await);
@@ -91,11 +92,24 @@ impl Link {
         resolver: Arc<Resolver>,
         session: &CancellationToken,
     ) -> Result<Arc<Self>, Failure> {
-        let dialler = Dialler { endpoint, certificate, settings: line.settings(), resolver };
+        let dialler = Dialler {
+            endpoint,
+            certificate,
+            settings: line.settings(),
+            resolver,
+        };
         let (stream, http2) = dialler.dial(true).await?;
-        let tasks = Tasks { stop: session.child_token(), ended: Arc::default() };
+        let tasks = Tasks {
+            stop: session.child_token(),
+            ended: Arc::default(),
+        };
         let (lost, missed_ping) = (tasks.stop.child_token(), Arc::new(AtomicBool::new(false)));
-        let failed = |error: hyper::Error| Failure::new(Reason::ConnectionLost, Error::connection(&error).to_string());
+        let failed = |error: hyper::Error| {
+            Failure::new(
+                Reason::ConnectionLost,
+                Error::connection(&error).to_string(),
+            )
+        };
         let protocol = if http2 {
             let (sender, connection) = http2::Builder::new(tasks.clone())
                 .timer(Grid::of(&dialler.settings, line.place))
@@ -109,21 +123,40 @@ impl Link {
                 .map_err(failed)?;
             let (lost, missed_ping) = (lost.clone(), missed_ping.clone());
             hyper::rt::Executor::execute(&tasks, async move {
-                missed_ping.store(connection.await.is_err_and(|error| error.is_timeout()), SeqCst);
+                missed_ping.store(
+                    connection.await.is_err_and(|error| error.is_timeout()),
+                    SeqCst,
+                );
                 lost.cancel();
             });
             Protocol::Http2(sender)
         } else {
             let canary = Mutex::new(Some(tasks.http1(stream).await.map_err(failed)?));
-            Protocol::Http1 { canary, pool: Mutex::default() }
+            Protocol::Http1 {
+                canary,
+                pool: Mutex::default(),
+            }
         };
         let user_agent = line.shared.options.user_agent.clone();
-        Ok(Arc::new(Self { dialler, user_agent, protocol, tasks, lost, missed_ping }))
+        Ok(Arc::new(Self {
+            dialler,
+            user_agent,
+            protocol,
+            tasks,
+            lost,
+            missed_ping,
+        }))
     }
 
     /// Whether a new link would be dialled in the same way.
-    pub fn suits(&self, endpoint: &Endpoint, certificate: Option<&ClientCertificate>, settings: &Settings) -> bool {
-        let timings = |settings: &Settings| (settings.keepalive_interval, settings.keepalive_timeout);
+    pub fn suits(
+        &self,
+        endpoint: &Endpoint,
+        certificate: Option<&ClientCertificate>,
+        settings: &Settings,
+    ) -> bool {
+        let timings =
+            |settings: &Settings| (settings.keepalive_interval, settings.keepalive_timeout);
         *self.dialler.endpoint == *endpoint
             && self.dialler.certificate.as_ref() == certificate
             && timings(&self.dialler.settings) == timings(settings)
@@ -142,13 +175,19 @@ impl Link {
         self.lost.is_cancelled()
             || match &self.protocol {
                 Protocol::Http2(sender) => sender.is_closed(),
-                Protocol::Http1 { canary, .. } => canary.lock().as_ref().is_some_and(Http1::is_closed),
+                Protocol::Http1 { canary, .. } => {
+                    canary.lock().as_ref().is_some_and(Http1::is_closed)
+                }
             }
     }
 
     /// Waits until the link takes no more requests, and says whether a missed ping is why.
     pub async fn lost(&self) -> bool {
-        while self.lost.run_until_cancelled(self.tasks.ended.notified()).await.is_some()
+        while self
+            .lost
+            .run_until_cancelled(self.tasks.ended.notified())
+            .await
+            .is_some()
             && (self.has_pings() || !self.is_lost())
         {}
         self.missed_ping.load(SeqCst)
@@ -162,18 +201,36 @@ impl Link {
         self.exchange(request, false).await
     }
 
-    pub async fn send_probe(self: &Arc<Self>, request: Request<Bytes>) -> Result<Response<Body>, Error> {
+    pub async fn send_probe(
+        self: &Arc<Self>,
+        request: Request<Bytes>,
+    ) -> Result<Response<Body>, Error> {
         self.exchange(request, true).await
     }
 
-    async fn exchange(self: &Arc<Self>, request: Request<Bytes>, probe: bool) -> Result<Response<Body>, Error> {
+    async fn exchange(
+        self: &Arc<Self>,
+        request: Request<Bytes>,
+        probe: bool,
+    ) -> Result<Response<Body>, Error> {
         let mut request = request.map(Full::new);
-        let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
-        *request.uri_mut() = format!("{}{path}", self.endpoint().url).parse().map_err(http::Error::from)?;
-        request.headers_mut().entry(header::USER_AGENT).or_insert_with(|| self.user_agent.clone());
+        let path = request
+            .uri()
+            .path_and_query()
+            .map_or("/", |path| path.as_str());
+        *request.uri_mut() = format!("{}{path}", self.endpoint().url)
+            .parse()
+            .map_err(http::Error::from)?;
+        request
+            .headers_mut()
+            .entry(header::USER_AGENT)
+            .or_insert_with(|| self.user_agent.clone());
         let response = match &self.protocol {
             _ if request.headers().contains_key(header::UPGRADE) => {
-                self.dial_http1().await?.send_request(origin_form(request)?).await
+                self.dial_http1()
+                    .await?
+                    .send_request(origin_form(request)?)
+                    .await
             }
             Protocol::Http2(sender) => sender.clone().send_request(request).await,
             Protocol::Http1 { canary, pool } => {
@@ -182,13 +239,16 @@ impl Link {
                 } else {
                     let mut pool = pool.lock();
                     pool.retain(|sender| !sender.is_closed());
-                    pool.iter().rposition(Http1::is_ready).map(|index| pool.remove(index))
+                    pool.iter()
+                        .rposition(Http1::is_ready)
+                        .map(|index| pool.remove(index))
                 };
                 let mut sender = self.reuse_or_dial(idle).await?;
                 let response = sender.send_request(origin_form(request)?);
                 if probe {
                     let response = response.await;
-                    *canary.lock() = Some(sender).filter(|_| !response.as_ref().is_ok_and(announces_close));
+                    *canary.lock() =
+                        Some(sender).filter(|_| !response.as_ref().is_ok_and(announces_close));
                     response
                 } else {
                     // It is ready again once its response has been read.
@@ -200,7 +260,14 @@ impl Link {
         let response = response.map_err(|error| Error::connection(&error))?;
         let link = self.clone();
         // The link outlives a graceful GOAWAY for as long as its responses do.
-        Ok(response.map(|inner| body::holding(inner.map_err(|error| Error::connection(&error)).boxed_unsync(), link)))
+        Ok(response.map(|inner| {
+            body::holding(
+                inner
+                    .map_err(|error| Error::connection(&error))
+                    .boxed_unsync(),
+                link,
+            )
+        }))
     }
 
     async fn reuse_or_dial(&self, idle: Option<Http1>) -> Result<Http1, Error> {
@@ -213,9 +280,13 @@ impl Link {
     }
 
     async fn dial_http1(&self) -> Result<Http1, Error> {
-        let (stream, _) =
-            Box::pin(self.dialler.dial(false)).await.map_err(|failed| Error::Connection(failed.message))?;
-        self.tasks.http1(stream).await.map_err(|error| Error::connection(&error))
+        let (stream, _) = Box::pin(self.dialler.dial(false))
+            .await
+            .map_err(|failed| Error::Connection(failed.message))?;
+        self.tasks
+            .http1(stream)
+            .await
+            .map_err(|error| Error::connection(&error))
     }
 }
 
@@ -227,13 +298,26 @@ impl Drop for Link {
 
 fn announces_close<B>(response: &Response<B>) -> bool {
     let close = |value: &header::HeaderValue| value.as_bytes().eq_ignore_ascii_case(b"close");
-    response.version() == http::Version::HTTP_10 || response.headers().get(header::CONNECTION).is_some_and(close)
+    response.version() == http::Version::HTTP_10
+        || response
+            .headers()
+            .get(header::CONNECTION)
+            .is_some_and(close)
 }
 
 fn origin_form<B>(mut request: Request<B>) -> Result<Request<B>, http::Error> {
     let uri = std::mem::take(request.uri_mut());
-    request.headers_mut().insert(header::HOST, uri.authority().map_or("", |host| host.as_str()).try_into()?);
-    *request.uri_mut() = uri.path_and_query().cloned().map(Uri::from).unwrap_or_default();
+    request.headers_mut().insert(
+        header::HOST,
+        uri.authority()
+            .map_or("", |host| host.as_str())
+            .try_into()?,
+    );
+    *request.uri_mut() = uri
+        .path_and_query()
+        .cloned()
+        .map(Uri::from)
+        .unwrap_or_default();
     Ok(request)
 }
 
@@ -244,7 +328,11 @@ struct Severable {
 }
 
 impl AsyncRead for Severable {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         if self.severed.as_mut().poll(cx).is_ready() {
             self.stream = Box::new(tokio::io::empty());
             return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
@@ -254,7 +342,11 @@ impl AsyncRead for Severable {
 }
 
 impl AsyncWrite for Severable {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.stream).poll_write(cx, buf)
     }
 

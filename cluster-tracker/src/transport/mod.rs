@@ -144,7 +144,12 @@ impl Line {
             return Ok(response);
         }
         let code = response.status().as_u16();
-        Err(Error::api(code, &collect(response.into_body(), 64 << 10).await.unwrap_or_default()))
+        Err(Error::api(
+            code,
+            &collect(response.into_body(), 64 << 10)
+                .await
+                .unwrap_or_default(),
+        ))
     }
 
     pub async fn fetch(self: &Arc<Self>, request: Request<Bytes>) -> Result<Bytes, Error> {

@@ -17,15 +17,23 @@ impl Shape {
     pub fn of<B>(request: &Request<B>) -> Self {
         let query = request.uri().query().unwrap_or_default();
         let asks = |flag: &str| {
-            form_urlencoded::parse(query.as_bytes()).any(|(key, value)| key == flag && value != "false" && value != "0")
+            form_urlencoded::parse(query.as_bytes())
+                .any(|(key, value)| key == flag && value != "false" && value != "0")
         };
-        let segments: Vec<&str> = request.uri().path().split('/').filter(|segment| !segment.is_empty()).collect();
+        let segments: Vec<&str> = request
+            .uri()
+            .path()
+            .split('/')
+            .filter(|segment| !segment.is_empty())
+            .collect();
         let resource = match segments.as_slice() {
             ["api", _, rest @ ..] | ["apis", _, _, rest @ ..] => rest,
             _ => &[],
         };
         match resource {
-            _ if request.headers().contains_key(http::header::UPGRADE) || asks("follow") => Self::Stream,
+            _ if request.headers().contains_key(http::header::UPGRADE) || asks("follow") => {
+                Self::Stream
+            }
             _ if request.method() != Method::GET => Self::Single,
             ["watch", ..] => Self::Watch,
             _ if asks("watch") => Self::Watch,
@@ -48,7 +56,10 @@ mod tests {
         for (uri, shape) in [
             ("/api/v1/nodes?", Shape::List),
             ("/api/v1/namespaces/watch/pods", Shape::List),
-            ("/apis/apps/v1/namespaces/a/deployments?watch=false", Shape::List),
+            (
+                "/apis/apps/v1/namespaces/a/deployments?watch=false",
+                Shape::List,
+            ),
             ("/api/v1/nodes?labelSelector=watch%3Dtrue", Shape::List),
             ("/api/v1/namespaces/a", Shape::Single),
             ("/api/v1/nodes/a", Shape::Single),
@@ -57,7 +68,11 @@ mod tests {
             ("/api/v1/watch/nodes", Shape::Watch),
             ("/api/v1/namespaces/a/pods/b/log?follow=true", Shape::Stream),
         ] {
-            assert_eq!(Shape::of(&Request::get(uri).body(()).unwrap()), shape, "{uri}");
+            assert_eq!(
+                Shape::of(&Request::get(uri).body(()).unwrap()),
+                shape,
+                "{uri}"
+            );
         }
     }
 }

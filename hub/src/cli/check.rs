@@ -61,16 +61,28 @@ async fn test(cluster: &Cluster) -> Result<String, (Stage, String)> {
     }
     for verb in ["list", "watch"] {
         let ask = async {
-            let review = json!({"spec": {"resourceAttributes": {"verb": verb, "resource": "nodes"}}}).to_string();
-            let request = http::Request::post("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews");
+            let review =
+                json!({"spec": {"resourceAttributes": {"verb": verb, "resource": "nodes"}}})
+                    .to_string();
+            let request =
+                http::Request::post("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews");
             cluster
-                .call::<Value>(request.header(http::header::CONTENT_TYPE, "application/json").body(review.into())?)
+                .call::<Value>(
+                    request
+                        .header(http::header::CONTENT_TYPE, "application/json")
+                        .body(review.into())?,
+                )
                 .await
         };
-        if ask.await.map_err(|error| (Stage::Permissions, format!("permissions: {error}")))?["status"]["allowed"]
+        if ask
+            .await
+            .map_err(|error| (Stage::Permissions, format!("permissions: {error}")))?["status"]["allowed"]
             != true
         {
-            return Err((Stage::Permissions, format!("permissions: the user may not {verb} nodes; grant that")));
+            return Err((
+                Stage::Permissions,
+                format!("permissions: the user may not {verb} nodes; grant that"),
+            ));
         }
     }
     Ok(health.kubernetes_version.unwrap_or_default())
@@ -80,8 +92,10 @@ impl Check {
     /// Says whether every context passed.
     pub async fn run(&self) -> anyhow::Result<bool> {
         use Stage::{Auth, Config, Dns, Permissions, Readiness, Tcp, Tls};
-        let (kubeconfig, limit) =
-            (kubeconfig::read(&kubeconfig::paths(self.kubeconfig.as_deref()))?, self.connect_timeout);
+        let (kubeconfig, limit) = (
+            kubeconfig::read(&kubeconfig::paths(self.kubeconfig.as_deref()))?,
+            self.connect_timeout,
+        );
         let settings = build!(Settings {
             connect_timeout: limit,
             probe_timeout: limit,
@@ -89,22 +103,36 @@ impl Check {
             keepalive_timeout: limit,
             failure_threshold: 1
         });
-        let (tracker, names) = (&Tracker::new(tracker_options()), standalone::contexts(&kubeconfig, &self.context)?);
+        let (tracker, names) = (
+            &Tracker::new(tracker_options()),
+            standalone::contexts(&kubeconfig, &self.context)?,
+        );
         let start = |name: &&str| {
-            let cluster = tracker
-                .upsert(ClusterId::new("default", name), standalone::registration(&kubeconfig, name, &settings).0);
+            let cluster = tracker.upsert(
+                ClusterId::new("default", name),
+                standalone::registration(&kubeconfig, name, &settings).0,
+            );
             async move {
                 let result = test(&cluster).await;
                 tracker.remove(cluster.id());
                 (cluster.id().name().to_owned(), result)
             }
         };
-        let (mut running, mut results): (FuturesUnordered<_>, Vec<_>) = (names.iter().map(start).collect(), Vec::new());
-        let progress = |text: String| std::io::stderr().is_terminal().then(|| eprint!("\r{text:<40}\r"));
+        let (mut running, mut results): (FuturesUnordered<_>, Vec<_>) =
+            (names.iter().map(start).collect(), Vec::new());
+        let progress = |text: String| {
+            std::io::stderr()
+                .is_terminal()
+                .then(|| eprint!("\r{text:<40}\r"))
+        };
         progress(format!("checking {} contexts", names.len()));
         while let Some(result) = running.next().await {
             results.push(result);
-            progress(format!("checked {} of {} contexts", results.len(), names.len()));
+            progress(format!(
+                "checked {} of {} contexts",
+                results.len(),
+                names.len()
+            ));
         }
         progress(String::new());
 
@@ -117,13 +145,31 @@ impl Check {
                 Err((failed, _)) if stage > *failed => "-",
                 _ => "ok",
             };
-            let marks = [Config, Dns, Tcp, Tls, Auth, Readiness, Permissions].map(|stage| mark(stage).to_owned());
-            [name].into_iter().chain(marks).chain([result.unwrap_or_else(|(_, message)| message)]).collect()
+            let marks = [Config, Dns, Tcp, Tls, Auth, Readiness, Permissions]
+                .map(|stage| mark(stage).to_owned());
+            [name]
+                .into_iter()
+                .chain(marks)
+                .chain([result.unwrap_or_else(|(_, message)| message)])
+                .collect()
         };
-        let mut table =
-            Table::new(&["CONTEXT", "CONFIG", "DNS", "TCP", "TLS", "AUTH", "READINESS", "PERMISSIONS", "DETAIL"]);
+        let mut table = Table::new(&[
+            "CONTEXT",
+            "CONFIG",
+            "DNS",
+            "TCP",
+            "TLS",
+            "AUTH",
+            "READINESS",
+            "PERMISSIONS",
+            "DETAIL",
+        ]);
         print(&table.render(results.into_iter().map(row).collect()))?;
-        print(&format!("\n{} of {} contexts work\n", names.len() - failures, names.len()))?;
+        print(&format!(
+            "\n{} of {} contexts work\n",
+            names.len() - failures,
+            names.len()
+        ))?;
         Ok(failures == 0)
     }
 }

@@ -27,7 +27,12 @@ pub struct Run {
     #[arg(long, value_name = "NAME", default_value_t = host_name(), hide_default_value = true)]
     pub replica_id: String,
     /// The format of the log
-    #[arg(long, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    #[arg(
+        long,
+        value_name = "FORMAT",
+        default_value = "text",
+        ignore_case = true
+    )]
     pub log_format: LogFormat,
     /// One of error, warn, info, debug and trace
     #[arg(long, value_name = "LEVEL", default_value = "info")]
@@ -233,7 +238,13 @@ pub struct Management {
     #[arg(long, value_name = "SELECTOR", value_parser = selector::parse, conflicts_with = "standalone")]
     pub selector: Option<Selector>,
     /// Where to find clusters, separated by commas
-    #[arg(long, value_name = "SOURCES", default_value = "capi", value_delimiter = ',', ignore_case = true)]
+    #[arg(
+        long,
+        value_name = "SOURCES",
+        default_value = "capi",
+        value_delimiter = ',',
+        ignore_case = true
+    )]
     #[arg(conflicts_with = "standalone")]
     pub discover: Vec<Origin>,
     /// How long a cluster outlives its Secret or its source
@@ -268,7 +279,8 @@ pub struct Management {
 impl Management {
     pub fn trust(&self) -> Trust {
         let mut trust = Trust::untrusted();
-        (trust.exec, trust.insecure_tls) = (self.insecure_kubeconfig_exec, self.insecure_kubeconfig_tls);
+        (trust.exec, trust.insecure_tls) =
+            (self.insecure_kubeconfig_exec, self.insecure_kubeconfig_tls);
         trust
     }
 }
@@ -283,18 +295,28 @@ pub enum Origin {
 
 pub fn duration(text: &str) -> Result<Duration, String> {
     match humantime::parse_duration(text.trim()) {
-        Ok(duration) if (Duration::from_millis(1)..=Duration::from_hours(24 * 365)).contains(&duration) => Ok(duration),
+        Ok(duration)
+            if (Duration::from_millis(1)..=Duration::from_hours(24 * 365)).contains(&duration) =>
+        {
+            Ok(duration)
+        }
         Ok(_) => Err("must be between 1ms and a year".into()),
         Err(_) => Err("must be a time such as 500ms or 1m30s".into()),
     }
 }
 
 fn rate(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|rate| (0.001..=1e6).contains(rate)).ok_or("must be a number from 0.001 to 1000000")
+    text.parse()
+        .ok()
+        .filter(|rate| (0.001..=1e6).contains(rate))
+        .ok_or("must be a number from 0.001 to 1000000")
 }
 
 fn fraction(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("must be a number from 0 to 1")
+    text.parse()
+        .ok()
+        .filter(|share| (0.0..=1.0).contains(share))
+        .ok_or("must be a number from 0 to 1")
 }
 
 fn listen(text: &str) -> Result<SocketAddr, &'static str> {
@@ -305,14 +327,21 @@ fn listen(text: &str) -> Result<SocketAddr, &'static str> {
         Some(("localhost", port)) => format!("127.0.0.1:{port}"),
         _ => text.into(),
     };
-    address.parse().map_err(|_| "must be an IP address and a port, such as 127.0.0.1:8080")
+    address
+        .parse()
+        .map_err(|_| "must be an IP address and a port, such as 127.0.0.1:8080")
 }
 
 pub fn hub_name(text: &str) -> Result<String, &'static str> {
     let valid = text.len() <= 40 && !text.contains('.') && crate::marks::is_object_name(text);
-    valid.then(|| text.into()).ok_or("must be up to 40 lower-case letters, digits and inner dashes")
+    valid
+        .then(|| text.into())
+        .ok_or("must be up to 40 lower-case letters, digits and inner dashes")
 }
 
 fn host_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
+    rustix::system::uname()
+        .nodename()
+        .to_string_lossy()
+        .into_owned()
 }

@@ -15,7 +15,12 @@ use crate::management;
 
 /// Tracks many Kubernetes clusters, so that the unreachable ones delay no others
 #[derive(Parser)]
-#[command(name = "clusterhub", bin_name = "clusterhub", version, max_term_width = 110)]
+#[command(
+    name = "clusterhub",
+    bin_name = "clusterhub",
+    version,
+    max_term_width = 110
+)]
 struct Cli {
     #[command(subcommand)]
     task: Task,
@@ -39,7 +44,13 @@ Every flag can also be set by a variable: --log-level by CLUSTERHUB_LOG_LEVEL.")
     #[command(after_help = "Example:\n  clusterhub describe edge/store-17")]
     Describe {
         /// The form of the output
-        #[arg(long, short, value_name = "FORMAT", default_value = "table", ignore_case = true)]
+        #[arg(
+            long,
+            short,
+            value_name = "FORMAT",
+            default_value = "table",
+            ignore_case = true
+        )]
         output: remote::Format,
         #[command(flatten)]
         target: remote::Target,
@@ -73,13 +84,20 @@ Every flag can also be set by a variable: --log-level by CLUSTERHUB_LOG_LEVEL.")
 /// Gives every flag a `CLUSTERHUB_*` variable.
 fn command() -> Command {
     Cli::command().mut_subcommands(|task| {
-        task.mut_args(|arg| match arg.get_long().map(|long| long.to_uppercase().replace('-', "_")) {
-            Some(name) if arg.get_action().takes_values() => arg.env(format!("CLUSTERHUB_{name}")).hide_env(true),
-            Some(name) => arg
-                .env(format!("CLUSTERHUB_{name}"))
-                .hide_env(true)
-                .value_parser(clap::builder::BoolishValueParser::new()),
-            None => arg,
+        task.mut_args(|arg| {
+            match arg
+                .get_long()
+                .map(|long| long.to_uppercase().replace('-', "_"))
+            {
+                Some(name) if arg.get_action().takes_values() => {
+                    arg.env(format!("CLUSTERHUB_{name}")).hide_env(true)
+                }
+                Some(name) => arg
+                    .env(format!("CLUSTERHUB_{name}"))
+                    .hide_env(true)
+                    .value_parser(clap::builder::BoolishValueParser::new()),
+                None => arg,
+            }
         })
     })
 }
@@ -87,11 +105,13 @@ fn command() -> Command {
 pub fn main() -> ExitCode {
     let cli = Cli::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
     raise_open_file_limit();
-    let outcome = tokio::runtime::Runtime::new().map_err(Into::into).and_then(|runtime| {
-        let outcome = runtime.block_on(perform(cli.task));
-        runtime.shutdown_timeout(std::time::Duration::from_secs(1));
-        outcome
-    });
+    let outcome = tokio::runtime::Runtime::new()
+        .map_err(Into::into)
+        .and_then(|runtime| {
+            let outcome = runtime.block_on(perform(cli.task));
+            runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+            outcome
+        });
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {}", plain(&format!("{error:#}")));
         ExitCode::FAILURE
@@ -99,7 +119,13 @@ pub fn main() -> ExitCode {
 }
 
 async fn perform(task: Task) -> anyhow::Result<ExitCode> {
-    let code = |passed: bool| if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+    let code = |passed: bool| {
+        if passed {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        }
+    };
     match task {
         Task::Status(status) => status.run().await?,
         Task::Describe { output, target } => target.describe(output).await?,
@@ -114,7 +140,11 @@ async fn perform(task: Task) -> anyhow::Result<ExitCode> {
         }
         Task::Run(flags) => crate::run::run(*flags).await?,
         Task::Crds => print(&management::crds()?)?,
-        Task::Release(release) => release.run(|line| print(&format!("{}\n", plain(line)))).await?,
+        Task::Release(release) => {
+            release
+                .run(|line| print(&format!("{}\n", plain(line))))
+                .await?
+        }
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -124,5 +154,11 @@ fn raise_open_file_limit() {
     use rustix::process::{Resource::Nofile, Rlimit, getrlimit, setrlimit};
     let maximum = getrlimit(Nofile).maximum;
     // If this is refused, a cluster that finds no socket says so in its message.
-    let _ = setrlimit(Nofile, Rlimit { current: maximum, maximum });
+    let _ = setrlimit(
+        Nofile,
+        Rlimit {
+            current: maximum,
+            maximum,
+        },
+    );
 }

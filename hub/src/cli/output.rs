@@ -7,7 +7,10 @@ use unicode_width::UnicodeWidthStr;
 /// Writes to standard output, and ends the program quietly if nobody reads it any more.
 pub fn print(text: &str) -> anyhow::Result<()> {
     let mut stdout = std::io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout
+        .write_all(text.as_bytes())
+        .and_then(|()| stdout.flush())
+    {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => std::process::exit(0),
         written => Ok(written?),
     }
@@ -36,7 +39,10 @@ pub struct Table {
 impl Table {
     /// Cells beyond the header's are left out.
     pub fn new(header: &[&'static str]) -> Self {
-        Self { header: header.into(), widths: Vec::new() }
+        Self {
+            header: header.into(),
+            widths: Vec::new(),
+        }
     }
 
     pub fn render(&mut self, mut rows: Vec<Vec<String>>) -> String {
@@ -44,9 +50,15 @@ impl Table {
             self.widths = vec![0; self.header.len()];
             rows.insert(0, self.header.iter().map(|title| (*title).into()).collect());
         }
-        let rows: Vec<Vec<String>> = rows.iter().map(|row| row.iter().map(|cell| plain(cell)).collect()).collect();
+        let rows: Vec<Vec<String>> = rows
+            .iter()
+            .map(|row| row.iter().map(|cell| plain(cell)).collect())
+            .collect();
         for row in &rows {
-            self.widths.iter_mut().zip(row).for_each(|(width, cell)| *width = cell.width().max(*width));
+            self.widths
+                .iter_mut()
+                .zip(row)
+                .for_each(|(width, cell)| *width = cell.width().max(*width));
         }
         let colour = wants_colour(&std::io::stdout());
         let cell = |(text, width): (&String, &usize)| {
@@ -56,12 +68,21 @@ impl Table {
                 "Unreachable" | "Invalid" | "FAIL" => Some(31),
                 _ => None,
             };
-            let painted =
-                code.filter(|_| colour).map_or_else(|| text.clone(), |code| format!("\x1b[{code}m{text}\x1b[0m"));
+            let painted = code
+                .filter(|_| colour)
+                .map_or_else(|| text.clone(), |code| format!("\x1b[{code}m{text}\x1b[0m"));
             painted + &" ".repeat(width - text.width() + 2)
         };
         rows.iter()
-            .map(|row| row.iter().zip(&self.widths).map(cell).collect::<String>().trim_end().to_owned() + "\n")
+            .map(|row| {
+                row.iter()
+                    .zip(&self.widths)
+                    .map(cell)
+                    .collect::<String>()
+                    .trim_end()
+                    .to_owned()
+                    + "\n"
+            })
             .collect()
     }
 }

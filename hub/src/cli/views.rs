@@ -39,7 +39,14 @@ fn moment(time: Timestamp) -> String {
 }
 
 fn nodes(cluster: &rest::Cluster) -> Option<String> {
-    cluster.nodes.map(|nodes| format!("{}/{}{}", nodes.ready, nodes.total, if cluster.stale { " (stale)" } else { "" }))
+    cluster.nodes.map(|nodes| {
+        format!(
+            "{}/{}{}",
+            nodes.ready,
+            nodes.total,
+            if cluster.stale { " (stale)" } else { "" }
+        )
+    })
 }
 
 pub fn cluster_table(wide: bool) -> Table {
@@ -56,7 +63,10 @@ pub fn cluster_row(cluster: &rest::Cluster) -> Vec<String> {
         nodes(cluster),
         cluster.kubernetes_version.clone(),
         Some(cluster.queue.parked.to_string()),
-        cluster.probe.round_trip_millis.map(|millis| format!("{millis}ms")),
+        cluster
+            .probe
+            .round_trip_millis
+            .map(|millis| format!("{millis}ms")),
         cluster.server.clone(),
         cluster.replica.clone(),
         Some(cluster.message.clone()),
@@ -66,7 +76,11 @@ pub fn cluster_row(cluster: &rest::Cluster) -> Vec<String> {
 
 pub fn description(cluster: &rest::Cluster) -> String {
     let (probe, queue) = (&cluster.probe, &cluster.queue);
-    let labels: Vec<String> = cluster.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    let labels: Vec<String> = cluster
+        .labels
+        .iter()
+        .map(|(key, value)| format!("{key}={value}"))
+        .collect();
     let machines = cluster.machines.map(|of| {
         format!(
             "{}/{} ready, {} pending, {} lost their node, {} unhealthy, {} unknown",
@@ -74,41 +88,98 @@ pub fn description(cluster: &rest::Cluster) -> String {
         )
     });
     let facts = [
-        ("Cluster", Some(format!("{}/{}", cluster.namespace, cluster.name))),
-        ("Labels", Some(labels.join(", ")).filter(|labels| !labels.is_empty())),
-        ("State", Some(format!("{} ({})", cluster.state, cluster.reason))),
+        (
+            "Cluster",
+            Some(format!("{}/{}", cluster.namespace, cluster.name)),
+        ),
+        (
+            "Labels",
+            Some(labels.join(", ")).filter(|labels| !labels.is_empty()),
+        ),
+        (
+            "State",
+            Some(format!("{} ({})", cluster.state, cluster.reason)),
+        ),
         ("Since", Some(moment(cluster.since))),
         ("Message", Some(cluster.message.clone())),
         ("Server", cluster.server.clone()),
         ("Version", cluster.kubernetes_version.clone()),
         ("Last good probe", probe.last_success.map(moment)),
-        ("Round trip", probe.round_trip_millis.map(|millis| format!("{millis}ms"))),
-        ("Failures", (probe.consecutive_failures > 0).then(|| probe.consecutive_failures.to_string())),
+        (
+            "Round trip",
+            probe.round_trip_millis.map(|millis| format!("{millis}ms")),
+        ),
+        (
+            "Failures",
+            (probe.consecutive_failures > 0).then(|| probe.consecutive_failures.to_string()),
+        ),
         ("Next probe", probe.next_attempt.map(moment)),
         ("Credentials end", cluster.credentials_expire_at.map(moment)),
         ("Nodes ready", nodes(cluster)),
         ("Machines", machines),
-        ("Work", Some(format!("{} ready, {} running, {} parked", queue.ready, queue.running, queue.parked))),
+        (
+            "Work",
+            Some(format!(
+                "{} ready, {} running, {} parked",
+                queue.ready, queue.running, queue.parked
+            )),
+        ),
         ("Replica", cluster.replica.clone()),
     ];
-    let line = |(name, value): (&str, Option<String>)| Some(format!("{:<18}{}\n", format!("{name}:"), plain(&value?)));
+    let line = |(name, value): (&str, Option<String>)| {
+        Some(format!("{:<18}{}\n", format!("{name}:"), plain(&value?)))
+    };
     let mut text: String = facts.into_iter().filter_map(line).collect();
     let mut section = |header: &[&'static str], rows: Vec<Vec<String>>| {
         if !rows.is_empty() {
             text += &format!("\n{}", Table::new(header).render(rows));
         }
     };
-    let cells = |cells: &[&str]| cells.iter().map(|cell| (*cell).to_owned()).collect::<Vec<_>>();
-    let conditions = cluster.conditions.iter().map(|one| cells(&[&one.r#type, &one.status, &one.reason, &one.message]));
-    section(&["CONDITION", "STATUS", "REASON", "MESSAGE"], conditions.collect());
-    let sets = cluster.manifest_sets.iter().map(|one| cells(&[&one.name, &one.state, &one.revision, &one.message]));
-    section(&["MANIFEST SET", "STATE", "REVISION", "MESSAGE"], sets.collect());
-    let cache = |one: &rest::Cache| {
-        cells(&[&one.resource, &one.state, &one.objects.to_string(), one.message.as_deref().unwrap_or_default()])
+    let cells = |cells: &[&str]| {
+        cells
+            .iter()
+            .map(|cell| (*cell).to_owned())
+            .collect::<Vec<_>>()
     };
-    section(&["CACHE", "STATE", "OBJECTS", "MESSAGE"], cluster.caches.iter().flatten().map(cache).collect());
-    let step =
-        |one: &rest::Transition| cells(&[&format!("{} ago", span(one.at)), &one.state, &one.reason, &one.message]);
-    section(&["TRANSITION", "STATE", "REASON", "MESSAGE"], cluster.transitions.iter().flatten().map(step).collect());
+    let conditions = cluster
+        .conditions
+        .iter()
+        .map(|one| cells(&[&one.r#type, &one.status, &one.reason, &one.message]));
+    section(
+        &["CONDITION", "STATUS", "REASON", "MESSAGE"],
+        conditions.collect(),
+    );
+    let sets = cluster
+        .manifest_sets
+        .iter()
+        .map(|one| cells(&[&one.name, &one.state, &one.revision, &one.message]));
+    section(
+        &["MANIFEST SET", "STATE", "REVISION", "MESSAGE"],
+        sets.collect(),
+    );
+    let cache = |one: &rest::Cache| {
+        cells(&[
+            &one.resource,
+            &one.state,
+            &one.objects.to_string(),
+            one.message.as_deref().unwrap_or_default(),
+        ])
+    };
+    section(
+        &["CACHE", "STATE", "OBJECTS", "MESSAGE"],
+        cluster.caches.iter().flatten().map(cache).collect(),
+    );
+    let step = |one: &rest::Transition| {
+        cells(&[
+            &format!("{} ago", span(one.at)),
+            &one.state,
+            &one.reason,
+            &one.message,
+        ])
+    };
+    section(
+        &["TRANSITION", "STATE", "REASON", "MESSAGE"],
+        cluster.transitions.iter().flatten().map(step).collect(),
+    );
     text
 }

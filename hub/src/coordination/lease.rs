@@ -53,14 +53,23 @@ impl Projection for Lease {}
 
 impl Lease {
     fn annotation(&self, key: &str) -> String {
-        self.metadata.annotations.get(key).cloned().unwrap_or_default()
+        self.metadata
+            .annotations
+            .get(key)
+            .cloned()
+            .unwrap_or_default()
     }
 
     pub fn record(&self) -> Record {
         Record {
             name: self.metadata.name.clone(),
             version: self.metadata.resource_version.clone(),
-            claim: self.annotation(CLAIM).split(',').filter(|name| !name.is_empty()).map(Into::into).collect(),
+            claim: self
+                .annotation(CLAIM)
+                .split(',')
+                .filter(|name| !name.is_empty())
+                .map(Into::into)
+                .collect(),
             duration: Duration::from_secs(self.spec.lease_duration_seconds.into()),
         }
     }
@@ -93,13 +102,23 @@ pub struct Leases {
 
 impl Leases {
     pub fn unique_name(hub: &str, replica: &str) -> String {
-        let unique = format!("{replica} {} {}", std::process::id(), jiff::Timestamp::now());
-        format!("{hub}-{}-{}", marks::slug(replica, 63), marks::digest(unique, 8))
+        let unique = format!(
+            "{replica} {} {}",
+            std::process::id(),
+            jiff::Timestamp::now()
+        );
+        format!(
+            "{hub}-{}-{}",
+            marks::slug(replica, 63),
+            marks::digest(unique, 8)
+        )
     }
 
     fn source(&self) -> Source {
         let ours = Expression::Equal(marks::HUB.into(), self.hub.clone());
-        Source::new("coordination.k8s.io/v1", "leases").within(&self.namespace).labelled(ours)
+        Source::new("coordination.k8s.io/v1", "leases")
+            .within(&self.namespace)
+            .labelled(ours)
     }
 
     pub fn watch(&self, handler: impl Fn(Event<Lease>) + Send + Sync + 'static) -> Cache<Lease> {
@@ -113,14 +132,32 @@ impl Leases {
         query: &str,
         body: Option<Value>,
     ) -> Result<T, Error> {
-        let format = if method == Method::PATCH { "application/merge-patch+json" } else { "application/json" };
+        let format = if method == Method::PATCH {
+            "application/merge-patch+json"
+        } else {
+            "application/json"
+        };
         let uri = self.source().path(&ObjectKey::new(&self.namespace, name)) + query;
-        let body = body.map(|body| body.to_string().into_bytes()).unwrap_or_default();
-        self.line.call(Request::builder().method(method).uri(uri).header(CONTENT_TYPE, format).body(body)?).await
+        let body = body
+            .map(|body| body.to_string().into_bytes())
+            .unwrap_or_default();
+        self.line
+            .call(
+                Request::builder()
+                    .method(method)
+                    .uri(uri)
+                    .header(CONTENT_TYPE, format)
+                    .body(body)?,
+            )
+            .await
     }
 
     fn body(&self, claim: &Claim) -> Value {
-        let Contact { replica, url, fingerprint } = (self.contact)();
+        let Contact {
+            replica,
+            url,
+            fingerprint,
+        } = (self.contact)();
         json!({
             "metadata": {
                 "name": self.name,
@@ -136,19 +173,31 @@ impl Leases {
     }
 
     pub async fn create(&self) -> Result<(), Error> {
-        self.send::<IgnoredAny>(Method::POST, "", "", Some(self.body(&Claim::new()))).await.map(drop)
+        self.send::<IgnoredAny>(Method::POST, "", "", Some(self.body(&Claim::new())))
+            .await
+            .map(drop)
     }
 
     /// Gives the new version. It is a patch because an update would create a Lease that someone has deleted.
     pub async fn renew(&self, version: &str, claim: &Claim) -> Result<String, Error> {
         let mut patch = self.body(claim);
         patch["metadata"]["resourceVersion"] = json!(version);
-        Ok(self.send::<Lease>(Method::PATCH, &self.name, "", Some(patch)).await?.metadata.resource_version)
+        Ok(self
+            .send::<Lease>(Method::PATCH, &self.name, "", Some(patch))
+            .await?
+            .metadata
+            .resource_version)
     }
 
     pub async fn list(&self) -> Result<Vec<Record>, Error> {
-        let list: List =
-            self.send(Method::GET, "", &format!("?labelSelector={}%3D{}", marks::HUB, self.hub), None).await?;
+        let list: List = self
+            .send(
+                Method::GET,
+                "",
+                &format!("?labelSelector={}%3D{}", marks::HUB, self.hub),
+                None,
+            )
+            .await?;
         let mut records: Vec<Record> = list.items.iter().map(Lease::record).collect();
         records.sort_by(|one, other| one.name.cmp(&other.name));
         Ok(records)
@@ -156,7 +205,12 @@ impl Leases {
 
     pub async fn delete(&self, name: &str, version: Option<&str>) -> Result<(), Error> {
         match self
-            .send::<IgnoredAny>(Method::DELETE, name, "", Some(json!({"preconditions": {"resourceVersion": version}})))
+            .send::<IgnoredAny>(
+                Method::DELETE,
+                name,
+                "",
+                Some(json!({"preconditions": {"resourceVersion": version}})),
+            )
             .await
         {
             Err(error) if error.code() != Some(404) => Err(error),

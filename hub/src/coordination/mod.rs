@@ -57,13 +57,20 @@ impl Standing {
 
     /// The fence, asked just before a write is sent.
     pub fn may_write(&self) -> bool {
-        self.alone || self.deadline.lock().is_some_and(|deadline| Instant::now() < deadline)
+        self.alone
+            || self
+                .deadline
+                .lock()
+                .is_some_and(|deadline| Instant::now() < deadline)
     }
 
     /// Runs `act` if the cluster is ours. The share cannot change meanwhile.
     pub fn if_owned<T>(&self, id: &ClusterId, act: impl FnOnce() -> T) -> Option<T> {
         let share = self.share.read();
-        share.as_ref().is_none_or(|share| share.includes(&id.to_string())).then(act)
+        share
+            .as_ref()
+            .is_none_or(|share| share.includes(&id.to_string()))
+            .then(act)
     }
 
     pub fn owns(&self, id: &ClusterId) -> bool {
@@ -71,7 +78,10 @@ impl Standing {
     }
 
     pub fn leads(&self) -> bool {
-        self.share.read().as_ref().is_none_or(|share| share.includes(LEADER))
+        self.share
+            .read()
+            .as_ref()
+            .is_none_or(|share| share.includes(LEADER))
     }
 
     /// Whether this replica has ever held its Lease.
@@ -82,7 +92,11 @@ impl Standing {
     /// The live replica, other than this one, that claims a cluster.
     pub fn owner(&self, id: &ClusterId) -> Option<Contact> {
         let key = id.to_string();
-        self.peers.read().iter().find(|peer| covers(&peer.name, &peer.claim, &key)).map(|peer| peer.contact.clone())
+        self.peers
+            .read()
+            .iter()
+            .find(|peer| covers(&peer.name, &peer.claim, &key))
+            .map(|peer| peer.contact.clone())
     }
 }
 
@@ -99,26 +113,46 @@ pub fn elect(
         retry: flags.leader_elect_retry_period,
     };
     ensure!(
-        timings.lease >= timings.renew_deadline.mul_f64(1.2) && timings.renew_deadline >= timings.retry * 2,
+        timings.lease >= timings.renew_deadline.mul_f64(1.2)
+            && timings.renew_deadline >= timings.retry * 2,
         "--leader-elect-lease-duration must be at least 1.2 times --leader-elect-renew-deadline, and that at least \
          twice --leader-elect-retry-period"
     );
     let address = flags.advertise_address.unwrap_or(server.address.ip());
-    ensure!(!address.is_unspecified(), "--listen names no address for the other replicas; add --advertise-address");
-    let (url, tls, replica) = (server.url(address), server.tls.clone(), management.fleet.replica.clone());
+    ensure!(
+        !address.is_unspecified(),
+        "--listen names no address for the other replicas; add --advertise-address"
+    );
+    let (url, tls, replica) = (
+        server.url(address),
+        server.tls.clone(),
+        management.fleet.replica.clone(),
+    );
     let leases = Leases {
         name: Leases::unique_name(&management.hub_name, &replica),
         line: management.side_line("leases"),
-        namespace: flags.leader_elect_namespace.clone().unwrap_or_else(kubeconfig::own_namespace),
+        namespace: flags
+            .leader_elect_namespace
+            .clone()
+            .unwrap_or_else(kubeconfig::own_namespace),
         hub: management.hub_name.clone(),
         duration: timings.lease,
         contact: Box::new(move || Contact {
             replica: replica.clone(),
             url: url.clone(),
-            fingerprint: tls.as_ref().map(|tls| tls.fingerprint()).unwrap_or_default(),
+            fingerprint: tls
+                .as_ref()
+                .map(|tls| tls.fingerprint())
+                .unwrap_or_default(),
         }),
     };
-    Ok(Elector { standing: management.standing.clone(), management: management.clone(), leases, timings }.run(stop))
+    Ok(Elector {
+        standing: management.standing.clone(),
+        management: management.clone(),
+        leases,
+        timings,
+    }
+    .run(stop))
 }
 
 struct Elector {
@@ -135,8 +169,17 @@ impl Elector {
         *self.standing.deadline.lock() = None;
         *self.standing.share.write() = Some(Share::default());
         self.management.rebalance();
-        if !matches!(timeout(self.timings.retry, self.leases.delete(&self.leases.name, None)).await, Ok(Ok(()))) {
-            tracing::warn!("could not give up the Lease; the other replicas will wait for it to run out");
+        if !matches!(
+            timeout(
+                self.timings.retry,
+                self.leases.delete(&self.leases.name, None)
+            )
+            .await,
+            Ok(Ok(()))
+        ) {
+            tracing::warn!(
+                "could not give up the Lease; the other replicas will wait for it to run out"
+            );
         }
     }
 
@@ -146,7 +189,10 @@ impl Elector {
         let watched = self.leases.watch(move |_: Event<Lease>| waker.notify_one());
         // Still connecting is nothing to complain of. It fails only if the line is removed, which it never is.
         let _ = self.leases.line.available().await;
-        let (mut member, mut complained) = (Member::new(&self.leases.name, self.timings, Instant::now()), false);
+        let (mut member, mut complained) = (
+            Member::new(&self.leases.name, self.timings, Instant::now()),
+            false,
+        );
         loop {
             let step = member.next(Instant::now());
             if let Step::Wait(until) = step {
@@ -160,11 +206,14 @@ impl Elector {
             } else {
                 // One slow request leaves time for another before the deadline.
                 let patience = (self.timings.renew_deadline - self.timings.retry) / 2;
-                let done =
-                    timeout(patience, self.perform(&mut member, step)).await.unwrap_or(Err(Error::Timeout(patience)));
+                let done = timeout(patience, self.perform(&mut member, step))
+                    .await
+                    .unwrap_or(Err(Error::Timeout(patience)));
                 if let Err(error) = &done {
                     member.unsure();
-                    if !matches!(error.code(), Some(409)) && !std::mem::replace(&mut complained, true) {
+                    if !matches!(error.code(), Some(409))
+                        && !std::mem::replace(&mut complained, true)
+                    {
                         tracing::warn!(%error, "cannot use the Leases; writes stop at the renew deadline");
                     }
                     sleep(self.timings.retry / 4).await;
@@ -190,7 +239,10 @@ impl Elector {
             Step::Evict { name, version } => {
                 member.unsure();
                 self.leases.delete(&name, Some(&version)).await?;
-                tracing::info!(lease = name, "removed the Lease of a replica that stopped renewing it");
+                tracing::info!(
+                    lease = name,
+                    "removed the Lease of a replica that stopped renewing it"
+                );
             }
             Step::Wait(_) => {}
         }
@@ -200,11 +252,23 @@ impl Elector {
     fn publish(&self, member: &Member, watched: &Cache<Lease>) {
         let (standing, leases) = (&self.standing, watched.all());
         let peer = |record: &protocol::Record| {
-            let contact = leases.iter().find(|lease| lease.key().name() == record.name)?.contact();
-            Some(Peer { name: record.name.clone(), claim: record.claim.clone(), contact })
+            let contact = leases
+                .iter()
+                .find(|lease| lease.key().name() == record.name)?
+                .contact();
+            Some(Peer {
+                name: record.name.clone(),
+                claim: record.claim.clone(),
+                contact,
+            })
         };
         let peers: Vec<Peer> = member.live_peers(Instant::now()).filter_map(peer).collect();
-        let moved = standing.share.write().replace(member.share.clone()).as_ref() != Some(&member.share);
+        let moved = standing
+            .share
+            .write()
+            .replace(member.share.clone())
+            .as_ref()
+            != Some(&member.share);
         if (std::mem::replace(&mut *standing.peers.write(), peers.clone()) != peers) || moved {
             self.management.rebalance();
         }

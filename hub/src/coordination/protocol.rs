@@ -33,14 +33,21 @@ pub struct Record {
 /// FNV-1a with a final mix. Replicas of different releases must agree on it, so it can never change.
 fn score(member: &str, key: &str) -> u64 {
     let bytes = member.bytes().chain([0]).chain(key.bytes());
-    let hash =
-        bytes.fold(0xcbf2_9ce4_8422_2325, |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+    let hash = bytes.fold(0xcbf2_9ce4_8422_2325, |hash: u64, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+    });
     let mix = |value: u64, factor: u64| (value ^ (value >> 33)).wrapping_mul(factor);
-    mix(mix(mix(hash, 0xff51_afd7_ed55_8ccd), 0xc4ce_b9fe_1a85_ec53), 1)
+    mix(
+        mix(mix(hash, 0xff51_afd7_ed55_8ccd), 0xc4ce_b9fe_1a85_ec53),
+        1,
+    )
 }
 
 pub fn covers(author: &str, claim: &Claim, key: &str) -> bool {
-    claim.iter().max_by_key(|member| score(member, key)).is_some_and(|winner| winner == author)
+    claim
+        .iter()
+        .max_by_key(|member| score(member, key))
+        .is_some_and(|winner| winner == author)
 }
 
 /// The keys that a replica may work on.
@@ -56,7 +63,10 @@ impl Share {
     pub fn includes(&self, key: &str) -> bool {
         !self.mine.is_empty()
             && self.mine.iter().all(|claim| covers(&self.me, claim, key))
-            && !self.others.iter().any(|(author, claim)| covers(author, claim, key))
+            && !self
+                .others
+                .iter()
+                .any(|(author, claim)| covers(author, claim, key))
     }
 }
 
@@ -97,28 +107,50 @@ pub struct Member {
 
 impl Member {
     pub fn new(name: &str, timings: Timings, now: Instant) -> Self {
-        let share = Share { me: name.into(), ..Share::default() };
+        let share = Share {
+            me: name.into(),
+            ..Share::default()
+        };
         let (wanted, unsettled, peers) = Default::default();
-        Self { timings, share, deadline: None, held: None, wanted, unsettled, must_list: true, renew_at: now, peers }
+        Self {
+            timings,
+            share,
+            deadline: None,
+            held: None,
+            wanted,
+            unsettled,
+            must_list: true,
+            renew_at: now,
+            peers,
+        }
     }
 
     pub fn next(&mut self, now: Instant) -> Step {
         if self.must_list {
             return Step::List;
         }
-        let Some((version, claim)) = &self.held else { return Step::Create };
+        let Some((version, claim)) = &self.held else {
+            return Step::Create;
+        };
         if now >= self.renew_at || *claim != self.wanted {
             if !self.unsettled.contains(&self.wanted) {
                 self.unsettled.push(self.wanted.clone());
             }
-            return Step::Renew { version: version.clone(), claim: self.wanted.clone() };
+            return Step::Renew {
+                version: version.clone(),
+                claim: self.wanted.clone(),
+            };
         }
-        let expiry = |(record, since): &(Record, Instant)| *since + record.duration.max(self.timings.lease);
+        let expiry =
+            |(record, since): &(Record, Instant)| *since + record.duration.max(self.timings.lease);
         match self.peers.values().min_by_key(|peer| expiry(peer)) {
-            Some(peer) if now >= expiry(peer) => {
-                Step::Evict { name: peer.0.name.clone(), version: peer.0.version.clone() }
+            Some(peer) if now >= expiry(peer) => Step::Evict {
+                name: peer.0.name.clone(),
+                version: peer.0.version.clone(),
+            },
+            soonest => {
+                Step::Wait(soonest.map_or(self.renew_at, |peer| expiry(peer).min(self.renew_at)))
             }
-            soonest => Step::Wait(soonest.map_or(self.renew_at, |peer| expiry(peer).min(self.renew_at))),
         }
     }
 
@@ -128,9 +160,14 @@ impl Member {
         let outline = |record: &Record| (record.name.clone(), record.claim.clone());
         self.must_list |= !others().map(outline).eq(self.share.others.iter().cloned());
         let since = |record: &Record| {
-            self.peers.get(&record.name).filter(|(old, _)| old.version == record.version).map_or(now, |old| old.1)
+            self.peers
+                .get(&record.name)
+                .filter(|(old, _)| old.version == record.version)
+                .map_or(now, |old| old.1)
         };
-        self.peers = others().map(|record| (record.name.clone(), (record.clone(), since(record)))).collect();
+        self.peers = others()
+            .map(|record| (record.name.clone(), (record.clone(), since(record))))
+            .collect();
     }
 
     /// The answer to [`Step::List`], sorted by name.
@@ -143,11 +180,17 @@ impl Member {
         }
         self.wanted = records.iter().map(|record| record.name.clone()).collect();
         self.share.mine = own.map_or_else(Vec::new, |own| {
-            [own.claim.clone(), self.wanted.clone()].into_iter().chain(self.unsettled.clone()).collect()
+            [own.claim.clone(), self.wanted.clone()]
+                .into_iter()
+                .chain(self.unsettled.clone())
+                .collect()
         });
         self.share.mine.dedup();
-        self.share.others =
-            self.peers.values().map(|(record, _)| (record.name.clone(), record.claim.clone())).collect();
+        self.share.others = self
+            .peers
+            .values()
+            .map(|(record, _)| (record.name.clone(), record.claim.clone()))
+            .collect();
         (self.held, self.must_list) = (held, false);
     }
 
@@ -158,7 +201,10 @@ impl Member {
             self.peers.values_mut().for_each(|(_, since)| *since = now);
         }
         self.must_list |= self.share.mine != [claim.clone()];
-        (self.held, self.deadline) = (Some((version, claim)), Some(sent + self.timings.renew_deadline));
+        (self.held, self.deadline) = (
+            Some((version, claim)),
+            Some(sent + self.timings.renew_deadline),
+        );
         self.unsettled.clear();
         self.renew_at = sent + self.timings.retry;
     }
@@ -189,16 +235,26 @@ mod tests {
 
     #[test]
     fn keys_spread_evenly_and_a_join_moves_only_the_newcomers_share() {
-        let names = |count: usize| (0..count).map(|number| format!("hub-{number}")).collect::<Claim>();
+        let names = |count: usize| {
+            (0..count)
+                .map(|number| format!("hub-{number}"))
+                .collect::<Claim>()
+        };
         let owner = |claim: &Claim, key: usize| {
-            claim.iter().position(|name| covers(name, claim, &format!("edge/store-{key}"))).unwrap()
+            claim
+                .iter()
+                .position(|name| covers(name, claim, &format!("edge/store-{key}")))
+                .unwrap()
         };
         let (three, four, mut counts) = (names(3), names(4), [0; 4]);
         for key in 0..10_000 {
             counts[owner(&four, key)] += 1;
             assert!([owner(&three, key), 3].contains(&owner(&four, key)));
         }
-        assert!(counts.iter().all(|count| (2350..2650).contains(count)), "{counts:?}");
+        assert!(
+            counts.iter().all(|count| (2350..2650).contains(count)),
+            "{counts:?}"
+        );
     }
 
     #[derive(Default)]
@@ -217,8 +273,11 @@ mod tests {
                 claim: claim.clone(),
                 duration: TIMINGS.lease,
             };
-            let at =
-                |name: &str, version: &String| self.leases.get(name).is_some_and(|lease| lease.version == *version);
+            let at = |name: &str, version: &String| {
+                self.leases
+                    .get(name)
+                    .is_some_and(|lease| lease.version == *version)
+            };
             match step {
                 Step::Create if !self.leases.contains_key(author) => {
                     drop(self.leases.insert(author.into(), record(&Claim::new())))
@@ -227,7 +286,9 @@ mod tests {
                     self.leases.insert(author.into(), record(claim));
                     return Some(self.version.to_string());
                 }
-                Step::Evict { name, version } if at(name, version) => drop(self.leases.remove(name)),
+                Step::Evict { name, version } if at(name, version) => {
+                    drop(self.leases.remove(name))
+                }
                 _ => {}
             }
             None
@@ -252,12 +313,18 @@ mod tests {
 
     /// Ticks are 100 ms. Faults end at tick 2,000, and the replicas must then settle.
     fn simulate(seed: u64) {
-        let (mut rng, mut store, mut late) =
-            (fastrand::Rng::with_seed(seed), Store::default(), Vec::<(u64, String, Step)>::new());
+        let (mut rng, mut store, mut late) = (
+            fastrand::Rng::with_seed(seed),
+            Store::default(),
+            Vec::<(u64, String, Step)>::new(),
+        );
         let (mut history, mut born) = (vec![Vec::new()], 0);
         let mut spawn = |rng: &mut fastrand::Rng| {
             born += 1;
-            let clock = (0.85 + 0.3 * rng.f64(), Instant::now() + Duration::from_secs(rng.u64(..100_000)));
+            let clock = (
+                0.85 + 0.3 * rng.f64(),
+                Instant::now() + Duration::from_secs(rng.u64(..100_000)),
+            );
             Replica {
                 member: Member::new(&format!("r{born}"), TIMINGS, clock.1),
                 clock,
@@ -282,7 +349,9 @@ mod tests {
                     _ => {}
                 }
                 let now = now_of(replica);
-                if tick < replica.frozen_until || replica.awaiting.as_ref().is_some_and(|(at, ..)| tick < *at) {
+                if tick < replica.frozen_until
+                    || replica.awaiting.as_ref().is_some_and(|(at, ..)| tick < *at)
+                {
                     continue;
                 }
                 let member = &mut replica.member;
@@ -294,31 +363,44 @@ mod tests {
                     Some(_) => member.unsure(),
                     None if tick >= replica.cut_off_until => {
                         member.observe(
-                            &history[history.len().saturating_sub(1 + if stormy { rng.usize(..20) } else { 0 })],
+                            &history[history
+                                .len()
+                                .saturating_sub(1 + if stormy { rng.usize(..20) } else { 0 })],
                             now,
                         );
                     }
                     None => {}
                 }
                 let (step, name) = (member.next(now), member.share.me.clone());
-                let (arrives, fate) =
-                    (tick + if stormy { rng.u64(..8) } else { 0 }, if stormy { rng.u32(..12) } else { 9 });
+                let (arrives, fate) = (
+                    tick + if stormy { rng.u64(..8) } else { 0 },
+                    if stormy { rng.u32(..12) } else { 9 },
+                );
                 replica.awaiting = match step {
                     Step::Wait(_) => None,
-                    _ if tick < replica.cut_off_until || fate == 0 => Some((arrives, step, now, None, None)),
+                    _ if tick < replica.cut_off_until || fate == 0 => {
+                        Some((arrives, step, now, None, None))
+                    }
                     _ if fate == 1 => {
                         late.push((tick + rng.u64(..200), name, step.clone()));
                         Some((arrives, step, now, None, None))
                     }
                     _ => {
                         let (version, answered) = (store.perform(&name, &step), fate != 2);
-                        Some((arrives, step, now, version.filter(|_| answered), answered.then(|| store.list())))
+                        Some((
+                            arrives,
+                            step,
+                            now,
+                            version.filter(|_| answered),
+                            answered.then(|| store.list()),
+                        ))
                     }
                 };
             }
             for key in ["a", "b", "c", "d", "e", "f", "g", "h"] {
                 let writes = |replica: &&Replica| {
-                    replica.member.deadline > Some(now_of(replica)) && replica.member.share.includes(key)
+                    replica.member.deadline > Some(now_of(replica))
+                        && replica.member.share.includes(key)
                 };
                 let writers = replicas.iter().filter(writes).count();
                 assert!(

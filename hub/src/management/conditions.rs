@@ -22,8 +22,16 @@ pub fn kstatus(progress: Progress, reason: &str, message: &str) -> Vec<rest::Con
         Progress::Failed => Some("Stalled"),
         Progress::Current | Progress::Resting => None,
     };
-    let ready = condition("Ready", Some(progress == Progress::Current), reason, message);
-    [ready].into_iter().chain(abnormal.map(|kind| condition(kind, Some(true), reason, message))).collect()
+    let ready = condition(
+        "Ready",
+        Some(progress == Progress::Current),
+        reason,
+        message,
+    );
+    [ready]
+        .into_iter()
+        .chain(abnormal.map(|kind| condition(kind, Some(true), reason, message)))
+        .collect()
 }
 
 /// Whole seconds, which is all that the API server keeps.
@@ -33,14 +41,19 @@ pub fn time(at: Timestamp) -> Time {
 
 /// A condition to store. Its time moves only with its status.
 pub fn stamp(stored: &[Condition], new: &rest::Condition, generation: i64) -> Condition {
-    let unchanged = stored.iter().find(|old| old.type_ == new.r#type && old.status == new.status);
+    let unchanged = stored
+        .iter()
+        .find(|old| old.type_ == new.r#type && old.status == new.status);
     Condition {
         type_: new.r#type.clone(),
         status: new.status.clone(),
         reason: new.reason.clone(),
         message: new.message.clone(),
         observed_generation: Some(generation),
-        last_transition_time: unchanged.map_or_else(|| time(Timestamp::now()), |old| old.last_transition_time.clone()),
+        last_transition_time: unchanged.map_or_else(
+            || time(Timestamp::now()),
+            |old| old.last_transition_time.clone(),
+        ),
     }
 }
 

@@ -24,8 +24,8 @@ use std::{
 
 use anyhow::ensure;
 use cluster_tracker::{
-    Access, Cache, CacheState, Cluster, ClusterId, Error, Event, ObjectKey, Priority, Queue, QueueOptions, Reconciler,
-    Registration, Settings, Source, Tracker, TrackerOptions,
+    Access, Cache, CacheState, Cluster, ClusterId, Error, Event, ObjectKey, Priority, Queue,
+    QueueOptions, Reconciler, Registration, Settings, Source, Tracker, TrackerOptions,
 };
 use clusterhub_api::{ManifestSet, WorkloadCluster, rest};
 use kube::CustomResourceExt;
@@ -42,8 +42,12 @@ use crate::{
 
 /// The CustomResourceDefinitions, as YAML.
 pub fn crds() -> anyhow::Result<String> {
-    let documents = [WorkloadCluster::crd(), ManifestSet::crd()].map(|crd| serde_saphyr::to_string(&crd));
-    Ok(documents.into_iter().collect::<Result<Vec<_>, _>>()?.join("---\n"))
+    let documents =
+        [WorkloadCluster::crd(), ManifestSet::crd()].map(|crd| serde_saphyr::to_string(&crd));
+    Ok(documents
+        .into_iter()
+        .collect::<Result<Vec<_>, _>>()?
+        .join("---\n"))
 }
 
 /// Keeps a reconciler running until it is dropped.
@@ -79,10 +83,14 @@ impl Management {
         standing: Arc<Standing>,
     ) -> anyhow::Result<Arc<Self>> {
         let flags = run.management.clone();
-        ensure!(run.context.len() <= 1, "--context names the management cluster; give one, or add --standalone");
-        for (after, origin, name) in
-            [(flags.capi_pause_after, Origin::Capi, "capi"), (flags.argocd_pause_after, Origin::Argocd, "argocd")]
-        {
+        ensure!(
+            run.context.len() <= 1,
+            "--context names the management cluster; give one, or add --standalone"
+        );
+        for (after, origin, name) in [
+            (flags.capi_pause_after, Origin::Capi, "capi"),
+            (flags.argocd_pause_after, Origin::Argocd, "argocd"),
+        ] {
             ensure!(
                 after.is_none() || flags.discover.contains(&origin),
                 "--{name}-pause-after needs --discover {name}"
@@ -93,7 +101,8 @@ impl Management {
 
         let defaults = run.clusters.settings();
         let mut settings = defaults.clone();
-        (settings.qps, settings.burst, settings.concurrency) = (flags.kube_api_qps, flags.kube_api_burst, 64);
+        (settings.qps, settings.burst, settings.concurrency) =
+            (flags.kube_api_qps, flags.kube_api_burst, 64);
         // Every cluster's work may wait here, in order of arrival; it is bounded per cluster already.
         (settings.max_waiting, settings.max_cache_bytes) = (u32::MAX, usize::MAX / 2);
         // The hub is granted nothing outside its own kinds there.
@@ -103,17 +112,22 @@ impl Management {
         let cluster = tracker.upsert(id.clone(), registration(&access, &settings));
 
         let listed = Arc::new(AtomicBool::new(false));
-        let source = Source::of::<WorkloadCluster>().within(flags.namespace.as_deref().unwrap_or_default());
+        let source =
+            Source::of::<WorkloadCluster>().within(flags.namespace.as_deref().unwrap_or_default());
         let (listing, has_listed) = (fleet.clone(), listed.clone());
-        let registered =
-            cluster.watch(source.labelled(flags.selector.clone().unwrap_or_default()), move |event| match event {
+        let registered = cluster.watch(
+            source.labelled(flags.selector.clone().unwrap_or_default()),
+            move |event| match event {
                 Event::Changed(change) if change.new.is_some() => {
                     listing.list(&id_of(change.key));
                     listing.changes.announce(&id_of(change.key));
                 }
-                Event::State(CacheState::Synced | CacheState::Incomplete(_)) => has_listed.store(true, Relaxed),
+                Event::State(CacheState::Synced | CacheState::Incomplete(_)) => {
+                    has_listed.store(true, Relaxed)
+                }
                 _ => {}
-            });
+            },
+        );
         let mut queue = run.reconcilers.queue();
         (queue.concurrency, queue.qps, queue.burst) = (32, 1e5, 100_000);
         let management = Arc::new(Self {
@@ -133,11 +147,20 @@ impl Management {
             registry: OnceLock::new(),
             standing,
         });
-        tokio::spawn(management.clone().follow_access(Files::new(files), path, context));
+        tokio::spawn(
+            management
+                .clone()
+                .follow_access(Files::new(files), path, context),
+        );
         Ok(management)
     }
 
-    async fn follow_access(self: Arc<Self>, mut files: Files, path: Option<PathBuf>, context: Option<String>) {
+    async fn follow_access(
+        self: Arc<Self>,
+        mut files: Files,
+        path: Option<PathBuf>,
+        context: Option<String>,
+    ) {
         loop {
             files.changed().await;
             match kubeconfig::management(path.as_deref(), context.as_deref()) {
@@ -145,11 +168,15 @@ impl Management {
                     files = Files::new(paths);
                     let mut lines = self.lines.lock();
                     for (id, settings) in &lines.1 {
-                        self.tracker.upsert(id.clone(), registration(&access, settings));
+                        self.tracker
+                            .upsert(id.clone(), registration(&access, settings));
                     }
                     lines.0 = access;
                 }
-                Err(error) => tracing::warn!(error = format!("{error:#}"), "keeping the old management credentials"),
+                Err(error) => tracing::warn!(
+                    error = format!("{error:#}"),
+                    "keeping the old management credentials"
+                ),
             }
         }
     }
@@ -165,7 +192,10 @@ impl Management {
 
     /// Runs a reconciler on the management cluster.
     pub fn run<R: Reconciler>(&self, reconciler: R) -> cluster_tracker::Controller<OnMain<R>> {
-        self.tracker.run(OnMain(reconciler, self.cluster.id().clone()), self.queue.clone())
+        self.tracker.run(
+            OnMain(reconciler, self.cluster.id().clone()),
+            self.queue.clone(),
+        )
     }
 
     pub fn keep(&self, running: Running) {
@@ -186,7 +216,10 @@ impl Management {
     /// Stops what is no longer this replica's before it returns, and starts what now is.
     pub fn rebalance(self: &Arc<Self>) {
         for id in self.fleet.ids() {
-            let (owned, tracked) = (self.standing.owns(&id), self.fleet.tracker.get(&id).is_some());
+            let (owned, tracked) = (
+                self.standing.owns(&id),
+                self.fleet.tracker.get(&id).is_some(),
+            );
             if !owned {
                 self.fleet.tracker.remove(&id);
                 // Whether its status is current may have changed.
@@ -206,7 +239,11 @@ impl Management {
     fn fleet_wide_jobs(self: &Arc<Self>) -> Vec<Running> {
         let mut jobs = discovery::start(self);
         jobs.extend(pause::start(self));
-        jobs.extend(self.flags.publish_cluster_profiles.then(|| profiles::start(self)));
+        jobs.extend(
+            self.flags
+                .publish_cluster_profiles
+                .then(|| profiles::start(self)),
+        );
         jobs.extend(self.leader_jobs.lock().iter().map(|job| job(self)));
         jobs
     }
@@ -223,13 +260,15 @@ impl Management {
 
     /// A Cluster API kind, newest version first.
     pub fn capi(&self, plural: &str) -> [Source; 2] {
-        ["cluster.x-k8s.io/v1beta2", "cluster.x-k8s.io/v1beta1"].map(|version| self.source(version, plural).optional())
+        ["cluster.x-k8s.io/v1beta2", "cluster.x-k8s.io/v1beta1"]
+            .map(|version| self.source(version, plural).optional())
     }
 
     /// Why the hub is not ready. Once it has been, an outage of the management cluster does not change that.
     pub fn blocker(&self) -> Option<String> {
         if self.listed.load(Relaxed) {
-            return (!self.standing.has_joined()).then(|| "this replica has no Lease yet; the log says why".into());
+            return (!self.standing.has_joined())
+                .then(|| "this replica has no Lease yet; the log says why".into());
         }
         let (health, state) = (self.cluster.health(), self.registered.state());
         Some(match state.problem() {
@@ -243,7 +282,9 @@ impl Management {
     }
 
     pub async fn set_suspended(&self, id: &ClusterId, suspend: bool) -> Result<(), Error> {
-        self.registered.patch(&key_of(id), &json!({"spec": {"suspend": suspend}})).await?;
+        self.registered
+            .patch(&key_of(id), &json!({"spec": {"suspend": suspend}}))
+            .await?;
         self.fleet.set_suspended(id, suspend);
         Ok(())
     }
@@ -251,7 +292,8 @@ impl Management {
     /// A cluster that this replica does not track, as its status describes it.
     pub fn stored_view(&self, id: &ClusterId) -> Option<rest::Cluster> {
         let (registered, owner) = (self.registered.get(&key_of(id))?, self.standing.owner(id));
-        let kept_current = owner.is_some_and(|owner| registered.status.replica == Some(owner.replica));
+        let kept_current =
+            owner.is_some_and(|owner| registered.status.replica == Some(owner.replica));
         Some(registered.view(kept_current && self.registered.state().is_synced()))
     }
 }
@@ -283,7 +325,8 @@ impl<R: Reconciler> Reconciler for OnMain<R> {
         cluster: &Cluster,
         state: &R::State,
         key: &R::Key,
-    ) -> impl Future<Output = Result<cluster_tracker::Action, cluster_tracker::BoxError>> + Send {
+    ) -> impl Future<Output = Result<cluster_tracker::Action, cluster_tracker::BoxError>> + Send
+    {
         self.0.reconcile(cluster, state, key)
     }
 }

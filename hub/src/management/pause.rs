@@ -2,7 +2,9 @@
 
 use std::{marker::PhantomData, sync::Arc, time::Duration};
 
-use cluster_tracker::{Action, BoxError, Cache, Cluster, Event, ObjectKey, Priority, Queue, Reason, Reconciler};
+use cluster_tracker::{
+    Action, BoxError, Cache, Cluster, Event, ObjectKey, Priority, Queue, Reason, Reconciler,
+};
 use dashmap::DashMap;
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -26,10 +28,21 @@ const MOVING: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
 /// Whether the status says that nothing at all comes back. Any answer, a 401 too, needs the other controller
 /// running, since it is what rotates the token.
 fn is_cut_off(registered: &Registered) -> bool {
-    use Reason::{ConnectFailed, ConnectTimeout, ConnectionLost, ConnectionRefused, DnsFailed, ProxyFailed};
-    let network = [DnsFailed, ConnectionRefused, ConnectTimeout, ConnectFailed, ProxyFailed, ConnectionLost];
+    use Reason::{
+        ConnectFailed, ConnectTimeout, ConnectionLost, ConnectionRefused, DnsFailed, ProxyFailed,
+    };
+    let network = [
+        DnsFailed,
+        ConnectionRefused,
+        ConnectTimeout,
+        ConnectFailed,
+        ProxyFailed,
+        ConnectionLost,
+    ];
     registered.status.state.as_deref() == Some("Unreachable")
-        && network.iter().any(|reason| registered.status.reason == Some(reason.to_string()))
+        && network
+            .iter()
+            .any(|reason| registered.status.reason == Some(reason.to_string()))
 }
 
 #[derive(Clone, Copy, Default)]
@@ -58,7 +71,11 @@ fn step(now: Situation) -> Step {
     let needed = now.cut_off && !now.deleting;
     match now {
         Situation { moving: true, .. } => Step::Nothing,
-        Situation { marked: true, paused: true, .. } if !needed => Step::Lift,
+        Situation {
+            marked: true,
+            paused: true,
+            ..
+        } if !needed => Step::Lift,
         _ if !needed && (now.marked || now.overruled) => Step::Unmark,
         _ if !needed || now.paused || now.overruled => Step::Nothing,
         _ if now.marked || now.paused_before => Step::Yield,
@@ -69,7 +86,8 @@ fn step(now: Situation) -> Step {
 /// The merge patch that removes our marks, and with `lift` the pause.
 pub fn unmark<O: Pausable>(resource_version: &str, lift: bool) -> Value {
     let annotations = json!({PAUSED_BY: null, OVERRULED: null});
-    let mut patch = json!({"metadata": {"resourceVersion": resource_version, "annotations": annotations}});
+    let mut patch =
+        json!({"metadata": {"resourceVersion": resource_version, "annotations": annotations}});
     if lift {
         O::set_paused(&mut patch, false);
     }
@@ -92,8 +110,12 @@ pub fn start(management: &Arc<Management>) -> Vec<Running> {
         }))
     }
     let flags = &management.flags;
-    let capi = flags.capi_pause_after.map(|after| run::<CapiCluster>(management, after));
-    let argocd = flags.argocd_pause_after.map(|after| run::<ArgoSecret>(management, after));
+    let capi = flags
+        .capi_pause_after
+        .map(|after| run::<CapiCluster>(management, after));
+    let argocd = flags
+        .argocd_pause_after
+        .map(|after| run::<ArgoSecret>(management, after));
     capi.into_iter().chain(argocd).collect()
 }
 
@@ -115,19 +137,30 @@ impl<O: Pausable> Reconciler for Pauser<O> {
 
     fn attach(&self, _: &Cluster, queue: &Queue<Self::Key>) -> Self::State {
         let keys = queue.clone();
-        let origins = Versioned::new(O::sources(&self.management), move |source| keys.watch(source, Key::follow));
+        let origins = Versioned::new(O::sources(&self.management), move |source| {
+            keys.watch(source, Key::follow)
+        });
         let prefix = mark::<O>(&self.management, "");
-        let registered =
-            queue.watch(self.management.registered.source().clone(), move |queue, event: Event<Registered>| {
-                let Event::Changed(change) = event else { return };
+        let registered = queue.watch(
+            self.management.registered.source().clone(),
+            move |queue, event: Event<Registered>| {
+                let Event::Changed(change) = event else {
+                    return;
+                };
                 for own in change.old.into_iter().chain(change.new) {
-                    if let Some(name) =
-                        own.metadata.annotation(DISCOVERED_FROM).and_then(|from| from.strip_prefix(&prefix))
+                    if let Some(name) = own
+                        .metadata
+                        .annotation(DISCOVERED_FROM)
+                        .and_then(|from| from.strip_prefix(&prefix))
                     {
-                        queue.add(Key::One(ObjectKey::new(change.key.namespace(), name)), change.priority);
+                        queue.add(
+                            Key::One(ObjectKey::new(change.key.namespace(), name)),
+                            change.priority,
+                        );
                     }
                 }
-            });
+            },
+        );
         (origins, registered, queue.clone())
     }
 
@@ -139,20 +172,37 @@ impl<O: Pausable> Reconciler for Pauser<O> {
     ) -> Result<Action, BoxError> {
         let (origins, hub) = (origins.current(), self.management.hub_name.as_str());
         let Key::One(key) = key else {
-            origins.all().iter().for_each(|origin| queue.add(Key::One(origin.key().clone()), Priority::Bulk));
+            origins
+                .all()
+                .iter()
+                .for_each(|origin| queue.add(Key::One(origin.key().clone()), Priority::Bulk));
             return Ok(Action::Done);
         };
-        let from = format!("{}/{}", key.namespace(), mark::<O>(&self.management, key.name()));
-        let (origin, cut_off) =
-            (origins.get(key), registered.by_index("origin", &from).iter().any(|own| is_cut_off(own)));
+        let from = format!(
+            "{}/{}",
+            key.namespace(),
+            mark::<O>(&self.management, key.name())
+        );
+        let (origin, cut_off) = (
+            origins.get(key),
+            registered
+                .by_index("origin", &from)
+                .iter()
+                .any(|own| is_cut_off(own)),
+        );
         if origin.is_none() || !cut_off {
             self.outages.remove(key);
         }
-        let Some(origin) = origin else { return Ok(Action::Done) };
+        let Some(origin) = origin else {
+            return Ok(Action::Done);
+        };
         let is_ours = |origin: &O, mark: &str| origin.metadata().annotation(mark) == Some(hub);
         let (paused, marked) = (origin.is_paused(), is_ours(&origin, PAUSED_BY));
         let outage = cut_off.then(|| {
-            let mut outage = self.outages.entry(key.clone()).or_insert_with(|| (Instant::now(), false));
+            let mut outage = self
+                .outages
+                .entry(key.clone())
+                .or_insert_with(|| (Instant::now(), false));
             outage.1 |= marked;
             *outage
         });
@@ -172,13 +222,20 @@ impl<O: Pausable> Reconciler for Pauser<O> {
             (Step::Nothing, _) => return Ok(Action::Done),
             (Step::Pause, Some((since, _))) => {
                 if since.elapsed() < self.after {
-                    return Ok(Action::RequeueAfter(self.after.saturating_sub(since.elapsed())));
+                    return Ok(Action::RequeueAfter(
+                        self.after.saturating_sub(since.elapsed()),
+                    ));
                 }
                 let all = origins.all();
-                let ours = all.iter().filter(|origin| origin.is_paused() && is_ours(origin, PAUSED_BY)).count();
+                let ours = all
+                    .iter()
+                    .filter(|origin| origin.is_paused() && is_ours(origin, PAUSED_BY))
+                    .count();
                 if (ours + 1) as f64 > all.len() as f64 * self.management.flags.pause_max_fraction {
                     tracing::debug!(origin = %key, "not pausing: --pause-max-fraction is reached");
-                    return Ok(Action::RequeueAfter(self.after.min(Duration::from_secs(30))));
+                    return Ok(Action::RequeueAfter(
+                        self.after.min(Duration::from_secs(30)),
+                    ));
                 }
                 patch["metadata"]["annotations"][PAUSED_BY] = json!(hub);
                 O::set_paused(&mut patch, true);
@@ -199,10 +256,28 @@ mod tests {
     #[test]
     fn only_our_own_pause_is_lifted_and_never_in_a_move() {
         for bits in 0..128u8 {
-            let [cut_off, paused, marked, overruled, paused_before, deleting, moving] =
-                std::array::from_fn(|bit| bits >> bit & 1 == 1);
-            let step = step(Situation { cut_off, paused, marked, overruled, paused_before, deleting, moving });
-            assert_eq!(step == Step::Lift, marked && paused && !moving && (deleting || !cut_off));
+            let [
+                cut_off,
+                paused,
+                marked,
+                overruled,
+                paused_before,
+                deleting,
+                moving,
+            ] = std::array::from_fn(|bit| bits >> bit & 1 == 1);
+            let step = step(Situation {
+                cut_off,
+                paused,
+                marked,
+                overruled,
+                paused_before,
+                deleting,
+                moving,
+            });
+            assert_eq!(
+                step == Step::Lift,
+                marked && paused && !moving && (deleting || !cut_off)
+            );
             let untouched = !(paused || marked || overruled || paused_before || deleting || moving);
             assert_eq!(step == Step::Pause, cut_off && untouched);
         }

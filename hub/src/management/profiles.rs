@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use cluster_tracker::{Action, BoxError, Cache, Cluster, Event, ObjectKey, Priority, Projection, Queue, Reconciler};
+use cluster_tracker::{
+    Action, BoxError, Cache, Cluster, Event, ObjectKey, Priority, Projection, Queue, Reconciler,
+};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -43,16 +45,25 @@ impl Reconciler for Profiles {
     type State = (Cache<Registered>, Cache<Profile>);
 
     fn attach(&self, _: &Cluster, queue: &Queue<ObjectKey>) -> Self::State {
-        let registered = queue.watch(self.0.registered.source().clone(), |queue, event: Event<Registered>| {
-            if let Event::Changed(change) = event {
-                queue.add(change.key.clone(), change.priority);
-            }
-        });
+        let registered = queue.watch(
+            self.0.registered.source().clone(),
+            |queue, event: Event<Registered>| {
+                if let Event::Changed(change) = event {
+                    queue.add(change.key.clone(), change.priority);
+                }
+            },
+        );
         let all = registered.clone();
-        let profiles = queue.watch(self.0.source(API_VERSION, "clusterprofiles"), move |queue, event| match event {
-            Event::Changed(change) => queue.add(change.key.clone(), change.priority),
-            _ => all.all().iter().for_each(|own| queue.add(own.key().clone(), Priority::Bulk)),
-        });
+        let profiles = queue.watch(
+            self.0.source(API_VERSION, "clusterprofiles"),
+            move |queue, event| match event {
+                Event::Changed(change) => queue.add(change.key.clone(), change.priority),
+                _ => all
+                    .all()
+                    .iter()
+                    .for_each(|own| queue.add(own.key().clone(), Priority::Bulk)),
+            },
+        );
         (registered, profiles)
     }
 
@@ -62,9 +73,14 @@ impl Reconciler for Profiles {
         (registered, profiles): &Self::State,
         key: &ObjectKey,
     ) -> Result<Action, BoxError> {
-        let (hub, owner) = (&self.0.hub_name, marks::owner(&self.0.hub_name, &id_of(key)));
+        let (hub, owner) = (
+            &self.0.hub_name,
+            marks::owner(&self.0.hub_name, &id_of(key)),
+        );
         let profile = profiles.get(key);
-        let foreign = profile.as_ref().is_some_and(|profile| profile.metadata.annotation(marks::OWNER) != Some(&owner));
+        let foreign = profile
+            .as_ref()
+            .is_some_and(|profile| profile.metadata.annotation(marks::OWNER) != Some(&owner));
         if foreign || !profiles.state().is_synced() {
             return Ok(Action::Done);
         }
@@ -82,20 +98,33 @@ impl Reconciler for Profiles {
             (Some(own), Some(profile)) => {
                 let view = own.view(true);
                 let judged = ["Healthy", "Degraded", "Unreachable"].contains(&view.state.as_str());
-                let verdict =
-                    condition("ControlPlaneHealthy", judged.then(|| own.is_available()), &view.reason, &view.message);
-                let conditions =
-                    vec![conditions::stamp(&profile.status.conditions, &verdict, profile.metadata.generation)];
-                let version = json!(
-                    view.kubernetes_version.map(|version| json!({"kubernetes": version.trim_start_matches('v')}))
+                let verdict = condition(
+                    "ControlPlaneHealthy",
+                    judged.then(|| own.is_available()),
+                    &view.reason,
+                    &view.message,
                 );
-                if (&conditions, &version) != (&profile.status.conditions, &profile.status.version) {
+                let conditions = vec![conditions::stamp(
+                    &profile.status.conditions,
+                    &verdict,
+                    profile.metadata.generation,
+                )];
+                let version = json!(
+                    view.kubernetes_version
+                        .map(|version| json!({"kubernetes": version.trim_start_matches('v')}))
+                );
+                if (&conditions, &version) != (&profile.status.conditions, &profile.status.version)
+                {
                     let status = json!({"conditions": conditions, "version": version});
                     let metadata = json!({"resourceVersion": profile.resource_version()});
-                    profiles.patch_status(key, &json!({"metadata": metadata, "status": status})).await?;
+                    profiles
+                        .patch_status(key, &json!({"metadata": metadata, "status": status}))
+                        .await?;
                 }
             }
-            (None, Some(profile)) if registered.get_live(key).await?.is_none() => profiles.delete(&profile).await?,
+            (None, Some(profile)) if registered.get_live(key).await?.is_none() => {
+                profiles.delete(&profile).await?
+            }
             (None, _) => {}
         }
         Ok(Action::Done)

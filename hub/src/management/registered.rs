@@ -22,9 +22,18 @@ pub struct Registered {
 impl Projection for Registered {
     fn indexes(&self) -> Vec<(&'static str, String)> {
         let namespace = &self.metadata.namespace;
-        let mut indexes =
-            vec![("namespace", namespace.clone()), ("secret", format!("{namespace}/{}", self.spec.secret_ref.name))];
-        indexes.extend(self.metadata.annotation(DISCOVERED_FROM).map(|from| ("origin", format!("{namespace}/{from}"))));
+        let mut indexes = vec![
+            ("namespace", namespace.clone()),
+            (
+                "secret",
+                format!("{namespace}/{}", self.spec.secret_ref.name),
+            ),
+        ];
+        indexes.extend(
+            self.metadata
+                .annotation(DISCOVERED_FROM)
+                .map(|from| ("origin", format!("{namespace}/{from}"))),
+        );
         indexes
     }
 }
@@ -41,25 +50,39 @@ impl Registered {
     /// The hub's settings, with this cluster's own on top. Probes, pings and redials come no faster than once a
     /// second unless the hub's flags say so, since whoever writes a WorkloadCluster does not pay for them.
     pub fn settings(&self, defaults: &Settings) -> Settings {
-        let (limits, health) =
-            (self.spec.limits.clone().unwrap_or_default(), self.spec.health.clone().unwrap_or_default());
+        let (limits, health) = (
+            self.spec.limits.clone().unwrap_or_default(),
+            self.spec.health.clone().unwrap_or_default(),
+        );
         let mut settings = defaults.clone();
         for (given, setting, is_pace) in [
             (limits.connect_timeout, &mut settings.connect_timeout, false),
             (limits.request_timeout, &mut settings.request_timeout, false),
             (health.probe_timeout, &mut settings.probe_timeout, false),
-            (health.keepalive_timeout, &mut settings.keepalive_timeout, false),
+            (
+                health.keepalive_timeout,
+                &mut settings.keepalive_timeout,
+                false,
+            ),
             (health.probe_interval, &mut settings.probe_interval, true),
-            (health.keepalive_interval, &mut settings.keepalive_interval, true),
+            (
+                health.keepalive_interval,
+                &mut settings.keepalive_interval,
+                true,
+            ),
             (health.backoff_max, &mut settings.backoff_max, true),
         ] {
             let floor = std::time::Duration::from_secs(is_pace.into()).min(*setting);
-            *setting = given.and_then(|text| duration(&text).ok()).map_or(*setting, |given| given.max(floor));
+            *setting = given
+                .and_then(|text| duration(&text).ok())
+                .map_or(*setting, |given| given.max(floor));
         }
         settings.qps = limits.qps.unwrap_or(settings.qps);
         settings.burst = limits.burst.unwrap_or(settings.burst);
         settings.concurrency = limits.concurrency.unwrap_or(settings.concurrency);
-        settings.failure_threshold = health.failure_threshold.unwrap_or(settings.failure_threshold);
+        settings.failure_threshold = health
+            .failure_threshold
+            .unwrap_or(settings.failure_threshold);
         settings
     }
 
@@ -70,7 +93,10 @@ impl Registered {
     /// What the status says. Unless a live replica keeps that current, it is marked stale.
     pub fn view(&self, current: bool) -> rest::Cluster {
         let status = self.status.clone();
-        let others = status.conditions.iter().filter(|stored| !KSTATUS.contains(&stored.type_.as_str()));
+        let others = status
+            .conditions
+            .iter()
+            .filter(|stored| !KSTATUS.contains(&stored.type_.as_str()));
         let conditions = others.map(|stored| {
             let holds = (stored.status != "Unknown").then(|| stored.status == "True");
             condition(&stored.type_, holds, &stored.reason, &stored.message)
@@ -82,8 +108,12 @@ impl Registered {
             conditions: conditions.collect(),
             state: status.state.unwrap_or_else(|| "Connecting".into()),
             reason: status.reason.unwrap_or_else(|| "Pending".into()),
-            message: status.message.unwrap_or_else(|| "waiting for the hub to take it up".into()),
-            since: status.since.map_or_else(jiff::Timestamp::now, |since| since.0),
+            message: status
+                .message
+                .unwrap_or_else(|| "waiting for the hub to take it up".into()),
+            since: status
+                .since
+                .map_or_else(jiff::Timestamp::now, |since| since.0),
             server: status.server,
             kubernetes_version: status.kubernetes_version,
             nodes: status.nodes,

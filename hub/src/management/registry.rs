@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use cluster_tracker::{
-    Access, Action, BoxError, Cache, CacheState, Cached, Cluster, ClusterId, Event, ObjectKey, Priority, Queue, Reason,
-    Reconciler, Registration,
+    Access, Action, BoxError, Cache, CacheState, Cached, Cluster, ClusterId, Event, ObjectKey,
+    Priority, Queue, Reason, Reconciler, Registration,
 };
 use clusterhub_api::{SecretRef, rest};
 use dashmap::DashMap;
@@ -44,14 +44,31 @@ struct Trouble {
 impl Describe for Entry {
     fn describe(&self, view: &mut rest::Cluster) {
         const KIND: &str = "CredentialsValid";
-        let conflict =
-            |rival| condition("StatusWritten", Some(false), "Conflict", &format!("the hub {rival} keeps its status"));
+        let conflict = |rival| {
+            condition(
+                "StatusWritten",
+                Some(false),
+                "Conflict",
+                &format!("the hub {rival} keeps its status"),
+            )
+        };
         view.conditions.extend(self.rival.as_ref().map(conflict));
         view.conditions.push(match &self.trouble {
             None => condition(KIND, self.access.as_ref().map(|_| true), "Valid", ""),
-            Some(Trouble { reason, message, .. }) => {
-                let kept = if self.access.is_some() { "; using the last good credentials for now" } else { "" };
-                condition(KIND, Some(false), &reason.to_string(), &format!("{message}{kept}"))
+            Some(Trouble {
+                reason, message, ..
+            }) => {
+                let kept = if self.access.is_some() {
+                    "; using the last good credentials for now"
+                } else {
+                    ""
+                };
+                condition(
+                    KIND,
+                    Some(false),
+                    &reason.to_string(),
+                    &format!("{message}{kept}"),
+                )
             }
         });
     }
@@ -60,8 +77,13 @@ impl Describe for Entry {
 pub fn start(management: &Arc<Management>) -> Entries {
     let entries = Entries::default();
     let shown = entries.clone();
-    management.fleet.show(move |id| Some(shown.get(id)?.clone() as _));
-    management.keep(Box::new(management.run(Registry { management: management.clone(), entries: entries.clone() })));
+    management
+        .fleet
+        .show(move |id| Some(shown.get(id)?.clone() as _));
+    management.keep(Box::new(management.run(Registry {
+        management: management.clone(),
+        entries: entries.clone(),
+    })));
     entries
 }
 
@@ -83,28 +105,48 @@ impl Reconciler for Registry {
     fn attach(&self, _: &Cluster, queue: &Queue<ObjectKey>) -> Caches {
         self.management.registry.get_or_init(|| queue.clone());
         let registered = self.management.registered.clone();
-        let own = queue.watch(registered.source().clone(), |queue, event: Event<Registered>| {
-            let Event::Changed(change) = event else { return };
-            // A new UID with equal contents is a change too; only an update of the status alone is not.
-            let status_only = change.old.zip(change.new).is_some_and(|(old, new)| {
-                old.metadata == new.metadata && old.status != new.status && old.status.hub == new.status.hub
-            });
-            if !status_only {
-                queue.add(change.key.clone(), change.priority);
-            }
-        });
+        let own = queue.watch(
+            registered.source().clone(),
+            |queue, event: Event<Registered>| {
+                let Event::Changed(change) = event else {
+                    return;
+                };
+                // A new UID with equal contents is a change too; only an update of the status alone is not.
+                let status_only = change.old.zip(change.new).is_some_and(|(old, new)| {
+                    old.metadata == new.metadata
+                        && old.status != new.status
+                        && old.status.hub == new.status.hub
+                });
+                if !status_only {
+                    queue.add(change.key.clone(), change.priority);
+                }
+            },
+        );
         let source = self.management.source("v1", "secrets").metadata_only();
         let secrets = queue.watch(source, move |queue, event| {
             let (users, priority) = match event {
-                Event::Changed(change) => (registered.by_index("secret", &change.key.to_string()), change.priority),
+                Event::Changed(change) => (
+                    registered.by_index("secret", &change.key.to_string()),
+                    change.priority,
+                ),
                 _ => (registered.all(), Priority::Bulk),
             };
-            users.iter().for_each(|user| queue.add(user.key().clone(), priority));
+            users
+                .iter()
+                .for_each(|user| queue.add(user.key().clone(), priority));
         });
-        Caches { _registered: own, secrets }
+        Caches {
+            _registered: own,
+            secrets,
+        }
     }
 
-    async fn reconcile(&self, cluster: &Cluster, caches: &Caches, key: &ObjectKey) -> Result<Action, BoxError> {
+    async fn reconcile(
+        &self,
+        cluster: &Cluster,
+        caches: &Caches,
+        key: &ObjectKey,
+    ) -> Result<Action, BoxError> {
         let (id, fleet) = (id_of(key), &self.management.fleet);
         let Some(registered) = self.management.registered.get(key) else {
             self.entries.remove(&id);
@@ -115,31 +157,56 @@ impl Reconciler for Registry {
             self.entries.remove(&id);
             return Ok(Action::Done);
         }
-        let known =
-            self.entries.get(&id).map(|entry| Entry::clone(&entry)).filter(|entry| entry.uid == registered.uid());
+        let known = self
+            .entries
+            .get(&id)
+            .map(|entry| Entry::clone(&entry))
+            .filter(|entry| entry.uid == registered.uid());
         let mut entry = known.unwrap_or_else(|| {
             fleet.tracker.remove(&id);
-            Entry { uid: registered.uid().into(), ..Entry::default() }
+            Entry {
+                uid: registered.uid().into(),
+                ..Entry::default()
+            }
         });
-        let read = self.read_secret(cluster, &caches.secrets, &registered, &mut entry).await;
+        let read = self
+            .read_secret(cluster, &caches.secrets, &registered, &mut entry)
+            .await;
 
         let grace = self.management.flags.credentials_grace;
-        let left = entry.trouble.as_ref().map(|trouble| grace.saturating_sub(trouble.since.elapsed()));
-        entry.access.take_if(|_| left.is_some_and(|left| left.is_zero()));
+        let left = entry
+            .trouble
+            .as_ref()
+            .map(|trouble| grace.saturating_sub(trouble.since.elapsed()));
+        entry
+            .access
+            .take_if(|_| left.is_some_and(|left| left.is_zero()));
         let mut registration = match (&entry.access, &entry.trouble) {
             (Some(access), _) => Registration::new(access.clone()),
             (None, Some(trouble)) => Registration::unusable(trouble.reason, &trouble.message),
             (None, None) => Registration::unusable(Reason::Pending, "reading its Secret"),
         };
         // Read again, so that a suspension through REST while the Secret was being fetched is not undone.
-        let registered = self.management.registered.get(key).filter(|now| now.uid() == entry.uid).unwrap_or(registered);
+        let registered = self
+            .management
+            .registered
+            .get(key)
+            .filter(|now| now.uid() == entry.uid)
+            .unwrap_or(registered);
         registration.settings = registered.settings(&self.management.defaults);
-        (registration.suspended, registration.labels) = (registered.spec.suspend, registered.metadata.labels.clone());
-        entry.rival = registered.status.hub.clone().filter(|hub| self.management.is_foreign(Some(hub)));
+        (registration.suspended, registration.labels) =
+            (registered.spec.suspend, registered.metadata.labels.clone());
+        entry.rival = registered
+            .status
+            .hub
+            .clone()
+            .filter(|hub| self.management.is_foreign(Some(hub)));
         entry.generation = registered.metadata.generation;
         let expiring = left.filter(|_| entry.access.is_some());
         fleet.list(&id);
-        self.management.standing.if_owned(&id, || fleet.tracker.upsert(id.clone(), registration));
+        self.management
+            .standing
+            .if_owned(&id, || fleet.tracker.upsert(id.clone(), registration));
         self.entries.insert(id.clone(), Arc::new(entry));
         fleet.changes.announce(&id);
         read?;
@@ -158,7 +225,10 @@ impl Registry {
     ) -> Result<(), BoxError> {
         let reference = &registered.spec.secret_ref;
         let key = ObjectKey::new(registered.key().namespace(), &reference.name);
-        let current = (reference.clone(), secrets.get(&key).map(|secret| secret.resource_version()));
+        let current = (
+            reference.clone(),
+            secrets.get(&key).map(|secret| secret.resource_version()),
+        );
         let state = secrets.state();
         if entry.read.as_ref() == Some(&current) && state.problem().is_none() {
             return Ok(());
@@ -167,20 +237,34 @@ impl Registry {
             // Someone pointed it elsewhere, so the old credentials may be for another cluster.
             entry.access = None;
         }
-        let missing = || Err((Reason::SecretNotFound, "does not exist; create it, or correct spec.secretRef".into()));
+        let missing = || {
+            Err((
+                Reason::SecretNotFound,
+                "does not exist; create it, or correct spec.secretRef".into(),
+            ))
+        };
         let found = match (&state, &current.1) {
-            (CacheState::Forbidden(problem), _) => {
-                Err((Reason::InvalidCredentials, format!("cannot be read: {problem}")))
-            }
+            (CacheState::Forbidden(problem), _) => Err((
+                Reason::InvalidCredentials,
+                format!("cannot be read: {problem}"),
+            )),
             (CacheState::Synced, None) => missing(),
             (_, None) => return Err("the Secrets are not known yet".into()),
             (_, Some(_)) => {
-                match management.call::<Secret>(http::Request::get(secrets.source().path(&key)).body(vec![])?).await {
-                    Ok(secret) => credentials::access(&secret.data, reference, self.management.flags.trust())
-                        .map_err(|problem| (Reason::InvalidCredentials, problem)),
+                match management
+                    .call::<Secret>(http::Request::get(secrets.source().path(&key)).body(vec![])?)
+                    .await
+                {
+                    Ok(secret) => {
+                        credentials::access(&secret.data, reference, self.management.flags.trust())
+                            .map_err(|problem| (Reason::InvalidCredentials, problem))
+                    }
                     Err(error) if error.code() == Some(404) => missing(),
                     Err(error) if error.code() == Some(403) => {
-                        entry.fail(Reason::InvalidCredentials, format!("Secret {key} cannot be read: {error}"));
+                        entry.fail(
+                            Reason::InvalidCredentials,
+                            format!("Secret {key} cannot be read: {error}"),
+                        );
                         return Err(error.into());
                     }
                     Err(error) => return Err(error.into()),
@@ -198,7 +282,14 @@ impl Registry {
 
 impl Entry {
     fn fail(&mut self, reason: Reason, message: String) {
-        let since = self.trouble.as_ref().map_or_else(Instant::now, |trouble| trouble.since);
-        self.trouble = Some(Trouble { reason, message, since });
+        let since = self
+            .trouble
+            .as_ref()
+            .map_or_else(Instant::now, |trouble| trouble.since);
+        self.trouble = Some(Trouble {
+            reason,
+            message,
+            since,
+        });
     }
 }

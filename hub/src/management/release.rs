@@ -34,7 +34,12 @@ pub struct Release {
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
     /// Only this namespace; by default all
-    #[arg(long, value_name = "NAME", default_value = "", hide_default_value = true)]
+    #[arg(
+        long,
+        value_name = "NAME",
+        default_value = "",
+        hide_default_value = true
+    )]
     namespace: String,
     /// The hub whose marks to remove
     #[arg(long, value_name = "NAME", default_value = "clusterhub", value_parser = hub_name)]
@@ -58,8 +63,12 @@ pub async fn set_finalizer<P: Projection>(
     if metadata.finalizers.contains(&ours) == wanted {
         return Ok(false);
     }
-    let names: Vec<&String> =
-        metadata.finalizers.iter().filter(|name| **name != ours).chain(wanted.then_some(&ours)).collect();
+    let names: Vec<&String> = metadata
+        .finalizers
+        .iter()
+        .filter(|name| **name != ours)
+        .chain(wanted.then_some(&ours))
+        .collect();
     cache
         .patch(object.key(), &json!({"metadata": {"resourceVersion": object.resource_version(), "finalizers": names}}))
         .await?;
@@ -76,34 +85,59 @@ struct Releasing<'a, F> {
 
 impl Release {
     pub async fn run(&self, print: impl Fn(&str) -> anyhow::Result<()>) -> anyhow::Result<()> {
-        let (access, _) = kubeconfig::management(self.kubeconfig.as_deref(), self.context.as_deref())?;
-        let (tracker, mut registration) = (Tracker::new(tracker_options()), Registration::new(access));
-        (registration.settings.qps, registration.settings.max_cache_bytes) = (100.0, usize::MAX / 2);
+        let (access, _) =
+            kubeconfig::management(self.kubeconfig.as_deref(), self.context.as_deref())?;
+        let (tracker, mut registration) =
+            (Tracker::new(tracker_options()), Registration::new(access));
+        (
+            registration.settings.qps,
+            registration.settings.max_cache_bytes,
+        ) = (100.0, usize::MAX / 2);
         let cluster = tracker.upsert(ClusterId::new("management", "api"), registration);
-        let mut work = Releasing { flags: self, cluster, print, changes: 0, failures: Vec::new() };
+        let mut work = Releasing {
+            flags: self,
+            cluster,
+            print,
+            changes: 0,
+            failures: Vec::new(),
+        };
 
-        if !work.pauses::<CapiCluster>(Source::new("cluster.x-k8s.io/v1beta2", "clusters")).await? {
-            work.pauses::<CapiCluster>(Source::new("cluster.x-k8s.io/v1beta1", "clusters")).await?;
+        if !work
+            .pauses::<CapiCluster>(Source::new("cluster.x-k8s.io/v1beta2", "clusters"))
+            .await?
+        {
+            work.pauses::<CapiCluster>(Source::new("cluster.x-k8s.io/v1beta1", "clusters"))
+                .await?;
         }
         let of_argocd = Expression::Equal(ARGOCD_LABEL.0.into(), ARGOCD_LABEL.1.into());
-        work.pauses::<ArgoSecret>(Source::new("v1", "secrets").labelled(of_argocd)).await?;
+        work.pauses::<ArgoSecret>(Source::new("v1", "secrets").labelled(of_argocd))
+            .await?;
         work.finalizers(Source::of::<WorkloadCluster>()).await?;
         work.finalizers(Source::of::<ManifestSet>()).await?;
         if !work.failures.is_empty() {
             bail!("not everything was released: {}", work.failures.join("; "));
         }
-        if work.changes == 0 { (work.print)("nothing to release") } else { Ok(()) }
+        if work.changes == 0 {
+            (work.print)("nothing to release")
+        } else {
+            Ok(())
+        }
     }
 }
 
 impl<F: Fn(&str) -> anyhow::Result<()>> Releasing<'_, F> {
     /// None if the server does not have the kind.
     async fn list<P: Projection>(&mut self, source: Source) -> anyhow::Result<Option<Cache<P>>> {
-        let cache: Cache<P> = self.cluster.watch(source.within(&self.flags.namespace).optional(), |_| {});
+        let cache: Cache<P> = self
+            .cluster
+            .watch(source.within(&self.flags.namespace).optional(), |_| {});
         while matches!(cache.state(), CacheState::Syncing | CacheState::Stale) {
             let health = self.cluster.health();
             if health.state == State::Unreachable {
-                return Err(anyhow!("the management cluster is unreachable: {}", health.message));
+                return Err(anyhow!(
+                    "the management cluster is unreachable: {}",
+                    health.message
+                ));
             }
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
@@ -111,7 +145,11 @@ impl<F: Fn(&str) -> anyhow::Result<()>> Releasing<'_, F> {
         if state == CacheState::Absent {
             return Ok(None);
         }
-        self.failures.extend(state.problem().map(|problem| format!("{}: {problem}", cache.source())));
+        self.failures.extend(
+            state
+                .problem()
+                .map(|problem| format!("{}: {problem}", cache.source())),
+        );
         Ok(Some(cache))
     }
 
@@ -135,26 +173,49 @@ impl<F: Fn(&str) -> anyhow::Result<()>> Releasing<'_, F> {
 
     /// Says whether the server has the kind.
     async fn pauses<O: Pausable>(&mut self, source: Source) -> anyhow::Result<bool> {
-        let Some(cache) = self.list::<O>(source).await? else { return Ok(false) };
+        let Some(cache) = self.list::<O>(source).await? else {
+            return Ok(false);
+        };
         for origin in cache.all() {
             let is_ours = |mark| origin.metadata().annotation(mark) == Some(&self.flags.hub_name);
             let lift = is_ours(PAUSED_BY) && origin.is_paused() && !is_moving(origin.metadata());
             if is_ours(PAUSED_BY) || is_ours(OVERRULED) {
                 let what = if lift { "the pause" } else { "the mark" };
                 let patch = unmark::<O>(&origin.resource_version(), lift);
-                self.change(format!("{} {}", cache.source(), origin.key()), what, cache.patch(origin.key(), &patch))
-                    .await?;
+                self.change(
+                    format!("{} {}", cache.source(), origin.key()),
+                    what,
+                    cache.patch(origin.key(), &patch),
+                )
+                .await?;
             }
         }
         Ok(true)
     }
 
     async fn finalizers(&mut self, source: Source) -> anyhow::Result<()> {
-        let Some(cache) = self.list::<MetaOnly>(source.metadata_only()).await? else { return Ok(()) };
+        let Some(cache) = self.list::<MetaOnly>(source.metadata_only()).await? else {
+            return Ok(());
+        };
         let ours = finalizer(&self.flags.hub_name);
-        for object in cache.all().iter().filter(|object| object.metadata.finalizers.contains(&ours)) {
-            let write = set_finalizer(&cache, object, &object.metadata, &self.flags.hub_name, false);
-            self.change(format!("{} {}", cache.source(), object.key()), "the finalizer", write).await?;
+        for object in cache
+            .all()
+            .iter()
+            .filter(|object| object.metadata.finalizers.contains(&ours))
+        {
+            let write = set_finalizer(
+                &cache,
+                object,
+                &object.metadata,
+                &self.flags.hub_name,
+                false,
+            );
+            self.change(
+                format!("{} {}", cache.source(), object.key()),
+                "the finalizer",
+                write,
+            )
+            .await?;
         }
         Ok(())
     }

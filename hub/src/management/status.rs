@@ -2,7 +2,9 @@
 
 use std::{num::NonZeroU32, sync::Arc, time::Duration};
 
-use cluster_tracker::{Action, BoxError, Cache, Cached, Cluster, Event, ObjectKey, Priority, Queue, Reconciler};
+use cluster_tracker::{
+    Action, BoxError, Cache, Cached, Cluster, Event, ObjectKey, Priority, Queue, Reconciler,
+};
 use clusterhub_api::{WorkloadClusterStatus, rest};
 use dashmap::DashMap;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
@@ -24,7 +26,11 @@ const SPACING: Duration = Duration::from_millis(500);
 const SPACING_OF_COUNTS: Duration = Duration::from_secs(1);
 
 /// The status to store. What a freshly started hub does not know yet stays as it was, so a restart writes nothing.
-fn wanted(stored: &WorkloadClusterStatus, view: rest::Cluster, generation: i64) -> WorkloadClusterStatus {
+fn wanted(
+    stored: &WorkloadClusterStatus,
+    view: rest::Cluster,
+    generation: i64,
+) -> WorkloadClusterStatus {
     let progress = match view.state.as_str() {
         "Healthy" | "Degraded" => Progress::Current,
         "Invalid" => Progress::Failed,
@@ -33,14 +39,19 @@ fn wanted(stored: &WorkloadClusterStatus, view: rest::Cluster, generation: i64) 
     };
     let mut verdicts = conditions::kstatus(progress, &view.reason, &view.message);
     verdicts.extend(view.conditions);
-    let since = stored.since.clone().filter(|_| stored.state.as_ref() == Some(&view.state));
+    let since = stored
+        .since
+        .clone()
+        .filter(|_| stored.state.as_ref() == Some(&view.state));
     build!(WorkloadClusterStatus {
         since: since.or(Some(conditions::time(view.since))),
         state: Some(view.state),
         reason: Some(view.reason),
         message: Some(view.message),
         server: view.server.or(stored.server.clone()),
-        kubernetes_version: view.kubernetes_version.or(stored.kubernetes_version.clone()),
+        kubernetes_version: view
+            .kubernetes_version
+            .or(stored.kubernetes_version.clone()),
         nodes: view.nodes.or(stored.nodes),
         machines: view.machines,
         manifest_sets: view.manifest_sets,
@@ -52,7 +63,12 @@ fn wanted(stored: &WorkloadClusterStatus, view: rest::Cluster, generation: i64) 
 
 pub fn start(management: &Arc<Management>, entries: Entries) -> Running {
     let fleet_events = RateLimiter::direct(quota(Duration::from_millis(50), 100));
-    Box::new(management.run(Status { management: management.clone(), entries, paces: DashMap::new(), fleet_events }))
+    Box::new(management.run(Status {
+        management: management.clone(),
+        entries,
+        paces: DashMap::new(),
+        fleet_events,
+    }))
 }
 
 fn quota(every: Duration, burst: u32) -> Quota {
@@ -79,7 +95,10 @@ impl Reconciler for Status {
 
     fn attach(&self, _: &Cluster, queue: &Queue<ObjectKey>) -> Self::State {
         // Every change to a WorkloadCluster is announced to the fleet too, so the watch only holds the queue.
-        let held = queue.watch(self.management.registered.source().clone(), |_, _: Event<Registered>| {});
+        let held = queue.watch(
+            self.management.registered.source().clone(),
+            |_, _: Event<Registered>| {},
+        );
         let (fleet, queue) = (self.management.fleet.clone(), queue.clone());
         let mut changes = fleet.changes.subscribe();
         let forward = tokio::spawn(async move {
@@ -88,7 +107,10 @@ impl Reconciler for Status {
                     Ok(id) => queue.add(key_of(&id), Priority::Fresh),
                     Err(RecvError::Lagged(_)) => {
                         changes = changes.resubscribe();
-                        fleet.ids().iter().for_each(|id| queue.add(key_of(id), Priority::Fresh));
+                        fleet
+                            .ids()
+                            .iter()
+                            .for_each(|id| queue.add(key_of(id), Priority::Fresh));
                     }
                     Err(RecvError::Closed) => return,
                 }
@@ -97,25 +119,37 @@ impl Reconciler for Status {
         (held, AbortOnDropHandle::new(forward))
     }
 
-    async fn reconcile(&self, management: &Cluster, _: &Self::State, key: &ObjectKey) -> Result<Action, BoxError> {
+    async fn reconcile(
+        &self,
+        management: &Cluster,
+        _: &Self::State,
+        key: &ObjectKey,
+    ) -> Result<Action, BoxError> {
         let (id, fleet) = (id_of(key), &self.management.fleet);
         let entry = self.entries.get(&id).map(|entry| entry.clone());
-        let (Some(registered), Some(entry), Some(cluster)) =
-            (self.management.registered.get(key), entry, fleet.tracker.get(&id))
-        else {
+        let (Some(registered), Some(entry), Some(cluster)) = (
+            self.management.registered.get(key),
+            entry,
+            fleet.tracker.get(&id),
+        ) else {
             self.paces.remove(key);
             return Ok(Action::Done);
         };
         let (stored, view) = (&registered.status, fleet.view(&cluster));
-        let no_verdict_yet =
-            view.state == "Connecting" && stored.state.is_some() && stored.observed_generation == entry.generation;
-        if entry.uid != registered.uid() || no_verdict_yet || self.management.is_foreign(stored.hub.as_deref()) {
+        let no_verdict_yet = view.state == "Connecting"
+            && stored.state.is_some()
+            && stored.observed_generation == entry.generation;
+        if entry.uid != registered.uid()
+            || no_verdict_yet
+            || self.management.is_foreign(stored.hub.as_deref())
+        {
             return Ok(Action::Done);
         }
         // A new connection's figures follow within moments; waiting for them saves a write.
         let settling = view.state == "Connecting"
             || (view.state == "Healthy" && (view.stale || view.queue != rest::Queue::default()));
-        let age = Duration::try_from(Timestamp::now().duration_since(view.since)).unwrap_or(SPACING);
+        let age =
+            Duration::try_from(Timestamp::now().duration_since(view.since)).unwrap_or(SPACING);
         if settling && age < SPACING {
             return Ok(Action::RequeueAfter(SPACING / 10));
         }
@@ -124,23 +158,36 @@ impl Reconciler for Status {
         if status == *stored {
             return Ok(Action::Done);
         }
-        let spacing = if status.reason == stored.reason { SPACING_OF_COUNTS } else { SPACING };
-        let wait = self.paces.get(key).map(|pace| spacing.saturating_sub(pace.written.elapsed())).unwrap_or_default();
+        let spacing = if status.reason == stored.reason {
+            SPACING_OF_COUNTS
+        } else {
+            SPACING
+        };
+        let wait = self
+            .paces
+            .get(key)
+            .map(|pace| spacing.saturating_sub(pace.written.elapsed()))
+            .unwrap_or_default();
         if !wait.is_zero() {
             return Ok(Action::RequeueAfter(wait));
         }
         let patch = json!({"metadata": {"resourceVersion": registered.resource_version()}, "status": status});
         match self.management.registered.patch_status(key, &patch).await {
             // The watch is about to bring the newer object, or its removal.
-            Err(error) if matches!(error.code(), Some(404 | 409)) => return Ok(Action::RequeueAfter(SPACING)),
+            Err(error) if matches!(error.code(), Some(404 | 409)) => {
+                return Ok(Action::RequeueAfter(SPACING));
+            }
             written => written?,
         }
         let announce = {
             let events = || RateLimiter::direct(quota(Duration::from_secs(60), 6));
-            let mut pace =
-                self.paces.entry(key.clone()).or_insert_with(|| Pace { written: Instant::now(), events: events() });
+            let mut pace = self.paces.entry(key.clone()).or_insert_with(|| Pace {
+                written: Instant::now(),
+                events: events(),
+            });
             pace.written = Instant::now();
-            let changed = status.state != stored.state && status.state.as_deref() != Some("Connecting");
+            let changed =
+                status.state != stored.state && status.state.as_deref() != Some("Connecting");
             changed && pace.events.check().is_ok() && self.fleet_events.check().is_ok()
         };
         if announce && let Err(error) = self.record_event(management, &registered, &status).await {
@@ -157,7 +204,10 @@ impl Status {
         registered: &Cached<Registered>,
         status: &WorkloadClusterStatus,
     ) -> Result<(), cluster_tracker::Error> {
-        let (key, state) = (registered.key(), status.state.as_deref().unwrap_or_default());
+        let (key, state) = (
+            registered.key(),
+            status.state.as_deref().unwrap_or_default(),
+        );
         let mut note = format!(
             "{}: {}",
             status.reason.as_deref().unwrap_or_default(),
@@ -178,9 +228,16 @@ impl Status {
                 "namespace": key.namespace(), "name": key.name(), "uid": registered.uid(),
             },
         });
-        let request = http::Request::post(format!("/apis/events.k8s.io/v1/namespaces/{}/events", key.namespace()));
-        let request =
-            request.header(http::header::CONTENT_TYPE, "application/json").body(event.to_string().into_bytes())?;
-        management.call::<serde::de::IgnoredAny>(request).await.map(drop)
+        let request = http::Request::post(format!(
+            "/apis/events.k8s.io/v1/namespaces/{}/events",
+            key.namespace()
+        ));
+        let request = request
+            .header(http::header::CONTENT_TYPE, "application/json")
+            .body(event.to_string().into_bytes())?;
+        management
+            .call::<serde::de::IgnoredAny>(request)
+            .await
+            .map(drop)
     }
 }

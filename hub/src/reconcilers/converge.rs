@@ -24,7 +24,10 @@ pub async fn converge<P: Managed>(
             cache.create(key.namespace(), &object).await
         }
         (Some(existing), Some(wanted)) if **existing != *wanted => {
-            let mut patch = difference(&serde_json::to_value(&**existing)?, serde_json::to_value(wanted)?);
+            let mut patch = difference(
+                &serde_json::to_value(&**existing)?,
+                serde_json::to_value(wanted)?,
+            );
             patch["metadata"]["resourceVersion"] = json!(existing.resource_version());
             cache.patch(key, &patch).await
         }
@@ -37,12 +40,18 @@ pub async fn converge<P: Managed>(
 fn difference(old: &Value, new: Value) -> Value {
     match (old, new) {
         (Value::Object(old), Value::Object(new)) => {
-            let removed: Vec<_> =
-                old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null)).collect();
-            let changed = new.into_iter().filter(|(key, value)| old.get(key) != Some(value)).map(|(key, value)| {
-                let patch = difference(old.get(&key).unwrap_or(&Value::Null), value);
-                (key, patch)
-            });
+            let removed: Vec<_> = old
+                .keys()
+                .filter(|key| !new.contains_key(*key))
+                .map(|key| (key.clone(), Value::Null))
+                .collect();
+            let changed = new
+                .into_iter()
+                .filter(|(key, value)| old.get(key) != Some(value))
+                .map(|(key, value)| {
+                    let patch = difference(old.get(&key).unwrap_or(&Value::Null), value);
+                    (key, patch)
+                });
             changed.chain(removed).collect()
         }
         (_, new) => new,

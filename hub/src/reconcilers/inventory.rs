@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use cluster_tracker::{
-    Action, BoxError, Cache, Cached, Cluster, Event, Priority, Projection, Queue, Reconciler, Source,
+    Action, BoxError, Cache, Cached, Cluster, Event, Priority, Projection, Queue, Reconciler,
+    Source,
 };
 use clusterhub_api::{NodeCounts, rest};
 use serde::Deserialize;
@@ -73,7 +74,9 @@ impl From<RawNode> for Node {
         let pressures = ["MemoryPressure", "DiskPressure", "PIDPressure"];
         Self {
             ready: is_true(&status.conditions, "Ready"),
-            under_pressure: pressures.iter().any(|kind| is_true(&status.conditions, kind)),
+            under_pressure: pressures
+                .iter()
+                .any(|kind| is_true(&status.conditions, kind)),
             unschedulable: spec.unschedulable,
             provider_id: spec.provider_id.into(),
             kubelet_version: status.node_info.kubelet_version.chars().take(64).collect(),
@@ -98,8 +101,14 @@ fn totals(nodes: &[Cached<Node>]) -> Totals {
     for node in nodes {
         sum.nodes.total += 1;
         sum.nodes.ready += i64::from(node.ready);
-        sum.capacity.cpu_millis = sum.capacity.cpu_millis.saturating_add(node.capacity.cpu_millis);
-        sum.capacity.memory_bytes = sum.capacity.memory_bytes.saturating_add(node.capacity.memory_bytes);
+        sum.capacity.cpu_millis = sum
+            .capacity
+            .cpu_millis
+            .saturating_add(node.capacity.cpu_millis);
+        sum.capacity.memory_bytes = sum
+            .capacity
+            .memory_bytes
+            .saturating_add(node.capacity.memory_bytes);
         sum.capacity.pods = sum.capacity.pods.saturating_add(node.capacity.pods);
         if let Some(count) = sum.versions.get_mut(&*node.kubelet_version) {
             *count += 1;
@@ -136,7 +145,10 @@ impl Reconciler for Inventory {
             }
             queue.add((), Priority::Fresh);
         });
-        State { nodes, totals: self.0.report(cluster) }
+        State {
+            nodes,
+            totals: self.0.report(cluster),
+        }
     }
 
     async fn reconcile(&self, _: &Cluster, state: &State, (): &()) -> Result<Action, BoxError> {
@@ -152,8 +164,13 @@ impl Describe for State {
     fn describe(&self, view: &mut rest::Cluster) {
         view.stale |= !self.nodes.state().is_synced();
         match self.totals.get() {
-            Some(Totals { nodes, capacity, versions }) => {
-                (view.nodes, view.capacity, view.kubelet_versions) = (Some(nodes), Some(capacity), versions);
+            Some(Totals {
+                nodes,
+                capacity,
+                versions,
+            }) => {
+                (view.nodes, view.capacity, view.kubelet_versions) =
+                    (Some(nodes), Some(capacity), versions);
             }
             None => view.stale = true,
         }

@@ -47,7 +47,11 @@ struct Books {
 
 impl Ledger {
     pub fn new(kind: &'static str, changes: &Changes, cluster: &Cluster) -> Self {
-        Self { kind, books: Mutex::default(), verdict: changes.report(cluster) }
+        Self {
+            kind,
+            books: Mutex::default(),
+            verdict: changes.report(cluster),
+        }
     }
 
     /// Notes what keeps the reconciler from the whole cluster, and says whether anything does.
@@ -59,17 +63,30 @@ impl Ledger {
     }
 
     /// Notes how a reconcile ended, and gives its result for the queue.
-    pub fn record(&self, key: &ObjectKey, result: Result<Standing, Error>) -> Result<Action, BoxError> {
+    pub fn record(
+        &self,
+        key: &ObjectKey,
+        result: Result<Standing, Error>,
+    ) -> Result<Action, BoxError> {
         let (state, problem) = match &result {
             // Neither says anything about the object.
-            Err(Error::Unavailable(_) | Error::Fenced) => return result.map(|_| Action::Done).map_err(Into::into),
-            Err(error) if error.code() == Some(403) => (Some("failed"), Some(("Forbidden", error.to_string()))),
+            Err(Error::Unavailable(_) | Error::Fenced) => {
+                return result.map(|_| Action::Done).map_err(Into::into);
+            }
+            Err(error) if error.code() == Some(403) => {
+                (Some("failed"), Some(("Forbidden", error.to_string())))
+            }
             Err(error) => (Some("failed"), Some(("WriteFailed", error.to_string()))),
             Ok(Standing::Gone) => (None, None),
             Ok(Standing::Fine(state)) => (Some(*state), None),
-            Ok(Standing::Stuck(problem)) => {
-                (Some(if problem.0 == "Conflict" { "conflict" } else { "failed" }), Some(problem.clone()))
-            }
+            Ok(Standing::Stuck(problem)) => (
+                Some(if problem.0 == "Conflict" {
+                    "conflict"
+                } else {
+                    "failed"
+                }),
+                Some(problem.clone()),
+            ),
         };
         let books = &mut *self.books.lock();
         let old = match state {
@@ -82,14 +99,18 @@ impl Ledger {
             }
         }
         books.problems.remove(key);
-        books.problems.extend(problem.map(|problem| (key.clone(), problem)));
+        books
+            .problems
+            .extend(problem.map(|problem| (key.clone(), problem)));
         self.publish(books);
         result.map(|_| Action::Done).map_err(Into::into)
     }
 
     fn publish(&self, books: &Books) {
-        let first =
-            books.problems.first_key_value().map(|(key, (reason, message))| (*reason, format!("{key}: {message}")));
+        let first = books
+            .problems
+            .first_key_value()
+            .map(|(key, (reason, message))| (*reason, format!("{key}: {message}")));
         let mut verdict = match books.blocker.clone().or(first) {
             Some((reason, message)) => condition(self.kind, Some(false), reason, &message),
             None => condition(self.kind, Some(true), "Reconciled", ""),
@@ -99,6 +120,10 @@ impl Ledger {
     }
 
     pub fn describe(&self, view: &mut rest::Cluster) {
-        view.conditions.push(self.verdict.get().unwrap_or_else(|| condition(self.kind, None, "Pending", "")));
+        view.conditions.push(
+            self.verdict
+                .get()
+                .unwrap_or_else(|| condition(self.kind, None, "Pending", "")),
+        );
     }
 }

@@ -3,7 +3,8 @@
 use std::{collections::HashMap, sync::Arc};
 
 use cluster_tracker::{
-    Action, BoxError, Cache, Cached, Cluster, ClusterId, Event, Priority, Projection, Queue, Reconciler,
+    Action, BoxError, Cache, Cached, Cluster, ClusterId, Event, Priority, Projection, Queue,
+    Reconciler,
 };
 use clusterhub_api::{MachineCounts, rest};
 use serde::Deserialize;
@@ -63,12 +64,19 @@ impl Projection for Machine {
 
 /// `nodes` is none while they cannot be seen.
 fn join(machines: &[Cached<Machine>], nodes: Option<&[Cached<Node>]>) -> Vec<rest::Machine> {
-    let by_provider: HashMap<&str, &Cached<Node>> =
-        nodes.into_iter().flatten().map(|node| (&*node.provider_id, node)).collect();
+    let by_provider: HashMap<&str, &Cached<Node>> = nodes
+        .into_iter()
+        .flatten()
+        .map(|node| (&*node.provider_id, node))
+        .collect();
     let judge = |machine: &Cached<Machine>| {
         let provider_id = machine.spec.provider_id.clone().filter(|id| !id.is_empty());
         let node = provider_id.as_deref().and_then(|id| by_provider.get(id));
-        let known = machine.status.node_ref.as_ref().map(|node| node.name.clone());
+        let known = machine
+            .status
+            .node_ref
+            .as_ref()
+            .map(|node| node.name.clone());
         let state = match node {
             _ if nodes.is_none() => "Unknown",
             Some(node) if node.ready && !node.under_pressure => "Ready",
@@ -76,14 +84,28 @@ fn join(machines: &[Cached<Machine>], nodes: Option<&[Cached<Node>]>) -> Vec<res
             None if known.is_some() => "NodeLost",
             None => "Pending",
         };
-        let (ready, node) = (nodes.map(|_| state == "Ready"), node.map(|node| node.key().name().into()).or(known));
-        build!(rest::Machine { name: machine.key().name().into(), ready, state: state.into(), node, provider_id })
+        let (ready, node) = (
+            nodes.map(|_| state == "Ready"),
+            node.map(|node| node.key().name().into()).or(known),
+        );
+        build!(rest::Machine {
+            name: machine.key().name().into(),
+            ready,
+            state: state.into(),
+            node,
+            provider_id
+        })
     };
     machines.iter().map(judge).collect()
 }
 
 fn count(machines: &[rest::Machine]) -> Option<MachineCounts> {
-    let those = |state: &str| machines.iter().filter(|machine| machine.state == state).count() as i64;
+    let those = |state: &str| {
+        machines
+            .iter()
+            .filter(|machine| machine.state == state)
+            .count() as i64
+    };
     (!machines.is_empty()).then(|| {
         build!(MachineCounts {
             total: machines.len() as i64,
@@ -103,7 +125,12 @@ pub fn start(fleet: &Arc<Fleet>, management: &Management) {
         let bell = bell.clone();
         cluster.watch(source, move |event: Event<Machine>| match event {
             Event::Changed(change) => {
-                for id in change.old.into_iter().chain(change.new).map(Machine::cluster) {
+                for id in change
+                    .old
+                    .into_iter()
+                    .chain(change.new)
+                    .map(Machine::cluster)
+                {
                     bell.ring(&id, (), change.priority);
                     // The total moves even while the cluster's work is parked.
                     bell.fleet.changes.announce(&id);
@@ -112,7 +139,10 @@ pub fn start(fleet: &Arc<Fleet>, management: &Management) {
             _ => bell.ring_all(&()),
         })
     });
-    doorbell.run(Machines { machines, changes: fleet.changes.clone() });
+    doorbell.run(Machines {
+        machines,
+        changes: fleet.changes.clone(),
+    });
 }
 
 pub struct Machines {
@@ -144,7 +174,9 @@ impl Reconciler for Machines {
         State {
             id: cluster.id().to_string(),
             machines: self.machines.clone(),
-            nodes: queue.watch(inventory::nodes(), |queue, _| queue.add((), Priority::Fresh)),
+            nodes: queue.watch(inventory::nodes(), |queue, _| {
+                queue.add((), Priority::Fresh)
+            }),
             counts: self.changes.report(cluster),
         }
     }
@@ -158,12 +190,16 @@ impl Reconciler for Machines {
 impl Describe for State {
     fn describe(&self, view: &mut rest::Cluster) {
         let reachable = ["Healthy", "Degraded"].contains(&view.state.as_str());
-        view.machines = if reachable { self.counts.get() } else { count(&self.joined(false)) };
+        view.machines = if reachable {
+            self.counts.get()
+        } else {
+            count(&self.joined(false))
+        };
     }
 
     fn machines(&self, list: &mut rest::MachineList) {
         list.items = self.joined(!list.stale);
-        list.stale |=
-            !self.nodes.state().is_synced() || self.machines.current().state() == cluster_tracker::CacheState::Stale;
+        list.stale |= !self.nodes.state().is_synced()
+            || self.machines.current().state() == cluster_tracker::CacheState::Stale;
     }
 }

@@ -21,7 +21,11 @@ use crate::{
 };
 
 /// Starts the reconcilers, and gives the ManifestSets for REST. Call it before any cluster is registered.
-pub fn start(run: &Run, fleet: &Arc<Fleet>, management: Option<&Arc<Management>>) -> Option<Arc<manifests::Library>> {
+pub fn start(
+    run: &Run,
+    fleet: &Arc<Fleet>,
+    management: Option<&Arc<Management>>,
+) -> Option<Arc<manifests::Library>> {
     let (flags, changes) = (&run.reconcilers, || fleet.changes.clone());
     fleet.run(inventory::Inventory(changes()));
     if flags.sriov {
@@ -71,7 +75,10 @@ struct Doorbell<R: Reconciler> {
 
 impl<R: Reconciler<State: crate::fleet::Describe>> Doorbell<R> {
     fn new(fleet: &Arc<Fleet>) -> Arc<Self> {
-        Arc::new(Self { fleet: fleet.clone(), controller: OnceLock::new() })
+        Arc::new(Self {
+            fleet: fleet.clone(),
+            controller: OnceLock::new(),
+        })
     }
 
     fn run(&self, reconciler: R) {
@@ -79,12 +86,19 @@ impl<R: Reconciler<State: crate::fleet::Describe>> Doorbell<R> {
     }
 
     fn ring(&self, id: &ClusterId, key: R::Key, priority: Priority) {
-        if let Some(queue) = self.controller.get().and_then(|controller| controller.queue(id)) {
+        if let Some(queue) = self
+            .controller
+            .get()
+            .and_then(|controller| controller.queue(id))
+        {
             queue.add(key, priority);
         }
     }
 
     fn ring_all(&self, key: &R::Key) {
-        self.fleet.ids().iter().for_each(|id| self.ring(id, key.clone(), Priority::Bulk));
+        self.fleet
+            .ids()
+            .iter()
+            .for_each(|id| self.ring(id, key.clone(), Priority::Bulk));
     }
 }

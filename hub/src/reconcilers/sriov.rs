@@ -2,7 +2,9 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use cluster_tracker::{Action, BoxError, Cache, Cluster, ObjectKey, Priority, Projection, Queue, Reconciler, Source};
+use cluster_tracker::{
+    Action, BoxError, Cache, Cluster, ObjectKey, Priority, Projection, Queue, Reconciler, Source,
+};
 use clusterhub_api::rest;
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -51,16 +53,27 @@ impl From<RawState> for NodeState {
         Self(build!(rest::Sriov {
             sync_status: clip(&status.sync_status),
             last_sync_error: clip(&status.last_sync_error),
-            configured_vfs: status.interfaces.iter().map(|card| u64::from(card.num_vfs)).sum(),
-            total_vfs: status.interfaces.iter().map(|card| u64::from(card.totalvfs)).sum(),
+            configured_vfs: status
+                .interfaces
+                .iter()
+                .map(|card| u64::from(card.num_vfs))
+                .sum(),
+            total_vfs: status
+                .interfaces
+                .iter()
+                .map(|card| u64::from(card.totalvfs))
+                .sum(),
         }))
     }
 }
 
 /// The verdict, and how soon the next node counts as stuck. Each node comes with its time in progress.
-fn judge<'a>(nodes: impl Iterator<Item = (&'a str, &'a rest::Sriov, Duration)>) -> (rest::Condition, Option<Duration>) {
+fn judge<'a>(
+    nodes: impl Iterator<Item = (&'a str, &'a rest::Sriov, Duration)>,
+) -> (rest::Condition, Option<Duration>) {
     let (mut verdict, mut soonest) = (condition(CONDITION, Some(true), "Synced", ""), None);
-    let mut counts = ["succeeded", "failed", "inProgress", "stuck", "unknown"].map(|state| (state.to_owned(), 0));
+    let mut counts = ["succeeded", "failed", "inProgress", "stuck", "unknown"]
+        .map(|state| (state.to_owned(), 0));
     for (name, node, busy_for) in nodes {
         let (slot, reason) = match node.sync_status.as_str() {
             "Succeeded" => (0, None),
@@ -100,19 +113,38 @@ impl Reconciler for Sriov {
     type State = State;
 
     fn attach(&self, cluster: &Cluster, queue: &Queue<()>) -> State {
-        let source = Source::new("sriovnetwork.openshift.io/v1", "sriovnetworknodestates").optional();
+        let source =
+            Source::new("sriovnetwork.openshift.io/v1", "sriovnetworknodestates").optional();
         let states = queue.watch(source, |queue, _| queue.add((), Priority::Fresh));
-        State { states, in_progress_since: Mutex::default(), verdict: self.0.report(cluster) }
+        State {
+            states,
+            in_progress_since: Mutex::default(),
+            verdict: self.0.report(cluster),
+        }
     }
 
     async fn reconcile(&self, _: &Cluster, state: &State, (): &()) -> Result<Action, BoxError> {
         let (nodes, mut since) = (state.states.all(), state.in_progress_since.lock());
-        let busy = nodes.iter().filter(|node| node.0.sync_status == "InProgress").map(|node| node.key());
-        *since = busy.map(|key| (key.clone(), since.get(key).copied().unwrap_or_else(Instant::now))).collect();
+        let busy = nodes
+            .iter()
+            .filter(|node| node.0.sync_status == "InProgress")
+            .map(|node| node.key());
+        *since = busy
+            .map(|key| {
+                (
+                    key.clone(),
+                    since.get(key).copied().unwrap_or_else(Instant::now),
+                )
+            })
+            .collect();
         let busy_for = |key| since.get(key).map(Instant::elapsed).unwrap_or_default();
         let (verdict, soonest) = match unusable(&state.states) {
             Some((reason, message)) => (condition(CONDITION, Some(false), reason, &message), None),
-            None => judge(nodes.iter().map(|node| (node.key().name(), &node.0, busy_for(node.key())))),
+            None => judge(
+                nodes
+                    .iter()
+                    .map(|node| (node.key().name(), &node.0, busy_for(node.key()))),
+            ),
         };
         state.verdict.set(Some(verdict));
         Ok(soonest.map_or(Action::Done, Action::RequeueAfter))
@@ -121,13 +153,22 @@ impl Reconciler for Sriov {
 
 impl Describe for State {
     fn describe(&self, view: &mut rest::Cluster) {
-        view.conditions.push(self.verdict.get().unwrap_or_else(|| condition(CONDITION, None, "Pending", "")));
+        view.conditions.push(
+            self.verdict
+                .get()
+                .unwrap_or_else(|| condition(CONDITION, None, "Pending", "")),
+        );
     }
 
     fn nodes(&self, list: &mut rest::NodeList) {
         let states = self.states.all();
-        let by_node: HashMap<&str, &rest::Sriov> = states.iter().map(|state| (state.key().name(), &state.0)).collect();
-        list.items.iter_mut().for_each(|node| node.sriov = by_node.get(node.name.as_str()).copied().cloned());
+        let by_node: HashMap<&str, &rest::Sriov> = states
+            .iter()
+            .map(|state| (state.key().name(), &state.0))
+            .collect();
+        list.items
+            .iter_mut()
+            .for_each(|node| node.sriov = by_node.get(node.name.as_str()).copied().cloned());
     }
 }
 
@@ -137,9 +178,23 @@ mod tests {
 
     #[test]
     fn a_node_long_in_progress_counts_as_stuck() {
-        let busy = build!(rest::Sriov { sync_status: "InProgress".into() });
-        let (verdict, soonest) = judge([("a", &busy, Duration::from_mins(20)), ("b", &busy, STUCK_AFTER)].into_iter());
-        assert_eq!((verdict.counts["inProgress"], verdict.counts["stuck"]), (1, 1));
-        assert_eq!((verdict.reason.as_str(), soonest), ("SyncStuck", Some(Duration::from_mins(10))));
+        let busy = build!(rest::Sriov {
+            sync_status: "InProgress".into()
+        });
+        let (verdict, soonest) = judge(
+            [
+                ("a", &busy, Duration::from_mins(20)),
+                ("b", &busy, STUCK_AFTER),
+            ]
+            .into_iter(),
+        );
+        assert_eq!(
+            (verdict.counts["inProgress"], verdict.counts["stuck"]),
+            (1, 1)
+        );
+        assert_eq!(
+            (verdict.reason.as_str(), soonest),
+            ("SyncStuck", Some(Duration::from_mins(10)))
+        );
     }
 }

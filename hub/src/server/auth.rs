@@ -33,11 +33,19 @@ impl Right {
             Self::List(namespace) => ("list", "workloadclusters", namespace),
             Self::Patch(namespace) => ("patch", "workloadclusters", namespace),
             Self::Metrics => {
-                return ("nonResourceAttributes", json!({"verb": "get", "path": "/metrics"}), "get /metrics".into());
+                return (
+                    "nonResourceAttributes",
+                    json!({"verb": "get", "path": "/metrics"}),
+                    "get /metrics".into(),
+                );
             }
         };
         let attributes = json!({"verb": verb, "group": "clusterhub.dev", "resource": resource, "namespace": namespace});
-        ("resourceAttributes", attributes, format!("{verb} {resource} in namespace {namespace:?}"))
+        (
+            "resourceAttributes",
+            attributes,
+            format!("{verb} {resource} in namespace {namespace:?}"),
+        )
     }
 }
 
@@ -49,14 +57,26 @@ struct Memory<K, V> {
 
 impl<K, V> Default for Memory<K, V> {
     fn default() -> Self {
-        Self { yes: HashMap::new(), no: HashMap::new() }
+        Self {
+            yes: HashMap::new(),
+            no: HashMap::new(),
+        }
     }
 }
 
 impl<K: Eq + Hash, V: Clone> Memory<K, V> {
     fn recall(&self, key: &K, yes_lasts: Duration, no_lasts: Duration) -> Option<Option<V>> {
-        let yes = self.yes.get(key).filter(|(_, at)| at.elapsed() < yes_lasts).map(|(value, _)| Some(value.clone()));
-        yes.or_else(|| self.no.get(key).filter(|at| at.elapsed() < no_lasts).map(|_| None))
+        let yes = self
+            .yes
+            .get(key)
+            .filter(|(_, at)| at.elapsed() < yes_lasts)
+            .map(|(value, _)| Some(value.clone()));
+        yes.or_else(|| {
+            self.no
+                .get(key)
+                .filter(|at| at.elapsed() < no_lasts)
+                .map(|_| None)
+        })
     }
 
     fn note(&mut self, key: K, answer: Option<V>) {
@@ -87,13 +107,25 @@ pub struct Reviewer {
 
 impl Reviewer {
     pub fn new(management: Cluster, grace: Duration) -> Self {
-        Self { management, grace, users: Mutex::default(), rights: Mutex::default() }
+        Self {
+            management,
+            grace,
+            users: Mutex::default(),
+            rights: Mutex::default(),
+        }
     }
 
-    async fn review(&self, group: &str, kind: &str, spec: Value) -> Result<Value, cluster_tracker::Error> {
+    async fn review(
+        &self,
+        group: &str,
+        kind: &str,
+        spec: Value,
+    ) -> Result<Value, cluster_tracker::Error> {
         let body = json!({"apiVersion": format!("{group}.k8s.io/v1"), "kind": kind, "spec": spec});
         let request = Request::post(format!("/apis/{group}.k8s.io/v1/{}s", kind.to_lowercase()));
-        let request = request.header(header::CONTENT_TYPE, "application/json").body(body.to_string().into_bytes())?;
+        let request = request
+            .header(header::CONTENT_TYPE, "application/json")
+            .body(body.to_string().into_bytes())?;
         Ok(self.management.call::<Value>(request).await?["status"].take())
     }
 
@@ -107,7 +139,11 @@ impl Reviewer {
     ) -> Result<Option<V>, Problem> {
         let down = !self.management.health().state.is_available();
         let grace = if reading { self.grace } else { Duration::ZERO };
-        if !down && let Some(answer) = memory.lock().recall(&key, YES_LASTS.min(self.grace), NO_LASTS) {
+        if !down
+            && let Some(answer) = memory
+                .lock()
+                .recall(&key, YES_LASTS.min(self.grace), NO_LASTS)
+        {
             return Ok(answer);
         }
         match ask.await {
@@ -118,7 +154,9 @@ impl Reviewer {
             Err(error) => memory.lock().recall(&key, grace, grace).ok_or_else(|| {
                 tracing::debug!(%error, "access review failed");
                 Problem::unavailable(match error.code() {
-                    Some(403) => "the hub may not create tokenreviews or subjectaccessreviews; grant it that",
+                    Some(403) => {
+                        "the hub may not create tokenreviews or subjectaccessreviews; grant it that"
+                    }
                     _ => "the management cluster cannot confirm your access at the moment",
                 })
             }),
@@ -141,38 +179,75 @@ impl FromRequestParts<Arc<Hub>> for Caller {
     type Rejection = Problem;
 
     async fn from_request_parts(head: &mut Parts, hub: &Arc<Hub>) -> Result<Self, Problem> {
-        let given = head.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        let token =
-            given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token.trim());
+        let given = head
+            .headers
+            .get(header::AUTHORIZATION)
+            .and_then(|value| value.to_str().ok()?.split_once(' '));
+        let token = given
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+            .map_or("", |(_, token)| token.trim());
         if hub.reviewer.is_none() {
-            return Ok(Self { hub: hub.clone(), token: String::new(), digest: String::new() });
+            return Ok(Self {
+                hub: hub.clone(),
+                token: String::new(),
+                digest: String::new(),
+            });
         }
         if token.is_empty() || token.len() > MAX_TOKEN_BYTES {
-            return Err(unauthorized("send a bearer token of the management cluster"));
+            return Err(unauthorized(
+                "send a bearer token of the management cluster",
+            ));
         }
-        Ok(Self { hub: hub.clone(), token: token.into(), digest: digest(token, 64) })
+        Ok(Self {
+            hub: hub.clone(),
+            token: token.into(),
+            digest: digest(token, 64),
+        })
     }
 }
 
 impl Caller {
     async fn may(&self, right: Right) -> Result<bool, Problem> {
-        let Some(reviewer) = &self.hub.reviewer else { return Ok(true) };
+        let Some(reviewer) = &self.hub.reviewer else {
+            return Ok(true);
+        };
         let reading = !matches!(right, Right::Patch(_));
         let identify = async {
-            let mut status = reviewer.review("authentication", "TokenReview", json!({"token": self.token})).await?;
+            let mut status = reviewer
+                .review(
+                    "authentication",
+                    "TokenReview",
+                    json!({"token": self.token}),
+                )
+                .await?;
             Ok((status["authenticated"] == true).then(|| Arc::new(status["user"].take())))
         };
-        let user = reviewer.decide(&reviewer.users, self.digest.clone(), reading, identify).await?;
-        let user = user.ok_or_else(|| unauthorized("the management cluster does not accept this token"))?;
+        let user = reviewer
+            .decide(&reviewer.users, self.digest.clone(), reading, identify)
+            .await?;
+        let user =
+            user.ok_or_else(|| unauthorized("the management cluster does not accept this token"))?;
         let authorize = async {
             let (field, attributes, _) = right.attributes();
             let spec = json!({
                 "user": user["username"], "uid": user["uid"], "groups": user["groups"], "extra": user["extra"],
                 field: attributes,
             });
-            Ok((reviewer.review("authorization", "SubjectAccessReview", spec).await?["allowed"] == true).then_some(()))
+            Ok((reviewer
+                .review("authorization", "SubjectAccessReview", spec)
+                .await?["allowed"]
+                == true)
+                .then_some(()))
         };
-        Ok(reviewer.decide(&reviewer.rights, (self.digest.clone(), right.clone()), reading, authorize).await?.is_some())
+        Ok(reviewer
+            .decide(
+                &reviewer.rights,
+                (self.digest.clone(), right.clone()),
+                reading,
+                authorize,
+            )
+            .await?
+            .is_some())
     }
 
     pub async fn require(&self, right: Right) -> Result<(), Problem> {
@@ -181,14 +256,28 @@ impl Caller {
             Right::List(namespace) => self.scope(Right::List).await?.includes(namespace).await?,
             _ => self.may(right.clone()).await?,
         };
-        let refusal = || Problem::new(StatusCode::FORBIDDEN, format!("you may not {}", right.attributes().2));
+        let refusal = || {
+            Problem::new(
+                StatusCode::FORBIDDEN,
+                format!("you may not {}", right.attributes().2),
+            )
+        };
         allowed.then_some(()).ok_or_else(refusal)
     }
 
     /// The namespaces in which the caller has a right.
     pub async fn scope(&self, right: fn(String) -> Right) -> Result<Scope<'_>, Problem> {
-        let served = self.hub.management.as_ref().and_then(|management| management.flags.namespace.clone());
-        Ok(Scope { caller: self, right, everything: self.may(right(served.unwrap_or_default())).await?, last: None })
+        let served = self
+            .hub
+            .management
+            .as_ref()
+            .and_then(|management| management.flags.namespace.clone());
+        Ok(Scope {
+            caller: self,
+            right,
+            everything: self.may(right(served.unwrap_or_default())).await?,
+            last: None,
+        })
     }
 }
 
@@ -208,7 +297,13 @@ impl Scope<'_> {
         match &self.last {
             _ if self.everything => Ok(true),
             Some((asked, allowed)) if asked == namespace => Ok(*allowed),
-            _ => Ok(self.last.insert((namespace.into(), self.caller.may((self.right)(namespace.into())).await?)).1),
+            _ => Ok(self
+                .last
+                .insert((
+                    namespace.into(),
+                    self.caller.may((self.right)(namespace.into())).await?,
+                ))
+                .1),
         }
     }
 }

@@ -54,14 +54,23 @@ pub struct Filter {
 fn states(list: &str) -> Result<BTreeSet<String>, Problem> {
     let known = STATES.map(|state| state.to_string());
     let find = |name: &str| {
-        let found = known.iter().find(|state| state.eq_ignore_ascii_case(name.trim())).cloned();
-        found.ok_or_else(|| Problem::bad_request(format!("state {name:?} is not one of {}", known.join(", "))))
+        let found = known
+            .iter()
+            .find(|state| state.eq_ignore_ascii_case(name.trim()))
+            .cloned();
+        found.ok_or_else(|| {
+            Problem::bad_request(format!("state {name:?} is not one of {}", known.join(", ")))
+        })
     };
-    list.split(',').filter(|name| !name.is_empty()).map(find).collect()
+    list.split(',')
+        .filter(|name| !name.is_empty())
+        .map(find)
+        .collect()
 }
 
 fn position(token: &str) -> Option<ClusterId> {
-    let (namespace, name): (String, String) = serde_json::from_slice(&URL_SAFE_NO_PAD.decode(token).ok()?).ok()?;
+    let (namespace, name): (String, String) =
+        serde_json::from_slice(&URL_SAFE_NO_PAD.decode(token).ok()?).ok()?;
     Some(ClusterId::new(&namespace, &name))
 }
 
@@ -76,8 +85,13 @@ async fn each_view(
     let mut scope = caller.scope(Right::List).await?;
     loop {
         let ids = hub.fleet.ids_after(after.as_ref(), BATCH);
-        for id in ids.iter().filter(|id| namespace.is_none_or(|only| only == id.namespace())) {
-            if scope.includes(id.namespace()).await? && hub.view(id).is_some_and(|view| !visit(view)) {
+        for id in ids
+            .iter()
+            .filter(|id| namespace.is_none_or(|only| only == id.namespace()))
+        {
+            if scope.includes(id.namespace()).await?
+                && hub.view(id).is_some_and(|view| !visit(view))
+            {
                 return Ok(());
             }
         }
@@ -99,30 +113,46 @@ pub async fn list(
     let given = |text: Option<String>| text.filter(|text| !text.is_empty());
     let states = states(&filter.state.unwrap_or_default())?;
     let labels = selector::parse(&filter.label_selector.unwrap_or_default());
-    let labels = labels.map_err(|problem| Problem::bad_request(format!("labelSelector: {problem}")))?;
-    let after = given(filter.r#continue).map(|token| position(&token).ok_or("continue is not a token from this API"));
-    let limit = filter.limit.filter(|limit| *limit > 0).unwrap_or(usize::MAX);
+    let labels =
+        labels.map_err(|problem| Problem::bad_request(format!("labelSelector: {problem}")))?;
+    let after = given(filter.r#continue)
+        .map(|token| position(&token).ok_or("continue is not a token from this API"));
+    let limit = filter
+        .limit
+        .filter(|limit| *limit > 0)
+        .unwrap_or(usize::MAX);
     let mut page = rest::ClusterList::default();
     let add = |view: rest::Cluster| {
         if !(states.is_empty() || states.contains(&view.state)) || !labels.matches(&view.labels) {
             return true;
         }
         if let Some(last) = page.items.last().filter(|_| page.items.len() == limit) {
-            page.r#continue = Some(URL_SAFE_NO_PAD.encode(serde_json::json!([last.namespace, last.name]).to_string()));
+            page.r#continue = Some(
+                URL_SAFE_NO_PAD.encode(serde_json::json!([last.namespace, last.name]).to_string()),
+            );
             return false;
         }
         page.items.push(view);
         true
     };
     let after = after.transpose().map_err(Problem::bad_request)?;
-    each_view(&hub, &caller, given(filter.namespace).as_deref(), after, add).await?;
+    each_view(
+        &hub,
+        &caller,
+        given(filter.namespace).as_deref(),
+        after,
+        add,
+    )
+    .await?;
     Ok(Json(page))
 }
 
 /// Adds up the fleet.
 #[utoipa::path(get, path = "/api/v1/summary", responses((status = 200, body = rest::Summary)))]
 pub async fn summary(State(hub): Shared, caller: Caller) -> Result<Json<rest::Summary>, Problem> {
-    let mut sum = build!(rest::Summary { states: STATES.iter().map(|state| (state.to_string(), 0)).collect() });
+    let mut sum = build!(rest::Summary {
+        states: STATES.iter().map(|state| (state.to_string(), 0)).collect()
+    });
     let add = |view: rest::Cluster| {
         sum.total += 1;
         sum.stale += usize::from(view.stale);
@@ -145,20 +175,32 @@ pub async fn summary(State(hub): Shared, caller: Caller) -> Result<Json<rest::Su
 #[utoipa::path(get, path = "/api/v1/history", responses((status = 200, body = rest::History)))]
 pub async fn history(State(hub): Shared, caller: Caller) -> Result<Json<rest::History>, Problem> {
     let sees_all = caller.scope(Right::List).await?.is_everything();
-    Ok(Json(if sees_all { hub.metrics.history() } else { rest::History::default() }))
+    Ok(Json(if sees_all {
+        hub.metrics.history()
+    } else {
+        rest::History::default()
+    }))
 }
 
 fn not_found(id: &ClusterId) -> Problem {
     Problem::new(StatusCode::NOT_FOUND, format!("there is no cluster {id}"))
 }
 
-async fn tracked(hub: &Hub, caller: &Caller, right: fn(String) -> Right, named: &Named) -> Result<Cluster, Problem> {
+async fn tracked(
+    hub: &Hub,
+    caller: &Caller,
+    right: fn(String) -> Right,
+    named: &Named,
+) -> Result<Cluster, Problem> {
     caller.require(right(named.namespace.clone())).await?;
     let id = named.id();
-    hub.fleet.tracker.get(&id).ok_or_else(|| match hub.view(&id) {
-        Some(_) => Problem::unavailable(format!("no replica tracks {id} at the moment")),
-        None => not_found(&id),
-    })
+    hub.fleet
+        .tracker
+        .get(&id)
+        .ok_or_else(|| match hub.view(&id) {
+            Some(_) => Problem::unavailable(format!("no replica tracks {id} at the moment")),
+            None => not_found(&id),
+        })
 }
 
 /// One cluster, with its recent transitions and its caches.
@@ -166,12 +208,28 @@ async fn tracked(hub: &Hub, caller: &Caller, right: fn(String) -> Right, named: 
     get, path = "/api/v1/clusters/{namespace}/{name}", params(Named),
     responses((status = 200, body = rest::Cluster))
 )]
-pub async fn get(State(hub): Shared, caller: Caller, Path(named): Path<Named>) -> Result<Json<rest::Cluster>, Problem> {
+pub async fn get(
+    State(hub): Shared,
+    caller: Caller,
+    Path(named): Path<Named>,
+) -> Result<Json<rest::Cluster>, Problem> {
     caller.require(Right::List(named.namespace.clone())).await?;
     let id = named.id();
-    let live = hub.fleet.tracker.get(&id).map(|cluster| hub.fleet.detail(&cluster));
+    let live = hub
+        .fleet
+        .tracker
+        .get(&id)
+        .map(|cluster| hub.fleet.detail(&cluster));
     // Had its owner answered, the request would not have come this far.
-    let stored = || Some(hub.management.as_ref()?.registered.get(&key_of(&id))?.view(false));
+    let stored = || {
+        Some(
+            hub.management
+                .as_ref()?
+                .registered
+                .get(&key_of(&id))?
+                .view(false),
+        )
+    };
     live.or_else(stored).map(Json).ok_or_else(|| not_found(&id))
 }
 
@@ -185,7 +243,9 @@ pub async fn nodes(
     caller: Caller,
     Path(named): Path<Named>,
 ) -> Result<Json<rest::NodeList>, Problem> {
-    Ok(Json(hub.fleet.nodes(&tracked(&hub, &caller, Right::List, &named).await?)))
+    Ok(Json(hub.fleet.nodes(
+        &tracked(&hub, &caller, Right::List, &named).await?,
+    )))
 }
 
 /// A cluster's Cluster API Machines, joined to its Nodes.
@@ -198,7 +258,9 @@ pub async fn machines(
     caller: Caller,
     Path(named): Path<Named>,
 ) -> Result<Json<rest::MachineList>, Problem> {
-    Ok(Json(hub.fleet.machines(&tracked(&hub, &caller, Right::List, &named).await?)))
+    Ok(Json(hub.fleet.machines(
+        &tracked(&hub, &caller, Right::List, &named).await?,
+    )))
 }
 
 type Accepted = Result<(StatusCode, Json<rest::Cluster>), Problem>;
@@ -240,14 +302,24 @@ pub async fn resume(State(hub): Shared, caller: Caller, Path(named): Path<Named>
 }
 
 async fn set_suspended(hub: &Hub, caller: &Caller, named: &Named, suspended: bool) -> Accepted {
-    caller.require(Right::Patch(named.namespace.clone())).await?;
+    caller
+        .require(Right::Patch(named.namespace.clone()))
+        .await?;
     let id = named.id();
     hub.view(&id).ok_or_else(|| not_found(&id))?;
     match &hub.management {
         None => hub.fleet.set_suspended(&id, suspended),
-        Some(management) => management.set_suspended(&id, suspended).await.map_err(|error| {
-            Problem::unavailable(format!("cannot write spec.suspend to the management cluster: {error}"))
-        })?,
+        Some(management) => management
+            .set_suspended(&id, suspended)
+            .await
+            .map_err(|error| {
+                Problem::unavailable(format!(
+                    "cannot write spec.suspend to the management cluster: {error}"
+                ))
+            })?,
     }
-    Ok((StatusCode::ACCEPTED, Json(hub.view(&id).ok_or_else(|| not_found(&id))?)))
+    Ok((
+        StatusCode::ACCEPTED,
+        Json(hub.view(&id).ok_or_else(|| not_found(&id))?),
+    ))
 }

@@ -7,11 +7,19 @@ pub fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
     const SCRIPT: &str = "text/javascript; charset=utf-8";
     macro_rules! asset {
         ($name:literal, $format:expr) => {
-            (concat!("/assets/", $name), $format, include_str!(concat!("../../dashboard/", $name)))
+            (
+                concat!("/assets/", $name),
+                $format,
+                include_str!(concat!("../../dashboard/", $name)),
+            )
         };
     }
     let files = [
-        ("/", "text/html; charset=utf-8", include_str!("../../dashboard/index.html")),
+        (
+            "/",
+            "text/html; charset=utf-8",
+            include_str!("../../dashboard/index.html"),
+        ),
         asset!("style.css", "text/css; charset=utf-8"),
         asset!("icon.svg", "image/svg+xml"),
         asset!("app.js", SCRIPT),

@@ -26,11 +26,24 @@ pub async fn stream(
     caller: Caller,
 ) -> Result<Sse<impl Stream<Item = Result<Event, axum::Error>>>, Problem> {
     caller.scope(Right::List).await?;
-    let (changes, stopping) = (hub.fleet.changes.subscribe(), hub.stopping.clone().cancelled_owned());
-    let later = stream::unfold((hub, caller, changes), |(hub, caller, mut changes)| async move {
-        Some((next(&hub, &caller, &mut changes).await?, (hub, caller, changes)))
-    });
-    Ok(Sse::new(stream::iter([Ok(resync())]).chain(later).take_until(stopping)))
+    let (changes, stopping) = (
+        hub.fleet.changes.subscribe(),
+        hub.stopping.clone().cancelled_owned(),
+    );
+    let later = stream::unfold(
+        (hub, caller, changes),
+        |(hub, caller, mut changes)| async move {
+            Some((
+                next(&hub, &caller, &mut changes).await?,
+                (hub, caller, changes),
+            ))
+        },
+    );
+    Ok(Sse::new(
+        stream::iter([Ok(resync())])
+            .chain(later)
+            .take_until(stopping),
+    ))
 }
 
 fn resync() -> Event {
@@ -59,9 +72,9 @@ async fn next(
         if scope.includes(id.namespace()).await.ok()? {
             return Some(match hub.view(&id) {
                 Some(view) => Event::default().event("cluster").json_data(view),
-                None => {
-                    Event::default().event("removed").json_data(json!({"namespace": id.namespace(), "name": id.name()}))
-                }
+                None => Event::default()
+                    .event("removed")
+                    .json_data(json!({"namespace": id.namespace(), "name": id.name()})),
             });
         }
     }

@@ -30,13 +30,26 @@ pub async fn to_owner(
     next: Next,
 ) -> Result<Response, Problem> {
     let id = named.id();
-    let elsewhere = hub.fleet.tracker.get(&id).is_none() && !request.headers().contains_key(FORWARDED);
-    let owner = hub.management.as_ref().filter(|_| elsewhere).and_then(|management| management.standing.owner(&id));
+    let elsewhere =
+        hub.fleet.tracker.get(&id).is_none() && !request.headers().contains_key(FORWARDED);
+    let owner = hub
+        .management
+        .as_ref()
+        .filter(|_| elsewhere)
+        .and_then(|management| management.standing.owner(&id));
     // A token is never sent in clear.
-    if let Some(owner) = owner.filter(|owner| hub.reviewer.is_none() || owner.url.starts_with("https://")) {
+    if let Some(owner) =
+        owner.filter(|owner| hub.reviewer.is_none() || owner.url.starts_with("https://"))
+    {
         caller.scope(Right::List).await?;
-        let token = request.headers().get(header::AUTHORIZATION).map(|token| (header::AUTHORIZATION, token.clone()));
-        let headers = token.into_iter().chain([(FORWARDED, HeaderValue::from_static("1"))]).collect();
+        let token = request
+            .headers()
+            .get(header::AUTHORIZATION)
+            .map(|token| (header::AUTHORIZATION, token.clone()));
+        let headers = token
+            .into_iter()
+            .chain([(FORWARDED, HeaderValue::from_static("1"))])
+            .collect();
         let client = Client {
             url: owner.url,
             accept: Accept::Fingerprint(Some(owner.fingerprint)),

@@ -27,22 +27,39 @@ pub async fn guard(State(hub): Shared, request: Request, next: Next) -> Response
         (header::REFERRER_POLICY, "same-origin"),
         (header::CACHE_CONTROL, "no-store"),
     ] {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value));
     }
     response
 }
 
 fn text(headers: &HeaderMap, name: header::HeaderName) -> Option<&str> {
-    headers.get(name).map(|value| value.to_str().unwrap_or_default())
+    headers
+        .get(name)
+        .map(|value| value.to_str().unwrap_or_default())
 }
 
 async fn admit(hub: &Hub, request: Request) -> Result<Request, Problem> {
     let (head, body) = request.into_parts();
     // hyper's own limit only stops a buffer from growing further.
-    let length = head.headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum::<usize>();
-    if length + head.uri.path_and_query().map_or(0, |target| target.as_str().len()) > MAX_HEADER_BYTES {
+    let length = head
+        .headers
+        .iter()
+        .map(|(name, value)| name.as_str().len() + value.len())
+        .sum::<usize>();
+    if length
+        + head
+            .uri
+            .path_and_query()
+            .map_or(0, |target| target.as_str().len())
+        > MAX_HEADER_BYTES
+    {
         let detail = format!("the URL and headers may have {MAX_HEADER_BYTES} bytes");
-        return Err(Problem::new(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, detail));
+        return Err(Problem::new(
+            StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
+            detail,
+        ));
     }
     // A token is never sent by a browser on its own, so these matter only without one.
     if hub.reviewer.is_none() {
@@ -54,19 +71,34 @@ async fn admit(hub: &Hub, request: Request) -> Result<Request, Problem> {
             ));
         }
         let same = |origin: &str| {
-            origin.split_once("://").zip(host).is_some_and(|((_, from), to)| from.eq_ignore_ascii_case(to))
+            origin
+                .split_once("://")
+                .zip(host)
+                .is_some_and(|((_, from), to)| from.eq_ignore_ascii_case(to))
         };
         if text(&head.headers, header::ORIGIN).is_some_and(|origin| !same(origin)) {
-            return Err(Problem::new(StatusCode::FORBIDDEN, "requests from other origins are refused"));
+            return Err(Problem::new(
+                StatusCode::FORBIDDEN,
+                "requests from other origins are refused",
+            ));
         }
     }
-    let format = text(&head.headers, header::CONTENT_TYPE).and_then(|format| format.split(';').next());
+    let format =
+        text(&head.headers, header::CONTENT_TYPE).and_then(|format| format.split(';').next());
     if head.method == Method::POST
         && !format.is_some_and(|format| format.trim().eq_ignore_ascii_case("application/json"))
     {
-        return Err(Problem::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "send Content-Type: application/json"));
+        return Err(Problem::new(
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            "send Content-Type: application/json",
+        ));
     }
-    let too_large = || Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the body may have {MAX_BODY_BYTES} bytes"));
+    let too_large = || {
+        Problem::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("the body may have {MAX_BODY_BYTES} bytes"),
+        )
+    };
     if hyper::body::Body::size_hint(&body).lower() > MAX_BODY_BYTES as u64 {
         return Err(too_large());
     }
@@ -79,20 +111,33 @@ async fn admit(hub: &Hub, request: Request) -> Result<Request, Problem> {
 fn is_local(host: &str) -> bool {
     host.parse::<Authority>().is_ok_and(|authority| {
         let name = authority.host().trim_matches(['[', ']']);
-        name.eq_ignore_ascii_case("localhost") || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+        name.eq_ignore_ascii_case("localhost")
+            || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
     })
 }
 
 /// Turns the router's own plain-text refusals into problem documents.
 async fn as_problem(response: Response) -> Response {
     let status = response.status();
-    if !status.is_client_error() || text(response.headers(), header::CONTENT_TYPE) == Some(PROBLEM_JSON) {
+    if !status.is_client_error()
+        || text(response.headers(), header::CONTENT_TYPE) == Some(PROBLEM_JSON)
+    {
         return response;
     }
     let (head, body) = response.into_parts();
-    let detail = to_bytes(body, MAX_HEADER_BYTES * 2).await.unwrap_or_default();
-    let detail = if detail.is_empty() { "see /openapi.json".into() } else { String::from_utf8_lossy(&detail) };
+    let detail = to_bytes(body, MAX_HEADER_BYTES * 2)
+        .await
+        .unwrap_or_default();
+    let detail = if detail.is_empty() {
+        "see /openapi.json".into()
+    } else {
+        String::from_utf8_lossy(&detail)
+    };
     let mut problem = Problem::new(status, detail).into_response();
-    problem.headers_mut().extend(head.headers.get(header::ALLOW).map(|allowed| (header::ALLOW, allowed.clone())));
+    problem.headers_mut().extend(
+        head.headers
+            .get(header::ALLOW)
+            .map(|allowed| (header::ALLOW, allowed.clone())),
+    );
     problem
 }

@@ -16,9 +16,17 @@ use super::{
 
 /// Lists ManifestSets, sorted by namespace and name.
 #[utoipa::path(get, path = "/api/v1/manifestsets", responses((status = 200, body = rest::ManifestSetList)))]
-pub async fn list_sets(State(hub): Shared, caller: Caller) -> Result<Json<rest::ManifestSetList>, Problem> {
-    let (mut scope, mut list) = (caller.scope(Right::List).await?, rest::ManifestSetList::default());
-    let Some(library) = &hub.manifests else { return Ok(Json(list)) };
+pub async fn list_sets(
+    State(hub): Shared,
+    caller: Caller,
+) -> Result<Json<rest::ManifestSetList>, Problem> {
+    let (mut scope, mut list) = (
+        caller.scope(Right::List).await?,
+        rest::ManifestSetList::default(),
+    );
+    let Some(library) = &hub.manifests else {
+        return Ok(Json(list));
+    };
     for set in library.sets.all() {
         if scope.includes(set.key().namespace()).await? {
             list.items.push(library.view(&set, false));
@@ -39,6 +47,14 @@ pub async fn get_set(
 ) -> Result<Json<rest::ManifestSet>, Problem> {
     caller.require(Right::List(named.namespace.clone())).await?;
     let key = ObjectKey::new(&named.namespace, &named.name);
-    let view = hub.manifests.as_ref().and_then(|library| Some(library.view(&library.sets.get(&key)?, true)));
-    view.map(Json).ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, format!("there is no ManifestSet {key}")))
+    let view = hub
+        .manifests
+        .as_ref()
+        .and_then(|library| Some(library.view(&library.sets.get(&key)?, true)));
+    view.map(Json).ok_or_else(|| {
+        Problem::new(
+            StatusCode::NOT_FOUND,
+            format!("there is no ManifestSet {key}"),
+        )
+    })
 }

@@ -78,11 +78,22 @@ impl Hub {
         manifests: Option<Arc<Library>>,
         metrics: Arc<Metrics>,
     ) -> Self {
-        let checking = management.as_ref().filter(|_| flags.auth == Some(Auth::Kubernetes));
-        let reviewer =
-            checking.map(|management| auth::Reviewer::new(management.side_line("reviews"), flags.auth_grace));
+        let checking = management
+            .as_ref()
+            .filter(|_| flags.auth == Some(Auth::Kubernetes));
+        let reviewer = checking.map(|management| {
+            auth::Reviewer::new(management.side_line("reviews"), flags.auth_grace)
+        });
         let loopback = flags.listen.ip().is_loopback();
-        Self { fleet, management, manifests, metrics, reviewer, loopback, stopping: CancellationToken::new() }
+        Self {
+            fleet,
+            management,
+            manifests,
+            metrics,
+            reviewer,
+            loopback,
+            stopping: CancellationToken::new(),
+        }
     }
 
     /// A cluster as this replica knows it: live if it is tracked here, else from its status.
@@ -107,16 +118,28 @@ impl Server {
             flags.auth.is_some() || address.ip().is_loopback(),
             "--listen {address} is open to other hosts; add --auth kubernetes, or --auth none to let anyone in"
         );
-        let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+        let listener = TcpListener::bind(address)
+            .await
+            .with_context(|| format!("cannot listen on {address}"))?;
         let tls = match flags.tls_cert_file.clone().zip(flags.tls_key_file.clone()) {
             Some((certificate, key)) => Some(tls::Identity::follow(certificate, key)?),
-            None => (flags.auth == Some(Auth::Kubernetes)).then(tls::Identity::self_signed).transpose()?,
+            None => (flags.auth == Some(Auth::Kubernetes))
+                .then(tls::Identity::self_signed)
+                .transpose()?,
         };
-        Ok(Self { address: listener.local_addr()?, listener, tls })
+        Ok(Self {
+            address: listener.local_addr()?,
+            listener,
+            tls,
+        })
     }
 
     pub fn url(&self, ip: IpAddr) -> String {
-        format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, SocketAddr::new(ip, self.address.port()))
+        format!(
+            "{}://{}",
+            if self.tls.is_some() { "https" } else { "http" },
+            SocketAddr::new(ip, self.address.port())
+        )
     }
 
     /// Serves until `stop`, then lets the requests in flight finish.
@@ -135,9 +158,15 @@ impl Server {
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
-            let (Ok(place), Ok(())) = (room.clone().try_acquire_owned(), stream.set_nodelay(true)) else { continue };
-            let (router, stopping, tls) =
-                (router.clone(), hub.stopping.clone(), self.tls.as_ref().map(|tls| tls.acceptor()));
+            let (Ok(place), Ok(())) = (room.clone().try_acquire_owned(), stream.set_nodelay(true))
+            else {
+                continue;
+            };
+            let (router, stopping, tls) = (
+                router.clone(),
+                hub.stopping.clone(),
+                self.tls.as_ref().map(|tls| tls.acceptor()),
+            );
             connections.spawn(async move {
                 match tls {
                     None => converse(stream, router, stopping).await,
@@ -156,11 +185,22 @@ impl Server {
     }
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, router: Router, stopping: CancellationToken) {
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    router: Router,
+    stopping: CancellationToken,
+) {
     let mut http = hyper::server::conn::http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(READ_TIME).max_buf_size(MAX_HEADER_BYTES);
-    let mut connection = pin!(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)));
-    if stopping.run_until_cancelled(&mut connection).await.is_none() {
+    http.timer(TokioTimer::new())
+        .header_read_timeout(READ_TIME)
+        .max_buf_size(MAX_HEADER_BYTES);
+    let mut connection =
+        pin!(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)));
+    if stopping
+        .run_until_cancelled(&mut connection)
+        .await
+        .is_none()
+    {
         connection.as_mut().graceful_shutdown();
         let _ = connection.await;
     }
@@ -168,7 +208,10 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, router: Router, s
 
 #[derive(OpenApi)]
 #[openapi(
-    info(title = "clusterhub", description = "The health of a fleet of Kubernetes clusters."),
+    info(
+        title = "clusterhub",
+        description = "The health of a fleet of Kubernetes clusters."
+    ),
     paths(
         clusters::summary,
         clusters::history,
@@ -205,13 +248,21 @@ fn router(hub: &Arc<Hub>) -> Router {
         .route("/api/v1/summary", get(clusters::summary))
         .route("/api/v1/history", get(clusters::history))
         .route("/api/v1/manifestsets", get(manifest_sets::list_sets))
-        .route("/api/v1/manifestsets/{namespace}/{name}", get(manifest_sets::get_set))
+        .route(
+            "/api/v1/manifestsets/{namespace}/{name}",
+            get(manifest_sets::get_set),
+        )
         .route("/api/v1/events", get(events::stream))
         .route("/openapi.json", get(async || Json(Api::openapi())))
         .route("/metrics", get(metrics))
         .route("/healthz", get(healthz))
         .route("/readyz", get(readyz))
-        .fallback(async || Problem::new(StatusCode::NOT_FOUND, "no such route; /openapi.json lists them"))
+        .fallback(async || {
+            Problem::new(
+                StatusCode::NOT_FOUND,
+                "no such route; /openapi.json lists them",
+            )
+        })
         .layer(from_fn_with_state(hub.clone(), guard::guard))
         .with_state(hub.clone())
 }
@@ -220,9 +271,26 @@ fn router(hub: &Arc<Hub>) -> Router {
 #[utoipa::path(get, path = "/metrics", responses((status = 200, description = "OpenMetrics text")))]
 async fn metrics(State(hub): Shared, caller: auth::Caller) -> Result<Response, Problem> {
     caller.require(auth::Right::Metrics).await?;
-    let encode = move || hub.metrics.encode(&hub.fleet, hub.management.as_ref().map(|management| &management.tracker));
-    let text = tokio::task::spawn_blocking(encode).await.map_err(Problem::internal)?.map_err(Problem::internal)?;
-    Ok(([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text).into_response())
+    let encode = move || {
+        hub.metrics.encode(
+            &hub.fleet,
+            hub.management
+                .as_ref()
+                .map(|management| &management.tracker),
+        )
+    };
+    let text = tokio::task::spawn_blocking(encode)
+        .await
+        .map_err(Problem::internal)?
+        .map_err(Problem::internal)?;
+    Ok((
+        [(
+            CONTENT_TYPE,
+            "application/openmetrics-text; version=1.0.0; charset=utf-8",
+        )],
+        text,
+    )
+        .into_response())
 }
 
 /// Whether the process is alive.
@@ -237,7 +305,11 @@ async fn healthz() -> &'static str {
     responses((status = 200, description = "Ready"), (status = 503, body = rest::Problem))
 )]
 async fn readyz(State(hub): Shared) -> Result<&'static str, Problem> {
-    match hub.management.as_ref().and_then(|management| management.blocker()) {
+    match hub
+        .management
+        .as_ref()
+        .and_then(|management| management.blocker())
+    {
         Some(blocker) => Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, blocker)),
         None => Ok("ok\n"),
     }

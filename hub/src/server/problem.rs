@@ -35,10 +35,16 @@ impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let Self(status, detail) = self;
         let title = status.canonical_reason().unwrap_or_default().into();
-        let body = Json(build!(rest::Problem { title, status: status.as_u16(), detail }));
+        let body = Json(build!(rest::Problem {
+            title,
+            status: status.as_u16(),
+            detail
+        }));
         let mut response = (status, [(header::CONTENT_TYPE, PROBLEM_JSON)], body).into_response();
         if status == StatusCode::UNAUTHORIZED {
-            response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+            response
+                .headers_mut()
+                .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
         response
     }

@@ -15,11 +15,16 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::kubeconfig::Files;
 
-#[allow(deprecated, reason = "the tracker and kube use ring, and one provider is enough")]
+#[allow(
+    deprecated,
+    reason = "the tracker and kube use ring, and one provider is enough"
+)]
 pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
     let mut provider = rustls::crypto::ring::default_provider();
     // Each forwarded request has a handshake of its own, and the default order starts with the slowest group.
-    provider.kx_groups.sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
+    provider
+        .kx_groups
+        .sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
     Arc::new(provider)
 }
 
@@ -34,7 +39,10 @@ impl Identity {
         let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         let names = ["localhost".into(), "127.0.0.1".into(), "::1".into()];
         let certificate = rcgen::CertificateParams::new(names)?.self_signed(&key)?;
-        let served = config(vec![certificate.der().clone()], PrivateKeyDer::Pkcs8(key.serialize_der().into()))?;
+        let served = config(
+            vec![certificate.der().clone()],
+            PrivateKeyDer::Pkcs8(key.serialize_der().into()),
+        )?;
         Ok(Self(watch::channel(served).1))
     }
 
@@ -47,7 +55,10 @@ impl Identity {
                 files.changed().await;
                 match load(&certificate, &key) {
                     Ok(config) => drop(sender.send_replace(config)),
-                    Err(error) => tracing::warn!(error = format!("{error:#}"), "keeping the old serving certificate"),
+                    Err(error) => tracing::warn!(
+                        error = format!("{error:#}"),
+                        "keeping the old serving certificate"
+                    ),
                 }
             }
         });
@@ -66,14 +77,26 @@ impl Identity {
 fn load(certificate: &Path, key: &Path) -> anyhow::Result<Served> {
     let chain = CertificateDer::pem_file_iter(certificate).and_then(Iterator::collect);
     let chain = chain.with_context(|| format!("--tls-cert-file {certificate:?}"))?;
-    config(chain, PrivateKeyDer::from_pem_file(key).with_context(|| format!("--tls-key-file {key:?}"))?)
+    config(
+        chain,
+        PrivateKeyDer::from_pem_file(key).with_context(|| format!("--tls-key-file {key:?}"))?,
+    )
 }
 
-fn config(chain: Vec<CertificateDer<'static>>, key: PrivateKeyDer<'static>) -> anyhow::Result<Served> {
-    let fingerprint = chain.first().map(|leaf| crate::marks::digest(leaf, 64)).unwrap_or_default();
+fn config(
+    chain: Vec<CertificateDer<'static>>,
+    key: PrivateKeyDer<'static>,
+) -> anyhow::Result<Served> {
+    let fingerprint = chain
+        .first()
+        .map(|leaf| crate::marks::digest(leaf, 64))
+        .unwrap_or_default();
     let config = ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(chain, key);
-    Ok((Arc::new(config.context("the serving certificate and key are not a usable pair")?), fingerprint))
+    Ok((
+        Arc::new(config.context("the serving certificate and key are not a usable pair")?),
+        fingerprint,
+    ))
 }

@@ -11,28 +11,52 @@ const REGIONS: [&str; 6] = ["north", "south", "east", "west", "central", "island
 
 #[tokio::main]
 async fn main() {
-    let size: usize = std::env::args().nth(1).and_then(|size| size.parse().ok()).expect("the number of clusters");
+    let size: usize = std::env::args()
+        .nth(1)
+        .and_then(|size| size.parse().ok())
+        .expect("the number of clusters");
     let (binary, server) = (hub::build(), ApiServer::start().await);
-    let (api, links): (_, Vec<Proxy>) = (server.api(), (0..size).map(|_| Proxy::to(server.address)).collect());
+    let (api, links): (_, Vec<Proxy>) = (
+        server.api(),
+        (0..size).map(|_| Proxy::to(server.address)).collect(),
+    );
     install_own(&api, &binary).await;
     install_foreign(&api, "machines.cluster.x-k8s.io").await;
     api.post_all(NODES, (0..3).map(node)).await;
     let hostile = json!({"status": {"nodeInfo": {"kubeletVersion": "<img src=x>"}}});
     api.patch(&format!("{NODES}/node-2/status"), &hostile).await;
     let add = async |(number, link): (usize, &Proxy)| {
-        let labels = json!({"region": REGIONS[number % REGIONS.len()], "store": number.to_string()});
-        register(&api, &format!("store-{number}"), &Kubeconfig::of(&link.url(), "hub"), labels).await;
-    };
-    futures::stream::iter(links.iter().enumerate()).for_each_concurrent(8, add).await;
-    capi_machine(&api, "store-1", 0).await;
-    put_set(&api, "prices", &config_maps(["prices"], "1"), json!({"clusterSelector": {"matchLabels": {"store": "1"}}}))
+        let labels =
+            json!({"region": REGIONS[number % REGIONS.len()], "store": number.to_string()});
+        register(
+            &api,
+            &format!("store-{number}"),
+            &Kubeconfig::of(&link.url(), "hub"),
+            labels,
+        )
         .await;
+    };
+    futures::stream::iter(links.iter().enumerate())
+        .for_each_concurrent(8, add)
+        .await;
+    capi_machine(&api, "store-1", 0).await;
+    put_set(
+        &api,
+        "prices",
+        &config_maps(["prices"], "1"),
+        json!({"clusterSelector": {"matchLabels": {"store": "1"}}}),
+    )
+    .await;
     let token = api
         .account("on-call", json!([{"apiGroups": ["clusterhub.dev"], "resources": ["*"], "verbs": ["list", "patch"]}]))
         .await;
-    let hub =
-        Hub::start(&binary, &Kubeconfig::of(&server.url(), "hub"), &["--auth=kubernetes", "--backoff-max=5s"], &[])
-            .await;
+    let hub = Hub::start(
+        &binary,
+        &Kubeconfig::of(&server.url(), "hub"),
+        &["--auth=kubernetes", "--backoff-max=5s"],
+        &[],
+    )
+    .await;
     println!("{}", json!({"url": hub.url, "token": token}));
 
     for line in std::io::stdin().lines().map_while(Result::ok) {
@@ -42,6 +66,10 @@ async fn main() {
             Some(("restore", region)) => (Fault::None, region),
             _ => return,
         };
-        links.iter().zip(REGIONS.iter().cycle()).filter(|(_, at)| **at == region).for_each(|(link, _)| link.set(fault));
+        links
+            .iter()
+            .zip(REGIONS.iter().cycle())
+            .filter(|(_, at)| **at == region)
+            .for_each(|(link, _)| link.set(fault));
     }
 }

@@ -6,7 +6,11 @@ use clap::Parser;
 use serde_json::json;
 use testbed::{ApiServer, Fault, Hub, Kubeconfig, Proxy, fixtures::*, hub};
 
-const STORES: [(&str, &str); 3] = [("store-1", "north"), ("store-2", "north"), ("store-3", "south")];
+const STORES: [(&str, &str); 3] = [
+    ("store-1", "north"),
+    ("store-2", "north"),
+    ("store-3", "south"),
+];
 
 /// Starts three real clusters and a hub, cuts one off and restores it, and stays until Ctrl-C
 #[derive(Parser)]
@@ -29,20 +33,39 @@ async fn main() {
 impl Demo {
     async fn run(&self) {
         let binary = hub::build();
-        println!("Starting a management cluster and three workload clusters (etcd and kube-apiserver each)...");
-        let (management, stores) =
-            tokio::join!(ApiServer::start(), futures::future::join_all(STORES.map(|_| ApiServer::start())));
-        let (api, links): (_, Vec<Proxy>) =
-            (management.api(), stores.iter().map(|store| Proxy::to(store.address)).collect());
+        println!(
+            "Starting a management cluster and three workload clusters (etcd and kube-apiserver each)..."
+        );
+        let (management, stores) = tokio::join!(
+            ApiServer::start(),
+            futures::future::join_all(STORES.map(|_| ApiServer::start()))
+        );
+        let (api, links): (_, Vec<Proxy>) = (
+            management.api(),
+            stores
+                .iter()
+                .map(|store| Proxy::to(store.address))
+                .collect(),
+        );
         install_own(&api, &binary).await;
         for (((name, region), store), link) in STORES.iter().zip(&stores).zip(&links) {
             store.api().post_all(NODES, (0..3).map(node)).await;
-            register(&api, name, &Kubeconfig::of(&link.url(), "clusterhub"), json!({"region": region})).await;
+            register(
+                &api,
+                name,
+                &Kubeconfig::of(&link.url(), "clusterhub"),
+                json!({"region": region}),
+            )
+            .await;
         }
         put_set(&api, "prices", &config_maps(["prices"], "1"), json!({})).await;
-        let hub =
-            Hub::start(&binary, &Kubeconfig::of(&management.url(), "clusterhub"), &["--listen", &self.listen], &[])
-                .await;
+        let hub = Hub::start(
+            &binary,
+            &Kubeconfig::of(&management.url(), "clusterhub"),
+            &["--listen", &self.listen],
+            &[],
+        )
+        .await;
         let directions = format!(
             "\n  Dashboard:  {0}\n  Try:        {1} status --server {0}\n              kubectl --kubeconfig {2} get wlc,manifestsets\n",
             hub.url,
@@ -55,10 +78,20 @@ impl Demo {
         let say = |text: &str| println!("{:>5.1}s  {text}", started.elapsed().as_secs_f64());
         let tell = async |index: usize, state: &str| {
             let cluster = hub.reaches(STORES[index].0, state).await;
-            say(&format!("{} is {state}: {}", STORES[index].0, cluster["message"].as_str().unwrap_or_default()));
+            say(&format!(
+                "{} is {state}: {}",
+                STORES[index].0,
+                cluster["message"].as_str().unwrap_or_default()
+            ));
         };
         let delivered = async |index: usize, prices: &str| {
-            stores[index].api().shows(&format!("{CONFIG_MAPS}/prices"), json!({"data": {"value": prices}})).await;
+            stores[index]
+                .api()
+                .shows(
+                    &format!("{CONFIG_MAPS}/prices"),
+                    json!({"data": {"value": prices}}),
+                )
+                .await;
             say(&format!("{} has price list {prices}", STORES[index].0));
         };
         let story = async {
@@ -75,7 +108,10 @@ impl Demo {
             delivered(0, "2").await;
             delivered(1, "2").await;
             let queue = hub.get("/api/v1/clusters/default/store-3").await["queue"].take();
-            say(&format!("store-3's work is parked: {} keys wait, and {} run", queue["parked"], queue["running"]));
+            say(&format!(
+                "store-3's work is parked: {} keys wait, and {} run",
+                queue["parked"], queue["running"]
+            ));
             say("-- Restoring store-3's network.");
             links[2].set(Fault::None);
             tell(2, "Healthy").await;

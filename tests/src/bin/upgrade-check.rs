@@ -34,13 +34,27 @@ async fn main() {
 }
 
 fn build_release(release: &str) -> PathBuf {
-    let source =
-        Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("compat/unpack")).arg(release).output().unwrap();
-    assert!(source.status.success(), "{}", String::from_utf8_lossy(&source.stderr));
+    let source = Command::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("compat/unpack"))
+        .arg(release)
+        .output()
+        .unwrap();
+    assert!(
+        source.status.success(),
+        "{}",
+        String::from_utf8_lossy(&source.stderr)
+    );
     let source = PathBuf::from(String::from_utf8(source.stdout).unwrap().trim());
     println!("building {release} in {}", source.display());
     let mut cargo = testbed::hub::cargo();
-    cargo.current_dir(&source).args(["build", "--quiet", "--locked", "--bin", "clusterhub", "--target-dir", "target"]);
+    cargo.current_dir(&source).args([
+        "build",
+        "--quiet",
+        "--locked",
+        "--bin",
+        "clusterhub",
+        "--target-dir",
+        "target",
+    ]);
     assert!(cargo.status().unwrap().success());
     source.join("target/debug/clusterhub")
 }
@@ -51,10 +65,18 @@ async fn record(release: &str) {
     let hub = installation.start_replica(&binary, "old").await;
     installation.populate().await;
     let objects = installation.settled(&[("old", &hub)]).await;
-    let facts: String = interface::facts(&binary, &hub).await.into_iter().map(|fact| fact + "\n").collect();
+    let facts: String = interface::facts(&binary, &hub)
+        .await
+        .into_iter()
+        .map(|fact| fact + "\n")
+        .collect();
     fs::create_dir_all(recording_path(release, "")).unwrap();
     fs::write(recording_path(release, "interface.txt"), facts).unwrap();
-    fs::write(recording_path(release, "stored.yaml"), serde_saphyr::to_string(&objects).unwrap()).unwrap();
+    fs::write(
+        recording_path(release, "stored.yaml"),
+        serde_saphyr::to_string(&objects).unwrap(),
+    )
+    .unwrap();
     println!("recorded {} objects", objects.len());
 }
 
@@ -68,20 +90,37 @@ async fn roll(released: &Path, current: &Path) {
 
     fixtures::install_own(&installation.api, current).await;
     let new = installation.start_replica(current, "new").await;
-    let leases = async || installation.api.items("/apis/coordination.k8s.io/v1/namespaces/default/leases").await;
+    let leases = async || {
+        installation
+            .api
+            .items("/apis/coordination.k8s.io/v1/namespaces/default/leases")
+            .await
+    };
     let believed = |lease: &Value| {
-        let claim = lease["metadata"]["annotations"]["clusterhub.dev/replicas"].as_str().unwrap();
+        let claim = lease["metadata"]["annotations"]["clusterhub.dev/replicas"]
+            .as_str()
+            .unwrap();
         claim.split_terminator(',').count()
     };
-    until_eq(async || leases().await.iter().map(believed).collect::<Vec<_>>(), [2, 2]).await;
+    until_eq(
+        async || leases().await.iter().map(believed).collect::<Vec<_>>(),
+        [2, 2],
+    )
+    .await;
     let shared = installation.settled(&[("old", &old), ("new", &new)]).await;
     installation.assert_unchanged_by("new", &before, &shared);
     for cluster in installation.api.items(fixtures::CLUSTERS).await {
-        let (name, owner) = (cluster["metadata"]["name"].as_str().unwrap(), &cluster["status"]["replica"]);
+        let (name, owner) = (
+            cluster["metadata"]["name"].as_str().unwrap(),
+            &cluster["status"]["replica"],
+        );
         // Only the owner has `transitions`, so each replica's forwarding to the other is checked too.
         for hub in [&old, &new] {
             let detail = hub.get(&format!("/api/v1/clusters/default/{name}")).await;
-            assert!(detail["replica"] == *owner && detail["transitions"].is_array(), "{detail}");
+            assert!(
+                detail["replica"] == *owner && detail["transitions"].is_array(),
+                "{detail}"
+            );
         }
         println!("both replicas agree that {name} belongs to {owner}");
     }
@@ -89,7 +128,11 @@ async fn roll(released: &Path, current: &Path) {
     old.stop().await;
     let after = installation.settled(&[("new", &new)]).await;
     installation.assert_unchanged_by("new", &before, &after);
-    assert_eq!(installation.workload_writes().len(), workload_writes, "the workload cluster was written to");
+    assert_eq!(
+        installation.workload_writes().len(),
+        workload_writes,
+        "the workload cluster was written to"
+    );
     println!("the current hub has taken over, and changed nothing");
 
     installation.assert_the_set_is_pruned_and_withdrawn().await;

@@ -26,8 +26,14 @@ fn output(binary: &Path, args: &[&str]) -> String {
 
 fn add_commands(binary: &Path, facts: &mut Facts) {
     let help = output(binary, &["--help"]);
-    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
-    let commands = listed.filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next());
+    let listed = help
+        .lines()
+        .skip_while(|line| *line != "Commands:")
+        .skip(1)
+        .take_while(|line| !line.is_empty());
+    let commands = listed
+        .filter(|line| !line.starts_with("   "))
+        .filter_map(|line| line.split_whitespace().next());
     for command in commands.filter(|command| *command != "help") {
         facts.insert(format!("command {command}"));
         for option in options(&output(binary, &[command, "-h"])) {
@@ -63,7 +69,10 @@ fn add_option(command: &str, option: &str, facts: &mut Facts) {
     if let Some(default) = noted("[default: ") {
         facts.insert(format!("{flag} default {default}"));
     }
-    for value in noted("[possible values: ").into_iter().flat_map(|values| values.split(", ")) {
+    for value in noted("[possible values: ")
+        .into_iter()
+        .flat_map(|values| values.split(", "))
+    {
         facts.insert(format!("{flag} takes {value}"));
     }
     facts.insert(flag);
@@ -72,14 +81,30 @@ fn add_option(command: &str, option: &str, facts: &mut Facts) {
 fn add_crds(binary: &Path, facts: &mut Facts) {
     for crd in documents(output(binary, &["crds"]).as_bytes()) {
         let spec = &crd["spec"];
-        for version in spec["versions"].as_array().unwrap().iter().filter(|version| version["served"] == true) {
-            let name = format!("crd {}/{}", text(&crd["metadata"]["name"]), text(&version["name"]));
+        for version in spec["versions"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|version| version["served"] == true)
+        {
+            let name = format!(
+                "crd {}/{}",
+                text(&crd["metadata"]["name"]),
+                text(&version["name"])
+            );
             facts.insert(format!("{name} is {} {}", spec["scope"], spec["names"]));
             facts.insert(format!("{name} has {}", version["subresources"]));
             for column in version["additionalPrinterColumns"].as_array().unwrap() {
-                facts.insert(format!("{name} column {} {}", column["name"], column["jsonPath"]));
+                facts.insert(format!(
+                    "{name} column {} {}",
+                    column["name"], column["jsonPath"]
+                ));
             }
-            add_schema(&format!("{name} $"), &version["schema"]["openAPIV3Schema"], facts);
+            add_schema(
+                &format!("{name} $"),
+                &version["schema"]["openAPIV3Schema"],
+                facts,
+            );
         }
     }
 }
@@ -88,20 +113,39 @@ fn add_openapi(document: &Value, facts: &mut Facts) {
     for (path, methods) in document["paths"].as_object().unwrap() {
         for (method, operation) in methods.as_object().unwrap() {
             let route = format!("route {} {path}", method.to_uppercase());
-            let parameters = operation["parameters"].as_array().cloned().unwrap_or_default();
+            let parameters = operation["parameters"]
+                .as_array()
+                .cloned()
+                .unwrap_or_default();
             for parameter in &parameters {
-                let name = format!("{route} {} {}", text(&parameter["in"]), text(&parameter["name"]));
+                let name = format!(
+                    "{route} {} {}",
+                    text(&parameter["in"]),
+                    text(&parameter["name"])
+                );
                 add_schema(&name, &parameter["schema"], facts);
             }
-            let required = parameters.iter().filter(|parameter| parameter["required"] == true);
-            facts.insert(format!("{route} requires {}", Value::from_iter(required.map(|one| one["name"].clone()))));
+            let required = parameters
+                .iter()
+                .filter(|parameter| parameter["required"] == true);
+            facts.insert(format!(
+                "{route} requires {}",
+                Value::from_iter(required.map(|one| one["name"].clone()))
+            ));
             for (status, response) in operation["responses"].as_object().unwrap() {
-                facts.insert(format!("{route} answers {status} {}", without_prose(&response["content"])));
+                facts.insert(format!(
+                    "{route} answers {status} {}",
+                    without_prose(&response["content"])
+                ));
             }
         }
     }
     for (name, schema) in document["components"]["schemas"].as_object().unwrap() {
-        add_schema(&format!("body {name}"), &without(schema, &["default"]), facts);
+        add_schema(
+            &format!("body {name}"),
+            &without(schema, &["default"]),
+            facts,
+        );
     }
 }
 
@@ -119,7 +163,10 @@ fn add_schema(name: &str, schema: &Value, facts: &mut Facts) {
     if let Some(Value::Array(values)) = constraints.remove("enum") {
         facts.extend(values.iter().map(|value| format!("{name} takes {value}")));
     }
-    facts.insert(format!("{name} {}", without_prose(&Value::Object(constraints))));
+    facts.insert(format!(
+        "{name} {}",
+        without_prose(&Value::Object(constraints))
+    ));
 }
 
 fn without_prose(value: &Value) -> Value {
@@ -129,7 +176,10 @@ fn without_prose(value: &Value) -> Value {
 /// The value without these keywords at any depth. A field that merely has such a name stays.
 fn without(value: &Value, keywords: &[&str]) -> Value {
     let fields = |fields: &Map<String, Value>| -> Value {
-        fields.iter().map(|(name, schema)| (name.clone(), without(schema, keywords))).collect()
+        fields
+            .iter()
+            .map(|(name, schema)| (name.clone(), without(schema, keywords)))
+            .collect()
     };
     match value {
         Value::Array(items) => items.iter().map(|item| without(item, keywords)).collect(),
@@ -149,8 +199,11 @@ fn add_metrics(exposition: &str, facts: &mut Facts) {
     for line in exposition.lines() {
         if let Some(family) = line.strip_prefix("# TYPE ") {
             facts.insert(format!("metric {family}"));
-        } else if let Some((name, labels)) = line.split_once('{').filter(|_| !line.starts_with('#')) {
-            let labels = labels.split("\",").filter_map(|pair| pair.split_once("=\""));
+        } else if let Some((name, labels)) = line.split_once('{').filter(|_| !line.starts_with('#'))
+        {
+            let labels = labels
+                .split("\",")
+                .filter_map(|pair| pair.split_once("=\""));
             facts.extend(labels.map(|(label, _)| format!("metric {name} label {label}")));
         }
     }

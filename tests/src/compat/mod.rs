@@ -11,5 +11,8 @@ pub const RELEASES: [&str; 1] = ["1fcab6b"];
 
 /// Where one of a release's recordings is kept.
 pub fn recording_path(release: &str, file: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("compat").join(release).join(file)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("compat")
+        .join(release)
+        .join(file)
 }

@@ -5,7 +5,10 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::recording::{self, Objects};
-use crate::{ApiServer, Fault, Hub, Kubeconfig, Proxy, api::Api, fixtures::*, server::Audited, until, until_eq};
+use crate::{
+    ApiServer, Fault, Hub, Kubeconfig, Proxy, api::Api, fixtures::*, server::Audited, until,
+    until_eq,
+};
 
 const FLAGS: [&str; 17] = [
     "--leader-elect",
@@ -57,18 +60,32 @@ impl Installation {
         api.post(NODES, &node(0)).await;
         let cut_off = Proxy::to(server.address);
         cut_off.set(Fault::Refuse);
-        Self { server, api, cut_off }
+        Self {
+            server,
+            api,
+            cut_off,
+        }
     }
 
     /// Runs a replica. In the audit log it is the user of its own name.
     pub async fn start_replica(&self, binary: &Path, name: &str) -> Hub {
         let id = format!("--replica-id={name}");
         let args = [&FLAGS[..], &[&id]].concat();
-        Hub::start(binary, &Kubeconfig::of(&self.server.url(), name), &args, &[]).await
+        Hub::start(
+            binary,
+            &Kubeconfig::of(&self.server.url(), name),
+            &args,
+            &[],
+        )
+        .await
     }
 
     fn kubeconfig(&self, cluster: &str) -> Kubeconfig {
-        let url = if cluster == "live" { self.server.url() } else { self.cut_off.url() };
+        let url = if cluster == "live" {
+            self.server.url()
+        } else {
+            self.cut_off.url()
+        };
         Kubeconfig::of(&url, cluster)
     }
 
@@ -78,9 +95,19 @@ impl Installation {
             let data = json!({"value": self.kubeconfig(cluster).text()});
             put_secret(&self.api, &format!("{cluster}-kubeconfig"), data).await;
         }
-        put_secret(&self.api, "tuned", json!({"value": self.kubeconfig("tuned").text()})).await;
+        put_secret(
+            &self.api,
+            "tuned",
+            json!({"value": self.kubeconfig("tuned").text()}),
+        )
+        .await;
         let config = json!({"bearerToken": "unused"}).to_string();
-        put_secret(&self.api, "argo", json!({"server": self.cut_off.url(), "config": config})).await;
+        put_secret(
+            &self.api,
+            "argo",
+            json!({"server": self.cut_off.url(), "config": config}),
+        )
+        .await;
     }
 
     /// Puts a recording in place of [`Self::populate`].
@@ -93,11 +120,24 @@ impl Installation {
     pub async fn populate(&self) {
         let api = &self.api;
         self.put_credentials().await;
-        capi_cluster(api, "live", &self.kubeconfig("live"), json!({"writes": "yes"})).await;
+        capi_cluster(
+            api,
+            "live",
+            &self.kubeconfig("live"),
+            json!({"writes": "yes"}),
+        )
+        .await;
         for name in ["dark", "overruled"] {
-            capi_cluster(api, name, &self.kubeconfig(name), json!({"region": "north"})).await;
+            capi_cluster(
+                api,
+                name,
+                &self.kubeconfig(name),
+                json!({"region": "north"}),
+            )
+            .await;
         }
-        let of_argocd = json!({"metadata": {"labels": {"argocd.argoproj.io/secret-type": "cluster"}}});
+        let of_argocd =
+            json!({"metadata": {"labels": {"argocd.argoproj.io/secret-type": "cluster"}}});
         api.patch(&format!("{SECRETS}/argo"), &of_argocd).await;
         register(api, "tuned", &self.kubeconfig("tuned"), json!({})).await;
         let tuning = json!({
@@ -105,7 +145,8 @@ impl Installation {
             "limits": {"qps": 0.5, "burst": 3, "concurrency": 2, "connectTimeout": "1m30s", "requestTimeout": "2.5m"},
             "health": {"probeInterval": "1h", "probeTimeout": "1500ms", "failureThreshold": 3, "backoffMax": "10m"},
         });
-        api.patch(&format!("{CLUSTERS}/tuned"), &json!({"spec": tuning})).await;
+        api.patch(&format!("{CLUSTERS}/tuned"), &json!({"spec": tuning}))
+            .await;
 
         let mut service = load_balancer("web", "Cluster");
         service["metadata"]["annotations"] = json!({"lb.example/size": "small"});
@@ -119,25 +160,53 @@ impl Installation {
         let available = json!({
             "observedGeneration": 1, "replicas": 1, "updatedReplicas": 1, "readyReplicas": 1, "availableReplicas": 1,
         });
-        api.patch(&format!("{DEPLOYMENT}/status"), &json!({"status": available})).await;
+        api.patch(
+            &format!("{DEPLOYMENT}/status"),
+            &json!({"status": available}),
+        )
+        .await;
 
         let overruled = format!("{CAPI}/clusters/overruled");
-        api.shows(&overruled, json!({"spec": {"paused": true}})).await;
-        api.patch(&overruled, &json!({"spec": {"paused": null}})).await;
-        api.shows(&overruled, annotated("clusterhub.dev/pause-overruled", json!("clusterhub"))).await;
-        api.shows(&format!("{CLUSTERS}/dark"), annotated("clusterhub.dev/origin-paused", json!("true"))).await;
-        api.shows(&format!("{SECRETS}/argo"), annotated("clusterhub.dev/paused-by", json!("clusterhub"))).await;
-        api.shows(&format!("{SETS}/base"), json!({"status": {"clusters": {"healthy": 1}}})).await;
+        api.shows(&overruled, json!({"spec": {"paused": true}}))
+            .await;
+        api.patch(&overruled, &json!({"spec": {"paused": null}}))
+            .await;
+        api.shows(
+            &overruled,
+            annotated("clusterhub.dev/pause-overruled", json!("clusterhub")),
+        )
+        .await;
+        api.shows(
+            &format!("{CLUSTERS}/dark"),
+            annotated("clusterhub.dev/origin-paused", json!("true")),
+        )
+        .await;
+        api.shows(
+            &format!("{SECRETS}/argo"),
+            annotated("clusterhub.dev/paused-by", json!("clusterhub")),
+        )
+        .await;
+        api.shows(
+            &format!("{SETS}/base"),
+            json!({"status": {"clusters": {"healthy": 1}}}),
+        )
+        .await;
     }
 
     /// Waits until these replicas serve every cluster and are idle, and gives what is stored then.
     pub async fn settled(&self, replicas: &[(&str, &Hub)]) -> Objects {
         let owners = async || {
             let clusters = self.api.items(CLUSTERS).await;
-            clusters.iter().map(|cluster| cluster["status"]["replica"].clone()).collect::<Vec<_>>()
+            clusters
+                .iter()
+                .map(|cluster| cluster["status"]["replica"].clone())
+                .collect::<Vec<_>>()
         };
         let is_replica = |owner: &Value| replicas.iter().any(|(name, _)| owner == name);
-        until(owners, |owners| owners.len() == 5 && owners.iter().all(is_replica)).await;
+        until(owners, |owners| {
+            owners.len() == 5 && owners.iter().all(is_replica)
+        })
+        .await;
         for (_, hub) in replicas {
             let working = json!({
                 "state": "Healthy",
@@ -150,25 +219,41 @@ impl Installation {
             hub.shows("/api/v1/clusters/default/live", working).await;
             // Long enough for the credentials' grace and the wait before a prune to pass.
             hub.probes("live", 12).await;
-            hub.shows("/api/v1/summary", json!({"queue": {"ready": 0, "running": 0}})).await;
+            hub.shows(
+                "/api/v1/summary",
+                json!({"queue": {"ready": 0, "running": 0}}),
+            )
+            .await;
         }
         recording::record(&self.api).await
     }
 
     /// The writes to the workload cluster so far.
     pub fn workload_writes(&self) -> Vec<Audited> {
-        self.server.audit(WORKLOAD_USER).into_iter().filter(Audited::is_write).collect()
+        self.server
+            .audit(WORKLOAD_USER)
+            .into_iter()
+            .filter(Audited::is_write)
+            .collect()
     }
 
     /// Checks that a replica changed nothing but its Leases and the statuses that name it.
     pub fn assert_unchanged_by(&self, replica: &str, before: &Objects, after: &Objects) {
         let (before, after) = (lasting(before), lasting(after));
-        assert_eq!(before.keys().collect::<Vec<_>>(), after.keys().collect::<Vec<_>>());
+        assert_eq!(
+            before.keys().collect::<Vec<_>>(),
+            after.keys().collect::<Vec<_>>()
+        );
         for (key, object) in &before {
             assert_eq!(after[key], *object, "{key} changed");
         }
-        let writes = self.server.audit(replica).into_iter().filter(Audited::is_write);
-        let unexpected = |write: &Audited| write.resource != "leases" && !write.uri.ends_with("/status");
+        let writes = self
+            .server
+            .audit(replica)
+            .into_iter()
+            .filter(Audited::is_write);
+        let unexpected =
+            |write: &Audited| write.resource != "leases" && !write.uri.ends_with("/status");
         let unexpected: Vec<_> = writes.filter(unexpected).collect();
         assert!(unexpected.is_empty(), "{unexpected:#?}");
     }
@@ -178,12 +263,19 @@ impl Installation {
         let api = &self.api;
         put_source(api, "base", &manifests(&["kept"])).await;
         let deleted = async || {
-            let deletes = self.workload_writes().into_iter().filter(|write| write.verb == "delete");
+            let deletes = self
+                .workload_writes()
+                .into_iter()
+                .filter(|write| write.verb == "delete");
             deletes.map(|write| write.name).collect::<Vec<_>>()
         };
         until_eq(deleted, ["leaves"]).await;
         api.delete(&format!("{SETS}/base")).await;
-        for path in [format!("{SETS}/base"), format!("{CONFIG_MAPS}/kept"), DEPLOYMENT.to_owned()] {
+        for path in [
+            format!("{SETS}/base"),
+            format!("{CONFIG_MAPS}/kept"),
+            DEPLOYMENT.to_owned(),
+        ] {
             api.shows(&path, Value::Null).await;
         }
     }
@@ -192,10 +284,22 @@ impl Installation {
     pub async fn assert_pauses_are_lifted(&self) {
         let api = &self.api;
         self.cut_off.set(Fault::None);
-        api.shows(&format!("{CAPI}/clusters/dark"), json!({"spec": {"paused": null}})).await;
+        api.shows(
+            &format!("{CAPI}/clusters/dark"),
+            json!({"spec": {"paused": null}}),
+        )
+        .await;
         let overruled = format!("{CAPI}/clusters/overruled");
-        api.shows(&overruled, annotated("clusterhub.dev/pause-overruled", Value::Null)).await;
-        api.shows(&format!("{SECRETS}/argo"), annotated("argocd.argoproj.io/skip-reconcile", Value::Null)).await;
+        api.shows(
+            &overruled,
+            annotated("clusterhub.dev/pause-overruled", Value::Null),
+        )
+        .await;
+        api.shows(
+            &format!("{SECRETS}/argo"),
+            annotated("argocd.argoproj.io/skip-reconcile", Value::Null),
+        )
+        .await;
     }
 
     /// Checks that the hub takes the stored registration, profile and load balancer for its own, and removes them.
@@ -203,8 +307,16 @@ impl Installation {
         let api = &self.api;
         api.delete(&format!("{CAPI}/clusters/live")).await;
         api.shows(&format!("{CLUSTERS}/live"), Value::Null).await;
-        api.shows("/apis/multicluster.x-k8s.io/v1alpha1/namespaces/default/clusterprofiles/live", Value::Null).await;
-        api.shows(&format!("{SERVICES}?labelSelector=clusterhub.dev/hub"), json!({"items": []})).await;
+        api.shows(
+            "/apis/multicluster.x-k8s.io/v1alpha1/namespaces/default/clusterprofiles/live",
+            Value::Null,
+        )
+        .await;
+        api.shows(
+            &format!("{SERVICES}?labelSelector=clusterhub.dev/hub"),
+            json!({"items": []}),
+        )
+        .await;
     }
 }
 

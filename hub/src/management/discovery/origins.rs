@@ -47,11 +47,17 @@ pub trait Pausable: Origin {
 }
 
 fn by_target(origin: &impl Origin) -> Vec<(&'static str, String)> {
-    Vec::from_iter(origin.cluster().map(|(name, _)| ("target", format!("{}/{name}", origin.metadata().namespace))))
+    Vec::from_iter(
+        origin
+            .cluster()
+            .map(|(name, _)| ("target", format!("{}/{name}", origin.metadata().namespace))),
+    )
 }
 
 fn labelled_secrets(management: &Management, (key, value): (&str, &str)) -> Source {
-    management.source("v1", "secrets").labelled(Expression::Equal(key.into(), value.into()))
+    management
+        .source("v1", "secrets")
+        .labelled(Expression::Equal(key.into(), value.into()))
 }
 
 fn has_label(metadata: &Meta, (key, value): (&str, &str)) -> bool {
@@ -90,11 +96,21 @@ struct RawStatus {
 }
 
 impl From<RawCluster> for CapiCluster {
-    fn from(RawCluster { metadata, spec, status }: RawCluster) -> Self {
+    fn from(
+        RawCluster {
+            metadata,
+            spec,
+            status,
+        }: RawCluster,
+    ) -> Self {
         let initialised = status.initialization["controlPlaneInitialized"] == true
             || status.control_plane_ready
             || is_true(&status.conditions, "ControlPlaneInitialized");
-        Self { metadata, paused: spec.paused == Some(true), initialised }
+        Self {
+            metadata,
+            paused: spec.paused == Some(true),
+            initialised,
+        }
     }
 }
 
@@ -119,9 +135,14 @@ impl Origin for CapiCluster {
 
     fn cluster(&self) -> Option<(String, SecretRef)> {
         let name = self.metadata.name.clone();
-        let secret = self.metadata.annotation(SECRET_OVERRIDE).map(str::trim).filter(|secret| !secret.is_empty());
+        let secret = self
+            .metadata
+            .annotation(SECRET_OVERRIDE)
+            .map(str::trim)
+            .filter(|secret| !secret.is_empty());
         let secret = secret.map_or_else(|| format!("{name}-kubeconfig"), Into::into);
-        self.initialised.then(|| (name, build!(SecretRef { name: secret })))
+        self.initialised
+            .then(|| (name, build!(SecretRef { name: secret })))
     }
 
     fn is_paused(&self) -> bool {
@@ -154,7 +175,9 @@ struct RawSecret {
 
 impl From<RawSecret> for ArgoSecret {
     fn from(RawSecret { metadata, data }: RawSecret) -> Self {
-        let name = Some(text(&data, "name")).filter(|name| is_object_name(name)).unwrap_or(metadata.name.clone());
+        let name = Some(text(&data, "name"))
+            .filter(|name| is_object_name(name))
+            .unwrap_or(metadata.name.clone());
         Self { metadata, name }
     }
 }
@@ -178,12 +201,17 @@ impl Origin for ArgoSecret {
     }
 
     fn cluster(&self) -> Option<(String, SecretRef)> {
-        let secret = build!(SecretRef { name: self.metadata.name.clone(), format: Some(SecretFormat::ArgoCD) });
+        let secret = build!(SecretRef {
+            name: self.metadata.name.clone(),
+            format: Some(SecretFormat::ArgoCD)
+        });
         has_label(&self.metadata, ARGOCD_LABEL).then(|| (self.name.clone(), secret))
     }
 
     fn is_paused(&self) -> bool {
-        self.metadata.annotation(SKIP_RECONCILE).is_some_and(|skip| skip.eq_ignore_ascii_case("true"))
+        self.metadata
+            .annotation(SKIP_RECONCILE)
+            .is_some_and(|skip| skip.eq_ignore_ascii_case("true"))
     }
 }
 
@@ -221,6 +249,7 @@ impl Origin for KubeconfigSecret {
 
     fn cluster(&self) -> Option<(String, SecretRef)> {
         let name = self.metadata.name.clone();
-        has_label(&self.metadata, KUBECONFIG_LABEL).then(|| (name.clone(), build!(SecretRef { name })))
+        has_label(&self.metadata, KUBECONFIG_LABEL)
+            .then(|| (name.clone(), build!(SecretRef { name })))
     }
 }

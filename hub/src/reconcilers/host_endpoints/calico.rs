@@ -33,7 +33,11 @@ pub fn endpoint_name(node: &str) -> String {
     if name.len() <= 253 {
         return name;
     }
-    URL_SAFE_NO_PAD.encode(marks::sha256(name.as_bytes())).replace(['-', '_'], "").to_lowercase() + SUFFIX
+    URL_SAFE_NO_PAD
+        .encode(marks::sha256(name.as_bytes()))
+        .replace(['-', '_'], "")
+        .to_lowercase()
+        + SUFFIX
 }
 
 #[derive(PartialEq, Deserialize)]
@@ -59,19 +63,34 @@ struct Interface {
 
 impl From<RawNode> for Node {
     fn from(RawNode { metadata, status }: RawNode) -> Self {
-        let calico = |name: &str| metadata.annotation(&format!("projectcalico.org/{name}")).unwrap_or_default();
-        let interfaces: Vec<Interface> = serde_json::from_str(calico("Interfaces")).unwrap_or_default();
+        let calico = |name: &str| {
+            metadata
+                .annotation(&format!("projectcalico.org/{name}"))
+                .unwrap_or_default()
+        };
+        let interfaces: Vec<Interface> =
+            serde_json::from_str(calico("Interfaces")).unwrap_or_default();
         let listed = (ADDRESS_ANNOTATIONS.into_iter().map(calico))
             .chain(status.of_type("InternalIP"))
-            .chain(interfaces.iter().flat_map(|interface| interface.addresses.iter().map(String::as_str)));
+            .chain(
+                interfaces
+                    .iter()
+                    .flat_map(|interface| interface.addresses.iter().map(String::as_str)),
+            );
         let mut seen = std::collections::HashSet::new();
-        let addresses =
-            listed.filter_map(|text| text.split('/').next()?.parse().ok()).filter(|ip| seen.insert(*ip)).collect();
+        let addresses = listed
+            .filter_map(|text| text.split('/').next()?.parse().ok())
+            .filter(|ip| seen.insert(*ip))
+            .collect();
         let mut labels: Labels = serde_json::from_str(calico("labels")).unwrap_or_default();
         labels.extend(metadata.labels);
         // A Node must not be able to put anyone's ownership mark on its endpoint.
         labels.retain(|key, _| key != CREATED_BY && !key.starts_with("clusterhub.dev/"));
-        Self { name: metadata.name, labels, addresses }
+        Self {
+            name: metadata.name,
+            labels,
+            addresses,
+        }
     }
 }
 
@@ -108,10 +127,17 @@ impl Managed for Endpoint {
 impl Endpoint {
     /// `existing` keeps the annotations that others put on it.
     pub fn of(node: &Node, hub: &str, owner: &str, existing: Option<&Self>) -> Self {
-        let annotations = existing.map(|existing| existing.metadata.annotations.clone()).unwrap_or_default();
-        let mut metadata = Marks { labels: node.labels.clone(), annotations };
+        let annotations = existing
+            .map(|existing| existing.metadata.annotations.clone())
+            .unwrap_or_default();
+        let mut metadata = Marks {
+            labels: node.labels.clone(),
+            annotations,
+        };
         metadata.labels.insert(marks::HUB.into(), hub.into());
-        metadata.annotations.insert(marks::OWNER.into(), owner.into());
+        metadata
+            .annotations
+            .insert(marks::OWNER.into(), owner.into());
         let spec = Spec {
             node: node.name.clone(),
             interface_name: "*".into(),
@@ -125,7 +151,9 @@ impl Endpoint {
     pub fn unwrapped(&self) -> Self {
         let mut endpoint = self.clone();
         let wrapped = endpoint.metadata.annotations.remove(WRAPPED_METADATA);
-        let real: Marks = wrapped.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();
+        let real: Marks = wrapped
+            .and_then(|json| serde_json::from_str(&json).ok())
+            .unwrap_or_default();
         endpoint.metadata.labels.extend(real.labels);
         endpoint.metadata.annotations.extend(real.annotations);
         endpoint
@@ -148,7 +176,11 @@ impl From<Value> for Configuration {
         // The variable, which the controller reports in its status, overrides the spec.
         let variable = object.pointer("/status/environmentVars/AUTO_HOST_ENDPOINTS");
         let setting = variable.or(object.pointer("/spec/controllers/node/hostEndpoint/autoCreate"));
-        Self { auto_create: setting.and_then(Value::as_str).is_some_and(|value| value.eq_ignore_ascii_case("enabled")) }
+        Self {
+            auto_create: setting
+                .and_then(Value::as_str)
+                .is_some_and(|value| value.eq_ignore_ascii_case("enabled")),
+        }
     }
 }
 
@@ -162,8 +194,14 @@ mod tests {
 
     #[test]
     fn long_names_are_hashed_as_calico_does() {
-        assert_eq!(endpoint_name(&"a".repeat(244)), format!("{}-auto-hep", "a".repeat(244)));
-        assert_eq!(endpoint_name(&"a".repeat(245)), "1potisfi0yhllercvrn7uhsf5oclgfbk6tc67himady-auto-hep");
+        assert_eq!(
+            endpoint_name(&"a".repeat(244)),
+            format!("{}-auto-hep", "a".repeat(244))
+        );
+        assert_eq!(
+            endpoint_name(&"a".repeat(245)),
+            "1potisfi0yhllercvrn7uhsf5oclgfbk6tc67himady-auto-hep"
+        );
     }
 
     #[test]
@@ -188,7 +226,13 @@ mod tests {
         }))
         .unwrap();
         let endpoint = json!(Endpoint::of(&node, "hub", "hub/a/b", None));
-        assert_eq!(endpoint["spec"]["expectedIPs"], json!(["192.0.2.9", "192.0.2.3", "192.0.2.1", "2001:db8::1"]));
-        assert_eq!(endpoint["metadata"]["labels"], json!({"zone": "node", "rack": "1", marks::HUB: "hub"}));
+        assert_eq!(
+            endpoint["spec"]["expectedIPs"],
+            json!(["192.0.2.9", "192.0.2.3", "192.0.2.1", "2001:db8::1"])
+        );
+        assert_eq!(
+            endpoint["metadata"]["labels"],
+            json!({"zone": "node", "rack": "1", marks::HUB: "hub"})
+        );
     }
 }

@@ -38,16 +38,27 @@ impl Subject<'_> {
     }
 
     pub fn key(&self) -> ObjectKey {
-        let (cluster, service) = (marks::slug(self.cluster.name(), 20), marks::slug(self.service.name(), 22));
-        ObjectKey::new(self.cluster.namespace(), &format!("lb-{cluster}-{service}-{}", marks::digest(self.index(), 16)))
+        let (cluster, service) = (
+            marks::slug(self.cluster.name(), 20),
+            marks::slug(self.service.name(), 22),
+        );
+        ObjectKey::new(
+            self.cluster.namespace(),
+            &format!("lb-{cluster}-{service}-{}", marks::digest(self.index(), 16)),
+        )
     }
 
     fn mark(&self, existing: Option<&Marks>) -> Marks {
         let mut marked = existing.cloned().unwrap_or_default();
         marked.labels.insert(marks::HUB.into(), self.hub.into());
-        marked.labels.insert(marks::CLUSTER.into(), marks::label_value(self.cluster.name()));
+        marked.labels.insert(
+            marks::CLUSTER.into(),
+            marks::label_value(self.cluster.name()),
+        );
         marked.annotations.insert(marks::OWNER.into(), self.owner());
-        marked.annotations.insert(SERVICE.into(), self.service.to_string());
+        marked
+            .annotations
+            .insert(SERVICE.into(), self.service.to_string());
         marked
     }
 }
@@ -56,13 +67,19 @@ impl Subject<'_> {
 pub fn subject_of(metadata: &Marks) -> Option<(ClusterId, ObjectKey)> {
     let (namespace, name) = metadata.owner()?.split_once('/')?.1.split_once('/')?;
     let service = metadata.annotations.get(SERVICE)?.split_once('/')?;
-    Some((ClusterId::new(namespace, name), ObjectKey::new(service.0, service.1)))
+    Some((
+        ClusterId::new(namespace, name),
+        ObjectKey::new(service.0, service.1),
+    ))
 }
 
 fn indexes(metadata: &Marks) -> Vec<(&'static str, String)> {
     let marked = metadata.owner().zip(metadata.annotations.get(SERVICE));
     marked.map_or_else(Vec::new, |(owner, service)| {
-        vec![("owner", owner.into()), ("subject", format!("{owner}/{service}"))]
+        vec![
+            ("owner", owner.into()),
+            ("subject", format!("{owner}/{service}")),
+        ]
     })
 }
 
@@ -106,14 +123,30 @@ impl Managed for Balancer {
     const KIND: &'static str = "Service";
 }
 
-pub fn balancer(subject: &Subject, request: &Request, allowed: &[WildMatch], existing: Option<&Balancer>) -> Balancer {
+pub fn balancer(
+    subject: &Subject,
+    request: &Request,
+    allowed: &[WildMatch],
+    existing: Option<&Balancer>,
+) -> Balancer {
     let mut metadata = subject.mark(existing.map(|existing| &existing.metadata));
     let listed = metadata.annotations.remove(COPIED).unwrap_or_default();
-    listed.split(',').for_each(|key| drop(metadata.annotations.remove(key)));
+    listed
+        .split(',')
+        .for_each(|key| drop(metadata.annotations.remove(key)));
     let mut copied = request.annotations.clone();
-    copied.retain(|key, _| !key.starts_with("clusterhub.dev/") && allowed.iter().any(|pattern| pattern.matches(key)));
+    copied.retain(|key, _| {
+        !key.starts_with("clusterhub.dev/") && allowed.iter().any(|pattern| pattern.matches(key))
+    });
     if !copied.is_empty() {
-        metadata.annotations.insert(COPIED.into(), copied.keys().map(String::as_str).collect::<Vec<_>>().join(","));
+        metadata.annotations.insert(
+            COPIED.into(),
+            copied
+                .keys()
+                .map(String::as_str)
+                .collect::<Vec<_>>()
+                .join(","),
+        );
     }
     metadata.annotations.extend(copied);
     let (asked, dual) = (&request.spec, request.spec.ip_families.len() > 1);
@@ -124,19 +157,37 @@ pub fn balancer(subject: &Subject, request: &Request, allowed: &[WildMatch], exi
         port: port.port,
         target_port: json!(port.node_port),
     });
-    let first_families = || if dual { Vec::new() } else { asked.ip_families.clone() };
+    let first_families = || {
+        if dual {
+            Vec::new()
+        } else {
+            asked.ip_families.clone()
+        }
+    };
     // The traffic policy stays Cluster: under Local, no backend would count as local to a management node.
     let spec = BalancerSpec {
         r#type: "LoadBalancer".into(),
         selector: None,
         ports: ports.collect(),
-        ip_family_policy: if dual { "PreferDualStack" } else { "SingleStack" }.into(),
+        ip_family_policy: if dual {
+            "PreferDualStack"
+        } else {
+            "SingleStack"
+        }
+        .into(),
         // The server fills these in from the policy, and the first can never change.
-        ip_families: existing.map_or_else(first_families, |existing| existing.spec.ip_families.clone()),
+        ip_families: existing
+            .map_or_else(first_families, |existing| existing.spec.ip_families.clone()),
         load_balancer_source_ranges: asked.load_balancer_source_ranges.clone(),
         session_affinity: asked.session_affinity.clone(),
     };
-    Balancer { metadata, spec, status: existing.map(|existing| existing.status.clone()).unwrap_or_default() }
+    Balancer {
+        metadata,
+        spec,
+        status: existing
+            .map(|existing| existing.status.clone())
+            .unwrap_or_default(),
+    }
 }
 
 #[derive(Default, PartialEq, Deserialize, Serialize)]
@@ -192,8 +243,13 @@ pub fn slices(
     let service = subject.key();
     let empty = |address_type: &str, old: Option<&Slice>| {
         let mut metadata = subject.mark(old.map(|old| &old.metadata));
-        metadata.labels.insert(SERVICE_NAME.into(), service.name().into());
-        metadata.labels.insert("endpointslice.kubernetes.io/managed-by".into(), "clusterhub.dev".into());
+        metadata
+            .labels
+            .insert(SERVICE_NAME.into(), service.name().into());
+        metadata.labels.insert(
+            "endpointslice.kubernetes.io/managed-by".into(),
+            "clusterhub.dev".into(),
+        );
         let port = |port: &super::workload::Port| SlicePort {
             name: port.name.clone(),
             protocol: port.protocol.clone(),
@@ -213,12 +269,27 @@ pub fn slices(
     let mut wanted = BTreeMap::new();
     for (name, old) in existing {
         let stays = |old: &Backend| backends.remove_entry(&old.addresses.first()?.parse().ok()?);
-        let endpoints = old.endpoints.iter().take(SLICE_SIZE).filter_map(stays).map(backend).collect();
-        wanted.insert((*name).to_owned(), Slice { endpoints, ..empty(&old.address_type, Some(old)) });
+        let endpoints = old
+            .endpoints
+            .iter()
+            .take(SLICE_SIZE)
+            .filter_map(stays)
+            .map(backend)
+            .collect();
+        wanted.insert(
+            (*name).to_owned(),
+            Slice {
+                endpoints,
+                ..empty(&old.address_type, Some(old))
+            },
+        );
     }
     let mut numbers = [0, 0];
     for (address, ready) in backends {
-        let (family, number) = (family(address), &mut numbers[usize::from(address.is_ipv6())]);
+        let (family, number) = (
+            family(address),
+            &mut numbers[usize::from(address.is_ipv6())],
+        );
         loop {
             let name = format!("{}-{}-{number}", service.name(), family.to_lowercase());
             let slice = wanted.entry(name).or_insert_with(|| empty(family, None));
@@ -250,8 +321,12 @@ mod tests {
     #[test]
     fn names_fit_and_never_collide() {
         let key = |cluster: &str, namespace: &str, name: &str| {
-            Subject { hub: "h", cluster: &ClusterId::new("n", cluster), service: &ObjectKey::new(namespace, name) }
-                .key()
+            Subject {
+                hub: "h",
+                cluster: &ClusterId::new("n", cluster),
+                service: &ObjectKey::new(namespace, name),
+            }
+            .key()
         };
         let long = "x".repeat(63);
         let keys = [
@@ -261,8 +336,14 @@ mod tests {
             key("a", "c", "d"),
             key(&long, "a", &long),
         ];
-        assert_eq!(keys.iter().collect::<std::collections::BTreeSet<_>>().len(), 5);
-        assert!(keys.iter().all(|key| key.name().len() <= 63 && marks::is_object_name(key.name())));
+        assert_eq!(
+            keys.iter().collect::<std::collections::BTreeSet<_>>().len(),
+            5
+        );
+        assert!(
+            keys.iter()
+                .all(|key| key.name().len() <= 63 && marks::is_object_name(key.name()))
+        );
     }
 
     proptest! {

@@ -23,12 +23,17 @@ impl Reconciler for Teardown {
     type State = Cache<Registered>;
 
     fn attach(&self, _: &Cluster, queue: &Queue<ObjectKey>) -> Cache<Registered> {
-        queue.watch(self.0.registered.source().clone(), |queue, event: Event<Registered>| match event {
-            Event::Changed(change) if change.new.is_some_and(|new| new.metadata.is_deleting()) => {
-                queue.add(change.key.clone(), change.priority);
-            }
-            _ => {}
-        })
+        queue.watch(
+            self.0.registered.source().clone(),
+            |queue, event: Event<Registered>| match event {
+                Event::Changed(change)
+                    if change.new.is_some_and(|new| new.metadata.is_deleting()) =>
+                {
+                    queue.add(change.key.clone(), change.priority);
+                }
+                _ => {}
+            },
+        )
     }
 
     async fn reconcile(
@@ -39,16 +44,24 @@ impl Reconciler for Teardown {
     ) -> Result<Action, BoxError> {
         let (Self(management, mirrors), own) = (self, registered.get(key));
         let held = |own: &Registered| {
-            own.metadata.is_deleting() && own.metadata.finalizers.contains(&finalizer(&management.hub_name))
+            own.metadata.is_deleting()
+                && own
+                    .metadata
+                    .finalizers
+                    .contains(&finalizer(&management.hub_name))
         };
-        let Some(own) = own.filter(|own| held(own)) else { return Ok(Action::Done) };
+        let Some(own) = own.filter(|own| held(own)) else {
+            return Ok(Action::Done);
+        };
         if may_have_moved(&own) {
             tracing::warn!(cluster = %key, "keeping its load balancers, since it may have been moved and not deleted");
         } else {
             if !mirrors.are_synced() {
                 return Err("the load balancers are not known yet".into());
             }
-            mirrors.delete("owner", &marks::owner(&management.hub_name, &id_of(key))).await?;
+            mirrors
+                .delete("owner", &marks::owner(&management.hub_name, &id_of(key)))
+                .await?;
         }
         set_finalizer(registered, &own, &own.metadata, &management.hub_name, false).await?;
         Ok(Action::Done)

@@ -69,10 +69,22 @@ pub struct Ingress {
 }
 
 impl From<RawService> for Service {
-    fn from(RawService { metadata, spec, status }: RawService) -> Self {
-        let ours = spec.r#type == "LoadBalancer" && spec.load_balancer_class == CLASS && !metadata.is_deleting();
+    fn from(
+        RawService {
+            metadata,
+            spec,
+            status,
+        }: RawService,
+    ) -> Self {
+        let ours = spec.r#type == "LoadBalancer"
+            && spec.load_balancer_class == CLASS
+            && !metadata.is_deleting();
         Self(ours.then(|| {
-            Box::new(Request { annotations: metadata.annotations, spec, ingress: status.load_balancer.ingress })
+            Box::new(Request {
+                annotations: metadata.annotations,
+                spec,
+                ingress: status.load_balancer.ingress,
+            })
         }))
     }
 }
@@ -85,9 +97,17 @@ impl Request {
 
 impl Projection for Service {
     fn indexes(&self) -> Vec<(&'static str, String)> {
-        Vec::from_iter(
-            self.0.as_ref().map(|request| ("policy", if request.is_local() { "Local" } else { "Cluster" }.into())),
-        )
+        Vec::from_iter(self.0.as_ref().map(|request| {
+            (
+                "policy",
+                if request.is_local() {
+                    "Local"
+                } else {
+                    "Cluster"
+                }
+                .into(),
+            )
+        }))
     }
 }
 
@@ -130,16 +150,33 @@ struct RawNodeStatus {
 }
 
 impl From<RawNode> for Node {
-    fn from(RawNode { metadata, spec, status }: RawNode) -> Self {
+    fn from(
+        RawNode {
+            metadata,
+            spec,
+            status,
+        }: RawNode,
+    ) -> Self {
         // Kubernetes reads the label as a Go boolean, and keeps the node only for a false one.
-        let keeps = |value: &String| ["0", "f", "F", "false", "False", "FALSE"].contains(&value.as_str());
+        let keeps =
+            |value: &String| ["0", "f", "F", "false", "False", "FALSE"].contains(&value.as_str());
         let eligible = metadata.labels.get(EXCLUDE_LABEL).is_none_or(keeps)
             && !metadata.is_deleting()
-            && spec.taints.iter().all(|taint| taint.key != AUTOSCALER_TAINT);
-        let listed = NodeAddresses { addresses: status.addresses };
-        let addresses =
-            listed.of_type("InternalIP").chain(listed.of_type("ExternalIP")).filter_map(|text| text.parse().ok());
-        Self(eligible.then(|| Eligible { addresses: addresses.collect(), ready: is_true(&status.conditions, "Ready") }))
+            && spec
+                .taints
+                .iter()
+                .all(|taint| taint.key != AUTOSCALER_TAINT);
+        let listed = NodeAddresses {
+            addresses: status.addresses,
+        };
+        let addresses = listed
+            .of_type("InternalIP")
+            .chain(listed.of_type("ExternalIP"))
+            .filter_map(|text| text.parse().ok());
+        Self(eligible.then(|| Eligible {
+            addresses: addresses.collect(),
+            ready: is_true(&status.conditions, "Ready"),
+        }))
     }
 }
 
@@ -178,13 +215,25 @@ pub struct Readiness {
 }
 
 impl From<RawSlice> for Hosts {
-    fn from(RawSlice { mut metadata, address_type, endpoints }: RawSlice) -> Self {
+    fn from(
+        RawSlice {
+            mut metadata,
+            address_type,
+            endpoints,
+        }: RawSlice,
+    ) -> Self {
         let mut nodes = BTreeMap::new();
         for endpoint in endpoints {
-            *nodes.entry(endpoint.node_name).or_default() |= endpoint.conditions.ready != Some(false);
+            *nodes.entry(endpoint.node_name).or_default() |=
+                endpoint.conditions.ready != Some(false);
         }
         let service = metadata.labels.remove(SERVICE_NAME).unwrap_or_default();
-        Self { namespace: metadata.namespace, service, family: address_type, nodes }
+        Self {
+            namespace: metadata.namespace,
+            service,
+            family: address_type,
+            nodes,
+        }
     }
 }
 

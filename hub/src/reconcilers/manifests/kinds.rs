@@ -22,7 +22,14 @@ pub struct Kind {
 
 impl Kind {
     pub fn key(&self, identity: &Identity) -> ObjectKey {
-        ObjectKey::new(if self.namespaced { &identity.namespace } else { "" }, &identity.name)
+        ObjectKey::new(
+            if self.namespaced {
+                &identity.namespace
+            } else {
+                ""
+            },
+            &identity.name,
+        )
     }
 }
 
@@ -48,7 +55,10 @@ pub struct Kinds(Mutex<HashMap<(String, String), Kind>>);
 /// An empty answer if the server does not have the path.
 async fn discover(cluster: &Cluster, api_version: &str) -> Result<Discovered, Error> {
     let path = Source::new(api_version, "").path(&ObjectKey::new("", ""));
-    match cluster.call(http::Request::get(path).body(Vec::new())?).await {
+    match cluster
+        .call(http::Request::get(path).body(Vec::new())?)
+        .await
+    {
         Err(error) if error.code() == Some(404) => Ok(Discovered::default()),
         answer => answer,
     }
@@ -56,15 +66,27 @@ async fn discover(cluster: &Cluster, api_version: &str) -> Result<Discovered, Er
 
 impl Kinds {
     /// None if the server does not serve it, which is asked anew each time.
-    pub async fn find(&self, cluster: &Cluster, api_version: &str, kind: &str) -> Result<Option<Kind>, Error> {
+    pub async fn find(
+        &self,
+        cluster: &Cluster,
+        api_version: &str,
+        kind: &str,
+    ) -> Result<Option<Kind>, Error> {
         let key = (api_version.to_owned(), kind.to_owned());
         if let Some(known) = self.0.lock().get(&key) {
             return Ok(Some(known.clone()));
         }
         let Discovered { resources, .. } = discover(cluster, api_version).await?;
-        let found = resources.into_iter().find(|resource| resource.kind == kind && !resource.plural.contains('/'));
-        let found = found.map(|found| Kind { api_version: api_version.into(), ..found });
-        self.0.lock().extend(found.clone().map(|found| (key, found)));
+        let found = resources
+            .into_iter()
+            .find(|resource| resource.kind == kind && !resource.plural.contains('/'));
+        let found = found.map(|found| Kind {
+            api_version: api_version.into(),
+            ..found
+        });
+        self.0
+            .lock()
+            .extend(found.clone().map(|found| (key, found)));
         Ok(found)
     }
 
@@ -79,9 +101,13 @@ impl Kinds {
         if found.is_some() || identity.group.is_empty() {
             return Ok(found);
         }
-        let Discovered { versions, .. } = discover(cluster, &format!("{}/", identity.group)).await?;
+        let Discovered { versions, .. } =
+            discover(cluster, &format!("{}/", identity.group)).await?;
         for version in versions.iter().take(16) {
-            if let Some(found) = self.find(cluster, &version.group_version, &identity.kind).await? {
+            if let Some(found) = self
+                .find(cluster, &version.group_version, &identity.kind)
+                .await?
+            {
                 return Ok(Some(found));
             }
         }
@@ -89,6 +115,8 @@ impl Kinds {
     }
 
     pub fn forget(&self, kind: &Kind) {
-        self.0.lock().remove(&(kind.api_version.clone(), kind.kind.clone()));
+        self.0
+            .lock()
+            .remove(&(kind.api_version.clone(), kind.kind.clone()));
     }
 }

@@ -6,9 +6,12 @@ use std::{
 };
 
 use cluster_tracker::{
-    Action, BoxError, Cache, Cached, Cluster, Event, ObjectKey, Priority, Projection, Queue, Reconciler, Source,
+    Action, BoxError, Cache, Cached, Cluster, Event, ObjectKey, Priority, Projection, Queue,
+    Reconciler, Source,
 };
-use clusterhub_api::{DeletionPolicy, ManifestSetSpec, ManifestSetStatus, ManifestSource, SourceKind};
+use clusterhub_api::{
+    DeletionPolicy, ManifestSetSpec, ManifestSetStatus, ManifestSource, SourceKind,
+};
 use dashmap::DashMap;
 use kube::core::{Selector, SelectorExt};
 use serde::Deserialize;
@@ -36,8 +39,12 @@ pub struct Set {
 impl Projection for Set {
     fn indexes(&self) -> Vec<(&'static str, String)> {
         let namespace = &self.metadata.namespace;
-        let sources =
-            self.spec.sources.iter().map(|source| ("source", format!("{:?}/{namespace}/{}", source.kind, source.name)));
+        let sources = self.spec.sources.iter().map(|source| {
+            (
+                "source",
+                format!("{:?}/{namespace}/{}", source.kind, source.name),
+            )
+        });
         sources.chain([("namespace", namespace.clone())]).collect()
     }
 }
@@ -86,26 +93,48 @@ pub struct Listeners(parking_lot::Mutex<Vec<Listener>>);
 
 impl Listeners {
     /// Listens until the result is dropped.
-    pub fn listen(&self, listener: impl Fn(&ObjectKey) + Send + Sync + 'static) -> crate::management::Running {
+    pub fn listen(
+        &self,
+        listener: impl Fn(&ObjectKey) + Send + Sync + 'static,
+    ) -> crate::management::Running {
         let listener: Arc<dyn Fn(&ObjectKey) + Send + Sync> = Arc::new(listener);
         self.0.lock().push(Arc::downgrade(&listener));
         Box::new(listener)
     }
 
     fn tell(&self, key: &ObjectKey) {
-        self.0.lock().retain(|listener| listener.upgrade().inspect(|listener| listener(key)).is_some());
+        self.0.lock().retain(|listener| {
+            listener
+                .upgrade()
+                .inspect(|listener| listener(key))
+                .is_some()
+        });
     }
 }
 
 impl Library {
     pub fn new(management: &Arc<Management>) -> Arc<Self> {
-        let sets = management.cluster.watch(management.source("clusterhub.dev/v1alpha1", "manifestsets"), |_| {});
+        let sets = management.cluster.watch(
+            management.source("clusterhub.dev/v1alpha1", "manifestsets"),
+            |_| {},
+        );
         let (loaded, config_maps, secrets, news) = Default::default();
-        Arc::new(Self { management: management.clone(), sets, loaded, config_maps, secrets, news })
+        Arc::new(Self {
+            management: management.clone(),
+            sets,
+            loaded,
+            config_maps,
+            secrets,
+            news,
+        })
     }
 
     fn watched(&self, kind: SourceKind) -> &OnceLock<Cache<Revision>> {
-        if kind == SourceKind::Secret { &self.secrets } else { &self.config_maps }
+        if kind == SourceKind::Secret {
+            &self.secrets
+        } else {
+            &self.config_maps
+        }
     }
 
     fn versions(&self, set: &Cached<Set>) -> Vec<(ManifestSource, Option<String>)> {
@@ -117,12 +146,19 @@ impl Library {
                     .resource_version(),
             )
         };
-        set.spec.sources.iter().map(|source| (source.clone(), version(source))).collect()
+        set.spec
+            .sources
+            .iter()
+            .map(|source| (source.clone(), version(source)))
+            .collect()
     }
 
     /// The set's manifests; none while a change to them is still being read.
     pub fn current(&self, set: &Cached<Set>) -> Option<Arc<Loaded>> {
-        self.loaded.get(set.key()).map(|loaded| loaded.clone()).filter(|loaded| loaded.read == self.versions(set))
+        self.loaded
+            .get(set.key())
+            .map(|loaded| loaded.clone())
+            .filter(|loaded| loaded.read == self.versions(set))
     }
 }
 
@@ -145,9 +181,11 @@ impl Reconciler for Loader {
 
     fn attach(&self, _: &Cluster, queue: &Queue<ObjectKey>) -> Self::State {
         let sets = queue.watch(self.0.sets.source().clone(), |queue, event: Event<Set>| {
-            let Event::Changed(change) = event else { return };
-            let [old, new] =
-                [change.old, change.new].map(|set| set.map(|set| (&set.metadata, super::rollout::halted_at(set))));
+            let Event::Changed(change) = event else {
+                return;
+            };
+            let [old, new] = [change.old, change.new]
+                .map(|set| set.map(|set| (&set.metadata, super::rollout::halted_at(set))));
             if old != new {
                 queue.add(change.key.clone(), change.priority);
             }
@@ -166,24 +204,46 @@ impl Reconciler for Loader {
         match library.sets.get(key) {
             None => drop(library.loaded.remove(key)),
             Some(set) => {
-                let caches: Vec<_> = set.spec.sources.iter().map(|source| self.watch(queue, source.kind)).collect();
-                if caches.iter().any(|cache| !cache.state().is_synced() && cache.state().problem().is_none()) {
+                let caches: Vec<_> = set
+                    .spec
+                    .sources
+                    .iter()
+                    .map(|source| self.watch(queue, source.kind))
+                    .collect();
+                if caches
+                    .iter()
+                    .any(|cache| !cache.state().is_synced() && cache.state().problem().is_none())
+                {
                     return Ok(Action::Done);
                 }
                 let old = library.loaded.get(key).map(|loaded| loaded.clone());
-                if library.current(&set).is_none_or(|loaded| loaded.bundle.is_err()) {
+                if library
+                    .current(&set)
+                    .is_none_or(|loaded| loaded.bundle.is_err())
+                {
                     let read = library.versions(&set);
                     let bundle = match fetch(cluster, key.namespace(), &read, &caches).await {
-                        Ok(sources) => tokio::task::spawn_blocking(move || parse(&sources)).await?.map(Arc::new),
+                        Ok(sources) => tokio::task::spawn_blocking(move || parse(&sources))
+                            .await?
+                            .map(Arc::new),
                         Err((problem, retry)) => {
                             again = retry;
                             Err(problem)
                         }
                     };
-                    let last_good = bundle.clone().ok().or(old.and_then(|old| old.last_good.clone()));
-                    library
-                        .loaded
-                        .insert(key.clone(), Arc::new(Loaded { read, bundle, last_good, at: Instant::now() }));
+                    let last_good = bundle
+                        .clone()
+                        .ok()
+                        .or(old.and_then(|old| old.last_good.clone()));
+                    library.loaded.insert(
+                        key.clone(),
+                        Arc::new(Loaded {
+                            read,
+                            bundle,
+                            last_good,
+                            at: Instant::now(),
+                        }),
+                    );
                 }
             }
         }
@@ -195,15 +255,25 @@ impl Reconciler for Loader {
 impl Loader {
     fn watch(&self, queue: &Queue<ObjectKey>, kind: SourceKind) -> &Cache<Revision> {
         self.0.watched(kind).get_or_init(|| {
-            let source: Source =
-                self.0.management.source("v1", if kind == SourceKind::Secret { "secrets" } else { "configmaps" });
+            let source: Source = self.0.management.source(
+                "v1",
+                if kind == SourceKind::Secret {
+                    "secrets"
+                } else {
+                    "configmaps"
+                },
+            );
             let sets = self.0.sets.clone();
             queue.watch(source.metadata_only(), move |queue, event| {
                 let users = match event {
-                    Event::Changed(change) => sets.by_index("source", &format!("{kind:?}/{}", change.key)),
+                    Event::Changed(change) => {
+                        sets.by_index("source", &format!("{kind:?}/{}", change.key))
+                    }
                     _ => sets.all(),
                 };
-                users.iter().for_each(|set| queue.add(set.key().clone(), Priority::Fresh));
+                users
+                    .iter()
+                    .for_each(|set| queue.add(set.key().clone(), Priority::Fresh));
             })
         })
     }
@@ -222,14 +292,26 @@ async fn fetch(
     for ((source, version), cache) in sources.iter().zip(caches) {
         let name = format!("{:?} {}", source.kind, source.name);
         if version.is_none() {
-            return Err((format!("{name}: {}", cache.state().problem().unwrap_or("does not exist")), Action::Done));
+            return Err((
+                format!(
+                    "{name}: {}",
+                    cache.state().problem().unwrap_or("does not exist")
+                ),
+                Action::Done,
+            ));
         }
         let get = async {
-            let path = cache.source().path(&ObjectKey::new(namespace, &source.name));
-            management.call::<Contents>(http::Request::get(path).body(Vec::new())?).await
+            let path = cache
+                .source()
+                .path(&ObjectKey::new(namespace, &source.name));
+            management
+                .call::<Contents>(http::Request::get(path).body(Vec::new())?)
+                .await
         };
         let retry = Action::RequeueAfter(std::time::Duration::from_secs(5));
-        let contents = get.await.map_err(|error| (format!("{name}: {error}"), retry))?;
+        let contents = get
+            .await
+            .map_err(|error| (format!("{name}: {error}"), retry))?;
         fetched.push((name, source.kind, contents));
     }
     Ok(fetched)
@@ -244,13 +326,25 @@ fn parse(sources: &[Fetched]) -> Result<Bundle, String> {
             return Err(format!("{name}: must have the type {SECRET_TYPE}"));
         }
         let decode = |text: &String| match secret {
-            true => base64::Engine::decode(&base64::engine::general_purpose::STANDARD, text).unwrap_or_default(),
+            true => base64::Engine::decode(&base64::engine::general_purpose::STANDARD, text)
+                .unwrap_or_default(),
             false => text.clone().into_bytes(),
         };
         let texts = contents.data.iter().map(|(key, text)| (key, decode(text)));
-        let keys: BTreeMap<_, _> =
-            texts.chain(contents.binary_data.iter().map(|(key, bytes)| (key, bytes.0.clone()))).collect();
-        reader.source(name, secret, keys.iter().map(|(key, bytes)| (key.as_str(), bytes.as_slice())))?;
+        let keys: BTreeMap<_, _> = texts
+            .chain(
+                contents
+                    .binary_data
+                    .iter()
+                    .map(|(key, bytes)| (key, bytes.0.clone())),
+            )
+            .collect();
+        reader.source(
+            name,
+            secret,
+            keys.iter()
+                .map(|(key, bytes)| (key.as_str(), bytes.as_slice())),
+        )?;
     }
     Ok(reader.finish())
 }

@@ -15,7 +15,10 @@ const PRUNE: &str = "clusterhub.dev/prune";
 
 /// The field manager of the set that an owner mark names.
 pub fn manager(owner: &str) -> String {
-    format!("clusterhub-{}", marks::label_value(owner.rsplit('/').next().unwrap_or_default()))
+    format!(
+        "clusterhub-{}",
+        marks::label_value(owner.rsplit('/').next().unwrap_or_default())
+    )
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -62,13 +65,22 @@ impl From<Raw> for Live {
     fn from(mut raw: Raw) -> Self {
         let owner = raw.metadata.annotations.remove(marks::OWNER);
         let ours = manager(owner.as_deref().unwrap_or_default());
-        let entry =
-            raw.metadata.managed_fields.iter().find(|entry| entry["manager"] == ours && entry["operation"] == "Apply");
+        let entry = raw
+            .metadata
+            .managed_fields
+            .iter()
+            .find(|entry| entry["manager"] == ours && entry["operation"] == "Apply");
         Self {
             owner,
-            fields: entry.map(|entry| marks::digest(entry["fieldsV1"].to_string(), 16)).unwrap_or_default(),
+            fields: entry
+                .map(|entry| marks::digest(entry["fieldsV1"].to_string(), 16))
+                .unwrap_or_default(),
             // Anything but a clear yes keeps the object.
-            prune: raw.metadata.annotations.get(PRUNE).map(|value| value.trim().eq_ignore_ascii_case("true")),
+            prune: raw
+                .metadata
+                .annotations
+                .get(PRUNE)
+                .map(|value| value.trim().eq_ignore_ascii_case("true")),
             deleting: raw.metadata.deletion_timestamp.is_some(),
             health: health(&raw),
         }
@@ -78,7 +90,8 @@ impl From<Raw> for Live {
 impl Live {
     /// Deleting a Namespace, a CRD or a claim destroys data that no manifest brings back.
     pub fn may_be_pruned(&self, identity: &Identity) -> bool {
-        let precious = identity.rank() == 0 || (identity.group.is_empty() && identity.kind == "PersistentVolumeClaim");
+        let precious = identity.rank() == 0
+            || (identity.group.is_empty() && identity.kind == "PersistentVolumeClaim");
         self.prune.unwrap_or(!precious)
     }
 }
@@ -92,12 +105,21 @@ pub fn has_health(identity: &Identity) -> bool {
 }
 
 /// The rules of kstatus. Items of a list carry no `kind`, so the kinds are told apart by their fields.
-fn health(Raw { metadata, spec, status }: &Raw) -> Health {
+fn health(
+    Raw {
+        metadata,
+        spec,
+        status,
+    }: &Raw,
+) -> Health {
     let number = |field: &str| status[field].as_i64().unwrap_or(0);
     let conditions = || status["conditions"].as_array().into_iter().flatten();
-    let holds = |kind: &str| conditions().any(|condition| condition["type"] == kind && condition["status"] == "True");
-    let progress =
-        conditions().find(|condition| condition["type"] == "Progressing").map(|condition| &condition["reason"]);
+    let holds = |kind: &str| {
+        conditions().any(|condition| condition["type"] == kind && condition["status"] == "True")
+    };
+    let progress = conditions()
+        .find(|condition| condition["type"] == "Progressing")
+        .map(|condition| &condition["reason"]);
     let all = |wanted: i64, fields: &[&str]| fields.iter().all(|field| number(field) == wanted);
     let replicas = spec["replicas"].as_i64().unwrap_or(1);
     let has = |field: &str| !spec[field].is_null();
@@ -114,22 +136,39 @@ fn health(Raw { metadata, spec, status }: &Raw) -> Health {
         if progress.is_some_and(|reason| reason == "ProgressDeadlineExceeded") {
             return Health::Failed("its progress deadline was exceeded");
         }
-        let unavailable =
-            conditions().any(|condition| condition["type"] == "Available" && condition["status"] != "True");
-        all(replicas, &["replicas", "updatedReplicas", "readyReplicas", "availableReplicas"])
-            && progress.is_none_or(|reason| reason == "NewReplicaSetAvailable")
+        let unavailable = conditions()
+            .any(|condition| condition["type"] == "Available" && condition["status"] != "True");
+        all(
+            replicas,
+            &[
+                "replicas",
+                "updatedReplicas",
+                "readyReplicas",
+                "availableReplicas",
+            ],
+        ) && progress.is_none_or(|reason| reason == "NewReplicaSetAvailable")
             && !unavailable
     } else if has("podManagementPolicy") {
         let updated = match spec["updateStrategy"]["rollingUpdate"]["partition"].as_i64() {
             Some(partition) => number("updatedReplicas") >= replicas - partition,
             None => status["currentRevision"] == status["updateRevision"],
         };
-        spec["updateStrategy"]["type"] == "OnDelete" || (all(replicas, &["replicas", "readyReplicas"]) && updated)
+        spec["updateStrategy"]["type"] == "OnDelete"
+            || (all(replicas, &["replicas", "readyReplicas"]) && updated)
     } else {
-        let fields = ["currentNumberScheduled", "updatedNumberScheduled", "numberAvailable", "numberReady"];
+        let fields = [
+            "currentNumberScheduled",
+            "updatedNumberScheduled",
+            "numberAvailable",
+            "numberReady",
+        ];
         all(number("desiredNumberScheduled"), &fields)
     };
-    if done { Health::Current } else { Health::InProgress("its pods are not all updated and ready") }
+    if done {
+        Health::Current
+    } else {
+        Health::InProgress("its pods are not all updated and ready")
+    }
 }
 
 #[cfg(test)]
@@ -140,7 +179,10 @@ mod tests {
 
     #[test]
     fn workloads_are_judged_by_the_rules_of_kstatus() {
-        let (deployment, job) = (json!({"replicas": 2, "strategy": {}}), json!({"backoffLimit": 6}));
+        let (deployment, job) = (
+            json!({"replicas": 2, "strategy": {}}),
+            json!({"backoffLimit": 6}),
+        );
         let stateful = json!({
             "replicas": 2, "podManagementPolicy": "Parallel", "updateStrategy": {"rollingUpdate": {"partition": 1}},
         });
@@ -150,8 +192,7 @@ mod tests {
                 "numberAvailable": ready, "numberReady": ready,
             })
         };
-        let pods =
-            |total: i64| json!({"replicas": total, "updatedReplicas": 2, "readyReplicas": 2, "availableReplicas": 2});
+        let pods = |total: i64| json!({"replicas": total, "updatedReplicas": 2, "readyReplicas": 2, "availableReplicas": 2});
         for (spec, status, expected) in [
             (&deployment, pods(2), "Current"),
             (&deployment, pods(3), "InProgress"),
@@ -168,19 +209,44 @@ mod tests {
                 json!({"conditions": [{"type": "Progressing", "reason": "ProgressDeadlineExceeded"}]}),
                 "Failed",
             ),
-            (&stateful, json!({"replicas": 2, "readyReplicas": 2, "updatedReplicas": 1}), "Current"),
-            (&stateful, json!({"replicas": 2, "readyReplicas": 2}), "InProgress"),
+            (
+                &stateful,
+                json!({"replicas": 2, "readyReplicas": 2, "updatedReplicas": 1}),
+                "Current",
+            ),
+            (
+                &stateful,
+                json!({"replicas": 2, "readyReplicas": 2}),
+                "InProgress",
+            ),
             (&json!({"updateStrategy": {}}), daemons(2), "Current"),
             (&json!({"updateStrategy": {}}), daemons(1), "InProgress"),
             (&job, json!({}), "InProgress"),
-            (&job, json!({"startTime": "2026-01-01T00:00:00Z"}), "Current"),
-            (&job, json!({"conditions": [{"type": "Failed", "status": "True"}]}), "Failed"),
+            (
+                &job,
+                json!({"startTime": "2026-01-01T00:00:00Z"}),
+                "Current",
+            ),
+            (
+                &job,
+                json!({"conditions": [{"type": "Failed", "status": "True"}]}),
+                "Failed",
+            ),
         ] {
             let mut object = json!({"metadata": {"generation": 2}, "spec": spec, "status": status});
             object["spec"]["template"] = json!({});
-            object["status"].as_object_mut().unwrap().entry("observedGeneration").or_insert(json!(2));
-            let health = serde_json::from_value::<Live>(object.clone()).unwrap().health;
-            assert!(format!("{health:?}").starts_with(expected), "{object}: {health:?}");
+            object["status"]
+                .as_object_mut()
+                .unwrap()
+                .entry("observedGeneration")
+                .or_insert(json!(2));
+            let health = serde_json::from_value::<Live>(object.clone())
+                .unwrap()
+                .health;
+            assert!(
+                format!("{health:?}").starts_with(expected),
+                "{object}: {health:?}"
+            );
         }
     }
 }

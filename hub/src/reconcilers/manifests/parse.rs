@@ -86,20 +86,34 @@ impl Reader {
         for (key, bytes) in keys {
             self.text_bytes += bytes.len();
             if self.text_bytes > MAX_BYTES {
-                return Err(format!("{name}: the sources are larger than {} MiB together", MAX_BYTES >> 20));
+                return Err(format!(
+                    "{name}: the sources are larger than {} MiB together",
+                    MAX_BYTES >> 20
+                ));
             }
             let (text, _, garbled) = encoding_rs::UTF_8.decode(bytes);
             if garbled {
                 return Err(format!("{name}, key {key}: is not UTF-8 text"));
             }
             for (number, (line, document)) in (1..).zip(documents(&text)) {
-                let place = |offset: u64| format!("{name}, key {key}, document {number}, line {}", line + offset);
+                let place = |offset: u64| {
+                    format!(
+                        "{name}, key {key}, document {number}, line {}",
+                        line + offset
+                    )
+                };
                 let values = values(document).map_err(|offset| {
-                    let causes = "tabs, odd characters, bad indentation, a repeated key or too many aliases";
-                    format!("{}: not valid YAML or JSON; look for {causes}", place(offset))
+                    let causes =
+                        "tabs, odd characters, bad indentation, a repeated key or too many aliases";
+                    format!(
+                        "{}: not valid YAML or JSON; look for {causes}",
+                        place(offset)
+                    )
                 })?;
-                let blank =
-                    document.lines().take_while(|line| line.trim().is_empty() || line.trim().starts_with('#')).count();
+                let blank = document
+                    .lines()
+                    .take_while(|line| line.trim().is_empty() || line.trim().starts_with('#'))
+                    .count();
                 let place = place(blank as u64);
                 values
                     .into_iter()
@@ -107,11 +121,17 @@ impl Reader {
                     .map_err(|problem| format!("{place}: {problem}"))?;
             }
         }
-        if self.objects == before { Err(format!("{name}: holds no objects")) } else { Ok(()) }
+        if self.objects == before {
+            Err(format!("{name}: holds no objects"))
+        } else {
+            Ok(())
+        }
     }
 
     fn object(&mut self, mut body: Value, secret: bool, place: &str) -> Result<(), String> {
-        let is_list = body["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
+        let is_list = body["kind"]
+            .as_str()
+            .is_some_and(|kind| kind.ends_with("List"));
         let items = body.get_mut("items").filter(|_| is_list).map(Value::take);
         // Also what is dropped below, or aliases there could be expanded without end.
         self.count(&body)?;
@@ -119,9 +139,16 @@ impl Reader {
             return Ok(());
         }
         let text = |pointer: &str| {
-            let text = body.pointer(pointer).and_then(Value::as_str).filter(|text| !text.is_empty());
-            text.map(str::to_owned)
-                .ok_or_else(|| format!("{} is missing, or is not text", pointer[1..].replace('/', ".")))
+            let text = body
+                .pointer(pointer)
+                .and_then(Value::as_str)
+                .filter(|text| !text.is_empty());
+            text.map(str::to_owned).ok_or_else(|| {
+                format!(
+                    "{} is missing, or is not text",
+                    pointer[1..].replace('/', ".")
+                )
+            })
         };
         let (api_version, kind) = (text("/apiVersion")?, text("/kind")?);
         if let Some(items) = items {
@@ -133,19 +160,25 @@ impl Reader {
             for mut item in items {
                 // The items of a typed list, such as a ConfigMapList, may leave these out.
                 if let Some(item) = item.as_object_mut().filter(|_| kind != "List") {
-                    item.entry("kind").or_insert(json!(kind.strip_suffix("List")));
+                    item.entry("kind")
+                        .or_insert(json!(kind.strip_suffix("List")));
                     item.entry("apiVersion").or_insert(json!(api_version));
                 }
                 self.object(item, secret, place)?;
             }
             return Ok(());
         }
-        let declared =
-            body.pointer("/metadata/namespace").is_some_and(|namespace| !namespace.is_null() && namespace != "");
+        let declared = body
+            .pointer("/metadata/namespace")
+            .is_some_and(|namespace| !namespace.is_null() && namespace != "");
         let identity = Identity {
             group: api_version.split_once('/').unwrap_or_default().0.into(),
             name: text("/metadata/name")?,
-            namespace: if declared { text("/metadata/namespace")? } else { "default".into() },
+            namespace: if declared {
+                text("/metadata/namespace")?
+            } else {
+                "default".into()
+            },
             kind,
         };
         let is_secret = (identity.group.as_str(), identity.kind.as_str()) == ("", "Secret");
@@ -174,27 +207,48 @@ impl Reader {
     fn count(&mut self, value: &Value) -> Result<(), String> {
         self.json_bytes += value.to_string().len();
         if self.json_bytes > MAX_BYTES {
-            return Err(format!("a set may have {} MiB as JSON, with aliases expanded; split it", MAX_BYTES >> 20));
+            return Err(format!(
+                "a set may have {} MiB as JSON, with aliases expanded; split it",
+                MAX_BYTES >> 20
+            ));
         }
         Ok(())
     }
 
     pub fn finish(self) -> Bundle {
-        let mut manifests: Vec<Manifest> = self.found.into_values().map(|(manifest, _)| manifest).collect();
+        let mut manifests: Vec<Manifest> = self
+            .found
+            .into_values()
+            .map(|(manifest, _)| manifest)
+            .collect();
         manifests.sort_by_key(|manifest| manifest.identity.rank());
-        let all: String =
-            manifests.iter().map(|manifest| format!("{}{}", manifest.identity.namespace, manifest.digest)).collect();
-        Bundle { revision: digest(all, 12), manifests }
+        let all: String = manifests
+            .iter()
+            .map(|manifest| format!("{}{}", manifest.identity.namespace, manifest.digest))
+            .collect();
+        Bundle {
+            revision: digest(all, 12),
+            manifests,
+        }
     }
 }
 
 /// Removes what `kubectl get` adds and an apply must not send.
 fn tidy(body: &mut Value, is_secret: bool) -> Result<(), String> {
-    let Some(object) = body.as_object_mut() else { return Ok(()) };
+    let Some(object) = body.as_object_mut() else {
+        return Ok(());
+    };
     object.remove("status");
     if let Some(metadata) = object.get_mut("metadata").and_then(Value::as_object_mut) {
-        let assigned =
-            ["namespace", "uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink"];
+        let assigned = [
+            "namespace",
+            "uid",
+            "resourceVersion",
+            "generation",
+            "creationTimestamp",
+            "managedFields",
+            "selfLink",
+        ];
         metadata.retain(|key, _| !assigned.contains(&key.as_str()));
         if ["labels", "annotations"]
             .iter()
@@ -208,8 +262,12 @@ fn tidy(body: &mut Value, is_secret: bool) -> Result<(), String> {
     if is_secret && let Some(Value::Object(plain)) = object.remove("stringData") {
         let data = object.entry("data").or_insert(Value::Null);
         for (key, value) in plain {
-            let text = value.as_str().filter(|_| data.is_object() || data.is_null());
-            data[&key] = json!(STANDARD.encode(text.ok_or_else(|| format!("stringData.{key} must be text"))?));
+            let text = value
+                .as_str()
+                .filter(|_| data.is_object() || data.is_null());
+            data[&key] = json!(
+                STANDARD.encode(text.ok_or_else(|| format!("stringData.{key} must be text"))?)
+            );
         }
     }
     Ok(())
@@ -219,10 +277,17 @@ fn tidy(body: &mut Value, is_secret: bool) -> Result<(), String> {
 fn documents(text: &str) -> Vec<(u64, &str)> {
     let (mut pieces, mut start, mut first_line, mut offset) = (Vec::new(), 0, 1, 0);
     for (number, line) in (1..).zip(text.split_inclusive('\n')) {
-        if line.strip_prefix("---").is_some_and(|rest| rest.trim().is_empty() || rest.trim().starts_with('#')) {
+        if line
+            .strip_prefix("---")
+            .is_some_and(|rest| rest.trim().is_empty() || rest.trim().starts_with('#'))
+        {
             let piece = &text[start..offset];
             // What stands before the first separator is a document only if it has contents.
-            if start > 0 || piece.lines().any(|line| !line.trim().is_empty() && !line.trim().starts_with(['#', '%'])) {
+            if start > 0
+                || piece
+                    .lines()
+                    .any(|line| !line.trim().is_empty() && !line.trim().starts_with(['#', '%']))
+            {
                 pieces.push((first_line, piece));
             }
             (start, first_line) = (offset + line.len(), number + 1);
@@ -236,7 +301,9 @@ fn documents(text: &str) -> Vec<(u64, &str)> {
 /// The error is the line within the document, from 0.
 fn values(document: &str) -> Result<Vec<Value>, u64> {
     if document.trim_start().starts_with('{')
-        && let Ok(stream) = serde_json::Deserializer::from_str(document).into_iter().collect()
+        && let Ok(stream) = serde_json::Deserializer::from_str(document)
+            .into_iter()
+            .collect()
     {
         return Ok(stream);
     }
@@ -260,7 +327,8 @@ mod tests {
 
     use super::*;
 
-    const ONE: &str = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\ndata:\n  text: |\n    x\n    ---\n";
+    const ONE: &str =
+        "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: a\ndata:\n  text: |\n    x\n    ---\n";
     const TWO: &str = "apiVersion: v1\nkind: Namespace\nmetadata: {name: b}\n";
 
     fn read(text: impl AsRef<[u8]>) -> Result<Bundle, String> {
@@ -273,32 +341,55 @@ mod tests {
     fn every_usual_form_gives_the_same_bundle() {
         let clean = read(format!("{ONE}---\n{TWO}")).unwrap();
         let [two, one] = [0, 1].map(|index| &clean.manifests[index].body);
-        assert_eq!((&two["kind"], &one["data"]["text"]), (&json!("Namespace"), &json!("x\n---\n")));
+        assert_eq!(
+            (&two["kind"], &one["data"]["text"]),
+            (&json!("Namespace"), &json!("x\n---\n"))
+        );
         let typed = json!({"apiVersion": "v1", "kind": "NamespaceList", "items": [{"metadata": {"name": "b"}}]});
         for variant in [
-            format!("\u{feff}# note\n---\n{TWO}--- # next\n---\n\n{ONE}---\n# end\n").replace('\n', "\r\n"),
+            format!("\u{feff}# note\n---\n{TWO}--- # next\n---\n\n{ONE}---\n# end\n")
+                .replace('\n', "\r\n"),
             format!("{one}\n{two:#}"),
             format!("{ONE}---\n{typed}\n---\n{TWO}"),
             json!({"apiVersion": "v1", "kind": "List", "items": [one, two]}).to_string(),
-            format!("{}---\n{TWO}status: {{}}\n", ONE.replace("name: a", "name: a\n  namespace: default\n  uid: x")),
+            format!(
+                "{}---\n{TWO}status: {{}}\n",
+                ONE.replace("name: a", "name: a\n  namespace: default\n  uid: x")
+            ),
         ] {
             assert_eq!(read(&variant).unwrap(), clean, "{variant}");
         }
-        let old_yaml =
-            read(format!("{TWO}spec: {{mode: 0644, on_off: yes, 80: x, base: &b {{c: 1}}, merged: {{<<: *b}}}}"))
-                .unwrap();
-        let spec = json!({"mode": 420, "on_off": true, "80": "x", "base": {"c": 1}, "merged": {"c": 1}});
+        let old_yaml = read(format!(
+            "{TWO}spec: {{mode: 0644, on_off: yes, 80: x, base: &b {{c: 1}}, merged: {{<<: *b}}}}"
+        ))
+        .unwrap();
+        let spec =
+            json!({"mode": 420, "on_off": true, "80": "x", "base": {"c": 1}, "merged": {"c": 1}});
         assert_eq!(old_yaml.manifests[0].body["spec"], spec);
     }
 
     #[test]
     fn an_error_gives_the_place_and_none_of_the_text() {
-        let bomb: String =
-            (1..12).map(|level| format!("l{level}: &l{level} [{}]\n", format!("*l{},", level - 1).repeat(9))).collect();
-        let many: String =
-            (0..1001).map(|number| format!("---\n{}", TWO.replace("name: b", &format!("name: n{number}")))).collect();
+        let bomb: String = (1..12)
+            .map(|level| {
+                format!(
+                    "l{level}: &l{level} [{}]\n",
+                    format!("*l{},", level - 1).repeat(9)
+                )
+            })
+            .collect();
+        let many: String = (0..1001)
+            .map(|number| {
+                format!(
+                    "---\n{}",
+                    TWO.replace("name: b", &format!("name: n{number}"))
+                )
+            })
+            .collect();
         let (long, aliases) = ("x".repeat(50_000), "*a,".repeat(50));
-        let dropped = |start: &str| format!("---\napiVersion: v1\n{start}: [&a {long}, {aliases}]\n").repeat(4);
+        let dropped = |start: &str| {
+            format!("---\napiVersion: v1\n{start}: [&a {long}, {aliases}]\n").repeat(4)
+        };
         for (text, expected) in [
             (
                 format!("---\n{TWO}---\nkind: A\npassword: hunter2: x\n"),
@@ -309,17 +400,32 @@ mod tests {
                 "document 2, line 6: metadata.name is missing",
             ),
             ("hunter2".into(), "apiVersion is missing"),
-            (format!("{ONE}---\n{ONE}    hunter2\n"), "defined differently in Secret s, key k, document 1"),
+            (
+                format!("{ONE}---\n{ONE}    hunter2\n"),
+                "defined differently in Secret s, key k, document 1",
+            ),
             ("# nothing\n---\n".into(), "holds no objects"),
             (format!("l0: &l0 hunter2\n{bomb}"), "too many aliases"),
             (many, "may have 1000 objects"),
-            (dropped("kind: List\nitems: []\nother"), "with aliases expanded"),
-            (dropped("kind: A\nmetadata: {name: a}\nstatus"), "with aliases expanded"),
-            (format!("{TWO}---\napiVersion: v1\nkind: List\nitems: {{a: hunter2}}"), "items must be a list"),
+            (
+                dropped("kind: List\nitems: []\nother"),
+                "with aliases expanded",
+            ),
+            (
+                dropped("kind: A\nmetadata: {name: a}\nstatus"),
+                "with aliases expanded",
+            ),
+            (
+                format!("{TWO}---\napiVersion: v1\nkind: List\nitems: {{a: hunter2}}"),
+                "items must be a list",
+            ),
             (" ".repeat(MAX_BYTES + 1), "larger than 8 MiB"),
         ] {
             let error = read(text).unwrap_err();
-            assert!(error.contains(expected) && !error.contains("hunter2"), "{error}");
+            assert!(
+                error.contains(expected) && !error.contains("hunter2"),
+                "{error}"
+            );
         }
     }
 

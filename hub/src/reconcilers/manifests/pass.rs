@@ -2,7 +2,9 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use cluster_tracker::{Cache, CacheState, Cached, Cluster, Error, Event, Priority, Projection, Source};
+use cluster_tracker::{
+    Cache, CacheState, Cached, Cluster, Error, Event, Priority, Projection, Source,
+};
 use kube::core::{Expression, Selector};
 
 use super::{
@@ -87,8 +89,11 @@ impl Pass<'_> {
         source: Source,
         concerns: impl Fn(&cluster_tracker::Change<P>) -> bool + Send + Sync + 'static,
     ) -> Cache<P> {
-        let (queue, caught_up, name) =
-            (self.state.queue.clone(), self.state.caught_up.clone(), self.set.key().name().to_owned());
+        let (queue, caught_up, name) = (
+            self.state.queue.clone(),
+            self.state.caught_up.clone(),
+            self.set.key().name().to_owned(),
+        );
         self.cluster.watch(source, move |event| match event {
             Event::Changed(change) if !concerns(&change) => {}
             Event::State(CacheState::Stale) => {}
@@ -104,12 +109,14 @@ impl Pass<'_> {
             let changed = self.state.caught_up.notified();
             match cache.state() {
                 CacheState::Synced => return Ok(()),
-                state => state
-                    .problem()
-                    .map_or(Ok(()), |problem| Err(Fault::Failed(format!("{}: {problem}", cache.source()))))?,
+                state => state.problem().map_or(Ok(()), |problem| {
+                    Err(Fault::Failed(format!("{}: {problem}", cache.source())))
+                })?,
             }
             if !self.cluster.health().state.is_available() {
-                return Err(Fault::Interrupted(Error::Connection("the cluster became unavailable".into())));
+                return Err(Fault::Interrupted(Error::Connection(
+                    "the cluster became unavailable".into(),
+                )));
             }
             let _ = tokio::time::timeout(Duration::from_millis(250), changed).await;
         }
@@ -119,13 +126,23 @@ impl Pass<'_> {
     pub async fn objects(&mut self, kind: &Kind, whole: bool) -> Result<Cache<Live>, Fault> {
         let key = (kind.api_version.clone(), kind.plural.clone(), whole);
         let cache = self.memory.watches.get(&key).cloned().unwrap_or_else(|| {
-            let ours = [Expression::Equal(marks::HUB.into(), self.hub().into()), Expression::Exists(SET_LABEL.into())];
-            let source = Source::new(&kind.api_version, &kind.plural).labelled(Selector::from_iter(ours)).optional();
+            let ours = [
+                Expression::Equal(marks::HUB.into(), self.hub().into()),
+                Expression::Exists(SET_LABEL.into()),
+            ];
+            let source = Source::new(&kind.api_version, &kind.plural)
+                .labelled(Selector::from_iter(ours))
+                .optional();
             let owner = self.owner.clone();
             self.watch(
-                if whole { source } else { source.metadata_only() },
+                if whole {
+                    source
+                } else {
+                    source.metadata_only()
+                },
                 move |change: &cluster_tracker::Change<Live>| {
-                    let [old, new] = [change.old, change.new].map(|live| live.and_then(|live| live.owner.as_ref()));
+                    let [old, new] = [change.old, change.new]
+                        .map(|live| live.and_then(|live| live.owner.as_ref()));
                     // Another set's object that goes, or changes hands, may end a conflict.
                     new == Some(&owner) || (old.is_some() && old != new)
                 },
@@ -143,14 +160,21 @@ impl Pass<'_> {
     async fn records(&mut self) -> Result<Cache<Stored>, Fault> {
         let key = record::key(&self.owner);
         let opened = self.memory.records.clone();
-        let cache = opened.unwrap_or_else(|| self.watch(record::source(self.hub()), move |change| *change.key == key));
+        let cache = opened.unwrap_or_else(|| {
+            self.watch(record::source(self.hub()), move |change| *change.key == key)
+        });
         self.memory.records = Some(cache.clone());
         self.synced(&cache).await.map(|()| cache)
     }
 
     pub async fn load(&mut self) -> Result<(), Fault> {
         let key = record::key(&self.owner);
-        let record = self.records().await?.get(&key).map(|stored| Record::read(&stored)).transpose();
+        let record = self
+            .records()
+            .await?
+            .get(&key)
+            .map(|stored| Record::read(&stored))
+            .transpose();
         self.record = record
             .map_err(|problem| Fault::Failed(format!("the inventory, ConfigMap {key}, {problem}")))?
             .unwrap_or_default();
@@ -161,8 +185,10 @@ impl Pass<'_> {
     pub async fn save(&mut self) -> Result<(), Fault> {
         let (records, key) = (self.records().await?, record::key(&self.owner));
         let existing = records.get(&key);
-        let wanted =
-            (!self.record.objects.is_empty()).then(|| self.record.stored(self.hub(), &self.owner, existing.as_deref()));
+        let wanted = (!self.record.objects.is_empty()).then(|| {
+            self.record
+                .stored(self.hub(), &self.owner, existing.as_deref())
+        });
         let saved = converge(&records, &key, existing.as_ref(), wanted.as_ref()).await;
         saved.map_err(|error| Fault::from(error).about("the inventory"))
     }
@@ -173,14 +199,15 @@ impl Pass<'_> {
             return Some(false);
         }
         let same = |theirs: &Identity| {
-            (&theirs.group, &theirs.kind) == (&identity.group, &identity.kind) && kind.key(theirs) == kind.key(identity)
+            (&theirs.group, &theirs.kind) == (&identity.group, &identity.kind)
+                && kind.key(theirs) == kind.key(identity)
         };
         let loaded = self.deliverer.0.current(other)?;
-        Some(
-            loaded
-                .last_good
-                .as_ref()
-                .is_some_and(|bundle| bundle.manifests.iter().any(|manifest| same(&manifest.identity))),
-        )
+        Some(loaded.last_good.as_ref().is_some_and(|bundle| {
+            bundle
+                .manifests
+                .iter()
+                .any(|manifest| same(&manifest.identity))
+        }))
     }
 }

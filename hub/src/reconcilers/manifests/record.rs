@@ -67,35 +67,73 @@ struct Row {
 }
 
 pub fn source(hub: &str) -> Source {
-    let ours =
-        Selector::from_iter([Expression::Equal(marks::HUB.into(), hub.into()), Expression::Exists(LABEL.into())]);
-    Source::new("v1", "configmaps").within(NAMESPACE).labelled(ours).optional()
+    let ours = Selector::from_iter([
+        Expression::Equal(marks::HUB.into(), hub.into()),
+        Expression::Exists(LABEL.into()),
+    ]);
+    Source::new("v1", "configmaps")
+        .within(NAMESPACE)
+        .labelled(ours)
+        .optional()
 }
 
 pub fn key(owner: &str) -> ObjectKey {
     let set = marks::slug(owner.rsplit('/').next().unwrap_or_default(), 30);
-    ObjectKey::new(NAMESPACE, &format!("clusterhub-{set}-{}", marks::digest(owner, 16)))
+    ObjectKey::new(
+        NAMESPACE,
+        &format!("clusterhub-{set}-{}", marks::digest(owner, 16)),
+    )
 }
 
 impl Record {
     pub fn read(stored: &Stored) -> Result<Self, &'static str> {
-        let json: serde_json::Value =
-            stored.data.get(KEY).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+        let json: serde_json::Value = stored
+            .data
+            .get(KEY)
+            .and_then(|text| serde_json::from_str(text).ok())
+            .unwrap_or_default();
         if json["version"].as_u64() > Some(VERSION.into()) {
             return Err("was written by a newer hub; upgrade this one");
         }
-        let Format { revision, objects, .. } =
-            serde_json::from_value(json).map_err(|_| "cannot be read; delete it to start afresh")?;
-        Ok(Self { revision, objects: objects.into_iter().map(|row| (row.identity, row.applied)).collect() })
+        let Format {
+            revision, objects, ..
+        } = serde_json::from_value(json)
+            .map_err(|_| "cannot be read; delete it to start afresh")?;
+        Ok(Self {
+            revision,
+            objects: objects
+                .into_iter()
+                .map(|row| (row.identity, row.applied))
+                .collect(),
+        })
     }
 
     pub fn stored(&self, hub: &str, owner: &str, existing: Option<&Stored>) -> Stored {
-        let mut metadata = existing.map(|existing| existing.metadata.clone()).unwrap_or_default();
-        metadata.labels.extend([(marks::HUB.into(), hub.into()), (LABEL.into(), "true".into())]);
-        metadata.annotations.insert(marks::OWNER.into(), owner.into());
-        let objects = self.objects.clone().into_iter().map(|(identity, applied)| Row { identity, applied }).collect();
-        let json = serde_json::json!(Format { version: VERSION, revision: self.revision.clone(), objects });
-        Stored { metadata, data: [(KEY.into(), json.to_string())].into() }
+        let mut metadata = existing
+            .map(|existing| existing.metadata.clone())
+            .unwrap_or_default();
+        metadata.labels.extend([
+            (marks::HUB.into(), hub.into()),
+            (LABEL.into(), "true".into()),
+        ]);
+        metadata
+            .annotations
+            .insert(marks::OWNER.into(), owner.into());
+        let objects = self
+            .objects
+            .clone()
+            .into_iter()
+            .map(|(identity, applied)| Row { identity, applied })
+            .collect();
+        let json = serde_json::json!(Format {
+            version: VERSION,
+            revision: self.revision.clone(),
+            objects
+        });
+        Stored {
+            metadata,
+            data: [(KEY.into(), json.to_string())].into(),
+        }
     }
 }
 
@@ -108,11 +146,21 @@ mod tests {
 
     #[test]
     fn version_1_opens_whole_and_a_newer_one_is_refused() {
-        let stored = |text: &str| Stored { data: [(KEY.into(), text.into())].into(), ..Stored::default() };
+        let stored = |text: &str| Stored {
+            data: [(KEY.into(), text.into())].into(),
+            ..Stored::default()
+        };
         let record = Record::read(&stored(VERSION_1)).unwrap();
         assert_eq!(record.stored("h", "h/n/c/s", None).data[KEY], VERSION_1);
-        assert_eq!(key("h/n/c/s").name(), format!("clusterhub-s-{}", marks::digest("h/n/c/s", 16)));
-        assert!(Record::read(&stored(r#"{"version": 2}"#)).unwrap_err().contains("newer"));
+        assert_eq!(
+            key("h/n/c/s").name(),
+            format!("clusterhub-s-{}", marks::digest("h/n/c/s", 16))
+        );
+        assert!(
+            Record::read(&stored(r#"{"version": 2}"#))
+                .unwrap_err()
+                .contains("newer")
+        );
         assert!(Record::read(&stored("oops")).is_err());
     }
 }

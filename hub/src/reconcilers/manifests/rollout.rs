@@ -5,7 +5,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use cluster_tracker::{Action, BoxError, Cache, Cached, Cluster, Event, ObjectKey, Priority, Queue, Reconciler};
+use cluster_tracker::{
+    Action, BoxError, Cache, Cached, Cluster, Event, ObjectKey, Priority, Queue, Reconciler,
+};
 use clusterhub_api::{Delivery, DeliveryCounts, DeliveryFailure, ManifestSetStatus, Rollout, rest};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::SelectorExt;
@@ -36,11 +38,20 @@ pub fn admission(set: &str) -> String {
 
 /// The revision whose rollout is halted.
 pub fn halted_at(set: &Set) -> Option<&str> {
-    set.status.revision.as_deref().filter(|_| set.status.conditions.iter().any(|condition| condition.reason == HALTED))
+    set.status.revision.as_deref().filter(|_| {
+        set.status
+            .conditions
+            .iter()
+            .any(|condition| condition.reason == HALTED)
+    })
 }
 
 pub fn delivery<'a>(cluster: &'a Registered, set: &str) -> Option<&'a Delivery> {
-    cluster.status.manifest_sets.iter().find(|delivery| delivery.name == set)
+    cluster
+        .status
+        .manifest_sets
+        .iter()
+        .find(|delivery| delivery.name == set)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -57,19 +68,26 @@ enum Stage {
 
 fn stage(cluster: &Registered, set: &str, revision: &str) -> Stage {
     let reported = delivery(cluster, set);
-    match reported.filter(|delivery| delivery.revision == revision).map(|delivery| delivery.state.as_str()) {
+    match reported
+        .filter(|delivery| delivery.revision == revision)
+        .map(|delivery| delivery.state.as_str())
+    {
         Some("Applied") => Stage::Healthy,
         Some("Progressing") => Stage::Progressing,
         Some("Failed" | "Conflict") => Stage::Failed,
         _ if cluster.metadata.annotation(&admission(set)) == Some(revision) => Stage::Admitted,
-        _ => Stage::Behind { unwell: reported.is_some_and(|old| old.state != "Applied") },
+        _ => Stage::Behind {
+            unwell: reported.is_some_and(|old| old.state != "Applied"),
+        },
     }
 }
 
 fn budget(rollout: &Rollout, selected: usize) -> usize {
     match &rollout.max_unavailable {
         IntOrString::Int(count) => usize::try_from(*count).unwrap_or(1),
-        IntOrString::String(share) => (share.trim_end_matches('%').parse().unwrap_or(1) * selected).div_ceil(100),
+        IntOrString::String(share) => {
+            (share.trim_end_matches('%').parse().unwrap_or(1) * selected).div_ceil(100)
+        }
     }
 }
 
@@ -83,15 +101,25 @@ fn admit(clusters: &[(Stage, bool)], budget: usize) -> Vec<usize> {
         .iter()
         .filter(|cluster| !matches!(cluster, (Stage::Behind { .. }, _) | (Stage::Healthy, true)))
         .count();
-    let behind = |unwell| (0..clusters.len()).filter(move |index| clusters[*index] == (Stage::Behind { unwell }, true));
+    let behind = |unwell| {
+        (0..clusters.len())
+            .filter(move |index| clusters[*index] == (Stage::Behind { unwell }, true))
+    };
     // A fix goes first to where the fault is.
-    behind(true).chain(behind(false)).take(budget.saturating_sub(busy)).collect()
+    behind(true)
+        .chain(behind(false))
+        .take(budget.saturating_sub(busy))
+        .collect()
 }
 
 fn some_of<'a>(clusters: impl Iterator<Item = &'a Cached<Registered>>) -> String {
     let names: Vec<&str> = clusters.map(|cluster| cluster.key().name()).collect();
     let (shown, rest) = names.split_at(names.len().min(NAMED_AT_MOST));
-    if rest.is_empty() { shown.join(", ") } else { format!("{} and {} more", shown.join(", "), rest.len()) }
+    if rest.is_empty() {
+        shown.join(", ")
+    } else {
+        format!("{} and {} more", shown.join(", "), rest.len())
+    }
 }
 
 pub struct Conductor(pub Arc<Library>);
@@ -108,17 +136,25 @@ impl Reconciler for Conductor {
             }
         });
         let known = sets.clone();
-        let clusters =
-            queue.watch(self.0.management.registered.source().clone(), move |queue, event: Event<Registered>| {
+        let clusters = queue.watch(
+            self.0.management.registered.source().clone(),
+            move |queue, event: Event<Registered>| {
                 if let Event::Changed(change) = event {
                     known
                         .by_index("namespace", change.key.namespace())
                         .iter()
                         .for_each(|set| queue.add(set.key().clone(), change.priority));
                 }
-            });
+            },
+        );
         let queue = queue.clone();
-        (sets, clusters, self.0.news.listen(move |key| queue.add(key.clone(), Priority::Fresh)))
+        (
+            sets,
+            clusters,
+            self.0
+                .news
+                .listen(move |key| queue.add(key.clone(), Priority::Fresh)),
+        )
     }
 
     async fn reconcile(
@@ -127,11 +163,22 @@ impl Reconciler for Conductor {
         (sets, registered, _): &Self::State,
         key: &ObjectKey,
     ) -> Result<Action, BoxError> {
-        let (clusters, hub) = (registered.by_index("namespace", key.namespace()), &self.0.management.hub_name);
+        let (clusters, hub) = (
+            registered.by_index("namespace", key.namespace()),
+            &self.0.management.hub_name,
+        );
         let Some(set) = sets.get(key) else {
             let admission = admission(key.name());
-            for cluster in clusters.iter().filter(|cluster| cluster.metadata.annotation(&admission).is_some()) {
-                registered.patch(cluster.key(), &json!({"metadata": {"annotations": {&admission: null}}})).await?;
+            for cluster in clusters
+                .iter()
+                .filter(|cluster| cluster.metadata.annotation(&admission).is_some())
+            {
+                registered
+                    .patch(
+                        cluster.key(),
+                        &json!({"metadata": {"annotations": {&admission: null}}}),
+                    )
+                    .await?;
             }
             return Ok(Action::Done);
         };
@@ -152,8 +199,12 @@ impl Reconciler for Conductor {
                 .as_deref()
                 .and_then(|text| duration(text).ok())
                 .unwrap_or(Duration::from_hours(1));
-            let left =
-                patience.saturating_sub(jiff::Timestamp::now().duration_since(since).try_into().unwrap_or_default());
+            let left = patience.saturating_sub(
+                jiff::Timestamp::now()
+                    .duration_since(since)
+                    .try_into()
+                    .unwrap_or_default(),
+            );
             if waiting.is_empty() || left.is_zero() || !set.deletes() {
                 if !waiting.is_empty() && set.deletes() {
                     tracing::warn!(set = %key, clusters = waiting, "gave up waiting; the set's objects stay there");
@@ -171,22 +222,35 @@ impl Reconciler for Conductor {
             if set_finalizer(sets, &set, &set.metadata, hub, set.deletes()).await? {
                 return Ok(Action::Done);
             }
-            let Some(loaded) = self.0.current(&set) else { return Ok(Action::Done) };
+            let Some(loaded) = self.0.current(&set) else {
+                return Ok(Action::Done);
+            };
             match (set.selector(), &loaded.bundle) {
-                (Err(problem), _) => conditions::kstatus(Progress::Failed, "InvalidSelector", &problem),
-                (_, Err(problem)) => conditions::kstatus(Progress::Failed, "SourceInvalid", problem),
+                (Err(problem), _) => {
+                    conditions::kstatus(Progress::Failed, "InvalidSelector", &problem)
+                }
+                (_, Err(problem)) => {
+                    conditions::kstatus(Progress::Failed, "SourceInvalid", problem)
+                }
                 (Ok(selector), Ok(bundle)) => {
-                    let selected: Vec<_> =
-                        clusters.into_iter().filter(|cluster| selector.matches(&cluster.metadata.labels)).collect();
-                    self.advance(&set, &selected, &bundle.revision, &mut status).await?
+                    let selected: Vec<_> = clusters
+                        .into_iter()
+                        .filter(|cluster| selector.matches(&cluster.metadata.labels))
+                        .collect();
+                    self.advance(&set, &selected, &bundle.revision, &mut status)
+                        .await?
                 }
             }
         };
         status.observed_generation = set.metadata.generation;
-        status.conditions = conditions::merge(&set.status.conditions, &verdicts, set.metadata.generation);
+        status.conditions =
+            conditions::merge(&set.status.conditions, &verdicts, set.metadata.generation);
         if status != set.status {
-            sets.patch_status(key, &json!({"metadata": {"resourceVersion": set.resource_version()}, "status": status}))
-                .await?;
+            sets.patch_status(
+                key,
+                &json!({"metadata": {"resourceVersion": set.resource_version()}, "status": status}),
+            )
+            .await?;
         }
         tokio::time::sleep(SPACING).await;
         Ok(action)
@@ -203,22 +267,38 @@ impl Conductor {
         status: &mut ManifestSetStatus,
     ) -> Result<Vec<rest::Condition>, BoxError> {
         let name = set.key().name();
-        let stages: Vec<_> =
-            clusters.iter().map(|cluster| (stage(cluster, name, revision), cluster.is_available())).collect();
+        let stages: Vec<_> = clusters
+            .iter()
+            .map(|cluster| (stage(cluster, name, revision), cluster.is_available()))
+            .collect();
         if let Some(rollout) = set.spec.rollout.as_ref().filter(|_| !set.spec.suspend) {
-            for cluster in admit(&stages, budget(rollout, clusters.len())).into_iter().map(|index| &clusters[index]) {
-                let metadata = json!({"uid": cluster.uid(), "annotations": {admission(name): revision}});
-                self.0.management.registered.patch(cluster.key(), &json!({"metadata": metadata})).await?;
+            for cluster in admit(&stages, budget(rollout, clusters.len()))
+                .into_iter()
+                .map(|index| &clusters[index])
+            {
+                let metadata =
+                    json!({"uid": cluster.uid(), "annotations": {admission(name): revision}});
+                self.0
+                    .management
+                    .registered
+                    .patch(cluster.key(), &json!({"metadata": metadata}))
+                    .await?;
             }
         }
         let at = |wanted: fn(Stage) -> bool| {
-            clusters.iter().zip(&stages).filter(move |(_, (stage, _))| wanted(*stage)).map(|(cluster, _)| cluster)
+            clusters
+                .iter()
+                .zip(&stages)
+                .filter(move |(_, (stage, _))| wanted(*stage))
+                .map(|(cluster, _)| cluster)
         };
         let counts = build!(DeliveryCounts {
             selected: clusters.len() as i64,
-            applied: at(|stage| matches!(stage, Stage::Progressing | Stage::Healthy)).count() as i64,
+            applied: at(|stage| matches!(stage, Stage::Progressing | Stage::Healthy)).count()
+                as i64,
             healthy: at(|stage| stage == Stage::Healthy).count() as i64,
-            waiting: at(|stage| matches!(stage, Stage::Behind { .. } | Stage::Admitted)).count() as i64,
+            waiting: at(|stage| matches!(stage, Stage::Behind { .. } | Stage::Admitted)).count()
+                as i64,
             failed: at(|stage| stage == Stage::Failed).count() as i64,
         });
         let failed = || {
@@ -226,24 +306,40 @@ impl Conductor {
                 .filter_map(|cluster| Some((cluster.key().name(), delivery(cluster, name)?)))
         };
         let failure = |(cluster, delivery): (&str, &Delivery)| {
-            build!(DeliveryFailure { cluster: cluster.into(), message: delivery.message.clone() })
+            build!(DeliveryFailure {
+                cluster: cluster.into(),
+                message: delivery.message.clone()
+            })
         };
         (status.revision, status.clusters) = (Some(revision.into()), Some(counts));
         status.failures = failed().take(NAMED_AT_MOST).map(failure).collect();
-        let words = |(cluster, delivery): (&str, &Delivery)| format!("{cluster}: {}", delivery.message);
+        let words =
+            |(cluster, delivery): (&str, &Delivery)| format!("{cluster}: {}", delivery.message);
         let mut verdicts = match failed().next().map(words) {
-            _ if set.spec.suspend => conditions::kstatus(Progress::Resting, "Suspended", "paused on request"),
-            Some(first) if set.spec.rollout.is_some() => conditions::kstatus(Progress::Failed, HALTED, &first),
+            _ if set.spec.suspend => {
+                conditions::kstatus(Progress::Resting, "Suspended", "paused on request")
+            }
+            Some(first) if set.spec.rollout.is_some() => {
+                conditions::kstatus(Progress::Failed, HALTED, &first)
+            }
             Some(first) => conditions::kstatus(Progress::Reconciling, "ApplyFailed", &first),
-            None if counts.healthy == counts.selected => conditions::kstatus(Progress::Current, "Applied", ""),
+            None if counts.healthy == counts.selected => {
+                conditions::kstatus(Progress::Current, "Applied", "")
+            }
             None => conditions::kstatus(
                 Progress::Reconciling,
                 "Progressing",
-                &format!("waiting for {}", some_of(at(|stage| stage != Stage::Healthy))),
+                &format!(
+                    "waiting for {}",
+                    some_of(at(|stage| stage != Stage::Healthy))
+                ),
             ),
         };
-        let conflict = failed().find(|(_, delivery)| delivery.state == "Conflict").map(words);
-        verdicts.extend(conflict.map(|first| condition("Conflict", Some(true), "Conflict", &first)));
+        let conflict = failed()
+            .find(|(_, delivery)| delivery.state == "Conflict")
+            .map(words);
+        verdicts
+            .extend(conflict.map(|first| condition("Conflict", Some(true), "Conflict", &first)));
         Ok(verdicts)
     }
 }
@@ -256,15 +352,44 @@ mod tests {
     fn only_updated_clusters_use_the_budget_and_a_failure_halts_it() {
         let (behind, unwell) = (Behind { unwell: false }, Behind { unwell: true });
         assert_eq!(
-            admit(&[(behind, false), (behind, true), (Healthy, true), (unwell, true), (behind, true)], 2),
+            admit(
+                &[
+                    (behind, false),
+                    (behind, true),
+                    (Healthy, true),
+                    (unwell, true),
+                    (behind, true)
+                ],
+                2
+            ),
             [3, 1]
         );
         assert_eq!(
-            admit(&[(Healthy, false), (Progressing, true), (Admitted, false), (behind, true), (behind, true)], 4),
+            admit(
+                &[
+                    (Healthy, false),
+                    (Progressing, true),
+                    (Admitted, false),
+                    (behind, true),
+                    (behind, true)
+                ],
+                4
+            ),
             [3]
         );
         assert!(admit(&[(Failed, true), (behind, true)], 9).is_empty());
-        let share = |text: &str| build!(Rollout { max_unavailable: IntOrString::String(text.into()) });
-        assert_eq!([budget(&share("25%"), 10), budget(&share("1%"), 3), budget(&share("50%"), 4)], [3, 1, 2]);
+        let share = |text: &str| {
+            build!(Rollout {
+                max_unavailable: IntOrString::String(text.into())
+            })
+        };
+        assert_eq!(
+            [
+                budget(&share("25%"), 10),
+                budget(&share("1%"), 3),
+                budget(&share("50%"), 4)
+            ],
+            [3, 1, 2]
+        );
     }
 }

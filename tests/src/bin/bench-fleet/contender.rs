@@ -15,10 +15,21 @@ pub const KUBE_10: &str = "kube-rs, 10 workers";
 pub const KUBE: &str = "kube-rs, no limit";
 
 static GO_PEER: LazyLock<PathBuf> = LazyLock::new(|| {
-    let binary = std::env::current_exe().unwrap().with_file_name("controller-runtime-peer");
+    let binary = std::env::current_exe()
+        .unwrap()
+        .with_file_name("controller-runtime-peer");
     let mut build = Command::new("go");
-    build.arg("build").arg("-o").arg(&binary).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/peers"));
-    assert!(build.status().expect("this scenario needs Go, for the controller-runtime peer").success());
+    build
+        .arg("build")
+        .arg("-o")
+        .arg(&binary)
+        .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/peers"));
+    assert!(
+        build
+            .status()
+            .expect("this scenario needs Go, for the controller-runtime peer")
+            .success()
+    );
     binary
 });
 
@@ -32,28 +43,51 @@ impl Contender {
     pub fn start(name: &str, work: &str, fleet: &Fleet) -> Self {
         let (folder, mut command) = (
             Scratch::default(),
-            Command::new(if name == GO { GO_PEER.clone() } else { std::env::current_exe().unwrap() }),
+            Command::new(if name == GO {
+                GO_PEER.clone()
+            } else {
+                std::env::current_exe().unwrap()
+            }),
         );
         if name != GO {
             command.args([peers::MODE, name]);
         }
-        command.arg(work).arg(folder.write("kubeconfig", fleet.kubeconfig().text()));
-        Self { process: Process::spawn(&mut command, folder.path("log")), _folder: folder }
+        command
+            .arg(work)
+            .arg(folder.write("kubeconfig", fleet.kubeconfig().text()));
+        Self {
+            process: Process::spawn(&mut command, folder.path("log")),
+            _folder: folder,
+        }
     }
 
     /// The time, cluster and value of each such event so far.
     pub fn events(&self, kind: &str) -> Vec<(f64, String, usize)> {
         let read = |line: &str| {
             let mut words = line.split(' ');
-            let (time, _) = (words.next()?.parse().ok()?, words.next().filter(|word| *word == kind)?);
-            Some((time, words.next()?.to_owned(), words.next().and_then(|value| value.parse().ok()).unwrap_or(0)))
+            let (time, _) = (
+                words.next()?.parse().ok()?,
+                words.next().filter(|word| *word == kind)?,
+            );
+            Some((
+                time,
+                words.next()?.to_owned(),
+                words
+                    .next()
+                    .and_then(|value| value.parse().ok())
+                    .unwrap_or(0),
+            ))
         };
         self.process.log().lines().filter_map(read).collect()
     }
 
     pub async fn synced(&self, clusters: usize) {
         let distinct = async || {
-            self.events("synced").into_iter().map(|(_, name, _)| name).collect::<std::collections::HashSet<_>>().len()
+            self.events("synced")
+                .into_iter()
+                .map(|(_, name, _)| name)
+                .collect::<std::collections::HashSet<_>>()
+                .len()
         };
         reach(clusters, distinct).await;
     }

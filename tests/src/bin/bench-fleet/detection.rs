@@ -16,10 +16,23 @@ const CUT: usize = 40;
 
 /// When a cluster first entered a state after `since`.
 async fn entered(hub: &Hub, number: usize, state: &str, since: f64) -> Option<f64> {
-    let cluster = hub.get(&format!("/api/v1/clusters/default/{}", name(number))).await;
-    let steps = cluster["transitions"].as_array().unwrap().iter().filter(|step| step["state"] == state);
-    let times =
-        steps.map(|step| step["at"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap().as_duration().as_secs_f64());
+    let cluster = hub
+        .get(&format!("/api/v1/clusters/default/{}", name(number)))
+        .await;
+    let steps = cluster["transitions"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|step| step["state"] == state);
+    let times = steps.map(|step| {
+        step["at"]
+            .as_str()
+            .unwrap()
+            .parse::<jiff::Timestamp>()
+            .unwrap()
+            .as_duration()
+            .as_secs_f64()
+    });
     times.map(|at| at - since).find(|after| *after > 0.0)
 }
 
@@ -28,16 +41,22 @@ pub async fn run(binary: &Path, report: &mut Report) {
     let (ours, theirs) = (Fleet::new(&server, CUT + 20), Fleet::new(&server, CUT));
     let peer = Contender::start(GO, "nodes", &theirs);
     let hub = ours.hub(binary, &[]).await;
-    tokio::join!(reach(CUT + 20, async || synced(&hub).await), peer.synced(CUT));
+    tokio::join!(
+        reach(CUT + 20, async || synced(&hub).await),
+        peer.synced(CUT)
+    );
     pause(5.0).await;
 
     let outage = async |number: usize| {
         let mut times = [0.0; 2];
-        for (time, (wait, fault)) in
-            times.iter_mut().zip([(0.25 * number as f64, Fault::BlackHole), (65.0 + 0.6 * number as f64, Fault::None)])
-        {
+        for (time, (wait, fault)) in times.iter_mut().zip([
+            (0.25 * number as f64, Fault::BlackHole),
+            (65.0 + 0.6 * number as f64, Fault::None),
+        ]) {
             pause(wait).await;
-            [&ours, &theirs].iter().for_each(|fleet| fleet.links[number].set(fault));
+            [&ours, &theirs]
+                .iter()
+                .for_each(|fleet| fleet.links[number].set(fault));
             *time = now();
         }
         pause(42.0).await;
@@ -68,12 +87,22 @@ pub async fn run(binary: &Path, report: &mut Report) {
         link.set(Fault::Delay(Duration::from_millis(300)));
         link.reset_open_connections();
     }
-    let (outages, _) = tokio::join!(join_all((0..CUT).map(outage)), join_all((CUT..CUT + 10).map(stalls)));
+    let (outages, _) = tokio::join!(
+        join_all((0..CUT).map(outage)),
+        join_all((CUT..CUT + 10).map(stalls))
+    );
 
     let worst = |column: usize| percentile(outages.iter().map(|seen| seen[column]).collect(), 100);
-    report.one(&format!("leaves Healthy, worst of {CUT}"), worst(0), "s", Some(("within 8 s", worst(0) <= 8.0)));
-    let target =
-        ("within 15 s, and 4 x sooner than controller-runtime", worst(1) <= 15.0 && worst(1) * 4.0 <= worst(3));
+    report.one(
+        &format!("leaves Healthy, worst of {CUT}"),
+        worst(0),
+        "s",
+        Some(("within 8 s", worst(0) <= 8.0)),
+    );
+    let target = (
+        "within 15 s, and 4 x sooner than controller-runtime",
+        worst(1) <= 15.0 && worst(1) * 4.0 <= worst(3),
+    );
     report.compare(
         &format!("silent failure noticed, worst of {CUT}"),
         &[(OURS, worst(1)), (GO, worst(3))],

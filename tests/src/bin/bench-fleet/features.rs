@@ -30,7 +30,13 @@ pub async fn discovery(binary: &Path, report: &mut Report) {
     let appear = async |number: usize| {
         capi_machine(&api, &name(number), 0).await;
         let started = now();
-        capi_cluster(&api, &name(number), &Kubeconfig::of(&fleet.links[number].url(), "bench"), json!({})).await;
+        capi_cluster(
+            &api,
+            &name(number),
+            &Kubeconfig::of(&fleet.links[number].url(), "bench"),
+            json!({}),
+        )
+        .await;
         api.shows(
             &format!("{CLUSTERS}/{}", name(number)),
             json!({"status": {"state": "Healthy", "machines": {"ready": 1}}}),
@@ -42,11 +48,16 @@ pub async fn discovery(binary: &Path, report: &mut Report) {
     let (mut worst, mut ready) = ([0f64; 2], 0);
     for number in 10..20 {
         if number == 15 {
-            fleet.links[..4].iter().for_each(|link| link.set(Fault::BlackHole));
+            fleet.links[..4]
+                .iter()
+                .for_each(|link| link.set(Fault::BlackHole));
         }
         join_all((0..10).map(async |old| capi_machine(&api, &name(old), number).await)).await;
         worst[number / 15] = appear(number).await.max(worst[number / 15]);
-        ready = hub.get("/api/v1/summary").await["queue"]["ready"].as_u64().unwrap().max(ready);
+        ready = hub.get("/api/v1/summary").await["queue"]["ready"]
+            .as_u64()
+            .unwrap()
+            .max(ready);
         pause(if number < 15 { 0.0 } else { 3.0 }).await;
     }
     let values = [("4 of 10 black-holed", worst[1]), ("no fault", worst[0])];
@@ -56,7 +67,12 @@ pub async fn discovery(binary: &Path, report: &mut Report) {
         "ms",
         Some(("within 2 s", worst[1] <= 2e3)),
     );
-    report.one("longest ready queue seen", ready as f64, "", Some(("near zero", ready <= 2)));
+    report.one(
+        "longest ready queue seen",
+        ready as f64,
+        "",
+        Some(("near zero", ready <= 2)),
+    );
 }
 
 pub async fn host_endpoints(binary: &Path, report: &mut Report) {
@@ -75,24 +91,47 @@ pub async fn host_endpoints(binary: &Path, report: &mut Report) {
         &[],
     )
     .await;
-    let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("projectcalico.org", "v3", "HostEndpoint"));
+    let kind = ApiResource::from_gvk(&GroupVersionKind::gvk(
+        "projectcalico.org",
+        "v3",
+        "HostEndpoint",
+    ));
     let endpoints = kube::Api::<DynamicObject>::all_with(api.client.clone(), &kind);
-    let mut events = watcher(endpoints, watcher::Config::default()).applied_objects().boxed();
+    let mut events = watcher(endpoints, watcher::Config::default())
+        .applied_objects()
+        .boxed();
     reach(5, async || synced(&hub).await).await;
-    dark.links.iter().for_each(|link| link.set(Fault::BlackHole));
+    dark.links
+        .iter()
+        .for_each(|link| link.set(Fault::BlackHole));
     let (mut waits, mut made) = (Vec::new(), 0);
     for number in 2000..2100 {
         let (started, wanted) = (now(), format!("node-{number}-auto-hep"));
         api.post(NODES, &node(number)).await;
-        while !events.next().await.unwrap().is_ok_and(|new| new.metadata.name.as_ref() == Some(&wanted)) {
+        while !events
+            .next()
+            .await
+            .unwrap()
+            .is_ok_and(|new| new.metadata.name.as_ref() == Some(&wanted))
+        {
             made += 1;
         }
         waits.push((now() - started) * 1e3);
         pause(0.05 * fastrand::f64()).await;
     }
     let (p99, backlog) = (percentile(waits, 99), 1500.0 - f64::from(made));
-    report.one("a new node's HostEndpoint, p99 of 100", p99, "ms", Some(("within 250 ms", p99 <= 250.0)));
-    report.one("nodes that still awaited theirs at the end", backlog, "", Some(("at least 1,000", backlog >= 1000.0)));
+    report.one(
+        "a new node's HostEndpoint, p99 of 100",
+        p99,
+        "ms",
+        Some(("within 250 ms", p99 <= 250.0)),
+    );
+    report.one(
+        "nodes that still awaited theirs at the end",
+        backlog,
+        "",
+        Some(("at least 1,000", backlog >= 1000.0)),
+    );
 }
 
 pub async fn manifests(binary: &Path, report: &mut Report) {
@@ -102,21 +141,52 @@ pub async fn manifests(binary: &Path, report: &mut Report) {
         servers.extend(join_all([0, 0].map(fleet::server)).await);
     }
     let (api, hub) = (servers[0].api(), managing(binary, &servers[0], &[]).await);
-    let links: Vec<_> = servers.iter().map(|server| testbed::Proxy::to(server.address)).collect();
+    let links: Vec<_> = servers
+        .iter()
+        .map(|server| testbed::Proxy::to(server.address))
+        .collect();
     for (number, link) in links.iter().enumerate() {
-        register(&api, &name(number), &Kubeconfig::of(&link.url(), "bench"), json!({})).await;
+        register(
+            &api,
+            &name(number),
+            &Kubeconfig::of(&link.url(), "bench"),
+            json!({}),
+        )
+        .await;
     }
-    let objects = |value: usize| config_maps((10..30).map(|number| format!("o{number}")), &value.to_string());
+    let objects = |value: usize| {
+        config_maps(
+            (10..30).map(|number| format!("o{number}")),
+            &value.to_string(),
+        )
+    };
     put_set(&api, "set", &objects(0), json!({})).await;
-    hub.shows("/api/v1/manifestsets/default/set", json!({"clusters": {"applied": 10}})).await;
-    let (healthy, mut times): (Vec<_>, _) =
-        (servers[..6].iter().map(ApiServer::api).collect(), [Vec::new(), Vec::new()]);
+    hub.shows(
+        "/api/v1/manifestsets/default/set",
+        json!({"clusters": {"applied": 10}}),
+    )
+    .await;
+    let (healthy, mut times): (Vec<_>, _) = (
+        servers[..6].iter().map(ApiServer::api).collect(),
+        [Vec::new(), Vec::new()],
+    );
     for value in 1..=10 {
         pause(2.5).await;
-        links[6..].iter().for_each(|link| link.set(if value > 5 { Fault::BlackHole } else { Fault::None }));
+        links[6..].iter().for_each(|link| {
+            link.set(if value > 5 {
+                Fault::BlackHole
+            } else {
+                Fault::None
+            })
+        });
         let (started, last) = (now(), format!("{CONFIG_MAPS}/o29"));
         put_source(&api, "set", &objects(value)).await;
-        join_all(healthy.iter().map(|api| api.shows(&last, json!({"data": {"value": value.to_string()}})))).await;
+        join_all(
+            healthy
+                .iter()
+                .map(|api| api.shows(&last, json!({"data": {"value": value.to_string()}}))),
+        )
+        .await;
         times[usize::from(value > 5)].push((now() - started) * 1e3);
     }
     let [calm, stormy] = times.map(|times| percentile(times, 50));
@@ -134,8 +204,17 @@ pub async fn check(binary: &Path, report: &mut Report) {
     let fleet = Fleet::new(&server, 100);
     fleet.afflict(40, Fault::BlackHole);
     let (file, started) = (folder.write("config", fleet.kubeconfig().text()), now());
-    let output = tokio::process::Command::new(binary).args(["check", "--kubeconfig", &file]).output().await.unwrap();
+    let output = tokio::process::Command::new(binary)
+        .args(["check", "--kubeconfig", &file])
+        .output()
+        .await
+        .unwrap();
     let seconds = now() - started;
     assert!(output.stdout.ends_with(b"60 of 100 contexts work\n"));
-    report.one("100 contexts, 40 black-holed", seconds, "s", Some(("about one connect timeout (5 s)", seconds <= 6.0)));
+    report.one(
+        "100 contexts, 40 black-holed",
+        seconds,
+        "s",
+        Some(("about one connect timeout (5 s)", seconds <= 6.0)),
+    );
 }

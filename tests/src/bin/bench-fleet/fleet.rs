@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use testbed::{
-    ApiServer, Fault, Hub, Kubeconfig, Proxy, fixtures, pki::AUTHORITY, process::Process, server::certificate_user,
+    ApiServer, Fault, Hub, Kubeconfig, Proxy, fixtures, pki::AUTHORITY, process::Process,
+    server::certificate_user,
 };
 
 use crate::report::{now, pause};
@@ -20,20 +21,29 @@ pub fn name(number: usize) -> String {
 /// A server with this many nodes, and no audit log to slow it down.
 pub async fn server(nodes: usize) -> ApiServer {
     let server = ApiServer::with_flags(&["--audit-log-path="]).await;
-    server.api().post_all(fixtures::NODES, (0..nodes).map(fixtures::node)).await;
+    server
+        .api()
+        .post_all(fixtures::NODES, (0..nodes).map(fixtures::node))
+        .await;
     server
 }
 
 /// A context for each URL.
 pub fn kubeconfig(urls: impl IntoIterator<Item = String>) -> Kubeconfig {
     let user = certificate_user(&AUTHORITY.issue("bench"));
-    let add = |config: Kubeconfig, (number, url): (usize, String)| config.with(&name(number), &url, user.clone());
-    urls.into_iter().enumerate().fold(Kubeconfig::default(), add)
+    let add = |config: Kubeconfig, (number, url): (usize, String)| {
+        config.with(&name(number), &url, user.clone())
+    };
+    urls.into_iter()
+        .enumerate()
+        .fold(Kubeconfig::default(), add)
 }
 
 impl Fleet {
     pub fn new(server: &ApiServer, size: usize) -> Self {
-        Self { links: (0..size).map(|_| Proxy::to(server.address)).collect() }
+        Self {
+            links: (0..size).map(|_| Proxy::to(server.address)).collect(),
+        }
     }
 
     pub fn kubeconfig(&self) -> Kubeconfig {
@@ -50,7 +60,13 @@ impl Fleet {
     }
 
     pub async fn hub(&self, binary: &Path, args: &[&str]) -> Hub {
-        Hub::start(binary, &self.kubeconfig(), &[&["--standalone"], args].concat(), &[]).await
+        Hub::start(
+            binary,
+            &self.kubeconfig(),
+            &[&["--standalone"], args].concat(),
+            &[],
+        )
+        .await
     }
 }
 
@@ -80,13 +96,25 @@ pub async fn synced(hub: &Hub) -> usize {
 
 /// How often a hub has logged this state.
 pub fn alarms(hub: &Hub, state: &str) -> f64 {
-    hub.process.log().matches(&format!(r#""state":"{state}""#)).count() as f64
+    hub.process
+        .log()
+        .matches(&format!(r#""state":"{state}""#))
+        .count() as f64
 }
 
 /// A field of `/proc/PID/status`, in MiB.
 pub fn mebibytes(process: &Process, field: &str) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
-    status.split_once(field).unwrap().1.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+    status
+        .split_once(field)
+        .unwrap()
+        .1
+        .split_whitespace()
+        .nth(1)
+        .unwrap()
+        .parse::<f64>()
+        .unwrap()
+        / 1024.0
 }
 
 /// User and system time. Linux counts them in hundredths of a second.
@@ -111,8 +139,16 @@ pub async fn idle_percent(process: &Process, seconds: f64) -> f64 {
 
 /// Gives each thread of a process the lowest priority.
 pub fn give_way(process: &Process) {
-    for thread in std::fs::read_dir(format!("/proc/{}/task", process.id())).unwrap().flatten() {
-        let id = thread.file_name().to_string_lossy().parse().ok().and_then(rustix::process::Pid::from_raw);
+    for thread in std::fs::read_dir(format!("/proc/{}/task", process.id()))
+        .unwrap()
+        .flatten()
+    {
+        let id = thread
+            .file_name()
+            .to_string_lossy()
+            .parse()
+            .ok()
+            .and_then(rustix::process::Pid::from_raw);
         rustix::process::setpriority_process(Some(id.unwrap()), 19).unwrap();
     }
 }

@@ -40,7 +40,12 @@ const ALL: [&str; 3] = [OURS, GO, KUBE];
 
 pub async fn startup(binary: &Path, report: &mut Report) {
     const ROUNDS: usize = 7;
-    let entrants = [(OURS, OURS, 1000), ("the live ones alone", OURS, 500), (GO, GO, 1000), (KUBE, KUBE, 1000)];
+    let entrants = [
+        (OURS, OURS, 1000),
+        ("the live ones alone", OURS, 500),
+        (GO, GO, 1000),
+        (KUBE, KUBE, 1000),
+    ];
     let (server, mut runs) = (fleet::server(10).await, entrants.map(|_| Vec::new()));
     // They take turns, so that neither a cold server nor a slow spell of the machine falls on one of them.
     for round in 1..=ROUNDS {
@@ -51,19 +56,33 @@ pub async fn startup(binary: &Path, report: &mut Report) {
             let before = cpu_seconds(&server.process);
             let running = Running::start(binary, name, &fleet, 500).await;
             let seconds = running.process().started.elapsed().as_secs_f64();
-            runs.push([seconds, cpu_seconds(running.process()), cpu_seconds(&server.process) - before]);
+            runs.push([
+                seconds,
+                cpu_seconds(running.process()),
+                cpu_seconds(&server.process) - before,
+            ]);
             drop((running, fleet));
             pause(1.0).await;
         }
     }
     let medians = |column: usize| -> Vec<_> {
-        let median = |runs: &Vec<[f64; 3]>| percentile(runs.iter().map(|run| run[column]).collect(), 50);
-        entrants.iter().zip(&runs).map(|((label, ..), runs)| (*label, median(runs))).collect()
+        let median =
+            |runs: &Vec<[f64; 3]>| percentile(runs.iter().map(|run| run[column]).collect(), 50);
+        entrants
+            .iter()
+            .zip(&runs)
+            .map(|((label, ..), runs)| (*label, median(runs)))
+            .collect()
     };
     let times = medians(0);
     let met = times[0].1 <= (times[1].1 * 1.2).min(times[2].1).min(times[3].1);
     let measure = format!("500 live clusters synced beside 500 dead, median of {ROUNDS}");
-    report.compare(&measure, &times, "s", Some(("within 1.2 x alone, and no later than a peer", met)));
+    report.compare(
+        &measure,
+        &times,
+        "s",
+        Some(("within 1.2 x alone, and no later than a peer", met)),
+    );
     report.compare("its own CPU for that", &medians(1), "s", None);
     report.compare("the API server's CPU for that", &medians(2), "s", None);
 }
@@ -84,7 +103,12 @@ pub async fn memory(binary: &Path, report: &mut Report) {
         "MiB",
         Some(("1/4 of controller-runtime and 1/8 of kube-rs", met)),
     );
-    report.compare("peak memory", &peak, "MiB", Some(("within 1.5 x steady", peak[0].1 <= steady[0].1 * 1.5)));
+    report.compare(
+        "peak memory",
+        &peak,
+        "MiB",
+        Some(("within 1.5 x steady", peak[0].1 <= steady[0].1 * 1.5)),
+    );
 }
 
 pub async fn storm(binary: &Path, report: &mut Report) {
@@ -100,8 +124,16 @@ pub async fn storm(binary: &Path, report: &mut Report) {
             tokio::join!(heartbeat(&api, beat % 20, true), pause(0.03));
         }
         pause(1.0).await;
-        costs.push((name, (cpu_seconds(running.process()) - before) * 1e6 / (CLUSTERS * BEATS) as f64));
+        costs.push((
+            name,
+            (cpu_seconds(running.process()) - before) * 1e6 / (CLUSTERS * BEATS) as f64,
+        ));
     }
     let met = costs[0].1 * 2.0 <= costs[1].1.min(costs[2].1);
-    report.compare("CPU for each node heartbeat", &costs, "µs", Some(("half of the best peer's", met)));
+    report.compare(
+        "CPU for each node heartbeat",
+        &costs,
+        "µs",
+        Some(("half of the best peer's", met)),
+    );
 }

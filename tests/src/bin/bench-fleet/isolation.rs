@@ -24,11 +24,20 @@ impl Setup {
         let api = &server.api();
         let fill = async |name: String| {
             api.namespace(&name).await;
-            let objects = (0..objects).map(|number| json!({"metadata": {"name": format!("o{number}")}}));
-            api.post_all(&format!("/api/v1/namespaces/{name}/configmaps"), objects).await;
+            let objects =
+                (0..objects).map(|number| json!({"metadata": {"name": format!("o{number}")}}));
+            api.post_all(&format!("/api/v1/namespaces/{name}/configmaps"), objects)
+                .await;
         };
-        futures::stream::iter((0..clusters).map(fleet::name)).for_each_concurrent(4, fill).await;
-        Self { server, clusters, again, seconds }
+        futures::stream::iter((0..clusters).map(fleet::name))
+            .for_each_concurrent(4, fill)
+            .await;
+        Self {
+            server,
+            clusters,
+            again,
+            seconds,
+        }
     }
 
     /// The p99 in milliseconds, over ten changes a second from now on. One that is still unserved at the end counts
@@ -41,12 +50,18 @@ impl Setup {
             let cluster = fleet::name(step * 10 % self.clusters);
             sent.push((now(), cluster.clone(), first + step));
             let change = json!({"data": {"sample": (first + step).to_string()}});
-            api.patch(&format!("/api/v1/namespaces/{cluster}/configmaps/o0"), &change).await;
+            api.patch(
+                &format!("/api/v1/namespaces/{cluster}/configmaps/o0"),
+                &change,
+            )
+            .await;
         }
         pause(1.0).await;
         let (done, end) = (contender.events("done"), now());
         let wait = |(at, cluster, value): &(f64, String, usize)| {
-            let served = done.iter().find(|(when, from, seen)| when >= at && from == cluster && seen >= value);
+            let served = done
+                .iter()
+                .find(|(when, from, seen)| when >= at && from == cluster && seen >= value);
             (served.map_or(end, |(when, ..)| *when) - at) * 1e3
         };
         percentile(sent.iter().map(wait).collect(), 99)
@@ -62,7 +77,10 @@ impl Setup {
         let first = (now() * 100.0) as usize;
         let calm = self.sample(&contender, first).await;
         fleet.afflict(percent, Fault::BlackHole);
-        [calm, self.sample(&contender, first + self.seconds * 10).await]
+        [
+            calm,
+            self.sample(&contender, first + self.seconds * 10).await,
+        ]
     }
 
     async fn compare(&self, names: &[&str], report: &mut Report) {
@@ -74,20 +92,37 @@ impl Setup {
                 stormy.push((*name, after));
             }
             let (ours, peer) = (stormy[0].1, stormy.iter().find(|(name, _)| *name == GO));
-            let target =
-                format!("within 1.5 x no fault + 10 ms{}", peer.map_or("", |_| ", and 100 x below controller-runtime"));
-            let met = ours <= calm[0].1 * 1.5 + 10.0 && peer.is_none_or(|(_, theirs)| ours * 100.0 <= *theirs);
-            report.compare(&format!("p99 with no fault, before the {percent}% run"), &calm, "ms", None);
-            let measure = format!("p99 on healthy clusters, with {percent}% of {} black-holed", self.clusters);
+            let target = format!(
+                "within 1.5 x no fault + 10 ms{}",
+                peer.map_or("", |_| ", and 100 x below controller-runtime")
+            );
+            let met = ours <= calm[0].1 * 1.5 + 10.0
+                && peer.is_none_or(|(_, theirs)| ours * 100.0 <= *theirs);
+            report.compare(
+                &format!("p99 with no fault, before the {percent}% run"),
+                &calm,
+                "ms",
+                None,
+            );
+            let measure = format!(
+                "p99 on healthy clusters, with {percent}% of {} black-holed",
+                self.clusters
+            );
             report.compare(&measure, &stormy, "ms", Some((&target, met)));
         }
     }
 }
 
 pub async fn small(report: &mut Report) {
-    Setup::new(10, 20, "4", 15).await.compare(&[OURS, KUBE_10], report).await;
+    Setup::new(10, 20, "4", 15)
+        .await
+        .compare(&[OURS, KUBE_10], report)
+        .await;
 }
 
 pub async fn large(report: &mut Report) {
-    Setup::new(1000, 1, "10", 12).await.compare(&[OURS, GO, KUBE_10, KUBE], report).await;
+    Setup::new(1000, 1, "10", 12)
+        .await
+        .compare(&[OURS, GO, KUBE_10, KUBE], report)
+        .await;
 }

@@ -71,18 +71,28 @@ async fn main() {
     }
     let mut bench = Bench::parse();
     if bench.scenarios.is_empty() {
-        bench.scenarios =
-            Scenario::value_variants().iter().copied().filter(|scenario| *scenario != Scenario::Soak).collect();
+        bench.scenarios = Scenario::value_variants()
+            .iter()
+            .copied()
+            .filter(|scenario| *scenario != Scenario::Soak)
+            .collect();
     }
     let maximum = rustix::process::getrlimit(rustix::process::Resource::Nofile).maximum;
     rustix::process::setrlimit(
         rustix::process::Resource::Nofile,
-        rustix::process::Rlimit { current: maximum, maximum },
+        rustix::process::Rlimit {
+            current: maximum,
+            maximum,
+        },
     )
     .unwrap();
     let (hub, mut report) = (&testbed::hub::build(), Report::new(&bench.out));
     for (number, scenario) in bench.scenarios.iter().enumerate() {
-        let report = report.start(scenario.to_possible_value().unwrap().get_name(), number + 1, bench.scenarios.len());
+        let report = report.start(
+            scenario.to_possible_value().unwrap().get_name(),
+            number + 1,
+            bench.scenarios.len(),
+        );
         match scenario {
             Scenario::Isolation => isolation::small(report).await,
             Scenario::IsolationLarge => isolation::large(report).await,

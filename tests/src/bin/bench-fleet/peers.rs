@@ -33,7 +33,9 @@ pub async fn run(name: &str, work: &str, kubeconfig: &str) {
 }
 
 async fn look(client: Client, cluster: &str, name: &str) -> kube::Result<()> {
-    let object = Api::<ConfigMap>::namespaced(client, cluster).get(name).await?;
+    let object = Api::<ConfigMap>::namespaced(client, cluster)
+        .get(name)
+        .await?;
     if let Some(value) = object.data.unwrap_or_default().get("sample") {
         println!("{} done {cluster} {value}", now());
     }
@@ -56,11 +58,14 @@ impl ours::Reconciler for Looker {
 
     fn attach(&self, cluster: &ours::Cluster, queue: &ours::Queue<Self::Key>) -> Self::State {
         let name = cluster.id().name().to_owned();
-        queue.watch(ours::Source::of::<ConfigMap>().within(&name), move |queue, event| match event {
-            ours::Event::Changed(change) => queue.add(change.key.clone(), change.priority),
-            ours::Event::State(ours::CacheState::Synced) => println!("{} synced {name}", now()),
-            _ => {}
-        })
+        queue.watch(
+            ours::Source::of::<ConfigMap>().within(&name),
+            move |queue, event| match event {
+                ours::Event::Changed(change) => queue.add(change.key.clone(), change.priority),
+                ours::Event::State(ours::CacheState::Synced) => println!("{} synced {name}", now()),
+                _ => {}
+            },
+        )
     }
 
     async fn reconcile(
@@ -80,23 +85,43 @@ fn spread(again: Duration) -> Duration {
 }
 
 async fn tracked(kubeconfig: &str, again: Duration) {
-    let (kubeconfig, tracker) = (ours::Kubeconfig::read(&[kubeconfig.into()]).unwrap(), ours::Tracker::default());
+    let (kubeconfig, tracker) = (
+        ours::Kubeconfig::read(&[kubeconfig.into()]).unwrap(),
+        ours::Tracker::default(),
+    );
     let _controller = tracker.run(Looker(again), ours::QueueOptions::default());
     for name in kubeconfig.contexts() {
-        let access = kubeconfig.access(Some(name), ours::Trust::operator()).unwrap();
-        tracker.upsert(ours::ClusterId::new("default", name), ours::Registration::new(access));
+        let access = kubeconfig
+            .access(Some(name), ours::Trust::operator())
+            .unwrap();
+        tracker.upsert(
+            ours::ClusterId::new("default", name),
+            ours::Registration::new(access),
+        );
     }
     std::future::pending().await
 }
 
 async fn clients(kubeconfig: &str) -> HashMap<String, Client> {
-    let all: kube::config::Kubeconfig = serde_json::from_slice(&std::fs::read(kubeconfig).unwrap()).unwrap();
+    let all: kube::config::Kubeconfig =
+        serde_json::from_slice(&std::fs::read(kubeconfig).unwrap()).unwrap();
     let mut clients = HashMap::new();
-    for ((context, cluster), user) in all.contexts.into_iter().zip(all.clusters).zip(all.auth_infos) {
+    for ((context, cluster), user) in all
+        .contexts
+        .into_iter()
+        .zip(all.clusters)
+        .zip(all.auth_infos)
+    {
         let (name, mut one) = (context.name.clone(), kube::config::Kubeconfig::default());
-        (one.current_context, one.contexts, one.clusters, one.auth_infos) =
-            (Some(name.clone()), vec![context], vec![cluster], vec![user]);
-        let mut config = kube::Config::from_custom_kubeconfig(one, &KubeConfigOptions::default()).await.unwrap();
+        (
+            one.current_context,
+            one.contexts,
+            one.clusters,
+            one.auth_infos,
+        ) = (Some(name.clone()), vec![context], vec![cluster], vec![user]);
+        let mut config = kube::Config::from_custom_kubeconfig(one, &KubeConfigOptions::default())
+            .await
+            .unwrap();
         (config.connect_timeout, config.default_retry) = (Some(Duration::from_secs(5)), false);
         clients.insert(name, config.try_into().unwrap());
     }
@@ -110,9 +135,14 @@ fn watch<K>(
 where
     K: kube::Resource + Clone + serde::de::DeserializeOwned + std::fmt::Debug + Send + 'static,
 {
-    let (cluster, mut config) = (cluster.to_owned(), watcher::Config::default().any_semantic());
+    let (cluster, mut config) = (
+        cluster.to_owned(),
+        watcher::Config::default().any_semantic(),
+    );
     config.page_size = None;
-    let events = watcher(api, config).default_backoff().modify(|object| *object.managed_fields_mut() = Vec::new());
+    let events = watcher(api, config)
+        .default_backoff()
+        .modify(|object| *object.managed_fields_mut() = Vec::new());
     events.inspect_ok(move |event| {
         if matches!(event, watcher::Event::InitDone) {
             println!("{} synced {cluster}", now());
@@ -123,7 +153,9 @@ where
 async fn stock(kubeconfig: &str, again: Duration, workers: u16) {
     let (clients, (store, writer)) = (clients(kubeconfig).await, reflector::store());
     let objects = |(name, client): (&String, &Client)| {
-        watch(name, Api::<ConfigMap>::namespaced(client.clone(), name)).applied_objects().boxed()
+        watch(name, Api::<ConfigMap>::namespaced(client.clone(), name))
+            .applied_objects()
+            .boxed()
     };
     // One store for all: the clusters' namespaces differ, and only whole objects are passed on.
     let ready = stream::iter([Ok(watcher::Event::Init), Ok(watcher::Event::InitDone)]);
@@ -134,27 +166,41 @@ async fn stock(kubeconfig: &str, again: Duration, workers: u16) {
     );
     let reconcile = move |object: Arc<ConfigMap>, clients: Arc<HashMap<String, Client>>| async move {
         let (cluster, name) = (object.namespace().unwrap(), object.name_any());
-        tokio::time::timeout(Duration::from_secs(10), look(clients[&cluster].clone(), &cluster, &name))
-            .await?
-            .map_err(std::io::Error::other)?;
+        tokio::time::timeout(
+            Duration::from_secs(10),
+            look(clients[&cluster].clone(), &cluster, &name),
+        )
+        .await?
+        .map_err(std::io::Error::other)?;
         Ok::<_, std::io::Error>(Action::requeue(spread(again)))
     };
     // What `Controller::run` runs. A Controller itself takes a merged stream only with an unstable feature.
     let keys = trigger_self(reflector(writer, events).applied_objects(), ());
-    let (reconcile, on_error) =
-        (move |object, clients| Box::pin(reconcile(object, clients)), move |_, _: &_, _| Action::requeue(again));
-    applier(reconcile, on_error, Arc::new(clients), store, keys.boxed(), Config::default().concurrency(workers))
-        .for_each(async |_| {})
-        .await;
+    let (reconcile, on_error) = (
+        move |object, clients| Box::pin(reconcile(object, clients)),
+        move |_, _: &_, _| Action::requeue(again),
+    );
+    applier(
+        reconcile,
+        on_error,
+        Arc::new(clients),
+        store,
+        keys.boxed(),
+        Config::default().concurrency(workers),
+    )
+    .for_each(async |_| {})
+    .await;
 }
 
 async fn stock_nodes(kubeconfig: &str) {
     for (name, client) in clients(kubeconfig).await {
         let (store, writer) = reflector::store();
-        tokio::spawn(reflector(writer, watch(&name, Api::<Node>::all(client))).for_each(move |_| {
-            std::hint::black_box(&store);
-            std::future::ready(())
-        }));
+        tokio::spawn(
+            reflector(writer, watch(&name, Api::<Node>::all(client))).for_each(move |_| {
+                std::hint::black_box(&store);
+                std::future::ready(())
+            }),
+        );
     }
     std::future::pending().await
 }

@@ -39,16 +39,30 @@ fn number(value: f64) -> String {
 
 impl Figure {
     fn row(&self) -> String {
-        let one = |(name, value): &(String, f64)| format!("{name} {} {}", number(*value), self.unit).trim().to_owned();
+        let one = |(name, value): &(String, f64)| {
+            format!("{name} {} {}", number(*value), self.unit)
+                .trim()
+                .to_owned()
+        };
         let values = self.values.iter().map(one).collect::<Vec<_>>().join("; ");
-        let target =
-            self.target.as_ref().map(|(target, met)| format!("{target}: {}", if *met { "met" } else { "**missed**" }));
-        format!("| {} | {} | {values} | {} |\n", self.scenario, self.measure, target.unwrap_or_default())
+        let target = self
+            .target
+            .as_ref()
+            .map(|(target, met)| format!("{target}: {}", if *met { "met" } else { "**missed**" }));
+        format!(
+            "| {} | {} | {values} | {} |\n",
+            self.scenario,
+            self.measure,
+            target.unwrap_or_default()
+        )
     }
 
     fn plot(&self) -> String {
         let (most, height) = (
-            self.values.iter().map(|(_, value)| *value).fold(f64::MIN_POSITIVE, f64::max),
+            self.values
+                .iter()
+                .map(|(_, value)| *value)
+                .fold(f64::MIN_POSITIVE, f64::max),
             52 + 30 * self.values.len(),
         );
         let mut svg = format!(
@@ -56,12 +70,27 @@ impl Figure {
             self.measure
         );
         for (row, (name, value)) in self.values.iter().enumerate() {
-            let (y, width, colour) =
-                (42 + 30 * row, (value / most * 430.0).max(1.5), if row == 0 { "#1a8754" } else { "#8a98af" });
-            let label =
-                format!(r#"<text x="{:.0}" y="{}">{} {}</text>"#, 188.0 + width, y + 15, number(*value), self.unit);
-            let bar = format!(r#"<rect x="180" y="{y}" width="{width:.1}" height="20" fill="{colour}"/>"#);
-            write!(svg, r#"<text x="170" y="{}" text-anchor="end">{name}</text>{bar}{label}"#, y + 15).unwrap();
+            let (y, width, colour) = (
+                42 + 30 * row,
+                (value / most * 430.0).max(1.5),
+                if row == 0 { "#1a8754" } else { "#8a98af" },
+            );
+            let label = format!(
+                r#"<text x="{:.0}" y="{}">{} {}</text>"#,
+                188.0 + width,
+                y + 15,
+                number(*value),
+                self.unit
+            );
+            let bar = format!(
+                r#"<rect x="180" y="{y}" width="{width:.1}" height="20" fill="{colour}"/>"#
+            );
+            write!(
+                svg,
+                r#"<text x="170" y="{}" text-anchor="end">{name}</text>{bar}{label}"#,
+                y + 15
+            )
+            .unwrap();
         }
         svg + "</svg>\n"
     }
@@ -70,7 +99,11 @@ impl Figure {
 impl Report {
     pub fn new(folder: &Path) -> Self {
         fs::create_dir_all(folder).unwrap();
-        Self { folder: folder.into(), scenario: String::new(), figures: Vec::new() }
+        Self {
+            folder: folder.into(),
+            scenario: String::new(),
+            figures: Vec::new(),
+        }
     }
 
     pub fn start(&mut self, scenario: &str, number: usize, of: usize) -> &mut Self {
@@ -84,30 +117,51 @@ impl Report {
         self.compare(measure, &[("", value)], unit, target);
     }
 
-    pub fn compare(&mut self, measure: &str, values: &[(&str, f64)], unit: &str, target: Option<(&str, bool)>) {
+    pub fn compare(
+        &mut self,
+        measure: &str,
+        values: &[(&str, f64)],
+        unit: &str,
+        target: Option<(&str, bool)>,
+    ) {
         let figure = Figure {
             scenario: self.scenario.clone(),
             measure: measure.into(),
             unit: unit.into(),
-            values: values.iter().map(|(name, value)| ((*name).into(), *value)).collect(),
+            values: values
+                .iter()
+                .map(|(name, value)| ((*name).into(), *value))
+                .collect(),
             target: target.map(|(target, met)| (target.into(), met)),
         };
         eprint!("    {}", figure.row());
         if values.len() > 1 {
-            let number = self.figures.iter().filter(|other| other.scenario == self.scenario).count() + 1;
-            fs::write(self.folder.join(format!("{}-{number}.svg", self.scenario)), figure.plot()).unwrap();
+            let number = self
+                .figures
+                .iter()
+                .filter(|other| other.scenario == self.scenario)
+                .count()
+                + 1;
+            fs::write(
+                self.folder.join(format!("{}-{number}.svg", self.scenario)),
+                figure.plot(),
+            )
+            .unwrap();
         }
         self.figures.push(figure);
-        fs::write(self.folder.join("results.json"), serde_json::to_string_pretty(&self.figures).unwrap()).unwrap();
+        fs::write(
+            self.folder.join("results.json"),
+            serde_json::to_string_pretty(&self.figures).unwrap(),
+        )
+        .unwrap();
         fs::write(self.folder.join("results.md"), self.table()).unwrap();
     }
 
     pub fn table(&self) -> String {
-        self.figures
-            .iter()
-            .fold("| scenario | measure | result | target |\n|---|---|---|---|\n".into(), |table: String, figure| {
-                table + &figure.row()
-            })
+        self.figures.iter().fold(
+            "| scenario | measure | result | target |\n|---|---|---|---|\n".into(),
+            |table: String, figure| table + &figure.row(),
+        )
     }
 }
 

@@ -28,7 +28,14 @@ async fn start(binary: &Path, [aside, server]: [&ApiServer; 2], size: usize) -> 
     pause(10.0).await;
     let core_percent = idle_percent(&hub.process, 30.0).await / size as f64;
     let kibibytes = mebibytes(&hub.process, "VmRSS") * 1024.0 / size as f64;
-    (hub, Cost { kibibytes, core_percent, seconds_to_sync })
+    (
+        hub,
+        Cost {
+            kibibytes,
+            core_percent,
+            seconds_to_sync,
+        },
+    )
 }
 
 /// The p99 in milliseconds of what `step` does, repeated with a pause for this many seconds.
@@ -47,14 +54,32 @@ pub async fn run(binary: &Path, report: &mut Report) {
     let (server, aside) = tokio::join!(fleet::server(10), fleet::server(1));
     let (_, small) = start(binary, [&aside, &server], 500).await;
     let (hub, large) = start(binary, [&aside, &server], 5000).await;
-    let times = [("5,000", large.seconds_to_sync), ("500", small.seconds_to_sync)];
+    let times = [
+        ("5,000", large.seconds_to_sync),
+        ("500", small.seconds_to_sync),
+    ];
     report.compare("all synced from a cold start", &times, "s", None);
     let alarmed = alarms(&hub, "Unreachable") + alarms(&hub, "Degraded");
-    hub.process.log().lines().filter(|line| line.contains("WARN")).take(3).for_each(|line| eprintln!("    {line}"));
-    report.one("false alarms among 5,000 clusters, start-up included", alarmed, "", Some(("none", alarmed == 0.0)));
+    hub.process
+        .log()
+        .lines()
+        .filter(|line| line.contains("WARN"))
+        .take(3)
+        .for_each(|line| eprintln!("    {line}"));
+    report.one(
+        "false alarms among 5,000 clusters, start-up included",
+        alarmed,
+        "",
+        Some(("none", alarmed == 0.0)),
+    );
     for (measure, large, small, unit) in [
         ("memory a cluster", large.kibibytes, small.kibibytes, "KiB"),
-        ("idle CPU for each 1,000 clusters", large.core_percent * 1e3, small.core_percent * 1e3, "% of a core"),
+        (
+            "idle CPU for each 1,000 clusters",
+            large.core_percent * 1e3,
+            small.core_percent * 1e3,
+            "% of a core",
+        ),
     ] {
         report.compare(
             measure,
@@ -74,7 +99,13 @@ pub async fn run(binary: &Path, report: &mut Report) {
     flip(&hub, 1).await;
     let calm = timed(20.0, 0.02, async |round| flip(&hub, round).await).await;
     let caller = async |page: bool| {
-        let path = || if page { "?limit=100".into() } else { format!("/default/{}", name(fastrand::usize(..5000))) };
+        let path = || {
+            if page {
+                "?limit=100".into()
+            } else {
+                format!("/default/{}", name(fastrand::usize(..5000)))
+            }
+        };
         timed(20.0, 0.02, async |_| {
             drop(
                 hub.open("GET", &format!("/api/v1/clusters{}", path()), None)
@@ -89,17 +120,31 @@ pub async fn run(binary: &Path, report: &mut Report) {
     };
     let callers = async || {
         let times = join_all([false, false, false, true].map(caller)).await;
-        [("one cluster", times[..3].iter().copied().fold(0.0, f64::max)), ("a page of 100", times[3])]
+        [
+            (
+                "one cluster",
+                times[..3].iter().copied().fold(0.0, f64::max),
+            ),
+            ("a page of 100", times[3]),
+        ]
     };
-    let (crowded, loaded) = tokio::join!(callers(), timed(20.0, 0.02, async |round| flip(&hub, round).await));
+    let (crowded, loaded) = tokio::join!(
+        callers(),
+        timed(20.0, 0.02, async |round| flip(&hub, round).await)
+    );
     // Answering 5,000 clusters' probes takes this server most of a core, which no real one takes from a hub.
     fleet::give_way(&server.process);
-    for (values, server) in [(crowded, "shares the cores"), (callers().await, "gives way")] {
+    for (values, server) in [
+        (crowded, "shares the cores"),
+        (callers().await, "gives way"),
+    ] {
         let met = values.iter().all(|(_, time)| *time <= 10.0);
-        let measure = format!("REST p99 at 5,000 clusters, four callers, while the API server {server}");
+        let measure =
+            format!("REST p99 at 5,000 clusters, four callers, while the API server {server}");
         report.compare(&measure, &values, "ms", Some(("10 ms", met)));
     }
-    let unaffected = loaded <= calm * 1.5 + 10.0 && alarms(&hub, "Unreachable") + alarms(&hub, "Degraded") == alarmed;
+    let unaffected = loaded <= calm * 1.5 + 10.0
+        && alarms(&hub, "Unreachable") + alarms(&hub, "Degraded") == alarmed;
     report.compare(
         "a node change shows, p99",
         &[("under that load", loaded), ("without", calm)],
@@ -109,9 +154,18 @@ pub async fn run(binary: &Path, report: &mut Report) {
     drop((hub, server));
 
     let large = fleet::server(5000).await;
-    let fleet = Fleet { links: vec![Proxy::to(aside.address), Proxy::to(large.address)] };
-    let (hub, other) = (fleet.hub(binary, &[]).await, format!("/api/v1/clusters/default/{}", name(1)));
-    hub.shows(&other, json!({"nodes": {"total": 5000}, "state": "Healthy"})).await;
+    let fleet = Fleet {
+        links: vec![Proxy::to(aside.address), Proxy::to(large.address)],
+    };
+    let (hub, other) = (
+        fleet.hub(binary, &[]).await,
+        format!("/api/v1/clusters/default/{}", name(1)),
+    );
+    hub.shows(
+        &other,
+        json!({"nodes": {"total": 5000}, "state": "Healthy"}),
+    )
+    .await;
     let calm = timed(10.0, 0.02, async |round| flip(&hub, round).await).await;
     let relists = async {
         let started = now();
@@ -123,7 +177,10 @@ pub async fn run(binary: &Path, report: &mut Report) {
             }
         }
     };
-    let (loaded, ()) = tokio::join!(timed(10.0, 0.02, async |round| flip(&hub, round).await), relists);
+    let (loaded, ()) = tokio::join!(
+        timed(10.0, 0.02, async |round| flip(&hub, round).await),
+        relists
+    );
     let values = [("during lists of 5,000 nodes", loaded), ("without", calm)];
     report.compare(
         "a node change on another cluster shows, p99",

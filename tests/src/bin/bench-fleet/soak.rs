@@ -44,7 +44,14 @@ struct World<'a> {
 }
 
 async fn credentials(workload: &Api, link: &Proxy, tokens: &mut Vec<String>) -> Kubeconfig {
-    tokens.push(workload.account("hub", json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}])).await);
+    tokens.push(
+        workload
+            .account(
+                "hub",
+                json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]),
+            )
+            .await,
+    );
     Kubeconfig::with_token(&link.url(), &tokens[tokens.len() - 1])
 }
 
@@ -55,21 +62,47 @@ async fn start_hub(binary: &Path, uplink: &Proxy) -> Hub {
 impl<'a> World<'a> {
     async fn new(binary: &'a Path) -> Self {
         let (management, workload) = tokio::join!(ApiServer::start(), ApiServer::start());
-        let (api, uplink, fleet, mut tokens) =
-            (management.api(), Proxy::to(management.address), Fleet::new(&workload, CLUSTERS_IN_SOAK), Vec::new());
+        let (api, uplink, fleet, mut tokens) = (
+            management.api(),
+            Proxy::to(management.address),
+            Fleet::new(&workload, CLUSTERS_IN_SOAK),
+            Vec::new(),
+        );
         install_own(&api, binary).await;
         install_foreign(&workload.api(), "hostendpoints.projectcalico.org").await;
         workload.api().post(NODES, &node(0)).await;
-        workload.api().post("/api/v1/namespaces/default/services", &load_balancer("web", "Cluster")).await;
+        workload
+            .api()
+            .post(
+                "/api/v1/namespaces/default/services",
+                &load_balancer("web", "Cluster"),
+            )
+            .await;
         for (number, link) in fleet.links.iter().enumerate() {
-            let labels = if number == 0 { json!({"writes": "yes"}) } else { json!({}) };
-            register(&api, &name(number), &credentials(&workload.api(), link, &mut tokens).await, labels).await;
+            let labels = if number == 0 {
+                json!({"writes": "yes"})
+            } else {
+                json!({})
+            };
+            register(
+                &api,
+                &name(number),
+                &credentials(&workload.api(), link, &mut tokens).await,
+                labels,
+            )
+            .await;
         }
         let spec = json!({"clusterSelector": {"matchLabels": {"writes": "yes"}}, "deletionPolicy": "Delete"});
         put_set(&api, "set", &config_maps(["a", "b", "c"], "0"), spec).await;
         let (hub, throttler) = (
             start_hub(binary, &uplink).await,
-            Mock::new(|_| Some(Reply { retry_after: Some(1), ..reply(429, "") })).await,
+            Mock::new(|_| {
+                Some(Reply {
+                    retry_after: Some(1),
+                    ..reply(429, "")
+                })
+            })
+            .await,
         );
         Self {
             binary,
@@ -88,10 +121,22 @@ impl<'a> World<'a> {
 
     async fn misfortune(&mut self, rng: &mut fastrand::Rng, may_kill: bool) {
         // The first cluster, where there is most to lose, is hit as often as all others together.
-        let number = if rng.bool() { 0 } else { rng.usize(1..CLUSTERS_IN_SOAK) };
-        let (link, api, workload) = (&self.fleet.links[number], self.management.api(), self.workload.api());
-        let faults =
-            [Fault::BlackHole, Fault::Refuse, Fault::Delay(Duration::from_millis(400)), Fault::Throttle(20_000)];
+        let number = if rng.bool() {
+            0
+        } else {
+            rng.usize(1..CLUSTERS_IN_SOAK)
+        };
+        let (link, api, workload) = (
+            &self.fleet.links[number],
+            self.management.api(),
+            self.workload.api(),
+        );
+        let faults = [
+            Fault::BlackHole,
+            Fault::Refuse,
+            Fault::Delay(Duration::from_millis(400)),
+            Fault::Throttle(20_000),
+        ];
         match rng.u32(..100) {
             ..15 => link.set(faults[rng.usize(..4)]),
             15..35 => {
@@ -112,11 +157,22 @@ impl<'a> World<'a> {
             }
             67..75 if number > 0 => {
                 api.delete(&format!("{CLUSTERS}/{}", name(number))).await;
-                register(&api, &name(number), &credentials(&workload, link, &mut self.tokens).await, json!({})).await;
+                register(
+                    &api,
+                    &name(number),
+                    &credentials(&workload, link, &mut self.tokens).await,
+                    json!({}),
+                )
+                .await;
             }
             75..85 => {
                 self.revision += 1;
-                put_source(&api, "set", &config_maps(["a", "b", "c"], &self.revision.to_string())).await;
+                put_source(
+                    &api,
+                    "set",
+                    &config_maps(["a", "b", "c"], &self.revision.to_string()),
+                )
+                .await;
             }
             85..91 => {
                 workload.post(NODES, &node(self.nodes)).await;
@@ -141,7 +197,12 @@ impl<'a> World<'a> {
             link.retarget(self.workload.address);
         }
         let (api, workload) = (self.management.api(), self.workload.api());
-        self.hub.shows("/api/v1/summary", json!({"states": {"Healthy": CLUSTERS_IN_SOAK}, "stale": 0})).await;
+        self.hub
+            .shows(
+                "/api/v1/summary",
+                json!({"states": {"Healthy": CLUSTERS_IN_SOAK}, "stale": 0}),
+            )
+            .await;
         for number in 0..CLUSTERS_IN_SOAK {
             api.shows(
                 &format!("{CLUSTERS}/{}", name(number)),
@@ -149,17 +210,47 @@ impl<'a> World<'a> {
             )
             .await;
         }
-        workload.shows(&format!("{CONFIG_MAPS}/c"), json!({"data": {"value": self.revision.to_string()}})).await;
-        api.shows(&format!("{SETS}/set"), json!({"status": {"clusters": {"healthy": 1}}})).await;
-        until_eq(async || workload.items("/apis/projectcalico.org/v3/hostendpoints").await.len(), self.nodes).await;
-        let slices =
-            async || api.items("/apis/discovery.k8s.io/v1/endpointslices?labelSelector=clusterhub.dev/hub").await;
+        workload
+            .shows(
+                &format!("{CONFIG_MAPS}/c"),
+                json!({"data": {"value": self.revision.to_string()}}),
+            )
+            .await;
+        api.shows(
+            &format!("{SETS}/set"),
+            json!({"status": {"clusters": {"healthy": 1}}}),
+        )
+        .await;
+        until_eq(
+            async || {
+                workload
+                    .items("/apis/projectcalico.org/v3/hostendpoints")
+                    .await
+                    .len()
+            },
+            self.nodes,
+        )
+        .await;
+        let slices = async || {
+            api.items("/apis/discovery.k8s.io/v1/endpointslices?labelSelector=clusterhub.dev/hub")
+                .await
+        };
         until(slices, |slices| {
-            slices.iter().map(|slice| slice["endpoints"].as_array().unwrap().len()).sum::<usize>() == self.nodes
+            slices
+                .iter()
+                .map(|slice| slice["endpoints"].as_array().unwrap().len())
+                .sum::<usize>()
+                == self.nodes
         })
         .await;
         until(
-            async || self.fleet.links.iter().map(Proxy::open_connections).collect::<Vec<_>>(),
+            async || {
+                self.fleet
+                    .links
+                    .iter()
+                    .map(Proxy::open_connections)
+                    .collect::<Vec<_>>()
+            },
             |open| open.iter().all(|count| *count == 1),
         )
         .await;
@@ -178,16 +269,23 @@ pub async fn run(binary: &Path, seed: u64, duration: Duration, report: &mut Repo
     let (started, mut faults) = (now(), 0);
     while now() - started < duration.as_secs_f64() {
         // The last hub lives through the second half, so that a leak has time to show.
-        world.misfortune(&mut rng, now() - started < duration.as_secs_f64() / 2.0).await;
+        world
+            .misfortune(&mut rng, now() - started < duration.as_secs_f64() / 2.0)
+            .await;
         faults += 1;
         pause(rng.f64()).await;
     }
     let (memory, tasks) = world.converge().await;
 
     let requests = [world.workload.audit(USER), world.management.audit("hub")].concat();
-    let deleted: Vec<_> =
-        requests.iter().filter(|request| request.verb == "delete" && request.resource != "leases").collect();
-    assert!(deleted.is_empty(), "nothing should have been deleted: {deleted:?}");
+    let deleted: Vec<_> = requests
+        .iter()
+        .filter(|request| request.verb == "delete" && request.resource != "leases")
+        .collect();
+    assert!(
+        deleted.is_empty(),
+        "nothing should have been deleted: {deleted:?}"
+    );
     let (api, hub) = (world.management.api(), &world.hub);
     let shown = [
         hub.get("/api/v1/clusters").await,
@@ -205,7 +303,22 @@ pub async fn run(binary: &Path, seed: u64, duration: Duration, report: &mut Repo
         tasks <= tasks_before && memory <= memory_before * 1.5,
         "tasks went from {tasks_before} to {tasks}, and MiB from {memory_before} to {memory}"
     );
-    report.one(&format!("faults and changes survived, seed {seed}"), f64::from(faults), "", None);
-    report.compare("memory", &[("after", memory), ("before", memory_before)], "MiB", None);
-    report.compare("tasks", &[("after", tasks), ("before", tasks_before)], "", None);
+    report.one(
+        &format!("faults and changes survived, seed {seed}"),
+        f64::from(faults),
+        "",
+        None,
+    );
+    report.compare(
+        "memory",
+        &[("after", memory), ("before", memory_before)],
+        "MiB",
+        None,
+    );
+    report.compare(
+        "tasks",
+        &[("after", tasks), ("before", tasks_before)],
+        "",
+        None,
+    );
 }
