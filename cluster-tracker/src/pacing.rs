@@ -121,7 +121,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_burst_passes_at_once_and_the_rest_at_the_rate() {
-        let (limiter, start) = (Limiter::new(10.0, 5), tokio::time::Instant::now());
+        let limiter = Limiter::new(10.0, 5);
+        let start = tokio::time::Instant::now();
         for _ in 0..5 {
             limiter.take().await;
         }

@@ -60,11 +60,14 @@ impl Window {
     fn tick(&mut self) -> bool {
         self.silence += 1;
         if self.silence > 1 && QUIET * self.silence > self.slowest * 2 {
-            (self.passed, self.silence) = (self.started, 1);
+            self.passed = self.started;
+            self.silence = 1;
             self.admit();
         }
         if self.passed == self.started {
-            (self.origin, self.connected, self.slowest) = (self.started, 0, Duration::ZERO);
+            self.origin = self.started;
+            self.connected = 0;
+            self.slowest = Duration::ZERO;
         }
         self.passed < self.started
     }
@@ -107,17 +110,17 @@ pub(crate) struct Turn<'a> {
 impl Turn<'_> {
     pub fn connected(&self) {
         let mut window = self.window.lock();
-        (window.silence, window.connected) = (0, window.connected + 1);
+        window.silence = 0;
+        window.connected += 1;
     }
 
     pub fn answered(self) {
         let window = &mut *self.window.lock();
-        (window.silence, window.slowest) = (
-            0,
-            self.began
-                .elapsed()
-                .clamp(window.slowest.mul_f64(0.98), SLOWEST),
-        );
+        window.silence = 0;
+        window.slowest = self
+            .began
+            .elapsed()
+            .clamp(window.slowest.mul_f64(0.98), SLOWEST);
         window.newest_answered.insert(self.number);
         if window.newest_answered.len() > OVERTAKERS {
             window.passed = window
@@ -144,17 +147,18 @@ mod tests {
         shared: fn(usize) -> Duration,
     ) -> (Duration, Duration) {
         fastrand::seed(1);
-        let (ramp, queue, start) = (
-            Arc::new(Ramp::default()),
-            Arc::new(tokio::sync::Mutex::new(())),
-            Instant::now(),
-        );
-        let (mut dials, clock) = (JoinSet::new(), ramp.clone());
+        let ramp = Arc::new(Ramp::default());
+        let queue = Arc::new(tokio::sync::Mutex::new(()));
+        let start = Instant::now();
+        let mut dials = JoinSet::new();
+        let clock = ramp.clone();
         tokio::spawn(async move { clock.keep_time().await });
         for number in 0..dead + live {
-            let (ramp, queue) = (ramp.clone(), queue.clone());
+            let ramp = ramp.clone();
+            let queue = queue.clone();
             dials.spawn(async move {
-                let (turn, began) = (ramp.turn().await, Instant::now());
+                let turn = ramp.turn().await;
+                let began = Instant::now();
                 if number < dead {
                     return std::future::pending().await;
                 }

@@ -91,8 +91,8 @@ pub struct Fleet {
 
 impl Fleet {
     pub fn new(tracker: Tracker, replica: String, queue: QueueOptions) -> Arc<Self> {
-        let (changes, mut subscription) =
-            (Changes(broadcast::Sender::new(4096)), tracker.subscribe());
+        let changes = Changes(broadcast::Sender::new(4096));
+        let mut subscription = tracker.subscribe();
         let forward = changes.clone();
         tokio::spawn(async move {
             loop {
@@ -181,7 +181,8 @@ impl Fleet {
     }
 
     pub fn view(&self, cluster: &Cluster) -> rest::Cluster {
-        let (id, health) = (cluster.id(), cluster.health());
+        let id = cluster.id();
+        let health = cluster.health();
         let mut view = build!(rest::Cluster {
             namespace: id.namespace().into(),
             name: id.name().into(),
@@ -211,7 +212,8 @@ impl Fleet {
 
     pub fn detail(&self, cluster: &Cluster) -> rest::Cluster {
         let transitions = cluster.transitions().into_iter().map(|step| {
-            let (state, reason) = (step.state.to_string(), step.reason.to_string());
+            let state = step.state.to_string();
+            let reason = step.reason.to_string();
             build!(rest::Transition {
                 at: rounded(step.at),
                 state,
@@ -220,10 +222,8 @@ impl Fleet {
             })
         });
         let caches = cluster.caches().into_iter().map(|cache| {
-            let (state, message) = (
-                cache.state.name().into(),
-                cache.state.problem().map(Into::into),
-            );
+            let state = cache.state.name().into();
+            let message = cache.state.problem().map(Into::into);
             build!(rest::Cache {
                 resource: cache.resource,
                 state,
@@ -232,7 +232,8 @@ impl Fleet {
             })
         });
         let mut view = self.view(cluster);
-        (view.transitions, view.caches) = (Some(transitions.collect()), Some(caches.collect()));
+        view.transitions = Some(transitions.collect());
+        view.caches = Some(caches.collect());
         view
     }
 

@@ -198,11 +198,9 @@ impl Observer for Recorder {
     }
 
     fn reconciled(&self, report: &ReconcileReport) {
-        let (metrics, queue, controller) = (
-            &self.0,
-            queue_labels(report.reconciler),
-            ("controller", report.reconciler),
-        );
+        let metrics = &self.0;
+        let queue = queue_labels(report.reconciler);
+        let controller = ("controller", report.reconciler);
         metrics
             .queue_time
             .get_or_create(&queue)

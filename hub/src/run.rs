@@ -38,14 +38,14 @@ pub async fn run(flags: Run) -> anyhow::Result<()> {
         "--auth kubernetes needs a management cluster, and --standalone has none"
     );
     start_log(&flags);
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
-    let (server, metrics) = (Server::bind(&flags.server).await?, Metrics::new());
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let server = Server::bind(&flags.server).await?;
+    let metrics = Metrics::new();
     let standing = Standing::new(flags.replicas.leader_elect);
     let options = |host| {
-        let (mut options, standing) = (tracker_options(), standing.clone());
+        let mut options = tracker_options();
+        let standing = standing.clone();
         // Renewals and access reviews must go on when all other writes have stopped.
         let exempt = [
             "/apis/coordination.k8s.io/",
@@ -56,7 +56,8 @@ pub async fn run(flags: Run) -> anyhow::Result<()> {
             standing.may_write()
                 || (host == Host::Management && exempt.iter().any(|group| path.starts_with(group)))
         });
-        (options.dial_qps, options.observer) = (flags.clusters.dial_qps, metrics.observer(host));
+        options.dial_qps = flags.clusters.dial_qps;
+        options.observer = metrics.observer(host);
         options
     };
     let fleet = Fleet::new(
@@ -71,10 +72,8 @@ pub async fn run(flags: Run) -> anyhow::Result<()> {
     match &management {
         Some(management) => management.start(),
         None => {
-            let (paths, settings) = (
-                kubeconfig::paths(flags.kubeconfig.as_deref()),
-                flags.clusters.settings(),
-            );
+            let paths = kubeconfig::paths(flags.kubeconfig.as_deref());
+            let settings = flags.clusters.settings();
             tokio::spawn(
                 Standalone {
                     fleet: fleet.clone(),

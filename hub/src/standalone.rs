@@ -74,12 +74,11 @@ impl Standalone {
     fn load(&self) -> anyhow::Result<Files> {
         let mut files = Files::new(self.paths.clone());
         let kubeconfig = kubeconfig::read(&self.paths)?;
-        let (mut wanted, mut named) = (BTreeSet::new(), BTreeSet::new());
+        let mut wanted = BTreeSet::new();
+        let mut named = BTreeSet::new();
         for name in contexts(&kubeconfig, &self.globs)? {
-            let (id, (registration, paths)) = (
-                ClusterId::new("default", name),
-                registration(&kubeconfig, name, &self.settings),
-            );
+            let id = ClusterId::new("default", name);
+            let (registration, paths) = registration(&kubeconfig, name, &self.settings);
             self.fleet.upsert_keeping_suspension(&id, registration);
             wanted.insert(id);
             named.extend(paths);

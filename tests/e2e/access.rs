@@ -81,7 +81,8 @@ async fn the_usual_keys_and_version_1_certificates_sign_in() {
 #[tokio::test]
 async fn server_shapes_proxies_and_impersonation_work() {
     let server = ApiServer::shared();
-    let (port, proxy) = (server.address.port(), Proxy::to(server.address));
+    let port = server.address.port();
+    let proxy = Proxy::to(server.address);
     let through = |scheme: &str| {
         Kubeconfig::of("https://localhost:1", "me").set(
             "proxy-url",
@@ -122,11 +123,10 @@ async fn a_path_prefix_is_kept_and_a_pinned_server_certificate_is_accepted() {
 
 #[tokio::test]
 async fn plugins_and_token_files_are_asked_again_when_their_token_runs_out() {
-    let (server, folder) = (ApiServer::shared(), Scratch::default());
-    let (first, second) = (
-        server.api().account("first", json!([])).await,
-        server.api().account("second", json!([])).await,
-    );
+    let server = ApiServer::shared();
+    let folder = Scratch::default();
+    let first = server.api().account("first", json!([])).await;
+    let second = server.api().account("second", json!([])).await;
     let plugin = folder.write(
         "plugin",
         format!(
@@ -186,7 +186,8 @@ async fn plugins_and_token_files_are_asked_again_when_their_token_runs_out() {
 
 #[tokio::test]
 async fn hung_plugins_do_not_starve_a_working_one() {
-    let (server, tracker) = (ApiServer::shared(), Tracker::default());
+    let server = ApiServer::shared();
+    let tracker = Tracker::default();
     let running = |command: &str, argument: &str| {
         let exec = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": command, "args": [argument]});
         quick(

@@ -20,7 +20,8 @@ fn may(verbs: &[&str]) -> Value {
 
 #[tokio::test]
 async fn callers_see_and_do_only_what_the_management_cluster_allows() {
-    let (bed, folder) = (Bed::new(&[]).await, Scratch::default());
+    let bed = Bed::new(&[]).await;
+    let folder = Scratch::default();
     let a = bed.register("a", &bed.server).await;
     bed.api.namespace("team").await;
     let theirs = "/apis/clusterhub.dev/v1alpha1/namespaces/team/workloadclusters/b";
@@ -28,10 +29,8 @@ async fn callers_see_and_do_only_what_the_management_cluster_allows() {
         "apiVersion": "clusterhub.dev/v1alpha1", "kind": "WorkloadCluster", "spec": {"secretRef": {"name": "b"}},
     })).await;
     put_set(&bed.api, "set", &config_maps(["delivered"], "1"), json!({})).await;
-    let (operator, latecomer) = (
-        bed.api.account("operator", may(&["list", "patch"])).await,
-        bed.api.account("late", may(&["list"])).await,
-    );
+    let operator = bed.api.account("operator", may(&["list", "patch"])).await;
+    let latecomer = bed.api.account("late", may(&["list"])).await;
     let scraper = bed
         .api
         .account(
@@ -75,10 +74,8 @@ async fn callers_see_and_do_only_what_the_management_cluster_allows() {
         )
         .await;
 
-    let (probe, other) = (
-        "/api/v1/clusters/default/a/probe",
-        "/api/v1/clusters/team/b",
-    );
+    let probe = "/api/v1/clusters/default/a/probe";
+    let other = "/api/v1/clusters/team/b";
     for (token, method, path, status) in [
         ("", "GET", "/healthz", 200),
         ("", "GET", "/", 200),
@@ -115,14 +112,12 @@ async fn callers_see_and_do_only_what_the_management_cluster_allows() {
             && as_tenant.items("/api/v1/history").await.is_empty()
     );
 
-    let (mut events, mut stream) = (
-        as_tenant
-            .open("GET", "/api/v1/events", None)
-            .await
-            .unwrap()
-            .into_body(),
-        String::new(),
-    );
+    let mut events = as_tenant
+        .open("GET", "/api/v1/events", None)
+        .await
+        .unwrap()
+        .into_body();
+    let mut stream = String::new();
     a.set(Fault::Refuse);
     as_operator
         .shows(
@@ -176,10 +171,8 @@ async fn callers_see_and_do_only_what_the_management_cluster_allows() {
 }
 
 async fn helm(server: &ApiServer, args: &[&str]) {
-    let (folder, chart) = (
-        Scratch::default(),
-        concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/chart"),
-    );
+    let folder = Scratch::default();
+    let chart = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/chart");
     let mut helm = Command::new(binaries::tool("helm", "kubernetes-helm").unwrap());
     helm.args(args).env(
         "KUBECONFIG",
@@ -244,10 +237,8 @@ async fn the_chart_and_the_workload_roles_grant_all_that_the_hub_asks_for() {
     .await;
     let rbac = "/apis/rbac.authorization.k8s.io/v1";
     for object in documents(include_bytes!("../../deploy/workload-rbac.yaml")) {
-        let (kind, name) = (
-            object["kind"].as_str().unwrap().to_lowercase(),
-            &object["metadata"]["name"],
-        );
+        let kind = object["kind"].as_str().unwrap().to_lowercase();
+        let name = &object["metadata"]["name"];
         let root = if kind == "serviceaccount" {
             "/api/v1/namespaces/kube-system"
         } else {
@@ -258,8 +249,8 @@ async fn the_chart_and_the_workload_roles_grant_all_that_the_hub_asks_for() {
             let mut binding = api
                 .get(&format!("{rbac}/clusterrolebindings/clusterhub"))
                 .await;
-            (binding["metadata"], binding["roleRef"]["name"]) =
-                (json!({"name": name}), name.clone());
+            binding["metadata"] = json!({"name": name});
+            binding["roleRef"]["name"] = name.clone();
             api.post(&format!("{rbac}/clusterrolebindings"), &binding)
                 .await;
         }

@@ -47,10 +47,8 @@ async fn a_steady_cache_lists_once_then_only_renews_watches_of_varied_length() {
         (settings.min_watch_timeout, settings.request_timeout) = (ms(3000), ms(1500))
     };
     let (_tracker, cluster) = track(&Kubeconfig::of(&server.url(), "steady"), short).await;
-    let ((_first, heard), _second) = (
-        listen(&cluster, source.clone()).await,
-        listen(&cluster, source).await,
-    );
+    let (_first, heard) = listen(&cluster, source.clone()).await;
+    let _second = listen(&cluster, source).await;
     api.post(&path, &digit("a", "1")).await;
     api.patch(
         &format!("{path}/a"),
@@ -86,7 +84,8 @@ async fn a_steady_cache_lists_once_then_only_renews_watches_of_varied_length() {
 #[tokio::test]
 async fn after_an_outage_the_watch_resumes_without_a_relist() {
     let server = ApiServer::shared();
-    let (api, proxy) = (server.api(), Proxy::to(server.address));
+    let api = server.api();
+    let proxy = Proxy::to(server.address);
     let (path, source) = playground(&api, "outage").await;
     api.post_all(&path, [digit("a", "1"), digit("b", "1")])
         .await;
@@ -120,8 +119,10 @@ async fn after_an_outage_the_watch_resumes_without_a_relist() {
 
 #[tokio::test]
 async fn a_restart_a_restored_etcd_and_a_replaced_cluster_each_reveal_what_the_gap_hid() {
-    let (mut server, other) = (ApiServer::start().await, ApiServer::shared());
-    let (api, proxy) = (server.api(), Proxy::to(server.address));
+    let mut server = ApiServer::start().await;
+    let other = ApiServer::shared();
+    let api = server.api();
+    let proxy = Proxy::to(server.address);
     let (path, source) = playground(&api, "restore").await;
     api.post_all(&path, [digit("kept", "1"), digit("deleted", "1")])
         .await;
@@ -254,7 +255,8 @@ async fn a_bad_object_a_forbidden_kind_and_an_absent_one_spoil_only_themselves_u
 #[tokio::test]
 async fn a_slow_large_list_arrives_whole_and_limits_are_enforced() {
     let server = ApiServer::shared();
-    let (api, proxy) = (server.api(), Proxy::to(server.address));
+    let api = server.api();
+    let proxy = Proxy::to(server.address);
     let (path, source) = playground(&api, "large").await;
     let padded = |number: usize| {
         let mut object = digit(&number.to_string(), "1");
@@ -273,18 +275,14 @@ async fn a_slow_large_list_arrives_whole_and_limits_are_enforced() {
     .await;
     let kubeconfig = Kubeconfig::of(&proxy.url(), "large");
     let impatient = |settings: &mut cluster_tracker::Settings| {
-        (
-            settings.request_timeout,
-            settings.keepalive_timeout,
-            settings.probe_timeout,
-        ) = (ms(1500), ms(20_000), ms(20_000));
+        settings.request_timeout = ms(1500);
+        settings.keepalive_timeout = ms(20_000);
+        settings.probe_timeout = ms(20_000);
     };
     let (tracker, cluster) = track(&kubeconfig, impatient).await;
     proxy.set(Fault::Throttle(100_000));
-    let (cache, sizes) = (
-        cluster.watch::<Digit>(source.clone(), |_| {}),
-        Mutex::new(BTreeSet::new()),
-    );
+    let cache = cluster.watch::<Digit>(source.clone(), |_| {});
+    let sizes = Mutex::new(BTreeSet::new());
     until(
         async || sizes.lock().insert(cache.all().len()),
         |_| cache.state().is_synced(),

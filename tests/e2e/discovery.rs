@@ -24,7 +24,8 @@ async fn argo_secret(bed: &Bed, secret: &str, name: &str, server: &str, config: 
 }
 
 fn argo_login() -> Value {
-    let (pair, encode) = (AUTHORITY.issue("argo"), |pem: &str| STANDARD.encode(pem));
+    let pair = AUTHORITY.issue("argo");
+    let encode = |pem: &str| STANDARD.encode(pem);
     json!({
         "tlsClientConfig": {
             "insecure": false, "caData": encode(&AUTHORITY.pem()), "certData": encode(&pair.certificate),
@@ -44,10 +45,8 @@ async fn cluster_api_clusters_come_and_go_with_their_machines_and_profiles() {
     for crd in CAPI_CRDS {
         install_foreign(&bed.api, crd).await;
     }
-    let (a, _same_name) = (
-        bed.capi_cluster("a").await,
-        bed.capi_cluster("manual").await,
-    );
+    let a = bed.capi_cluster("a").await;
+    let _same_name = bed.capi_cluster("manual").await;
     let unborn = json!({"apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Cluster", "spec": {"paused": false}});
     bed.api.apply(&capi("unborn"), &unborn).await;
     let labels = json!({"region": "north", "app.kubernetes.io/instance": null});
@@ -193,7 +192,8 @@ async fn old_cluster_api_argo_cd_and_labelled_secrets_are_found() {
             "Namespaced",
         ))
         .await;
-    let (url, old) = (bed.server.url(), capi("old").replace("v1beta2", "v1beta1"));
+    let url = bed.server.url();
+    let old = capi("old").replace("v1beta2", "v1beta1");
     let kubeconfig = Kubeconfig::of(&url, "found").text();
     put_secret(&bed.api, "old-kubeconfig", json!({"value": kubeconfig})).await;
     bed.api
@@ -283,10 +283,8 @@ async fn cut_off_clusters_are_paused_within_the_cap_and_only_our_pauses_are_lift
             "spec": {"paused": paused}, "metadata": {"annotations": {"clusterhub.dev/paused-by": by}},
         })
     };
-    let (ours, lifted) = (
-        paused(json!(true), json!("clusterhub")),
-        paused(Value::Null, Value::Null),
-    );
+    let ours = paused(json!(true), json!("clusterhub"));
+    let lifted = paused(Value::Null, Value::Null);
     let skipping = |skip: Value| json!({"metadata": {"annotations": {"argocd.argoproj.io/skip-reconcile": skip}}});
 
     [0, 1, 2, 4]

@@ -161,7 +161,8 @@ async fn only_changes_that_matter_are_written_one_slice_each() {
 async fn a_load_balancer_is_guarded_outlives_outages_and_moves_and_goes_with_its_service() {
     let bed = Bed::new(&["clusters.cluster.x-k8s.io"]).await;
     let mut a = bed.capi_cluster("a").await;
-    let (mut dual, mut outsider) = (node(0), node(1));
+    let mut dual = node(0);
+    let mut outsider = node(1);
     dual["status"]["addresses"][1] = json!({"type": "InternalIP", "address": "2001:db8::1"});
     outsider["status"]["addresses"][0]["address"] = json!("192.0.2.99");
     bed.api.post_all(NODES, [dual, outsider]).await;

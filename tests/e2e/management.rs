@@ -9,10 +9,8 @@ use crate::{bed::*, support::*};
 async fn status_and_events_follow_health_and_an_idle_fleet_or_a_restart_writes_nothing() {
     let bed = Bed::new(&[]).await;
     bed.api.post_all(NODES, (0..2).map(node)).await;
-    let (_a, b) = (
-        bed.register("a", &bed.server).await,
-        bed.register("b", &bed.server).await,
-    );
+    let _a = bed.register("a", &bed.server).await;
+    let b = bed.register("b", &bed.server).await;
     bed.status("a", json!({"observedGeneration": -1})).await;
     let mut hub = bed.hub(&["--replica-id=one"]).await;
     let healthy = json!({
@@ -138,10 +136,9 @@ async fn status_and_events_follow_health_and_an_idle_fleet_or_a_restart_writes_n
 #[tokio::test]
 async fn a_secret_may_rotate_vanish_or_break_without_taking_the_cluster_down() {
     let bed = Bed::new(&[]).await;
-    let (proxy, rules) = (
-        Proxy::to(bed.server.address),
-        json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]}]),
-    );
+    let proxy = Proxy::to(bed.server.address);
+    let rules =
+        json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]}]);
     let rotated = async || {
         Kubeconfig::with_token(
             &proxy.url(),

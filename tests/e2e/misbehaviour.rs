@@ -78,10 +78,8 @@ async fn broken_lists_and_watches_are_reported_backed_off_and_never_published() 
             settings.request_timeout = ms(300)
         })
         .await;
-        let (started, cache) = (
-            std::time::Instant::now(),
-            cluster.watch::<Digit>(Source::new("v1", "configmaps"), |_| {}),
-        );
+        let started = std::time::Instant::now();
+        let cache = cluster.watch::<Digit>(Source::new("v1", "configmaps"), |_| {});
         let health = reaches(&cluster, State::Degraded).await;
         assert!(
             health.message.contains(complaint) && !health.message.contains("hunter2"),

@@ -18,10 +18,8 @@ async fn heartbeats_a_restart_an_outage_and_a_forbidden_list_cause_no_write() {
         "sriovnetworknodestates.sriovnetwork.openshift.io",
     ])
     .await;
-    let (proxy, user) = (
-        testbed::Proxy::to(bed.server.address),
-        "system:serviceaccount:default:a",
-    );
+    let proxy = testbed::Proxy::to(bed.server.address);
+    let user = "system:serviceaccount:default:a";
     let rules =
         |groups: &[&str]| json!([{"apiGroups": groups, "resources": ["*"], "verbs": ["*"]}]);
     register(
@@ -108,11 +106,9 @@ async fn heartbeats_a_restart_an_outage_and_a_forbidden_list_cause_no_write() {
             .filter(|request| request.is_read() && request.code != 404)
             .count()
     };
-    let (before, read, reconciles) = (
-        written(),
-        reads(),
-        hub.metric("controller_runtime_reconcile_total", "").await,
-    );
+    let before = written();
+    let read = reads();
+    let reconciles = hub.metric("controller_runtime_reconcile_total", "").await;
     for number in 0..200 {
         heartbeat(&bed.api, number, true).await;
     }
@@ -161,11 +157,9 @@ async fn heartbeats_a_restart_an_outage_and_a_forbidden_list_cause_no_write() {
 
 #[tokio::test]
 async fn host_endpoints_follow_nodes_and_leave_calicos_own_alone() {
-    let (bed, v1, v3) = (
-        Bed::new(&[]).await,
-        "crd.projectcalico.org/v1",
-        "projectcalico.org/v3",
-    );
+    let bed = Bed::new(&[]).await;
+    let v1 = "crd.projectcalico.org/v1";
+    let v3 = "projectcalico.org/v3";
     let _a = bed.register("a", &bed.server).await;
     bed.api.post_all(NODES, (0..2).map(node)).await;
     let hub = bed.hub(&["--host-endpoints"]).await;

@@ -18,10 +18,8 @@ use crate::{bed::*, support::*};
 #[tokio::test]
 async fn status_describe_and_the_actions_talk_to_a_hub() {
     let server = ApiServer::shared();
-    let (proxy, user) = (
-        Proxy::to(server.address),
-        certificate_user(&AUTHORITY.issue("cli")),
-    );
+    let proxy = Proxy::to(server.address);
+    let user = certificate_user(&AUTHORITY.issue("cli"));
     let hostile = "x/\u{1b}[2J\u{9b}31m";
     let hub = start_hub(
         &Kubeconfig::default()
@@ -153,16 +151,13 @@ async fn a_probe_that_has_not_run_does_not_count_as_passed() {
 
 #[tokio::test]
 async fn check_names_the_stage_at_which_each_context_fails() {
-    let (server, folder) = (ApiServer::shared(), Scratch::default());
-    let (refused, admin) = (
-        Proxy::to(server.address),
-        certificate_user(&AUTHORITY.issue("check")),
-    );
+    let server = ApiServer::shared();
+    let folder = Scratch::default();
+    let refused = Proxy::to(server.address);
+    let admin = certificate_user(&AUTHORITY.issue("check"));
     refused.set(Fault::Refuse);
-    let (stranger, unready) = (
-        Mock::serving(&Authority::new("x").issue("x"), |_| None).await,
-        Mock::new(|_| Some(reply(500, "[-]etcd failed"))).await,
-    );
+    let stranger = Mock::serving(&Authority::new("x").issue("x"), |_| None).await;
+    let unready = Mock::new(|_| Some(reply(500, "[-]etcd failed"))).await;
     let stages = [
         ("ftp://127.0.0.1".into(), admin.clone()),
         (format!("https://{}.invalid", "x".repeat(64)), admin.clone()),
@@ -206,7 +201,8 @@ async fn check_names_the_stage_at_which_each_context_fails() {
 #[tokio::test]
 async fn every_metric_and_link_of_the_alerts_and_the_grafana_dashboard_exists() {
     let bed = Bed::new(&["sriovnetworknodestates.sriovnetwork.openshift.io"]).await;
-    let (_a, hub) = (bed.register("a", &bed.server).await, bed.hub(&[]).await);
+    let _a = bed.register("a", &bed.server).await;
+    let hub = bed.hub(&[]).await;
     let alerts =
         fixtures::documents(include_bytes!("../../deploy/chart/files/alerts.yaml")).remove(0);
     let grafana: Value =

@@ -62,17 +62,17 @@ fn count(runs: &Runs, prefix: &str) -> usize {
 
 #[tokio::test]
 async fn dead_clusters_hold_up_nobody_and_their_parked_work_runs_once_on_recovery() {
-    let (server, runs, tracker) = (ApiServer::shared(), Runs::default(), Tracker::default());
+    let server = ApiServer::shared();
+    let runs = Runs::default();
+    let tracker = Tracker::default();
     let (_, source) = playground(&server.api(), "parking").await;
     let controller = tracker.run(Recorder(source, runs.clone()), QueueOptions::default());
     let proxy = Proxy::to(server.address);
     // Its verdict takes an hour, so the healthy cluster is served while this one's calls still hang.
     let undecided = |settings: &mut cluster_tracker::Settings| {
-        (
-            settings.keepalive_timeout,
-            settings.probe_timeout,
-            settings.request_timeout,
-        ) = (ms(3_600_000), ms(3_600_000), ms(3_600_000));
+        settings.keepalive_timeout = ms(3_600_000);
+        settings.probe_timeout = ms(3_600_000);
+        settings.request_timeout = ms(3_600_000);
     };
     let dead = tracker.upsert(
         id("dead"),
@@ -119,15 +119,15 @@ async fn dead_clusters_hold_up_nobody_and_their_parked_work_runs_once_on_recover
 
 #[tokio::test]
 async fn a_backlog_a_panic_and_a_hang_delay_no_other_key() {
-    let (server, runs, tracker) = (ApiServer::shared(), Runs::default(), Tracker::default());
+    let server = ApiServer::shared();
+    let runs = Runs::default();
+    let tracker = Tracker::default();
     let (_, source) = playground(&server.api(), "fairness").await;
     let mut options = QueueOptions::default();
-    (
-        options.timeout,
-        options.retry_initial,
-        options.qps,
-        options.burst,
-    ) = (ms(500), ms(20), 1e6, 100_000);
+    options.timeout = ms(500);
+    options.retry_initial = ms(20);
+    options.qps = 1e6;
+    options.burst = 100_000;
     let controller = tracker.run(Recorder(source, runs.clone()), options);
     for name in ["busy", "calm"] {
         let cluster = tracker.upsert(

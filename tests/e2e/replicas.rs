@@ -17,10 +17,8 @@ const QUICK_LEASES: [&str; 3] = [
 
 /// It is the user of its own name in the audit log, behind its own link to the management cluster.
 async fn replica(bed: &Bed, name: &str, args: &[&str]) -> (Hub, Proxy) {
-    let (uplink, id) = (
-        Proxy::to(bed.server.address),
-        format!("--replica-id={name}"),
-    );
+    let uplink = Proxy::to(bed.server.address);
+    let id = format!("--replica-id={name}");
     (
         start_hub(
             &Kubeconfig::of(&uplink.url(), name),
@@ -121,7 +119,8 @@ async fn replicas_share_the_fleet_and_take_over_at_default_timings() {
         hub.sign_in(&token);
         (hub, uplink)
     };
-    let (one, mut two) = (start("one").await, start("two").await);
+    let one = start("one").await;
+    let mut two = start("two").await;
     let before = balanced(&bed, &[("one", &one.0), ("two", &two.0)], &proxies).await;
     settle(&one.0, "c0").await;
     assert!(
@@ -254,7 +253,8 @@ async fn a_partitioned_or_frozen_owner_writes_nothing_after_a_takeover() {
 
     for (number, frozen) in [(1, false), (2, true)] {
         let old = until(owner, |owner| hubs.contains_key(owner)).await;
-        let ((hub, uplink), user) = (&hubs[&old], format!("system:serviceaccount:default:{old}"));
+        let (hub, uplink) = &hubs[&old];
+        let user = format!("system:serviceaccount:default:{old}");
         if frozen {
             hub.process.signal(Signal::STOP);
         }
@@ -295,7 +295,8 @@ async fn a_partitioned_or_frozen_owner_writes_nothing_after_a_takeover() {
 #[tokio::test]
 async fn a_rolling_restart_and_a_management_outage_lose_no_change() {
     let bed = Bed::new(&[]).await;
-    let (proxies, names) = (fleet(&bed).await, ["r0", "r1", "r2", "r3", "r4", "r5"]);
+    let proxies = fleet(&bed).await;
+    let names = ["r0", "r1", "r2", "r3", "r4", "r5"];
     let mut hubs = std::collections::VecDeque::new();
     for name in &names[..3] {
         hubs.push_back(replica(&bed, name, &QUICK_LEASES).await);

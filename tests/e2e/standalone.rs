@@ -25,7 +25,8 @@ fn admin(name: &str) -> Value {
 #[tokio::test]
 async fn every_reason_shows_with_its_stage_and_no_credential_leaks() {
     let server = ApiServer::start().await;
-    let (api, url) = (server.api(), server.url());
+    let api = server.api();
+    let url = server.url();
     let [refused, dark, tunnel] = [(); 3].map(|()| Proxy::to(server.address));
     refused.set(Fault::Refuse);
     dark.set(Fault::BlackHole);
@@ -234,7 +235,8 @@ async fn every_reason_shows_with_its_stage_and_no_credential_leaks() {
 #[tokio::test]
 async fn the_inventory_follows_nodes_and_is_served_through_an_outage() {
     let server = ApiServer::start().await;
-    let (api, proxy) = (server.api(), Proxy::to(server.address));
+    let api = server.api();
+    let proxy = Proxy::to(server.address);
     api.post_all(fixtures::NODES, (0..3).map(fixtures::node))
         .await;
     let odd = "arn:aws:eks/\"<b>\\ü";
@@ -424,10 +426,8 @@ async fn bad_requests_get_problem_documents() {
         &["--standalone"],
     )
     .await;
-    let (suspend, large) = (
-        "/api/v1/clusters/default/default/suspend",
-        json!("x".repeat(5000)),
-    );
+    let suspend = "/api/v1/clusters/default/default/suspend";
+    let large = json!("x".repeat(5000));
     for (api, method, path, body, status) in [
         (
             hub.with_header("host", "rebound.example"),

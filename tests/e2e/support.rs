@@ -47,13 +47,14 @@ pub fn ms(millis: u64) -> Duration {
 pub fn quick(kubeconfig: &Kubeconfig, adjust: impl FnOnce(&mut Settings)) -> Registration {
     let mut registration = Registration::new(kubeconfig.access());
     let settings = &mut registration.settings;
-    (
-        settings.connect_timeout,
-        settings.probe_interval,
-        settings.probe_timeout,
-    ) = (ms(2000), ms(300), ms(3000));
-    (settings.keepalive_interval, settings.keepalive_timeout) = (ms(200), ms(2000));
-    (settings.backoff_initial, settings.backoff_max, settings.qps) = (ms(100), ms(400), 200.0);
+    settings.connect_timeout = ms(2000);
+    settings.probe_interval = ms(300);
+    settings.probe_timeout = ms(3000);
+    settings.keepalive_interval = ms(200);
+    settings.keepalive_timeout = ms(2000);
+    settings.backoff_initial = ms(100);
+    settings.backoff_max = ms(400);
+    settings.qps = 200.0;
     adjust(settings);
     registration
 }

@@ -26,7 +26,8 @@ async fn an_envtest_archive_is_unpacked_only_with_the_right_checksum() {
         ("0".repeat(128), None),
         (checksum, Some("the binary".to_owned())),
     ] {
-        let (url, into) = (url.clone(), folder.path("bin"));
+        let url = url.clone();
+        let into = folder.path("bin");
         let download =
             tokio::task::spawn_blocking(move || unpack_envtest(&url, &checksum, into.as_ref()));
         let (mut stream, _) = listener.accept().await.unwrap();

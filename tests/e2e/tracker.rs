@@ -19,7 +19,8 @@ async fn a_kept_client_obeys_the_breaker_and_works_again_after_recovery() {
         settings.request_timeout = ms(60_000)
     })
     .await;
-    let (mut changes, _never_read) = (tracker.subscribe(), tracker.subscribe());
+    let mut changes = tracker.subscribe();
+    let _never_read = tracker.subscribe();
     let namespaces = kube::Api::<Namespace>::all(tracker.client(&id("a")).unwrap());
     namespaces.get("default").await.unwrap();
 
@@ -56,7 +57,8 @@ async fn a_kept_client_obeys_the_breaker_and_works_again_after_recovery() {
 
 #[tokio::test]
 async fn first_dials_that_hang_keep_no_later_cluster_from_its_own() {
-    let (server, tracker) = (ApiServer::shared(), Tracker::default());
+    let server = ApiServer::shared();
+    let tracker = Tracker::default();
     let hole = Proxy::to(server.address);
     hole.set(Fault::BlackHole);
     let dead = quick(&Kubeconfig::of(&hole.url(), "first-dials"), |settings| {
@@ -102,11 +104,9 @@ async fn a_missed_ping_is_noticed_long_before_the_next_probe() {
 async fn a_reset_a_stall_and_a_slow_link_change_no_state() {
     let proxy = Proxy::to(ApiServer::shared().address);
     let patient = |settings: &mut cluster_tracker::Settings| {
-        (
-            settings.probe_interval,
-            settings.keepalive_timeout,
-            settings.probe_timeout,
-        ) = (ms(3_600_000), ms(9000), ms(9000));
+        settings.probe_interval = ms(3_600_000);
+        settings.keepalive_timeout = ms(9000);
+        settings.probe_timeout = ms(9000);
     };
     let (_tracker, cluster) = track(&Kubeconfig::of(&proxy.url(), "blips"), patient).await;
     proxy.reset_open_connections();
@@ -169,11 +169,9 @@ async fn a_full_wait_line_refuses_at_once_and_a_timeout_does_not_trip_the_cluste
         })
     });
     let narrow = |settings: &mut cluster_tracker::Settings| {
-        (
-            settings.concurrency,
-            settings.max_waiting,
-            settings.request_timeout,
-        ) = (2, 2, ms(500));
+        settings.concurrency = 2;
+        settings.max_waiting = 2;
+        settings.request_timeout = ms(500);
     };
     let mock = mock.await;
     let (_tracker, cluster) = track(&Kubeconfig::of(&mock.url(), "x"), narrow).await;
@@ -235,7 +233,8 @@ async fn an_upgrade_gets_an_http1_connection_of_its_own() {
 #[tokio::test]
 async fn over_http1_silent_watches_are_noticed_too() {
     let server = ApiServer::with_flags(&["--disable-http2-serving"]).await;
-    let (api, proxy) = (server.api(), Proxy::to(server.address));
+    let api = server.api();
+    let proxy = Proxy::to(server.address);
     let (path, source) = playground(&api, "http1").await;
     let (_tracker, cluster) = track(&Kubeconfig::of(&proxy.url(), "http1"), |_| {}).await;
     let cache = cluster.watch::<Digit>(source, |_| {});
@@ -270,19 +269,16 @@ async fn over_http1_silent_watches_are_noticed_too() {
 #[tokio::test]
 async fn a_new_token_reaches_requests_and_watches_without_a_relist_or_a_redial() {
     let server = ApiServer::shared();
-    let (api, proxy) = (server.api(), Proxy::to(server.address));
+    let api = server.api();
+    let proxy = Proxy::to(server.address);
     let (path, source) = playground(&api, "rotation").await;
     let rules = json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "list", "watch"]}]);
-    let (old, new) = (
-        api.account("old", rules.clone()).await,
-        api.account("new", rules).await,
-    );
+    let old = api.account("old", rules.clone()).await;
+    let new = api.account("new", rules).await;
     let (tracker, cluster) = track(&Kubeconfig::with_token(&proxy.url(), &old), |_| {}).await;
     assert!(cluster.health().credentials_expire_at.unwrap() > jiff::Timestamp::now());
-    let (cache, client) = (
-        cluster.watch::<Digit>(source, |_| {}),
-        cluster.client().unwrap(),
-    );
+    let cache = cluster.watch::<Digit>(source, |_| {});
+    let client = cluster.client().unwrap();
     until(async || cache.state(), |state| state.is_synced()).await;
     let steps = cluster.transitions().len();
 
@@ -315,7 +311,8 @@ async fn a_new_token_reaches_requests_and_watches_without_a_relist_or_a_redial()
 #[tokio::test]
 async fn tasks_and_sockets_return_to_baseline_after_500_cycles() {
     let server = ApiServer::shared();
-    let (proxy, tracker) = (Proxy::to(server.address), Tracker::default());
+    let proxy = Proxy::to(server.address);
+    let tracker = Tracker::default();
     let (_, source) = playground(&server.api(), "cycles").await;
     let _controller = tracker.run(
         crate::queue::Recorder::new(source, Default::default()),

@@ -74,7 +74,8 @@ fn kubeconfig(input: &[u8]) {
 /// However it is cut, it gives the same items, and they are those that serde_json finds.
 fn list(input: &[u8]) {
     let read = |size: usize| {
-        let (mut items, mut found) = (split::Items::new(1 << 20), Vec::new());
+        let mut items = split::Items::new(1 << 20);
+        let mut found = Vec::new();
         let mut keep = |item: &[u8]| {
             found.push(serde_json::from_slice::<Value>(item).ok());
             Ok(())
@@ -110,7 +111,8 @@ fn list(input: &[u8]) {
 /// However it is cut, it gives the same lines, and an event reads as serde_json reads it.
 fn watch(input: &[u8]) {
     let read = |size: usize| {
-        let (mut lines, mut found) = (split::Lines::new(1 << 20), Vec::new());
+        let mut lines = split::Lines::new(1 << 20);
+        let mut found = Vec::new();
         let mut keep = |line: &[u8]| {
             found.push(line.to_vec());
             Ok(())

@@ -15,7 +15,8 @@ pub struct Api {
 impl Api {
     pub fn new(url: &str, identity: Option<&Pair>) -> Self {
         let mut config = kube::Config::new(url.parse().unwrap());
-        (config.accept_invalid_certs, config.default_retry) = (true, false);
+        config.accept_invalid_certs = true;
+        config.default_retry = false;
         // A given root spares each client the loading of the system's.
         config.root_cert = Some(Vec::new());
         config.auth_info.client_certificate_data =
@@ -70,14 +71,12 @@ impl Api {
             Ok(response) => response,
             Err(error) => return (0, error.to_string().into()),
         };
-        let (code, bytes) = (
-            response.status().as_u16(),
-            response
-                .into_body()
-                .collect_bytes()
-                .await
-                .unwrap_or_default(),
-        );
+        let code = response.status().as_u16();
+        let bytes = response
+            .into_body()
+            .collect_bytes()
+            .await
+            .unwrap_or_default();
         (
             code,
             serde_json::from_slice(&bytes)
@@ -192,9 +191,8 @@ impl Api {
             crd["metadata"]["name"].as_str().unwrap()
         );
         self.apply(&path, crd).await;
-        let (spec, text) = (&crd["spec"], |value: &Value| {
-            value.as_str().unwrap().to_owned()
-        });
+        let spec = &crd["spec"];
+        let text = |value: &Value| value.as_str().unwrap().to_owned();
         let stored = spec["versions"]
             .as_array()
             .unwrap()

@@ -99,7 +99,8 @@ fn cached(name: &str, install: impl FnOnce(&Path) -> Result<()>) -> Result<PathB
     fs::create_dir_all(&root)?;
     let lock = File::create(root.join("lock"))?;
     lock.lock()?;
-    let (prefix, done) = (root.join(name), root.join(name).join("installed"));
+    let prefix = root.join(name);
+    let done = root.join(name).join("installed");
     if !done.exists() {
         eprintln!("installing {name} into {}", root.display());
         // What an interrupted attempt left.

@@ -47,12 +47,11 @@ impl Mock {
         answer: impl Fn(&str) -> Option<Reply> + Send + Sync + 'static,
     ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (address, requests, tls) = (
-            listener.local_addr().unwrap(),
-            Arc::new(Mutex::new(Vec::new())),
-            identity.acceptor(),
-        );
-        let (log, answer) = (requests.clone(), Arc::new(answer));
+        let address = listener.local_addr().unwrap();
+        let requests = Arc::new(Mutex::new(Vec::new()));
+        let tls = identity.acceptor();
+        let log = requests.clone();
+        let answer = Arc::new(answer);
         let service = service_fn(move |request: http::Request<hyper::body::Incoming>| {
             let line = format!("{} {}", request.method(), request.uri());
             let Reply {
@@ -74,7 +73,8 @@ impl Mock {
         let task = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((stream, _)) = listener.accept().await {
-                let (handshake, service) = (tls.accept(stream), service.clone());
+                let handshake = tls.accept(stream);
+                let service = service.clone();
                 connections.spawn(async move {
                     let stream = TokioIo::new(handshake.await.ok()?);
                     hyper::server::conn::http1::Builder::new()

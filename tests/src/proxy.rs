@@ -79,31 +79,32 @@ impl Proxy {
             || std::net::TcpListener::bind(("127.0.0.1", crate::process::free_port())).ok();
         let first = std::iter::repeat_with(listen).flatten().next().unwrap();
         first.set_nonblocking(true).unwrap();
-        let (address, counts) = (first.local_addr().unwrap(), Arc::new(Counts::default()));
+        let address = first.local_addr().unwrap();
+        let counts = Arc::new(Counts::default());
         let (mode, mut modes) = watch::channel(Mode {
             fault: Fault::None,
             target,
             silent_below: 0,
             reset_below: 0,
         });
-        let (shared, mut listener) = (
-            counts.clone(),
-            tokio::net::TcpListener::from_std(first).unwrap(),
-        );
+        let shared = counts.clone();
+        let mut listener = tokio::net::TcpListener::from_std(first).unwrap();
         let task = tokio::spawn(async move {
-            let (mut connections, template) = (JoinSet::new(), modes.clone());
+            let mut connections = JoinSet::new();
+            let template = modes.clone();
             loop {
                 tokio::select! {
-                    biased;
-                    () = reach(&mut modes, |mode| mode.fault == Fault::Refuse) => {}
-                    Some(_) = connections.join_next() => continue,
-                    accepted = listener.accept() => {
-                        let (client, mut dials) = (accepted.unwrap().0, shared.dials.lock());
-                        connections.spawn(serve(client, dials.len(), template.clone(), shared.clone()));
-                        dials.push(Instant::now());
-                        continue;
-                    }
-                }
+                                    biased;
+                                    () = reach(&mut modes, |mode| mode.fault == Fault::Refuse) => {}
+                                    Some(_) = connections.join_next() => continue,
+                                    accepted = listener.accept() => {
+                let client = accepted.unwrap().0;
+                let mut dials = shared.dials.lock();
+                                        connections.spawn(serve(client, dials.len(), template.clone(), shared.clone()));
+                                        dials.push(Instant::now());
+                                        continue;
+                                    }
+                                }
                 drop(listener);
                 reach(&mut modes, |mode| mode.fault != Fault::Refuse).await;
                 listener = bind(address).listen(128).unwrap();
@@ -169,7 +170,8 @@ async fn serve(
     counts: Arc<Counts>,
 ) {
     counts.open.fetch_add(1, SeqCst);
-    let (mode, flow) = (*modes.borrow(), modes.clone());
+    let mode = *modes.borrow();
+    let flow = modes.clone();
     let relay = async {
         if mode.fault == Fault::BlackHole {
             return tokio::io::copy(&mut client, &mut tokio::io::sink())
@@ -179,7 +181,8 @@ async fn serve(
         answer_tunnel_request(&mut client).await?;
         let mut server = TcpStream::connect(mode.target).await?;
         client.set_nodelay(true).and(server.set_nodelay(true))?;
-        let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
+        let (from_client, to_client) = client.split();
+        let (from_server, to_server) = server.split();
         tokio::select! {
             ended = pump(from_client, to_server, number, flow.clone(), &counts, false) => ended,
             ended = pump(from_server, to_client, number, flow, &counts, true) => ended,

@@ -75,13 +75,11 @@ impl ApiServer {
     }
 
     pub async fn with_flags(flags: &[&str]) -> Self {
-        let (folder, flags) = (
-            Scratch::default(),
-            flags
-                .iter()
-                .map(|flag| flag.to_string())
-                .collect::<Vec<_>>(),
-        );
+        let folder = Scratch::default();
+        let flags = flags
+            .iter()
+            .map(|flag| flag.to_string())
+            .collect::<Vec<_>>();
         let serving = AUTHORITY.issue("kube-apiserver");
         for (name, contents) in [
             ("ca", &AUTHORITY.pem()),
@@ -107,7 +105,8 @@ impl ApiServer {
     }
 
     async fn ready(&mut self) {
-        let (api, started) = (self.api(), Instant::now());
+        let api = self.api();
+        let started = Instant::now();
         for path in [
             "/readyz",
             "/api/v1/namespaces/default",

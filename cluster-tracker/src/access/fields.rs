@@ -131,7 +131,8 @@ impl<'a> Fields<'a> {
         name: &str,
         files: &mut Vec<PathBuf>,
     ) -> Result<Option<(String, Vec<u8>)>, AccessError> {
-        let (inline, path) = (format!("{name}-data"), self.path(name)?);
+        let inline = format!("{name}-data");
+        let path = self.path(name)?;
         if let Some(mut text) = self.text(&inline)? {
             text.retain(|c| !c.is_ascii_whitespace() && c != '=');
             let bytes = STANDARD_NO_PAD

@@ -77,10 +77,8 @@ impl ServerCertVerifier for Authority {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         let chains_to = |roots: &RootCertStore| {
-            let (leaf, algorithms) = (
-                ParsedCertificate::try_from(leaf)?,
-                PROVIDER.signature_verification_algorithms,
-            );
+            let leaf = ParsedCertificate::try_from(leaf)?;
+            let algorithms = PROVIDER.signature_verification_algorithms;
             verify_server_cert_signed_by_trust_anchor(
                 &leaf,
                 roots,

@@ -194,7 +194,8 @@ impl Feed {
 
     /// Passes the state on to the readers, the cluster's health and the accounts.
     fn settle(&self, readers: &mut Readers) {
-        let (mut worst, mut size) = (readers.state.clone(), (0, 0));
+        let mut worst = readers.state.clone();
+        let mut size = (0, 0);
         for sink in readers.sinks() {
             let state = sink.settle(&readers.state);
             if state.problem().is_some() {

@@ -210,12 +210,11 @@ impl Reflector {
             .headers()
             .get(header::CONTENT_ENCODING)
             .is_some_and(|encoding| encoding == "gzip");
-        let (mut body, mut unzip) = (
-            response.into_body(),
-            gzipped.then(|| GzDecoder::new(Vec::new())),
-        );
-        let (mut items, mut staged, mut weight) =
-            (Items::new(settings.max_object_bytes), self.feed.stage(), 0);
+        let mut body = response.into_body();
+        let mut unzip = gzipped.then(|| GzDecoder::new(Vec::new()));
+        let mut items = Items::new(settings.max_object_bytes);
+        let mut staged = self.feed.stage();
+        let mut weight = 0;
         let mut each = |json: &[u8]| {
             let stamp = named(Stamp::read(json)?.0)?;
             weight += stamp.weight;
@@ -272,11 +271,9 @@ impl Reflector {
             return Ok(());
         }
         self.feed.set_state(|_| CacheState::Synced);
-        let (opened, feed, mut lines) = (
-            Instant::now(),
-            self.feed.clone(),
-            Lines::new(settings.max_object_bytes),
-        );
+        let opened = Instant::now();
+        let feed = self.feed.clone();
+        let mut lines = Lines::new(settings.max_object_bytes);
         // Only for a server that fails to end the watch when it said it would.
         let mut overdue = pin!(sleep(
             Duration::from_secs(seconds) + settings.request_timeout

@@ -94,7 +94,8 @@ impl Items {
         chunk: &[u8],
         mut each: impl FnMut(&[u8]) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let (mut start, mut at) = (0, 0);
+        let mut start = 0;
+        let mut at = 0;
         while at < chunk.len() {
             if self.in_string {
                 at = self.skip_string(chunk, at);
@@ -112,12 +113,16 @@ impl Items {
                     self.item.clear();
                     start = at;
                     if byte == b']' {
-                        (self.in_items, self.depth, start) = (false, 1, at - 1);
+                        self.in_items = false;
+                        self.depth = 1;
+                        start = at - 1;
                     }
                 }
                 b'[' if !self.in_items && self.depth == 1 => {
                     append(&mut self.envelope, &chunk[start..at], self.limit)?;
-                    (self.in_items, self.depth, start) = (self.envelope_opens_items(), 2, at);
+                    self.in_items = self.envelope_opens_items();
+                    self.depth = 2;
+                    start = at;
                 }
                 b'{' | b'[' => self.depth += 1,
                 b'}' | b']' => self.depth = self.depth.saturating_sub(1),
@@ -217,40 +222,42 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+            #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
-        #[test]
-        fn any_list_cut_anywhere_gives_its_items(
-            wanted in prop::collection::vec(any_json(), 0..5), other in any_json(), size in 1..40usize, pretty: bool,
-        ) {
-            let mut list = json!({"a\"items": other, "items": wanted, "metadata": other});
-            let text = if pretty { format!("{list:#}") } else { list.to_string() };
-            let (mut items, mut found) = (Items::new(1 << 20), Vec::new());
-            for chunk in text.as_bytes().chunks(size) {
-                prop_assert!(serde_json::from_slice::<Value>(items.envelope()).is_err(), "a cut list must not pass");
-                items.push(chunk, keep(&mut found)).unwrap();
+            #[test]
+            fn any_list_cut_anywhere_gives_its_items(
+                wanted in prop::collection::vec(any_json(), 0..5), other in any_json(), size in 1..40usize, pretty: bool,
+            ) {
+                let mut list = json!({"a\"items": other, "items": wanted, "metadata": other});
+                let text = if pretty { format!("{list:#}") } else { list.to_string() };
+    let mut items = Items::new(1 << 20);
+    let mut found = Vec::new();
+                for chunk in text.as_bytes().chunks(size) {
+                    prop_assert!(serde_json::from_slice::<Value>(items.envelope()).is_err(), "a cut list must not pass");
+                    items.push(chunk, keep(&mut found)).unwrap();
+                }
+                list["items"] = json!([]);
+                prop_assert_eq!((found, serde_json::from_slice::<Value>(items.envelope()).unwrap()), (wanted, list));
             }
-            list["items"] = json!([]);
-            prop_assert_eq!((found, serde_json::from_slice::<Value>(items.envelope()).unwrap()), (wanted, list));
-        }
 
-        #[test]
-        fn any_stream_cut_anywhere_gives_its_lines(
-            wanted in prop::collection::vec(any_json(), 0..5), size in 1..40usize,
-        ) {
-            let text: String = wanted.iter().map(|line| format!("{line}\r\n\n")).collect();
-            let (mut lines, mut found) = (Lines::new(1 << 20), Vec::new());
-            text.as_bytes().chunks(size).for_each(|chunk| lines.push(chunk, keep(&mut found)).unwrap());
-            prop_assert_eq!(found, wanted);
-        }
+            #[test]
+            fn any_stream_cut_anywhere_gives_its_lines(
+                wanted in prop::collection::vec(any_json(), 0..5), size in 1..40usize,
+            ) {
+                let text: String = wanted.iter().map(|line| format!("{line}\r\n\n")).collect();
+    let mut lines = Lines::new(1 << 20);
+    let mut found = Vec::new();
+                text.as_bytes().chunks(size).for_each(|chunk| lines.push(chunk, keep(&mut found)).unwrap());
+                prop_assert_eq!(found, wanted);
+            }
 
-        #[test]
-        fn garbage_never_makes_the_splitter_hold_more_than_its_limit(
-            pieces in prop::collection::vec(r#"\{"items":\[|[\]\[{}",:\\ a]{1,8}"#, 0..60),
-        ) {
-            let mut items = Items::new(64);
-            let _ = pieces.iter().try_for_each(|piece| items.push(piece.as_bytes(), |_| Ok(())));
-            prop_assert!(items.item.len() <= 64 && items.envelope.len() <= 64);
+            #[test]
+            fn garbage_never_makes_the_splitter_hold_more_than_its_limit(
+                pieces in prop::collection::vec(r#"\{"items":\[|[\]\[{}",:\\ a]{1,8}"#, 0..60),
+            ) {
+                let mut items = Items::new(64);
+                let _ = pieces.iter().try_for_each(|piece| items.push(piece.as_bytes(), |_| Ok(())));
+                prop_assert!(items.item.len() <= 64 && items.envelope.len() <= 64);
+            }
         }
-    }
 }

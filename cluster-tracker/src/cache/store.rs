@@ -248,7 +248,8 @@ impl<P: Projection> Store<P> {
         };
         let slot = self.objects.entry(key.clone()).or_insert_with(empty);
         self.weight = self.weight - slot.weight + weight;
-        (slot.version, slot.weight) = (version, weight);
+        slot.version = version;
+        slot.weight = weight;
         let Some(value) = value else {
             self.undecodable.insert(key);
             return None;
@@ -361,64 +362,66 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+            #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
-        /// Others and we write to a model server while its watch lags, breaks and relists.
-        #[test]
-        fn reads_see_own_writes_never_go_back_and_converge(
-            steps in prop::collection::vec((0..8u8, 0..3u8, 0..3u8), 1..120),
-        ) {
-            let (mut store, mut clock) = (Store::<Colour>::default(), 0);
-            let mut server: BTreeMap<u8, (Stamp, u8)> = BTreeMap::new();
-            let mut in_flight: VecDeque<(Stamp, Option<u8>)> = VecDeque::new();
-            let (mut floor, mut heard) = (BTreeMap::new(), BTreeMap::new());
-            let drain = std::iter::repeat_n((4, 0, 0), 120);
-            for (action, name, colour) in steps.into_iter().chain(drain) {
-                clock += 1;
-                let deltas = match action {
-                    0 | 1 => {
-                        let uid = server.get(&name).map_or(clock, |(old, _)| old.uid.parse().unwrap());
-                        let new = stamp(name, uid, clock);
-                        server.insert(name, (new.clone(), colour));
-                        in_flight.push_back((new.clone(), Some(colour)));
-                        let delta = (action == 1).then(|| store.written(&new, Some(Colour(colour)))).flatten();
-                        prop_assert!(action == 0 || store.get(&new.key).unwrap().0 == colour);
-                        Vec::from_iter(delta)
-                    }
-                    2 | 3 => Vec::from_iter(server.remove(&name).and_then(|(old, _)| {
-                        in_flight.push_back((Stamp { version: clock, ..old.clone() }, None));
-                        let ours = action == 3 && store.get(&old.key).is_some_and(|seen| seen.uid() == &*old.uid);
-                        ours.then(|| {
-                            floor.insert(old.key.clone(), clock);
-                            store.written_delete(&old.key, &old.uid)
-                        })?
-                    })),
-                    4..=6 => Vec::from_iter(in_flight.pop_front().and_then(|(stamp, colour)| match colour {
-                        Some(colour) => store.watched(&stamp, Some(Colour(colour))),
-                        None => store.watched_delete(&stamp),
-                    })),
-                    _ => {
-                        in_flight.clear();
-                        let list = server.values().map(|(stamp, colour)| (stamp.clone(), Some(Colour(*colour))));
-                        store.replace(list.collect(), clock, false)
-                    }
-                };
-                for Delta { key, old, new } in deltas {
-                    let before = match new {
-                        Some(new) => heard.insert(key, new.0),
-                        None => heard.remove(&key),
+            /// Others and we write to a model server while its watch lags, breaks and relists.
+            #[test]
+            fn reads_see_own_writes_never_go_back_and_converge(
+                steps in prop::collection::vec((0..8u8, 0..3u8, 0..3u8), 1..120),
+            ) {
+    let mut store = Store::<Colour>::default();
+    let mut clock = 0;
+                let mut server: BTreeMap<u8, (Stamp, u8)> = BTreeMap::new();
+                let mut in_flight: VecDeque<(Stamp, Option<u8>)> = VecDeque::new();
+    let mut floor = BTreeMap::new();
+    let mut heard = BTreeMap::new();
+                let drain = std::iter::repeat_n((4, 0, 0), 120);
+                for (action, name, colour) in steps.into_iter().chain(drain) {
+                    clock += 1;
+                    let deltas = match action {
+                        0 | 1 => {
+                            let uid = server.get(&name).map_or(clock, |(old, _)| old.uid.parse().unwrap());
+                            let new = stamp(name, uid, clock);
+                            server.insert(name, (new.clone(), colour));
+                            in_flight.push_back((new.clone(), Some(colour)));
+                            let delta = (action == 1).then(|| store.written(&new, Some(Colour(colour)))).flatten();
+                            prop_assert!(action == 0 || store.get(&new.key).unwrap().0 == colour);
+                            Vec::from_iter(delta)
+                        }
+                        2 | 3 => Vec::from_iter(server.remove(&name).and_then(|(old, _)| {
+                            in_flight.push_back((Stamp { version: clock, ..old.clone() }, None));
+                            let ours = action == 3 && store.get(&old.key).is_some_and(|seen| seen.uid() == &*old.uid);
+                            ours.then(|| {
+                                floor.insert(old.key.clone(), clock);
+                                store.written_delete(&old.key, &old.uid)
+                            })?
+                        })),
+                        4..=6 => Vec::from_iter(in_flight.pop_front().and_then(|(stamp, colour)| match colour {
+                            Some(colour) => store.watched(&stamp, Some(Colour(colour))),
+                            None => store.watched_delete(&stamp),
+                        })),
+                        _ => {
+                            in_flight.clear();
+                            let list = server.values().map(|(stamp, colour)| (stamp.clone(), Some(Colour(*colour))));
+                            store.replace(list.collect(), clock, false)
+                        }
                     };
-                    prop_assert_eq!(before, old.map(|old| old.0));
+                    for Delta { key, old, new } in deltas {
+                        let before = match new {
+                            Some(new) => heard.insert(key, new.0),
+                            None => heard.remove(&key),
+                        };
+                        prop_assert_eq!(before, old.map(|old| old.0));
+                    }
+                    for seen in store.all() {
+                        prop_assert!(floor.insert(seen.key.clone(), seen.version).unwrap_or(0) <= seen.version);
+                    }
                 }
-                for seen in store.all() {
-                    prop_assert!(floor.insert(seen.key.clone(), seen.version).unwrap_or(0) <= seen.version);
-                }
+                let truth: BTreeMap<_, _> = server.values().map(|(stamp, colour)| (stamp.key.clone(), *colour)).collect();
+                prop_assert_eq!(&heard, &truth);
+                let indexed = (0..3).flat_map(|colour| store.by_index("colour", &colour.to_string()));
+                prop_assert_eq!(indexed.map(|seen| (seen.key.clone(), seen.0)).collect::<BTreeMap<_, _>>(), truth);
+                prop_assert_eq!((store.weight, store.index.len()), (server.len(), server.len()));
             }
-            let truth: BTreeMap<_, _> = server.values().map(|(stamp, colour)| (stamp.key.clone(), *colour)).collect();
-            prop_assert_eq!(&heard, &truth);
-            let indexed = (0..3).flat_map(|colour| store.by_index("colour", &colour.to_string()));
-            prop_assert_eq!(indexed.map(|seen| (seen.key.clone(), seen.0)).collect::<BTreeMap<_, _>>(), truth);
-            prop_assert_eq!((store.weight, store.index.len()), (server.len(), server.len()));
         }
-    }
 }

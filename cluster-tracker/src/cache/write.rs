@@ -153,8 +153,8 @@ impl<P: Projection> Cache<P> {
     }
 
     fn record(&self, body: &[u8]) -> Result<(), Error> {
-        let ((stamp, _), Answer { metadata, .. }) =
-            (Stamp::read(body)?, serde_json::from_slice(body)?);
+        let (stamp, _) = Stamp::read(body)?;
+        let Answer { metadata, .. } = serde_json::from_slice(body)?;
         let finalized = metadata.deletion_timestamp.is_some()
             && !metadata.lingers()
             && *self.source().to_string() != *"namespaces";

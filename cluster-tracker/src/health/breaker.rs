@@ -50,7 +50,9 @@ impl Breaker {
             Err(_) => self.on_throttled(now, settings),
             Ok(()) => self.throttled_until = self.throttled_until.filter(|until| now < *until),
         }
-        (self.phase, self.failures, self.failure) = (Phase::Closed, 0, None);
+        self.phase = Phase::Closed;
+        self.failures = 0;
+        self.failure = None;
         if now - *self.working_since.get_or_insert(now) >= settings.backoff_max * 4 {
             self.level = 0;
         }
@@ -60,8 +62,9 @@ impl Breaker {
 
     fn on_failure(&mut self, failure: Failure, now: Instant, settings: &Settings) -> Instant {
         let has_waited = failure.waited.is_some();
-        (self.failures, self.failure, self.working_since) =
-            (self.failures.saturating_add(1), Some(failure), None);
+        self.failures = self.failures.saturating_add(1);
+        self.failure = Some(failure);
+        self.working_since = None;
         if self.phase != Phase::Open && self.failures < settings.failure_threshold {
             return if has_waited {
                 now
@@ -136,8 +139,9 @@ mod tests {
 
     #[test]
     fn backoff_resets_only_after_sustained_health() {
-        let (settings, mut breaker, mut now) =
-            (Settings::default(), Breaker::new(1), Instant::now());
+        let settings = Settings::default();
+        let mut breaker = Breaker::new(1);
+        let mut now = Instant::now();
         for _ in 0..5 {
             trip(&mut breaker, now);
             now = breaker.on_probe(Ok(()), now, &settings);
@@ -153,37 +157,40 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+            #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
-        #[test]
-        fn opens_exactly_at_the_threshold_and_delays_stay_in_bounds(
-            outcomes in prop::collection::vec(0..4u8, 1..80),
-            failure_threshold in 1..5u32,
-            seed: u64,
-        ) {
-            let settings = Settings { failure_threshold, ..Settings::default() };
-            let (mut breaker, mut now, mut in_a_row, mut answered) = (Breaker::new(seed), Instant::now(), 0, false);
-            for outcome in outcomes {
-                let outcome = match outcome {
-                    0 => Ok(()),
-                    1 => fail(Reason::Throttled),
-                    _ => fail(Reason::ConnectionRefused),
-                };
-                let reason = outcome.as_ref().err().map(|failure| failure.reason);
-                in_a_row = if reason == Some(Reason::ConnectionRefused) { in_a_row + 1 } else { 0 };
-                answered |= in_a_row == 0;
-                let next = breaker.on_probe(outcome, now, &settings);
-                let expected = match reason {
-                    None => State::Healthy,
-                    _ if in_a_row >= failure_threshold => State::Unreachable,
-                    _ if answered => State::Degraded,
-                    _ => State::Connecting,
-                };
-                let (state, shown, _) = breaker.verdict(None);
-                prop_assert_eq!((state, shown), (expected, reason.unwrap_or(Reason::Ready)));
-                prop_assert!(next > now && next - now <= settings.backoff_max);
-                now = next;
+            #[test]
+            fn opens_exactly_at_the_threshold_and_delays_stay_in_bounds(
+                outcomes in prop::collection::vec(0..4u8, 1..80),
+                failure_threshold in 1..5u32,
+                seed: u64,
+            ) {
+                let settings = Settings { failure_threshold, ..Settings::default() };
+    let mut breaker = Breaker::new(seed);
+    let mut now = Instant::now();
+    let mut in_a_row = 0;
+    let mut answered = false;
+                for outcome in outcomes {
+                    let outcome = match outcome {
+                        0 => Ok(()),
+                        1 => fail(Reason::Throttled),
+                        _ => fail(Reason::ConnectionRefused),
+                    };
+                    let reason = outcome.as_ref().err().map(|failure| failure.reason);
+                    in_a_row = if reason == Some(Reason::ConnectionRefused) { in_a_row + 1 } else { 0 };
+                    answered |= in_a_row == 0;
+                    let next = breaker.on_probe(outcome, now, &settings);
+                    let expected = match reason {
+                        None => State::Healthy,
+                        _ if in_a_row >= failure_threshold => State::Unreachable,
+                        _ if answered => State::Degraded,
+                        _ => State::Connecting,
+                    };
+                    let (state, shown, _) = breaker.verdict(None);
+                    prop_assert_eq!((state, shown), (expected, reason.unwrap_or(Reason::Ready)));
+                    prop_assert!(next > now && next - now <= settings.backoff_max);
+                    now = next;
+                }
             }
         }
-    }
 }

@@ -83,7 +83,8 @@ impl Driver {
     }
 
     async fn attempt(&mut self, attempt: &mut Attempt) -> Result<(), Failure> {
-        let (line, endpoint) = (&self.monitor.line, &self.access.0.endpoint);
+        let line = &self.monitor.line;
+        let endpoint = &self.access.0.endpoint;
         self.renew_at = None;
         let issuing = self
             .access
@@ -99,18 +100,14 @@ impl Driver {
         let kept = self
             .link()
             .filter(|link| !link.is_lost() && link.suits(endpoint, certificate, &self.settings));
-        let (dialled, first) = (
-            kept.is_none(),
-            self.monitor.vitals.lock().breaker.is_untried(),
-        );
+        let dialled = kept.is_none();
+        let first = self.monitor.vitals.lock().breaker.is_untried();
         let turn = OptionFuture::from(first.then(|| line.shared.first_dials.turn())).await;
         let link = match kept {
             Some(link) => link,
             None => {
-                let (session, resolver) = (
-                    self.monitor.vitals.lock().session.clone(),
-                    self.monitor.resolver.clone(),
-                );
+                let session = self.monitor.vitals.lock().session.clone();
+                let resolver = self.monitor.resolver.clone();
                 Link::open(
                     endpoint.clone(),
                     certificate.cloned(),
@@ -122,14 +119,12 @@ impl Driver {
             }
         };
         turn.iter().for_each(Turn::connected);
-        let (probe, started) = (
-            Probe {
-                link: &link,
-                issued,
-                timeout: self.settings.probe_timeout,
-            },
-            Instant::now(),
-        );
+        let probe = Probe {
+            link: &link,
+            issued,
+            timeout: self.settings.probe_timeout,
+        };
+        let started = Instant::now();
         let outcome = probe.ready().await;
         attempt.round_trip = started.elapsed();
         let answered = outcome
@@ -224,17 +219,16 @@ impl Driver {
             }
             let early = self.calm_until.max(Instant::now());
             if early < next {
-                (next, self.calm_until) = (early, early + self.settings.backoff_initial);
+                next = early;
+                self.calm_until = early + self.settings.backoff_initial;
                 self.commit(|vitals| vitals.schedule(next))?;
             }
         }
     }
 
     fn missed_ping(&self) -> Failure {
-        let (address, limit) = (
-            &self.access.0.endpoint.address,
-            self.settings.keepalive_timeout,
-        );
+        let address = &self.access.0.endpoint.address;
+        let limit = self.settings.keepalive_timeout;
         let message = format!(
             "connection: {address} did not answer a ping within {limit:?}; check the network"
         );

@@ -87,7 +87,8 @@ impl Vitals {
 
 impl Monitor {
     pub fn new(id: ClusterId, shared: Arc<Shared>, place: usize) -> Arc<Self> {
-        let (alive, breaker) = (CancellationToken::new(), Breaker::new(fastrand::u64(..)));
+        let alive = CancellationToken::new();
+        let breaker = Breaker::new(fastrand::u64(..));
         let (state, reason, message) = breaker.verdict(None);
         let health = Health {
             state,
@@ -238,7 +239,9 @@ impl Monitor {
         let (state, reason, message) = vitals.verdict();
         let message = message.to_owned();
         let health = &mut vitals.health;
-        (health.state, health.reason, health.message) = (state, reason, message);
+        health.state = state;
+        health.reason = reason;
+        health.message = message;
         health.consecutive_failures = vitals.breaker.failures;
         if state != before.state {
             health.since = Timestamp::now();

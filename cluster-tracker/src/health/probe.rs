@@ -32,9 +32,11 @@ pub(super) struct Identity {
 impl Probe<'_> {
     /// Asks `/readyz`; `/version` keeps answering while etcd is down, so it is only the fallback.
     pub async fn ready(&self) -> Result<(), Failure> {
-        let (mut path, (mut code, mut body)) = ("/readyz", self.get("/readyz").await?);
+        let mut path = "/readyz";
+        let (mut code, mut body) = self.get("/readyz").await?;
         if matches!(code, 403 | 404) {
-            (path, (code, body)) = ("/version", self.get("/version").await?);
+            path = "/version";
+            (code, body) = self.get("/version").await?;
         }
         let expired = |time: Option<Timestamp>| time.filter(|time| *time < Timestamp::now());
         let certificate_expiry = self

@@ -29,12 +29,14 @@ pub(super) async fn run<R: Reconciler>(
 ) {
     let keys = &queue.0;
     let mut gate = keys.cluster.monitor().line.gate.subscribe();
-    let (rate, mut running) = (Limiter::new(options.qps, options.burst), JoinSet::new());
+    let rate = Limiter::new(options.qps, options.burst);
+    let mut running = JoinSet::new();
     loop {
         let wake = {
             let parked =
                 gate.borrow_and_update().refusal().is_some() || keys.holds.load(SeqCst) > 0;
-            let (mut schedule, now) = (keys.schedule.lock(), Instant::now());
+            let mut schedule = keys.schedule.lock();
+            let now = Instant::now();
             schedule.set_parked(parked, now);
             let mut wake = schedule.tick(now);
             while schedule.startable().is_some() {
@@ -73,7 +75,8 @@ async fn reconcile<R: Reconciler>(
     waited: Duration,
     deadline: Duration,
 ) -> (R::Key, Then) {
-    let (cluster, started) = (&keys.cluster, Instant::now());
+    let cluster = &keys.cluster;
+    let started = Instant::now();
     let work = AssertUnwindSafe(async { reconciler.reconcile(cluster, &state, &key).await })
         .catch_unwind();
     let failed = |outcome: Outcome, error: &str| {

@@ -231,9 +231,11 @@ pub(crate) trait Gauge: Send + Sync {
 
 impl<K: Clone + Eq + Hash + Send> Gauge for Keys<K> {
     fn stats(&self) -> QueueStats {
-        let (schedule, now) = (self.schedule.lock(), Instant::now());
+        let schedule = self.schedule.lock();
+        let now = Instant::now();
         let (ready, running, parked) = schedule.counts();
-        let (unfinished, longest) = (schedule.run_times(now).sum(), schedule.run_times(now).max());
+        let unfinished = schedule.run_times(now).sum();
+        let longest = schedule.run_times(now).max();
         let longest_running = longest.unwrap_or_default();
         QueueStats {
             reconciler: self.reconciler,

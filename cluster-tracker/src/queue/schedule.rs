@@ -77,7 +77,9 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
 
     /// Says whether this caused a run that was not already due.
     pub fn add(&mut self, key: K, priority: Priority, now: Instant) -> bool {
-        let (mut since, mut failures, mut added) = (now, 0, true);
+        let mut since = now;
+        let mut failures = 0;
+        let mut added = true;
         if let Some(entry) = self.entries.get_mut(&key) {
             failures = entry.failures;
             match &mut entry.place {
@@ -92,7 +94,8 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
                     since: first,
                 } => {
                     self.ready[entry.priority as usize].remove(ticket);
-                    (since, added) = (*first, false);
+                    since = *first;
+                    added = false;
                 }
                 Place::Delayed { ticket, until } => drop(self.delayed.remove(&(*until, *ticket))),
             }
@@ -224,7 +227,8 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
             self.make_ready(key, again, failures, now);
         } else if let Some(delay) = delay {
             self.tickets += 1;
-            let (ticket, until) = (self.tickets, now + delay);
+            let ticket = self.tickets;
+            let until = now + delay;
             self.delayed.insert((until, ticket), key.clone());
             self.entries.insert(
                 key,
@@ -309,7 +313,8 @@ mod tests {
     #[test]
     fn retries_back_off_and_have_no_timer_while_parked() {
         let mut now = Instant::now();
-        let (mut schedule, mut delay) = (active(1, now), Duration::ZERO);
+        let mut schedule = active(1, now);
+        let mut delay = Duration::ZERO;
         schedule.add(1, Priority::Fresh, now);
         for _ in 0..20 {
             now += delay;
@@ -325,43 +330,45 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+            #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
-        #[test]
-        fn no_key_is_lost_doubled_or_run_twice_at_once(
-            steps in prop::collection::vec((0..9u8, 0..6u32), 1..200), slots in 1..4u32,
-        ) {
-            let mut now = Instant::now();
-            let (mut schedule, mut parked) = (active(slots, now), false);
-            let (mut owed, mut running) = (BTreeSet::new(), Vec::new());
-            let drain = [(8, 0), (2, 0), (4, 0)].into_iter().cycle().take(60);
-            for (action, key) in steps.into_iter().chain(drain) {
-                match action {
-                    0 | 1 => {
-                        schedule.add(key, if action == 0 { Priority::Bulk } else { Priority::Fresh }, now);
-                        owed.insert(key);
+            #[test]
+            fn no_key_is_lost_doubled_or_run_twice_at_once(
+                steps in prop::collection::vec((0..9u8, 0..6u32), 1..200), slots in 1..4u32,
+            ) {
+                let mut now = Instant::now();
+    let mut schedule = active(slots, now);
+    let mut parked = false;
+    let mut owed = BTreeSet::new();
+    let mut running = Vec::new();
+                let drain = [(8, 0), (2, 0), (4, 0)].into_iter().cycle().take(60);
+                for (action, key) in steps.into_iter().chain(drain) {
+                    match action {
+                        0 | 1 => {
+                            schedule.add(key, if action == 0 { Priority::Bulk } else { Priority::Fresh }, now);
+                            owed.insert(key);
+                        }
+                        2 | 3 => if let Some((key, _)) = schedule.start(now) {
+                            prop_assert!(!parked && !running.contains(&key));
+                            prop_assert!(owed.remove(&key), "ran without cause");
+                            running.push(key);
+                        },
+                        4..=6 => if let Some(done) = running.pop() {
+                            let again = [Then::Retry, Then::Park, Then::After(Duration::from_secs(9))][key as usize % 3];
+                            schedule.finish(done, if action == 6 { again } else { Then::Forget }, now);
+                            owed.extend((action == 6).then_some(done));
+                        },
+                        _ => {
+                            parked = action == 7;
+                            now += Duration::from_secs(if parked { 1 } else { 1000 });
+                            schedule.set_parked(parked, now);
+                            schedule.tick(now);
+                        }
                     }
-                    2 | 3 => if let Some((key, _)) = schedule.start(now) {
-                        prop_assert!(!parked && !running.contains(&key));
-                        prop_assert!(owed.remove(&key), "ran without cause");
-                        running.push(key);
-                    },
-                    4..=6 => if let Some(done) = running.pop() {
-                        let again = [Then::Retry, Then::Park, Then::After(Duration::from_secs(9))][key as usize % 3];
-                        schedule.finish(done, if action == 6 { again } else { Then::Forget }, now);
-                        owed.extend((action == 6).then_some(done));
-                    },
-                    _ => {
-                        parked = action == 7;
-                        now += Duration::from_secs(if parked { 1 } else { 1000 });
-                        schedule.set_parked(parked, now);
-                        schedule.tick(now);
-                    }
+                    let (ready, active, _) = schedule.counts();
+                    prop_assert!(active == running.len() && active <= slots as usize && (!parked || ready == 0));
                 }
-                let (ready, active, _) = schedule.counts();
-                prop_assert!(active == running.len() && active <= slots as usize && (!parked || ready == 0));
+                prop_assert!(owed.is_empty() && schedule.entries.is_empty());
             }
-            prop_assert!(owed.is_empty() && schedule.entries.is_empty());
         }
-    }
 }

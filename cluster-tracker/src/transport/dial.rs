@@ -93,7 +93,8 @@ impl Dialler {
     }
 
     async fn connect(&self, address: &Address, due: Instant) -> Result<Stream, Failure> {
-        let (host, limit) = (&address.host, self.settings.connect_timeout);
+        let host = &address.host;
+        let limit = self.settings.connect_timeout;
         let unresolved = |cause: &str| {
             format!("DNS: cannot resolve {host} ({cause}); check the name and the resolver")
         };

@@ -57,7 +57,8 @@ impl Resolver {
     }
 
     fn start(&self, address: Address) -> Lookup {
-        let (lookup, (sender, answer)) = (self.lookup, tokio::sync::oneshot::channel());
+        let lookup = self.lookup;
+        let (sender, answer) = tokio::sync::oneshot::channel();
         let thread = std::thread::Builder::new()
             .name("dns".into())
             .stack_size(256 << 10);

@@ -77,7 +77,8 @@ async fn concurrency(line: Arc<Line>, request: Request<Bytes>, next: Http) -> Re
     let permit = match limits.permits.clone().try_acquire_owned() {
         Ok(permit) => permit,
         Err(_) => {
-            let (ahead, _place) = (line.waiting.fetch_add(1, Relaxed), Place(&line.waiting));
+            let ahead = line.waiting.fetch_add(1, Relaxed);
+            let _place = Place(&line.waiting);
             if ahead >= limits.settings.max_waiting {
                 return Err(Error::Overloaded);
             }
@@ -104,7 +105,8 @@ async fn take_token(line: &Line) {
 }
 
 async fn rate(line: Arc<Line>, request: Request<Bytes>, next: Http) -> Reply {
-    let (method, arrived) = (request.method().clone(), Instant::now());
+    let method = request.method().clone();
+    let arrived = Instant::now();
     take_token(&line).await;
     let admitted = Instant::now();
     let reply = next.oneshot(request).await;
@@ -124,7 +126,8 @@ async fn rate(line: Arc<Line>, request: Request<Bytes>, next: Http) -> Reply {
 
 /// Starts after the waits above, so that a cluster is never blamed for them.
 async fn deadline(line: Arc<Line>, request: Request<Bytes>, next: Http) -> Reply {
-    let (settings, shape) = (line.settings(), Shape::of(&request));
+    let settings = line.settings();
+    let shape = Shape::of(&request);
     let allowance = settings.request_timeout;
     let due = Instant::now() + allowance;
     let on_timeout = move || {

@@ -103,7 +103,8 @@ impl Link {
             stop: session.child_token(),
             ended: Arc::default(),
         };
-        let (lost, missed_ping) = (tasks.stop.child_token(), Arc::new(AtomicBool::new(false)));
+        let lost = tasks.stop.child_token();
+        let missed_ping = Arc::new(AtomicBool::new(false));
         let failed = |error: hyper::Error| {
             Failure::new(
                 Reason::ConnectionLost,
@@ -121,7 +122,8 @@ impl Link {
                 .handshake(TokioIo::new(stream))
                 .await
                 .map_err(failed)?;
-            let (lost, missed_ping) = (lost.clone(), missed_ping.clone());
+            let lost = lost.clone();
+            let missed_ping = missed_ping.clone();
             hyper::rt::Executor::execute(&tasks, async move {
                 missed_ping.store(
                     connection.await.is_err_and(|error| error.is_timeout()),

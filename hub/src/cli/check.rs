@@ -92,10 +92,8 @@ impl Check {
     /// Says whether every context passed.
     pub async fn run(&self) -> anyhow::Result<bool> {
         use Stage::{Auth, Config, Dns, Permissions, Readiness, Tcp, Tls};
-        let (kubeconfig, limit) = (
-            kubeconfig::read(&kubeconfig::paths(self.kubeconfig.as_deref()))?,
-            self.connect_timeout,
-        );
+        let kubeconfig = kubeconfig::read(&kubeconfig::paths(self.kubeconfig.as_deref()))?;
+        let limit = self.connect_timeout;
         let settings = build!(Settings {
             connect_timeout: limit,
             probe_timeout: limit,
@@ -103,10 +101,8 @@ impl Check {
             keepalive_timeout: limit,
             failure_threshold: 1
         });
-        let (tracker, names) = (
-            &Tracker::new(tracker_options()),
-            standalone::contexts(&kubeconfig, &self.context)?,
-        );
+        let tracker = &Tracker::new(tracker_options());
+        let names = standalone::contexts(&kubeconfig, &self.context)?;
         let start = |name: &&str| {
             let cluster = tracker.upsert(
                 ClusterId::new("default", name),

@@ -279,8 +279,8 @@ pub struct Management {
 impl Management {
     pub fn trust(&self) -> Trust {
         let mut trust = Trust::untrusted();
-        (trust.exec, trust.insecure_tls) =
-            (self.insecure_kubeconfig_exec, self.insecure_kubeconfig_tls);
+        trust.exec = self.insecure_kubeconfig_exec;
+        trust.insecure_tls = self.insecure_kubeconfig_tls;
         trust
     }
 }

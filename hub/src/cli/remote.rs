@@ -189,10 +189,8 @@ pub struct Status {
 
 impl Status {
     pub async fn run(&self) -> anyhow::Result<()> {
-        let (remote, mut table) = (
-            self.connection.open()?,
-            views::cluster_table(self.output == Format::Wide),
-        );
+        let remote = self.connection.open()?;
+        let mut table = views::cluster_table(self.output == Format::Wide);
         // Opened first, so that no change falls between the list and the stream.
         let events = if self.watch {
             Some(remote.open(Method::GET, "/api/v1/events").await?)
@@ -221,7 +219,8 @@ impl Status {
         let Some(mut body) = events.map(Response::into_body) else {
             return Ok(());
         };
-        let (mut pending, mut event) = (Vec::new(), String::new());
+        let mut pending = Vec::new();
+        let mut event = String::new();
         while let Ok(Some(Ok(frame))) = tokio::time::timeout(PATIENCE, body.frame()).await {
             pending.extend(frame.into_data().unwrap_or_default());
             let whole: Vec<u8> = pending
@@ -245,7 +244,8 @@ impl Status {
                     ("data", "cluster") => vec![serde_json::from_str(value)?],
                     ("data", "removed") => {
                         let mut gone: rest::Cluster = serde_json::from_str(value)?;
-                        (gone.state, gone.since) = ("Removed".into(), jiff::Timestamp::now());
+                        gone.state = "Removed".into();
+                        gone.since = jiff::Timestamp::now();
                         vec![gone]
                     }
                     _ => continue,
@@ -384,7 +384,8 @@ impl Target {
                 cluster.probe.consecutive_failures,
             )
         };
-        let (mut now, asked) = (before.clone(), tokio::time::Instant::now());
+        let mut now = before.clone();
+        let asked = tokio::time::Instant::now();
         while outcome(&now) == outcome(&before) {
             ensure!(
                 asked.elapsed() < PATIENCE,

@@ -75,7 +75,8 @@ pub fn cluster_row(cluster: &rest::Cluster) -> Vec<String> {
 }
 
 pub fn description(cluster: &rest::Cluster) -> String {
-    let (probe, queue) = (&cluster.probe, &cluster.queue);
+    let probe = &cluster.probe;
+    let queue = &cluster.queue;
     let labels: Vec<String> = cluster
         .labels
         .iter()

@@ -123,11 +123,9 @@ pub fn elect(
         !address.is_unspecified(),
         "--listen names no address for the other replicas; add --advertise-address"
     );
-    let (url, tls, replica) = (
-        server.url(address),
-        server.tls.clone(),
-        management.fleet.replica.clone(),
-    );
+    let url = server.url(address);
+    let tls = server.tls.clone();
+    let replica = management.fleet.replica.clone();
     let leases = Leases {
         name: Leases::unique_name(&management.hub_name, &replica),
         line: management.side_line("leases"),
@@ -189,10 +187,8 @@ impl Elector {
         let watched = self.leases.watch(move |_: Event<Lease>| waker.notify_one());
         // Still connecting is nothing to complain of. It fails only if the line is removed, which it never is.
         let _ = self.leases.line.available().await;
-        let (mut member, mut complained) = (
-            Member::new(&self.leases.name, self.timings, Instant::now()),
-            false,
-        );
+        let mut member = Member::new(&self.leases.name, self.timings, Instant::now());
+        let mut complained = false;
         loop {
             let step = member.next(Instant::now());
             if let Step::Wait(until) = step {
@@ -250,7 +246,8 @@ impl Elector {
     }
 
     fn publish(&self, member: &Member, watched: &Cache<Lease>) {
-        let (standing, leases) = (&self.standing, watched.all());
+        let standing = &self.standing;
+        let leases = watched.all();
         let peer = |record: &protocol::Record| {
             let contact = leases
                 .iter()

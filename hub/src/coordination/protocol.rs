@@ -191,7 +191,8 @@ impl Member {
             .values()
             .map(|(record, _)| (record.name.clone(), record.claim.clone()))
             .collect();
-        (self.held, self.must_list) = (held, false);
+        self.held = held;
+        self.must_list = false;
     }
 
     /// A [`Step::Renew`] that was sent at `sent` went through.
@@ -201,10 +202,8 @@ impl Member {
             self.peers.values_mut().for_each(|(_, since)| *since = now);
         }
         self.must_list |= self.share.mine != [claim.clone()];
-        (self.held, self.deadline) = (
-            Some((version, claim)),
-            Some(sent + self.timings.renew_deadline),
-        );
+        self.held = Some((version, claim));
+        self.deadline = Some(sent + self.timings.renew_deadline);
         self.unsettled.clear();
         self.renew_at = sent + self.timings.retry;
     }
@@ -246,7 +245,9 @@ mod tests {
                 .position(|name| covers(name, claim, &format!("edge/store-{key}")))
                 .unwrap()
         };
-        let (three, four, mut counts) = (names(3), names(4), [0; 4]);
+        let three = names(3);
+        let four = names(4);
+        let mut counts = [0; 4];
         for key in 0..10_000 {
             counts[owner(&four, key)] += 1;
             assert!([owner(&three, key), 3].contains(&owner(&four, key)));
@@ -313,12 +314,11 @@ mod tests {
 
     /// Ticks are 100 ms. Faults end at tick 2,000, and the replicas must then settle.
     fn simulate(seed: u64) {
-        let (mut rng, mut store, mut late) = (
-            fastrand::Rng::with_seed(seed),
-            Store::default(),
-            Vec::<(u64, String, Step)>::new(),
-        );
-        let (mut history, mut born) = (vec![Vec::new()], 0);
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut store = Store::default();
+        let mut late = Vec::<(u64, String, Step)>::new();
+        let mut history = vec![Vec::new()];
+        let mut born = 0;
         let mut spawn = |rng: &mut fastrand::Rng| {
             born += 1;
             let clock = (
@@ -335,9 +335,10 @@ mod tests {
         };
         let mut replicas = [(); 3].map(|()| spawn(&mut rng));
         for tick in 0..3000 {
-            let (stormy, now_of) = (tick < 2000, |replica: &Replica| {
+            let stormy = tick < 2000;
+            let now_of = |replica: &Replica| {
                 replica.clock.1 + Duration::from_millis(tick * 100).mul_f64(replica.clock.0)
-            });
+            };
             late.extract_if(.., |(at, ..)| *at <= tick)
                 .for_each(|(_, author, step)| drop(store.perform(&author, &step)));
             history.push(store.list());
@@ -371,11 +372,10 @@ mod tests {
                     }
                     None => {}
                 }
-                let (step, name) = (member.next(now), member.share.me.clone());
-                let (arrives, fate) = (
-                    tick + if stormy { rng.u64(..8) } else { 0 },
-                    if stormy { rng.u32(..12) } else { 9 },
-                );
+                let step = member.next(now);
+                let name = member.share.me.clone();
+                let arrives = tick + if stormy { rng.u64(..8) } else { 0 };
+                let fate = if stormy { rng.u32(..12) } else { 9 };
                 replica.awaiting = match step {
                     Step::Wait(_) => None,
                     _ if tick < replica.cut_off_until || fate == 0 => {
@@ -386,7 +386,8 @@ mod tests {
                         Some((arrives, step, now, None, None))
                     }
                     _ => {
-                        let (version, answered) = (store.perform(&name, &step), fate != 2);
+                        let version = store.perform(&name, &step);
+                        let answered = fate != 2;
                         Some((
                             arrives,
                             step,

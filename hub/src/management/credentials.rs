@@ -95,10 +95,8 @@ fn from_argocd(data: &Data) -> Result<(Value, Value), String> {
             )
         })?,
     };
-    let (get, tls) = (
-        |name| member(&config, name),
-        |name| member(member(&config, "tlsClientConfig"), name),
-    );
+    let get = |name| member(&config, name);
+    let tls = |name| member(member(&config, "tlsClientConfig"), name);
     let cluster = json!({
         "server": text(data, "server"),
         "certificate-authority-data": if tls("insecure") == true { &Value::Null } else { tls("caData") },

@@ -96,25 +96,30 @@ impl Management {
                 "--{name}-pause-after needs --discover {name}"
             );
         }
-        let (path, context) = (run.kubeconfig.clone(), run.context.first().cloned());
+        let path = run.kubeconfig.clone();
+        let context = run.context.first().cloned();
         let (access, files) = kubeconfig::management(path.as_deref(), context.as_deref())?;
 
         let defaults = run.clusters.settings();
         let mut settings = defaults.clone();
-        (settings.qps, settings.burst, settings.concurrency) =
-            (flags.kube_api_qps, flags.kube_api_burst, 64);
+        settings.qps = flags.kube_api_qps;
+        settings.burst = flags.kube_api_burst;
+        settings.concurrency = 64;
         // Every cluster's work may wait here, in order of arrival; it is bounded per cluster already.
-        (settings.max_waiting, settings.max_cache_bytes) = (u32::MAX, usize::MAX / 2);
+        settings.max_waiting = u32::MAX;
+        settings.max_cache_bytes = usize::MAX / 2;
         // The hub is granted nothing outside its own kinds there.
         settings.check_identity = false;
         settings.backoff_max = settings.backoff_max.min(settings.backoff_initial * 2);
-        let (tracker, id) = (Tracker::new(options), ClusterId::new("management", "api"));
+        let tracker = Tracker::new(options);
+        let id = ClusterId::new("management", "api");
         let cluster = tracker.upsert(id.clone(), registration(&access, &settings));
 
         let listed = Arc::new(AtomicBool::new(false));
         let source =
             Source::of::<WorkloadCluster>().within(flags.namespace.as_deref().unwrap_or_default());
-        let (listing, has_listed) = (fleet.clone(), listed.clone());
+        let listing = fleet.clone();
+        let has_listed = listed.clone();
         let registered = cluster.watch(
             source.labelled(flags.selector.clone().unwrap_or_default()),
             move |event| match event {
@@ -129,7 +134,9 @@ impl Management {
             },
         );
         let mut queue = run.reconcilers.queue();
-        (queue.concurrency, queue.qps, queue.burst) = (32, 1e5, 100_000);
+        queue.concurrency = 32;
+        queue.qps = 1e5;
+        queue.burst = 100_000;
         let management = Arc::new(Self {
             flags,
             hub_name: run.hub_name.clone(),
@@ -184,8 +191,11 @@ impl Management {
     /// Another connection with limits of its own, for calls that must not queue behind the reconcilers.
     pub fn side_line(&self, name: &str) -> Cluster {
         let mut lines = self.lines.lock();
-        let (id, mut settings) = (ClusterId::new("management", name), lines.1[0].1.clone());
-        (settings.qps, settings.burst, settings.max_waiting) = (200.0, 400, 256);
+        let id = ClusterId::new("management", name);
+        let mut settings = lines.1[0].1.clone();
+        settings.qps = 200.0;
+        settings.burst = 400;
+        settings.max_waiting = 256;
         lines.1.push((id.clone(), settings.clone()));
         self.tracker.upsert(id, registration(&lines.0, &settings))
     }
@@ -216,10 +226,8 @@ impl Management {
     /// Stops what is no longer this replica's before it returns, and starts what now is.
     pub fn rebalance(self: &Arc<Self>) {
         for id in self.fleet.ids() {
-            let (owned, tracked) = (
-                self.standing.owns(&id),
-                self.fleet.tracker.get(&id).is_some(),
-            );
+            let owned = self.standing.owns(&id);
+            let tracked = self.fleet.tracker.get(&id).is_some();
             if !owned {
                 self.fleet.tracker.remove(&id);
                 // Whether its status is current may have changed.
@@ -270,7 +278,8 @@ impl Management {
             return (!self.standing.has_joined())
                 .then(|| "this replica has no Lease yet; the log says why".into());
         }
-        let (health, state) = (self.cluster.health(), self.registered.state());
+        let health = self.cluster.health();
+        let state = self.registered.state();
         Some(match state.problem() {
             Some(_) if state == CacheState::Absent => {
                 "the CRD workloadclusters.clusterhub.dev is not installed; `clusterhub crds` prints it".into()
@@ -291,7 +300,8 @@ impl Management {
 
     /// A cluster that this replica does not track, as its status describes it.
     pub fn stored_view(&self, id: &ClusterId) -> Option<rest::Cluster> {
-        let (registered, owner) = (self.registered.get(&key_of(id))?, self.standing.owner(id));
+        let registered = self.registered.get(&key_of(id))?;
+        let owner = self.standing.owner(id);
         let kept_current =
             owner.is_some_and(|owner| registered.status.replica == Some(owner.replica));
         Some(registered.view(kept_current && self.registered.state().is_synced()))

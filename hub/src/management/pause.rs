@@ -170,7 +170,8 @@ impl<O: Pausable> Reconciler for Pauser<O> {
         (origins, registered, queue): &Self::State,
         key: &Self::Key,
     ) -> Result<Action, BoxError> {
-        let (origins, hub) = (origins.current(), self.management.hub_name.as_str());
+        let origins = origins.current();
+        let hub = self.management.hub_name.as_str();
         let Key::One(key) = key else {
             origins
                 .all()
@@ -183,13 +184,11 @@ impl<O: Pausable> Reconciler for Pauser<O> {
             key.namespace(),
             mark::<O>(&self.management, key.name())
         );
-        let (origin, cut_off) = (
-            origins.get(key),
-            registered
-                .by_index("origin", &from)
-                .iter()
-                .any(|own| is_cut_off(own)),
-        );
+        let origin = origins.get(key);
+        let cut_off = registered
+            .by_index("origin", &from)
+            .iter()
+            .any(|own| is_cut_off(own));
         if origin.is_none() || !cut_off {
             self.outages.remove(key);
         }
@@ -197,7 +196,8 @@ impl<O: Pausable> Reconciler for Pauser<O> {
             return Ok(Action::Done);
         };
         let is_ours = |origin: &O, mark: &str| origin.metadata().annotation(mark) == Some(hub);
-        let (paused, marked) = (origin.is_paused(), is_ours(&origin, PAUSED_BY));
+        let paused = origin.is_paused();
+        let marked = is_ours(&origin, PAUSED_BY);
         let outage = cut_off.then(|| {
             let mut outage = self
                 .outages

@@ -73,10 +73,8 @@ impl Reconciler for Profiles {
         (registered, profiles): &Self::State,
         key: &ObjectKey,
     ) -> Result<Action, BoxError> {
-        let (hub, owner) = (
-            &self.0.hub_name,
-            marks::owner(&self.0.hub_name, &id_of(key)),
-        );
+        let hub = &self.0.hub_name;
+        let owner = marks::owner(&self.0.hub_name, &id_of(key));
         let profile = profiles.get(key);
         let foreign = profile
             .as_ref()

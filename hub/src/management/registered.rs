@@ -50,10 +50,8 @@ impl Registered {
     /// The hub's settings, with this cluster's own on top. Probes, pings and redials come no faster than once a
     /// second unless the hub's flags say so, since whoever writes a WorkloadCluster does not pay for them.
     pub fn settings(&self, defaults: &Settings) -> Settings {
-        let (limits, health) = (
-            self.spec.limits.clone().unwrap_or_default(),
-            self.spec.health.clone().unwrap_or_default(),
-        );
+        let limits = self.spec.limits.clone().unwrap_or_default();
+        let health = self.spec.health.clone().unwrap_or_default();
         let mut settings = defaults.clone();
         for (given, setting, is_pace) in [
             (limits.connect_timeout, &mut settings.connect_timeout, false),

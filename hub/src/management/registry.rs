@@ -147,7 +147,8 @@ impl Reconciler for Registry {
         caches: &Caches,
         key: &ObjectKey,
     ) -> Result<Action, BoxError> {
-        let (id, fleet) = (id_of(key), &self.management.fleet);
+        let id = id_of(key);
+        let fleet = &self.management.fleet;
         let Some(registered) = self.management.registered.get(key) else {
             self.entries.remove(&id);
             fleet.remove(&id);
@@ -194,8 +195,8 @@ impl Reconciler for Registry {
             .filter(|now| now.uid() == entry.uid)
             .unwrap_or(registered);
         registration.settings = registered.settings(&self.management.defaults);
-        (registration.suspended, registration.labels) =
-            (registered.spec.suspend, registered.metadata.labels.clone());
+        registration.suspended = registered.spec.suspend;
+        registration.labels = registered.metadata.labels.clone();
         entry.rival = registered
             .status
             .hub

@@ -87,12 +87,10 @@ impl Release {
     pub async fn run(&self, print: impl Fn(&str) -> anyhow::Result<()>) -> anyhow::Result<()> {
         let (access, _) =
             kubeconfig::management(self.kubeconfig.as_deref(), self.context.as_deref())?;
-        let (tracker, mut registration) =
-            (Tracker::new(tracker_options()), Registration::new(access));
-        (
-            registration.settings.qps,
-            registration.settings.max_cache_bytes,
-        ) = (100.0, usize::MAX / 2);
+        let tracker = Tracker::new(tracker_options());
+        let mut registration = Registration::new(access);
+        registration.settings.qps = 100.0;
+        registration.settings.max_cache_bytes = usize::MAX / 2;
         let cluster = tracker.upsert(ClusterId::new("management", "api"), registration);
         let mut work = Releasing {
             flags: self,

@@ -99,7 +99,8 @@ impl Reconciler for Status {
             self.management.registered.source().clone(),
             |_, _: Event<Registered>| {},
         );
-        let (fleet, queue) = (self.management.fleet.clone(), queue.clone());
+        let fleet = self.management.fleet.clone();
+        let queue = queue.clone();
         let mut changes = fleet.changes.subscribe();
         let forward = tokio::spawn(async move {
             loop {
@@ -125,7 +126,8 @@ impl Reconciler for Status {
         _: &Self::State,
         key: &ObjectKey,
     ) -> Result<Action, BoxError> {
-        let (id, fleet) = (id_of(key), &self.management.fleet);
+        let id = id_of(key);
+        let fleet = &self.management.fleet;
         let entry = self.entries.get(&id).map(|entry| entry.clone());
         let (Some(registered), Some(entry), Some(cluster)) = (
             self.management.registered.get(key),
@@ -135,7 +137,8 @@ impl Reconciler for Status {
             self.paces.remove(key);
             return Ok(Action::Done);
         };
-        let (stored, view) = (&registered.status, fleet.view(&cluster));
+        let stored = &registered.status;
+        let view = fleet.view(&cluster);
         let no_verdict_yet = view.state == "Connecting"
             && stored.state.is_some()
             && stored.observed_generation == entry.generation;
@@ -204,10 +207,8 @@ impl Status {
         registered: &Cached<Registered>,
         status: &WorkloadClusterStatus,
     ) -> Result<(), cluster_tracker::Error> {
-        let (key, state) = (
-            registered.key(),
-            status.state.as_deref().unwrap_or_default(),
-        );
+        let key = registered.key();
+        let state = status.state.as_deref().unwrap_or_default();
         let mut note = format!(
             "{}: {}",
             status.reason.as_deref().unwrap_or_default(),

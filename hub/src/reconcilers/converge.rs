@@ -20,7 +20,8 @@ pub async fn converge<P: Managed>(
         (None, Some(wanted)) => {
             let mut object = serde_json::to_value(wanted)?;
             object["apiVersion"] = json!(cache.source().api_version());
-            (object["kind"], object["metadata"]["name"]) = (json!(P::KIND), json!(key.name()));
+            object["kind"] = json!(P::KIND);
+            object["metadata"]["name"] = json!(key.name());
             cache.create(key.namespace(), &object).await
         }
         (Some(existing), Some(wanted)) if **existing != *wanted => {

@@ -136,7 +136,8 @@ impl Reconciler for Inventory {
     type State = State;
 
     fn attach(&self, cluster: &Cluster, queue: &Queue<()>) -> State {
-        let (changes, id) = (self.0.clone(), cluster.id().clone());
+        let changes = self.0.clone();
+        let id = cluster.id().clone();
         queue.add((), Priority::Bulk);
         let nodes = queue.watch(nodes(), move |queue, event| {
             if let Event::State(_) = event {
@@ -169,8 +170,9 @@ impl Describe for State {
                 capacity,
                 versions,
             }) => {
-                (view.nodes, view.capacity, view.kubelet_versions) =
-                    (Some(nodes), Some(capacity), versions);
+                view.nodes = Some(nodes);
+                view.capacity = Some(capacity);
+                view.kubelet_versions = versions;
             }
             None => view.stale = true,
         }

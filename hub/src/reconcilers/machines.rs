@@ -84,10 +84,8 @@ fn join(machines: &[Cached<Machine>], nodes: Option<&[Cached<Node>]>) -> Vec<res
             None if known.is_some() => "NodeLost",
             None => "Pending",
         };
-        let (ready, node) = (
-            nodes.map(|_| state == "Ready"),
-            node.map(|node| node.key().name().into()).or(known),
-        );
+        let ready = nodes.map(|_| state == "Ready");
+        let node = node.map(|node| node.key().name().into()).or(known);
         build!(rest::Machine {
             name: machine.key().name().into(),
             ready,
@@ -120,7 +118,8 @@ fn count(machines: &[rest::Machine]) -> Option<MachineCounts> {
 
 pub fn start(fleet: &Arc<Fleet>, management: &Management) {
     let doorbell = Doorbell::<Machines>::new(fleet);
-    let (cluster, bell) = (management.cluster.clone(), doorbell.clone());
+    let cluster = management.cluster.clone();
+    let bell = doorbell.clone();
     let machines = Versioned::new(management.capi("machines"), move |source| {
         let bell = bell.clone();
         cluster.watch(source, move |event: Event<Machine>| match event {

@@ -26,7 +26,8 @@ pub fn start(
     fleet: &Arc<Fleet>,
     management: Option<&Arc<Management>>,
 ) -> Option<Arc<manifests::Library>> {
-    let (flags, changes) = (&run.reconcilers, || fleet.changes.clone());
+    let flags = &run.reconcilers;
+    let changes = || fleet.changes.clone();
     fleet.run(inventory::Inventory(changes()));
     if flags.sriov {
         fleet.run(sriov::Sriov(changes()));

@@ -71,7 +71,8 @@ impl From<RawState> for NodeState {
 fn judge<'a>(
     nodes: impl Iterator<Item = (&'a str, &'a rest::Sriov, Duration)>,
 ) -> (rest::Condition, Option<Duration>) {
-    let (mut verdict, mut soonest) = (condition(CONDITION, Some(true), "Synced", ""), None);
+    let mut verdict = condition(CONDITION, Some(true), "Synced", "");
+    let mut soonest = None;
     let mut counts = ["succeeded", "failed", "inProgress", "stuck", "unknown"]
         .map(|state| (state.to_owned(), 0));
     for (name, node, busy_for) in nodes {
@@ -124,7 +125,8 @@ impl Reconciler for Sriov {
     }
 
     async fn reconcile(&self, _: &Cluster, state: &State, (): &()) -> Result<Action, BoxError> {
-        let (nodes, mut since) = (state.states.all(), state.in_progress_since.lock());
+        let nodes = state.states.all();
+        let mut since = state.in_progress_since.lock();
         let busy = nodes
             .iter()
             .filter(|node| node.0.sync_status == "InProgress")

@@ -26,10 +26,8 @@ pub async fn stream(
     caller: Caller,
 ) -> Result<Sse<impl Stream<Item = Result<Event, axum::Error>>>, Problem> {
     caller.scope(Right::List).await?;
-    let (changes, stopping) = (
-        hub.fleet.changes.subscribe(),
-        hub.stopping.clone().cancelled_owned(),
-    );
+    let changes = hub.fleet.changes.subscribe();
+    let stopping = hub.stopping.clone().cancelled_owned();
     let later = stream::unfold(
         (hub, caller, changes),
         |(hub, caller, mut changes)| async move {

@@ -20,10 +20,8 @@ pub async fn list_sets(
     State(hub): Shared,
     caller: Caller,
 ) -> Result<Json<rest::ManifestSetList>, Problem> {
-    let (mut scope, mut list) = (
-        caller.scope(Right::List).await?,
-        rest::ManifestSetList::default(),
-    );
+    let mut scope = caller.scope(Right::List).await?;
+    let mut list = rest::ManifestSetList::default();
     let Some(library) = &hub.manifests else {
         return Ok(Json(list));
     };

@@ -144,7 +144,8 @@ impl Server {
 
     /// Serves until `stop`, then lets the requests in flight finish.
     pub async fn serve(self, hub: Arc<Hub>, stop: impl Future<Output = ()>) {
-        let (router, connections) = (router(&hub), TaskTracker::new());
+        let router = router(&hub);
+        let connections = TaskTracker::new();
         let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         tracing::info!(url = self.url(self.address.ip()), "listening");
         let mut stop = pin!(stop);
@@ -162,11 +163,9 @@ impl Server {
             else {
                 continue;
             };
-            let (router, stopping, tls) = (
-                router.clone(),
-                hub.stopping.clone(),
-                self.tls.as_ref().map(|tls| tls.acceptor()),
-            );
+            let router = router.clone();
+            let stopping = hub.stopping.clone();
+            let tls = self.tls.as_ref().map(|tls| tls.acceptor());
             connections.spawn(async move {
                 match tls {
                     None => converse(stream, router, stopping).await,

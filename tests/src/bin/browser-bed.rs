@@ -15,7 +15,8 @@ async fn main() {
         .nth(1)
         .and_then(|size| size.parse().ok())
         .expect("the number of clusters");
-    let (binary, server) = (hub::build(), ApiServer::start().await);
+    let binary = hub::build();
+    let server = ApiServer::start().await;
     let (api, links): (_, Vec<Proxy>) = (
         server.api(),
         (0..size).map(|_| Proxy::to(server.address)).collect(),

@@ -110,10 +110,8 @@ async fn roll(released: &Path, current: &Path) {
     let shared = installation.settled(&[("old", &old), ("new", &new)]).await;
     installation.assert_unchanged_by("new", &before, &shared);
     for cluster in installation.api.items(fixtures::CLUSTERS).await {
-        let (name, owner) = (
-            cluster["metadata"]["name"].as_str().unwrap(),
-            &cluster["status"]["replica"],
-        );
+        let name = cluster["metadata"]["name"].as_str().unwrap();
+        let owner = &cluster["status"]["replica"];
         // Only the owner has `transitions`, so each replica's forwarding to the other is checked too.
         for hub in [&old, &new] {
             let detail = hub.get(&format!("/api/v1/clusters/default/{name}")).await;

@@ -239,7 +239,8 @@ impl Installation {
 
     /// Checks that a replica changed nothing but its Leases and the statuses that name it.
     pub fn assert_unchanged_by(&self, replica: &str, before: &Objects, after: &Objects) {
-        let (before, after) = (lasting(before), lasting(after));
+        let before = lasting(before);
+        let after = lasting(after);
         assert_eq!(
             before.keys().collect::<Vec<_>>(),
             after.keys().collect::<Vec<_>>()

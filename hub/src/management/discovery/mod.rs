@@ -103,7 +103,8 @@ impl<O: Origin> Reconciler for Discovery<O> {
     type State = State<O>;
 
     fn attach(&self, _: &Cluster, queue: &Queue<Key>) -> State<O> {
-        let (keys, left_paused) = (queue.clone(), self.left_paused.clone());
+        let keys = queue.clone();
+        let left_paused = self.left_paused.clone();
         let origins = Versioned::new(O::sources(&self.management), move |source| {
             let left_paused = left_paused.clone();
             keys.watch(source, move |queue, event: Event<O>| match event {
@@ -155,9 +156,11 @@ impl<O: Origin> Reconciler for Discovery<O> {
         state: &State<O>,
         key: &Key,
     ) -> Result<Action, BoxError> {
-        let (origins, registered) = (state.origins.current(), &self.management.registered);
+        let origins = state.origins.current();
+        let registered = &self.management.registered;
         let Key::One(key) = key else {
-            let (resource, watched) = (origins.source(), origins.state());
+            let resource = origins.source();
+            let watched = origins.state();
             if watched == CacheState::Absent {
                 tracing::info!(%resource, "not installed; discovery waits for it");
             } else if let Some(problem) = watched.problem() {
@@ -267,7 +270,8 @@ impl<O: Origin> Discovery<O> {
     }
 
     async fn update(&self, own: &Cached<Registered>, origin: &Cached<O>) -> Result<(), BoxError> {
-        let (registered, metadata) = (&self.management.registered, &own.metadata);
+        let registered = &self.management.registered;
+        let metadata = &own.metadata;
         if metadata.is_deleting() {
             return Ok(());
         }
@@ -284,8 +288,8 @@ impl<O: Origin> Discovery<O> {
             .unwrap_or_default()
             .split(',')
             .collect();
-        let (mut old_labels, mut old_annotations) =
-            (metadata.labels.clone(), metadata.annotations.clone());
+        let mut old_labels = metadata.labels.clone();
+        let mut old_annotations = metadata.annotations.clone();
         old_labels.retain(|key, _| copied.contains(&key.as_str()));
         old_annotations.retain(|key, _| {
             [DISCOVERED_FROM, COPIED_LABELS, ORIGIN_UID, ORIGIN_PAUSED].contains(&key.as_str())

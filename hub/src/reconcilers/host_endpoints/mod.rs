@@ -63,7 +63,8 @@ impl Reconciler for HostEndpoints {
             ),
             _ => queue.add(Key::All, Priority::Fresh),
         });
-        let (first, second) = (queue.clone(), queue.clone());
+        let first = queue.clone();
+        let second = queue.clone();
         let endpoints = Versioned::new(calico("hostendpoints"), move |source| {
             first.watch(source, Key::follow)
         });
@@ -84,7 +85,8 @@ impl Reconciler for HostEndpoints {
     }
 
     async fn reconcile(&self, _: &Cluster, state: &State, key: &Key) -> Result<Action, BoxError> {
-        let (endpoints, configuration) = (state.endpoints.current(), state.configuration.current());
+        let endpoints = state.endpoints.current();
+        let configuration = state.configuration.current();
         let catching_up =
             |state: CacheState| matches!(state, CacheState::Syncing | CacheState::Stale);
         // A fallback version may have been opened just now; its first list brings every key back.
@@ -149,10 +151,8 @@ impl HostEndpoints {
         endpoints: &Cache<Endpoint>,
         key: &ObjectKey,
     ) -> Result<Standing, Error> {
-        let (node, stored) = (
-            state.nodes.by_index("endpoint", key.name()).pop(),
-            endpoints.get(key),
-        );
+        let node = state.nodes.by_index("endpoint", key.name()).pop();
+        let stored = endpoints.get(key);
         let existing = stored.as_ref().map(|stored| stored.unwrapped());
         if existing
             .as_ref()

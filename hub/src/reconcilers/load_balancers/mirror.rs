@@ -38,10 +38,8 @@ impl Subject<'_> {
     }
 
     pub fn key(&self) -> ObjectKey {
-        let (cluster, service) = (
-            marks::slug(self.cluster.name(), 20),
-            marks::slug(self.service.name(), 22),
-        );
+        let cluster = marks::slug(self.cluster.name(), 20);
+        let service = marks::slug(self.service.name(), 22);
         ObjectKey::new(
             self.cluster.namespace(),
             &format!("lb-{cluster}-{service}-{}", marks::digest(self.index(), 16)),
@@ -149,7 +147,8 @@ pub fn balancer(
         );
     }
     metadata.annotations.extend(copied);
-    let (asked, dual) = (&request.spec, request.spec.ip_families.len() > 1);
+    let asked = &request.spec;
+    let dual = request.spec.ip_families.len() > 1;
     let ports = asked.ports.iter().map(|port| BalancerPort {
         name: port.name.clone(),
         protocol: port.protocol.clone(),
@@ -286,10 +285,8 @@ pub fn slices(
     }
     let mut numbers = [0, 0];
     for (address, ready) in backends {
-        let (family, number) = (
-            family(address),
-            &mut numbers[usize::from(address.is_ipv6())],
-        );
+        let family = family(address);
+        let number = &mut numbers[usize::from(address.is_ipv6())];
         loop {
             let name = format!("{}-{}-{number}", service.name(), family.to_lowercase());
             let slice = wanted.entry(name).or_insert_with(|| empty(family, None));

@@ -65,10 +65,8 @@ pub fn start(management: &Arc<Management>, flags: &flags::Reconcilers, clusters:
         source: Source,
         marks: fn(&P) -> &Marks,
     ) -> Cache<P> {
-        let (bell, ours) = (
-            bell.clone(),
-            Expression::Equal(marks::HUB.into(), management.hub_name.clone()),
-        );
+        let bell = bell.clone();
+        let ours = Expression::Equal(marks::HUB.into(), management.hub_name.clone());
         management
             .cluster
             .watch(source.labelled(ours), move |event| match event {
@@ -295,8 +293,9 @@ impl LoadBalancers {
         request: &Request,
         mut version: String,
     ) -> Result<Standing, Error> {
-        let (Mirrors { balancers, slices }, key, owner) =
-            (&self.mirrors, subject.key(), subject.owner());
+        let Mirrors { balancers, slices } = &self.mirrors;
+        let key = subject.key();
+        let owner = subject.owner();
         let registration = self.management.registered.get(&key_of(subject.cluster));
         let Some(registration) =
             registration.filter(|registration| !registration.metadata.is_deleting())
@@ -406,7 +405,8 @@ impl LoadBalancers {
         service: &ObjectKey,
         request: &Request,
     ) -> (Backends, Option<ObjectKey>) {
-        let (mut backends, mut refused) = (Backends::new(), None);
+        let mut backends = Backends::new();
+        let mut refused = None;
         for wanted in &request.spec.ip_families {
             // Each node, with the readiness of its endpoints where that decides.
             let candidates: Vec<_> = if request.is_local() {

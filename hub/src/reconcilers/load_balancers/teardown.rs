@@ -42,7 +42,8 @@ impl Reconciler for Teardown {
         registered: &Cache<Registered>,
         key: &ObjectKey,
     ) -> Result<Action, BoxError> {
-        let (Self(management, mirrors), own) = (self, registered.get(key));
+        let Self(management, mirrors) = self;
+        let own = registered.get(key);
         let held = |own: &Registered| {
             own.metadata.is_deleting()
                 && own

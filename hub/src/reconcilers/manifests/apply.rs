@@ -87,8 +87,10 @@ impl Pass<'_> {
         if self.record.objects.len() > listed {
             self.save().await?;
         }
-        let (mut findings, mut used, mut unserved, mut new_kinds) =
-            (Findings::default(), HashSet::new(), HashSet::new(), false);
+        let mut findings = Findings::default();
+        let mut used = HashSet::new();
+        let mut unserved = HashSet::new();
+        let mut new_kinds = false;
         for manifest in &bundle.manifests {
             let Manifest {
                 identity,
@@ -161,19 +163,16 @@ impl Pass<'_> {
         kind: &Kind,
         whole: bool,
     ) -> Result<Health, Fault> {
-        let (identity, key, objects) = (
-            &manifest.identity,
-            kind.key(&manifest.identity),
-            self.objects(kind, whole).await?,
-        );
-        let (applied, owner) = (
-            self.record
-                .objects
-                .get(identity)
-                .cloned()
-                .unwrap_or_default(),
-            self.owner.clone(),
-        );
+        let identity = &manifest.identity;
+        let key = kind.key(&manifest.identity);
+        let objects = self.objects(kind, whole).await?;
+        let applied = self
+            .record
+            .objects
+            .get(identity)
+            .cloned()
+            .unwrap_or_default();
+        let owner = self.owner.clone();
         let intact = |live: &Cached<Live>| {
             live.owner.as_ref() == Some(&owner)
                 && (live.uid(), &live.fields, &manifest.digest)
@@ -245,7 +244,8 @@ impl Pass<'_> {
             Some(drift) => drift.repaired(Instant::now()),
             None => drop(self.memory.drifts.remove(identity)),
         }
-        let (api_version, digest) = (manifest.api_version.clone(), manifest.digest.clone());
+        let api_version = manifest.api_version.clone();
+        let digest = manifest.digest.clone();
         self.record.objects.insert(
             identity.clone(),
             Applied {
@@ -310,7 +310,8 @@ mod tests {
 
     #[test]
     fn drift_that_keeps_coming_back_is_backed_off_until_there_is_peace() {
-        let (mut drift, mut now) = (Drift::default(), Instant::now());
+        let mut drift = Drift::default();
+        let mut now = Instant::now();
         let mut round = |quiet: Duration| {
             now += quiet;
             let wait = drift.wait(now);

@@ -179,10 +179,8 @@ mod tests {
 
     #[test]
     fn workloads_are_judged_by_the_rules_of_kstatus() {
-        let (deployment, job) = (
-            json!({"replicas": 2, "strategy": {}}),
-            json!({"backoffLimit": 6}),
-        );
+        let deployment = json!({"replicas": 2, "strategy": {}});
+        let job = json!({"backoffLimit": 6});
         let stateful = json!({
             "replicas": 2, "podManagementPolicy": "Parallel", "updateStrategy": {"rollingUpdate": {"partition": 1}},
         });

@@ -35,14 +35,13 @@ use crate::{
 };
 
 pub fn start(management: &Arc<Management>) -> Arc<Library> {
-    let (library, doorbell) = (Library::new(management), Doorbell::new(&management.fleet));
+    let library = Library::new(management);
+    let doorbell = Doorbell::new(&management.fleet);
     doorbell.run(Deliverer(library.clone()));
 
-    let (bell, sets, registered) = (
-        doorbell.clone(),
-        library.sets.clone(),
-        management.registered.clone(),
-    );
+    let bell = doorbell.clone();
+    let sets = library.sets.clone();
+    let registered = management.registered.clone();
     management.keep(library.news.listen(move |changed| {
         // The others too, since they may wait for an object that this set has now taken or let go.
         let others = sets.by_index("namespace", changed.namespace());
@@ -82,18 +81,15 @@ pub fn start(management: &Arc<Management>) -> Arc<Library> {
 impl Library {
     /// A set for REST. `detailed` adds how it stands on each cluster.
     pub fn view(&self, set: &Cached<Set>, detailed: bool) -> rest::ManifestSet {
-        let (key, ready) = (
-            set.key(),
-            set.status
-                .conditions
-                .iter()
-                .find(|condition| condition.type_ == "Ready"),
-        );
+        let key = set.key();
+        let ready = set
+            .status
+            .conditions
+            .iter()
+            .find(|condition| condition.type_ == "Ready");
         let standing = |cluster: &Cached<Registered>| {
-            let (reported, selected) = (
-                rollout::delivery(cluster, key.name()),
-                set.selects(&cluster.metadata.labels) == Some(true),
-            );
+            let reported = rollout::delivery(cluster, key.name());
+            let selected = set.selects(&cluster.metadata.labels) == Some(true);
             let mut delivery = reported.cloned().or(selected.then(|| {
                 build!(Delivery {
                     name: key.name().into()
@@ -227,7 +223,8 @@ impl Reconciler for Deliverer {
             record: Default::default(),
             revisit: None,
         };
-        let (outcome, revisit) = (pass.run().await, pass.revisit);
+        let outcome = pass.run().await;
+        let revisit = pass.revisit;
         state.memories.lock().insert(name.clone(), memory);
         match outcome? {
             Outcome::Unchanged => {}
@@ -260,7 +257,8 @@ impl Reconciler for Deliverer {
 
 impl Pass<'_> {
     async fn run(&mut self) -> Result<Outcome, cluster_tracker::Error> {
-        let (library, set) = (&self.deliverer.0, self.set);
+        let library = &self.deliverer.0;
+        let set = self.set;
         let registration = library
             .management
             .registered

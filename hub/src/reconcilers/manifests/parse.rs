@@ -150,7 +150,8 @@ impl Reader {
                 )
             })
         };
-        let (api_version, kind) = (text("/apiVersion")?, text("/kind")?);
+        let api_version = text("/apiVersion")?;
+        let kind = text("/kind")?;
         if let Some(items) = items {
             let items = match items {
                 Value::Array(items) => items,
@@ -275,7 +276,10 @@ fn tidy(body: &mut Value, is_secret: bool) -> Result<(), String> {
 
 /// The pieces between `---` lines, each with the number of its first line.
 fn documents(text: &str) -> Vec<(u64, &str)> {
-    let (mut pieces, mut start, mut first_line, mut offset) = (Vec::new(), 0, 1, 0);
+    let mut pieces = Vec::new();
+    let mut start = 0;
+    let mut first_line = 1;
+    let mut offset = 0;
     for (number, line) in (1..).zip(text.split_inclusive('\n')) {
         if line
             .strip_prefix("---")
@@ -290,7 +294,8 @@ fn documents(text: &str) -> Vec<(u64, &str)> {
             {
                 pieces.push((first_line, piece));
             }
-            (start, first_line) = (offset + line.len(), number + 1);
+            start = offset + line.len();
+            first_line = number + 1;
         }
         offset += line.len();
     }
@@ -386,7 +391,8 @@ mod tests {
                 )
             })
             .collect();
-        let (long, aliases) = ("x".repeat(50_000), "*a,".repeat(50));
+        let long = "x".repeat(50_000);
+        let aliases = "*a,".repeat(50);
         let dropped = |start: &str| {
             format!("---\napiVersion: v1\n{start}: [&a {long}, {aliases}]\n").repeat(4)
         };

@@ -89,11 +89,9 @@ impl Pass<'_> {
         source: Source,
         concerns: impl Fn(&cluster_tracker::Change<P>) -> bool + Send + Sync + 'static,
     ) -> Cache<P> {
-        let (queue, caught_up, name) = (
-            self.state.queue.clone(),
-            self.state.caught_up.clone(),
-            self.set.key().name().to_owned(),
-        );
+        let queue = self.state.queue.clone();
+        let caught_up = self.state.caught_up.clone();
+        let name = self.set.key().name().to_owned();
         self.cluster.watch(source, move |event| match event {
             Event::Changed(change) if !concerns(&change) => {}
             Event::State(CacheState::Stale) => {}
@@ -183,7 +181,8 @@ impl Pass<'_> {
 
     /// Writes the inventory if it changed, and deletes it once it lists nothing.
     pub async fn save(&mut self) -> Result<(), Fault> {
-        let (records, key) = (self.records().await?, record::key(&self.owner));
+        let records = self.records().await?;
+        let key = record::key(&self.owner);
         let existing = records.get(&key);
         let wanted = (!self.record.objects.is_empty()).then(|| {
             self.record

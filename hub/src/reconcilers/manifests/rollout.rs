@@ -163,10 +163,8 @@ impl Reconciler for Conductor {
         (sets, registered, _): &Self::State,
         key: &ObjectKey,
     ) -> Result<Action, BoxError> {
-        let (clusters, hub) = (
-            registered.by_index("namespace", key.namespace()),
-            &self.0.management.hub_name,
-        );
+        let clusters = registered.by_index("namespace", key.namespace());
+        let hub = &self.0.management.hub_name;
         let Some(set) = sets.get(key) else {
             let admission = admission(key.name());
             for cluster in clusters
@@ -185,7 +183,8 @@ impl Reconciler for Conductor {
         if self.0.management.is_foreign(set.status.hub.as_deref()) {
             return Ok(Action::Done);
         }
-        let (mut status, mut action) = (set.status.clone(), Action::Done);
+        let mut status = set.status.clone();
+        let mut action = Action::Done;
         status.hub = Some(hub.clone());
         let verdicts = if let Some(since) = set.metadata.deletion_timestamp {
             let has_it = |cluster: &&Cached<Registered>| match delivery(cluster, key.name()) {
@@ -311,7 +310,8 @@ impl Conductor {
                 message: delivery.message.clone()
             })
         };
-        (status.revision, status.clusters) = (Some(revision.into()), Some(counts));
+        status.revision = Some(revision.into());
+        status.clusters = Some(counts);
         status.failures = failed().take(NAMED_AT_MOST).map(failure).collect();
         let words =
             |(cluster, delivery): (&str, &Delivery)| format!("{cluster}: {}", delivery.message);
@@ -350,7 +350,8 @@ mod tests {
 
     #[test]
     fn only_updated_clusters_use_the_budget_and_a_failure_halts_it() {
-        let (behind, unwell) = (Behind { unwell: false }, Behind { unwell: true });
+        let behind = Behind { unwell: false };
+        let unwell = Behind { unwell: true };
         assert_eq!(
             admit(
                 &[

@@ -41,14 +41,12 @@ pub struct Contender {
 impl Contender {
     /// `work` is `nodes`, or the seconds after which each ConfigMap is reconciled again.
     pub fn start(name: &str, work: &str, fleet: &Fleet) -> Self {
-        let (folder, mut command) = (
-            Scratch::default(),
-            Command::new(if name == GO {
-                GO_PEER.clone()
-            } else {
-                std::env::current_exe().unwrap()
-            }),
-        );
+        let folder = Scratch::default();
+        let mut command = Command::new(if name == GO {
+            GO_PEER.clone()
+        } else {
+            std::env::current_exe().unwrap()
+        });
         if name != GO {
             command.args([peers::MODE, name]);
         }
@@ -65,10 +63,8 @@ impl Contender {
     pub fn events(&self, kind: &str) -> Vec<(f64, String, usize)> {
         let read = |line: &str| {
             let mut words = line.split(' ');
-            let (time, _) = (
-                words.next()?.parse().ok()?,
-                words.next().filter(|word| *word == kind)?,
-            );
+            let time = words.next()?.parse().ok()?;
+            let _ = words.next().filter(|word| *word == kind)?;
             Some((
                 time,
                 words.next()?.to_owned(),

@@ -38,7 +38,8 @@ async fn entered(hub: &Hub, number: usize, state: &str, since: f64) -> Option<f6
 
 pub async fn run(binary: &Path, report: &mut Report) {
     let server = fleet::server(3).await;
-    let (ours, theirs) = (Fleet::new(&server, CUT + 20), Fleet::new(&server, CUT));
+    let ours = Fleet::new(&server, CUT + 20);
+    let theirs = Fleet::new(&server, CUT);
     let peer = Contender::start(GO, "nodes", &theirs);
     let hub = ours.hub(binary, &[]).await;
     tokio::join!(

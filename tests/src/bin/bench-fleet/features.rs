@@ -22,7 +22,8 @@ async fn managing(binary: &Path, server: &ApiServer, args: &[&str]) -> Hub {
 
 pub async fn discovery(binary: &Path, report: &mut Report) {
     let server = fleet::server(1).await;
-    let (api, fleet) = (server.api(), Fleet::new(&server, 20));
+    let api = server.api();
+    let fleet = Fleet::new(&server, 20);
     for crd in ["clusters.cluster.x-k8s.io", "machines.cluster.x-k8s.io"] {
         install_foreign(&api, crd).await;
     }
@@ -45,7 +46,8 @@ pub async fn discovery(binary: &Path, report: &mut Report) {
         (now() - started) * 1e3
     };
     join_all((0..10).map(appear)).await;
-    let (mut worst, mut ready) = ([0f64; 2], 0);
+    let mut worst = [0f64; 2];
+    let mut ready = 0;
     for number in 10..20 {
         if number == 15 {
             fleet.links[..4]
@@ -77,7 +79,8 @@ pub async fn discovery(binary: &Path, report: &mut Report) {
 
 pub async fn host_endpoints(binary: &Path, report: &mut Report) {
     let (server, others) = tokio::join!(fleet::server(1500), fleet::server(100));
-    let (api, dark) = (server.api(), Fleet::new(&others, 4));
+    let api = server.api();
+    let dark = Fleet::new(&others, 4);
     for api in [&api, &others.api()] {
         install_foreign(api, "hostendpoints.projectcalico.org").await;
     }
@@ -104,9 +107,11 @@ pub async fn host_endpoints(binary: &Path, report: &mut Report) {
     dark.links
         .iter()
         .for_each(|link| link.set(Fault::BlackHole));
-    let (mut waits, mut made) = (Vec::new(), 0);
+    let mut waits = Vec::new();
+    let mut made = 0;
     for number in 2000..2100 {
-        let (started, wanted) = (now(), format!("node-{number}-auto-hep"));
+        let started = now();
+        let wanted = format!("node-{number}-auto-hep");
         api.post(NODES, &node(number)).await;
         while !events
             .next()
@@ -119,7 +124,8 @@ pub async fn host_endpoints(binary: &Path, report: &mut Report) {
         waits.push((now() - started) * 1e3);
         pause(0.05 * fastrand::f64()).await;
     }
-    let (p99, backlog) = (percentile(waits, 99), 1500.0 - f64::from(made));
+    let p99 = percentile(waits, 99);
+    let backlog = 1500.0 - f64::from(made);
     report.one(
         "a new node's HostEndpoint, p99 of 100",
         p99,
@@ -140,7 +146,8 @@ pub async fn manifests(binary: &Path, report: &mut Report) {
     for _ in 0..5 {
         servers.extend(join_all([0, 0].map(fleet::server)).await);
     }
-    let (api, hub) = (servers[0].api(), managing(binary, &servers[0], &[]).await);
+    let api = servers[0].api();
+    let hub = managing(binary, &servers[0], &[]).await;
     let links: Vec<_> = servers
         .iter()
         .map(|server| testbed::Proxy::to(server.address))
@@ -179,7 +186,8 @@ pub async fn manifests(binary: &Path, report: &mut Report) {
                 Fault::None
             })
         });
-        let (started, last) = (now(), format!("{CONFIG_MAPS}/o29"));
+        let started = now();
+        let last = format!("{CONFIG_MAPS}/o29");
         put_source(&api, "set", &objects(value)).await;
         join_all(
             healthy
@@ -200,10 +208,12 @@ pub async fn manifests(binary: &Path, report: &mut Report) {
 }
 
 pub async fn check(binary: &Path, report: &mut Report) {
-    let (server, folder) = (fleet::server(0).await, Scratch::default());
+    let server = fleet::server(0).await;
+    let folder = Scratch::default();
     let fleet = Fleet::new(&server, 100);
     fleet.afflict(40, Fault::BlackHole);
-    let (file, started) = (folder.write("config", fleet.kubeconfig().text()), now());
+    let file = folder.write("config", fleet.kubeconfig().text());
+    let started = now();
     let output = tokio::process::Command::new(binary)
         .args(["check", "--kubeconfig", &file])
         .output()

@@ -72,7 +72,8 @@ impl Fleet {
 
 /// Waits until `count` reaches `wanted`, for five minutes at most.
 pub async fn reach(wanted: usize, mut count: impl AsyncFnMut() -> usize) {
-    let (started, mut shown) = (now(), now());
+    let started = now();
+    let mut shown = now();
     loop {
         let reached = count().await;
         if reached >= wanted {

@@ -46,7 +46,8 @@ pub async fn startup(binary: &Path, report: &mut Report) {
         (GO, GO, 1000),
         (KUBE, KUBE, 1000),
     ];
-    let (server, mut runs) = (fleet::server(10).await, entrants.map(|_| Vec::new()));
+    let server = fleet::server(10).await;
+    let mut runs = entrants.map(|_| Vec::new());
     // They take turns, so that neither a cold server nor a slow spell of the machine falls on one of them.
     for round in 1..=ROUNDS {
         eprintln!("    round {round} of {ROUNDS}");
@@ -88,7 +89,9 @@ pub async fn startup(binary: &Path, report: &mut Report) {
 }
 
 pub async fn memory(binary: &Path, report: &mut Report) {
-    let (server, mut steady, mut peak) = (fleet::server(100).await, Vec::new(), Vec::new());
+    let server = fleet::server(100).await;
+    let mut steady = Vec::new();
+    let mut peak = Vec::new();
     for name in ALL {
         let fleet = Fleet::new(&server, 1000);
         let running = Running::start(binary, name, &fleet, 1000).await;
@@ -114,9 +117,11 @@ pub async fn memory(binary: &Path, report: &mut Report) {
 pub async fn storm(binary: &Path, report: &mut Report) {
     const CLUSTERS: usize = 100;
     const BEATS: usize = 300;
-    let (server, mut costs) = (fleet::server(20).await, Vec::new());
+    let server = fleet::server(20).await;
+    let mut costs = Vec::new();
     for name in ALL {
-        let (api, fleet) = (server.api(), Fleet::new(&server, CLUSTERS));
+        let api = server.api();
+        let fleet = Fleet::new(&server, CLUSTERS);
         let running = Running::start(binary, name, &fleet, CLUSTERS).await;
         pause(1.0).await;
         let before = cpu_seconds(running.process());

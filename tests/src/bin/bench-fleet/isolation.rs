@@ -43,7 +43,9 @@ impl Setup {
     /// The p99 in milliseconds, over ten changes a second from now on. One that is still unserved at the end counts
     /// with the time that it has waited, so a stalled contender's figure is a lower bound.
     async fn sample(&self, contender: &Contender, first: usize) -> f64 {
-        let (api, started, mut sent) = (self.server.api(), now(), Vec::new());
+        let api = self.server.api();
+        let started = now();
+        let mut sent = Vec::new();
         for step in 0..self.seconds * 10 {
             pause(started + step as f64 / 10.0 - now()).await;
             // Every tenth cluster stays healthy.
@@ -57,7 +59,8 @@ impl Setup {
             .await;
         }
         pause(1.0).await;
-        let (done, end) = (contender.events("done"), now());
+        let done = contender.events("done");
+        let end = now();
         let wait = |(at, cluster, value): &(f64, String, usize)| {
             let served = done
                 .iter()
@@ -85,13 +88,15 @@ impl Setup {
 
     async fn compare(&self, names: &[&str], report: &mut Report) {
         for percent in [40, 90] {
-            let (mut calm, mut stormy) = (Vec::new(), Vec::new());
+            let mut calm = Vec::new();
+            let mut stormy = Vec::new();
             for name in names {
                 let [before, after] = self.measure(name, percent).await;
                 calm.push((*name, before));
                 stormy.push((*name, after));
             }
-            let (ours, peer) = (stormy[0].1, stormy.iter().find(|(name, _)| *name == GO));
+            let ours = stormy[0].1;
+            let peer = stormy.iter().find(|(name, _)| *name == GO);
             let target = format!(
                 "within 1.5 x no fault + 10 ms{}",
                 peer.map_or("", |_| ", and 100 x below controller-runtime")

@@ -86,7 +86,8 @@ async fn main() {
         },
     )
     .unwrap();
-    let (hub, mut report) = (&testbed::hub::build(), Report::new(&bench.out));
+    let hub = &testbed::hub::build();
+    let mut report = Report::new(&bench.out);
     for (number, scenario) in bench.scenarios.iter().enumerate() {
         let report = report.start(
             scenario.to_possible_value().unwrap().get_name(),

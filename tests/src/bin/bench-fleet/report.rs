@@ -58,23 +58,20 @@ impl Figure {
     }
 
     fn plot(&self) -> String {
-        let (most, height) = (
-            self.values
-                .iter()
-                .map(|(_, value)| *value)
-                .fold(f64::MIN_POSITIVE, f64::max),
-            52 + 30 * self.values.len(),
-        );
+        let most = self
+            .values
+            .iter()
+            .map(|(_, value)| *value)
+            .fold(f64::MIN_POSITIVE, f64::max);
+        let height = 52 + 30 * self.values.len();
         let mut svg = format!(
             r##"<svg xmlns="http://www.w3.org/2000/svg" width="720" height="{height}" font-family="sans-serif" font-size="14"><rect width="720" height="{height}" fill="#fff"/><text x="12" y="24" font-weight="bold">{}</text>"##,
             self.measure
         );
         for (row, (name, value)) in self.values.iter().enumerate() {
-            let (y, width, colour) = (
-                42 + 30 * row,
-                (value / most * 430.0).max(1.5),
-                if row == 0 { "#1a8754" } else { "#8a98af" },
-            );
+            let y = 42 + 30 * row;
+            let width = (value / most * 430.0).max(1.5);
+            let colour = if row == 0 { "#1a8754" } else { "#8a98af" };
             let label = format!(
                 r#"<text x="{:.0}" y="{}">{} {}</text>"#,
                 188.0 + width,

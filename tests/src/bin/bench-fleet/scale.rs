@@ -40,7 +40,8 @@ async fn start(binary: &Path, [aside, server]: [&ApiServer; 2], size: usize) -> 
 
 /// The p99 in milliseconds of what `step` does, repeated with a pause for this many seconds.
 async fn timed(seconds: f64, every: f64, step: impl AsyncFn(usize)) -> f64 {
-    let (started, mut times) = (now(), Vec::new());
+    let started = now();
+    let mut times = Vec::new();
     while now() - started < seconds {
         let began = now();
         step(times.len()).await;
@@ -157,10 +158,8 @@ pub async fn run(binary: &Path, report: &mut Report) {
     let fleet = Fleet {
         links: vec![Proxy::to(aside.address), Proxy::to(large.address)],
     };
-    let (hub, other) = (
-        fleet.hub(binary, &[]).await,
-        format!("/api/v1/clusters/default/{}", name(1)),
-    );
+    let hub = fleet.hub(binary, &[]).await;
+    let other = format!("/api/v1/clusters/default/{}", name(1));
     hub.shows(
         &other,
         json!({"nodes": {"total": 5000}, "state": "Healthy"}),

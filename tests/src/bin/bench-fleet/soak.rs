@@ -62,12 +62,10 @@ async fn start_hub(binary: &Path, uplink: &Proxy) -> Hub {
 impl<'a> World<'a> {
     async fn new(binary: &'a Path) -> Self {
         let (management, workload) = tokio::join!(ApiServer::start(), ApiServer::start());
-        let (api, uplink, fleet, mut tokens) = (
-            management.api(),
-            Proxy::to(management.address),
-            Fleet::new(&workload, CLUSTERS_IN_SOAK),
-            Vec::new(),
-        );
+        let api = management.api();
+        let uplink = Proxy::to(management.address);
+        let fleet = Fleet::new(&workload, CLUSTERS_IN_SOAK);
+        let mut tokens = Vec::new();
         install_own(&api, binary).await;
         install_foreign(&workload.api(), "hostendpoints.projectcalico.org").await;
         workload.api().post(NODES, &node(0)).await;
@@ -94,16 +92,14 @@ impl<'a> World<'a> {
         }
         let spec = json!({"clusterSelector": {"matchLabels": {"writes": "yes"}}, "deletionPolicy": "Delete"});
         put_set(&api, "set", &config_maps(["a", "b", "c"], "0"), spec).await;
-        let (hub, throttler) = (
-            start_hub(binary, &uplink).await,
-            Mock::new(|_| {
-                Some(Reply {
-                    retry_after: Some(1),
-                    ..reply(429, "")
-                })
+        let hub = start_hub(binary, &uplink).await;
+        let throttler = Mock::new(|_| {
+            Some(Reply {
+                retry_after: Some(1),
+                ..reply(429, "")
             })
-            .await,
-        );
+        })
+        .await;
         Self {
             binary,
             management,
@@ -126,11 +122,9 @@ impl<'a> World<'a> {
         } else {
             rng.usize(1..CLUSTERS_IN_SOAK)
         };
-        let (link, api, workload) = (
-            &self.fleet.links[number],
-            self.management.api(),
-            self.workload.api(),
-        );
+        let link = &self.fleet.links[number];
+        let api = self.management.api();
+        let workload = self.workload.api();
         let faults = [
             Fault::BlackHole,
             Fault::Refuse,
@@ -196,7 +190,8 @@ impl<'a> World<'a> {
             link.set(Fault::None);
             link.retarget(self.workload.address);
         }
-        let (api, workload) = (self.management.api(), self.workload.api());
+        let api = self.management.api();
+        let workload = self.workload.api();
         self.hub
             .shows(
                 "/api/v1/summary",
@@ -264,9 +259,11 @@ impl<'a> World<'a> {
 }
 
 pub async fn run(binary: &Path, seed: u64, duration: Duration, report: &mut Report) {
-    let (mut world, mut rng) = (World::new(binary).await, fastrand::Rng::with_seed(seed));
+    let mut world = World::new(binary).await;
+    let mut rng = fastrand::Rng::with_seed(seed);
     let (memory_before, tasks_before) = world.converge().await;
-    let (started, mut faults) = (now(), 0);
+    let started = now();
+    let mut faults = 0;
     while now() - started < duration.as_secs_f64() {
         // The last hub lives through the second half, so that a leak has time to show.
         world
@@ -286,7 +283,8 @@ pub async fn run(binary: &Path, seed: u64, duration: Duration, report: &mut Repo
         deleted.is_empty(),
         "nothing should have been deleted: {deleted:?}"
     );
-    let (api, hub) = (world.management.api(), &world.hub);
+    let api = world.management.api();
+    let hub = &world.hub;
     let shown = [
         hub.get("/api/v1/clusters").await,
         hub.get("/metrics").await,

@@ -21,7 +21,8 @@ pub async fn run(binary: &Path, report: &mut Report) {
     reach(1000, async || synced(&hub).await).await;
     pause(5.0).await;
     let bytes = || fleet.links.iter().map(Proxy::bytes).sum::<usize>() as f64;
-    let (before, core_percent) = (bytes(), idle_percent(&hub.process, 60.0).await);
+    let before = bytes();
+    let core_percent = idle_percent(&hub.process, 60.0).await;
     let bytes_a_day = (bytes() - before) * 24.0 * 60.0 / 1000.0;
     let kibibytes = mebibytes(&hub.process, "VmRSS") * 1024.0 / 1000.0;
     let sockets = fleet
@@ -82,7 +83,8 @@ pub async fn run(binary: &Path, report: &mut Report) {
     let before = lists();
     fleet.links.iter().for_each(|link| link.set(Fault::Refuse));
     pause(8.0).await;
-    let (returned, started) = (tokio::time::Instant::now(), now());
+    let returned = tokio::time::Instant::now();
+    let started = now();
     fleet.links.iter().for_each(|link| link.set(Fault::None));
     reach(1000, async || synced(&hub).await).await;
     report.one(
