@@ -1,3 +1,5 @@
+//! The handle on one tracked cluster.
+
 use std::{
     collections::BTreeMap,
     fmt,
@@ -11,9 +13,13 @@ use serde::de::DeserializeOwned;
 use tower::{ServiceExt, service_fn};
 
 use crate::{
-    BoxError, Cache, CacheStatus, ClusterId, Error, Event, Health, Projection, QueueStats, Source,
-    Transition, Unavailable, cache::Feeds, health::Monitor, queue::Gauge, tracker::Shared,
-    transport::stack,
+    BoxError, Cache, CacheStatus, ClusterId, Error, Event, Health, Observer, Projection,
+    QueueStats, Source, Transition, Unavailable,
+    cache::Informers,
+    health::Monitor,
+    queue_stats::StatsSource,
+    shared::Shared,
+    transport::{Transport, stack},
 };
 
 /// A handle on one tracked cluster. Cheap to clone.
@@ -22,18 +28,18 @@ pub struct Cluster(Arc<Parts>);
 
 struct Parts {
     monitor: Arc<Monitor>,
-    feeds: Feeds,
-    queues: Mutex<Vec<Weak<dyn Gauge>>>,
+    informers: Informers,
+    queues: Mutex<Vec<Weak<dyn StatsSource>>>,
     /// Made on first use, since each client runs a task.
     client: OnceLock<kube::Client>,
 }
 
 impl Cluster {
-    pub(crate) fn new(id: ClusterId, shared: Arc<Shared>, place: usize) -> Self {
-        let monitor = Monitor::new(id, shared, place);
+    pub(crate) fn new(id: ClusterId, shared: Arc<Shared>, position: usize) -> Self {
+        let monitor = Monitor::new(id, shared, position);
         Self(Arc::new(Parts {
             monitor,
-            feeds: Feeds::default(),
+            informers: Informers::default(),
             queues: Mutex::default(),
             client: OnceLock::new(),
         }))
@@ -43,9 +49,17 @@ impl Cluster {
         &self.0.monitor
     }
 
+    pub(crate) fn transport(&self) -> &Arc<Transport> {
+        &self.0.monitor.transport
+    }
+
+    pub(crate) fn observer(&self) -> &dyn Observer {
+        &*self.transport().shared.options.observer
+    }
+
     /// The name that it is registered under.
     pub fn id(&self) -> &ClusterId {
-        &self.0.monitor.id
+        self.0.monitor.id()
     }
 
     /// The labels of its registration.
@@ -69,8 +83,8 @@ impl Cluster {
     /// Probes without waiting for the next turn, and retries the kinds that could not be watched. Repeated calls
     /// are spaced by [`Settings::backoff_initial`](crate::Settings::backoff_initial).
     pub fn probe_now(&self) {
-        self.0.monitor.line.hint(|hints| hints.suspect = true);
-        self.0.feeds.retry_now();
+        self.transport().hint(|hints| hints.suspect = true);
+        self.0.informers.retry_now();
     }
 
     /// Waits until the cluster takes requests. Fails only if it is removed.
@@ -78,7 +92,7 @@ impl Cluster {
         let monitor = &self.0.monitor;
         let open = monitor
             .alive
-            .run_until_cancelled(monitor.line.route())
+            .run_until_cancelled(monitor.transport.session())
             .await;
         open.map(drop)
             .ok_or_else(|| Unavailable::not_registered(self.id().clone()))
@@ -90,35 +104,37 @@ impl Cluster {
     /// fail with an error that [`Unavailable::find`] recognises. Exec, attach and port-forward work as usual (with
     /// kube's `ws` feature): each gets an HTTP/1.1 connection of its own.
     pub fn client(&self) -> Result<kube::Client, Unavailable> {
-        let monitor = &self.0.monitor;
-        if let Some(refusal) = monitor.line.gate.borrow().refusal() {
-            return Err(refusal.clone());
+        match self.transport().refusal() {
+            Some(refusal) => Err(refusal),
+            None => Ok(self.0.client.get_or_init(|| self.build_client()).clone()),
         }
-        let build = || {
-            let line = monitor.line.clone();
-            let service = service_fn(move |request: Request<kube::client::Body>| {
-                let layers = stack(&line);
-                async move {
-                    let (head, body) = request.into_parts();
-                    let request = Request::from_parts(head, body.collect_bytes().await?);
-                    Ok::<_, BoxError>(layers.oneshot(request).await?)
-                }
-            });
-            let namespace =
-                monitor.registration(|given| Some(given.access.as_ref().ok()?.0.namespace.clone()));
-            kube::Client::new(
-                service,
-                namespace.flatten().unwrap_or_else(|| "default".into()),
-            )
-        };
-        Ok(self.0.client.get_or_init(build).clone())
+    }
+
+    fn build_client(&self) -> kube::Client {
+        let transport = self.transport().clone();
+        let service = service_fn(move |request: Request<kube::client::Body>| {
+            let layers = stack(&transport);
+            async move {
+                let (head, body) = request.into_parts();
+                let request = Request::from_parts(head, body.collect_bytes().await?);
+                Ok::<_, BoxError>(layers.oneshot(request).await?)
+            }
+        });
+        let access = self
+            .0
+            .monitor
+            .registration(|registration| registration.access.clone());
+        match access {
+            Some(Ok(access)) => kube::Client::new(service, &access.0.namespace),
+            _ => kube::Client::new(service, "default"),
+        }
     }
 
     /// Sends one request, such as [`kube::core::Request`] builds, and decodes the JSON answer. Unlike
     /// [`kube::Client`] it never logs a body.
     pub async fn call<T: DeserializeOwned>(&self, request: Request<Vec<u8>>) -> Result<T, Error> {
         Ok(serde_json::from_slice(
-            &self.0.monitor.line.fetch(request.map(Bytes::from)).await?,
+            &self.transport().fetch(request.map(Bytes::from)).await?,
         )?)
     }
 
@@ -133,13 +149,13 @@ impl Cluster {
         handler: impl Fn(Event<'_, P>) + Send + Sync + 'static,
     ) -> Cache<P> {
         self.0
-            .feeds
+            .informers
             .read(&self.0.monitor, source, Arc::new(handler))
     }
 
     /// The state of each watch.
     pub fn caches(&self) -> Vec<CacheStatus> {
-        self.0.feeds.statuses()
+        self.0.informers.statuses()
     }
 
     /// The state of each reconciler's queue.
@@ -153,7 +169,7 @@ impl Cluster {
             .collect()
     }
 
-    pub(crate) fn add_queue(&self, queue: Weak<dyn Gauge>) {
+    pub(crate) fn add_queue(&self, queue: Weak<dyn StatsSource>) {
         let mut queues = self.0.queues.lock();
         queues.retain(|queue| queue.strong_count() > 0);
         queues.push(queue);

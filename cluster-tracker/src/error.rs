@@ -1,3 +1,5 @@
+//! Why a request failed, or why a cluster takes none.
+
 use std::{error::Error as StdError, iter::successors, time::Duration};
 
 use jiff::Timestamp;

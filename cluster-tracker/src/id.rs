@@ -1,26 +1,44 @@
-use std::{fmt, sync::Arc};
+//! Names for clusters, and for what must be told from its predecessor.
+
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+};
 
 /// Names a cluster within a [`Tracker`](crate::Tracker). Cheap to clone; sorts by namespace, then name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct ClusterId(Arc<(Box<str>, Box<str>)>);
+pub struct ClusterId(Arc<Parts>);
+
+#[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+struct Parts {
+    namespace: Box<str>,
+    name: Box<str>,
+}
 
 impl ClusterId {
     /// Both parts may be any text.
     pub fn new(namespace: &str, name: &str) -> Self {
-        Self(Arc::new((namespace.into(), name.into())))
+        Self(Arc::new(Parts {
+            namespace: namespace.into(),
+            name: name.into(),
+        }))
     }
 
     /// The namespace of the registration.
     pub fn namespace(&self) -> &str {
-        &self.0.0
+        &self.0.namespace
     }
 
     /// The name of the registration.
     pub fn name(&self) -> &str {
-        &self.0.1
+        &self.0.name
     }
 }
 
+/// Replicas of different releases hash this text to share out clusters, so it can never change.
 impl fmt::Display for ClusterId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
@@ -32,6 +50,17 @@ impl fmt::Display for ClusterId {
     }
 }
 
+/// A number that this process gives out once, in rising order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Serial(u64);
+
+impl Serial {
+    pub fn next() -> Self {
+        static ISSUED: AtomicU64 = AtomicU64::new(0);
+        Self(ISSUED.fetch_add(1, Relaxed))
+    }
+}
+
 /// Untrusted text made fit for a log line or a status: one line, no terminal escapes, bounded.
 pub(crate) fn printable(text: &str) -> String {
     text.trim()
@@ -39,4 +68,19 @@ pub(crate) fn printable(text: &str) -> String {
         .take(500)
         .map(|c| if c.is_control() { ' ' } else { c })
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_text_of_an_id_is_as_released() {
+        assert_eq!(
+            ClusterId::new("edge", "store-17").to_string(),
+            "edge/store-17"
+        );
+        assert_eq!(ClusterId::new(" a", "b/c\nd ").to_string(), "a/b/c d");
+        assert_eq!(ClusterId::new("", &"x".repeat(600)).to_string().len(), 501);
+    }
 }

@@ -1,3 +1,5 @@
+//! What the tracker reports about its work, for metrics.
+
 use std::time::Duration;
 
 /// Hears of finished work, for metrics. Called on hot paths: never block.

@@ -61,43 +61,48 @@ impl Limiter {
 
 /// The delay after `attempt` earlier failures: doubling up to `max`, less up to 40% as `jitter` goes from 0 to 1.
 pub(crate) fn backoff(initial: Duration, max: Duration, attempt: u32, jitter: f64) -> Duration {
-    bounded(initial.saturating_mul(1 << attempt.min(31)).min(max)).mul_f64(1.0 - 0.4 * jitter)
+    let doubled = initial.saturating_mul(1 << attempt.min(31));
+    bounded(doubled.min(max)).mul_f64(1.0 - 0.4 * jitter)
 }
 
-/// Rounds deadlines up to a grid that many clusters share, so that one wake-up serves many of an idle fleet's timers.
+/// Rounds deadlines up to ticks that many clusters share, so that one wake-up serves many of an idle fleet's timers.
 #[derive(Clone, Copy)]
-pub(crate) struct Grid {
+pub(crate) struct CoarseTimer {
     step: Duration,
     shift: Duration,
 }
 
-impl Grid {
-    /// With more on one grid, everything else would wait noticeably for the work of a wake-up.
+impl CoarseTimer {
+    /// With more in one group, everything else would wait noticeably for the work of a wake-up.
     const CLUSTERS: usize = 1000;
 
-    /// Fine enough not to matter to any of the timings. `place` is the cluster's within its fleet.
-    pub fn of(settings: &Settings, place: usize) -> Self {
-        let step = settings
+    /// `position` is the cluster's within its fleet.
+    pub fn of(settings: &Settings, position: usize) -> Self {
+        let shortest_timing = settings
             .keepalive_interval
             .min(settings.keepalive_timeout)
-            .min(settings.probe_interval)
-            / 50;
-        // Multiples of the golden ratio stay well apart, however many there are.
+            .min(settings.probe_interval);
+        // A fiftieth is too little to matter to any of the timings.
+        let step = shortest_timing / 50;
+        // Each group ticks at an offset of its own. Multiples of the golden ratio stay well apart, however many
+        // there are.
+        let group = position / Self::CLUSTERS;
+        let offset = (group as f64 * 0.618).fract();
         Self {
             step,
-            shift: step.mul_f64(((place / Self::CLUSTERS) as f64 * 0.618).fract()),
+            shift: step.mul_f64(offset),
         }
     }
 
     pub fn align(self, deadline: std::time::Instant) -> std::time::Instant {
         static ORIGIN: LazyLock<std::time::Instant> = LazyLock::new(|| TokioClock.now());
-        let past = (deadline.saturating_duration_since(*ORIGIN) + self.shift).as_nanos()
-            % self.step.as_nanos();
-        deadline + self.step - Duration::from_nanos(past as u64)
+        let since_origin = deadline.saturating_duration_since(*ORIGIN) + self.shift;
+        let past_tick = since_origin.as_nanos() % self.step.as_nanos();
+        deadline + self.step - Duration::from_nanos(past_tick as u64)
     }
 }
 
-impl Timer for Grid {
+impl Timer for CoarseTimer {
     fn sleep(&self, duration: Duration) -> Pin<Box<dyn Sleep>> {
         self.sleep_until(self.now() + duration)
     }
@@ -136,7 +141,7 @@ mod tests {
     #[test]
     fn each_thousand_clusters_wake_together_and_barely_late() {
         let due = std::time::Instant::now() + Duration::from_secs(86_400 * 365);
-        let wake = |place| Grid::of(&Settings::default(), place).align(due) - due;
+        let wake = |position| CoarseTimer::of(&Settings::default(), position).align(due) - due;
         let wakes: std::collections::BTreeSet<_> = (0..5000).map(wake).collect();
         assert!(
             wakes.len() == 5 && wakes.iter().all(|late| *late <= Duration::from_millis(60)),

@@ -1,3 +1,5 @@
+//! One cluster's timeouts, health timings and limits.
+
 use std::time::Duration;
 
 /// One cluster's timeouts, health timings and limits. A change applies at once.

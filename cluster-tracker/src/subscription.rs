@@ -1,3 +1,5 @@
+//! Tells readers which clusters changed, without ever waiting for one of them.
+
 use std::{
     collections::{HashSet, VecDeque},
     sync::{Arc, Weak},
@@ -16,8 +18,31 @@ pub struct Subscription(Arc<Inbox>);
 
 #[derive(Default)]
 struct Inbox {
-    waiting: Mutex<(VecDeque<ClusterId>, HashSet<ClusterId>)>,
+    waiting: Mutex<Waiting>,
     arrived: Notify,
+}
+
+#[derive(Default)]
+struct Waiting {
+    order: VecDeque<ClusterId>,
+    members: HashSet<ClusterId>,
+}
+
+impl Inbox {
+    fn push(&self, id: &ClusterId) {
+        let mut waiting = self.waiting.lock();
+        if waiting.members.insert(id.clone()) {
+            waiting.order.push_back(id.clone());
+            self.arrived.notify_one();
+        }
+    }
+
+    fn pop(&self) -> Option<ClusterId> {
+        let mut waiting = self.waiting.lock();
+        let id = waiting.order.pop_front()?;
+        waiting.members.remove(&id);
+        Some(id)
+    }
 }
 
 impl Subscription {
@@ -25,12 +50,8 @@ impl Subscription {
     /// Safe to cancel.
     pub async fn next(&mut self) -> ClusterId {
         loop {
-            {
-                let (order, members) = &mut *self.0.waiting.lock();
-                if let Some(id) = order.pop_front() {
-                    members.remove(&id);
-                    return id;
-                }
+            if let Some(id) = self.0.pop() {
+                return id;
             }
             self.0.arrived.notified().await;
         }
@@ -48,17 +69,11 @@ impl Subscribers {
     }
 
     pub fn announce(&self, id: &ClusterId) {
-        self.0.lock().retain(|inbox| {
-            let Some(inbox) = inbox.upgrade() else {
-                return false;
-            };
-            let (order, members) = &mut *inbox.waiting.lock();
-            if members.insert(id.clone()) {
-                order.push_back(id.clone());
-                inbox.arrived.notify_one();
-            }
-            true
-        });
+        let mut inboxes = self.0.lock();
+        inboxes.retain(|inbox| inbox.strong_count() > 0);
+        for inbox in inboxes.iter().filter_map(Weak::upgrade) {
+            inbox.push(id);
+        }
     }
 }
 
@@ -73,10 +88,9 @@ mod tests {
         let subscribers = Subscribers::default();
         let mut slow = subscribers.subscribe();
         let ids = [ClusterId::new("n", "b"), ClusterId::new("n", "a")];
-        ids.iter()
-            .cycle()
-            .take(10_000)
-            .for_each(|id| subscribers.announce(id));
+        for id in ids.iter().cycle().take(10_000) {
+            subscribers.announce(id);
+        }
         assert_eq!(
             std::iter::from_fn(|| slow.next().now_or_never()).collect::<Vec<_>>(),
             ids

@@ -19,12 +19,12 @@ mod manifests;
 mod marks;
 #[path = "../../hub/src/quantity.rs"]
 mod quantity;
+#[path = "../../cluster-tracker/src/transport/request_kind.rs"]
+mod request_kind;
 #[path = "../../hub/src/selector.rs"]
 mod selector;
 #[path = "../../cluster-tracker/src/settings.rs"]
 mod settings;
-#[path = "../../cluster-tracker/src/transport/shape.rs"]
-mod shape;
 #[path = "../../cluster-tracker/src/cache/split.rs"]
 mod split;
 
@@ -177,14 +177,14 @@ fn request(input: &[u8]) {
     let Ok(mut request) = http::Request::get(input).body(()) else {
         return;
     };
-    let read = shape::Shape::of(&request);
+    let read = request_kind::RequestKind::of(&request);
     *request.method_mut() = http::Method::PATCH;
     assert_eq!(
-        shape::Shape::of(&request),
-        if read == shape::Shape::Stream {
+        request_kind::RequestKind::of(&request),
+        if read == request_kind::RequestKind::Stream {
             read
         } else {
-            shape::Shape::Single
+            request_kind::RequestKind::Single
         }
     );
 }

@@ -25,7 +25,7 @@ const DEADLINE: Duration = Duration::from_secs(20);
 const SLOT_TIME: Duration = Duration::from_secs(3);
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 
-/// Bounds how many plugins start at once. Those that failed last time wait in a line of their own.
+/// Bounds how many plugins start at once. Those that failed last time wait in a queue of their own.
 pub(crate) struct PluginSlots {
     working: Semaphore,
     failing: Semaphore,
@@ -42,7 +42,7 @@ impl Default for PluginSlots {
 
 pub(super) struct Plugin {
     invocation: Invocation,
-    last: Mutex<Last>,
+    last: Mutex<LastRun>,
 }
 
 #[derive(PartialEq)]
@@ -53,7 +53,7 @@ struct Invocation {
 }
 
 #[derive(Clone, Default)]
-struct Last {
+struct LastRun {
     issued: Option<Issued>,
     renew_at: Option<Instant>,
     failed: bool,
@@ -128,6 +128,7 @@ impl Plugin {
         })
     }
 
+    /// The credentials to use now, and how soon they need renewal. The plugin runs only if the last ones will not do.
     pub async fn issue(
         &self,
         base: Issued,
@@ -135,41 +136,36 @@ impl Plugin {
         rejected: bool,
     ) -> Result<(Issued, Option<Duration>), String> {
         let mut last = self.last.lock().clone();
-        let mut usable = last.issued.take().filter(|_| !rejected);
+        if rejected {
+            last.issued = None;
+        }
+        let is_due = last.renew_at.is_some_and(|at| at <= Instant::now());
         let mut problem = String::new();
-        if usable.is_none() || last.renew_at.is_some_and(|at| at <= Instant::now()) {
-            let ran = self
-                .run(
-                    base,
-                    if last.failed {
-                        &slots.failing
-                    } else {
-                        &slots.working
-                    },
-                )
-                .await;
+        if last.issued.is_none() || is_due {
+            let slots = if last.failed {
+                &slots.failing
+            } else {
+                &slots.working
+            };
+            let ran = self.run(base, slots).await;
             last.failed = ran.is_err();
             match ran {
-                Ok(issued) => usable = Some(issued),
+                Ok(issued) => last.issued = Some(issued),
                 Err(error) => {
                     problem = format!("exec plugin {:?} {error}", self.invocation.command);
-                    usable = usable
-                        .filter(|old| old.expires.is_some_and(|time| time > Timestamp::now()));
+                    // The old credentials serve until they expire.
+                    last.issued
+                        .take_if(|old| old.expires.is_none_or(|time| time <= Timestamp::now()));
                 }
             }
-            last.renew_at = usable
-                .as_ref()
-                .and_then(|issued| issued.expires)
-                .map(renewal_time);
+            let expires = last.issued.as_ref().and_then(|issued| issued.expires);
+            last.renew_at = expires.map(renewal_time);
         }
+        *self.last.lock() = last.clone();
         let renew_in = last
             .renew_at
             .map(|at| at.saturating_duration_since(Instant::now()));
-        *self.last.lock() = Last {
-            issued: usable.clone(),
-            ..last
-        };
-        Ok((usable.ok_or(problem)?, renew_in))
+        Ok((last.issued.ok_or(problem)?, renew_in))
     }
 
     async fn run(&self, mut issued: Issued, slots: &Semaphore) -> Result<Issued, String> {

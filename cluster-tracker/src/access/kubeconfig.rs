@@ -1,3 +1,8 @@
+//! Reads and merges kubeconfigs.
+//!
+//! kube's own reader is not used, because it runs plugins and reads files for whoever wrote the kubeconfig, and its
+//! errors quote credentials.
+
 use std::{
     collections::BTreeMap,
     fmt,

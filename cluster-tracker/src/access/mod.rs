@@ -3,14 +3,16 @@
 mod credentials;
 mod exec;
 mod fields;
+mod issued;
 mod kubeconfig;
 mod server;
 mod tls;
 
 use std::{fmt, path::PathBuf, sync::Arc};
 
-pub(crate) use credentials::{Credentials, Issued};
+pub(crate) use credentials::Credentials;
 pub(crate) use exec::PluginSlots;
+pub(crate) use issued::Issued;
 pub use kubeconfig::Kubeconfig;
 pub(crate) use server::{Address, Proxy, ProxyScheme};
 pub(crate) use tls::{Authority, ClientCertificate, client_config};

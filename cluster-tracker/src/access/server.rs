@@ -194,7 +194,10 @@ impl Proxy {
         } else {
             "HTTP_PROXY"
         });
-        let (Some(proxy), Ok(uri), false) = (proxy, url.parse(), address.is_loopback()) else {
+        if address.is_loopback() {
+            return Ok(None);
+        }
+        let (Some(proxy), Ok(uri)) = (proxy, url.parse()) else {
             return Ok(None);
         };
         let matcher = Matcher::builder()

@@ -1,3 +1,5 @@
+//! Certificates and keys, accepted where Go accepts them.
+
 use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;

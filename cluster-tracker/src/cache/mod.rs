@@ -1,8 +1,10 @@
 //! Watch caches: one list and watch per source, feeding a store per projection.
 
-mod feed;
-mod reflect;
-mod shelf;
+mod informer;
+mod informers;
+mod object_version;
+mod reflector;
+mod shared_store;
 mod source;
 mod split;
 mod store;
@@ -10,7 +12,8 @@ mod write;
 
 use std::{fmt, ops::Deref, sync::Arc};
 
-pub(crate) use feed::Feeds;
+use informers::InformerHandle;
+pub(crate) use informers::Informers;
 use serde::de::DeserializeOwned;
 pub use source::{ObjectKey, Source};
 
@@ -196,17 +199,17 @@ impl<P: fmt::Debug> fmt::Debug for Cached<P> {
 /// Reads never wait and never ask the server. They see every write made through a `Cache` of the same source as
 /// soon as that write returns.
 pub struct Cache<P> {
-    watch: Arc<feed::Watch>,
-    shelf: Arc<shelf::Shelf<P>>,
-    /// The shelf holds it only weakly, so it stops being called when the last clone goes.
+    handle: Arc<InformerHandle>,
+    shared_store: Arc<shared_store::SharedStore<P>>,
+    /// The store holds it only weakly, so it stops being called when the last clone goes.
     handler: Arc<Handler<P>>,
 }
 
 impl<P> Clone for Cache<P> {
     fn clone(&self) -> Self {
         Self {
-            watch: self.watch.clone(),
-            shelf: self.shelf.clone(),
+            handle: self.handle.clone(),
+            shared_store: self.shared_store.clone(),
             handler: self.handler.clone(),
         }
     }
@@ -215,26 +218,30 @@ impl<P> Clone for Cache<P> {
 impl<P: Projection> Cache<P> {
     /// How far the contents can be believed.
     pub fn state(&self) -> CacheState {
-        self.shelf.contents.read().state.clone()
+        self.shared_store.contents.read().state.clone()
     }
 
     /// What is watched.
     pub fn source(&self) -> &Source {
-        &self.watch.feed.source
+        &self.handle.informer.source
     }
 
     /// One object.
     pub fn get(&self, key: &ObjectKey) -> Option<Cached<P>> {
-        self.shelf.contents.read().store.get(key)
+        self.shared_store.contents.read().store.get(key)
     }
 
     /// All objects, sorted by key.
     pub fn all(&self) -> Vec<Cached<P>> {
-        self.shelf.contents.read().store.all()
+        self.shared_store.contents.read().store.all()
     }
 
     /// The objects whose [`Projection::indexes`] include this name and value, sorted by key.
     pub fn by_index(&self, name: &'static str, value: &str) -> Vec<Cached<P>> {
-        self.shelf.contents.read().store.by_index(name, value)
+        self.shared_store
+            .contents
+            .read()
+            .store
+            .by_index(name, value)
     }
 }

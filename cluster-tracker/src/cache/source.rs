@@ -1,3 +1,5 @@
+//! Which objects a cache holds, and the URLs that lead to them.
+
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use bytes::Bytes;

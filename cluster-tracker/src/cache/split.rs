@@ -1,4 +1,6 @@
 //! Cuts a response into objects as its bytes arrive, holding at most one at a time.
+//!
+//! serde_json is not used for this, because it needs the whole of a list before it gives the first item.
 
 use memchr::{memchr, memchr2};
 use serde::Deserialize;
@@ -14,18 +16,22 @@ pub(super) fn event(line: &[u8]) -> Result<(&str, &[u8]), Error> {
         #[serde(borrow)]
         object: &'a RawValue,
     }
-    // Knowing the API server's own layout saves a pass over the object.
-    let usual = || {
-        let rest = line.strip_prefix(br#"{"type":""#)?;
-        let (kind, rest) = rest.split_at(memchr(b'"', rest)?);
-        let object = rest.strip_prefix(br#"","object":"#)?.strip_suffix(b"}")?;
-        Some((str::from_utf8(kind).ok()?, object)).filter(|_| object.ends_with(b"}"))
-    };
-    let any = || {
-        serde_json::from_slice(line)
-            .map(|Event { r#type, object }| (r#type, object.get().as_bytes()))
-    };
-    Ok(usual().map_or_else(any, Ok)?)
+    if let Some(parts) = event_in_usual_layout(line) {
+        return Ok(parts);
+    }
+    let event: Event = serde_json::from_slice(line)?;
+    Ok((event.r#type, event.object.get().as_bytes()))
+}
+
+/// Knowing the API server's own layout saves a pass over the object.
+fn event_in_usual_layout(line: &[u8]) -> Option<(&str, &[u8])> {
+    let rest = line.strip_prefix(br#"{"type":""#)?;
+    let (kind, rest) = rest.split_at(memchr(b'"', rest)?);
+    let object = rest.strip_prefix(br#"","object":"#)?.strip_suffix(b"}")?;
+    if !object.ends_with(b"}") {
+        return None;
+    }
+    Some((str::from_utf8(kind).ok()?, object))
 }
 
 fn append(buffer: &mut Vec<u8>, bytes: &[u8], limit: usize) -> Result<(), Error> {
@@ -222,42 +228,42 @@ mod tests {
     }
 
     proptest! {
-            #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+                #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
-            #[test]
-            fn any_list_cut_anywhere_gives_its_items(
-                wanted in prop::collection::vec(any_json(), 0..5), other in any_json(), size in 1..40usize, pretty: bool,
-            ) {
-                let mut list = json!({"a\"items": other, "items": wanted, "metadata": other});
-                let text = if pretty { format!("{list:#}") } else { list.to_string() };
-    let mut items = Items::new(1 << 20);
-    let mut found = Vec::new();
-                for chunk in text.as_bytes().chunks(size) {
-                    prop_assert!(serde_json::from_slice::<Value>(items.envelope()).is_err(), "a cut list must not pass");
-                    items.push(chunk, keep(&mut found)).unwrap();
+                #[test]
+                fn any_list_cut_anywhere_gives_its_items(
+                    wanted in prop::collection::vec(any_json(), 0..5), other in any_json(), size in 1..40usize, pretty: bool,
+                ) {
+                    let mut list = json!({"a\"items": other, "items": wanted, "metadata": other});
+                    let text = if pretty { format!("{list:#}") } else { list.to_string() };
+        let mut items = Items::new(1 << 20);
+        let mut found = Vec::new();
+                    for chunk in text.as_bytes().chunks(size) {
+                        prop_assert!(serde_json::from_slice::<Value>(items.envelope()).is_err(), "a cut list must not pass");
+                        items.push(chunk, keep(&mut found)).unwrap();
+                    }
+                    list["items"] = json!([]);
+                    prop_assert_eq!((found, serde_json::from_slice::<Value>(items.envelope()).unwrap()), (wanted, list));
                 }
-                list["items"] = json!([]);
-                prop_assert_eq!((found, serde_json::from_slice::<Value>(items.envelope()).unwrap()), (wanted, list));
-            }
 
-            #[test]
-            fn any_stream_cut_anywhere_gives_its_lines(
-                wanted in prop::collection::vec(any_json(), 0..5), size in 1..40usize,
-            ) {
-                let text: String = wanted.iter().map(|line| format!("{line}\r\n\n")).collect();
-    let mut lines = Lines::new(1 << 20);
-    let mut found = Vec::new();
-                text.as_bytes().chunks(size).for_each(|chunk| lines.push(chunk, keep(&mut found)).unwrap());
-                prop_assert_eq!(found, wanted);
-            }
+                #[test]
+                fn any_stream_cut_anywhere_gives_its_lines(
+                    wanted in prop::collection::vec(any_json(), 0..5), size in 1..40usize,
+                ) {
+                    let text: String = wanted.iter().map(|line| format!("{line}\r\n\n")).collect();
+        let mut lines = Lines::new(1 << 20);
+        let mut found = Vec::new();
+    for chunk in text.as_bytes().chunks(size) { lines.push(chunk, keep(&mut found)).unwrap(); }
+                    prop_assert_eq!(found, wanted);
+                }
 
-            #[test]
-            fn garbage_never_makes_the_splitter_hold_more_than_its_limit(
-                pieces in prop::collection::vec(r#"\{"items":\[|[\]\[{}",:\\ a]{1,8}"#, 0..60),
-            ) {
-                let mut items = Items::new(64);
-                let _ = pieces.iter().try_for_each(|piece| items.push(piece.as_bytes(), |_| Ok(())));
-                prop_assert!(items.item.len() <= 64 && items.envelope.len() <= 64);
+                #[test]
+                fn garbage_never_makes_the_splitter_hold_more_than_its_limit(
+                    pieces in prop::collection::vec(r#"\{"items":\[|[\]\[{}",:\\ a]{1,8}"#, 0..60),
+                ) {
+                    let mut items = Items::new(64);
+                    let _ = pieces.iter().try_for_each(|piece| items.push(piece.as_bytes(), |_| Ok(())));
+                    prop_assert!(items.item.len() <= 64 && items.envelope.len() <= 64);
+                }
             }
-        }
 }

@@ -1,84 +1,11 @@
 //! One projection's objects, and the rules that keep them from going back in time. No I/O and no locks.
 
 use std::{
-    borrow::Cow,
     collections::{BTreeMap, BTreeSet},
-    fmt,
     sync::Arc,
 };
 
-use serde::{
-    Deserialize, Deserializer,
-    de::{self, IgnoredAny, MapAccess, Visitor},
-};
-
-use super::{Cached, ObjectKey, Projection};
-use crate::Error;
-
-/// The least that an object counts against the cache limit: about what its bookkeeping takes.
-const MIN_WEIGHT: usize = 512;
-
-/// Which state of which object some JSON is.
-#[derive(Clone, Debug)]
-pub(super) struct Stamp {
-    pub key: ObjectKey,
-    pub uid: Arc<str>,
-    /// The resourceVersion; 0 where that is not a number, and so has no order.
-    pub version: u64,
-    pub weight: usize,
-}
-
-/// Reads an object only as far as its metadata, which comes before the bulk.
-struct Head<'a, 'de>(&'a mut Option<Meta<'de>>);
-
-impl<'de> Visitor<'de> for Head<'_, 'de> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<(), A::Error> {
-        while let Some(name) = members.next_key::<Cow<str>>()? {
-            if name == "metadata" {
-                *self.0 = Some(members.next_value()?);
-                return Ok(());
-            }
-            members.next_value::<IgnoredAny>()?;
-        }
-        Err(de::Error::missing_field("metadata"))
-    }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Meta<'a> {
-    #[serde(borrow)]
-    namespace: Cow<'a, str>,
-    #[serde(borrow)]
-    name: Cow<'a, str>,
-    #[serde(borrow)]
-    uid: Cow<'a, str>,
-    #[serde(borrow)]
-    resource_version: Cow<'a, str>,
-}
-
-impl Stamp {
-    /// Also gives the resourceVersion as text. The name is empty for a bookmark or a list.
-    pub fn read(json: &[u8]) -> Result<(Self, Cow<'_, str>), Error> {
-        let mut found = None;
-        // This fails at what is left unread, which matters only if the metadata was not reached.
-        let rest = serde_json::Deserializer::from_slice(json).deserialize_map(Head(&mut found));
-        let metadata = found.map_or_else(|| rest.map(|()| Meta::default()), Ok)?;
-        let stamp = Self {
-            key: ObjectKey::new(&metadata.namespace, &metadata.name),
-            uid: metadata.uid.into(),
-            version: metadata.resource_version.parse().unwrap_or(0),
-            weight: json.len().max(MIN_WEIGHT),
-        };
-        Ok((stamp, metadata.resource_version))
-    }
-}
+use super::{Cached, ObjectKey, Projection, object_version::ObjectVersion};
 
 pub(super) struct Slot<P> {
     uid: Arc<str>,
@@ -94,6 +21,14 @@ struct Tombstone {
     version: u64,
 }
 
+/// Sorts so that the objects with one value in one index are neighbours.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct IndexEntry {
+    name: &'static str,
+    value: String,
+    key: ObjectKey,
+}
+
 /// A change that readers can see.
 pub(super) struct Delta<P> {
     pub key: ObjectKey,
@@ -103,7 +38,7 @@ pub(super) struct Delta<P> {
 
 pub(super) struct Store<P> {
     objects: BTreeMap<ObjectKey, Slot<P>>,
-    index: BTreeSet<(&'static str, String, ObjectKey)>,
+    index: BTreeSet<IndexEntry>,
     /// Objects whose newest state cannot be decoded.
     pub undecodable: BTreeSet<ObjectKey>,
     /// What we deleted and the watch has yet to report, so that its older events cannot revive it.
@@ -115,12 +50,11 @@ pub(super) struct Store<P> {
 
 impl<P> Default for Store<P> {
     fn default() -> Self {
-        let (index, undecodable, deleted) = Default::default();
         Self {
             objects: BTreeMap::new(),
-            index,
-            undecodable,
-            deleted,
+            index: BTreeSet::new(),
+            undecodable: BTreeSet::new(),
+            deleted: BTreeMap::new(),
             position: 0,
             weight: 0,
         }
@@ -141,38 +75,48 @@ impl<P: Projection> Store<P> {
     }
 
     pub fn by_index(&self, name: &'static str, value: &str) -> Vec<Cached<P>> {
-        let entries = self
-            .index
-            .range((name, value.to_owned(), ObjectKey::lowest())..);
-        entries
-            .take_while(|entry| entry.0 == name && entry.1 == value)
-            .filter_map(|entry| self.get(&entry.2))
+        let first = IndexEntry {
+            name,
+            value: value.to_owned(),
+            key: ObjectKey::lowest(),
+        };
+        self.index
+            .range(first..)
+            .take_while(|entry| entry.name == name && entry.value == value)
+            .filter_map(|entry| self.get(&entry.key))
             .collect()
     }
 
     /// The watch reports an object; `value` is none if it cannot be decoded.
-    pub fn watched(&mut self, stamp: &Stamp, value: Option<P>) -> Option<Delta<P>> {
-        self.position = self.position.max(stamp.version);
-        self.offer(stamp, value)
+    pub fn watched(&mut self, object: &ObjectVersion, value: Option<P>) -> Option<Delta<P>> {
+        self.position = self.position.max(object.version);
+        self.offer(object, value)
     }
 
     /// The watch reports a deletion.
-    pub fn watched_delete(&mut self, stamp: &Stamp) -> Option<Delta<P>> {
-        self.position = self.position.max(stamp.version);
+    pub fn watched_delete(&mut self, object: &ObjectVersion) -> Option<Delta<P>> {
+        self.position = self.position.max(object.version);
         if self
             .deleted
-            .get(&stamp.key)
-            .is_some_and(|tombstone| tombstone.uid == stamp.uid)
+            .get(&object.key)
+            .is_some_and(|tombstone| tombstone.uid == object.uid)
         {
-            self.deleted.remove(&stamp.key);
+            self.deleted.remove(&object.key);
         }
-        let slot = self.objects.get(&stamp.key)?;
-        (stamp.version == 0 || slot.version <= stamp.version).then(|| self.remove(&stamp.key))?
+        let slot = self.objects.get(&object.key)?;
+        if object.version != 0 && slot.version > object.version {
+            // Our own write has already put a newer object in its place.
+            return None;
+        }
+        self.remove(&object.key)
     }
 
     /// The answer to our own write. Once the watch has passed it, the store knows better.
-    pub fn written(&mut self, stamp: &Stamp, value: Option<P>) -> Option<Delta<P>> {
-        (stamp.version > self.position).then(|| self.offer(stamp, value))?
+    pub fn written(&mut self, object: &ObjectVersion, value: Option<P>) -> Option<Delta<P>> {
+        if object.version <= self.position {
+            return None;
+        }
+        self.offer(object, value)
     }
 
     /// Our own delete went through.
@@ -191,14 +135,14 @@ impl<P: Projection> Store<P> {
     /// Takes a whole list as of `version`. `rewound` says that earlier versions mean nothing any more.
     pub fn replace(
         &mut self,
-        list: Vec<(Stamp, Option<P>)>,
+        list: Vec<(ObjectVersion, Option<P>)>,
         version: u64,
         rewound: bool,
     ) -> Vec<Delta<P>> {
         let own_write = |slot: &Slot<P>| !rewound && version != 0 && slot.version > version;
         let keys: BTreeMap<&ObjectKey, &str> = list
             .iter()
-            .map(|(stamp, _)| (&stamp.key, &*stamp.uid))
+            .map(|(object, _)| (&object.key, &*object.uid))
             .collect();
         let hidden = |(key, slot): (&ObjectKey, &Slot<P>)| {
             (!keys.contains_key(key) && !own_write(slot)).then(|| key.clone())
@@ -209,37 +153,40 @@ impl<P: Projection> Store<P> {
         self.deleted.retain(|key, dead| {
             !rewound && (keys.get(key) == Some(&&*dead.uid) || dead.version > version)
         });
-        for (stamp, value) in list {
-            if !self.is_deleted(&stamp) && !self.objects.get(&stamp.key).is_some_and(own_write) {
-                deltas.extend(self.set(&stamp, value));
+        for (object, value) in list {
+            if !self.is_deleted(&object) && !self.objects.get(&object.key).is_some_and(own_write) {
+                deltas.extend(self.set(&object, value));
             }
         }
         self.position = version;
         deltas
     }
 
-    fn is_deleted(&self, stamp: &Stamp) -> bool {
+    fn is_deleted(&self, object: &ObjectVersion) -> bool {
         self.deleted
-            .get(&stamp.key)
-            .is_some_and(|dead| dead.uid == stamp.uid || stamp.version < dead.version)
+            .get(&object.key)
+            .is_some_and(|dead| dead.uid == object.uid || object.version < dead.version)
     }
 
-    fn offer(&mut self, stamp: &Stamp, value: Option<P>) -> Option<Delta<P>> {
-        let newer = stamp.version == 0
+    fn offer(&mut self, object: &ObjectVersion, value: Option<P>) -> Option<Delta<P>> {
+        let newer = object.version == 0
             || self
                 .objects
-                .get(&stamp.key)
-                .is_none_or(|slot| slot.version < stamp.version);
-        (newer && !self.is_deleted(stamp)).then(|| self.set(stamp, value))?
+                .get(&object.key)
+                .is_none_or(|slot| slot.version < object.version);
+        if !newer || self.is_deleted(object) {
+            return None;
+        }
+        self.set(object, value)
     }
 
-    fn set(&mut self, stamp: &Stamp, value: Option<P>) -> Option<Delta<P>> {
-        let Stamp {
+    fn set(&mut self, object: &ObjectVersion, value: Option<P>) -> Option<Delta<P>> {
+        let ObjectVersion {
             key,
             uid,
             version,
             weight,
-        } = stamp.clone();
+        } = object.clone();
         let empty = || Slot {
             uid: uid.clone(),
             version,
@@ -283,16 +230,17 @@ impl<P: Projection> Store<P> {
     }
 
     fn reindex(&mut self, delta: &Delta<P>) {
-        let entries = |value: &Option<Arc<P>>| {
-            let entries = value
-                .as_ref()
-                .map(|value| value.indexes())
-                .unwrap_or_default();
-            entries
-                .into_iter()
-                .map(|(name, value)| (name, value, delta.key.clone()))
+        let entries = |projection: &Option<Arc<P>>| {
+            let indexes = projection.as_deref().map(P::indexes).unwrap_or_default();
+            indexes.into_iter().map(|(name, value)| IndexEntry {
+                name,
+                value,
+                key: delta.key.clone(),
+            })
         };
-        entries(&delta.old).for_each(|entry| _ = self.index.remove(&entry));
+        for entry in entries(&delta.old) {
+            self.index.remove(&entry);
+        }
         self.index.extend(entries(&delta.new));
     }
 }
@@ -311,6 +259,7 @@ mod tests {
     use std::collections::VecDeque;
 
     use proptest::{prelude::*, test_runner::RngSeed};
+    use serde::Deserialize;
 
     use super::*;
 
@@ -323,8 +272,8 @@ mod tests {
         }
     }
 
-    fn stamp(name: u8, uid: u64, version: u64) -> Stamp {
-        Stamp {
+    fn state_of(name: u8, uid: u64, version: u64) -> ObjectVersion {
+        ObjectVersion {
             key: ObjectKey::new("", &name.to_string()),
             uid: uid.to_string().into(),
             version,
@@ -335,18 +284,18 @@ mod tests {
     #[test]
     fn an_unchanged_projection_is_no_change_but_moves_the_version() {
         let mut store = Store::default();
-        assert!(store.watched(&stamp(1, 1, 1), Some(Colour(1))).is_some());
-        assert!(store.watched(&stamp(1, 1, 2), Some(Colour(1))).is_none());
+        assert!(store.watched(&state_of(1, 1, 1), Some(Colour(1))).is_some());
+        assert!(store.watched(&state_of(1, 1, 2), Some(Colour(1))).is_none());
         assert_eq!(store.all()[0].resource_version(), "2");
     }
 
     #[test]
     fn an_undecodable_update_keeps_the_object_and_its_delete_leaves_no_ghost() {
         let mut store = Store::default();
-        store.watched(&stamp(1, 1, 1), Some(Colour(1)));
-        store.watched(&stamp(1, 1, 2), None);
+        store.watched(&state_of(1, 1, 1), Some(Colour(1)));
+        store.watched(&state_of(1, 1, 2), None);
         assert_eq!((store.all().len(), store.undecodable.len()), (1, 1));
-        store.watched_delete(&stamp(1, 1, 3));
+        store.watched_delete(&state_of(1, 1, 3));
         assert_eq!(
             (store.len(), store.undecodable.len(), store.weight),
             (0, 0, 0)
@@ -356,9 +305,9 @@ mod tests {
     #[test]
     fn a_late_answer_does_not_revive_what_the_watch_saw_deleted() {
         let mut store = Store::default();
-        store.watched(&stamp(1, 1, 1), Some(Colour(1)));
-        store.watched_delete(&stamp(1, 1, 2));
-        assert!(store.written(&stamp(1, 1, 1), Some(Colour(1))).is_none());
+        store.watched(&state_of(1, 1, 1), Some(Colour(1)));
+        store.watched_delete(&state_of(1, 1, 2));
+        assert!(store.written(&state_of(1, 1, 1), Some(Colour(1))).is_none());
     }
 
     proptest! {
@@ -371,8 +320,8 @@ mod tests {
             ) {
     let mut store = Store::<Colour>::default();
     let mut clock = 0;
-                let mut server: BTreeMap<u8, (Stamp, u8)> = BTreeMap::new();
-                let mut in_flight: VecDeque<(Stamp, Option<u8>)> = VecDeque::new();
+                let mut server: BTreeMap<u8, (ObjectVersion, u8)> = BTreeMap::new();
+                let mut in_flight: VecDeque<(ObjectVersion, Option<u8>)> = VecDeque::new();
     let mut floor = BTreeMap::new();
     let mut heard = BTreeMap::new();
                 let drain = std::iter::repeat_n((4, 0, 0), 120);
@@ -381,7 +330,7 @@ mod tests {
                     let deltas = match action {
                         0 | 1 => {
                             let uid = server.get(&name).map_or(clock, |(old, _)| old.uid.parse().unwrap());
-                            let new = stamp(name, uid, clock);
+                            let new = state_of(name, uid, clock);
                             server.insert(name, (new.clone(), colour));
                             in_flight.push_back((new.clone(), Some(colour)));
                             let delta = (action == 1).then(|| store.written(&new, Some(Colour(colour)))).flatten();
@@ -389,20 +338,20 @@ mod tests {
                             Vec::from_iter(delta)
                         }
                         2 | 3 => Vec::from_iter(server.remove(&name).and_then(|(old, _)| {
-                            in_flight.push_back((Stamp { version: clock, ..old.clone() }, None));
+                            in_flight.push_back((ObjectVersion { version: clock, ..old.clone() }, None));
                             let ours = action == 3 && store.get(&old.key).is_some_and(|seen| seen.uid() == &*old.uid);
                             ours.then(|| {
                                 floor.insert(old.key.clone(), clock);
                                 store.written_delete(&old.key, &old.uid)
                             })?
                         })),
-                        4..=6 => Vec::from_iter(in_flight.pop_front().and_then(|(stamp, colour)| match colour {
-                            Some(colour) => store.watched(&stamp, Some(Colour(colour))),
-                            None => store.watched_delete(&stamp),
+                        4..=6 => Vec::from_iter(in_flight.pop_front().and_then(|(object, colour)| match colour {
+                            Some(colour) => store.watched(&object, Some(Colour(colour))),
+                            None => store.watched_delete(&object),
                         })),
                         _ => {
                             in_flight.clear();
-                            let list = server.values().map(|(stamp, colour)| (stamp.clone(), Some(Colour(*colour))));
+                            let list = server.values().map(|(object, colour)| (object.clone(), Some(Colour(*colour))));
                             store.replace(list.collect(), clock, false)
                         }
                     };
@@ -417,7 +366,7 @@ mod tests {
                         prop_assert!(floor.insert(seen.key.clone(), seen.version).unwrap_or(0) <= seen.version);
                     }
                 }
-                let truth: BTreeMap<_, _> = server.values().map(|(stamp, colour)| (stamp.key.clone(), *colour)).collect();
+                let truth: BTreeMap<_, _> = server.values().map(|(object, colour)| (object.key.clone(), *colour)).collect();
                 prop_assert_eq!(&heard, &truth);
                 let indexed = (0..3).flat_map(|colour| store.by_index("colour", &colour.to_string()));
                 prop_assert_eq!(indexed.map(|seen| (seen.key.clone(), seen.0)).collect::<BTreeMap<_, _>>(), truth);

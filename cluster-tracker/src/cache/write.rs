@@ -7,7 +7,9 @@ use http::{Method, Request, header::CONTENT_TYPE};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Cache, Cached, ObjectKey, Projection, shelf::Update, store::Stamp};
+use super::{
+    Cache, Cached, ObjectKey, Projection, object_version::ObjectVersion, shared_store::Update,
+};
 use crate::Error;
 
 const JSON: &str = "application/json";
@@ -110,8 +112,8 @@ impl<P: Projection> Cache<P> {
             Err(error) if error.code() == Some(404) => {}
             Err(error) => return Err(error),
         }
-        self.watch
-            .feed
+        self.handle
+            .informer
             .apply(&Update::WrittenDelete(object.key(), object.uid()));
         Ok(())
     }
@@ -120,7 +122,7 @@ impl<P: Projection> Cache<P> {
     /// absence with this before deleting anything because of it.
     pub async fn get_live(&self, key: &ObjectKey) -> Result<Option<Cached<P>>, Error> {
         let request = Request::get(self.source().path(key)).body(Bytes::new())?;
-        match self.watch.feed.monitor.line.fetch(request).await {
+        match self.handle.informer.monitor.transport.fetch(request).await {
             Ok(body) => decode(&body).map(Some),
             // A 404 without the object's name is about the kind, or comes from a proxy: it proves nothing.
             Err(Error::Api(status))
@@ -149,25 +151,26 @@ impl<P: Projection> Cache<P> {
             .uri(path)
             .header(CONTENT_TYPE, format)
             .body(body)?;
-        self.watch.feed.monitor.line.fetch(request).await
+        self.handle.informer.monitor.transport.fetch(request).await
     }
 
     fn record(&self, body: &[u8]) -> Result<(), Error> {
-        let (stamp, _) = Stamp::read(body)?;
+        let (object, _) = ObjectVersion::read(body)?;
         let Answer { metadata, .. } = serde_json::from_slice(body)?;
+        // A Namespace has finalizers in its spec too, so its metadata cannot tell that it is gone.
         let finalized = metadata.deletion_timestamp.is_some()
             && !metadata.lingers()
-            && *self.source().to_string() != *"namespaces";
+            && self.source().to_string() != "namespaces";
         if finalized {
-            self.watch
-                .feed
-                .apply(&Update::WrittenDelete(&stamp.key, &stamp.uid));
+            self.handle
+                .informer
+                .apply(&Update::WrittenDelete(&object.key, &object.uid));
         } else if self
             .source()
-            .includes(&stamp.key, &metadata.labels.unwrap_or_default())
+            .includes(&object.key, &metadata.labels.unwrap_or_default())
         {
             // The watch would never correct an object that it does not select.
-            self.watch.feed.apply(&Update::Written(&stamp, body));
+            self.handle.informer.apply(&Update::Written(&object, body));
         }
         Ok(())
     }
@@ -175,11 +178,11 @@ impl<P: Projection> Cache<P> {
 
 fn decode<P: Projection>(body: &[u8]) -> Result<Cached<P>, Error> {
     let (
-        Stamp {
+        ObjectVersion {
             key, uid, version, ..
         },
         _,
-    ) = Stamp::read(body)?;
+    ) = ObjectVersion::read(body)?;
     Ok(Cached {
         key,
         uid,

@@ -2,8 +2,11 @@
 
 use tokio::time::Instant;
 
-use super::{Failure, Reason, State};
-use crate::{Settings, pacing::backoff};
+use crate::{
+    Reason, Settings, State,
+    pacing::backoff,
+    verdict::{Failure, Verdict},
+};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
@@ -53,7 +56,8 @@ impl Breaker {
         self.phase = Phase::Closed;
         self.failures = 0;
         self.failure = None;
-        if now - *self.working_since.get_or_insert(now) >= settings.backoff_max * 4 {
+        let working_since = *self.working_since.get_or_insert(now);
+        if now - working_since >= settings.backoff_max * 4 {
             self.level = 0;
         }
         // Jitter keeps a fleet that started together from probing together.
@@ -96,25 +100,28 @@ impl Breaker {
         self.phase == Phase::Open
     }
 
-    pub fn verdict<'a>(&'a self, cache_trouble: Option<&'a str>) -> (State, Reason, &'a str) {
+    pub fn verdict(&self, cache_trouble: Option<&str>) -> Verdict {
         const THROTTLED: &str =
             "the API server answers 429; check its load and its priority and fairness settings";
-        match (self.phase, &self.failure, cache_trouble) {
-            (Phase::Connecting, None, _) => (
+        if let Some(failure) = &self.failure {
+            return failure.verdict(match self.phase {
+                Phase::Connecting => State::Connecting,
+                Phase::Closed => State::Degraded,
+                Phase::Open => State::Unreachable,
+            });
+        }
+        if self.phase == Phase::Connecting {
+            Verdict::new(
                 State::Connecting,
                 Reason::Pending,
                 "waiting for the first probe",
-            ),
-            (Phase::Connecting, Some(failure), _) => {
-                (State::Connecting, failure.reason, &failure.message)
-            }
-            (Phase::Open, Some(failure), _) => {
-                (State::Unreachable, failure.reason, &failure.message)
-            }
-            (_, Some(failure), _) => (State::Degraded, failure.reason, &failure.message),
-            _ if self.throttled_until.is_some() => (State::Degraded, Reason::Throttled, THROTTLED),
-            (_, None, Some(trouble)) => (State::Degraded, Reason::CacheFailed, trouble),
-            (_, None, None) => (State::Healthy, Reason::Ready, "the API server is ready"),
+            )
+        } else if self.throttled_until.is_some() {
+            Verdict::new(State::Degraded, Reason::Throttled, THROTTLED)
+        } else if let Some(trouble) = cache_trouble {
+            Verdict::new(State::Degraded, Reason::CacheFailed, trouble)
+        } else {
+            Verdict::new(State::Healthy, Reason::Ready, "the API server is ready")
         }
     }
 }
@@ -186,7 +193,7 @@ mod tests {
                         _ if answered => State::Degraded,
                         _ => State::Connecting,
                     };
-                    let (state, shown, _) = breaker.verdict(None);
+                    let Verdict { state, reason: shown, .. } = breaker.verdict(None);
                     prop_assert_eq!((state, shown), (expected, reason.unwrap_or(Reason::Ready)));
                     prop_assert!(next > now && next - now <= settings.backoff_max);
                     now = next;

@@ -1,164 +1,22 @@
-//! Whether a cluster works: a pure breaker, the probe that feeds it, and the monitor that publishes its verdict.
+//! Whether a cluster works: a pure breaker, the prober that feeds it, and the monitor that publishes its verdict.
 
 mod breaker;
-mod driver;
-mod lag;
 mod monitor;
 mod probe;
+mod prober;
 
-use std::{fmt, time::Duration};
+use std::sync::Arc;
 
-use jiff::Timestamp;
-pub(crate) use lag::Lag;
 pub(crate) use monitor::Monitor;
+use prober::Prober;
 
-/// Where a cluster stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum State {
-    /// No verdict yet.
-    Connecting,
-    /// The probe passes.
-    Healthy,
-    /// Failures below the threshold, throttled, or a needed kind cannot be watched.
-    Degraded,
-    /// The breaker is open; one trial probe follows each growing delay.
-    Unreachable,
-    /// Paused on request; there is no connection.
-    Suspended,
-    /// The registration cannot be used, and must change.
-    Invalid,
-}
+use crate::Registration;
 
-impl State {
-    /// Whether requests and work flow.
-    pub fn is_available(self) -> bool {
-        matches!(self, Self::Healthy | Self::Degraded)
-    }
-}
-
-/// Why a cluster is in its [`State`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Reason {
-    /// The probe passes.
-    Ready,
-    /// The first probe has not finished.
-    Pending,
-    /// Paused on request.
-    Suspended,
-    /// The host name does not resolve.
-    DnsFailed,
-    /// Nothing listens on the port.
-    ConnectionRefused,
-    /// TCP or TLS got no answer.
-    ConnectTimeout,
-    /// TCP failed in another way, such as for want of a route.
-    ConnectFailed,
-    /// The proxy cannot be reached, or refused the tunnel.
-    ProxyFailed,
-    /// The TLS handshake failed.
-    TlsFailed,
-    /// The server's or the client's certificate has expired.
-    CertificateExpired,
-    /// The server rejects the credentials.
-    Unauthorized,
-    /// The credentials may read neither `/readyz` nor `/version`.
-    Forbidden,
-    /// The server says that it is not ready.
-    NotReady,
-    /// The server answers 429.
-    Throttled,
-    /// The connection is up, but the probe got no answer.
-    Timeout,
-    /// The connection broke or went silent.
-    ConnectionLost,
-    /// A needed kind cannot be listed, watched or decoded.
-    CacheFailed,
-    /// The Secret with the credentials does not exist.
-    SecretNotFound,
-    /// The credentials cannot be read or obtained.
-    InvalidCredentials,
-    /// The tracker has no such cluster.
-    NotRegistered,
-}
-
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
-    }
-}
-
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
-    }
-}
-
-/// What is known of a cluster at one moment.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Health {
-    /// Where it stands.
-    pub state: State,
-    /// Why.
-    pub reason: Reason,
-    /// What happened and what to check.
-    pub message: String,
-    /// When it entered this state.
-    pub since: Timestamp,
-    /// The API server's URL.
-    pub server: Option<String>,
-    /// The API server's version, as of the last connect.
-    pub kubernetes_version: Option<String>,
-    /// When the client certificate or token expires, if it says.
-    pub credentials_expire_at: Option<Timestamp>,
-    /// When a probe last passed.
-    pub last_success: Option<Timestamp>,
-    /// How long that probe took.
-    pub round_trip: Option<Duration>,
-    /// Failed probes and missed pings since then.
-    pub consecutive_failures: u32,
-    /// When the next probe is due.
-    pub next_attempt: Option<Timestamp>,
-}
-
-/// A past change of state or reason.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Transition {
-    /// When.
-    pub at: Timestamp,
-    /// The state entered.
-    pub state: State,
-    /// Why.
-    pub reason: Reason,
-    /// What happened.
-    pub message: String,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Failure {
-    pub reason: Reason,
-    pub message: String,
-    /// The time limit that ran out, if that is how it failed.
-    pub waited: Option<Duration>,
-}
-
-impl Failure {
-    pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self {
-            reason,
-            message: message.into(),
-            waited: None,
-        }
-    }
-
-    pub fn timeout(reason: Reason, message: String, waited: Duration) -> Self {
-        Self {
-            reason,
-            message,
-            waited: Some(waited),
-        }
+/// Applies a registration before returning, and starts a prober that tries it at once.
+pub(crate) fn configure(monitor: &Arc<Monitor>, registration: Registration) {
+    if let Some(assignment) = monitor.configure(registration) {
+        let replaced = assignment.replaced.clone();
+        let prober = Prober::new(monitor.clone(), assignment);
+        monitor.transport.shared.spawn(replaced, prober.run());
     }
 }

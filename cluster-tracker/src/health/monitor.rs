@@ -10,106 +10,103 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{Failure, Health, Reason, State, Transition, breaker::Breaker, driver::Driver};
+use super::breaker::Breaker;
 use crate::{
-    Access, ClusterId, Registration, Unavailable,
-    tracker::Shared,
-    transport::{Gate, Line, Resolver, Route},
+    Access, ClusterId, Health, Reason, Registration, Settings, State, Transition, Unavailable,
+    id::Serial,
+    shared::Shared,
+    transport::{Gate, Resolver, Session, Transport},
+    verdict::Verdict,
 };
 
 const TRANSITIONS_KEPT: usize = 20;
 
 pub(crate) struct Monitor {
-    pub id: ClusterId,
-    pub line: Arc<Line>,
+    pub transport: Arc<Transport>,
     /// Cancelled on removal, which ends every task and socket of the cluster.
     pub alive: CancellationToken,
+    /// How many clusters the tracker had before this one.
+    pub(super) position: usize,
     pub(super) resolver: Arc<Resolver>,
-    pub(super) vitals: Mutex<Vitals>,
+    pub(super) state: Mutex<MonitorState>,
 }
 
-pub(super) struct Vitals {
+pub(super) struct MonitorState {
     registration: Option<Registration>,
-    /// Cancelled, under this lock, when the driver is replaced.
-    driver: CancellationToken,
+    /// Cancelled, under this lock, when the prober is replaced.
+    prober: CancellationToken,
     pub breaker: Breaker,
-    pub route: Option<Arc<Route>>,
-    /// Parent of every link. Replaced to close them all, also those that drain after a GOAWAY.
-    pub session: CancellationToken,
+    pub session: Option<Arc<Session>>,
+    /// Cancelling it closes every connection, also those that drain after a GOAWAY.
+    pub close_all: CancellationToken,
     pub cluster_uid: Option<String>,
+    /// Counts the times that the server may have become another cluster.
     pub incarnation: u64,
     pub health: Health,
-    /// By watch.
-    cache_troubles: BTreeMap<u64, String>,
+    /// By informer.
+    cache_troubles: BTreeMap<Serial, String>,
     transitions: VecDeque<Transition>,
 }
 
-impl Vitals {
-    fn access(&self) -> Option<&Access> {
-        self.registration.as_ref()?.access.as_ref().ok()
-    }
+/// What a new prober is to probe, and until when.
+pub(super) struct Assignment {
+    pub access: Access,
+    pub settings: Arc<Settings>,
+    pub replaced: CancellationToken,
+}
 
+impl MonitorState {
     pub fn schedule(&mut self, next: Instant) {
-        self.health.next_attempt = Timestamp::now()
-            .checked_add(next.saturating_duration_since(Instant::now()))
-            .ok();
+        let wait = next.saturating_duration_since(Instant::now());
+        self.health.next_attempt = Timestamp::now().checked_add(wait).ok();
     }
 
-    fn verdict(&self) -> (State, Reason, &str) {
-        match &self.registration {
-            None => (
+    fn verdict(&self) -> Verdict {
+        let Some(registration) = &self.registration else {
+            return Verdict::new(
                 State::Invalid,
                 Reason::NotRegistered,
                 "the cluster was removed from the tracker",
-            ),
-            Some(registration) if registration.suspended => {
-                (State::Suspended, Reason::Suspended, "paused on request")
-            }
-            Some(Registration {
-                access:
-                    Err(Failure {
-                        reason: Reason::Pending,
-                        message,
-                        ..
-                    }),
-                ..
-            }) => (State::Connecting, Reason::Pending, message),
-            Some(Registration {
-                access: Err(failure),
-                ..
-            }) => (State::Invalid, failure.reason, &failure.message),
-            Some(_) => self
-                .breaker
-                .verdict(self.cache_troubles.values().next().map(String::as_str)),
+            );
+        };
+        if registration.suspended {
+            return Verdict::new(State::Suspended, Reason::Suspended, "paused on request");
         }
+        match &registration.access {
+            Err(failure) if failure.reason == Reason::Pending => failure.verdict(State::Connecting),
+            Err(failure) => failure.verdict(State::Invalid),
+            Ok(_) => {
+                let first_trouble = self.cache_troubles.values().next();
+                self.breaker.verdict(first_trouble.map(String::as_str))
+            }
+        }
+    }
+
+    fn record_transition(&mut self) {
+        if self.transitions.len() == TRANSITIONS_KEPT {
+            self.transitions.pop_front();
+        }
+        self.transitions.push_back(Transition {
+            at: Timestamp::now(),
+            state: self.health.state,
+            reason: self.health.reason,
+            message: self.health.message.clone(),
+        });
     }
 }
 
 impl Monitor {
-    pub fn new(id: ClusterId, shared: Arc<Shared>, place: usize) -> Arc<Self> {
+    pub fn new(id: ClusterId, shared: Arc<Shared>, position: usize) -> Arc<Self> {
         let alive = CancellationToken::new();
         let breaker = Breaker::new(fastrand::u64(..));
-        let (state, reason, message) = breaker.verdict(None);
-        let health = Health {
-            state,
-            reason,
-            message: message.into(),
-            since: Timestamp::now(),
-            server: None,
-            kubernetes_version: None,
-            credentials_expire_at: None,
-            last_success: None,
-            round_trip: None,
-            consecutive_failures: 0,
-            next_attempt: None,
-        };
-        let line = Arc::new(Line::new(shared, place, unavailable(&id, &health)));
-        let vitals = Vitals {
+        let health = Health::new(breaker.verdict(None));
+        let transport = Arc::new(Transport::new(shared, unavailable(&id, &health)));
+        let state = MonitorState {
             registration: None,
-            driver: alive.child_token(),
+            prober: alive.child_token(),
             breaker,
-            route: None,
-            session: alive.child_token(),
+            session: None,
+            close_all: alive.child_token(),
             cluster_uid: None,
             incarnation: 0,
             health,
@@ -117,188 +114,161 @@ impl Monitor {
             transitions: VecDeque::new(),
         };
         Arc::new(Self {
-            id,
-            line,
+            transport,
             alive,
+            position,
             resolver: Arc::default(),
-            vitals: Mutex::new(vitals),
+            state: Mutex::new(state),
         })
     }
 
+    pub fn id(&self) -> &ClusterId {
+        &self.transport.cluster
+    }
+
     pub fn health(&self) -> Health {
-        self.vitals.lock().health.clone()
+        self.state.lock().health.clone()
     }
 
     pub fn transitions(&self) -> Vec<Transition> {
-        self.vitals.lock().transitions.iter().cloned().collect()
+        self.state.lock().transitions.iter().cloned().collect()
     }
 
+    /// Reads the registration; none once the cluster is removed.
     pub fn registration<T>(&self, read: impl FnOnce(&Registration) -> T) -> Option<T> {
-        self.vitals.lock().registration.as_ref().map(read)
+        self.state.lock().registration.as_ref().map(read)
     }
 
-    /// Applies a registration before returning, and starts a driver that tries it at once.
-    pub fn configure(self: &Arc<Self>, mut new: Registration) {
+    /// Applies a registration. If that calls for a new prober, the old one is stopped and the new one's job is given.
+    pub(super) fn configure(&self, mut new: Registration) -> Option<Assignment> {
         new.settings = new.settings.bounded();
-        self.update(|vitals| {
-            let old = vitals.registration.take();
+        self.update(|state| {
+            let old = state.registration.take();
+            let mut unchanged = false;
             if let Some(old) = old.as_ref().filter(|old| old.access == new.access) {
                 // The old value holds the token that its exec plugin gave.
                 new.access = old.access.clone();
+                unchanged = old.suspended == new.suspended && old.settings == new.settings;
             }
-            let same = |old: &Registration| {
-                (&old.access, old.suspended, &old.settings)
-                    == (&new.access, new.suspended, &new.settings)
+            let was_probed = old.is_some_and(|old| old.access.is_ok() && !old.suspended);
+            let assignment = if unchanged {
+                None
+            } else {
+                self.restart(state, &new, was_probed)
             };
-            let unchanged = old.as_ref().is_some_and(same);
-            vitals.registration = Some(new);
-            if !unchanged {
-                self.restart(vitals, old);
-            }
-        });
+            state.registration = Some(new);
+            assignment
+        })
     }
 
-    fn restart(self: &Arc<Self>, vitals: &mut Vitals, old: Option<Registration>) {
-        let Some(new) = vitals.registration.clone() else {
-            return;
-        };
-        std::mem::replace(&mut vitals.driver, self.alive.child_token()).cancel();
-        if *self.line.settings() != new.settings {
-            self.line.set_settings(new.settings.clone());
+    fn restart(
+        &self,
+        state: &mut MonitorState,
+        new: &Registration,
+        was_probed: bool,
+    ) -> Option<Assignment> {
+        state.prober.cancel();
+        state.prober = self.alive.child_token();
+        if *self.transport.settings() != new.settings {
+            self.transport.set_settings(new.settings.clone());
         }
-        let access = vitals.access().cloned();
-        let server = access.as_ref().map(|access| access.server().to_owned());
-        let moved = server.is_some() && server != vitals.health.server;
+        let access = new.access.as_ref().ok();
+        let server = access.map(|access| access.server().to_owned());
+        let moved = server.is_some() && server != state.health.server;
         if moved {
-            vitals.incarnation += 1;
-            vitals.health.server = server;
+            state.incarnation += 1;
+            state.health.server = server;
         }
-        if moved || !old.is_some_and(|old| old.access.is_ok() && !old.suspended) {
-            vitals.breaker = Breaker::new(fastrand::u64(..));
+        if moved || !was_probed {
+            state.breaker = Breaker::new(fastrand::u64(..));
         }
-        vitals.health.next_attempt = None;
-        let fixed = access
-            .as_ref()
-            .and_then(|access| access.0.credentials.fixed().cloned());
-        vitals.health.credentials_expire_at = fixed.as_ref().and_then(|issued| issued.expires);
-        let Some(access) = access.filter(|_| !new.suspended) else {
-            return;
-        };
-        // A new token goes onto the old connection. Anything else makes requests wait for the driver's new one.
-        vitals.route = vitals.route.take().zip(fixed).and_then(|(route, issued)| {
-            let suits = route.link.suits(
-                &access.0.endpoint,
-                issued.certificate.as_ref(),
-                &new.settings,
-            );
-            let renewed = || {
-                Arc::new(Route {
-                    link: route.link.clone(),
-                    issued: issued.clone(),
-                    ..*route
-                })
-            };
-            suits.then(|| {
-                if route.issued == issued {
-                    route.clone()
-                } else {
-                    renewed()
-                }
-            })
-        });
-        let driver = Driver::new(self.clone(), access, vitals.driver.clone());
-        tokio::spawn(
-            vitals
-                .driver
-                .clone()
-                .run_until_cancelled_owned(Box::pin(driver.run())),
-        );
+        let fixed_credentials = access.and_then(|access| access.0.credentials.fixed());
+        state.health.credentials_expire_at = fixed_credentials.and_then(|issued| issued.expires);
+        state.health.next_attempt = None;
+        if new.suspended {
+            return None;
+        }
+        let access = access?.clone();
+        state.session = state
+            .session
+            .take()
+            .and_then(|old| carry_over(old, &access, &new.settings));
+        Some(Assignment {
+            access,
+            settings: self.transport.settings(),
+            replaced: state.prober.clone(),
+        })
     }
 
     pub fn remove(&self) {
-        self.update(|vitals| {
-            vitals.registration = None;
-            vitals.health.next_attempt = None;
-            vitals.driver.cancel();
+        self.update(|state| {
+            state.registration = None;
+            state.health.next_attempt = None;
+            state.prober.cancel();
         });
         self.alive.cancel();
     }
 
-    pub fn set_cache_trouble(&self, watch: u64, trouble: Option<String>) {
-        self.update(|vitals| match trouble {
-            Some(trouble) => vitals.cache_troubles.insert(watch, trouble),
-            None => vitals.cache_troubles.remove(&watch),
+    pub fn set_cache_trouble(&self, informer: Serial, trouble: Option<String>) {
+        self.update(|state| match trouble {
+            Some(trouble) => state.cache_troubles.insert(informer, trouble),
+            None => state.cache_troubles.remove(&informer),
         });
     }
 
-    /// Changes the vitals, then publishes whatever follows from that.
-    pub(super) fn update<T>(&self, change: impl FnOnce(&mut Vitals) -> T) -> T {
-        let vitals = &mut *self.vitals.lock();
-        let before = vitals.health.clone();
-        let result = change(vitals);
-        let (state, reason, message) = vitals.verdict();
-        let message = message.to_owned();
-        let health = &mut vitals.health;
-        health.state = state;
-        health.reason = reason;
-        health.message = message;
-        health.consecutive_failures = vitals.breaker.failures;
-        if state != before.state {
-            health.since = Timestamp::now();
-            self.log(health);
+    /// Changes the state, then publishes whatever follows from that.
+    pub(super) fn update<T>(&self, change: impl FnOnce(&mut MonitorState) -> T) -> T {
+        let state = &mut *self.state.lock();
+        let before = state.health.clone();
+        let result = change(state);
+        state.health.set_verdict(state.verdict());
+        state.health.consecutive_failures = state.breaker.failures;
+
+        if state.health.state != before.state {
+            state.health.since = Timestamp::now();
+            self.log(&state.health);
         }
-        if (state, reason) != (before.state, before.reason) {
-            if vitals.transitions.len() == TRANSITIONS_KEPT {
-                vitals.transitions.pop_front();
+        if state.health.state != before.state || state.health.reason != before.reason {
+            state.record_transition();
+        }
+        self.set_gate(state);
+        if !state.health.state.is_available() {
+            if before.state.is_available() {
+                state.close_all.cancel();
+                state.close_all = self.alive.child_token();
             }
-            let transition = Transition {
-                at: Timestamp::now(),
-                state,
-                reason,
-                message: health.message.clone(),
-            };
-            vitals.transitions.push_back(transition);
+            state.session = None;
         }
-        self.set_gate(vitals);
-        if before.state.is_available() && !state.is_available() {
-            std::mem::replace(&mut vitals.session, self.alive.child_token()).cancel();
-        }
-        if !state.is_available() {
-            vitals.route = None;
-        }
-        if news(&vitals.health) != news(&before) {
-            self.line.shared.subscribers.announce(&self.id);
+        if is_news(&before, &state.health) {
+            self.transport.shared.subscribers.announce(self.id());
         }
         result
     }
 
-    fn set_gate(&self, vitals: &Vitals) {
-        let wanted = match &vitals.route {
-            _ if !vitals.health.state.is_available() => {
-                Gate::Closed(unavailable(&self.id, &vitals.health))
-            }
-            Some(route) => Gate::Open(route.clone()),
-            None => Gate::Redialling,
+    fn set_gate(&self, state: &MonitorState) {
+        let wanted = if state.health.state.is_available() {
+            state
+                .session
+                .clone()
+                .map_or(Gate::Reconnecting, Gate::Passing)
+        } else {
+            Gate::Refusing(unavailable(self.id(), &state.health))
         };
-        self.line
-            .gate
-            .send_if_modified(|gate| match (std::mem::replace(gate, wanted), &*gate) {
-                (Gate::Closed(_), Gate::Closed(_)) | (Gate::Redialling, Gate::Redialling) => false,
-                (Gate::Open(old), Gate::Open(new)) => !Arc::ptr_eq(&old, new),
-                _ => true,
-            });
+        self.transport.gate.send_if_modified(|gate| {
+            let wake_waiters = !gate.acts_like(&wanted);
+            *gate = wanted;
+            wake_waiters
+        });
     }
 
-    fn log(
-        &self,
-        Health {
+    fn log(&self, health: &Health) {
+        let cluster = self.id();
+        let Health {
             state,
             reason,
             message,
             ..
-        }: &Health,
-    ) {
-        let cluster = &self.id;
+        } = health;
         match state {
             _ if *reason == Reason::NotRegistered => tracing::info!(%cluster, "cluster removed"),
             State::Degraded | State::Unreachable | State::Invalid => {
@@ -309,39 +279,41 @@ impl Monitor {
     }
 }
 
-/// The part of the health that subscribers hear about; the rest moves with every probe.
-fn news(health: &Health) -> impl PartialEq + '_ {
-    let Health {
-        state,
-        reason,
-        message,
-        server,
-        kubernetes_version,
-        credentials_expire_at,
-        ..
-    } = health;
-    (
-        state,
-        reason,
-        message,
-        server,
-        kubernetes_version,
-        credentials_expire_at,
-    )
+/// A new token goes onto the old connection. Anything else makes requests wait for the prober's new one.
+fn carry_over(old: Arc<Session>, access: &Access, settings: &Settings) -> Option<Arc<Session>> {
+    let issued = access.0.credentials.fixed()?;
+    if !old
+        .connection
+        .suits(&access.0.endpoint, issued.certificate.as_ref(), settings)
+    {
+        return None;
+    }
+    if old.issued == *issued {
+        return Some(old);
+    }
+    Some(Session::new(
+        old.connection.clone(),
+        issued.clone(),
+        old.incarnation,
+    ))
+}
+
+/// Whether subscribers hear of a change. The other fields move with every probe.
+fn is_news(old: &Health, new: &Health) -> bool {
+    old.state != new.state
+        || old.reason != new.reason
+        || old.message != new.message
+        || old.server != new.server
+        || old.kubernetes_version != new.kubernetes_version
+        || old.credentials_expire_at != new.credentials_expire_at
 }
 
 fn unavailable(id: &ClusterId, health: &Health) -> Unavailable {
-    let Health {
-        state,
-        reason,
-        next_attempt,
-        ..
-    } = *health;
     Unavailable {
         cluster: id.clone(),
-        state,
-        reason,
+        state: health.state,
+        reason: health.reason,
         message: health.message.clone(),
-        next_attempt,
+        next_attempt: health.next_attempt,
     }
 }

@@ -7,99 +7,112 @@ use http::Request;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Failure, Reason};
 use crate::{
-    Error,
+    Error, Reason,
     access::Issued,
     id::printable,
-    transport::{Link, collect},
+    transport::{Connection, collect},
+    verdict::Failure,
 };
 
+const MAX_ANSWER_BYTES: usize = 64 << 10;
+
 pub(super) struct Probe<'a> {
-    pub link: &'a Arc<Link>,
+    pub connection: &'a Arc<Connection>,
     pub issued: &'a Issued,
     pub timeout: Duration,
 }
 
 /// What a server says about itself, as far as the credentials may ask.
 #[derive(Default)]
-pub(super) struct Identity {
+pub(super) struct ServerInfo {
     pub version: Option<String>,
     /// The UID of `kube-system`, which differs between any two clusters.
     pub uid: Option<String>,
 }
 
+struct Answer {
+    path: &'static str,
+    code: u16,
+    /// Empty if it is too large.
+    body: Bytes,
+}
+
 impl Probe<'_> {
     /// Asks `/readyz`; `/version` keeps answering while etcd is down, so it is only the fallback.
     pub async fn ready(&self) -> Result<(), Failure> {
-        let mut path = "/readyz";
-        let (mut code, mut body) = self.get("/readyz").await?;
-        if matches!(code, 403 | 404) {
-            path = "/version";
-            (code, body) = self.get("/version").await?;
+        let readyz = self.get("/readyz").await?;
+        if readyz.code == 200 {
+            return Ok(());
         }
-        let expired = |time: Option<Timestamp>| time.filter(|time| *time < Timestamp::now());
+        if !matches!(readyz.code, 403 | 404) {
+            return Err(self.failure(&readyz));
+        }
+        let fallback = self.get("/version").await?;
+        if fallback.code == 200 && version(&fallback.body).is_some() {
+            return Ok(());
+        }
+        Err(self.failure(&fallback))
+    }
+
+    fn failure(&self, answer: &Answer) -> Failure {
+        let Answer { path, code, body } = answer;
+        match code {
+            401 => self.rejection(),
+            403 => Failure::new(
+                Reason::Forbidden,
+                "auth: the user may get neither /readyz nor /version; grant one",
+            ),
+            429 => Failure::new(Reason::Throttled, ""),
+            _ => Failure::new(
+                Reason::NotReady,
+                format!("readiness: {path} answered {code}; {}", advice(body)),
+            ),
+        }
+    }
+
+    /// The likeliest cause of a 401.
+    fn rejection(&self) -> Failure {
+        let has_passed = |time: &Timestamp| *time < Timestamp::now();
         let certificate_expiry = self
             .issued
             .certificate
             .as_ref()
             .and_then(|certificate| certificate.expires);
-        let (reason, message) = match (
-            code,
-            expired(certificate_expiry),
-            expired(self.issued.expires),
-        ) {
-            (200, ..) if path == "/readyz" || version(&body).is_some() => return Ok(()),
-            (401, Some(time), _) => (
-                Reason::CertificateExpired,
-                format!("auth: the client certificate expired at {time}; renew it"),
-            ),
-            (401, _, Some(time)) => (
-                Reason::Unauthorized,
-                format!("auth: the token expired at {time}; renew it"),
-            ),
-            (401, ..) => (
-                Reason::Unauthorized,
-                "auth: the API server rejects the credentials; replace them".into(),
-            ),
-            (403, ..) => (
-                Reason::Forbidden,
-                "auth: the user may get neither /readyz nor /version; grant one".into(),
-            ),
-            (429, ..) => (Reason::Throttled, String::new()),
-            _ => (
-                Reason::NotReady,
-                format!("readiness: {path} answered {code}; {}", advice(&body)),
-            ),
+        if let Some(time) = certificate_expiry.filter(has_passed) {
+            let message = format!("auth: the client certificate expired at {time}; renew it");
+            return Failure::new(Reason::CertificateExpired, message);
+        }
+        let message = match self.issued.expires.filter(has_passed) {
+            Some(time) => format!("auth: the token expired at {time}; renew it"),
+            None => "auth: the API server rejects the credentials; replace them".into(),
         };
-        Err(Failure::new(reason, message))
+        Failure::new(Reason::Unauthorized, message)
     }
 
-    pub async fn identity(&self, with_uid: bool) -> Result<Identity, Failure> {
-        let version = version(&self.get("/version").await?.1);
-        let namespace = if with_uid {
-            self.get("/api/v1/namespaces/kube-system?resourceVersion=0")
-                .await?
-                .1
-        } else {
-            Bytes::new()
-        };
-        Ok(Identity {
-            version,
-            uid: text_at(&namespace, "/metadata/uid"),
-        })
+    pub async fn server_info(&self, with_uid: bool) -> Result<ServerInfo, Failure> {
+        let version = version(&self.get("/version").await?.body);
+        let mut uid = None;
+        if with_uid {
+            let namespace = self
+                .get("/api/v1/namespaces/kube-system?resourceVersion=0")
+                .await?;
+            uid = text_at(&namespace.body, "/metadata/uid");
+        }
+        Ok(ServerInfo { version, uid })
     }
 
-    async fn get(&self, path: &str) -> Result<(u16, Bytes), Failure> {
+    async fn get(&self, path: &'static str) -> Result<Answer, Failure> {
         let exchange = async {
             let mut request = Request::get(path).body(Bytes::new())?;
             self.issued.sign(request.headers_mut());
-            let response = self.link.send_probe(request).await?;
+            let response = self.connection.send_probe(request).await?;
             let code = response.status().as_u16();
-            match collect(response.into_body(), 64 << 10).await {
-                Err(Error::TooLarge(..)) => Ok((code, Bytes::new())),
-                body => Ok::<_, Error>((code, body?)),
-            }
+            let body = match collect(response.into_body(), MAX_ANSWER_BYTES).await {
+                Err(Error::TooLarge(..)) => Bytes::new(),
+                body => body?,
+            };
+            Ok::<_, Error>(Answer { path, code, body })
         };
         let limit = self.timeout;
         match tokio::time::timeout(limit, exchange).await {

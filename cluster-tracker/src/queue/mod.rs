@@ -1,7 +1,10 @@
 //! Work queues: one per cluster and reconciler, with no workers in common.
+//!
+//! kube-runtime's scheduler is not used, because it cannot park a queue: its retries keep their timers.
 
-mod lane;
+mod controller;
 mod schedule;
+mod worker;
 
 use std::{
     fmt::Debug,
@@ -13,13 +16,16 @@ use std::{
     time::Duration,
 };
 
-use dashmap::DashMap;
+pub(crate) use controller::Attachment;
+pub use controller::Controller;
 use parking_lot::Mutex;
 use schedule::Schedule;
 use tokio::{sync::Notify, time::Instant};
-use tokio_util::sync::DropGuard;
 
-use crate::{BoxError, Cache, CacheState, Cluster, ClusterId, Event, Observer, Projection, Source};
+use crate::{
+    BoxError, Cache, CacheState, Cluster, Event, Priority, Projection, QueueStats, Source,
+    queue_stats::StatsSource,
+};
 
 /// Work that runs on each cluster, one key at a time. Start it with [`Tracker::run`](crate::Tracker::run).
 ///
@@ -86,16 +92,6 @@ pub enum Action {
     RequeueAfter(Duration),
 }
 
-/// How urgent a key is. Fresh keys go first, but every fifth turn is for a bulk one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
-pub enum Priority {
-    /// Initial lists and resyncs.
-    Bulk,
-    /// Something has just changed.
-    Fresh,
-}
-
 /// A reconciler's limits. Each applies to every cluster separately.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
@@ -127,38 +123,25 @@ impl Default for QueueOptions {
     }
 }
 
-/// One queue at one moment.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct QueueStats {
-    /// [`Reconciler::NAME`].
-    pub reconciler: &'static str,
-    /// Keys that wait only for their turn.
-    pub ready: usize,
-    /// Keys being reconciled.
-    pub running: usize,
-    /// Keys that wait for the cluster or its caches.
-    pub parked: usize,
-    /// How long the running ones have run, in sum.
-    pub unfinished: Duration,
-    /// How long the oldest of them has run.
-    pub longest_running: Duration,
-}
-
 /// One reconciler's keys for one cluster. Cheap to clone.
 ///
 /// A key is queued once however often it is added, and never runs twice at once. While the cluster is unavailable
 /// the keys are parked: they cost no timer and no request, and each runs once on recovery.
-pub struct Queue<K>(Arc<Keys<K>>);
+pub struct Queue<K>(Arc<QueueState<K>>);
 
-struct Keys<K> {
+struct QueueState<K> {
     reconciler: &'static str,
     cluster: Cluster,
-    observer: Arc<dyn Observer>,
     schedule: Mutex<Schedule<K>>,
     /// Caches that have yet to catch up.
     holds: AtomicUsize,
     changed: Notify,
+}
+
+impl<K> QueueState<K> {
+    fn is_held(&self) -> bool {
+        self.holds.load(SeqCst) > 0
+    }
 }
 
 impl<K> Clone for Queue<K> {
@@ -168,10 +151,22 @@ impl<K> Clone for Queue<K> {
 }
 
 impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
+    fn new(reconciler: &'static str, cluster: &Cluster, options: QueueOptions) -> Self {
+        let state = Arc::new(QueueState {
+            reconciler,
+            cluster: cluster.clone(),
+            schedule: Mutex::new(Schedule::new(options)),
+            holds: AtomicUsize::new(0),
+            changed: Notify::new(),
+        });
+        cluster.add_queue(Arc::downgrade(&state) as _);
+        Self(state)
+    }
+
     /// Asks for a reconcile. Never waits.
     pub fn add(&self, key: K, priority: Priority) {
         if self.0.schedule.lock().add(key, priority, Instant::now()) {
-            self.0.observer.enqueued(self.0.reconciler);
+            self.0.cluster.observer().enqueued(self.0.reconciler);
         }
         self.0.changed.notify_one();
     }
@@ -187,156 +182,66 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
             queue: self.clone(),
             held: AtomicBool::new(false),
         };
-        hold.set(true);
+        hold.acquire();
         self.0.cluster.watch(source, move |event| {
-            let behind = match &event {
-                Event::State(state) => {
-                    Some(matches!(state, CacheState::Syncing | CacheState::Stale))
+            // Park before the handler and release after it, so that no key runs on a cache that is behind.
+            match event {
+                Event::Changed(_) => handler(&hold.queue, event),
+                Event::State(CacheState::Syncing | CacheState::Stale) => {
+                    hold.acquire();
+                    handler(&hold.queue, event);
                 }
-                Event::Changed(_) => None,
-            };
-            behind.filter(|behind| *behind).inspect(|_| hold.set(true));
-            handler(&hold.queue, event);
-            behind.inspect(|behind| hold.set(*behind));
+                Event::State(_) => {
+                    handler(&hold.queue, event);
+                    hold.release();
+                }
+            }
         })
     }
 }
 
+/// One cache's part in keeping a queue parked.
 struct Hold<K> {
     queue: Queue<K>,
     held: AtomicBool,
 }
 
 impl<K> Hold<K> {
-    fn set(&self, held: bool) {
-        let keys = &self.queue.0;
-        match (self.held.swap(held, SeqCst), held) {
-            (false, true) => keys.holds.fetch_add(1, SeqCst),
-            (true, false) => keys.holds.fetch_sub(1, SeqCst),
-            _ => return,
-        };
-        keys.changed.notify_one();
+    fn acquire(&self) {
+        let was_held = self.held.swap(true, SeqCst);
+        if !was_held {
+            self.queue.0.holds.fetch_add(1, SeqCst);
+            self.queue.0.changed.notify_one();
+        }
+    }
+
+    fn release(&self) {
+        let was_held = self.held.swap(false, SeqCst);
+        if was_held {
+            self.queue.0.holds.fetch_sub(1, SeqCst);
+            self.queue.0.changed.notify_one();
+        }
     }
 }
 
 impl<K> Drop for Hold<K> {
     fn drop(&mut self) {
-        self.set(false);
+        self.release();
     }
 }
 
-pub(crate) trait Gauge: Send + Sync {
-    fn stats(&self) -> QueueStats;
-}
-
-impl<K: Clone + Eq + Hash + Send> Gauge for Keys<K> {
+impl<K: Clone + Eq + Hash + Send> StatsSource for QueueState<K> {
     fn stats(&self) -> QueueStats {
         let schedule = self.schedule.lock();
         let now = Instant::now();
-        let (ready, running, parked) = schedule.counts();
-        let unfinished = schedule.run_times(now).sum();
-        let longest = schedule.run_times(now).max();
-        let longest_running = longest.unwrap_or_default();
+        let counts = schedule.counts();
         QueueStats {
             reconciler: self.reconciler,
-            ready,
-            running,
-            parked,
-            unfinished,
-            longest_running,
+            ready: counts.ready,
+            running: counts.running,
+            parked: counts.parked,
+            unfinished: schedule.run_times(now).sum(),
+            longest_running: schedule.run_times(now).max().unwrap_or_default(),
         }
-    }
-}
-
-/// A running [`Reconciler`]. Cheap to clone; dropping the last clone stops it and cancels its reconciles.
-#[must_use = "dropping a Controller stops it"]
-pub struct Controller<R: Reconciler>(Arc<Lanes<R>>);
-
-struct Lanes<R: Reconciler> {
-    reconciler: Arc<R>,
-    options: QueueOptions,
-    lanes: DashMap<ClusterId, Attached<R>>,
-}
-
-struct Attached<R: Reconciler> {
-    queue: Queue<R::Key>,
-    state: Arc<R::State>,
-    _task: DropGuard,
-}
-
-impl<R: Reconciler> Clone for Controller<R> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
-
-impl<R: Reconciler> Controller<R> {
-    pub(crate) fn new(reconciler: R, options: QueueOptions) -> Self {
-        Self(Arc::new(Lanes {
-            reconciler: Arc::new(reconciler),
-            options,
-            lanes: DashMap::new(),
-        }))
-    }
-
-    pub(crate) fn attachment(&self) -> Arc<dyn Attachment> {
-        self.0.clone()
-    }
-
-    /// A cluster's queue, for keys that come from outside that cluster. None if the reconciler is not on it.
-    pub fn queue(&self, cluster: &ClusterId) -> Option<Queue<R::Key>> {
-        self.0.lanes.get(cluster).map(|lane| lane.queue.clone())
-    }
-
-    /// What [`Reconciler::attach`] returned for a cluster.
-    pub fn state(&self, cluster: &ClusterId) -> Option<Arc<R::State>> {
-        self.0.lanes.get(cluster).map(|lane| lane.state.clone())
-    }
-}
-
-/// How the tracker tells a controller of its clusters.
-pub(crate) trait Attachment: Send + Sync {
-    fn review(&self, cluster: &Cluster);
-    fn detach(&self, id: &ClusterId);
-}
-
-impl<R: Reconciler> Attachment for Lanes<R> {
-    fn review(&self, cluster: &Cluster) {
-        if !self.reconciler.wants(cluster) {
-            return self.detach(cluster.id());
-        }
-        if self.lanes.contains_key(cluster.id()) {
-            return;
-        }
-        let queue = Queue(Arc::new(Keys {
-            reconciler: R::NAME,
-            cluster: cluster.clone(),
-            observer: cluster.monitor().line.shared.options.observer.clone(),
-            schedule: Mutex::new(Schedule::new(self.options.clone())),
-            holds: AtomicUsize::new(0),
-            changed: Notify::new(),
-        }));
-        cluster.add_queue(Arc::downgrade(&queue.0) as _);
-        let state = Arc::new(self.reconciler.attach(cluster, &queue));
-        let stop = cluster.monitor().alive.child_token();
-        let task = lane::run(
-            self.reconciler.clone(),
-            state.clone(),
-            queue.clone(),
-            self.options.clone(),
-        );
-        self.lanes.insert(
-            cluster.id().clone(),
-            Attached {
-                queue,
-                state,
-                _task: stop.clone().drop_guard(),
-            },
-        );
-        tokio::spawn(stop.run_until_cancelled_owned(Box::pin(task)));
-    }
-
-    fn detach(&self, id: &ClusterId) {
-        self.lanes.remove(id);
     }
 }

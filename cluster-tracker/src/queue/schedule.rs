@@ -8,13 +8,13 @@ use std::{
 
 use tokio::time::Instant;
 
-use super::{Priority, QueueOptions};
-use crate::{pacing::backoff, settings::bounded};
+use super::QueueOptions;
+use crate::{Priority, pacing::backoff, settings::bounded};
 
 /// After this many fresh keys in a row, a bulk one goes first.
 const FRESH_STREAK: u32 = 4;
 
-enum Place {
+enum Phase {
     Ready {
         ticket: u64,
         since: Instant,
@@ -31,19 +31,26 @@ enum Place {
 }
 
 struct Entry {
-    place: Place,
+    phase: Phase,
     priority: Priority,
     failures: u32,
 }
 
 /// What follows a run.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Then {
+pub(super) enum AfterRun {
     Forget,
-    After(Duration),
+    Delay(Duration),
     Retry,
     /// Ready again, with no failure counted.
     Park,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Counts {
+    pub ready: usize,
+    pub running: usize,
+    pub parked: usize,
 }
 
 pub(super) struct Schedule<K> {
@@ -62,13 +69,12 @@ pub(super) struct Schedule<K> {
 impl<K: Clone + Eq + Hash> Schedule<K> {
     /// Starts parked.
     pub fn new(options: QueueOptions) -> Self {
-        let (entries, ready, delayed, running) = Default::default();
         Self {
             options,
-            entries,
-            ready,
-            delayed,
-            running,
+            entries: HashMap::new(),
+            ready: Default::default(),
+            delayed: BTreeMap::new(),
+            running: Vec::new(),
             tickets: 0,
             streak: 0,
             active_since: None,
@@ -77,31 +83,30 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
 
     /// Says whether this caused a run that was not already due.
     pub fn add(&mut self, key: K, priority: Priority, now: Instant) -> bool {
-        let mut since = now;
-        let mut failures = 0;
-        let mut added = true;
-        if let Some(entry) = self.entries.get_mut(&key) {
-            failures = entry.failures;
-            match &mut entry.place {
-                Place::Running { again, .. } => {
-                    return again
-                        .replace(priority.max(again.unwrap_or(priority)))
-                        .is_none();
+        let Some(entry) = self.entries.get_mut(&key) else {
+            self.make_ready(key, priority, 0, now);
+            return true;
+        };
+        let failures = entry.failures;
+        match entry.phase {
+            Phase::Running { ref mut again, .. } => {
+                let was_due = again.is_some();
+                *again = Some(priority).max(*again);
+                !was_due
+            }
+            Phase::Ready { ticket, since } => {
+                if priority > entry.priority {
+                    self.ready[entry.priority as usize].remove(&ticket);
+                    self.make_ready(key, priority, failures, since);
                 }
-                Place::Ready { .. } if priority <= entry.priority => return false,
-                Place::Ready {
-                    ticket,
-                    since: first,
-                } => {
-                    self.ready[entry.priority as usize].remove(ticket);
-                    since = *first;
-                    added = false;
-                }
-                Place::Delayed { ticket, until } => drop(self.delayed.remove(&(*until, *ticket))),
+                false
+            }
+            Phase::Delayed { ticket, until } => {
+                self.delayed.remove(&(until, ticket));
+                self.make_ready(key, priority, failures, now);
+                true
             }
         }
-        self.make_ready(key, priority, failures, since);
-        added
     }
 
     fn make_ready(&mut self, key: K, priority: Priority, failures: u32, since: Instant) {
@@ -110,7 +115,7 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
         self.entries.insert(
             key,
             Entry {
-                place: Place::Ready {
+                phase: Phase::Ready {
                     ticket: self.tickets,
                     since,
                 },
@@ -131,9 +136,9 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
                 .filter(|key| self.entries[key].failures > 0)
                 .cloned()
                 .collect();
-            retries
-                .into_iter()
-                .for_each(|key| _ = self.add(key, Priority::Bulk, now));
+            for key in retries {
+                self.add(key, Priority::Bulk, now);
+            }
         }
     }
 
@@ -179,10 +184,10 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
             0
         };
         let (_, key) = self.ready[priority as usize].pop_first()?;
-        let place = &mut self.entries.get_mut(&key)?.place;
-        let Place::Ready { since, .. } = std::mem::replace(
-            place,
-            Place::Running {
+        let phase = &mut self.entries.get_mut(&key)?.phase;
+        let Phase::Ready { since, .. } = std::mem::replace(
+            phase,
+            Phase::Running {
                 since: now,
                 again: None,
             },
@@ -196,10 +201,10 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
         ))
     }
 
-    pub fn finish(&mut self, key: K, then: Then, now: Instant) {
+    pub fn finish(&mut self, key: K, after: AfterRun, now: Instant) {
         self.running.retain(|(running, _)| *running != key);
         let Some(Entry {
-            place: Place::Running { again, .. },
+            phase: Phase::Running { again, .. },
             priority,
             failures,
         }) = self.entries.remove(&key)
@@ -211,15 +216,15 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
             retry_max,
             ..
         } = self.options;
-        let (delay, priority, failures) = match then {
-            Then::Forget => (None, Priority::Bulk, 0),
-            Then::After(delay) => (Some(bounded(delay)), Priority::Bulk, 0),
-            Then::Retry if self.active_since.is_some() => (
+        let (delay, priority, failures) = match after {
+            AfterRun::Forget => (None, Priority::Bulk, 0),
+            AfterRun::Delay(delay) => (Some(bounded(delay)), Priority::Bulk, 0),
+            AfterRun::Retry if self.active_since.is_some() => (
                 Some(backoff(retry_initial, retry_max, failures, fastrand::f64())),
                 priority,
                 failures.saturating_add(1),
             ),
-            Then::Retry | Then::Park => {
+            AfterRun::Retry | AfterRun::Park => {
                 return self.make_ready(key, priority.max(again.unwrap_or(priority)), 0, now);
             }
         };
@@ -233,7 +238,7 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
             self.entries.insert(
                 key,
                 Entry {
-                    place: Place::Delayed { ticket, until },
+                    phase: Phase::Delayed { ticket, until },
                     priority,
                     failures,
                 },
@@ -243,22 +248,28 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
         }
     }
 
-    /// Keys that are ready, running and parked.
-    pub fn counts(&self) -> (usize, usize, usize) {
+    pub fn counts(&self) -> Counts {
         let waiting = self.ready.iter().map(BTreeMap::len).sum();
         let running = self.running.len();
-        if self.active_since.is_some() {
-            (waiting, running, 0)
-        } else {
-            (0, running, waiting)
+        match self.active_since {
+            Some(_) => Counts {
+                ready: waiting,
+                running,
+                parked: 0,
+            },
+            None => Counts {
+                ready: 0,
+                running,
+                parked: waiting,
+            },
         }
     }
 
     pub fn run_times(&self, now: Instant) -> impl Iterator<Item = Duration> {
         self.running
             .iter()
-            .filter_map(move |(key, _)| match self.entries.get(key)?.place {
-                Place::Running { since, .. } => Some(now - since),
+            .filter_map(move |(key, _)| match self.entries.get(key)?.phase {
+                Phase::Running { since, .. } => Some(now - since),
                 _ => None,
             })
     }
@@ -285,13 +296,15 @@ mod tests {
     fn fresh_keys_go_first_without_starving_bulk_ones() {
         let now = Instant::now();
         let mut schedule = active(1, now);
-        (100..103).for_each(|key| _ = schedule.add(key, Priority::Bulk, now));
-        (0..8)
-            .chain([102])
-            .for_each(|key| _ = schedule.add(key, Priority::Fresh, now));
+        for key in 100..103 {
+            schedule.add(key, Priority::Bulk, now);
+        }
+        for key in (0..8).chain([102]) {
+            schedule.add(key, Priority::Fresh, now);
+        }
         let order = std::iter::from_fn(|| {
             let (key, _) = schedule.start(now)?;
-            schedule.finish(key, Then::Forget, now);
+            schedule.finish(key, AfterRun::Forget, now);
             Some(key)
         });
         assert_eq!(
@@ -304,7 +317,9 @@ mod tests {
     fn a_backlog_leaves_a_slot_for_a_fresh_key() {
         let now = Instant::now();
         let mut schedule = active(4, now);
-        (100..200).for_each(|key| _ = schedule.add(key, Priority::Bulk, now));
+        for key in 100..200 {
+            schedule.add(key, Priority::Bulk, now);
+        }
         while schedule.start(now).is_some() {}
         schedule.add(1, Priority::Fresh, now);
         assert_eq!(schedule.start(now), Some((1, Duration::ZERO)));
@@ -320,13 +335,23 @@ mod tests {
             now += delay;
             schedule.tick(now);
             schedule.start(now).unwrap();
-            schedule.finish(1, Then::Retry, now);
+            schedule.finish(1, AfterRun::Retry, now);
             delay = schedule.tick(now).unwrap() - now;
         }
         let max = QueueOptions::default().retry_max;
         assert!(delay > max / 2 && delay <= max);
         schedule.set_parked(true, now);
-        assert_eq!((schedule.tick(now), schedule.counts()), (None, (0, 0, 1)));
+        assert_eq!(
+            (schedule.tick(now), schedule.counts()),
+            (
+                None,
+                Counts {
+                    ready: 0,
+                    running: 0,
+                    parked: 1
+                }
+            )
+        );
     }
 
     proptest! {
@@ -354,8 +379,8 @@ mod tests {
                             running.push(key);
                         },
                         4..=6 => if let Some(done) = running.pop() {
-                            let again = [Then::Retry, Then::Park, Then::After(Duration::from_secs(9))][key as usize % 3];
-                            schedule.finish(done, if action == 6 { again } else { Then::Forget }, now);
+                            let again = [AfterRun::Retry, AfterRun::Park, AfterRun::Delay(Duration::from_secs(9))][key as usize % 3];
+                            schedule.finish(done, if action == 6 { again } else { AfterRun::Forget }, now);
                             owed.extend((action == 6).then_some(done));
                         },
                         _ => {
@@ -365,7 +390,7 @@ mod tests {
                             schedule.tick(now);
                         }
                     }
-                    let (ready, active, _) = schedule.counts();
+                    let Counts { ready, running: active, .. } = schedule.counts();
                     prop_assert!(active == running.len() && active <= slots as usize && (!parked || ready == 0));
                 }
                 prop_assert!(owed.is_empty() && schedule.entries.is_empty());

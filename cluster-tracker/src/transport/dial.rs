@@ -20,12 +20,12 @@ use tokio::{
 use tokio_rustls::TlsConnector;
 use tower::{ServiceExt, service_fn};
 
-use super::Resolver;
+use super::dns::Resolver;
 use crate::{
     BoxError, Reason, Settings,
     access::{Address, Authority, ClientCertificate, Endpoint, Proxy, ProxyScheme, client_config},
     error::{causes, root_cause},
-    health::Failure,
+    verdict::Failure,
 };
 
 pub(super) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
@@ -33,16 +33,21 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
 pub(super) type Stream = Box<dyn Io>;
 
 /// Everything needed to open a connection.
-pub(super) struct Dialler {
+pub(crate) struct Dialer {
     pub endpoint: Arc<Endpoint>,
     pub certificate: Option<ClientCertificate>,
     pub settings: Arc<Settings>,
     pub resolver: Arc<Resolver>,
 }
 
-impl Dialler {
-    /// Opens a connection, and says whether the server chose HTTP/2.
-    pub async fn dial(&self, offer_http2: bool) -> Result<(Stream, bool), Failure> {
+pub(super) struct Dialled {
+    pub stream: Stream,
+    /// Whether the server chose HTTP/2.
+    pub http2: bool,
+}
+
+impl Dialer {
+    pub(super) async fn dial(&self, offer_http2: bool) -> Result<Dialled, Failure> {
         let due = Instant::now() + self.settings.connect_timeout;
         let Endpoint {
             address,
@@ -55,14 +60,16 @@ impl Dialler {
             Some(proxy) => self.through(proxy, due).await?,
         };
         let Some((authority, name)) = tls else {
-            return Ok((stream, false));
+            return Ok(Dialled {
+                stream,
+                http2: false,
+            });
         };
         let mut config = client_config(authority, self.certificate.as_ref());
-        config.alpn_protocols = offer_http2
-            .then(|| b"h2".to_vec())
-            .into_iter()
-            .chain([b"http/1.1".to_vec()])
-            .collect();
+        if offer_http2 {
+            config.alpn_protocols.push(b"h2".to_vec());
+        }
+        config.alpn_protocols.push(b"http/1.1".to_vec());
         let handshake = timeout_at(
             due,
             TlsConnector::from(Arc::new(config)).connect(name.clone(), stream),
@@ -80,8 +87,12 @@ impl Dialler {
                     )
                 })
             })?;
-        let http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-        Ok((Box::new(stream), http2))
+        let (_, tls_session) = stream.get_ref();
+        let http2 = tls_session.alpn_protocol() == Some(b"h2");
+        Ok(Dialled {
+            stream: Box::new(stream),
+            http2,
+        })
     }
 
     fn timed_out(&self, stage: &str, address: &Address) -> Failure {
@@ -181,18 +192,16 @@ async fn first_to_answer(candidates: Vec<SocketAddr>) -> io::Result<TcpStream> {
     };
     let mut attempts: FuturesUnordered<_> =
         candidates.into_iter().zip(0..16).map(attempt).collect();
-    let mut error = None;
+    let mut error = io::Error::other("the name has no address");
     while let Some(result) = attempts.next().await {
         match result {
             Ok(stream) => return Ok(stream),
-            Err(failed) => {
-                error = error
-                    .filter(|first: &io::Error| first.kind() == io::ErrorKind::ConnectionRefused)
-                    .or(Some(failed))
-            }
+            // A refusal says more than the errors of the other addresses, such as that IPv6 has no route.
+            Err(_) if error.kind() == io::ErrorKind::ConnectionRefused => {}
+            Err(failed) => error = failed,
         }
     }
-    Err(error.unwrap_or_else(|| io::Error::other("the name has no address")))
+    Err(error)
 }
 
 async fn tunnel(proxy: &Proxy, mut stream: Stream, target: &Address) -> Result<Stream, BoxError> {

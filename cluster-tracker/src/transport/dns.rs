@@ -44,16 +44,22 @@ impl Resolver {
         if let Ok(ip) = address.host.parse::<IpAddr>() {
             return Ok(vec![SocketAddr::new(ip, address.port)]);
         }
-        let lookup = match &mut *self.pending.lock() {
-            Some((pending, lookup)) if pending == address => lookup.clone(),
-            slot => slot
-                .insert((address.clone(), self.start(address.clone())))
-                .1
-                .clone(),
-        };
+        let lookup = self.join_or_start(address);
         let answer = lookup.await;
         self.pending.lock().take();
         answer
+    }
+
+    fn join_or_start(&self, address: &Address) -> Lookup {
+        let mut pending = self.pending.lock();
+        if let Some((asked, lookup)) = &*pending
+            && asked == address
+        {
+            return lookup.clone();
+        }
+        let lookup = self.start(address.clone());
+        *pending = Some((address.clone(), lookup.clone()));
+        lookup
     }
 
     fn start(&self, address: Address) -> Lookup {

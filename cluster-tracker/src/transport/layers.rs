@@ -16,46 +16,45 @@ use tower::{
     Layer, ServiceBuilder, ServiceExt, layer::layer_fn, service_fn, util::BoxCloneSyncService,
 };
 
-use super::{Body, Line, body, shape::Shape};
+use super::{Body, Transport, body, request_kind::RequestKind};
 use crate::{Error, RequestReport};
 
 type Http = BoxCloneSyncService<Request<Bytes>, Response<Body>, Error>;
 type Reply = Result<Response<Body>, Error>;
 
-pub(crate) fn stack(line: &Arc<Line>) -> Http {
-    let innermost = line.clone();
+pub(crate) fn stack(transport: &Arc<Transport>) -> Http {
+    let innermost = transport.clone();
     ServiceBuilder::new()
-        .layer(layer(line, gate))
-        .layer(layer(line, concurrency))
-        .layer(layer(line, rate))
-        .layer(layer(line, deadline))
-        .layer(layer(line, retry_after))
+        .layer(layer(transport, gate))
+        .layer(layer(transport, concurrency))
+        .layer(layer(transport, rate))
+        .layer(layer(transport, deadline))
+        .layer(layer(transport, retry_after))
         .service(Http::new(service_fn(move |request| {
             authenticate(innermost.clone(), request)
         })))
 }
 
 fn layer<F>(
-    line: &Arc<Line>,
-    step: fn(Arc<Line>, Request<Bytes>, Http) -> F,
+    transport: &Arc<Transport>,
+    step: fn(Arc<Transport>, Request<Bytes>, Http) -> F,
 ) -> impl Layer<Http, Service = Http>
 where
     F: Future<Output = Reply> + Send + 'static,
 {
     layer_fn(move |next: Http| {
-        let line = line.clone();
+        let transport = transport.clone();
         Http::new(service_fn(move |request| {
-            step(line.clone(), request, next.clone())
+            step(transport.clone(), request, next.clone())
         }))
     })
 }
 
 /// Fails at once while the breaker is open, and cancels what is in flight when it opens.
-async fn gate(line: Arc<Line>, request: Request<Bytes>, next: Http) -> Reply {
-    let mut closed =
-        Box::pin(
-            async move { Error::Unavailable(line.until(|gate| gate.refusal().cloned()).await) },
-        );
+async fn gate(transport: Arc<Transport>, request: Request<Bytes>, next: Http) -> Reply {
+    let mut closed = Box::pin(async move {
+        Error::Unavailable(transport.find_in_gate(|gate| gate.refusal().cloned()).await)
+    });
     let response = tokio::select! {
         biased;
         error = &mut closed => return Err(error),
@@ -64,21 +63,21 @@ async fn gate(line: Arc<Line>, request: Request<Bytes>, next: Http) -> Reply {
     Ok(response.map(|inner| body::until(inner, async move { Some(closed.await) })))
 }
 
-/// Bounds the requests in flight, body included, and the line that waits behind them.
-async fn concurrency(line: Arc<Line>, request: Request<Bytes>, next: Http) -> Reply {
-    struct Place<'a>(&'a AtomicU32);
-    impl Drop for Place<'_> {
+/// Bounds the requests in flight, body included, and those that wait behind them.
+async fn concurrency(transport: Arc<Transport>, request: Request<Bytes>, next: Http) -> Reply {
+    struct Waiter<'a>(&'a AtomicU32);
+    impl Drop for Waiter<'_> {
         fn drop(&mut self) {
             self.0.fetch_sub(1, Relaxed);
         }
     }
 
-    let limits = line.limits.lock().clone();
+    let limits = transport.limits.lock().clone();
     let permit = match limits.permits.clone().try_acquire_owned() {
         Ok(permit) => permit,
         Err(_) => {
-            let ahead = line.waiting.fetch_add(1, Relaxed);
-            let _place = Place(&line.waiting);
+            let ahead = transport.waiting.fetch_add(1, Relaxed);
+            let _waiter = Waiter(&transport.waiting);
             if ahead >= limits.settings.max_waiting {
                 return Err(Error::Overloaded);
             }
@@ -90,7 +89,7 @@ async fn concurrency(line: Arc<Line>, request: Request<Bytes>, next: Http) -> Re
                 .map_err(|_| Error::Overloaded)?
         }
     };
-    let endless = Shape::of(&request).is_endless();
+    let endless = RequestKind::of(&request).is_endless();
     let response = next.oneshot(request).await?;
     Ok(if endless {
         response
@@ -99,15 +98,15 @@ async fn concurrency(line: Arc<Line>, request: Request<Bytes>, next: Http) -> Re
     })
 }
 
-async fn take_token(line: &Line) {
-    let limits = line.limits.lock().clone();
+async fn take_token(transport: &Transport) {
+    let limits = transport.limits.lock().clone();
     limits.rate.take().await;
 }
 
-async fn rate(line: Arc<Line>, request: Request<Bytes>, next: Http) -> Reply {
+async fn rate(transport: Arc<Transport>, request: Request<Bytes>, next: Http) -> Reply {
     let method = request.method().clone();
     let arrived = Instant::now();
-    take_token(&line).await;
+    take_token(&transport).await;
     let admitted = Instant::now();
     let reply = next.oneshot(request).await;
     let code = reply
@@ -120,32 +119,32 @@ async fn rate(line: Arc<Line>, request: Request<Bytes>, next: Http) -> Reply {
         throttled: admitted - arrived,
         duration: admitted.elapsed(),
     };
-    line.shared.options.observer.request(&report);
+    transport.shared.options.observer.request(&report);
     reply
 }
 
 /// Starts after the waits above, so that a cluster is never blamed for them.
-async fn deadline(line: Arc<Line>, request: Request<Bytes>, next: Http) -> Reply {
-    let settings = line.settings();
-    let shape = Shape::of(&request);
+async fn deadline(transport: Arc<Transport>, request: Request<Bytes>, next: Http) -> Reply {
+    let settings = transport.settings();
+    let kind = RequestKind::of(&request);
     let allowance = settings.request_timeout;
     let due = Instant::now() + allowance;
     let on_timeout = move || {
-        line.hint(|hints| hints.suspect = true);
+        transport.hint(|hints| hints.suspect = true);
         Error::Timeout(allowance)
     };
     let response = timeout_at(due, next.oneshot(request))
         .await
         .map_err(|_| on_timeout())??;
-    let (due, progress, limit) = match shape {
+    let (due, progress, limit) = match kind {
         _ if !response.status().is_success() => (due, None, settings.max_object_bytes),
-        Shape::Watch | Shape::Stream => return Ok(response),
-        Shape::List => (
+        RequestKind::Watch | RequestKind::Stream => return Ok(response),
+        RequestKind::List => (
             Instant::now() + allowance,
             Some(allowance),
             settings.max_cache_bytes,
         ),
-        Shape::Single => (due, None, settings.max_object_bytes),
+        RequestKind::Single => (due, None, settings.max_object_bytes),
     };
     let timer = Box::pin(sleep_until(due));
     Ok(response.map(|body| {
@@ -162,8 +161,8 @@ async fn deadline(line: Arc<Line>, request: Request<Bytes>, next: Http) -> Reply
 }
 
 /// Repeats a request when the server asks for that and the deadline allows it.
-async fn retry_after(line: Arc<Line>, request: Request<Bytes>, next: Http) -> Reply {
-    let due = Instant::now() + line.settings().request_timeout;
+async fn retry_after(transport: Arc<Transport>, request: Request<Bytes>, next: Http) -> Reply {
+    let due = Instant::now() + transport.settings().request_timeout;
     loop {
         let response = next.clone().oneshot(request.clone()).await?;
         let status = response.status();
@@ -178,12 +177,12 @@ async fn retry_after(line: Arc<Line>, request: Request<Bytes>, next: Http) -> Re
             Some(wait) if repeatable && Instant::now() + wait + wait / 4 < due => {
                 drop(response);
                 sleep(wait).await;
-                take_token(&line).await;
+                take_token(&transport).await;
             }
             _ => {
                 // An eviction's 429 speaks of a disruption budget, not of load.
                 if throttled && !request.uri().path().ends_with("/eviction") {
-                    line.hint(|hints| hints.throttled = true);
+                    transport.hint(|hints| hints.throttled = true);
                 }
                 return Ok(response);
             }
@@ -192,28 +191,38 @@ async fn retry_after(line: Arc<Line>, request: Request<Bytes>, next: Http) -> Re
 }
 
 /// Signs the request with the current credentials and sends it on the current connection.
-async fn authenticate(line: Arc<Line>, mut request: Request<Bytes>) -> Reply {
-    let route = line.route().await;
-    let shape = Shape::of(&request);
-    if !request.method().is_safe() && !(line.shared.options.admit_write)(request.uri().path()) {
+async fn authenticate(transport: Arc<Transport>, mut request: Request<Bytes>) -> Reply {
+    let session = transport.session().await;
+    let kind = RequestKind::of(&request);
+    if !request.method().is_safe() && !(transport.shared.options.admit_write)(request.uri().path())
+    {
         return Err(Error::Fenced);
     }
-    route.issued.sign(request.headers_mut());
-    let sent = route.link.send(request).await;
-    let response = sent.inspect_err(|_| line.hint(|hints| hints.suspect = true))?;
+    session.issued.sign(request.headers_mut());
+    let response = match session.connection.send(request).await {
+        Ok(response) => response,
+        Err(error) => {
+            transport.hint(|hints| hints.suspect = true);
+            return Err(error);
+        }
+    };
     if response.status() == StatusCode::UNAUTHORIZED {
-        line.hint(|hints| (hints.suspect, hints.rejected) = (true, true));
+        transport.hint(|hints| {
+            hints.suspect = true;
+            hints.rejected = true;
+        });
     }
-    if shape != Shape::Watch {
+    if kind != RequestKind::Watch {
         return Ok(response);
     }
+    let opened_on = session.serial;
     let replaced = async move {
-        line.until(|gate| {
-            gate.route()
-                .filter(|current| !Arc::ptr_eq(current, &route))
-                .map(drop)
-        })
-        .await;
+        transport
+            .until(|gate| {
+                gate.session()
+                    .is_some_and(|current| current.serial != opened_on)
+            })
+            .await;
         None
     };
     Ok(response.map(|inner| body::until(inner, replaced)))

@@ -1,64 +1,40 @@
 //! One cluster's connection, and the layers that every request passes on its way there.
 
 mod body;
+mod connection;
 mod dial;
 mod dns;
+mod gate;
 mod layers;
-mod link;
-mod shape;
+mod request_kind;
 
 use std::sync::{Arc, atomic::AtomicU32};
 
 pub(crate) use body::{Body, collect};
 use bytes::Bytes;
+pub(crate) use connection::{Connection, Loss};
+pub(crate) use dial::Dialer;
 pub(crate) use dns::Resolver;
+pub(crate) use gate::{Gate, Session};
 use http::{Request, Response};
 pub(crate) use layers::stack;
-pub(crate) use link::Link;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore, watch};
 use tower::ServiceExt;
 
-use crate::{Error, Settings, Unavailable, access::Issued, pacing::Limiter, tracker::Shared};
+use crate::{ClusterId, Error, Settings, Unavailable, pacing::Limiter, shared::Shared};
 
-/// The breaker's verdict, as requests see it.
-#[derive(Clone)]
-pub(crate) enum Gate {
-    Closed(Unavailable),
-    /// Requests are admitted, and wait for the new connection.
-    Redialling,
-    Open(Arc<Route>),
-}
-
-/// A connection with the credentials to use on it. Watches end when it is replaced.
-pub(crate) struct Route {
-    pub link: Arc<Link>,
-    pub issued: Issued,
-    /// Changes when the server may be another cluster than before.
-    pub incarnation: u64,
-}
-
-impl Gate {
-    pub fn refusal(&self) -> Option<&Unavailable> {
-        match self {
-            Self::Closed(unavailable) => Some(unavailable),
-            _ => None,
-        }
-    }
-
-    pub fn route(&self) -> Option<&Arc<Route>> {
-        match self {
-            Self::Open(route) if !route.link.is_lost() => Some(route),
-            _ => None,
-        }
-    }
-}
+/// The most that is read of an answer with an error status.
+const MAX_ERROR_BYTES: usize = 64 << 10;
 
 /// What requests have noticed since the last probe.
 #[derive(Default)]
 pub(crate) struct Hints {
+    /// Something went wrong that calls for a probe.
     pub suspect: bool,
+    /// The server answered 401.
     pub rejected: bool,
+    /// The server answered 429.
     pub throttled: bool,
 }
 
@@ -79,10 +55,9 @@ impl Limits {
 }
 
 /// What one cluster's requests share. The health monitor sets the gate; the layers obey it.
-pub(crate) struct Line {
+pub(crate) struct Transport {
+    pub cluster: ClusterId,
     pub shared: Arc<Shared>,
-    /// How many clusters the tracker had before this one.
-    pub place: usize,
     pub gate: watch::Sender<Gate>,
     limits: Mutex<Arc<Limits>>,
     waiting: AtomicU32,
@@ -90,12 +65,12 @@ pub(crate) struct Line {
     hinted: Notify,
 }
 
-impl Line {
-    pub fn new(shared: Arc<Shared>, place: usize, closed: Unavailable) -> Self {
+impl Transport {
+    pub fn new(shared: Arc<Shared>, refusal: Unavailable) -> Self {
         Self {
+            cluster: refusal.cluster.clone(),
             shared,
-            place,
-            gate: watch::Sender::new(Gate::Closed(closed)),
+            gate: watch::Sender::new(Gate::Refusing(refusal)),
             limits: Mutex::new(Limits::new(Settings::default())),
             waiting: AtomicU32::new(0),
             hints: Mutex::default(),
@@ -111,6 +86,12 @@ impl Line {
         *self.limits.lock() = Limits::new(settings);
     }
 
+    /// Why the cluster takes no requests now.
+    pub fn refusal(&self) -> Option<Unavailable> {
+        self.gate.borrow().refusal().cloned()
+    }
+
+    /// Tells the prober of something that a request noticed.
     pub fn hint(&self, note: impl FnOnce(&mut Hints)) {
         note(&mut self.hints.lock());
         self.hinted.notify_one();
@@ -122,7 +103,7 @@ impl Line {
     }
 
     /// Waits until `find` sees something in the gate.
-    pub async fn until<T>(&self, find: impl Fn(&Gate) -> Option<T>) -> T {
+    async fn find_in_gate<T>(&self, find: impl Fn(&Gate) -> Option<T>) -> T {
         let mut gate = self.gate.subscribe();
         loop {
             if let Some(found) = find(&gate.borrow_and_update()) {
@@ -133,8 +114,15 @@ impl Line {
         }
     }
 
-    pub async fn route(&self) -> Arc<Route> {
-        self.until(|gate| gate.route().cloned()).await
+    /// Waits until the gate meets a condition.
+    pub async fn until(&self, condition: impl Fn(&Gate) -> bool) {
+        self.find_in_gate(|gate| condition(gate).then_some(()))
+            .await;
+    }
+
+    /// Waits until requests can go out.
+    pub async fn session(&self) -> Arc<Session> {
+        self.find_in_gate(|gate| gate.session().cloned()).await
     }
 
     /// Sends a request through all layers. An error status becomes [`Error::Api`].
@@ -144,12 +132,8 @@ impl Line {
             return Ok(response);
         }
         let code = response.status().as_u16();
-        Err(Error::api(
-            code,
-            &collect(response.into_body(), 64 << 10)
-                .await
-                .unwrap_or_default(),
-        ))
+        let body = collect(response.into_body(), MAX_ERROR_BYTES).await;
+        Err(Error::api(code, &body.unwrap_or_default()))
     }
 
     pub async fn fetch(self: &Arc<Self>, request: Request<Bytes>) -> Result<Bytes, Error> {

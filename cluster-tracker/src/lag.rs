@@ -10,37 +10,47 @@ const NOTICEABLE: Duration = Duration::from_millis(25);
 const REMEMBERED: usize = 1024;
 
 #[derive(Default)]
-pub(crate) struct Lag(Mutex<Record>);
+pub(crate) struct Lag(Mutex<Ticks>);
 
 #[derive(Default)]
-struct Record {
+struct Ticks {
     due: Option<Instant>,
-    /// When each late tick ran, and how late.
-    stalls: VecDeque<(Instant, Duration)>,
+    /// Newest first.
+    stalls: VecDeque<Stall>,
+}
+
+struct Stall {
+    ended: Instant,
+    length: Duration,
 }
 
 impl Lag {
     pub async fn measure(&self) {
         loop {
-            let due = *self.0.lock().due.insert(Instant::now() + TICK);
+            let due = Instant::now() + TICK;
+            self.0.lock().due = Some(due);
             sleep_until(due).await;
-            if due.elapsed() >= NOTICEABLE {
+            let length = due.elapsed();
+            if length >= NOTICEABLE {
                 let stalls = &mut self.0.lock().stalls;
                 stalls.truncate(REMEMBERED);
-                stalls.push_front((Instant::now(), due.elapsed()));
+                stalls.push_front(Stall {
+                    ended: Instant::now(),
+                    length,
+                });
             }
         }
     }
 
     /// Whether the process was stalled for half of a wait that has just run out.
     pub fn excuses(&self, waited: Duration) -> bool {
-        let record = self.0.lock();
-        let ongoing = record.due.map(|due| due.elapsed()).unwrap_or_default();
-        let recent = record
+        let ticks = self.0.lock();
+        let ongoing = ticks.due.map(|due| due.elapsed()).unwrap_or_default();
+        let recent = ticks
             .stalls
             .iter()
-            .take_while(|(ended, _)| ended.elapsed() <= waited);
-        ongoing + recent.map(|(_, length)| *length).sum::<Duration>() >= waited / 2
+            .take_while(|stall| stall.ended.elapsed() <= waited);
+        ongoing + recent.map(|stall| stall.length).sum::<Duration>() >= waited / 2
     }
 }
 

@@ -2,6 +2,9 @@
 //!
 //! Thousands at once would queue for whatever they share, such as this process's CPU or its uplink, until all of them
 //! time out and start over. A silent cluster holds nobody up: answers to later dials show that the way is free.
+//!
+//! As in TCP, a window bounds what is in flight, answers move it on, and a dial that later ones overtake is taken
+//! for lost.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -11,121 +14,143 @@ use tokio::{
     time::Instant,
 };
 
-/// How many live clusters may be dialled beyond the newest dial that has been overtaken.
+/// How many dials to live clusters may be in flight.
 const WIDTH: u64 = 64;
 /// A dial is overtaken once this many later ones are answered. One alone may just have been lucky.
 const OVERTAKERS: usize = 4;
-/// With no sign of life for this long, and for twice as long as answers take, the dials under way no longer count.
+/// With no sign of life for this long, and for twice as long as answers take, the dials in flight are written off.
 const QUIET: Duration = Duration::from_millis(250);
 /// A slower answer counts as this, so that one slow cluster cannot make the others wait long for dead ones.
 const SLOWEST: Duration = Duration::from_secs(2);
+/// How much of the slowest answer is still remembered after each quicker one.
+const SLOWEST_DECAY: f64 = 0.98;
 
 #[derive(Default)]
-pub(crate) struct Ramp {
+pub(crate) struct SlowStart {
     window: Mutex<Window>,
     joined: Notify,
 }
 
-/// Dials are numbered from 1 as they start.
+/// Dials are numbered from 1 as they start. A burst lasts until none is in flight.
 #[derive(Default)]
 struct Window {
     waiting: Vec<oneshot::Sender<u64>>,
+    /// The number of the newest dial.
     started: u64,
-    /// Those up to this one no longer count.
-    passed: u64,
+    /// The dials up to this number no longer count as in flight: they were answered, overtaken or written off.
+    settled: u64,
     newest_answered: BTreeSet<u64>,
     /// Periods of [`QUIET`] begun since the last sign of life.
-    silence: u32,
+    silent_periods: u32,
     /// About the longest that recent answers took.
-    slowest: Duration,
-    /// The last dial before this burst, and how many have connected since.
-    origin: u64,
-    connected: u64,
+    slowest_answer: Duration,
+    settled_before_burst: u64,
+    connected_in_burst: u64,
 }
 
 impl Window {
+    fn in_flight(&self) -> u64 {
+        self.started - self.settled
+    }
+
+    /// How many dials may be in flight, dead clusters included.
+    ///
+    /// Dead clusters are no load, so the window is [`WIDTH`] times the dials that it has taken to find one live
+    /// cluster. The estimate starts as if `WIDTH` dials had all connected. For example, after 192 dials of which 64
+    /// connected, it takes (64 + 192) / (64 + 64) = 2 dials for each live cluster, and the window is 128.
+    fn width(&self) -> u64 {
+        let dials = WIDTH + self.settled - self.settled_before_burst;
+        let live = WIDTH + self.connected_in_burst;
+        (WIDTH * dials / live).max(WIDTH)
+    }
+
     fn admit(&mut self) {
-        // Dead clusters are no load, so it widens by their share so far: twofold with each round that finds no other.
-        let width = WIDTH * (WIDTH + self.passed - self.origin) / (WIDTH + self.connected);
-        while self.started < self.passed + width.max(WIDTH) && !self.waiting.is_empty() {
+        while self.in_flight() < self.width() && !self.waiting.is_empty() {
             // At random, because the clusters of a dead region have neighbouring names.
             let next = self
                 .waiting
                 .swap_remove(fastrand::usize(..self.waiting.len()));
-            self.started += u64::from(next.send(self.started + 1).is_ok());
+            let still_waiting = next.send(self.started + 1).is_ok();
+            if still_waiting {
+                self.started += 1;
+            }
         }
     }
 
-    /// Ends a period of [`QUIET`], and says whether the burst goes on.
-    fn tick(&mut self) -> bool {
-        self.silence += 1;
-        if self.silence > 1 && QUIET * self.silence > self.slowest * 2 {
-            self.passed = self.started;
-            self.silence = 1;
+    /// Ends a period of [`QUIET`].
+    fn tick(&mut self) {
+        self.silent_periods += 1;
+        let whole_period_silent = self.silent_periods > 1;
+        if whole_period_silent && QUIET * self.silent_periods > self.slowest_answer * 2 {
+            self.settled = self.started;
+            self.silent_periods = 1;
             self.admit();
         }
-        if self.passed == self.started {
-            self.origin = self.started;
-            self.connected = 0;
-            self.slowest = Duration::ZERO;
+        if self.in_flight() == 0 {
+            self.settled_before_burst = self.settled;
+            self.connected_in_burst = 0;
+            self.slowest_answer = Duration::ZERO;
         }
-        self.passed < self.started
     }
 }
 
-impl Ramp {
-    pub async fn turn(&self) -> Turn<'_> {
-        let (sender, number) = oneshot::channel();
+impl SlowStart {
+    /// Waits until one more dial may start.
+    pub async fn permit(&self) -> DialPermit<'_> {
+        let (sender, receiver) = oneshot::channel();
         {
             let mut window = self.window.lock();
             window.waiting.push(sender);
             window.admit();
         }
         self.joined.notify_one();
-        Turn {
+        let number = receiver.await.unwrap_or_default();
+        DialPermit {
             window: &self.window,
-            number: number.await.unwrap_or_default(),
+            number,
             began: Instant::now(),
         }
     }
 
+    /// Ticks for as long as a burst lasts.
     pub async fn keep_time(&self) {
         loop {
             self.joined.notified().await;
-            tokio::time::sleep(QUIET).await;
-            while self.window.lock().tick() {
+            loop {
                 tokio::time::sleep(QUIET).await;
+                let mut window = self.window.lock();
+                window.tick();
+                if window.in_flight() == 0 {
+                    break;
+                }
             }
         }
     }
 }
 
 /// One dial. A failure is not reported: a refusal comes at once, however long the queue for everything else.
-pub(crate) struct Turn<'a> {
+pub(crate) struct DialPermit<'a> {
     window: &'a Mutex<Window>,
     number: u64,
     began: Instant,
 }
 
-impl Turn<'_> {
+impl DialPermit<'_> {
     pub fn connected(&self) {
         let mut window = self.window.lock();
-        window.silence = 0;
-        window.connected += 1;
+        window.silent_periods = 0;
+        window.connected_in_burst += 1;
     }
 
     pub fn answered(self) {
-        let window = &mut *self.window.lock();
-        window.silence = 0;
-        window.slowest = self
-            .began
-            .elapsed()
-            .clamp(window.slowest.mul_f64(0.98), SLOWEST);
+        let mut window = self.window.lock();
+        window.silent_periods = 0;
+        let remembered = window.slowest_answer.mul_f64(SLOWEST_DECAY);
+        window.slowest_answer = self.began.elapsed().clamp(remembered, SLOWEST);
         window.newest_answered.insert(self.number);
         if window.newest_answered.len() > OVERTAKERS {
-            window.passed = window
-                .passed
-                .max(window.newest_answered.pop_first().unwrap_or_default());
+            let overtaken = window.newest_answered.pop_first().unwrap_or_default();
+            window.settled = window.settled.max(overtaken);
             window.admit();
         }
     }
@@ -147,25 +172,25 @@ mod tests {
         shared: fn(usize) -> Duration,
     ) -> (Duration, Duration) {
         fastrand::seed(1);
-        let ramp = Arc::new(Ramp::default());
+        let slow_start = Arc::new(SlowStart::default());
         let queue = Arc::new(tokio::sync::Mutex::new(()));
         let start = Instant::now();
         let mut dials = JoinSet::new();
-        let clock = ramp.clone();
+        let clock = slow_start.clone();
         tokio::spawn(async move { clock.keep_time().await });
         for number in 0..dead + live {
-            let ramp = ramp.clone();
+            let slow_start = slow_start.clone();
             let queue = queue.clone();
             dials.spawn(async move {
-                let turn = ramp.turn().await;
+                let permit = slow_start.permit().await;
                 let began = Instant::now();
                 if number < dead {
                     return std::future::pending().await;
                 }
-                turn.connected();
+                permit.connected();
                 let _served = queue.lock().await;
                 sleep(shared(number)).await;
-                turn.answered();
+                permit.answered();
                 began.elapsed()
             });
         }
@@ -192,14 +217,14 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn one_very_slow_answer_does_not_let_dead_clusters_hold_the_way() {
-        let ramp: &Ramp = Box::leak(Box::default());
-        tokio::spawn(ramp.keep_time());
-        let slow = ramp.turn().await;
+        let slow_start: &SlowStart = Box::leak(Box::default());
+        tokio::spawn(slow_start.keep_time());
+        let slow = slow_start.permit().await;
         sleep(Duration::from_secs(600)).await;
         slow.answered();
         let start = Instant::now();
         for _ in 0..WIDTH * 3 {
-            ramp.turn().await;
+            slow_start.permit().await;
         }
         assert!(
             start.elapsed() <= SLOWEST * 2 + QUIET * 2,

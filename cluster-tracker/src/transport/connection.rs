@@ -1,4 +1,6 @@
 //! One HTTP/2 connection, or the HTTP/1.1 connections that stand in for it.
+//!
+//! hyper-util's pool is not used, because it cannot say that a connection was lost or missed a ping.
 
 use std::{
     io,
@@ -23,21 +25,23 @@ use tokio::{
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use super::{
-    Body, Resolver, body,
-    dial::{Dialler, Stream},
+    body::{self, Body},
+    dial::{Dialer, Dialled, Stream},
 };
 use crate::{
     Error, Reason, Settings,
     access::{ClientCertificate, Endpoint},
-    health::Failure,
-    pacing::Grid,
+    id::Serial,
+    pacing::CoarseTimer,
+    verdict::Failure,
 };
 
 type Http1 = http1::SendRequest<Full<Bytes>>;
 
-/// Dropping a link closes all its sockets.
-pub(crate) struct Link {
-    dialler: Dialler,
+/// Dropping a connection closes all its sockets.
+pub(crate) struct Connection {
+    pub serial: Serial,
+    dialer: Dialer,
     user_agent: header::HeaderValue,
     protocol: Protocol,
     tasks: Tasks,
@@ -45,11 +49,24 @@ pub(crate) struct Link {
     missed_ping: Arc<AtomicBool>,
 }
 
+/// Why a connection takes no more requests.
+pub(crate) enum Loss {
+    MissedPing,
+    Closed,
+}
+
+/// Who a request is for. Under HTTP/1.1 they use different sockets.
+#[derive(Clone, Copy)]
+enum Purpose {
+    Probe,
+    Work,
+}
+
 enum Protocol {
     Http2(http2::SendRequest<Full<Bytes>>),
     Http1 {
         /// Only for probes. It is as old as any watch's connection, so it goes silent when they do. If it is closed
-        /// without notice the link is lost, since the next connection may lead to another server.
+        /// without notice the connection is lost, since the next connection may lead to another server.
         canary: Mutex<Option<Http1>>,
         pool: Mutex<Vec<Http1>>,
     },
@@ -83,24 +100,17 @@ impl Tasks {
     }
 }
 
-impl Link {
-    /// Dials. Cancelling `session` closes the link, whoever still holds it.
+impl Connection {
+    /// Dials. Cancelling `close_all` closes the connection, whoever still holds it.
     pub async fn open(
-        endpoint: Arc<Endpoint>,
-        certificate: Option<ClientCertificate>,
-        line: &super::Line,
-        resolver: Arc<Resolver>,
-        session: &CancellationToken,
+        dialer: Dialer,
+        user_agent: header::HeaderValue,
+        timer: CoarseTimer,
+        close_all: &CancellationToken,
     ) -> Result<Arc<Self>, Failure> {
-        let dialler = Dialler {
-            endpoint,
-            certificate,
-            settings: line.settings(),
-            resolver,
-        };
-        let (stream, http2) = dialler.dial(true).await?;
+        let Dialled { stream, http2 } = dialer.dial(true).await?;
         let tasks = Tasks {
-            stop: session.child_token(),
+            stop: close_all.child_token(),
             ended: Arc::default(),
         };
         let lost = tasks.stop.child_token();
@@ -113,9 +123,9 @@ impl Link {
         };
         let protocol = if http2 {
             let (sender, connection) = http2::Builder::new(tasks.clone())
-                .timer(Grid::of(&dialler.settings, line.place))
-                .keep_alive_interval(dialler.settings.keepalive_interval)
-                .keep_alive_timeout(dialler.settings.keepalive_timeout)
+                .timer(timer)
+                .keep_alive_interval(dialer.settings.keepalive_interval)
+                .keep_alive_timeout(dialer.settings.keepalive_timeout)
                 .keep_alive_while_idle(true)
                 // Bounds what a list may send ahead of its reader, which a whole fleet does at once at start-up.
                 .initial_stream_window_size(256 << 10)
@@ -125,10 +135,8 @@ impl Link {
             let lost = lost.clone();
             let missed_ping = missed_ping.clone();
             hyper::rt::Executor::execute(&tasks, async move {
-                missed_ping.store(
-                    connection.await.is_err_and(|error| error.is_timeout()),
-                    SeqCst,
-                );
+                let ended = connection.await;
+                missed_ping.store(ended.is_err_and(|error| error.is_timeout()), SeqCst);
                 lost.cancel();
             });
             Protocol::Http2(sender)
@@ -139,9 +147,10 @@ impl Link {
                 pool: Mutex::default(),
             }
         };
-        let user_agent = line.shared.options.user_agent.clone();
+
         Ok(Arc::new(Self {
-            dialler,
+            serial: Serial::next(),
+            dialer,
             user_agent,
             protocol,
             tasks,
@@ -150,7 +159,7 @@ impl Link {
         }))
     }
 
-    /// Whether a new link would be dialled in the same way.
+    /// Whether a new connection would be dialled in the same way.
     pub fn suits(
         &self,
         endpoint: &Endpoint,
@@ -159,16 +168,16 @@ impl Link {
     ) -> bool {
         let timings =
             |settings: &Settings| (settings.keepalive_interval, settings.keepalive_timeout);
-        *self.dialler.endpoint == *endpoint
-            && self.dialler.certificate.as_ref() == certificate
-            && timings(&self.dialler.settings) == timings(settings)
+        *self.dialer.endpoint == *endpoint
+            && self.dialer.certificate.as_ref() == certificate
+            && timings(&self.dialer.settings) == timings(settings)
     }
 
     pub fn endpoint(&self) -> &Endpoint {
-        &self.dialler.endpoint
+        &self.dialer.endpoint
     }
 
-    /// Whether the link finds out by itself that it has gone silent.
+    /// Whether the connection finds out by itself that it has gone silent.
     pub fn has_pings(&self) -> bool {
         matches!(self.protocol, Protocol::Http2(_))
     }
@@ -183,16 +192,23 @@ impl Link {
             }
     }
 
-    /// Waits until the link takes no more requests, and says whether a missed ping is why.
-    pub async fn lost(&self) -> bool {
-        while self
-            .lost
-            .run_until_cancelled(self.tasks.ended.notified())
-            .await
-            .is_some()
-            && (self.has_pings() || !self.is_lost())
-        {}
-        self.missed_ping.load(SeqCst)
+    /// Waits until the connection takes no more requests.
+    pub async fn lost(&self) -> Loss {
+        loop {
+            tokio::select! {
+                () = self.lost.cancelled() => break,
+                () = self.tasks.ended.notified() => {}
+            }
+            // An HTTP/1.1 socket has ended. That matters only if it was the probe's.
+            if !self.has_pings() && self.is_lost() {
+                break;
+            }
+        }
+        if self.missed_ping.load(SeqCst) {
+            Loss::MissedPing
+        } else {
+            Loss::Closed
+        }
     }
 
     pub fn close(&self) {
@@ -200,20 +216,20 @@ impl Link {
     }
 
     pub async fn send(self: &Arc<Self>, request: Request<Bytes>) -> Result<Response<Body>, Error> {
-        self.exchange(request, false).await
+        self.exchange(request, Purpose::Work).await
     }
 
     pub async fn send_probe(
         self: &Arc<Self>,
         request: Request<Bytes>,
     ) -> Result<Response<Body>, Error> {
-        self.exchange(request, true).await
+        self.exchange(request, Purpose::Probe).await
     }
 
     async fn exchange(
         self: &Arc<Self>,
         request: Request<Bytes>,
-        probe: bool,
+        purpose: Purpose,
     ) -> Result<Response<Body>, Error> {
         let mut request = request.map(Full::new);
         let path = request
@@ -227,47 +243,39 @@ impl Link {
             .headers_mut()
             .entry(header::USER_AGENT)
             .or_insert_with(|| self.user_agent.clone());
-        let response = match &self.protocol {
+        let response = match (&self.protocol, purpose) {
             _ if request.headers().contains_key(header::UPGRADE) => {
-                self.dial_http1()
-                    .await?
-                    .send_request(origin_form(request)?)
-                    .await
+                let mut sender = self.dial_http1().await?;
+                sender.send_request(origin_form(request)?).await
             }
-            Protocol::Http2(sender) => sender.clone().send_request(request).await,
-            Protocol::Http1 { canary, pool } => {
-                let idle = if probe {
-                    canary.lock().take()
-                } else {
-                    let mut pool = pool.lock();
-                    pool.retain(|sender| !sender.is_closed());
-                    pool.iter()
-                        .rposition(Http1::is_ready)
-                        .map(|index| pool.remove(index))
-                };
+            (Protocol::Http2(sender), _) => sender.clone().send_request(request).await,
+            (Protocol::Http1 { canary, .. }, Purpose::Probe) => {
+                let idle = canary.lock().take();
+                let mut sender = self.reuse_or_dial(idle).await?;
+                let response = sender.send_request(origin_form(request)?).await;
+                if !response.as_ref().is_ok_and(announces_close) {
+                    *canary.lock() = Some(sender);
+                }
+                response
+            }
+            (Protocol::Http1 { pool, .. }, Purpose::Work) => {
+                let idle = take_idle(&mut pool.lock());
                 let mut sender = self.reuse_or_dial(idle).await?;
                 let response = sender.send_request(origin_form(request)?);
-                if probe {
-                    let response = response.await;
-                    *canary.lock() =
-                        Some(sender).filter(|_| !response.as_ref().is_ok_and(announces_close));
-                    response
-                } else {
-                    // It is ready again once its response has been read.
-                    pool.lock().push(sender);
-                    response.await
-                }
+                // It is ready again once its response has been read.
+                pool.lock().push(sender);
+                response.await
             }
         };
         let response = response.map_err(|error| Error::connection(&error))?;
-        let link = self.clone();
-        // The link outlives a graceful GOAWAY for as long as its responses do.
+        let connection = self.clone();
+        // The connection outlives a graceful GOAWAY for as long as its responses do.
         Ok(response.map(|inner| {
             body::holding(
                 inner
                     .map_err(|error| Error::connection(&error))
                     .boxed_unsync(),
-                link,
+                connection,
             )
         }))
     }
@@ -282,7 +290,7 @@ impl Link {
     }
 
     async fn dial_http1(&self) -> Result<Http1, Error> {
-        let (stream, _) = Box::pin(self.dialler.dial(false))
+        let Dialled { stream, .. } = Box::pin(self.dialer.dial(false))
             .await
             .map_err(|failed| Error::Connection(failed.message))?;
         self.tasks
@@ -292,10 +300,16 @@ impl Link {
     }
 }
 
-impl Drop for Link {
+impl Drop for Connection {
     fn drop(&mut self) {
         self.close();
     }
+}
+
+fn take_idle(pool: &mut Vec<Http1>) -> Option<Http1> {
+    pool.retain(|sender| !sender.is_closed());
+    let newest_idle = pool.iter().rposition(Http1::is_ready)?;
+    Some(pool.remove(newest_idle))
 }
 
 fn announces_close<B>(response: &Response<B>) -> bool {
@@ -323,7 +337,7 @@ fn origin_form<B>(mut request: Request<B>) -> Result<Request<B>, http::Error> {
     Ok(request)
 }
 
-/// A stream that fails once its link is closed. After an upgrade it belongs to the caller and to no task of ours.
+/// A stream that fails once its connection is closed. After an upgrade it belongs to the caller and to no task of ours.
 struct Severable {
     stream: Stream,
     severed: Pin<Box<WaitForCancellationFutureOwned>>,

@@ -10,35 +10,42 @@ use parking_lot::{Mutex, RwLock};
 
 use super::{
     CacheState, Change, Event, Handler, ObjectKey, Projection,
-    store::{Delta, Stamp, Store},
+    object_version::ObjectVersion,
+    store::{Delta, Store},
 };
 use crate::Priority;
 
 /// Something that happened to one object.
 pub(super) enum Update<'a> {
-    Watched(&'a Stamp, &'a [u8]),
-    WatchedDelete(&'a Stamp),
-    Written(&'a Stamp, &'a [u8]),
+    Watched(&'a ObjectVersion, &'a [u8]),
+    WatchedDelete(&'a ObjectVersion),
+    Written(&'a ObjectVersion, &'a [u8]),
     WrittenDelete(&'a ObjectKey, &'a str),
 }
 
-pub(super) trait Sink: Any + Send + Sync {
+pub(super) trait AnyStore: Any + Send + Sync {
     fn apply(&self, update: &Update);
     /// Starts collecting a list, which stays unseen until it is committed.
-    fn stage(self: Arc<Self>) -> Box<dyn Staged>;
+    fn begin_list(self: Arc<Self>) -> Box<dyn PendingList>;
     /// Takes over the watch's state, and gives its own, which may be worse.
-    fn settle(&self, state: &CacheState) -> CacheState;
+    fn follow(&self, state: &CacheState) -> CacheState;
     fn is_listed(&self) -> bool;
-    /// Objects and their weight.
-    fn size(&self) -> (usize, usize);
+    fn size(&self) -> Size;
 }
 
-pub(super) trait Staged: Send {
-    fn add(&mut self, stamp: &Stamp, json: &[u8]);
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Size {
+    pub objects: usize,
+    /// In bytes of JSON before projection.
+    pub weight: usize,
+}
+
+pub(super) trait PendingList: Send {
+    fn add(&mut self, object: &ObjectVersion, json: &[u8]);
     fn commit(self: Box<Self>, version: u64, rewound: bool);
 }
 
-pub(super) struct Shelf<P> {
+pub(super) struct SharedStore<P> {
     pub contents: RwLock<Contents<P>>,
     handlers: Mutex<Vec<Weak<Handler<P>>>>,
 }
@@ -49,7 +56,7 @@ pub(super) struct Contents<P> {
     listed: bool,
 }
 
-impl<P> Default for Shelf<P> {
+impl<P> Default for SharedStore<P> {
     fn default() -> Self {
         let contents = Contents {
             store: Store::default(),
@@ -72,7 +79,7 @@ fn decode<P: Projection>(json: &[u8]) -> Option<P> {
     guarded(|| serde_json::from_slice(json).ok())?
 }
 
-impl<P: Projection> Shelf<P> {
+impl<P: Projection> SharedStore<P> {
     pub fn listen(&self, handler: &Arc<Handler<P>>) {
         let (present, state) = {
             let contents = self.contents.read();
@@ -112,7 +119,7 @@ impl<P: Projection> Shelf<P> {
     }
 }
 
-impl<P: Projection> Sink for Shelf<P> {
+impl<P: Projection> AnyStore for SharedStore<P> {
     fn apply(&self, update: &Update) {
         let value = match update {
             Update::Watched(_, json) | Update::Written(_, json) => decode(json),
@@ -121,11 +128,11 @@ impl<P: Projection> Sink for Shelf<P> {
         let delta = {
             let Contents { store, listed, .. } = &mut *self.contents.write();
             match update {
-                Update::Written(stamp, _) => store.written(stamp, value),
+                Update::Written(object, _) => store.written(object, value),
                 Update::WrittenDelete(key, uid) => store.written_delete(key, uid),
                 _ if !*listed => None,
-                Update::Watched(stamp, _) => store.watched(stamp, value),
-                Update::WatchedDelete(stamp) => store.watched_delete(stamp),
+                Update::Watched(object, _) => store.watched(object, value),
+                Update::WatchedDelete(object) => store.watched_delete(object),
             }
         };
         if let Some(delta) = delta {
@@ -133,14 +140,14 @@ impl<P: Projection> Sink for Shelf<P> {
         }
     }
 
-    fn stage(self: Arc<Self>) -> Box<dyn Staged> {
+    fn begin_list(self: Arc<Self>) -> Box<dyn PendingList> {
         Box::new(List {
-            shelf: self,
+            shared_store: self,
             objects: Vec::new(),
         })
     }
 
-    fn settle(&self, watch: &CacheState) -> CacheState {
+    fn follow(&self, watch: &CacheState) -> CacheState {
         let mut contents = self.contents.write();
         let state = match (watch, contents.store.undecodable.first()) {
             (CacheState::Synced | CacheState::Stale, _) if !contents.listed => CacheState::Syncing,
@@ -161,33 +168,37 @@ impl<P: Projection> Sink for Shelf<P> {
         self.contents.read().listed
     }
 
-    fn size(&self) -> (usize, usize) {
+    fn size(&self) -> Size {
         let store = &self.contents.read().store;
-        (store.len(), store.weight)
+        Size {
+            objects: store.len(),
+            weight: store.weight,
+        }
     }
 }
 
 struct List<P> {
-    shelf: Arc<Shelf<P>>,
-    objects: Vec<(Stamp, Option<P>)>,
+    shared_store: Arc<SharedStore<P>>,
+    objects: Vec<(ObjectVersion, Option<P>)>,
 }
 
-impl<P: Projection> Staged for List<P> {
-    fn add(&mut self, stamp: &Stamp, json: &[u8]) {
-        self.objects.push((stamp.clone(), decode(json)));
+impl<P: Projection> PendingList for List<P> {
+    fn add(&mut self, object: &ObjectVersion, json: &[u8]) {
+        self.objects.push((object.clone(), decode(json)));
     }
 
     fn commit(self: Box<Self>, version: u64, rewound: bool) {
-        let mut contents = self.shelf.contents.write();
+        let mut contents = self.shared_store.contents.write();
         let deltas = contents.store.replace(self.objects, version, rewound);
-        let priority = if std::mem::replace(&mut contents.listed, true) {
+        let priority = if contents.listed {
             Priority::Fresh
         } else {
             Priority::Bulk
         };
+        contents.listed = true;
         drop(contents);
-        deltas
-            .iter()
-            .for_each(|delta| self.shelf.announce(delta, priority));
+        for delta in deltas.iter() {
+            self.shared_store.announce(delta, priority);
+        }
     }
 }

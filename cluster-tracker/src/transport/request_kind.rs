@@ -2,7 +2,7 @@ use http::{Method, Request};
 
 /// How long a response may take.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Shape {
+pub(super) enum RequestKind {
     /// One deadline for headers and body.
     Single,
     /// The body needs only to keep progressing.
@@ -13,7 +13,7 @@ pub(super) enum Shape {
     Stream,
 }
 
-impl Shape {
+impl RequestKind {
     pub fn of<B>(request: &Request<B>) -> Self {
         let query = request.uri().query().unwrap_or_default();
         let asks = |flag: &str| {
@@ -53,24 +53,30 @@ mod tests {
 
     #[test]
     fn requests_are_told_apart_by_path_and_query() {
-        for (uri, shape) in [
-            ("/api/v1/nodes?", Shape::List),
-            ("/api/v1/namespaces/watch/pods", Shape::List),
+        for (uri, kind) in [
+            ("/api/v1/nodes?", RequestKind::List),
+            ("/api/v1/namespaces/watch/pods", RequestKind::List),
             (
                 "/apis/apps/v1/namespaces/a/deployments?watch=false",
-                Shape::List,
+                RequestKind::List,
             ),
-            ("/api/v1/nodes?labelSelector=watch%3Dtrue", Shape::List),
-            ("/api/v1/namespaces/a", Shape::Single),
-            ("/api/v1/nodes/a", Shape::Single),
-            ("/version", Shape::Single),
-            ("/api/v1/nodes?&watch=1", Shape::Watch),
-            ("/api/v1/watch/nodes", Shape::Watch),
-            ("/api/v1/namespaces/a/pods/b/log?follow=true", Shape::Stream),
+            (
+                "/api/v1/nodes?labelSelector=watch%3Dtrue",
+                RequestKind::List,
+            ),
+            ("/api/v1/namespaces/a", RequestKind::Single),
+            ("/api/v1/nodes/a", RequestKind::Single),
+            ("/version", RequestKind::Single),
+            ("/api/v1/nodes?&watch=1", RequestKind::Watch),
+            ("/api/v1/watch/nodes", RequestKind::Watch),
+            (
+                "/api/v1/namespaces/a/pods/b/log?follow=true",
+                RequestKind::Stream,
+            ),
         ] {
             assert_eq!(
-                Shape::of(&Request::get(uri).body(()).unwrap()),
-                shape,
+                RequestKind::of(&Request::get(uri).body(()).unwrap()),
+                kind,
                 "{uri}"
             );
         }

@@ -1,0 +1,206 @@
+//! Shares one watch among all readers of a source, and keeps count of what their stores hold.
+
+use std::{
+    any::Any,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::{
+    CacheState, CacheStatus, Handler, Projection, Source,
+    shared_store::{AnyStore, PendingList, SharedStore, Size, Update},
+};
+use crate::{Error, health::Monitor, id::Serial};
+
+pub(super) struct Informer {
+    pub source: Source,
+    pub monitor: Arc<Monitor>,
+    /// Signalled when a new reader needs a list, or someone asks for a retry.
+    pub wake: Notify,
+    serial: Serial,
+    /// The weight of all informers of the cluster, this one's included.
+    cluster_weight: Arc<AtomicUsize>,
+    /// Held while readers are told, so that they hear of changes in order.
+    readers: Mutex<Readers>,
+    /// Apart from `readers`, so that a handler may ask for it.
+    summary: Mutex<Summary>,
+}
+
+#[derive(Default)]
+struct Readers {
+    /// One for each projection.
+    stores: Vec<Weak<dyn AnyStore>>,
+    state: CacheState,
+    /// Whether trouble with this source makes the cluster `Degraded`.
+    needed: bool,
+    trouble: Option<String>,
+    weight: usize,
+}
+
+#[derive(Clone, Default)]
+struct Summary {
+    state: CacheState,
+    objects: usize,
+}
+
+impl Readers {
+    fn stores(&self) -> impl Iterator<Item = Arc<dyn AnyStore>> {
+        self.stores.iter().filter_map(Weak::upgrade)
+    }
+
+    fn store_of<P: Projection>(&self) -> Option<Arc<SharedStore<P>>> {
+        self.stores()
+            .find_map(|store| (store as Arc<dyn Any + Send + Sync>).downcast().ok())
+    }
+}
+
+impl Informer {
+    pub fn new(source: Source, monitor: Arc<Monitor>, cluster_weight: Arc<AtomicUsize>) -> Self {
+        Self {
+            source,
+            monitor,
+            wake: Notify::new(),
+            serial: Serial::next(),
+            cluster_weight,
+            readers: Mutex::default(),
+            summary: Mutex::default(),
+        }
+    }
+
+    /// Adds a handler, and gives the store of its projection.
+    pub fn add_reader<P: Projection>(
+        &self,
+        handler: &Arc<Handler<P>>,
+        needed: bool,
+    ) -> Arc<SharedStore<P>> {
+        let mut readers = self.readers.lock();
+        readers.needed |= needed;
+        let store = match readers.store_of::<P>() {
+            Some(store) => store,
+            None => {
+                let store = Arc::new(SharedStore::<P>::default());
+                readers.stores.retain(|store| store.strong_count() > 0);
+                readers
+                    .stores
+                    .push(Arc::downgrade(&store) as Weak<dyn AnyStore>);
+                self.wake.notify_waiters();
+                store
+            }
+        };
+        store.listen(handler);
+        self.publish(&mut readers);
+        store
+    }
+
+    pub fn status(&self) -> CacheStatus {
+        let Summary { state, objects } = self.summary.lock().clone();
+        CacheStatus {
+            resource: self.source.to_string(),
+            state,
+            objects,
+        }
+    }
+
+    pub fn apply(&self, update: &Update) {
+        let mut readers = self.readers.lock();
+        for store in readers.stores() {
+            store.apply(update);
+        }
+        self.publish(&mut readers);
+    }
+
+    /// Starts collecting a list for each projection.
+    pub fn begin_list(&self) -> Vec<Box<dyn PendingList>> {
+        self.readers
+            .lock()
+            .stores()
+            .map(AnyStore::begin_list)
+            .collect()
+    }
+
+    pub fn commit(&self, lists: Vec<Box<dyn PendingList>>, version: u64, rewound: bool) {
+        let mut readers = self.readers.lock();
+        for list in lists {
+            list.commit(version, rewound);
+        }
+        self.publish(&mut readers);
+    }
+
+    pub fn set_state(&self, state: CacheState) {
+        let mut readers = self.readers.lock();
+        readers.state = state;
+        self.publish(&mut readers);
+    }
+
+    /// Makes a `Synced` cache `Stale`. Any other state already says that it is not current.
+    pub fn mark_stale(&self) {
+        let mut readers = self.readers.lock();
+        if readers.state.is_synced() {
+            readers.state = CacheState::Stale;
+        }
+        self.publish(&mut readers);
+    }
+
+    /// Whether a reader has joined that has seen no list. Only projections are kept, so it needs a new one.
+    pub fn lacks_list(&self) -> bool {
+        self.readers.lock().stores().any(|store| !store.is_listed())
+    }
+
+    /// Checks the cluster's limit, counting this informer at `weight` if given.
+    pub fn check_limit(&self, weight: Option<usize>, limit: usize) -> Result<(), Error> {
+        let own = self.readers.lock().weight;
+        let others = self.cluster_weight.load(Relaxed).saturating_sub(own);
+        if others + weight.unwrap_or(own) > limit {
+            return Err(Error::TooLarge("what this cluster's caches hold", limit));
+        }
+        Ok(())
+    }
+
+    /// Passes the state on to the readers, the cluster's health and the count of its weight.
+    fn publish(&self, readers: &mut Readers) {
+        let mut worst = readers.state.clone();
+        let mut largest = Size::default();
+        for store in readers.stores() {
+            let state = store.follow(&readers.state);
+            if state.problem().is_some() {
+                worst = state;
+            }
+            largest = largest.max(store.size());
+        }
+
+        if largest.weight >= readers.weight {
+            self.cluster_weight
+                .fetch_add(largest.weight - readers.weight, Relaxed);
+        } else {
+            self.cluster_weight
+                .fetch_sub(readers.weight - largest.weight, Relaxed);
+        }
+        readers.weight = largest.weight;
+
+        let problem = worst.problem().filter(|_| readers.needed);
+        let trouble = problem.map(|problem| format!("{}: {problem}", self.source));
+        *self.summary.lock() = Summary {
+            state: worst,
+            objects: largest.objects,
+        };
+        if trouble != readers.trouble {
+            readers.trouble.clone_from(&trouble);
+            self.monitor.set_cache_trouble(self.serial, trouble);
+        }
+    }
+}
+
+impl Drop for Informer {
+    fn drop(&mut self) {
+        let readers = self.readers.get_mut();
+        self.cluster_weight.fetch_sub(readers.weight, Relaxed);
+        if readers.trouble.is_some() {
+            self.monitor.set_cache_trouble(self.serial, None);
+        }
+    }
+}

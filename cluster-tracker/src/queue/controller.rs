@@ -1,0 +1,92 @@
+//! Gives a reconciler a queue and a worker on each cluster that it wants.
+
+use std::sync::Arc;
+
+use dashmap::DashMap;
+use tokio_util::sync::DropGuard;
+
+use super::{Queue, QueueOptions, Reconciler, worker::Worker};
+use crate::{Cluster, ClusterId};
+
+/// A running [`Reconciler`]. Cheap to clone; dropping the last clone stops it and cancels its reconciles.
+#[must_use = "dropping a Controller stops it"]
+pub struct Controller<R: Reconciler>(Arc<Workers<R>>);
+
+struct Workers<R: Reconciler> {
+    reconciler: Arc<R>,
+    options: QueueOptions,
+    by_cluster: DashMap<ClusterId, RunningWorker<R>>,
+}
+
+struct RunningWorker<R: Reconciler> {
+    worker: Arc<Worker<R>>,
+    _task: DropGuard,
+}
+
+impl<R: Reconciler> Clone for Controller<R> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<R: Reconciler> Controller<R> {
+    pub(crate) fn new(reconciler: R, options: QueueOptions) -> Self {
+        Self(Arc::new(Workers {
+            reconciler: Arc::new(reconciler),
+            options,
+            by_cluster: DashMap::new(),
+        }))
+    }
+
+    pub(crate) fn attachment(&self) -> Arc<dyn Attachment> {
+        self.0.clone()
+    }
+
+    /// A cluster's queue, for keys that come from outside that cluster. None if the reconciler is not on it.
+    pub fn queue(&self, cluster: &ClusterId) -> Option<Queue<R::Key>> {
+        let running = self.0.by_cluster.get(cluster)?;
+        Some(running.worker.queue.clone())
+    }
+
+    /// What [`Reconciler::attach`] returned for a cluster.
+    pub fn state(&self, cluster: &ClusterId) -> Option<Arc<R::State>> {
+        let running = self.0.by_cluster.get(cluster)?;
+        Some(running.worker.state.clone())
+    }
+}
+
+/// How the tracker tells a controller of its clusters.
+pub(crate) trait Attachment: Send + Sync {
+    /// Starts or stops on a cluster that is new or has new labels.
+    fn review(&self, cluster: &Cluster);
+    fn detach(&self, id: &ClusterId);
+}
+
+impl<R: Reconciler> Attachment for Workers<R> {
+    fn review(&self, cluster: &Cluster) {
+        if !self.reconciler.wants(cluster) {
+            return self.detach(cluster.id());
+        }
+        if self.by_cluster.contains_key(cluster.id()) {
+            return;
+        }
+        let queue = Queue::new(R::NAME, cluster, self.options.clone());
+        let worker = Arc::new(Worker {
+            reconciler: self.reconciler.clone(),
+            state: Arc::new(self.reconciler.attach(cluster, &queue)),
+            queue,
+            options: self.options.clone(),
+        });
+        let stop = cluster.monitor().alive.child_token();
+        let running = RunningWorker {
+            worker: worker.clone(),
+            _task: stop.clone().drop_guard(),
+        };
+        self.by_cluster.insert(cluster.id().clone(), running);
+        cluster.transport().shared.spawn(stop, worker.run());
+    }
+
+    fn detach(&self, id: &ClusterId) {
+        self.by_cluster.remove(id);
+    }
+}

@@ -1,0 +1,44 @@
+//! The little that a tracker's clusters share. Nothing here is held while waiting on one of them.
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    TrackerOptions, access::PluginSlots, lag::Lag, pacing::Limiter, slow_start::SlowStart,
+    subscription::Subscribers,
+};
+
+pub(crate) struct Shared {
+    pub options: TrackerOptions,
+    pub first_dials: SlowStart,
+    pub redials: Limiter,
+    pub plugins: PluginSlots,
+    pub lag: Lag,
+    pub subscribers: Subscribers,
+}
+
+impl Shared {
+    pub fn new(options: TrackerOptions) -> Self {
+        // A tenth of a second's worth of dials may start at once.
+        let dial_burst = (options.dial_qps / 10.0) as u32;
+        Self {
+            first_dials: SlowStart::default(),
+            redials: Limiter::new(options.dial_qps, dial_burst),
+            options,
+            plugins: PluginSlots::default(),
+            lag: Lag::default(),
+            subscribers: Subscribers::default(),
+        }
+    }
+
+    /// Runs the timers that the whole fleet shares.
+    pub async fn keep_time(self: Arc<Self>) {
+        tokio::join!(self.lag.measure(), self.first_dials.keep_time());
+    }
+
+    /// Runs one of the tracker's long-lived tasks until `stop` is cancelled.
+    pub fn spawn(&self, stop: CancellationToken, task: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(stop.run_until_cancelled_owned(Box::pin(task)));
+    }
+}
