@@ -62,10 +62,10 @@ pub enum Error {
     /// The breaker refused or cancelled the request.
     #[error(transparent)]
     Unavailable(#[from] Unavailable),
-    /// The line of requests waiting for this cluster is full. Nothing was sent.
+    /// Too many requests already wait for this cluster. Nothing was sent.
     #[error("too many requests already wait for this cluster")]
     Overloaded,
-    /// [`TrackerOptions::admit_write`](crate::TrackerOptions::admit_write) said no. Nothing was sent.
+    /// The [write fence](crate::TrackerOptions::write_fence) said no. Nothing was sent.
     #[error("this process may not write at the moment")]
     Fenced,
     /// The deadline passed. A write may still have been applied.
@@ -91,6 +91,17 @@ impl Error {
         match self {
             Self::Api(status) => Some(status.code),
             _ => None,
+        }
+    }
+
+    /// Whether the same request may succeed later, with nothing changed by the caller. A write that failed so may
+    /// still have been applied.
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Self::Unavailable(unavailable) => unavailable.reason != Reason::NotRegistered,
+            Self::Overloaded | Self::Fenced | Self::Timeout(_) | Self::Connection(_) => true,
+            Self::Api(status) => matches!(status.code, 408 | 429 | 500 | 502..=504),
+            Self::TooLarge(..) | Self::Malformed(_) => false,
         }
     }
 
@@ -143,4 +154,19 @@ pub(crate) fn causes<'a>(
 
 pub(crate) fn root_cause(error: &(dyn StdError + 'static)) -> String {
     printable(&causes(error).last().unwrap_or(error).to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_may_pass_by_itself_is_transient() {
+        let transient = |code: u16| Error::api(code, b"").is_transient();
+        assert_eq!([429, 500, 503, 504].map(transient), [true; 4]);
+        assert_eq!([403, 404, 409, 422, 501].map(transient), [false; 5]);
+        assert!(Error::Timeout(Duration::ZERO).is_transient());
+        let removed = Unavailable::not_registered(ClusterId::new("a", "b"));
+        assert!(!Error::from(removed).is_transient());
+    }
 }

@@ -14,8 +14,8 @@
 //! clusters: [{name: store, cluster: {server: 'https://127.0.0.1:6443'}}]
 //! contexts: [{name: store, context: {cluster: store}}]
 //! ")?;
-//! let mut registration = Registration::new(kubeconfig.access(None, Trust::untrusted())?);
-//! registration.suspended = true;
+//! let access = kubeconfig.access(None, Trust::untrusted())?;
+//! let registration = Registration::new(access).with_suspended(true);
 //!
 //! let tracker = Tracker::default();
 //! let id = ClusterId::new("edge", "store-17");
@@ -44,6 +44,7 @@ mod priority;
 mod queue;
 mod queue_stats;
 mod registration;
+mod setters;
 mod settings;
 mod shared;
 mod slow_start;
@@ -54,14 +55,14 @@ mod verdict;
 
 pub use access::{Access, AccessError, Kubeconfig, Trust};
 pub use cache::{
-    Cache, CacheState, CacheStatus, Cached, Change, Event, ObjectKey, Projection, Source,
+    Cache, CacheState, CacheStatus, Cached, Change, Event, Index, ObjectKey, Projection, Source,
 };
 pub use cluster::Cluster;
 pub use error::{BoxError, Error, Unavailable};
 pub use id::ClusterId;
 pub use kube;
-pub use observer::{Observer, Outcome, ReconcileReport, RequestReport};
-pub use options::TrackerOptions;
+pub use observer::{Observer, Outcome, ReconcileReport, RequestReport, TaskReport};
+pub use options::{TrackerOptions, WriteRequest};
 pub use priority::Priority;
 pub use queue::{Action, Controller, Queue, QueueOptions, Reconciler};
 pub use queue_stats::QueueStats;
@@ -69,4 +70,4 @@ pub use registration::Registration;
 pub use settings::Settings;
 pub use subscription::Subscription;
 pub use tracker::Tracker;
-pub use verdict::{Health, Reason, State, Transition};
+pub use verdict::{Health, Reason, Stage, State, Transition, UnknownName};

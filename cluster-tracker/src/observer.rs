@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::ClusterId;
+
 /// Hears of finished work, for metrics. Called on hot paths: never block.
 pub trait Observer: Send + Sync + 'static {
     /// A request got its response headers, or failed. Probes are not reported.
@@ -12,6 +14,10 @@ pub trait Observer: Send + Sync + 'static {
 
     /// A reconcile ended.
     fn reconciled(&self, _report: &ReconcileReport) {}
+
+    /// One of the tracker's own tasks panicked, and what it looked after is no longer kept current. A reconcile that
+    /// panics is not reported here, since it is retried.
+    fn task_panicked(&self, _report: &TaskReport) {}
 }
 
 impl Observer for () {}
@@ -20,6 +26,8 @@ impl Observer for () {}
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct RequestReport {
+    /// The cluster.
+    pub cluster: ClusterId,
     /// The HTTP method.
     pub method: http::Method,
     /// The HTTP status; none if there was no answer.
@@ -34,6 +42,8 @@ pub struct RequestReport {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct ReconcileReport {
+    /// The cluster.
+    pub cluster: ClusterId,
     /// [`Reconciler::NAME`](crate::Reconciler::NAME).
     pub reconciler: &'static str,
     /// How long the key was ready before it ran. Time spent parked does not count.
@@ -42,6 +52,16 @@ pub struct ReconcileReport {
     pub duration: Duration,
     /// How it ended.
     pub outcome: Outcome,
+}
+
+/// One of the tracker's own tasks, which panicked.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct TaskReport {
+    /// What it was, such as `prober` or `reflector`.
+    pub task: &'static str,
+    /// The cluster that it served; none if it served all of them.
+    pub cluster: Option<ClusterId>,
 }
 
 /// How a reconcile ended.

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use http::HeaderValue;
+use http::{HeaderValue, Method};
 
-use crate::Observer;
+use crate::{ClusterId, Observer};
 
 /// What applies to all clusters of a [`Tracker`](crate::Tracker).
 #[derive(Clone)]
@@ -19,6 +19,26 @@ pub struct TrackerOptions {
     pub observer: Arc<dyn Observer>,
     /// Asked with the path of each write, after all waiting and just before it is sent. For fencing by a lease.
     pub admit_write: Arc<dyn Fn(&str) -> bool + Send + Sync>,
+    /// The same, with the cluster and the method as well. A write is sent only if both agree.
+    pub write_fence: Arc<dyn Fn(&WriteRequest<'_>) -> bool + Send + Sync>,
+}
+
+/// A write that is about to be sent.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct WriteRequest<'a> {
+    /// The cluster that it is for.
+    pub cluster: &'a ClusterId,
+    /// The HTTP method.
+    pub method: &'a Method,
+    /// The URL's path.
+    pub path: &'a str,
+}
+
+impl TrackerOptions {
+    pub(crate) fn admits(&self, write: &WriteRequest<'_>) -> bool {
+        (self.admit_write)(write.path) && (self.write_fence)(write)
+    }
 }
 
 impl Default for TrackerOptions {
@@ -31,6 +51,7 @@ impl Default for TrackerOptions {
             dial_qps: 250.0,
             observer: Arc::new(()),
             admit_write: Arc::new(|_| true),
+            write_fence: Arc::new(|_| true),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Access, Reason, Settings, verdict::Failure};
+use crate::{Access, Reason, Settings, setters::setters, verdict::Failure};
 
 /// What the tracker is told about one cluster.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,6 +27,12 @@ impl Registration {
     /// [`Connecting`](crate::State::Connecting) if the reason is [`Reason::Pending`].
     pub fn unusable(reason: Reason, message: &str) -> Self {
         Self::of(Err(Failure::new(reason, crate::id::printable(message))))
+    }
+
+    setters! {
+        with_settings: settings as Settings,
+        with_suspended: suspended as bool,
+        with_labels: labels as BTreeMap<String, String>,
     }
 
     fn of(access: Result<Access, Failure>) -> Self {

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::setters::setters;
+
 /// One cluster's timeouts, health timings and limits. A change applies at once.
 ///
 /// Zero counts are raised to 1, and durations are kept between a millisecond and a year.
@@ -71,6 +73,26 @@ impl Default for Settings {
 }
 
 impl Settings {
+    setters! {
+        with_connect_timeout: connect_timeout as Duration,
+        with_request_timeout: request_timeout as Duration,
+        with_probe_interval: probe_interval as Duration,
+        with_probe_timeout: probe_timeout as Duration,
+        with_keepalive_interval: keepalive_interval as Duration,
+        with_keepalive_timeout: keepalive_timeout as Duration,
+        with_failure_threshold: failure_threshold as u32,
+        with_backoff_initial: backoff_initial as Duration,
+        with_backoff_max: backoff_max as Duration,
+        with_qps: qps as f64,
+        with_burst: burst as u32,
+        with_concurrency: concurrency as u32,
+        with_max_waiting: max_waiting as u32,
+        with_min_watch_timeout: min_watch_timeout as Duration,
+        with_check_identity: check_identity as bool,
+        with_max_object_bytes: max_object_bytes as usize,
+        with_max_cache_bytes: max_cache_bytes as usize,
+    }
+
     pub(crate) fn bounded(mut self) -> Self {
         for duration in [
             &mut self.connect_timeout,

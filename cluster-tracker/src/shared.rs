@@ -1,12 +1,13 @@
 //! The little that a tracker's clusters share. Nothing here is held while waiting on one of them.
 
-use std::sync::Arc;
+use std::{panic::AssertUnwindSafe, sync::Arc};
 
+use futures::FutureExt;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    TrackerOptions, access::PluginSlots, lag::Lag, pacing::Limiter, slow_start::SlowStart,
-    subscription::Subscribers,
+    ClusterId, TaskReport, TrackerOptions, access::PluginSlots, lag::Lag, pacing::Limiter,
+    slow_start::SlowStart, subscription::Subscribers,
 };
 
 pub(crate) struct Shared {
@@ -37,8 +38,32 @@ impl Shared {
         tokio::join!(self.lag.measure(), self.first_dials.keep_time());
     }
 
-    /// Runs one of the tracker's long-lived tasks until `stop` is cancelled.
-    pub fn spawn(&self, stop: CancellationToken, task: impl Future<Output = ()> + Send + 'static) {
-        tokio::spawn(stop.run_until_cancelled_owned(Box::pin(task)));
+    /// Runs one of the tracker's long-lived tasks until `stop` is cancelled, and reports it if it panics.
+    pub fn spawn(
+        self: &Arc<Self>,
+        name: &'static str,
+        cluster: Option<&ClusterId>,
+        stop: CancellationToken,
+        task: impl Future<Output = ()> + Send + 'static,
+    ) {
+        let shared = self.clone();
+        let cluster = cluster.cloned();
+        let task = AssertUnwindSafe(Box::pin(task)).catch_unwind();
+        tokio::spawn(async move {
+            if let Some(Err(_panic)) = stop.run_until_cancelled(task).await {
+                shared.report_panic(name, cluster);
+            }
+        });
+    }
+
+    pub fn report_panic(&self, task: &'static str, cluster: Option<ClusterId>) {
+        tracing::error!(
+            task,
+            cluster = cluster.as_ref().map(tracing::field::display),
+            "a task panicked"
+        );
+        self.options
+            .observer
+            .task_panicked(&TaskReport { task, cluster });
     }
 }

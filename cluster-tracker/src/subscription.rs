@@ -5,8 +5,10 @@ use std::{
     sync::{Arc, Weak},
 };
 
+use futures::{Stream, stream};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
 
 use crate::ClusterId;
 
@@ -14,7 +16,10 @@ use crate::ClusterId;
 ///
 /// Changes to one cluster merge while they wait, so a slow reader blocks nobody, misses no cluster, and costs at
 /// most one entry a cluster. [`Cluster::transitions`](crate::Cluster::transitions) has the steps in between.
-pub struct Subscription(Arc<Inbox>);
+pub struct Subscription {
+    inbox: Arc<Inbox>,
+    tracker_dropped: CancellationToken,
+}
 
 #[derive(Default)]
 struct Inbox {
@@ -50,26 +55,51 @@ impl Subscription {
     /// Safe to cancel.
     pub async fn next(&mut self) -> ClusterId {
         loop {
-            if let Some(id) = self.0.pop() {
+            if let Some(id) = self.inbox.pop() {
                 return id;
             }
-            self.0.arrived.notified().await;
+            self.inbox.arrived.notified().await;
         }
+    }
+
+    /// The same changes as a stream. It ends once the tracker is dropped and the last change has been read.
+    pub fn into_stream(self) -> impl Stream<Item = ClusterId> + Send + Unpin + 'static {
+        Box::pin(stream::unfold(self, |mut subscription| async move {
+            let tracker_dropped = subscription.tracker_dropped.clone();
+            let id = tokio::select! {
+                biased;
+                id = subscription.next() => Some(id),
+                () = tracker_dropped.cancelled() => None,
+            };
+            let id = id.or_else(|| subscription.inbox.pop())?;
+            Some((id, subscription))
+        }))
     }
 }
 
 #[derive(Default)]
-pub(crate) struct Subscribers(Mutex<Vec<Weak<Inbox>>>);
+pub(crate) struct Subscribers {
+    inboxes: Mutex<Vec<Weak<Inbox>>>,
+    closed: CancellationToken,
+}
 
 impl Subscribers {
     pub fn subscribe(&self) -> Subscription {
         let inbox = Arc::default();
-        self.0.lock().push(Arc::downgrade(&inbox));
-        Subscription(inbox)
+        self.inboxes.lock().push(Arc::downgrade(&inbox));
+        Subscription {
+            inbox,
+            tracker_dropped: self.closed.clone(),
+        }
+    }
+
+    /// Says that nothing more will be announced.
+    pub fn close(&self) {
+        self.closed.cancel();
     }
 
     pub fn announce(&self, id: &ClusterId) {
-        let mut inboxes = self.0.lock();
+        let mut inboxes = self.inboxes.lock();
         inboxes.retain(|inbox| inbox.strong_count() > 0);
         for inbox in inboxes.iter().filter_map(Weak::upgrade) {
             inbox.push(id);
@@ -79,9 +109,20 @@ impl Subscribers {
 
 #[cfg(test)]
 mod tests {
-    use futures::FutureExt;
+    use futures::{FutureExt, StreamExt};
 
     use super::*;
+
+    #[test]
+    fn the_stream_gives_what_is_left_and_then_ends() {
+        let subscribers = Subscribers::default();
+        let mut stream = subscribers.subscribe().into_stream();
+        assert_eq!(stream.next().now_or_never(), None);
+        subscribers.announce(&ClusterId::new("n", "a"));
+        subscribers.close();
+        let rest = stream.collect::<Vec<_>>().now_or_never();
+        assert_eq!(rest, Some(vec![ClusterId::new("n", "a")]));
+    }
 
     #[test]
     fn a_reader_that_fell_behind_hears_of_each_cluster_once() {

@@ -144,16 +144,21 @@ impl Tracker {
 impl Inner {
     fn start_timers(&self) -> DropGuard {
         let stop = CancellationToken::new();
-        self.shared
-            .spawn(stop.clone(), self.shared.clone().keep_time());
+        self.shared.spawn(
+            "timers",
+            None,
+            stop.clone(),
+            self.shared.clone().keep_time(),
+        );
         stop.drop_guard()
     }
 }
 
 impl Drop for Inner {
     fn drop(&mut self) {
-        for cluster in self.clusters.iter() {
+        for cluster in &self.clusters {
             cluster.monitor().remove();
         }
+        self.shared.subscribers.close();
     }
 }

@@ -1,6 +1,6 @@
 //! The words in which a cluster's health is stated.
 
-use std::{fmt, time::Duration};
+use std::{fmt, str::FromStr, time::Duration};
 
 use jiff::Timestamp;
 
@@ -75,17 +75,122 @@ pub enum Reason {
     NotRegistered,
 }
 
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
+/// One step on the way to a working cluster. They are listed in the order in which they are taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Stage {
+    /// Reading or obtaining the credentials.
+    Config,
+    /// Resolving the server's name.
+    Dns,
+    /// Reaching its port, through the proxy if there is one.
+    Tcp,
+    /// The TLS handshake.
+    Tls,
+    /// Having the credentials accepted.
+    Auth,
+    /// Asking the server whether it is ready.
+    Readiness,
+    /// Listing and watching.
+    Caches,
+}
+
+impl Reason {
+    /// The stage at which this usually arises; none if it is no failure. [`Health::stage`] has the actual one.
+    pub fn stage(self) -> Option<Stage> {
+        match self {
+            Self::Ready | Self::Pending | Self::Suspended | Self::NotRegistered => None,
+            Self::SecretNotFound | Self::InvalidCredentials => Some(Stage::Config),
+            Self::DnsFailed => Some(Stage::Dns),
+            Self::ConnectionRefused
+            | Self::ConnectTimeout
+            | Self::ConnectFailed
+            | Self::ProxyFailed
+            | Self::ConnectionLost => Some(Stage::Tcp),
+            Self::TlsFailed | Self::CertificateExpired => Some(Stage::Tls),
+            Self::Unauthorized | Self::Forbidden => Some(Stage::Auth),
+            Self::NotReady | Self::Throttled | Self::Timeout => Some(Stage::Readiness),
+            Self::CacheFailed => Some(Stage::Caches),
+        }
     }
 }
 
-impl fmt::Display for Reason {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
-    }
+/// The text is not the name of a [`State`], [`Reason`] or [`Stage`]. A later release may know it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("not a name that this release knows")]
+#[non_exhaustive]
+pub struct UnknownName;
+
+/// Writes and reads each variant as its own name. The compiler checks that none is left out.
+macro_rules! named {
+    ($type:ident { $($variant:ident),* $(,)? }) => {
+        impl $type {
+            /// The variant's name, as it is displayed and parsed.
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => stringify!($variant),)*
+                }
+            }
+        }
+
+        impl fmt::Display for $type {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(self.as_str())
+            }
+        }
+
+        impl FromStr for $type {
+            type Err = UnknownName;
+
+            fn from_str(name: &str) -> Result<Self, UnknownName> {
+                match name {
+                    $(stringify!($variant) => Ok(Self::$variant),)*
+                    _ => Err(UnknownName),
+                }
+            }
+        }
+    };
 }
+
+named!(State {
+    Connecting,
+    Healthy,
+    Degraded,
+    Unreachable,
+    Suspended,
+    Invalid,
+});
+named!(Reason {
+    Ready,
+    Pending,
+    Suspended,
+    DnsFailed,
+    ConnectionRefused,
+    ConnectTimeout,
+    ConnectFailed,
+    ProxyFailed,
+    TlsFailed,
+    CertificateExpired,
+    Unauthorized,
+    Forbidden,
+    NotReady,
+    Throttled,
+    Timeout,
+    ConnectionLost,
+    CacheFailed,
+    SecretNotFound,
+    InvalidCredentials,
+    NotRegistered,
+});
+named!(Stage {
+    Config,
+    Dns,
+    Tcp,
+    Tls,
+    Auth,
+    Readiness,
+    Caches,
+});
 
 /// What is known of a cluster at one moment.
 #[derive(Clone, Debug, PartialEq)]
@@ -97,6 +202,8 @@ pub struct Health {
     pub reason: Reason,
     /// What happened and what to check.
     pub message: String,
+    /// The stage that failed, if one did.
+    pub stage: Option<Stage>,
     /// When it entered this state.
     pub since: Timestamp,
     /// The API server's URL.
@@ -121,6 +228,7 @@ impl Health {
             state: verdict.state,
             reason: verdict.reason,
             message: verdict.message,
+            stage: verdict.stage,
             since: Timestamp::now(),
             server: None,
             kubernetes_version: None,
@@ -136,6 +244,7 @@ impl Health {
         self.state = verdict.state;
         self.reason = verdict.reason;
         self.message = verdict.message;
+        self.stage = verdict.stage;
     }
 }
 
@@ -158,6 +267,7 @@ pub(crate) struct Verdict {
     pub state: State,
     pub reason: Reason,
     pub message: String,
+    pub stage: Option<Stage>,
 }
 
 impl Verdict {
@@ -166,6 +276,7 @@ impl Verdict {
             state,
             reason,
             message: message.into(),
+            stage: reason.stage(),
         }
     }
 }
@@ -174,7 +285,9 @@ impl Verdict {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Failure {
     pub reason: Reason,
+    /// It starts with the stage, as in `TLS: `. Released clients read that, so the prefixes must stay.
     pub message: String,
+    pub stage: Option<Stage>,
     /// The time limit that ran out, if that is how it failed.
     pub waited: Option<Duration>,
 }
@@ -184,19 +297,43 @@ impl Failure {
         Self {
             reason,
             message: message.into(),
+            stage: reason.stage(),
             waited: None,
         }
     }
 
-    pub fn verdict(&self, state: State) -> Verdict {
-        Verdict::new(state, self.reason, &self.message)
-    }
-
     pub fn timeout(reason: Reason, message: String, waited: Duration) -> Self {
         Self {
-            reason,
-            message,
             waited: Some(waited),
+            ..Self::new(reason, message)
         }
+    }
+
+    /// For a failure at another stage than is usual for its reason.
+    pub fn at(self, stage: Stage) -> Self {
+        Self {
+            stage: Some(stage),
+            ..self
+        }
+    }
+
+    pub fn verdict(&self, state: State) -> Verdict {
+        Verdict {
+            stage: self.stage,
+            ..Verdict::new(state, self.reason, &self.message)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_reads_back_and_an_unknown_one_is_refused() {
+        assert_eq!(State::Unreachable.to_string(), "Unreachable");
+        assert_eq!("Unreachable".parse(), Ok(State::Unreachable));
+        assert_eq!(Reason::DnsFailed.as_str().parse(), Ok(Reason::DnsFailed));
+        assert_eq!("Sunspots".parse::<Reason>(), Err(UnknownName));
     }
 }

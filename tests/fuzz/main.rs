@@ -23,6 +23,8 @@ mod quantity;
 mod request_kind;
 #[path = "../../hub/src/selector.rs"]
 mod selector;
+#[path = "../../cluster-tracker/src/setters.rs"]
+mod setters;
 #[path = "../../cluster-tracker/src/settings.rs"]
 mod settings;
 #[path = "../../cluster-tracker/src/cache/split.rs"]

@@ -51,10 +51,12 @@ impl Informers {
         let informer = Arc::new(Informer::new(source, monitor.clone(), self.weight.clone()));
         let stop = monitor.alive.child_token();
         let reflector = Reflector::new(informer.clone());
-        monitor
-            .transport
-            .shared
-            .spawn(stop.clone(), reflector.run());
+        monitor.transport.shared.spawn(
+            "reflector",
+            Some(monitor.id()),
+            stop.clone(),
+            reflector.run(),
+        );
         let handle = Arc::new(InformerHandle {
             informer,
             _reflector: stop.drop_guard(),

@@ -1,5 +1,6 @@
 //! Watch caches: one list and watch per source, feeding a store per projection.
 
+mod index;
 mod informer;
 mod informers;
 mod object_version;
@@ -12,6 +13,7 @@ mod write;
 
 use std::{fmt, ops::Deref, sync::Arc};
 
+pub use index::Index;
 use informers::InformerHandle;
 pub(crate) use informers::Informers;
 use serde::de::DeserializeOwned;
@@ -43,7 +45,7 @@ use crate::Priority;
 /// }
 /// ```
 pub trait Projection: DeserializeOwned + PartialEq + Send + Sync + 'static {
-    /// The index names and values under which [`Cache::by_index`] finds this object.
+    /// The index names and values under which [`Cache::by_index`] finds this object. See also [`Index`].
     fn indexes(&self) -> Vec<(&'static str, String)> {
         Vec::new()
     }
@@ -234,6 +236,27 @@ impl<P: Projection> Cache<P> {
     /// All objects, sorted by key.
     pub fn all(&self) -> Vec<Cached<P>> {
         self.shared_store.contents.read().store.all()
+    }
+
+    /// How many objects [`Self::all`] would give.
+    pub fn len(&self) -> usize {
+        self.shared_store.contents.read().store.visible_len()
+    }
+
+    /// Whether [`Self::all`] would give nothing.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Visits all objects in the order of their keys, without copying any. Updates wait meanwhile, so be quick, and
+    /// do not use this cache inside `visit`.
+    pub fn for_each(&self, visit: impl FnMut(&ObjectKey, &P)) {
+        self.shared_store.contents.read().store.for_each(visit);
+    }
+
+    /// The objects that an index has under this value, sorted by key.
+    pub fn find(&self, index: Index<P>, value: &str) -> Vec<Cached<P>> {
+        self.by_index(index.name, value)
     }
 
     /// The objects whose [`Projection::indexes`] include this name and value, sorted by key.

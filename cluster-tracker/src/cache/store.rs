@@ -70,6 +70,24 @@ impl<P: Projection> Store<P> {
         self.objects.iter().filter_map(cached).collect()
     }
 
+    pub fn for_each(&self, mut visit: impl FnMut(&ObjectKey, &P)) {
+        for (key, slot) in &self.objects {
+            if let Some(value) = &slot.value {
+                visit(key, value);
+            }
+        }
+    }
+
+    /// Leaves out the objects that could never be decoded.
+    pub fn visible_len(&self) -> usize {
+        let never_decoded = |key: &&ObjectKey| {
+            self.objects
+                .get(key)
+                .is_some_and(|slot| slot.value.is_none())
+        };
+        self.objects.len() - self.undecodable.iter().filter(never_decoded).count()
+    }
+
     pub fn len(&self) -> usize {
         self.objects.len()
     }
@@ -300,6 +318,17 @@ mod tests {
             (store.len(), store.undecodable.len(), store.weight),
             (0, 0, 0)
         );
+    }
+
+    #[test]
+    fn an_object_that_was_never_decoded_is_neither_counted_nor_visited() {
+        let mut store = Store::default();
+        store.watched(&state_of(1, 1, 1), Some(Colour(7)));
+        store.watched(&state_of(1, 1, 2), None);
+        store.watched(&state_of(2, 2, 3), None);
+        let mut visited = Vec::new();
+        store.for_each(|_, colour| visited.push(colour.0));
+        assert_eq!((store.visible_len(), visited), (1, vec![7]));
     }
 
     #[test]

@@ -13,6 +13,7 @@ use super::{
 use crate::Error;
 
 const JSON: &str = "application/json";
+const APPLY_PATCH: &str = "application/apply-patch+yaml";
 const MERGE_PATCH: &str = "application/merge-patch+json";
 
 #[derive(Default, Deserialize)]
@@ -43,31 +44,52 @@ impl AnswerMeta {
 impl<P: Projection> Cache<P> {
     /// Creates an object in a namespace, which is empty for a cluster-scoped kind.
     pub async fn create(&self, namespace: &str, object: &impl Serialize) -> Result<(), Error> {
-        let path = self.source().path(&ObjectKey::new(namespace, ""));
-        self.record(&self.send(Method::POST, path, JSON, object).await?)
+        self.write(Method::POST, self.collection_path(namespace), JSON, object)
+            .await?;
+        Ok(())
+    }
+
+    /// As [`Self::create`], and gives the stored object, whether or not the source selects it.
+    pub async fn create_and_get(
+        &self,
+        namespace: &str,
+        object: &impl Serialize,
+    ) -> Result<Cached<P>, Error> {
+        decode(
+            &self
+                .write(Method::POST, self.collection_path(namespace), JSON, object)
+                .await?,
+        )
     }
 
     /// Applies a JSON merge patch. Put `metadata.resourceVersion` or `metadata.uid` in it for a precondition.
     pub async fn patch(&self, key: &ObjectKey, patch: &impl Serialize) -> Result<(), Error> {
-        self.record(
-            &self
-                .send(Method::PATCH, self.source().path(key), MERGE_PATCH, patch)
-                .await?,
-        )
+        self.merge(self.source().path(key), patch).await?;
+        Ok(())
+    }
+
+    /// As [`Self::patch`], and gives the stored object.
+    pub async fn patch_and_get(
+        &self,
+        key: &ObjectKey,
+        patch: &impl Serialize,
+    ) -> Result<Cached<P>, Error> {
+        decode(&self.merge(self.source().path(key), patch).await?)
     }
 
     /// Applies a JSON merge patch to the status subresource.
     pub async fn patch_status(&self, key: &ObjectKey, patch: &impl Serialize) -> Result<(), Error> {
-        self.record(
-            &self
-                .send(
-                    Method::PATCH,
-                    self.source().path(key) + "/status",
-                    MERGE_PATCH,
-                    patch,
-                )
-                .await?,
-        )
+        self.merge(self.status_path(key), patch).await?;
+        Ok(())
+    }
+
+    /// As [`Self::patch_status`], and gives the stored object.
+    pub async fn patch_status_and_get(
+        &self,
+        key: &ObjectKey,
+        patch: &impl Serialize,
+    ) -> Result<Cached<P>, Error> {
+        decode(&self.merge(self.status_path(key), patch).await?)
     }
 
     /// Applies an object on the server's side, taking over any fields that other managers hold, and gives the result.
@@ -77,16 +99,19 @@ impl<P: Projection> Cache<P> {
         manager: &str,
         object: &impl Serialize,
     ) -> Result<Cached<P>, Error> {
-        let manager: String = form_urlencoded::byte_serialize(manager.as_bytes()).collect();
-        let path = format!(
-            "{}?force=true&fieldValidation=Strict&fieldManager={manager}",
-            self.source().path(key)
-        );
-        let body = self
-            .send(Method::PATCH, path, "application/apply-patch+yaml", object)
-            .await?;
-        self.record(&body)?;
-        decode(&body)
+        let path = self.apply_path(key, manager) + "&force=true";
+        decode(&self.write(Method::PATCH, path, APPLY_PATCH, object).await?)
+    }
+
+    /// As [`Self::apply`], but fails with 409 where it would change a field that another manager holds.
+    pub async fn apply_unforced(
+        &self,
+        key: &ObjectKey,
+        manager: &str,
+        object: &impl Serialize,
+    ) -> Result<Cached<P>, Error> {
+        let path = self.apply_path(key, manager);
+        decode(&self.write(Method::PATCH, path, APPLY_PATCH, object).await?)
     }
 
     /// Deletes this very object, on condition that it is still as cached. One that is already gone is no error.
@@ -136,6 +161,39 @@ impl<P: Projection> Cache<P> {
             }
             Err(error) => Err(error),
         }
+    }
+
+    fn collection_path(&self, namespace: &str) -> String {
+        self.source().path(&ObjectKey::new(namespace, ""))
+    }
+
+    fn status_path(&self, key: &ObjectKey) -> String {
+        self.source().path(key) + "/status"
+    }
+
+    fn apply_path(&self, key: &ObjectKey, manager: &str) -> String {
+        let manager: String = form_urlencoded::byte_serialize(manager.as_bytes()).collect();
+        format!(
+            "{}?fieldValidation=Strict&fieldManager={manager}",
+            self.source().path(key)
+        )
+    }
+
+    async fn merge(&self, path: String, patch: &impl Serialize) -> Result<Bytes, Error> {
+        self.write(Method::PATCH, path, MERGE_PATCH, patch).await
+    }
+
+    /// Sends a write, and puts the object that comes back into the cache.
+    async fn write(
+        &self,
+        method: Method,
+        path: String,
+        format: &str,
+        body: &impl Serialize,
+    ) -> Result<Bytes, Error> {
+        let answer = self.send(method, path, format, body).await?;
+        self.record(&answer)?;
+        Ok(answer)
     }
 
     async fn send(

@@ -17,6 +17,9 @@ pub(crate) fn configure(monitor: &Arc<Monitor>, registration: Registration) {
     if let Some(assignment) = monitor.configure(registration) {
         let replaced = assignment.replaced.clone();
         let prober = Prober::new(monitor.clone(), assignment);
-        monitor.transport.shared.spawn(replaced, prober.run());
+        monitor
+            .transport
+            .shared
+            .spawn("prober", Some(monitor.id()), replaced, prober.run());
     }
 }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::{
-    Error, Reason,
+    Error, Reason, Stage,
     access::Issued,
     id::printable,
     transport::{Connection, collect},
@@ -81,7 +81,7 @@ impl Probe<'_> {
             .and_then(|certificate| certificate.expires);
         if let Some(time) = certificate_expiry.filter(has_passed) {
             let message = format!("auth: the client certificate expired at {time}; renew it");
-            return Failure::new(Reason::CertificateExpired, message);
+            return Failure::new(Reason::CertificateExpired, message).at(Stage::Auth);
         }
         let message = match self.issued.expires.filter(has_passed) {
             Some(time) => format!("auth: the token expired at {time}; renew it"),
@@ -119,7 +119,7 @@ impl Probe<'_> {
             Ok(Ok(answer)) => Ok(answer),
             Ok(Err(error)) => {
                 let message = format!("probe: {error}; check the API server and the network");
-                Err(Failure::new(Reason::ConnectionLost, message))
+                Err(Failure::new(Reason::ConnectionLost, message).at(Stage::Readiness))
             }
             Err(_) => {
                 let message = format!(

@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
 use super::{
     monitor::{Assignment, Monitor, MonitorState},
@@ -95,8 +96,9 @@ impl Prober {
     }
 
     async fn probe_and_wait(&mut self) -> Result<(), Superseded> {
+        let span = tracing::debug_span!("probe", cluster = %self.monitor.id());
         // Boxed so that an idle cluster does not carry the state of a dial.
-        let attempt = Box::pin(self.attempt()).await;
+        let attempt = Box::pin(self.attempt().instrument(span)).await;
         let next = self.record(attempt)?;
         self.wait(next).await?;
         if self.monitor.state.lock().breaker.is_open() {

@@ -83,7 +83,10 @@ impl<R: Reconciler> Attachment for Workers<R> {
             _task: stop.clone().drop_guard(),
         };
         self.by_cluster.insert(cluster.id().clone(), running);
-        cluster.transport().shared.spawn(stop, worker.run());
+        cluster
+            .transport()
+            .shared
+            .spawn("queue worker", Some(cluster.id()), stop, worker.run());
     }
 
     fn detach(&self, id: &ClusterId) {

@@ -24,7 +24,7 @@ use tokio::{sync::Notify, time::Instant};
 
 use crate::{
     BoxError, Cache, CacheState, Cluster, Event, Priority, Projection, QueueStats, Source,
-    queue_stats::StatsSource,
+    queue_stats::StatsSource, setters::setters,
 };
 
 /// Work that runs on each cluster, one key at a time. Start it with [`Tracker::run`](crate::Tracker::run).
@@ -108,6 +108,17 @@ pub struct QueueOptions {
     pub retry_max: Duration,
     /// The deadline of one reconcile.
     pub timeout: Duration,
+}
+
+impl QueueOptions {
+    setters! {
+        with_concurrency: concurrency as u32,
+        with_qps: qps as f64,
+        with_burst: burst as u32,
+        with_retry_initial: retry_initial as Duration,
+        with_retry_max: retry_max as Duration,
+        with_timeout: timeout as Duration,
+    }
 }
 
 impl Default for QueueOptions {

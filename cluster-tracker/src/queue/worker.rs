@@ -10,6 +10,7 @@ use tokio::{
     task::JoinSet,
     time::{Instant, sleep_until, timeout},
 };
+use tracing::Instrument;
 
 use super::{Action, Queue, QueueOptions, Reconciler, schedule::AfterRun};
 use crate::{
@@ -46,9 +47,14 @@ impl<R: Reconciler> Worker<R> {
                 () = queue.changed.notified() => {}
                 _ = gate.changed() => {}
                 () = timer => {}
-                Some(Ok((key, after))) = running.join_next() => {
-                    queue.schedule.lock().finish(key, after, Instant::now());
-                }
+                Some(ended) = running.join_next() => match ended {
+                    Ok((key, after)) => queue.schedule.lock().finish(key, after, Instant::now()),
+                    // Outside the reconciler, whose own panics are caught.
+                    Err(_panic) => {
+                        let shared = &queue.cluster.transport().shared;
+                        shared.report_panic("reconcile", Some(queue.cluster.id().clone()));
+                    }
+                },
             }
         }
     }
@@ -71,7 +77,9 @@ impl<R: Reconciler> Worker<R> {
             let Some((key, waited)) = schedule.start(now) else {
                 break;
             };
-            running.spawn(self.clone().reconcile(key, waited));
+            let cluster = self.queue.0.cluster.id();
+            let span = tracing::debug_span!("reconcile", reconciler = R::NAME, %cluster, ?key);
+            running.spawn(self.clone().reconcile(key, waited).instrument(span));
         }
         next_due
     }
@@ -91,6 +99,7 @@ impl<R: Reconciler> Worker<R> {
             Err(_elapsed) => self.fail(&key, Outcome::TimedOut, "it passed its deadline"),
         };
         let report = ReconcileReport {
+            cluster: cluster.id().clone(),
             reconciler: R::NAME,
             waited,
             duration: started.elapsed(),

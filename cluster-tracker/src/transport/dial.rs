@@ -22,7 +22,7 @@ use tower::{ServiceExt, service_fn};
 
 use super::dns::Resolver;
 use crate::{
-    BoxError, Reason, Settings,
+    BoxError, Reason, Settings, Stage,
     access::{Address, Authority, ClientCertificate, Endpoint, Proxy, ProxyScheme, client_config},
     error::{causes, root_cause},
     verdict::Failure,
@@ -76,7 +76,7 @@ impl Dialer {
         )
         .await;
         let stream = handshake
-            .map_err(|_| self.timed_out("TLS", address))?
+            .map_err(|_| self.timed_out("TLS", address).at(Stage::Tls))?
             .map_err(|error| {
                 tls_failure(&error).unwrap_or_else(|| {
                     let cause = root_cause(&error);
@@ -85,6 +85,7 @@ impl Dialer {
                         Reason::ConnectionLost,
                         format!("TLS: {address} hung up ({cause}); {advice}"),
                     )
+                    .at(Stage::Tls)
                 })
             })?;
         let (_, tls_session) = stream.get_ref();
@@ -166,6 +167,7 @@ impl Dialer {
         let failed = |cause: Failure| Failure {
             reason: Reason::ProxyFailed,
             message: format!("proxy {}: {}", proxy.address, cause.message),
+            stage: Some(Stage::Tcp),
             ..cause
         };
         let stream = self.connect(&proxy.address, due).await.map_err(failed)?;

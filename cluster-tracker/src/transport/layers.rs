@@ -15,9 +15,10 @@ use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use tower::{
     Layer, ServiceBuilder, ServiceExt, layer::layer_fn, service_fn, util::BoxCloneSyncService,
 };
+use tracing::Instrument;
 
 use super::{Body, Transport, body, request_kind::RequestKind};
-use crate::{Error, RequestReport};
+use crate::{Error, RequestReport, WriteRequest};
 
 type Http = BoxCloneSyncService<Request<Bytes>, Response<Body>, Error>;
 type Reply = Result<Response<Body>, Error>;
@@ -25,6 +26,7 @@ type Reply = Result<Response<Body>, Error>;
 pub(crate) fn stack(transport: &Arc<Transport>) -> Http {
     let innermost = transport.clone();
     ServiceBuilder::new()
+        .layer(layer(transport, span))
         .layer(layer(transport, gate))
         .layer(layer(transport, concurrency))
         .layer(layer(transport, rate))
@@ -48,6 +50,20 @@ where
             step(transport.clone(), request, next.clone())
         }))
     })
+}
+
+/// Names the request in whatever is logged until its response's headers. The query may hold secrets.
+async fn span(transport: Arc<Transport>, request: Request<Bytes>, next: Http) -> Reply {
+    let span = tracing::debug_span!(
+        "request",
+        cluster = %transport.cluster,
+        method = %request.method(),
+        path = request.uri().path(),
+        status = tracing::field::Empty,
+    );
+    let response = next.oneshot(request).instrument(span.clone()).await?;
+    span.record("status", response.status().as_u16());
+    Ok(response)
 }
 
 /// Fails at once while the breaker is open, and cancels what is in flight when it opens.
@@ -114,6 +130,7 @@ async fn rate(transport: Arc<Transport>, request: Request<Bytes>, next: Http) ->
         .ok()
         .map(|response| response.status().as_u16());
     let report = RequestReport {
+        cluster: transport.cluster.clone(),
         method,
         code,
         throttled: admitted - arrived,
@@ -194,8 +211,12 @@ async fn retry_after(transport: Arc<Transport>, request: Request<Bytes>, next: H
 async fn authenticate(transport: Arc<Transport>, mut request: Request<Bytes>) -> Reply {
     let session = transport.session().await;
     let kind = RequestKind::of(&request);
-    if !request.method().is_safe() && !(transport.shared.options.admit_write)(request.uri().path())
-    {
+    let write = WriteRequest {
+        cluster: &transport.cluster,
+        method: request.method(),
+        path: request.uri().path(),
+    };
+    if !request.method().is_safe() && !transport.shared.options.admits(&write) {
         return Err(Error::Fenced);
     }
     session.issued.sign(request.headers_mut());
