@@ -12,20 +12,16 @@ macro_rules! build {
 }
 
 mod cli;
-mod client;
-mod coordination;
+mod config;
 mod fleet;
-mod kubeconfig;
 mod management;
-mod marks;
-mod metrics;
 mod objects;
-mod quantity;
+mod publish;
 mod reconcilers;
+mod replicas;
 mod run;
-mod selector;
 mod server;
-mod standalone;
+mod sources;
 
 /// Runs the command line.
 #[doc(hidden)]

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use anyhow::ensure;
-use cluster_tracker::{Tracker, TrackerOptions};
+use cluster_tracker::Tracker;
 use futures::future::OptionFuture;
-use http::HeaderValue;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::level_filters::LevelFilter;
@@ -16,21 +15,15 @@ use crate::{
         flags::{Auth, LogFormat, Run},
         output::wants_colour,
     },
-    coordination::{self, Standing},
+    config::kubeconfig,
     fleet::Fleet,
-    kubeconfig,
     management::Management,
-    metrics::{Host, Metrics},
+    publish::metrics::{Host, Metrics},
     reconcilers,
+    replicas::{self, Standing},
     server::{Hub, Server},
-    standalone::Standalone,
+    sources::standalone::Standalone,
 };
-
-pub fn tracker_options() -> TrackerOptions {
-    build!(TrackerOptions {
-        user_agent: HeaderValue::from_static(concat!("clusterhub/", env!("CARGO_PKG_VERSION")))
-    })
-}
 
 pub async fn run(flags: Run) -> anyhow::Result<()> {
     ensure!(
@@ -44,7 +37,7 @@ pub async fn run(flags: Run) -> anyhow::Result<()> {
     let metrics = Metrics::new();
     let standing = Standing::new(flags.replicas.leader_elect);
     let options = |host| {
-        let mut options = tracker_options();
+        let mut options = crate::config::tracker_options();
         let standing = standing.clone();
         // Renewals and access reviews must go on when all other writes have stopped.
         let exempt = [
@@ -90,7 +83,7 @@ pub async fn run(flags: Run) -> anyhow::Result<()> {
     let leave = CancellationToken::new();
     let electing = management.as_ref().filter(|_| flags.replicas.leader_elect);
     let elector = electing
-        .map(|management| coordination::elect(&flags.replicas, management, &server, leave.clone()));
+        .map(|management| replicas::elect(&flags.replicas, management, &server, leave.clone()));
     let elector = elector.transpose()?.map(tokio::spawn);
 
     let hub = Arc::new(Hub::new(

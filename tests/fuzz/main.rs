@@ -15,13 +15,13 @@ mod access;
 mod id;
 #[path = "../../hub/src/reconcilers/manifests/parse.rs"]
 mod manifests;
-#[path = "../../hub/src/marks.rs"]
-mod marks;
-#[path = "../../hub/src/quantity.rs"]
+#[path = "../../hub/src/objects/marks.rs"]
+pub mod marks;
+#[path = "../../hub/src/objects/quantity.rs"]
 mod quantity;
 #[path = "../../cluster-tracker/src/transport/request_kind.rs"]
 mod request_kind;
-#[path = "../../hub/src/selector.rs"]
+#[path = "../../hub/src/objects/selector.rs"]
 mod selector;
 #[path = "../../cluster-tracker/src/setters.rs"]
 mod setters;
@@ -29,6 +29,11 @@ mod setters;
 mod settings;
 #[path = "../../cluster-tracker/src/cache/split.rs"]
 mod split;
+
+/// Where the included files look for what they import.
+mod objects {
+    pub(crate) use crate::marks;
+}
 
 use std::sync::LazyLock;
 

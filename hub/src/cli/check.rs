@@ -7,11 +7,11 @@ use cluster_tracker::{Cluster, ClusterId, Health, Reason, Settings, State, Track
 use futures::{StreamExt, stream::FuturesUnordered};
 use serde_json::{Value, json};
 
-use super::{
-    flags::duration,
-    output::{Table, print},
+use crate::{
+    cli::output::{Table, print},
+    config::{durations::duration, kubeconfig, tracker_options},
+    sources::standalone,
 };
-use crate::{kubeconfig, run::tracker_options, standalone};
 
 #[derive(Args)]
 pub struct Check {

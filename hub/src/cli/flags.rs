@@ -7,7 +7,7 @@ use cluster_tracker::{QueueOptions, Settings, Trust};
 use kube::core::Selector;
 use tracing::level_filters::LevelFilter;
 
-use crate::selector;
+use crate::{config::durations::duration, objects::selector};
 
 #[derive(Args)]
 pub struct Run {
@@ -293,18 +293,6 @@ pub enum Origin {
     None,
 }
 
-pub fn duration(text: &str) -> Result<Duration, String> {
-    match humantime::parse_duration(text.trim()) {
-        Ok(duration)
-            if (Duration::from_millis(1)..=Duration::from_hours(24 * 365)).contains(&duration) =>
-        {
-            Ok(duration)
-        }
-        Ok(_) => Err("must be between 1ms and a year".into()),
-        Err(_) => Err("must be a time such as 500ms or 1m30s".into()),
-    }
-}
-
 fn rate(text: &str) -> Result<f64, &'static str> {
     text.parse()
         .ok()
@@ -333,7 +321,8 @@ fn listen(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 pub fn hub_name(text: &str) -> Result<String, &'static str> {
-    let valid = text.len() <= 40 && !text.contains('.') && crate::marks::is_object_name(text);
+    let valid =
+        text.len() <= 40 && !text.contains('.') && crate::objects::marks::is_object_name(text);
     valid
         .then(|| text.into())
         .ok_or("must be up to 40 lower-case letters, digits and inner dashes")

@@ -3,6 +3,7 @@
 mod check;
 pub mod flags;
 pub mod output;
+mod release;
 mod remote;
 mod views;
 
@@ -78,7 +79,7 @@ Every flag can also be set by a variable: --log-level by CLUSTERHUB_LOG_LEVEL.")
     Crds,
     /// Remove the hub's pauses and finalizers, after stopping it for an uninstall or a move
     #[command(after_help = "Example:\n  clusterhub release --dry-run")]
-    Release(management::release::Release),
+    Release(release::Release),
 }
 
 /// Gives every flag a `CLUSTERHUB_*` variable.

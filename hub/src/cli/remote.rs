@@ -18,8 +18,8 @@ use super::{
     views,
 };
 use crate::{
-    client::{Accept, Client},
-    selector,
+    objects::selector,
+    replicas::client::{Accept, Client},
 };
 
 /// Also the longest silence on the event stream, which has a heartbeat.

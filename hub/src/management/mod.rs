@@ -3,16 +3,6 @@
 //! That cluster is tracked like any other, in a tracker of its own. So its caches survive an outage, and the work
 //! on it parks and catches up by the same rules.
 
-pub mod conditions;
-pub mod credentials;
-pub mod discovery;
-mod pause;
-mod profiles;
-pub mod registered;
-mod registry;
-pub mod release;
-mod status;
-
 use std::{
     any::Any,
     path::PathBuf,
@@ -30,14 +20,16 @@ use cluster_tracker::{
 use clusterhub_api::{ManifestSet, WorkloadCluster, rest};
 use kube::CustomResourceExt;
 use parking_lot::Mutex;
-use registered::{Registered, id_of, key_of};
 use serde_json::json;
 
 use crate::{
     cli::flags::{self, Origin, Run},
-    coordination::Standing,
+    config::{files::Files, kubeconfig},
     fleet::Fleet,
-    kubeconfig::{self, Files},
+    objects::workload_cluster::{Registered, id_of, key_of},
+    publish::{pause, profiles, status},
+    replicas::Standing,
+    sources::{discovery, registry},
 };
 
 /// The CustomResourceDefinitions, as YAML.
@@ -64,7 +56,7 @@ pub struct Management {
     pub registered: Cache<Registered>,
     pub standing: Arc<Standing>,
     /// What a WorkloadCluster's own settings start from.
-    defaults: Settings,
+    pub defaults: Settings,
     queue: QueueOptions,
     /// The access, and the settings of each connection that uses it.
     lines: Mutex<(Access, Vec<(ClusterId, Settings)>)>,
@@ -72,7 +64,7 @@ pub struct Management {
     running: Mutex<Vec<Running>>,
     leader_jobs: Mutex<Vec<Job>>,
     leading: Mutex<Option<Vec<Running>>>,
-    registry: OnceLock<Queue<ObjectKey>>,
+    pub registry: OnceLock<Queue<ObjectKey>>,
 }
 
 impl Management {

@@ -11,8 +11,7 @@ use serde::Deserialize;
 
 use crate::{
     fleet::{Changes, Describe, Report},
-    objects::{Condition, is_true, or_default},
-    quantity::quantity,
+    objects::{ObservedCondition, is_true, or_default, quantity::quantity},
 };
 
 /// More distinct versions than this are not a fleet's own doing, and are left uncounted.
@@ -50,7 +49,7 @@ struct RawSpec {
 #[serde(default, rename_all = "camelCase")]
 struct RawStatus {
     #[serde(deserialize_with = "or_default")]
-    conditions: Vec<Condition>,
+    conditions: Vec<ObservedCondition>,
     capacity: RawCapacity,
     node_info: RawInfo,
 }

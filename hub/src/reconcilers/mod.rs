@@ -1,6 +1,5 @@
 //! The work that runs on each cluster. All of it uses only the tracker's public API.
 
-mod converge;
 mod host_endpoints;
 mod inventory;
 mod ledger;
@@ -11,7 +10,7 @@ mod sriov;
 
 use std::sync::{Arc, OnceLock};
 
-use cluster_tracker::{ClusterId, Controller, Event, ObjectKey, Priority, Queue, Reconciler};
+use cluster_tracker::{ClusterId, Controller, Priority, Reconciler};
 use host_endpoints::HostEndpoints;
 
 use crate::{
@@ -48,24 +47,6 @@ pub fn start(
         load_balancers::start(management, flags, clusters);
     }
     flags.manifest_sets.then(|| manifests::start(management))
-}
-
-/// The key of a reconciler that works object by object.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Key {
-    One(ObjectKey),
-    /// Queues every object, from the cache.
-    All,
-}
-
-impl Key {
-    /// A handler that queues what changed, and everything when the cache's state does.
-    pub fn follow<P>(queue: &Queue<Self>, event: Event<P>) {
-        match event {
-            Event::Changed(change) => queue.add(Self::One(change.key.clone()), change.priority),
-            _ => queue.add(Self::All, Priority::Fresh),
-        }
-    }
 }
 
 /// Lets a cache of the management cluster add keys to a reconciler that needs that cache before it can start.

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{Hub, Problem};
-use crate::marks::digest;
+use crate::objects::marks::digest;
 
 const YES_LASTS: Duration = Duration::from_secs(60);
 const NO_LASTS: Duration = Duration::from_secs(10);

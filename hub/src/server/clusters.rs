@@ -18,7 +18,10 @@ use super::{
     Hub, Problem, Shared,
     auth::{Caller, Right},
 };
-use crate::{fleet::STATES, management::registered::key_of, selector};
+use crate::{
+    fleet::STATES,
+    objects::{selector, workload_cluster::key_of},
+};
 
 /// How many clusters are looked at before other tasks get a turn.
 const BATCH: usize = 128;

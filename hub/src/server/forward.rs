@@ -15,7 +15,7 @@ use super::{
     auth::{Caller, Right},
     clusters::Named,
 };
-use crate::client::{Accept, Client};
+use crate::replicas::client::{Accept, Client};
 
 /// Keeps two replicas that disagree about the owner from passing a request back and forth.
 const FORWARDED: HeaderName = HeaderName::from_static("x-clusterhub-forwarded");

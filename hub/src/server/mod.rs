@@ -46,7 +46,7 @@ use crate::{
     cli::flags::{self, Auth},
     fleet::Fleet,
     management::Management,
-    metrics::Metrics,
+    publish::metrics::Metrics,
     reconcilers::manifests::Library,
 };
 

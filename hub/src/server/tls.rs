@@ -13,20 +13,7 @@ use rustls::{
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
-use crate::kubeconfig::Files;
-
-#[allow(
-    deprecated,
-    reason = "the tracker and kube use ring, and one provider is enough"
-)]
-pub fn provider() -> Arc<rustls::crypto::CryptoProvider> {
-    let mut provider = rustls::crypto::ring::default_provider();
-    // Each forwarded request has a handshake of its own, and the default order starts with the slowest group.
-    provider
-        .kx_groups
-        .sort_by_key(|group| group.name() != rustls::NamedGroup::X25519);
-    Arc::new(provider)
-}
+use crate::config::{files::Files, tls::provider};
 
 #[derive(Clone)]
 pub struct Identity(watch::Receiver<Served>);
@@ -89,7 +76,7 @@ fn config(
 ) -> anyhow::Result<Served> {
     let fingerprint = chain
         .first()
-        .map(|leaf| crate::marks::digest(leaf, 64))
+        .map(|leaf| crate::objects::marks::digest(leaf, 64))
         .unwrap_or_default();
     let config = ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()?

@@ -7,11 +7,7 @@ use cluster_tracker::Projection;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{
-    marks,
-    objects::{Labels, Marks, Meta, NodeAddresses, or_default},
-    reconcilers::converge::Managed,
-};
+use crate::objects::{Labels, Marks, Meta, NodeAddresses, converge::Managed, marks, or_default};
 
 pub const SUFFIX: &str = "-auto-hep";
 /// Calico deletes every endpoint with its own value here while its auto-creation is off.

@@ -12,16 +12,13 @@ use cluster_tracker::{
 use clusterhub_api::rest;
 use kube::core::{Selector, SelectorExt};
 
-use super::{
-    Key,
-    converge::converge,
-    inventory,
-    ledger::{Ledger, Problem, Standing, unusable},
-};
 use crate::{
     fleet::{Changes, Describe},
-    marks,
-    objects::Versioned,
+    objects::{Key, Versioned, converge::converge, marks},
+    reconcilers::{
+        inventory,
+        ledger::{Ledger, Problem, Standing, unusable},
+    },
 };
 
 pub struct HostEndpoints {

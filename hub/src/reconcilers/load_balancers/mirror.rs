@@ -8,11 +8,7 @@ use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
 use super::workload::{Readiness, Request, SERVICE_NAME, ServiceStatus};
-use crate::{
-    marks,
-    objects::{Marks, or_default},
-    reconcilers::converge::Managed,
-};
+use crate::objects::{Marks, converge::Managed, marks, or_default};
 
 /// Annotation: `NAMESPACE/NAME` of the workload Service.
 const SERVICE: &str = "clusterhub.dev/service";

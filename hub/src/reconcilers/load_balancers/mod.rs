@@ -18,18 +18,15 @@ use serde_json::json;
 use wildmatch::WildMatch;
 use workload::{Hosts, Node, Request, Service};
 
-use super::{
-    Doorbell, Key,
-    converge::converge,
-    inventory,
-    ledger::{Ledger, Standing, unusable},
-};
 use crate::{
     cli::flags,
     fleet::Describe,
-    management::{Management, registered::key_of, release::set_finalizer},
-    marks,
-    objects::Marks,
+    management::Management,
+    objects::{Key, Marks, converge::converge, finalizer, marks, workload_cluster::key_of},
+    reconcilers::{
+        Doorbell, inventory,
+        ledger::{Ledger, Standing, unusable},
+    },
 };
 
 const SLICES: (&str, &str) = ("discovery.k8s.io/v1", "endpointslices");
@@ -344,7 +341,7 @@ impl LoadBalancers {
             .registered
             .get(registration.key())
             .unwrap_or(registration);
-        set_finalizer(
+        finalizer::set(
             &self.management.registered,
             &registration,
             &registration.metadata,

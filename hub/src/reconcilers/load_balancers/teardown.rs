@@ -6,13 +6,12 @@ use cluster_tracker::{Action, BoxError, Cache, Cluster, Event, ObjectKey, Queue,
 
 use super::Mirrors;
 use crate::{
-    management::{
-        Management,
-        discovery::may_have_moved,
-        registered::{Registered, id_of},
-        release::{finalizer, set_finalizer},
+    management::Management,
+    objects::{
+        finalizer, marks,
+        workload_cluster::{Registered, id_of},
     },
-    marks,
+    sources::discovery::may_have_moved,
 };
 
 pub struct Teardown(pub Arc<Management>, pub Mirrors);
@@ -45,11 +44,7 @@ impl Reconciler for Teardown {
         let Self(management, mirrors) = self;
         let own = registered.get(key);
         let held = |own: &Registered| {
-            own.metadata.is_deleting()
-                && own
-                    .metadata
-                    .finalizers
-                    .contains(&finalizer(&management.hub_name))
+            own.metadata.is_deleting() && finalizer::is_on(&own.metadata, &management.hub_name)
         };
         let Some(own) = own.filter(|own| held(own)) else {
             return Ok(Action::Done);
@@ -64,7 +59,7 @@ impl Reconciler for Teardown {
                 .delete("owner", &marks::owner(&management.hub_name, &id_of(key)))
                 .await?;
         }
-        set_finalizer(registered, &own, &own.metadata, &management.hub_name, false).await?;
+        finalizer::set(registered, &own, &own.metadata, &management.hub_name, false).await?;
         Ok(Action::Done)
     }
 }

@@ -6,7 +6,7 @@ use cluster_tracker::Projection;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::objects::{Condition, Labels, Meta, NodeAddresses, is_true, or_default};
+use crate::objects::{Labels, Meta, NodeAddresses, ObservedCondition, is_true, or_default};
 
 const CLASS: &str = "clusterhub.dev/hub";
 const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
@@ -145,7 +145,7 @@ struct Taint {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct RawNodeStatus {
-    conditions: Vec<Condition>,
+    conditions: Vec<ObservedCondition>,
     addresses: Vec<crate::objects::NodeAddress>,
 }
 

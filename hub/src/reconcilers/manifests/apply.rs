@@ -13,7 +13,7 @@ use super::{
     pass::{Fault, Pass, SET_LABEL},
     record::Applied,
 };
-use crate::marks;
+use crate::objects::marks;
 
 /// Repairs of one object that are made at once. After that, each waits twice as long as the one before.
 const FREE_REPAIRS: u32 = 3;

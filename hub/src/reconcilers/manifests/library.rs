@@ -19,11 +19,11 @@ use tokio::time::Instant;
 
 use super::parse::{Bundle, Reader};
 use crate::{
-    management::{
-        Management,
-        credentials::{Data, Revision},
+    management::Management,
+    objects::{
+        Labels, Meta, or_default,
+        secret::{Data, VersionOnly},
     },
-    objects::{Labels, Meta, or_default},
 };
 
 const SECRET_TYPE: &str = "clusterhub.dev/manifests";
@@ -80,8 +80,8 @@ pub struct Library {
     pub sets: Cache<Set>,
     loaded: DashMap<ObjectKey, Arc<Loaded>>,
     /// Started by the first set that needs each, so a hub without sets watches no ConfigMaps.
-    config_maps: OnceLock<Cache<Revision>>,
-    secrets: OnceLock<Cache<Revision>>,
+    config_maps: OnceLock<Cache<VersionOnly>>,
+    secrets: OnceLock<Cache<VersionOnly>>,
     /// Tells which sets were read again, or changed.
     pub news: Listeners,
 }
@@ -129,7 +129,7 @@ impl Library {
         })
     }
 
-    fn watched(&self, kind: SourceKind) -> &OnceLock<Cache<Revision>> {
+    fn watched(&self, kind: SourceKind) -> &OnceLock<Cache<VersionOnly>> {
         if kind == SourceKind::Secret {
             &self.secrets
         } else {
@@ -253,7 +253,7 @@ impl Reconciler for Loader {
 }
 
 impl Loader {
-    fn watch(&self, queue: &Queue<ObjectKey>, kind: SourceKind) -> &Cache<Revision> {
+    fn watch(&self, queue: &Queue<ObjectKey>, kind: SourceKind) -> &Cache<VersionOnly> {
         self.0.watched(kind).get_or_init(|| {
             let source: Source = self.0.management.source(
                 "v1",
@@ -286,7 +286,7 @@ async fn fetch(
     management: &Cluster,
     namespace: &str,
     sources: &[(ManifestSource, Option<String>)],
-    caches: &[&Cache<Revision>],
+    caches: &[&Cache<VersionOnly>],
 ) -> Result<Vec<Fetched>, (String, Action)> {
     let mut fetched = Vec::new();
     for ((source, version), cache) in sources.iter().zip(caches) {

@@ -5,10 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::parse::Identity;
-use crate::{
-    marks,
-    objects::{Labels, or_default},
-};
+use crate::objects::{Labels, marks, or_default};
 
 /// Annotation: `true` lets a protected kind be pruned, and `false` protects any object.
 const PRUNE: &str = "clusterhub.dev/prune";

@@ -26,12 +26,11 @@ use tokio::sync::Notify;
 use super::Doorbell;
 use crate::{
     fleet::{Describe, Report, clip},
-    management::{
-        Management,
-        registered::{Registered, id_of, key_of},
-        release::finalizer,
+    management::Management,
+    objects::{
+        finalizer, marks,
+        workload_cluster::{Registered, id_of, key_of},
     },
-    marks,
 };
 
 pub fn start(management: &Arc<Management>) -> Arc<Library> {
@@ -280,8 +279,7 @@ impl Pass<'_> {
         let (revision, result) = if selected && !set.metadata.is_deleting() {
             self.memory.clean = false;
             // Without the finalizer, deleting the set would leave its objects behind.
-            let guarded =
-                !set.deletes() || set.metadata.finalizers.contains(&finalizer(self.hub()));
+            let guarded = !set.deletes() || finalizer::is_on(&set.metadata, self.hub());
             let loaded = library.current(set).filter(|_| guarded);
             let Some((bundle, age)) =
                 loaded.and_then(|loaded| Some((loaded.bundle.clone().ok()?, loaded.at.elapsed())))

@@ -6,7 +6,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::marks::digest;
+use crate::objects::marks::digest;
 
 const MAX_OBJECTS: usize = 1000;
 /// Of all sources together, both as text and as JSON once aliases are expanded.

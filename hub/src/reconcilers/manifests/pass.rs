@@ -16,7 +16,7 @@ use super::{
     parse::Identity,
     record::{self, Record, Stored},
 };
-use crate::{marks, reconcilers::converge::converge};
+use crate::objects::{converge::converge, marks};
 
 /// Label on every applied object: the set's name, shortened to fit.
 pub const SET_LABEL: &str = "clusterhub.dev/set";

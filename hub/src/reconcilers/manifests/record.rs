@@ -7,11 +7,7 @@ use kube::core::{Expression, Selector};
 use serde::{Deserialize, Serialize};
 
 use super::parse::Identity;
-use crate::{
-    marks,
-    objects::{Labels, Marks, or_default},
-    reconcilers::converge::Managed,
-};
+use crate::objects::{Labels, Marks, converge::Managed, marks, or_default};
 
 const NAMESPACE: &str = "kube-system";
 const LABEL: &str = "clusterhub.dev/inventory";

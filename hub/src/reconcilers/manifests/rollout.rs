@@ -15,15 +15,14 @@ use serde_json::json;
 
 use super::library::{Library, Set};
 use crate::{
-    cli::flags::duration,
+    config::durations::duration,
     fleet::condition,
-    management::{
-        Running,
+    management::Running,
+    objects::{
         conditions::{self, Progress},
-        registered::Registered,
-        release::set_finalizer,
+        finalizer, marks,
+        workload_cluster::Registered,
     },
-    marks,
 };
 
 const HALTED: &str = "RolloutHalted";
@@ -208,7 +207,7 @@ impl Reconciler for Conductor {
                 if !waiting.is_empty() && set.deletes() {
                     tracing::warn!(set = %key, clusters = waiting, "gave up waiting; the set's objects stay there");
                 }
-                set_finalizer(sets, &set, &set.metadata, hub, false).await?;
+                finalizer::set(sets, &set, &set.metadata, hub, false).await?;
                 return Ok(Action::Done);
             }
             action = Action::RequeueAfter(left);
@@ -218,7 +217,8 @@ impl Reconciler for Conductor {
                 &format!("waiting to remove the objects from {waiting}"),
             )
         } else {
-            if set_finalizer(sets, &set, &set.metadata, hub, set.deletes()).await? {
+            if finalizer::is_on(&set.metadata, hub) != set.deletes() {
+                finalizer::set(sets, &set, &set.metadata, hub, set.deletes()).await?;
                 return Ok(Action::Done);
             }
             let Some(loaded) = self.0.current(&set) else {

@@ -9,10 +9,7 @@ use serde::{Deserialize, de::DeserializeOwned, de::IgnoredAny};
 use serde_json::{Value, json};
 
 use super::protocol::{Claim, Record};
-use crate::{
-    marks,
-    objects::{Labels, or_default},
-};
+use crate::objects::{Labels, marks, or_default};
 
 const CLAIM: &str = "clusterhub.dev/replicas";
 const URL: &str = "clusterhub.dev/url";

@@ -1,9 +1,8 @@
 //! Pieces that projections of Kubernetes objects have in common.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
-use cluster_tracker::{Cache, CacheState, Projection, Source};
-use parking_lot::Mutex;
+use cluster_tracker::Projection;
 use serde::{Deserialize, Deserializer, Serialize};
 
 pub type Labels = BTreeMap<String, String>;
@@ -61,7 +60,7 @@ pub struct Marks {
 impl Marks {
     pub fn owner(&self) -> Option<&str> {
         self.annotations
-            .get(crate::marks::OWNER)
+            .get(super::marks::OWNER)
             .map(String::as_str)
     }
 }
@@ -96,57 +95,18 @@ pub struct MetaOnly {
 
 impl Projection for MetaOnly {}
 
+/// A condition that another controller wrote.
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(default)]
-pub struct Condition {
+pub struct ObservedCondition {
     pub r#type: String,
     pub status: String,
 }
 
-pub fn is_true(conditions: &[Condition], kind: &str) -> bool {
+pub fn is_true(conditions: &[ObservedCondition], kind: &str) -> bool {
     conditions
         .iter()
         .any(|condition| condition.r#type == kind && condition.status == "True")
-}
-
-type Open<P> = Box<dyn Fn(Source) -> Cache<P> + Send + Sync>;
-
-/// A kind that a server may serve under either of two API versions. The second is watched only while the first
-/// is absent.
-pub struct Versioned<P> {
-    preferred: Cache<P>,
-    fallback: Mutex<Option<Cache<P>>>,
-    fallback_source: Source,
-    open: Open<P>,
-}
-
-impl<P: Projection> Versioned<P> {
-    /// When a cache's state changes, the handler given by `open` must bring every key back: a list's changes arrive
-    /// while [`Self::current`] still gives the other version.
-    pub fn new(
-        sources: [Source; 2],
-        open: impl Fn(Source) -> Cache<P> + Send + Sync + 'static,
-    ) -> Arc<Self> {
-        let [preferred, fallback_source] = sources;
-        Arc::new(Self {
-            preferred: open(preferred),
-            fallback: Mutex::default(),
-            fallback_source,
-            open: Box::new(open),
-        })
-    }
-
-    /// May start a watch, so call it from a reconcile and never from a handler.
-    pub fn current(&self) -> Cache<P> {
-        let mut fallback = self.fallback.lock();
-        if self.preferred.state() == CacheState::Absent {
-            return fallback
-                .get_or_insert_with(|| (self.open)(self.fallback_source.clone()))
-                .clone();
-        }
-        *fallback = None;
-        self.preferred.clone()
-    }
 }
 
 /// The merge patch that turns one map into another.

@@ -1,39 +1,15 @@
 //! Turns a Secret into access to a cluster, through the untrusted gate.
 
-use std::collections::BTreeMap;
-
-use cluster_tracker::{Access, Kubeconfig, Projection, Trust};
+use cluster_tracker::{Access, Kubeconfig, Trust};
 use clusterhub_api::{SecretFormat, SecretRef};
-use k8s_openapi::ByteString;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{kubeconfig, objects::or_default};
+use crate::{
+    config::kubeconfig,
+    objects::secret::{Data, text},
+};
 
 const KEYS: [&str; 4] = ["value", "value.yaml", "kubeconfig", "config"];
-
-pub type Data = BTreeMap<String, ByteString>;
-
-/// A Secret's data. It is fetched when something refers to it, and never cached.
-#[derive(Deserialize)]
-pub struct Secret {
-    #[serde(default, deserialize_with = "or_default")]
-    pub data: Data,
-}
-
-/// All that is cached of a Secret or ConfigMap that may not concern us: enough to tell that it changed.
-#[derive(PartialEq, Deserialize)]
-pub struct Revision {
-    metadata: Version,
-}
-
-#[derive(PartialEq, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Version {
-    resource_version: Box<str>,
-}
-
-impl Projection for Revision {}
 
 /// The error continues the sentence "Secret NAME ...".
 pub fn access(data: &Data, reference: &SecretRef, trust: Trust) -> Result<Access, String> {
@@ -65,12 +41,6 @@ pub fn access(data: &Data, reference: &SecretRef, trust: Trust) -> Result<Access
     Kubeconfig::parse(&bytes.0)
         .and_then(|config| config.access(reference.context.as_deref(), trust))
         .map_err(unusable)
-}
-
-pub fn text(data: &Data, key: &str) -> String {
-    data.get(key)
-        .map(|bytes| encoding_rs::UTF_8.decode(&bytes.0).0.trim().to_owned())
-        .unwrap_or_default()
 }
 
 /// A member whatever its letter case, as Go's JSON decoder finds it.
@@ -154,6 +124,8 @@ fn plugin(exec: &Value, aws: &Value) -> Value {
 
 #[cfg(test)]
 mod tests {
+    use k8s_openapi::ByteString;
+
     use super::*;
 
     fn argocd(config: &str, trust: Trust) -> Result<Access, String> {

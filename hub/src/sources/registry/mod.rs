@@ -1,5 +1,7 @@
 //! Keeps the tracker in step with the WorkloadClusters and their Secrets.
 
+mod secret;
+
 use std::sync::Arc;
 
 use cluster_tracker::{
@@ -10,12 +12,14 @@ use clusterhub_api::{SecretRef, rest};
 use dashmap::DashMap;
 use tokio::time::Instant;
 
-use super::{
-    Management,
-    credentials::{self, Revision, Secret},
-    registered::{Registered, id_of},
+use crate::{
+    fleet::{Describe, condition},
+    management::Management,
+    objects::{
+        secret::{Secret, VersionOnly},
+        workload_cluster::{Registered, id_of},
+    },
 };
-use crate::fleet::{Describe, condition};
 
 /// What is known of each tracked cluster's registration.
 pub type Entries = Arc<DashMap<ClusterId, Arc<Entry>>>;
@@ -94,7 +98,7 @@ struct Registry {
 
 struct Caches {
     _registered: Cache<Registered>,
-    secrets: Cache<Revision>,
+    secrets: Cache<VersionOnly>,
 }
 
 impl Reconciler for Registry {
@@ -220,7 +224,7 @@ impl Registry {
     async fn read_secret(
         &self,
         management: &Cluster,
-        secrets: &Cache<Revision>,
+        secrets: &Cache<VersionOnly>,
         registered: &Cached<Registered>,
         entry: &mut Entry,
     ) -> Result<(), BoxError> {
@@ -257,7 +261,7 @@ impl Registry {
                     .await
                 {
                     Ok(secret) => {
-                        credentials::access(&secret.data, reference, self.management.flags.trust())
+                        secret::access(&secret.data, reference, self.management.flags.trust())
                             .map_err(|problem| (Reason::InvalidCredentials, problem))
                     }
                     Err(error) if error.code() == Some(404) => missing(),

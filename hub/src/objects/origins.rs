@@ -7,12 +7,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    management::{
-        Management,
-        credentials::{Data, text},
+    management::Management,
+    objects::{
+        Meta, ObservedCondition, is_true,
+        marks::is_object_name,
+        or_default,
+        secret::{Data, text},
     },
-    marks::is_object_name,
-    objects::{Condition, Meta, is_true, or_default},
 };
 
 /// Annotation on a Cluster API Cluster: the Secret to use instead of Cluster API's own.
@@ -92,7 +93,7 @@ struct RawStatus {
     control_plane_ready: bool,
     initialization: Value,
     #[serde(deserialize_with = "or_default")]
-    conditions: Vec<Condition>,
+    conditions: Vec<ObservedCondition>,
 }
 
 impl From<RawCluster> for CapiCluster {

@@ -5,21 +5,19 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{anyhow, bail};
 use clap::Args;
 use cluster_tracker::{
-    Cache, CacheState, Cached, Cluster, ClusterId, Projection, Registration, Source, State, Tracker,
+    Cache, CacheState, Cluster, ClusterId, Projection, Registration, Source, State, Tracker,
 };
 use clusterhub_api::{ManifestSet, WorkloadCluster};
 use kube::core::Expression;
-use serde_json::json;
 
-use super::{
-    discovery::origins::{ARGOCD_LABEL, ArgoSecret, CapiCluster, Pausable},
-    pause::{OVERRULED, PAUSED_BY, is_moving, unmark},
-};
 use crate::{
     cli::flags::hub_name,
-    kubeconfig,
-    objects::{Meta, MetaOnly},
-    run::tracker_options,
+    config::{kubeconfig, tracker_options},
+    objects::{
+        MetaOnly, finalizer,
+        origins::{ARGOCD_LABEL, ArgoSecret, CapiCluster, Pausable},
+    },
+    publish::pause::{OVERRULED, PAUSED_BY, is_moving, unmark},
 };
 
 #[derive(Args)]
@@ -44,35 +42,6 @@ pub struct Release {
     /// The hub whose marks to remove
     #[arg(long, value_name = "NAME", default_value = "clusterhub", value_parser = hub_name)]
     hub_name: String,
-}
-
-/// The finalizer that a hub puts on its custom resources.
-pub fn finalizer(hub: &str) -> String {
-    format!("clusterhub.dev/{hub}")
-}
-
-/// Adds or removes that finalizer, and says whether this took a write.
-pub async fn set_finalizer<P: Projection>(
-    cache: &Cache<P>,
-    object: &Cached<P>,
-    metadata: &Meta,
-    hub: &str,
-    wanted: bool,
-) -> Result<bool, cluster_tracker::Error> {
-    let ours = finalizer(hub);
-    if metadata.finalizers.contains(&ours) == wanted {
-        return Ok(false);
-    }
-    let names: Vec<&String> = metadata
-        .finalizers
-        .iter()
-        .filter(|name| **name != ours)
-        .chain(wanted.then_some(&ours))
-        .collect();
-    cache
-        .patch(object.key(), &json!({"metadata": {"resourceVersion": object.resource_version(), "finalizers": names}}))
-        .await?;
-    Ok(true)
 }
 
 struct Releasing<'a, F> {
@@ -195,13 +164,13 @@ impl<F: Fn(&str) -> anyhow::Result<()>> Releasing<'_, F> {
         let Some(cache) = self.list::<MetaOnly>(source.metadata_only()).await? else {
             return Ok(());
         };
-        let ours = finalizer(&self.flags.hub_name);
+
         for object in cache
             .all()
             .iter()
-            .filter(|object| object.metadata.finalizers.contains(&ours))
+            .filter(|object| finalizer::is_on(&object.metadata, &self.flags.hub_name))
         {
-            let write = set_finalizer(
+            let write = finalizer::set(
                 &cache,
                 object,
                 &object.metadata,

@@ -1,16 +1,11 @@
-//! Finding the operator's own kubeconfig, and noticing when files change.
+//! Finds the operator's own kubeconfig.
 
-use std::{
-    os::unix::fs::MetadataExt,
-    path::{Path, PathBuf},
-    time::{Duration, SystemTime},
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use cluster_tracker::{Access, Kubeconfig, Trust};
 use serde_json::json;
 
-const POLL: Duration = Duration::from_millis(500);
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 /// The files that kubectl would read.
@@ -24,10 +19,13 @@ pub fn paths(flag: Option<&Path>) -> Vec<PathBuf> {
     })
 }
 
+/// The files that the flag or `$KUBECONFIG` names.
 fn named(flag: Option<&Path>) -> Option<Vec<PathBuf>> {
-    let listed = || std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty());
-    flag.map(|path| vec![path.into()])
-        .or_else(|| Some(std::env::split_paths(&listed()?).collect()))
+    if let Some(path) = flag {
+        return Some(vec![path.into()]);
+    }
+    let list = std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty())?;
+    Some(std::env::split_paths(&list).collect())
 }
 
 /// Reads the files. As with kubectl, some of a list may be missing.
@@ -93,51 +91,4 @@ pub fn single(
         "contexts": [{"name": "default", "context": {"cluster": "default", "user": "default"}}],
     });
     Kubeconfig::parse(document.to_string().as_bytes())
-}
-
-type Fingerprint = Vec<Option<(u64, u64, Option<SystemTime>)>>;
-
-/// Some files as they were at one moment.
-pub struct Files {
-    paths: Vec<PathBuf>,
-    seen: Fingerprint,
-}
-
-impl Files {
-    pub fn new(paths: Vec<PathBuf>) -> Self {
-        Self {
-            seen: fingerprint(&paths),
-            paths,
-        }
-    }
-
-    pub fn extend(&mut self, paths: Vec<PathBuf>) {
-        self.seen.extend(fingerprint(&paths));
-        self.paths.extend(paths);
-    }
-
-    /// Waits until a file differs and has then stayed the same for a moment, so that none is read half written.
-    pub async fn changed(&mut self) {
-        let mut last = self.seen.clone();
-        loop {
-            tokio::time::sleep(POLL).await;
-            let now = tokio::task::block_in_place(|| fingerprint(&self.paths));
-            if now == last && now != self.seen {
-                self.seen = now;
-                return;
-            }
-            last = now;
-        }
-    }
-}
-
-fn fingerprint(paths: &[PathBuf]) -> Fingerprint {
-    paths
-        .iter()
-        .map(|path| {
-            path.metadata()
-                .ok()
-                .map(|file| (file.ino(), file.len(), file.modified().ok()))
-        })
-        .collect()
 }

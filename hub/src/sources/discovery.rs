@@ -1,9 +1,16 @@
 //! Creates, updates and removes WorkloadClusters for the clusters that other tools know.
 
-pub mod origins;
-
 use std::{marker::PhantomData, sync::Arc};
 
+use crate::{
+    cli::flags,
+    management::{Management, Running},
+    objects::{
+        Key, Labels, Versioned, map_patch,
+        origins::{ArgoSecret, CapiCluster, KubeconfigSecret, Origin},
+        workload_cluster::{DISCOVERED_FROM, Registered},
+    },
+};
 use cluster_tracker::{
     Action, BoxError, Cache, CacheState, Cached, Cluster, Event, ObjectKey, Priority, Queue,
     Reconciler,
@@ -11,19 +18,8 @@ use cluster_tracker::{
 use clusterhub_api::SecretRef;
 use dashmap::DashMap;
 use kube::core::SelectorExt;
-use origins::{ArgoSecret, CapiCluster, KubeconfigSecret, Origin};
 use serde_json::json;
 use tokio::time::Instant;
-
-use super::{
-    Management, Running,
-    registered::{DISCOVERED_FROM, Registered},
-};
-use crate::{
-    cli::flags,
-    objects::{Labels, Versioned, map_patch},
-    reconcilers::Key,
-};
 
 /// Annotations on a discovered WorkloadCluster. The first lists the labels that came from its origin, so that those
 /// which a person added are left alone.

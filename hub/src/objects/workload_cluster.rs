@@ -4,7 +4,7 @@ use cluster_tracker::{ClusterId, ObjectKey, Projection, Settings};
 use clusterhub_api::{WorkloadClusterSpec, WorkloadClusterStatus, rest};
 use serde::Deserialize;
 
-use crate::{cli::flags::duration, fleet::condition, objects::Meta};
+use crate::{config::durations::duration, fleet::condition, objects::Meta};
 
 /// Annotation on a discovered WorkloadCluster: `HUB/ORIGIN/NAME` of what it was made from.
 pub const DISCOVERED_FROM: &str = "clusterhub.dev/discovered-from";

@@ -9,11 +9,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{
-    Management, Running, conditions,
-    registered::{Registered, id_of},
+use crate::{
+    fleet::condition,
+    management::{Management, Running},
+    objects::{
+        Meta, conditions, marks,
+        workload_cluster::{Registered, id_of},
+    },
 };
-use crate::{fleet::condition, marks, objects::Meta};
 
 const API_VERSION: &str = "multicluster.x-k8s.io/v1alpha1";
 

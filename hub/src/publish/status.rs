@@ -13,11 +13,13 @@ use serde_json::json;
 use tokio::{sync::broadcast::error::RecvError, time::Instant};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{
-    Management, Running,
-    conditions::{self, Progress},
-    registered::{Registered, id_of, key_of},
-    registry::Entries,
+use crate::{
+    management::{Management, Running},
+    objects::{
+        conditions::{self, Progress},
+        workload_cluster::{Registered, id_of, key_of},
+    },
+    sources::registry::Entries,
 };
 
 /// The least time between two writes of one status. Changes within it are merged.
@@ -216,14 +218,14 @@ impl Status {
         );
         note.truncate(note.floor_char_boundary(1024));
         let event = json!({
-            "metadata": {"generateName": format!("{}-", crate::marks::slug(key.name(), 50))},
+            "metadata": {"generateName": format!("{}-", crate::objects::marks::slug(key.name(), 50))},
             "eventTime": format!("{:.6}", Timestamp::now()),
             "type": if matches!(state, "Healthy" | "Suspended") { "Normal" } else { "Warning" },
             "reason": state,
             "action": "Probe",
             "note": note,
             "reportingController": "clusterhub.dev/hub",
-            "reportingInstance": crate::marks::label_value(&self.management.fleet.replica),
+            "reportingInstance": crate::objects::marks::label_value(&self.management.fleet.replica),
             "regarding": {
                 "apiVersion": "clusterhub.dev/v1alpha1", "kind": "WorkloadCluster",
                 "namespace": key.namespace(), "name": key.name(), "uid": registered.uid(),

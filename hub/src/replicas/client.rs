@@ -19,7 +19,7 @@ use tokio::{
     net::TcpStream,
 };
 
-use crate::{marks::digest, server::tls::provider};
+use crate::{config::tls::provider, objects::marks::digest};
 
 /// Which server certificate to accept.
 #[derive(Clone)]

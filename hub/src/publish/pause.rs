@@ -9,15 +9,15 @@ use dashmap::DashMap;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{
-    Management, Running,
-    discovery::{
-        mark,
+use crate::{
+    management::{Management, Running},
+    objects::{
+        Key, Versioned,
         origins::{ArgoSecret, CapiCluster, Pausable},
+        workload_cluster::{DISCOVERED_FROM, Registered},
     },
-    registered::{DISCOVERED_FROM, Registered},
+    sources::discovery::mark,
 };
-use crate::{objects::Versioned, reconcilers::Key};
 
 /// Annotation on what the hub paused: the hub's name.
 pub const PAUSED_BY: &str = "clusterhub.dev/paused-by";

@@ -1,5 +1,6 @@
 //! Shares the clusters among replicas, and picks the one that runs the fleet-wide jobs.
 
+pub mod client;
 mod lease;
 mod protocol;
 
@@ -20,7 +21,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::{cli::flags::Replicas, kubeconfig, management::Management, server::Server};
+use crate::{cli::flags::Replicas, config::kubeconfig, management::Management, server::Server};
 
 /// No cluster has this key, since theirs contain a slash.
 const LEADER: &str = "leader";

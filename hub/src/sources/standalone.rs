@@ -7,8 +7,8 @@ use cluster_tracker::{ClusterId, Kubeconfig, Reason, Registration, Settings, Tru
 use wildmatch::WildMatch;
 
 use crate::{
+    config::{files::Files, kubeconfig},
     fleet::Fleet,
-    kubeconfig::{self, Files},
 };
 
 /// The contexts that match any of the globs, or all if there is none.

@@ -1,0 +1,65 @@
+//! Notices when files change.
+
+use std::{
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    time::{Duration, SystemTime},
+};
+
+const POLL: Duration = Duration::from_millis(500);
+
+/// What tells one version of a file from the next.
+#[derive(Clone, PartialEq)]
+struct Version {
+    inode: u64,
+    length: u64,
+    modified: Option<SystemTime>,
+}
+
+/// Some files as they were at one moment.
+pub struct Files {
+    paths: Vec<PathBuf>,
+    /// None for a file that is missing.
+    seen: Vec<Option<Version>>,
+}
+
+impl Files {
+    pub fn new(paths: Vec<PathBuf>) -> Self {
+        Self {
+            seen: versions(&paths),
+            paths,
+        }
+    }
+
+    pub fn extend(&mut self, paths: Vec<PathBuf>) {
+        self.seen.extend(versions(&paths));
+        self.paths.extend(paths);
+    }
+
+    /// Waits until a file differs and has then stayed the same for a moment, so that none is read half written.
+    pub async fn changed(&mut self) {
+        let mut last = self.seen.clone();
+        loop {
+            tokio::time::sleep(POLL).await;
+            let now = tokio::task::block_in_place(|| versions(&self.paths));
+            if now == last && now != self.seen {
+                self.seen = now;
+                return;
+            }
+            last = now;
+        }
+    }
+}
+
+fn versions(paths: &[PathBuf]) -> Vec<Option<Version>> {
+    paths.iter().map(|path| version(path)).collect()
+}
+
+fn version(path: &Path) -> Option<Version> {
+    let file = path.metadata().ok()?;
+    Some(Version {
+        inode: file.ino(),
+        length: file.len(),
+        modified: file.modified().ok(),
+    })
+}

@@ -1,0 +1,21 @@
+//! Kubernetes objects as the hub reads and marks them, with no knowledge of what it does with them.
+
+mod common;
+pub mod conditions;
+pub mod converge;
+pub mod finalizer;
+mod key;
+pub mod marks;
+pub mod origins;
+pub mod quantity;
+pub mod secret;
+pub mod selector;
+mod versioned;
+pub mod workload_cluster;
+
+pub use common::{
+    Labels, Marks, Meta, MetaOnly, NodeAddress, NodeAddresses, ObservedCondition, is_true,
+    map_patch, or_default,
+};
+pub use key::Key;
+pub use versioned::Versioned;
