@@ -32,6 +32,9 @@ bodies! {
         pub reason: String,
         /// What happened and what to check.
         pub message: String,
+        /// The stage that failed, if one did: Config, Dns, Tcp, Tls, Auth, Readiness or Caches.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub stage: Option<String>,
         /// When it entered this state.
         pub since: Timestamp,
         /// The API server's URL.

@@ -1,6 +1,6 @@
 //! The `clusterhub` program. To build on its machinery, use the `cluster-tracker` crate.
 
-/// Builds one of the API's non-exhaustive structs, leaving the other fields at their defaults.
+/// Builds one of `clusterhub-api`'s non-exhaustive structs, leaving the other fields at their defaults.
 macro_rules! build {
     ($($type:ident)::+ { $($field:ident $(: $value:expr)?),* $(,)? }) => {{
         let mut built = $($type)::+::default();
@@ -26,5 +26,5 @@ mod sources;
 /// Runs the command line.
 #[doc(hidden)]
 pub fn main() -> std::process::ExitCode {
-    cli::main()
+    cli::main(run::run)
 }

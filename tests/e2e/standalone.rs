@@ -226,6 +226,7 @@ async fn every_reason_shows_with_its_stage_and_no_credential_leaks() {
     assert_eq!(
         log.lines()
             .filter(|line| line.contains(r#""default/2""#))
+            .filter(|line| !line.contains("time.busy"))
             .count(),
         1,
         "one line, not one an attempt"

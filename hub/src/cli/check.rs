@@ -1,17 +1,33 @@
 //! `clusterhub check`: tests a kubeconfig's contexts side by side, with no hub.
 
-use std::{io::IsTerminal, path::PathBuf, time::Duration};
+use std::{io::IsTerminal, path::PathBuf, process::ExitCode, time::Duration};
 
 use clap::Args;
-use cluster_tracker::{Cluster, ClusterId, Health, Reason, Settings, State, Tracker};
+use cluster_tracker::{Cluster, Health, Reason, Settings, Stage, State, Tracker};
 use futures::{StreamExt, stream::FuturesUnordered};
-use serde_json::{Value, json};
+use k8s_openapi::api::authorization::v1::{
+    ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
+};
 
+use super::output::{Table, print};
 use crate::{
-    cli::output::{Table, print},
-    config::{durations::duration, kubeconfig, tracker_options},
+    config::{durations, kubeconfig, tracker_options},
+    fleet::{directory::Directory, feed::Feed},
+    objects::requests,
     sources::standalone,
 };
+
+const HEADER: [&str; 9] = [
+    "CONTEXT",
+    "CONFIG",
+    "DNS",
+    "TCP",
+    "TLS",
+    "AUTH",
+    "READINESS",
+    "PERMISSIONS",
+    "DETAIL",
+];
 
 #[derive(Args)]
 pub struct Check {
@@ -22,12 +38,13 @@ pub struct Check {
     #[arg(long, value_name = "GLOB")]
     context: Vec<String>,
     /// DNS, TCP, proxy and TLS together; each later request gets as long again
-    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = duration)]
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = durations::from_flag)]
     connect_timeout: Duration,
 }
 
+/// The table's verdicts, from left to right.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Stage {
+enum Column {
     Config,
     Dns,
     Tcp,
@@ -37,135 +54,157 @@ enum Stage {
     Permissions,
 }
 
-fn failed_stage(health: &Health) -> Stage {
-    // A timeout or an expired certificate can belong to either of two stages; the message starts with which.
-    match (health.reason, health.message.split(':').next()) {
-        (Reason::InvalidCredentials, _) => Stage::Config,
-        (Reason::DnsFailed, _) => Stage::Dns,
-        (Reason::ProxyFailed, _) | (_, Some("TCP")) => Stage::Tcp,
-        (_, Some("TLS")) => Stage::Tls,
-        (Reason::Unauthorized | Reason::CertificateExpired, _) => Stage::Auth,
-        (Reason::Forbidden, _) => Stage::Permissions,
-        _ => Stage::Readiness,
+impl Column {
+    const ALL: [Self; 7] = [
+        Self::Config,
+        Self::Dns,
+        Self::Tcp,
+        Self::Tls,
+        Self::Auth,
+        Self::Readiness,
+        Self::Permissions,
+    ];
+
+    fn of_failure(health: &Health) -> Self {
+        match health.stage {
+            Some(Stage::Config) => Self::Config,
+            Some(Stage::Dns) => Self::Dns,
+            Some(Stage::Tcp) => Self::Tcp,
+            Some(Stage::Tls) => Self::Tls,
+            Some(Stage::Auth) if health.reason == Reason::Forbidden => Self::Permissions,
+            Some(Stage::Auth) => Self::Auth,
+            _ => Self::Readiness,
+        }
     }
 }
 
-/// The server's version, or where it failed and why.
-async fn test(cluster: &Cluster) -> Result<String, (Stage, String)> {
+/// How one context did.
+struct Finding {
+    context: String,
+    failed_at: Option<Column>,
+    /// The server's version, or why it failed.
+    detail: String,
+}
+
+impl Finding {
+    fn row(self) -> Vec<String> {
+        let mark = |column: Column| match self.failed_at {
+            Some(failed) if column == failed => "FAIL",
+            Some(failed) if column > failed => "-",
+            _ => "ok",
+        };
+        let mut row = vec![self.context.clone()];
+        row.extend(Column::ALL.map(|column| mark(column).to_owned()));
+        row.push(self.detail);
+        row
+    }
+}
+
+impl Check {
+    pub async fn run(&self) -> anyhow::Result<ExitCode> {
+        let paths = kubeconfig::paths(self.kubeconfig.as_deref());
+        let directory = Directory::new(
+            Tracker::new(tracker_options()),
+            self.settings(),
+            Feed::default(),
+        );
+        let mut running = FuturesUnordered::new();
+        for context in standalone::read_contexts(&paths, &self.context)? {
+            let cluster = directory.track(&context.id, context.spec);
+            let directory = &directory;
+            running.push(async move {
+                let finding = test(&cluster).await;
+                directory.remove(cluster.id());
+                finding
+            });
+        }
+
+        let total = running.len();
+        let mut findings = Vec::new();
+        show_progress(&format!("checking {total} contexts"));
+        while let Some(finding) = running.next().await {
+            findings.push(finding);
+            show_progress(&format!("checked {} of {total} contexts", findings.len()));
+        }
+        show_progress("");
+
+        // Failures last, where the eye lands.
+        findings.sort_by_key(|finding| (finding.failed_at.is_some(), finding.context.clone()));
+        let working = findings
+            .iter()
+            .filter(|finding| finding.failed_at.is_none())
+            .count();
+        print(&Table::new(&HEADER).render(findings.into_iter().map(Finding::row).collect()))?;
+        print(&format!("\n{working} of {total} contexts work\n"))?;
+        Ok(if working == total {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        })
+    }
+
+    fn settings(&self) -> Settings {
+        let limit = self.connect_timeout;
+        Settings::default()
+            .with_connect_timeout(limit)
+            .with_probe_timeout(limit)
+            .with_request_timeout(limit)
+            .with_keepalive_timeout(limit)
+            .with_failure_threshold(1)
+    }
+}
+
+fn show_progress(text: &str) {
+    if std::io::stderr().is_terminal() {
+        eprint!("\r{text:<40}\r");
+    }
+}
+
+async fn test(cluster: &Cluster) -> Finding {
     while cluster.health().state == State::Connecting {
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
     let health = cluster.health();
+    let context = cluster.id().name().to_owned();
     if !health.state.is_available() {
-        return Err((failed_stage(&health), health.message));
+        return Finding {
+            context,
+            failed_at: Some(Column::of_failure(&health)),
+            detail: health.message,
+        };
     }
     for verb in ["list", "watch"] {
-        let ask = async {
-            let review =
-                json!({"spec": {"resourceAttributes": {"verb": verb, "resource": "nodes"}}})
-                    .to_string();
-            let request =
-                http::Request::post("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews");
-            cluster
-                .call::<Value>(
-                    request
-                        .header(http::header::CONTENT_TYPE, "application/json")
-                        .body(review.into())?,
-                )
-                .await
+        let problem = match may(cluster, verb).await {
+            Ok(true) => continue,
+            Ok(false) => format!("the user may not {verb} nodes; grant that"),
+            Err(error) => error.to_string(),
         };
-        if ask
-            .await
-            .map_err(|error| (Stage::Permissions, format!("permissions: {error}")))?["status"]["allowed"]
-            != true
-        {
-            return Err((
-                Stage::Permissions,
-                format!("permissions: the user may not {verb} nodes; grant that"),
-            ));
-        }
+        return Finding {
+            context,
+            failed_at: Some(Column::Permissions),
+            detail: format!("permissions: {problem}"),
+        };
     }
-    Ok(health.kubernetes_version.unwrap_or_default())
+    Finding {
+        context,
+        failed_at: None,
+        detail: health.kubernetes_version.unwrap_or_default(),
+    }
 }
 
-impl Check {
-    /// Says whether every context passed.
-    pub async fn run(&self) -> anyhow::Result<bool> {
-        use Stage::{Auth, Config, Dns, Permissions, Readiness, Tcp, Tls};
-        let kubeconfig = kubeconfig::read(&kubeconfig::paths(self.kubeconfig.as_deref()))?;
-        let limit = self.connect_timeout;
-        let settings = build!(Settings {
-            connect_timeout: limit,
-            probe_timeout: limit,
-            request_timeout: limit,
-            keepalive_timeout: limit,
-            failure_threshold: 1
-        });
-        let tracker = &Tracker::new(tracker_options());
-        let names = standalone::contexts(&kubeconfig, &self.context)?;
-        let start = |name: &&str| {
-            let cluster = tracker.upsert(
-                ClusterId::new("default", name),
-                standalone::registration(&kubeconfig, name, &settings).0,
-            );
-            async move {
-                let result = test(&cluster).await;
-                tracker.remove(cluster.id());
-                (cluster.id().name().to_owned(), result)
-            }
-        };
-        let (mut running, mut results): (FuturesUnordered<_>, Vec<_>) =
-            (names.iter().map(start).collect(), Vec::new());
-        let progress = |text: String| {
-            std::io::stderr()
-                .is_terminal()
-                .then(|| eprint!("\r{text:<40}\r"))
-        };
-        progress(format!("checking {} contexts", names.len()));
-        while let Some(result) = running.next().await {
-            results.push(result);
-            progress(format!(
-                "checked {} of {} contexts",
-                results.len(),
-                names.len()
-            ));
-        }
-        progress(String::new());
-
-        // Failures last, where the eye lands.
-        results.sort_by_key(|(name, result)| (result.is_err(), name.clone()));
-        let failures = results.iter().filter(|(_, result)| result.is_err()).count();
-        let row = |(name, result): (String, Result<String, (Stage, String)>)| {
-            let mark = |stage| match &result {
-                Err((failed, _)) if stage == *failed => "FAIL",
-                Err((failed, _)) if stage > *failed => "-",
-                _ => "ok",
-            };
-            let marks = [Config, Dns, Tcp, Tls, Auth, Readiness, Permissions]
-                .map(|stage| mark(stage).to_owned());
-            [name]
-                .into_iter()
-                .chain(marks)
-                .chain([result.unwrap_or_else(|(_, message)| message)])
-                .collect()
-        };
-        let mut table = Table::new(&[
-            "CONTEXT",
-            "CONFIG",
-            "DNS",
-            "TCP",
-            "TLS",
-            "AUTH",
-            "READINESS",
-            "PERMISSIONS",
-            "DETAIL",
-        ]);
-        print(&table.render(results.into_iter().map(row).collect()))?;
-        print(&format!(
-            "\n{} of {} contexts work\n",
-            names.len() - failures,
-            names.len()
-        ))?;
-        Ok(failures == 0)
-    }
+async fn may(cluster: &Cluster, verb: &str) -> Result<bool, cluster_tracker::Error> {
+    let attributes = ResourceAttributes {
+        verb: Some(verb.into()),
+        resource: Some("nodes".into()),
+        ..ResourceAttributes::default()
+    };
+    let review = SelfSubjectAccessReview {
+        spec: SelfSubjectAccessReviewSpec {
+            resource_attributes: Some(attributes),
+            non_resource_attributes: None,
+        },
+        ..SelfSubjectAccessReview::default()
+    };
+    let answer = requests::create(cluster, &review).await?;
+    Ok(answer.status.is_some_and(|status| status.allowed))
 }

@@ -3,11 +3,11 @@
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use clap::{Args, ValueEnum, value_parser};
-use cluster_tracker::{QueueOptions, Settings, Trust};
+use cluster_tracker::{QueueOptions, Settings};
 use kube::core::Selector;
 use tracing::level_filters::LevelFilter;
 
-use crate::{config::durations::duration, objects::selector};
+use crate::{config::durations, objects::selector};
 
 #[derive(Args)]
 pub struct Run {
@@ -58,13 +58,13 @@ pub struct Replicas {
     #[arg(long, value_name = "NAME")]
     pub leader_elect_namespace: Option<String>,
     /// How long a Lease must go unrenewed before its clusters are taken over
-    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = duration)]
+    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = durations::from_flag)]
     pub leader_elect_lease_duration: Duration,
     /// How long after its last renewal a replica stops writing
-    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = duration)]
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = durations::from_flag)]
     pub leader_elect_renew_deadline: Duration,
     /// Time between renewals
-    #[arg(long, value_name = "TIME", default_value = "2s", value_parser = duration)]
+    #[arg(long, value_name = "TIME", default_value = "2s", value_parser = durations::from_flag)]
     pub leader_elect_retry_period: Duration,
     /// The address at which other replicas reach this one; by default that of --listen
     #[arg(long, value_name = "IP")]
@@ -86,7 +86,7 @@ pub struct Server {
     #[arg(long, value_name = "MODE", ignore_case = true)]
     pub auth: Option<Auth>,
     /// How long callers keep their read access while the management cluster cannot confirm it
-    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = duration)]
+    #[arg(long, value_name = "TIME", default_value = "1h", value_parser = durations::from_flag)]
     pub auth_grace: Duration,
     /// The serving certificate, reloaded on change; by default self-signed under --auth kubernetes
     #[arg(long, value_name = "FILE", requires = "tls_key_file")]
@@ -105,31 +105,31 @@ pub enum Auth {
 #[derive(Args)]
 pub struct Clusters {
     /// DNS, TCP, proxy and TLS together
-    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = duration)]
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = durations::from_flag)]
     connect_timeout: Duration,
     /// One request, body included; a list needs only to keep progressing, and a watch is exempt
-    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = duration)]
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = durations::from_flag)]
     request_timeout: Duration,
     /// Time between probes
-    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = duration)]
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = durations::from_flag)]
     probe_interval: Duration,
     /// How long a probe waits for its answer
-    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = duration)]
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = durations::from_flag)]
     probe_timeout: Duration,
     /// Silence after which the connection is pinged
-    #[arg(long, value_name = "TIME", default_value = "4s", value_parser = duration)]
+    #[arg(long, value_name = "TIME", default_value = "4s", value_parser = durations::from_flag)]
     keepalive_interval: Duration,
     /// How long a ping waits for its answer
-    #[arg(long, value_name = "TIME", default_value = "3s", value_parser = duration)]
+    #[arg(long, value_name = "TIME", default_value = "3s", value_parser = durations::from_flag)]
     keepalive_timeout: Duration,
     /// Failed probes or missed pings in a row that make a cluster Unreachable
     #[arg(long, value_name = "N", default_value = "2", value_parser = value_parser!(u32).range(1..))]
     failure_threshold: u32,
     /// The first delay before a reconnect
-    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = duration)]
+    #[arg(long, value_name = "TIME", default_value = "1s", value_parser = durations::from_flag)]
     backoff_initial: Duration,
     /// The longest delay before a reconnect, jitter included
-    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = duration)]
+    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = durations::from_flag)]
     backoff_max: Duration,
     /// Requests a second; probes and open watches are exempt
     #[arg(long, value_name = "RATE", default_value = "20", value_parser = rate)]
@@ -141,7 +141,7 @@ pub struct Clusters {
     #[arg(long, value_name = "N", default_value = "8", value_parser = value_parser!(u32).range(1..))]
     cluster_concurrency: u32,
     /// Each watch asks for a random lifetime between this and twice this
-    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = duration)]
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = durations::from_flag)]
     min_watch_timeout: Duration,
     /// The most that one cluster's caches may hold, in MiB of JSON before projection
     #[arg(long, value_name = "MIB", default_value = "256", value_parser = value_parser!(u16).range(1..))]
@@ -153,22 +153,21 @@ pub struct Clusters {
 
 impl Clusters {
     pub fn settings(&self) -> Settings {
-        build!(Settings {
-            connect_timeout: self.connect_timeout,
-            request_timeout: self.request_timeout,
-            probe_interval: self.probe_interval,
-            probe_timeout: self.probe_timeout,
-            keepalive_interval: self.keepalive_interval,
-            keepalive_timeout: self.keepalive_timeout,
-            failure_threshold: self.failure_threshold,
-            backoff_initial: self.backoff_initial,
-            backoff_max: self.backoff_max,
-            qps: self.cluster_qps,
-            burst: self.cluster_burst,
-            concurrency: self.cluster_concurrency,
-            min_watch_timeout: self.min_watch_timeout,
-            max_cache_bytes: usize::from(self.cache_limit) << 20,
-        })
+        Settings::default()
+            .with_connect_timeout(self.connect_timeout)
+            .with_request_timeout(self.request_timeout)
+            .with_probe_interval(self.probe_interval)
+            .with_probe_timeout(self.probe_timeout)
+            .with_keepalive_interval(self.keepalive_interval)
+            .with_keepalive_timeout(self.keepalive_timeout)
+            .with_failure_threshold(self.failure_threshold)
+            .with_backoff_initial(self.backoff_initial)
+            .with_backoff_max(self.backoff_max)
+            .with_qps(self.cluster_qps)
+            .with_burst(self.cluster_burst)
+            .with_concurrency(self.cluster_concurrency)
+            .with_min_watch_timeout(self.min_watch_timeout)
+            .with_max_cache_bytes(usize::from(self.cache_limit) << 20)
     }
 }
 
@@ -184,17 +183,17 @@ pub struct Reconcilers {
     #[arg(long, value_name = "N", default_value = "1000", value_parser = value_parser!(u32).range(1..))]
     reconcile_burst: u32,
     /// The delay after a key's first failure
-    #[arg(long, value_name = "TIME", default_value = "250ms", value_parser = duration)]
+    #[arg(long, value_name = "TIME", default_value = "250ms", value_parser = durations::from_flag)]
     retry_initial: Duration,
     /// The longest delay after a key's failure
-    #[arg(long, value_name = "TIME", default_value = "2m", value_parser = duration)]
+    #[arg(long, value_name = "TIME", default_value = "2m", value_parser = durations::from_flag)]
     retry_max: Duration,
     /// Keep a Calico HostEndpoint for each Node, on the clusters with these labels or on all
     #[arg(long, value_name = "SELECTOR", num_args = 0..=1, require_equals = true, default_missing_value = "")]
     #[arg(value_parser = selector::parse)]
     pub host_endpoints: Option<Selector>,
     /// Time between passes over all host endpoints, from the cache
-    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = duration)]
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = durations::from_flag)]
     pub host_endpoint_resync: Duration,
     /// Serve LoadBalancer Services of class clusterhub.dev/hub, on the clusters with these labels or on all
     #[arg(long, value_name = "SELECTOR", num_args = 0..=1, require_equals = true, default_missing_value = "")]
@@ -219,17 +218,16 @@ pub struct Reconcilers {
 
 impl Reconcilers {
     pub fn queue(&self) -> QueueOptions {
-        build!(QueueOptions {
-            concurrency: self.reconcile_concurrency,
-            qps: self.reconcile_qps,
-            burst: self.reconcile_burst,
-            retry_initial: self.retry_initial,
-            retry_max: self.retry_max,
-        })
+        QueueOptions::default()
+            .with_concurrency(self.reconcile_concurrency)
+            .with_qps(self.reconcile_qps)
+            .with_burst(self.reconcile_burst)
+            .with_retry_initial(self.retry_initial)
+            .with_retry_max(self.retry_max)
     }
 }
 
-#[derive(Args, Clone)]
+#[derive(Args)]
 pub struct Management {
     /// Serve only this namespace; by default all
     #[arg(long, value_name = "NAME", conflicts_with = "standalone")]
@@ -246,21 +244,21 @@ pub struct Management {
         ignore_case = true
     )]
     #[arg(conflicts_with = "standalone")]
-    pub discover: Vec<Origin>,
+    pub discover: Vec<Discover>,
     /// How long a cluster outlives its Secret or its source
-    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = duration)]
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = durations::from_flag)]
     pub credentials_grace: Duration,
     /// Let kubeconfigs from Secrets run exec plugins, and so any command in the hub
     #[arg(long)]
-    insecure_kubeconfig_exec: bool,
+    pub insecure_kubeconfig_exec: bool,
     /// Let kubeconfigs from Secrets use plain http or skip verifying the server
     #[arg(long)]
-    insecure_kubeconfig_tls: bool,
+    pub insecure_kubeconfig_tls: bool,
     /// Pause a Cluster API Cluster that has been cut off for this long
-    #[arg(long, value_name = "TIME", value_parser = duration, conflicts_with = "standalone")]
+    #[arg(long, value_name = "TIME", value_parser = durations::from_flag, conflicts_with = "standalone")]
     pub capi_pause_after: Option<Duration>,
     /// Make Argo CD skip a cluster that has been cut off for this long
-    #[arg(long, value_name = "TIME", value_parser = duration, conflicts_with = "standalone")]
+    #[arg(long, value_name = "TIME", value_parser = durations::from_flag, conflicts_with = "standalone")]
     pub argocd_pause_after: Option<Duration>,
     /// The largest share of a source's clusters that the hub pauses
     #[arg(long, value_name = "FRACTION", default_value = "0.5", value_parser = fraction)]
@@ -276,17 +274,8 @@ pub struct Management {
     pub kube_api_burst: u32,
 }
 
-impl Management {
-    pub fn trust(&self) -> Trust {
-        let mut trust = Trust::untrusted();
-        trust.exec = self.insecure_kubeconfig_exec;
-        trust.insecure_tls = self.insecure_kubeconfig_tls;
-        trust
-    }
-}
-
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Origin {
+pub enum Discover {
     Capi,
     Argocd,
     Secrets,

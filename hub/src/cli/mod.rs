@@ -1,18 +1,25 @@
 //! The command line.
 
 mod check;
-pub mod flags;
-pub mod output;
+mod flags;
+mod output;
 mod release;
 mod remote;
+mod run;
+mod status;
+mod target;
 mod views;
 
 use std::process::ExitCode;
 
-use clap::{Command, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{
+    Arg, Command, CommandFactory, FromArgMatches, Parser, Subcommand, builder::BoolishValueParser,
+};
+use clusterhub_api::{ManifestSet, WorkloadCluster};
+use kube::CustomResourceExt;
 use output::{plain, print};
 
-use crate::management;
+use crate::config::Config;
 
 /// Tracks many Kubernetes clusters, so that the unreachable ones delay no others
 #[derive(Parser)]
@@ -24,11 +31,11 @@ use crate::management;
 )]
 struct Cli {
     #[command(subcommand)]
-    task: Task,
+    subcommand: Subcommands,
 }
 
 #[derive(Subcommand)]
-enum Task {
+enum Subcommands {
     /// Run the hub
     #[command(after_help = "Examples:
   clusterhub run --standalone --context 'prod-*'
@@ -40,7 +47,7 @@ Every flag can also be set by a variable: --log-level by CLUSTERHUB_LOG_LEVEL.")
     #[command(after_help = "Examples:
   clusterhub status --state unreachable -o wide
   clusterhub status -l region=north --watch")]
-    Status(remote::Status),
+    Status(status::Status),
     /// Show one cluster with its caches and recent transitions
     #[command(after_help = "Example:\n  clusterhub describe edge/store-17")]
     Describe {
@@ -52,19 +59,19 @@ Every flag can also be set by a variable: --log-level by CLUSTERHUB_LOG_LEVEL.")
             default_value = "table",
             ignore_case = true
         )]
-        output: remote::Format,
+        output: output::Format,
         #[command(flatten)]
-        target: remote::Target,
+        target: target::Target,
     },
     /// Probe a cluster now; exits 1 if that fails
     #[command(after_help = "Example:\n  clusterhub probe store-17")]
-    Probe(remote::Target),
+    Probe(target::Target),
     /// Close a cluster's connection and park its work
     #[command(after_help = "Example:\n  clusterhub suspend store-17 -n edge")]
-    Suspend(remote::Target),
+    Suspend(target::Target),
     /// End a suspension
     #[command(after_help = "Example:\n  clusterhub resume store-17 -n edge")]
-    Resume(remote::Target),
+    Resume(target::Target),
     /// Test every context of a kubeconfig, with no hub; exits 1 if any fails
     #[command(after_help = "Example:\n  clusterhub check --context 'prod-*'")]
     Check(check::Check),
@@ -82,70 +89,75 @@ Every flag can also be set by a variable: --log-level by CLUSTERHUB_LOG_LEVEL.")
     Release(release::Release),
 }
 
-/// Gives every flag a `CLUSTERHUB_*` variable.
 fn command() -> Command {
-    Cli::command().mut_subcommands(|task| {
-        task.mut_args(|arg| {
-            match arg
-                .get_long()
-                .map(|long| long.to_uppercase().replace('-', "_"))
-            {
-                Some(name) if arg.get_action().takes_values() => {
-                    arg.env(format!("CLUSTERHUB_{name}")).hide_env(true)
-                }
-                Some(name) => arg
-                    .env(format!("CLUSTERHUB_{name}"))
-                    .hide_env(true)
-                    .value_parser(clap::builder::BoolishValueParser::new()),
-                None => arg,
-            }
-        })
-    })
+    Cli::command().mut_subcommands(|subcommand| subcommand.mut_args(with_variable))
 }
 
-pub fn main() -> ExitCode {
+/// Lets a `CLUSTERHUB_*` variable stand in for a flag.
+fn with_variable(arg: Arg) -> Arg {
+    let Some(long) = arg.get_long() else {
+        return arg;
+    };
+    let variable = format!("CLUSTERHUB_{}", long.to_uppercase().replace('-', "_"));
+    let is_switch = !arg.get_action().takes_values();
+    let arg = arg.env(variable).hide_env(true);
+    if is_switch {
+        arg.value_parser(BoolishValueParser::new())
+    } else {
+        arg
+    }
+}
+
+/// Runs the command line. `run_hub` is what `clusterhub run` does once its flags are read.
+pub fn main(run_hub: impl AsyncFnOnce(Config) -> anyhow::Result<()>) -> ExitCode {
     let cli = Cli::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
     raise_open_file_limit();
-    let outcome = tokio::runtime::Runtime::new()
-        .map_err(Into::into)
-        .and_then(|runtime| {
-            let outcome = runtime.block_on(perform(cli.task));
-            runtime.shutdown_timeout(std::time::Duration::from_secs(1));
-            outcome
-        });
-    outcome.unwrap_or_else(|error| {
-        eprintln!("error: {}", plain(&format!("{error:#}")));
-        ExitCode::FAILURE
-    })
-}
-
-async fn perform(task: Task) -> anyhow::Result<ExitCode> {
-    let code = |passed: bool| {
-        if passed {
-            ExitCode::SUCCESS
-        } else {
+    match block_on(perform(cli.subcommand, run_hub)) {
+        Ok(code) => code,
+        Err(error) => {
+            eprintln!("error: {}", plain(&format!("{error:#}")));
             ExitCode::FAILURE
         }
-    };
-    match task {
-        Task::Status(status) => status.run().await?,
-        Task::Describe { output, target } => target.describe(output).await?,
-        Task::Probe(target) => return target.probe().await.map(code),
-        Task::Suspend(target) => target.act("suspend", "suspended").await?,
-        Task::Resume(target) => target.act("resume", "resumed").await?,
-        Task::Check(check) => return check.run().await.map(code),
-        Task::Completions { shell } => {
+    }
+}
+
+fn block_on(work: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(work);
+    // A read of a file that hangs must not keep the process from ending.
+    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    outcome
+}
+
+async fn perform(
+    subcommand: Subcommands,
+    run_hub: impl AsyncFnOnce(Config) -> anyhow::Result<()>,
+) -> anyhow::Result<ExitCode> {
+    match subcommand {
+        Subcommands::Run(flags) => {
+            let config = flags.config()?;
+            flags.start_log();
+            run_hub(config).await?;
+        }
+        Subcommands::Status(status) => status.run().await?,
+        Subcommands::Describe { output, target } => target.describe(output).await?,
+        Subcommands::Probe(target) => return target.probe().await,
+        Subcommands::Suspend(target) => target.act("suspend", "suspended").await?,
+        Subcommands::Resume(target) => target.act("resume", "resumed").await?,
+        Subcommands::Check(check) => return check.run().await,
+        Subcommands::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut command(), "clusterhub", &mut script);
             print(&String::from_utf8_lossy(&script))?;
         }
-        Task::Run(flags) => crate::run::run(*flags).await?,
-        Task::Crds => print(&management::crds()?)?,
-        Task::Release(release) => {
-            release
-                .run(|line| print(&format!("{}\n", plain(line))))
-                .await?
+        Subcommands::Crds => {
+            let documents = [
+                serde_saphyr::to_string(&WorkloadCluster::crd())?,
+                serde_saphyr::to_string(&ManifestSet::crd())?,
+            ];
+            print(&documents.join("---\n"))?;
         }
+        Subcommands::Release(release) => release.run().await?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -2,6 +2,8 @@
 
 use std::io::{ErrorKind, IsTerminal, Write};
 
+use clap::ValueEnum;
+use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 /// Writes to standard output, and ends the program quietly if nobody reads it any more.
@@ -17,7 +19,7 @@ pub fn print(text: &str) -> anyhow::Result<()> {
 }
 
 /// Whether a character could move the cursor, recolour the screen or reorder the line.
-pub fn is_unsafe(c: char) -> bool {
+fn is_unsafe(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
@@ -50,39 +52,69 @@ impl Table {
             self.widths = vec![0; self.header.len()];
             rows.insert(0, self.header.iter().map(|title| (*title).into()).collect());
         }
-        let rows: Vec<Vec<String>> = rows
-            .iter()
-            .map(|row| row.iter().map(|cell| plain(cell)).collect())
-            .collect();
-        for row in &rows {
-            self.widths
-                .iter_mut()
-                .zip(row)
-                .for_each(|(width, cell)| *width = cell.width().max(*width));
+        for row in &mut rows {
+            for (cell, width) in row.iter_mut().zip(&mut self.widths) {
+                *cell = plain(cell);
+                *width = cell.width().max(*width);
+            }
         }
         let colour = wants_colour(&std::io::stdout());
-        let cell = |(text, width): (&String, &usize)| {
-            let code = match text.as_str() {
-                "Healthy" | "ok" => Some(32),
-                "Degraded" => Some(33),
-                "Unreachable" | "Invalid" | "FAIL" => Some(31),
-                _ => None,
-            };
-            let painted = code
-                .filter(|_| colour)
-                .map_or_else(|| text.clone(), |code| format!("\x1b[{code}m{text}\x1b[0m"));
-            painted + &" ".repeat(width - text.width() + 2)
-        };
-        rows.iter()
-            .map(|row| {
-                row.iter()
-                    .zip(&self.widths)
-                    .map(cell)
-                    .collect::<String>()
-                    .trim_end()
-                    .to_owned()
-                    + "\n"
-            })
-            .collect()
+        let mut text = String::new();
+        for row in &rows {
+            let mut line = String::new();
+            for (cell, width) in row.iter().zip(&self.widths) {
+                line += &if colour { painted(cell) } else { cell.clone() };
+                line += &" ".repeat(width - cell.width() + 2);
+            }
+            text += line.trim_end();
+            text.push('\n');
+        }
+        text
     }
+}
+
+/// A cell that holds a verdict, in that verdict's colour.
+fn painted(cell: &str) -> String {
+    const RED: u8 = 31;
+    const GREEN: u8 = 32;
+    const YELLOW: u8 = 33;
+    let colour = match cell {
+        "Healthy" | "ok" => GREEN,
+        "Degraded" => YELLOW,
+        "Unreachable" | "Invalid" | "FAIL" => RED,
+        _ => return cell.into(),
+    };
+    format!("\x1b[{colour}m{cell}\x1b[0m")
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Table,
+    Wide,
+    Json,
+    Yaml,
+}
+
+impl Format {
+    /// Whether it is for a program to read.
+    pub fn is_data(self) -> bool {
+        matches!(self, Self::Json | Self::Yaml)
+    }
+}
+
+pub fn print_data(value: &impl Serialize, format: Format) -> anyhow::Result<()> {
+    // JSON leaves some control characters unescaped, and a terminal would act on them.
+    let escape = |c: char| {
+        if is_unsafe(c) && c != '\n' {
+            format!("\\u{:04x}", c as u32)
+        } else {
+            c.into()
+        }
+    };
+    let text = if format == Format::Json {
+        serde_json::to_string_pretty(value)? + "\n"
+    } else {
+        serde_saphyr::to_string(value)?
+    };
+    print(&text.chars().map(escape).collect::<String>())
 }

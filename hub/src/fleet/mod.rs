@@ -1,64 +1,109 @@
-//! The fleet as REST, metrics and status see it: the tracker's health, plus what each reconciler adds.
+//! The fleet: its directory, each cluster's settings and view, and the feed that announces changes to a view.
 
-use std::{collections::BTreeSet, ops::Bound, sync::Arc};
+pub mod directory;
+pub mod feed;
+pub mod policy;
+pub mod view;
+
+use std::sync::Arc;
 
 use cluster_tracker::{
-    Cluster, ClusterId, Controller, QueueOptions, Reconciler, Registration, State, Tracker,
+    Cluster, ClusterId, Controller, QueueOptions, Reconciler, Settings, Tracker,
 };
-use clusterhub_api::rest;
-use jiff::{Timestamp, Unit};
+use directory::Directory;
+use feed::Feed;
 use parking_lot::{Mutex, RwLock};
-use tokio::sync::broadcast;
+use view::ClusterView;
 
-pub const STATES: [State; 6] = [
-    State::Connecting,
-    State::Healthy,
-    State::Degraded,
-    State::Unreachable,
-    State::Suspended,
-    State::Invalid,
-];
-
-/// What a reconciler's per-cluster state shows to the outside.
+/// What a reconciler's state for one cluster adds to that cluster's view.
+///
+/// It may read what the tracker filled in, but nothing that another reconciler adds.
 pub trait Describe {
-    fn describe(&self, view: &mut rest::Cluster);
-    fn nodes(&self, _list: &mut rest::NodeList) {}
-    fn machines(&self, _list: &mut rest::MachineList) {}
+    fn describe(&self, view: &mut ClusterView);
 }
 
-type Lookup = Box<dyn Fn(&ClusterId) -> Option<Arc<dyn Describe>> + Send + Sync>;
+type Describer = Box<dyn Fn(&mut ClusterView) + Send + Sync>;
 
-/// Announces that a cluster's view changed. A reader that falls behind is told so, and holds nobody up.
-#[derive(Clone)]
-pub struct Changes(broadcast::Sender<ClusterId>);
+pub struct Fleet {
+    pub directory: Directory,
+    /// Names each cluster whose view has changed.
+    pub changes: Feed<ClusterId>,
+    /// This replica's name.
+    pub replica: String,
+    tracker: Tracker,
+    queue: QueueOptions,
+    describers: RwLock<Vec<Describer>>,
+}
 
-impl Changes {
-    pub fn announce(&self, id: &ClusterId) {
-        // An error only means that nobody listens.
-        let _ = self.0.send(id.clone());
+impl Fleet {
+    pub fn new(
+        tracker: Tracker,
+        defaults: Settings,
+        queue: QueueOptions,
+        replica: String,
+    ) -> Arc<Self> {
+        let changes = Feed::default();
+        Arc::new(Self {
+            directory: Directory::new(tracker.clone(), defaults, changes.clone()),
+            changes,
+            replica,
+            tracker,
+            queue,
+            describers: RwLock::default(),
+        })
     }
 
-    pub fn subscribe(&self) -> broadcast::Receiver<ClusterId> {
-        self.0.subscribe()
-    }
-
-    pub fn report<T: Default>(&self, cluster: &Cluster) -> Report<T> {
-        Report {
-            id: cluster.id().clone(),
-            changes: self.clone(),
-            value: Mutex::default(),
+    /// The task that announces the tracker's verdicts from this call on.
+    pub fn announce_health(&self) -> impl Future<Output = ()> + use<> {
+        let mut verdicts = self.tracker.subscribe();
+        let changes = self.changes.clone();
+        async move {
+            loop {
+                changes.announce(&verdicts.next().await);
+                tokio::task::coop::consume_budget().await;
+            }
         }
     }
+
+    /// Runs a reconciler on every tracked cluster for good, and shows what it reports.
+    pub fn run<R: Reconciler<State: Describe>>(&self, reconciler: R) -> Controller<R> {
+        let controller = self.tracker.run(reconciler, self.queue.clone());
+        let kept = controller.clone();
+        self.describers.write().push(Box::new(move |view| {
+            if let Some(state) = kept.state(&view.id) {
+                state.describe(view);
+            }
+        }));
+        controller
+    }
+
+    pub fn view(&self, cluster: &Cluster) -> ClusterView {
+        let mut view = ClusterView::of_tracked(cluster, &self.replica);
+        for describe in self.describers.read().iter() {
+            describe(&mut view);
+        }
+        view.conditions
+            .extend(self.directory.conditions(cluster.id()));
+        view
+    }
 }
 
-/// A reconciler's latest result for one cluster.
-pub struct Report<T> {
+/// A reconciler's latest result for one cluster. A change to it is announced.
+pub struct Announced<T> {
     id: ClusterId,
-    changes: Changes,
+    changes: Feed<ClusterId>,
     value: Mutex<T>,
 }
 
-impl<T: Clone + PartialEq> Report<T> {
+impl<T: Clone + Default + PartialEq> Announced<T> {
+    pub fn new(cluster: &Cluster, changes: &Feed<ClusterId>) -> Self {
+        Self {
+            id: cluster.id().clone(),
+            changes: changes.clone(),
+            value: Mutex::default(),
+        }
+    }
+
     pub fn get(&self) -> T {
         self.value.lock().clone()
     }
@@ -75,209 +120,4 @@ impl<T: Clone + PartialEq> Report<T> {
             self.changes.announce(&self.id);
         }
     }
-}
-
-pub struct Fleet {
-    pub tracker: Tracker,
-    pub changes: Changes,
-    pub replica: String,
-    queue: QueueOptions,
-    /// Every known cluster, tracked here or not.
-    ids: RwLock<BTreeSet<ClusterId>>,
-    /// Keeps a reload from undoing a suspension that lands at the same moment.
-    suspension: Mutex<()>,
-    reconcilers: RwLock<Vec<Lookup>>,
-}
-
-impl Fleet {
-    pub fn new(tracker: Tracker, replica: String, queue: QueueOptions) -> Arc<Self> {
-        let changes = Changes(broadcast::Sender::new(4096));
-        let mut subscription = tracker.subscribe();
-        let forward = changes.clone();
-        tokio::spawn(async move {
-            loop {
-                forward.announce(&subscription.next().await);
-                tokio::task::coop::consume_budget().await;
-            }
-        });
-        let (ids, suspension, reconcilers) = Default::default();
-        Arc::new(Self {
-            tracker,
-            changes,
-            replica,
-            queue,
-            ids,
-            suspension,
-            reconcilers,
-        })
-    }
-
-    /// Starts a reconciler on the fleet, and shows what it reports.
-    pub fn run<R: Reconciler<State: Describe>>(&self, reconciler: R) {
-        drop(self.start(reconciler));
-    }
-
-    /// The same, for a caller that adds keys from outside.
-    pub fn start<R: Reconciler<State: Describe>>(&self, reconciler: R) -> Controller<R> {
-        let controller = self.tracker.run(reconciler, self.queue.clone());
-        let kept = controller.clone();
-        self.show(move |id| Some(kept.state(id)? as _));
-        controller
-    }
-
-    pub fn show(
-        &self,
-        lookup: impl Fn(&ClusterId) -> Option<Arc<dyn Describe>> + Send + Sync + 'static,
-    ) {
-        self.reconcilers.write().push(Box::new(lookup));
-    }
-
-    /// Lists a cluster, whether or not it is tracked here.
-    pub fn list(&self, id: &ClusterId) {
-        self.ids.write().insert(id.clone());
-    }
-
-    pub fn remove(&self, id: &ClusterId) {
-        self.ids.write().remove(id);
-        self.tracker.remove(id);
-        self.changes.announce(id);
-    }
-
-    pub fn upsert_keeping_suspension(&self, id: &ClusterId, mut registration: Registration) {
-        let _order = self.suspension.lock();
-        registration.suspended = self
-            .tracker
-            .get(id)
-            .is_some_and(|old| old.health().state == State::Suspended);
-        self.list(id);
-        self.tracker.upsert(id.clone(), registration);
-    }
-
-    pub fn set_suspended(&self, id: &ClusterId, suspended: bool) {
-        let _order = self.suspension.lock();
-        self.tracker.set_suspended(id, suspended);
-    }
-
-    pub fn ids(&self) -> Vec<ClusterId> {
-        self.ids_after(None, usize::MAX)
-    }
-
-    pub fn ids_after(&self, after: Option<&ClusterId>, limit: usize) -> Vec<ClusterId> {
-        let start = after.map_or(Bound::Unbounded, Bound::Excluded);
-        self.ids
-            .read()
-            .range::<ClusterId, _>((start, Bound::Unbounded))
-            .take(limit)
-            .cloned()
-            .collect()
-    }
-
-    fn each_reconciler(&self, id: &ClusterId, mut visit: impl FnMut(&dyn Describe)) {
-        self.reconcilers
-            .read()
-            .iter()
-            .filter_map(|lookup| lookup(id))
-            .for_each(|state| visit(&*state));
-    }
-
-    pub fn view(&self, cluster: &Cluster) -> rest::Cluster {
-        let id = cluster.id();
-        let health = cluster.health();
-        let mut view = build!(rest::Cluster {
-            namespace: id.namespace().into(),
-            name: id.name().into(),
-            labels: cluster.labels(),
-            state: health.state.to_string(),
-            reason: health.reason.to_string(),
-            message: health.message,
-            since: rounded(health.since),
-            server: health.server,
-            kubernetes_version: health.kubernetes_version,
-            credentials_expire_at: health.credentials_expire_at,
-            probe: build!(rest::Probe {
-                last_success: health.last_success.map(rounded),
-                consecutive_failures: health.consecutive_failures,
-                next_attempt: health.next_attempt.map(rounded),
-                round_trip_millis: health
-                    .round_trip
-                    .map(|time| (time.as_secs_f64() * 1e4).round() / 10.0),
-            }),
-            stale: !health.state.is_available(),
-            replica: Some(self.replica.clone()),
-        });
-        add_queues(&mut view.queue, cluster);
-        self.each_reconciler(id, |state| state.describe(&mut view));
-        view
-    }
-
-    pub fn detail(&self, cluster: &Cluster) -> rest::Cluster {
-        let transitions = cluster.transitions().into_iter().map(|step| {
-            let state = step.state.to_string();
-            let reason = step.reason.to_string();
-            build!(rest::Transition {
-                at: rounded(step.at),
-                state,
-                reason,
-                message: step.message
-            })
-        });
-        let caches = cluster.caches().into_iter().map(|cache| {
-            let state = cache.state.name().into();
-            let message = cache.state.problem().map(Into::into);
-            build!(rest::Cache {
-                resource: cache.resource,
-                state,
-                message,
-                objects: cache.objects
-            })
-        });
-        let mut view = self.view(cluster);
-        view.transitions = Some(transitions.collect());
-        view.caches = Some(caches.collect());
-        view
-    }
-
-    pub fn nodes(&self, cluster: &Cluster) -> rest::NodeList {
-        let mut list = build!(rest::NodeList {
-            stale: !cluster.health().state.is_available()
-        });
-        self.each_reconciler(cluster.id(), |state| state.nodes(&mut list));
-        list
-    }
-
-    pub fn machines(&self, cluster: &Cluster) -> rest::MachineList {
-        let mut list = build!(rest::MachineList {
-            stale: !cluster.health().state.is_available()
-        });
-        self.each_reconciler(cluster.id(), |state| state.machines(&mut list));
-        list
-    }
-}
-
-pub fn add_queues(sum: &mut rest::Queue, cluster: &Cluster) {
-    for queue in cluster.queues() {
-        sum.ready += queue.ready;
-        sum.running += queue.running;
-        sum.parked += queue.parked;
-    }
-}
-
-pub fn rounded(time: Timestamp) -> Timestamp {
-    time.round(Unit::Millisecond).unwrap_or(time)
-}
-
-/// A verdict for [`rest::Cluster::conditions`]. `holds` is none while nothing is known.
-pub fn condition(kind: &str, holds: Option<bool>, reason: &str, message: &str) -> rest::Condition {
-    let status = holds.map_or("Unknown", |holds| if holds { "True" } else { "False" });
-    build!(rest::Condition {
-        r#type: kind.into(),
-        status: status.into(),
-        reason: reason.into(),
-        message: clip(message)
-    })
-}
-
-/// Bounds text that came from a cluster.
-pub fn clip(text: &str) -> String {
-    text.chars().take(700).collect()
 }

@@ -1,10 +1,115 @@
-//! Status conditions as Kubernetes stores them.
+//! The hub's verdicts, and how Kubernetes stores them as status conditions.
 
-use clusterhub_api::rest;
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition as StoredCondition, Time};
 
-use crate::fleet::condition;
+pub const READY: &str = "Ready";
+const RECONCILING: &str = "Reconciling";
+const STALLED: &str = "Stalled";
+/// Present, and false, only while a value of the spec cannot be used.
+const SETTINGS_VALID: &str = "SettingsValid";
+const MAX_MESSAGE_CHARS: usize = 700;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ConditionStatus {
+    True,
+    False,
+    Unknown,
+}
+
+impl ConditionStatus {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::True => "True",
+            Self::False => "False",
+            Self::Unknown => "Unknown",
+        }
+    }
+}
+
+/// One verdict on a cluster or a ManifestSet.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Condition {
+    /// Its `type`, such as `HostEndpointsReady`.
+    pub kind: String,
+    pub status: ConditionStatus,
+    pub reason: String,
+    pub message: String,
+    /// The objects concerned, by state. These are not stored.
+    pub counts: BTreeMap<&'static str, i64>,
+}
+
+impl Condition {
+    pub fn new(kind: &str, status: ConditionStatus, reason: &str, message: &str) -> Self {
+        Self {
+            kind: kind.into(),
+            status,
+            reason: reason.into(),
+            message: clip(message),
+            counts: BTreeMap::new(),
+        }
+    }
+
+    pub fn holds(kind: &str, reason: &str, message: &str) -> Self {
+        Self::new(kind, ConditionStatus::True, reason, message)
+    }
+
+    pub fn fails(kind: &str, reason: &str, message: &str) -> Self {
+        Self::new(kind, ConditionStatus::False, reason, message)
+    }
+
+    /// Nothing is known yet.
+    pub fn pending(kind: &str) -> Self {
+        Self::new(kind, ConditionStatus::Unknown, "Pending", "")
+    }
+
+    /// Says which durations of a spec are not in force; none if all are.
+    pub fn of_unusable_durations(problems: &[String]) -> Option<Self> {
+        if problems.is_empty() {
+            return None;
+        }
+        let message = format!(
+            "{}; the default applies until that is corrected",
+            problems.join("; ")
+        );
+        Some(Self::fails(SETTINGS_VALID, "InvalidDuration", &message))
+    }
+
+    pub fn from_stored(stored: &StoredCondition) -> Self {
+        let status = match stored.status.as_str() {
+            "True" => ConditionStatus::True,
+            "Unknown" => ConditionStatus::Unknown,
+            _ => ConditionStatus::False,
+        };
+        Self::new(&stored.type_, status, &stored.reason, &stored.message)
+    }
+
+    /// Whether it is one of those that [`kstatus`] gives.
+    pub fn is_kstatus(&self) -> bool {
+        [READY, RECONCILING, STALLED].contains(&self.kind.as_str())
+    }
+
+    /// The condition to store in place of those that are stored. Its time moves only with its status.
+    pub fn to_stored(&self, stored: &[StoredCondition], generation: i64) -> StoredCondition {
+        let unchanged = stored
+            .iter()
+            .find(|old| old.type_ == self.kind && old.status == self.status.as_str());
+        let last_transition_time = match unchanged {
+            Some(old) => old.last_transition_time.clone(),
+            None => whole_seconds(Timestamp::now()),
+        };
+        StoredCondition {
+            type_: self.kind.clone(),
+            status: self.status.as_str().into(),
+            reason: self.reason.clone(),
+            message: self.message.clone(),
+            observed_generation: Some(generation),
+            last_transition_time,
+        }
+    }
+}
 
 /// How kstatus should read an object.
 #[derive(Clone, Copy, PartialEq)]
@@ -16,52 +121,36 @@ pub enum Progress {
     Resting,
 }
 
-pub fn kstatus(progress: Progress, reason: &str, message: &str) -> Vec<rest::Condition> {
-    let abnormal = match progress {
-        Progress::Reconciling => Some("Reconciling"),
-        Progress::Failed => Some("Stalled"),
-        Progress::Current | Progress::Resting => None,
-    };
-    let ready = condition(
-        "Ready",
-        Some(progress == Progress::Current),
-        reason,
-        message,
-    );
-    [ready]
-        .into_iter()
-        .chain(abnormal.map(|kind| condition(kind, Some(true), reason, message)))
-        .collect()
-}
-
-/// Whole seconds, which is all that the API server keeps.
-pub fn time(at: Timestamp) -> Time {
-    Time(Timestamp::from_second(at.as_second()).unwrap_or(at))
-}
-
-/// A condition to store. Its time moves only with its status.
-pub fn stamp(stored: &[Condition], new: &rest::Condition, generation: i64) -> Condition {
-    let unchanged = stored
-        .iter()
-        .find(|old| old.type_ == new.r#type && old.status == new.status);
-    Condition {
-        type_: new.r#type.clone(),
-        status: new.status.clone(),
-        reason: new.reason.clone(),
-        message: new.message.clone(),
-        observed_generation: Some(generation),
-        last_transition_time: unchanged.map_or_else(
-            || time(Timestamp::now()),
-            |old| old.last_transition_time.clone(),
-        ),
+/// The conditions from which kstatus reads this progress.
+pub fn kstatus(progress: Progress, reason: &str, message: &str) -> Vec<Condition> {
+    let not_ready = Condition::fails(READY, reason, message);
+    match progress {
+        Progress::Current => vec![Condition::holds(READY, reason, message)],
+        Progress::Reconciling => vec![not_ready, Condition::holds(RECONCILING, reason, message)],
+        Progress::Failed => vec![not_ready, Condition::holds(STALLED, reason, message)],
+        Progress::Resting => vec![not_ready],
     }
 }
 
 /// The conditions to store. One that is still unknown stays as it was stored.
-pub fn merge(stored: &[Condition], wanted: &[rest::Condition], generation: i64) -> Vec<Condition> {
-    let one = |new: &rest::Condition| match new.status.as_str() {
-        "Unknown" => stored.iter().find(|old| old.type_ == new.r#type).cloned(),
-        _ => Some(stamp(stored, new, generation)),
+pub fn merge(
+    stored: &[StoredCondition],
+    wanted: &[Condition],
+    generation: i64,
+) -> Vec<StoredCondition> {
+    let to_store = |new: &Condition| match new.status {
+        ConditionStatus::Unknown => stored.iter().find(|old| old.type_ == new.kind).cloned(),
+        ConditionStatus::True | ConditionStatus::False => Some(new.to_stored(stored, generation)),
     };
-    wanted.iter().filter_map(one).collect()
+    wanted.iter().filter_map(to_store).collect()
+}
+
+/// The API server keeps no fraction of a second.
+pub fn whole_seconds(at: Timestamp) -> Time {
+    Time(Timestamp::from_second(at.as_second()).unwrap_or(at))
+}
+
+/// Bounds text that came from a cluster.
+pub fn clip(text: &str) -> String {
+    text.chars().take(MAX_MESSAGE_CHARS).collect()
 }

@@ -39,22 +39,19 @@ pub async fn converge<P: Managed>(
 
 /// The JSON merge patch from `old` to `new`.
 fn difference(old: &Value, new: Value) -> Value {
-    match (old, new) {
-        (Value::Object(old), Value::Object(new)) => {
-            let removed: Vec<_> = old
-                .keys()
-                .filter(|key| !new.contains_key(*key))
-                .map(|key| (key.clone(), Value::Null))
-                .collect();
-            let changed = new
-                .into_iter()
-                .filter(|(key, value)| old.get(key) != Some(value))
-                .map(|(key, value)| {
-                    let patch = difference(old.get(&key).unwrap_or(&Value::Null), value);
-                    (key, patch)
-                });
-            changed.chain(removed).collect()
-        }
-        (_, new) => new,
+    let (old, new) = match (old, new) {
+        (Value::Object(old), Value::Object(new)) => (old, new),
+        (_, new) => return new,
+    };
+    let mut patch = serde_json::Map::new();
+    for key in old.keys().filter(|key| !new.contains_key(*key)) {
+        patch.insert(key.clone(), Value::Null);
     }
+    for (key, value) in new {
+        let old_value = old.get(&key);
+        if old_value != Some(&value) {
+            patch.insert(key, difference(old_value.unwrap_or(&Value::Null), value));
+        }
+    }
+    patch.into()
 }

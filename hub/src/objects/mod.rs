@@ -3,11 +3,15 @@
 mod common;
 pub mod conditions;
 pub mod converge;
+pub mod delivery;
 pub mod finalizer;
 mod key;
+pub mod kinds;
+pub mod manifest_set;
 pub mod marks;
 pub mod origins;
 pub mod quantity;
+pub mod requests;
 pub mod secret;
 pub mod selector;
 mod versioned;

@@ -1,26 +1,29 @@
 //! The objects of other tools that stand for a cluster.
 
-use cluster_tracker::{Projection, Source};
+use cluster_tracker::{Index, Projection, Source};
 use clusterhub_api::{SecretFormat, SecretRef};
 use kube::core::Expression;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{
-    management::Management,
-    objects::{
-        Meta, ObservedCondition, is_true,
-        marks::is_object_name,
-        or_default,
-        secret::{Data, text},
-    },
+use super::{
+    Meta, ObservedCondition, is_true,
+    marks::is_object_name,
+    or_default,
+    secret::{Data, text},
 };
 
 /// Annotation on a Cluster API Cluster: the Secret to use instead of Cluster API's own.
 const SECRET_OVERRIDE: &str = "clusterhub.dev/kubeconfig-secret";
 const SKIP_RECONCILE: &str = "argocd.argoproj.io/skip-reconcile";
-pub const ARGOCD_LABEL: (&str, &str) = ("argocd.argoproj.io/secret-type", "cluster");
-pub const KUBECONFIG_LABEL: (&str, &str) = ("sigs.k8s.io/multicluster-runtime-kubeconfig", "true");
+const ARGOCD_LABEL: (&str, &str) = ("argocd.argoproj.io/secret-type", "cluster");
+const KUBECONFIG_LABEL: (&str, &str) = ("sigs.k8s.io/multicluster-runtime-kubeconfig", "true");
+
+/// The WorkloadCluster that an origin asks for.
+pub struct Target {
+    pub name: String,
+    pub secret: SecretRef,
+}
 
 pub trait Origin: Projection {
     /// As `--discover` names it.
@@ -28,14 +31,22 @@ pub trait Origin: Projection {
     const RECONCILER: &'static str;
     /// Whether a new object of the same name is a new cluster. A Secret may merely have been replaced.
     const UID_IS_IDENTITY: bool = false;
+    /// By `NAMESPACE/NAME` of its target.
+    const BY_TARGET: Index<Self> = Index::new("target");
 
-    fn sources(management: &Management) -> [Source; 2];
+    /// Where to find the kind, in the order of preference.
+    fn sources(namespace: &str) -> [Source; 2];
     fn metadata(&self) -> &Meta;
-    /// The WorkloadCluster's name and Secret, if this object should have one.
-    fn cluster(&self) -> Option<(String, SecretRef)>;
+    /// None if this object should have no WorkloadCluster.
+    fn target(&self) -> Option<Target>;
 
     fn is_paused(&self) -> bool {
         false
+    }
+
+    /// How a WorkloadCluster's mark of its origin starts. The origin's name follows.
+    fn mark_prefix(hub: &str) -> String {
+        format!("{hub}/{}/", Self::NAME)
     }
 }
 
@@ -47,17 +58,22 @@ pub trait Pausable: Origin {
     fn set_paused(patch: &mut Value, paused: bool);
 }
 
-fn by_target(origin: &impl Origin) -> Vec<(&'static str, String)> {
-    Vec::from_iter(
-        origin
-            .cluster()
-            .map(|(name, _)| ("target", format!("{}/{name}", origin.metadata().namespace))),
-    )
+/// A Cluster API kind, newest version first.
+pub fn cluster_api_sources(plural: &str, namespace: &str) -> [Source; 2] {
+    ["cluster.x-k8s.io/v1beta2", "cluster.x-k8s.io/v1beta1"]
+        .map(|version| Source::new(version, plural).within(namespace).optional())
 }
 
-fn labelled_secrets(management: &Management, (key, value): (&str, &str)) -> Source {
-    management
-        .source("v1", "secrets")
+fn by_target<O: Origin>(origin: &O) -> Vec<(&'static str, String)> {
+    let Some(target) = origin.target() else {
+        return Vec::new();
+    };
+    vec![O::BY_TARGET.entry(format!("{}/{}", origin.metadata().namespace, target.name))]
+}
+
+fn labelled_secrets(namespace: &str, (key, value): (&str, &str)) -> Source {
+    Source::new("v1", "secrets")
+        .within(namespace)
         .labelled(Expression::Equal(key.into(), value.into()))
 }
 
@@ -126,15 +142,15 @@ impl Origin for CapiCluster {
     const RECONCILER: &'static str = "discover-capi";
     const UID_IS_IDENTITY: bool = true;
 
-    fn sources(management: &Management) -> [Source; 2] {
-        management.capi("clusters")
+    fn sources(namespace: &str) -> [Source; 2] {
+        cluster_api_sources("clusters", namespace)
     }
 
     fn metadata(&self) -> &Meta {
         &self.metadata
     }
 
-    fn cluster(&self) -> Option<(String, SecretRef)> {
+    fn target(&self) -> Option<Target> {
         let name = self.metadata.name.clone();
         let secret = self
             .metadata
@@ -142,8 +158,10 @@ impl Origin for CapiCluster {
             .map(str::trim)
             .filter(|secret| !secret.is_empty());
         let secret = secret.map_or_else(|| format!("{name}-kubeconfig"), Into::into);
-        self.initialised
-            .then(|| (name, build!(SecretRef { name: secret })))
+        self.initialised.then(|| Target {
+            name,
+            secret: build!(SecretRef { name: secret }),
+        })
     }
 
     fn is_paused(&self) -> bool {
@@ -193,20 +211,24 @@ impl Origin for ArgoSecret {
     const NAME: &'static str = "argocd";
     const RECONCILER: &'static str = "discover-argocd";
 
-    fn sources(management: &Management) -> [Source; 2] {
-        [(); 2].map(|()| labelled_secrets(management, ARGOCD_LABEL))
+    fn sources(namespace: &str) -> [Source; 2] {
+        let secrets = labelled_secrets(namespace, ARGOCD_LABEL);
+        [secrets.clone(), secrets]
     }
 
     fn metadata(&self) -> &Meta {
         &self.metadata
     }
 
-    fn cluster(&self) -> Option<(String, SecretRef)> {
+    fn target(&self) -> Option<Target> {
         let secret = build!(SecretRef {
             name: self.metadata.name.clone(),
             format: Some(SecretFormat::ArgoCD)
         });
-        has_label(&self.metadata, ARGOCD_LABEL).then(|| (self.name.clone(), secret))
+        has_label(&self.metadata, ARGOCD_LABEL).then(|| Target {
+            name: self.name.clone(),
+            secret,
+        })
     }
 
     fn is_paused(&self) -> bool {
@@ -240,17 +262,20 @@ impl Origin for KubeconfigSecret {
     const NAME: &'static str = "secrets";
     const RECONCILER: &'static str = "discover-secrets";
 
-    fn sources(management: &Management) -> [Source; 2] {
-        [(); 2].map(|()| labelled_secrets(management, KUBECONFIG_LABEL).metadata_only())
+    fn sources(namespace: &str) -> [Source; 2] {
+        let secrets = labelled_secrets(namespace, KUBECONFIG_LABEL).metadata_only();
+        [secrets.clone(), secrets]
     }
 
     fn metadata(&self) -> &Meta {
         &self.metadata
     }
 
-    fn cluster(&self) -> Option<(String, SecretRef)> {
+    fn target(&self) -> Option<Target> {
         let name = self.metadata.name.clone();
-        has_label(&self.metadata, KUBECONFIG_LABEL)
-            .then(|| (name.clone(), build!(SecretRef { name })))
+        has_label(&self.metadata, KUBECONFIG_LABEL).then(|| Target {
+            name: name.clone(),
+            secret: build!(SecretRef { name }),
+        })
     }
 }

@@ -3,20 +3,26 @@
 /// The value of one such as `1500m` or `16Gi`; 0 if the text is none.
 pub fn quantity(text: &str) -> f64 {
     let number = text.trim_end_matches(char::is_alphabetic);
-    let power = |letters: &str, letter: &str| {
-        letters
-            .find(letter)
-            .filter(|_| letter.len() == 1)
-            .map(|at| at as i32)
-    };
     let scale = match &text[number.len()..] {
-        "" => Some(1.0),
-        unit if unit.ends_with('i') => {
-            power("KMGTPE", &unit[..unit.len() - 1]).map(|at| 1024f64.powi(at + 1))
-        }
-        unit => power("num kMGTPE", unit).map(|at| 1000f64.powi(at - 3)),
+        "n" => 1e-9,
+        "u" => 1e-6,
+        "m" => 1e-3,
+        "" => 1.0,
+        "k" => 1e3,
+        "M" => 1e6,
+        "G" => 1e9,
+        "T" => 1e12,
+        "P" => 1e15,
+        "E" => 1e18,
+        "Ki" => 1024f64,
+        "Mi" => 1024f64.powi(2),
+        "Gi" => 1024f64.powi(3),
+        "Ti" => 1024f64.powi(4),
+        "Pi" => 1024f64.powi(5),
+        "Ei" => 1024f64.powi(6),
+        _ => return 0.0,
     };
-    number.parse().unwrap_or(0.0) * scale.unwrap_or(0.0)
+    number.parse().unwrap_or(0.0) * scale
 }
 
 #[cfg(test)]

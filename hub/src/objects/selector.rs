@@ -1,4 +1,4 @@
-//! Label selectors as kubectl writes them.
+//! Label selectors as kubectl writes them. kube can match and print one, but has no parser.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +11,11 @@ pub fn parse(text: &str) -> Result<Selector, String> {
     }
     let mut in_set = false;
     let separates = |c: char| {
-        in_set = (in_set || c == '(') && c != ')';
+        match c {
+            '(' => in_set = true,
+            ')' => in_set = false,
+            _ => {}
+        }
         c == ',' && !in_set
     };
     let parse = |term: &str| {

@@ -1,5 +1,6 @@
-//! What the hub tells others about the fleet.
+//! What the hub tells others about the fleet: statuses, Events, ClusterProfiles, pauses and metrics.
 
+mod events;
 pub mod metrics;
 pub mod pause;
 pub mod profiles;

@@ -3,20 +3,21 @@
 use std::{marker::PhantomData, sync::Arc, time::Duration};
 
 use cluster_tracker::{
-    Action, BoxError, Cache, Cluster, Event, ObjectKey, Priority, Queue, Reason, Reconciler,
+    Action, BoxError, Cache, Cached, Cluster, Controller, ObjectKey, Priority, Queue, Reason,
+    Reconciler, State,
 };
 use dashmap::DashMap;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::{
-    management::{Management, Running},
+    config::PauseConfig,
+    management::Management,
     objects::{
-        Key, Versioned,
+        Key, Meta, Versioned,
         origins::{ArgoSecret, CapiCluster, Pausable},
-        workload_cluster::{DISCOVERED_FROM, Registered},
+        workload_cluster::{DISCOVERED_FROM, WorkloadCluster},
     },
-    sources::discovery::mark,
 };
 
 /// Annotation on what the hub paused: the hub's name.
@@ -24,25 +25,24 @@ pub const PAUSED_BY: &str = "clusterhub.dev/paused-by";
 /// Annotation: someone lifted this hub's pause, so it stays away until the outage ends.
 pub const OVERRULED: &str = "clusterhub.dev/pause-overruled";
 const MOVING: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
+/// How soon a cluster that the cap kept from being paused is looked at again, at the latest.
+const CAP_RECHECK: Duration = Duration::from_secs(30);
 
 /// Whether the status says that nothing at all comes back. Any answer, a 401 too, needs the other controller
 /// running, since it is what rotates the token.
-fn is_cut_off(registered: &Registered) -> bool {
-    use Reason::{
-        ConnectFailed, ConnectTimeout, ConnectionLost, ConnectionRefused, DnsFailed, ProxyFailed,
-    };
-    let network = [
-        DnsFailed,
-        ConnectionRefused,
-        ConnectTimeout,
-        ConnectFailed,
-        ProxyFailed,
-        ConnectionLost,
-    ];
-    registered.status.state.as_deref() == Some("Unreachable")
-        && network
-            .iter()
-            .any(|reason| registered.status.reason == Some(reason.to_string()))
+fn is_cut_off(cluster: &WorkloadCluster) -> bool {
+    let is_network = matches!(
+        cluster.reason(),
+        Some(
+            Reason::DnsFailed
+                | Reason::ConnectionRefused
+                | Reason::ConnectTimeout
+                | Reason::ConnectFailed
+                | Reason::ProxyFailed
+                | Reason::ConnectionLost
+        )
+    );
+    cluster.state() == Some(State::Unreachable) && is_network
 }
 
 #[derive(Clone, Copy, Default)]
@@ -64,6 +64,7 @@ enum Step {
     Lift,
     /// Remove our marks, and leave the pause as it is.
     Unmark,
+    /// Someone lifted our pause: note that, and stay away.
     Yield,
 }
 
@@ -94,158 +95,185 @@ pub fn unmark<O: Pausable>(resource_version: &str, lift: bool) -> Value {
     patch
 }
 
-pub fn is_moving(metadata: &crate::objects::Meta) -> bool {
+pub fn is_moving(metadata: &Meta) -> bool {
     metadata.annotation(MOVING).is_some()
 }
 
-pub fn start(management: &Arc<Management>) -> Vec<Running> {
-    fn run<O: Pausable>(management: &Arc<Management>, after: Duration) -> Running {
-        let (outages, turn) = Default::default();
-        Box::new(management.run(Pauser::<O> {
-            management: management.clone(),
-            after,
-            outages,
-            turn,
-            origin: PhantomData,
-        }))
+/// Runs until it is dropped.
+pub struct Pausers {
+    _capi: Option<Controller<Pauser<CapiCluster>>>,
+    _argocd: Option<Controller<Pauser<ArgoSecret>>>,
+}
+
+impl Pausers {
+    pub fn start(config: PauseConfig, management: &Arc<Management>) -> Self {
+        Self {
+            _capi: config
+                .capi_after
+                .map(|after| Pauser::start(management, after, config.max_fraction)),
+            _argocd: config
+                .argocd_after
+                .map(|after| Pauser::start(management, after, config.max_fraction)),
+        }
     }
-    let flags = &management.flags;
-    let capi = flags
-        .capi_pause_after
-        .map(|after| run::<CapiCluster>(management, after));
-    let argocd = flags
-        .argocd_pause_after
-        .map(|after| run::<ArgoSecret>(management, after));
-    capi.into_iter().chain(argocd).collect()
 }
 
 struct Pauser<O> {
     management: Arc<Management>,
     after: Duration,
-    /// Since when each cluster has been cut off, and whether we paused it.
-    outages: DashMap<ObjectKey, (Instant, bool)>,
+    max_fraction: f64,
+    outages: DashMap<ObjectKey, Outage>,
     /// Makes counting the pauses and adding one a single step.
-    turn: tokio::sync::Mutex<()>,
+    pausing: tokio::sync::Mutex<()>,
     origin: PhantomData<O>,
+}
+
+#[derive(Clone, Copy)]
+struct Outage {
+    since: Instant,
+    paused_by_us: bool,
+}
+
+struct Inputs<O> {
+    origins: Arc<Versioned<O>>,
+    workload_clusters: Cache<WorkloadCluster>,
+    queue: Queue<Key>,
 }
 
 impl<O: Pausable> Reconciler for Pauser<O> {
     const NAME: &'static str = O::PAUSER;
     /// An origin.
     type Key = Key;
-    type State = (Arc<Versioned<O>>, Cache<Registered>, Queue<Key>);
+    type State = Inputs<O>;
 
-    fn attach(&self, _: &Cluster, queue: &Queue<Self::Key>) -> Self::State {
+    fn attach(&self, _: &Cluster, queue: &Queue<Key>) -> Inputs<O> {
         let keys = queue.clone();
-        let origins = Versioned::new(O::sources(&self.management), move |source| {
+        let origins = Versioned::new(O::sources(&self.management.namespace), move |source| {
             keys.watch(source, Key::follow)
         });
-        let prefix = mark::<O>(&self.management, "");
-        let registered = queue.watch(
-            self.management.registered.source().clone(),
-            move |queue, event: Event<Registered>| {
-                let Event::Changed(change) = event else {
-                    return;
-                };
-                for own in change.old.into_iter().chain(change.new) {
-                    if let Some(name) = own
-                        .metadata
-                        .annotation(DISCOVERED_FROM)
-                        .and_then(|from| from.strip_prefix(&prefix))
-                    {
-                        queue.add(
-                            Key::One(ObjectKey::new(change.key.namespace(), name)),
-                            change.priority,
-                        );
+        let prefix = O::mark_prefix(&self.management.hub_name);
+        let workload_clusters =
+            self.management
+                .follow_workload_clusters(queue, move |queue, change| {
+                    for cluster in change.old.into_iter().chain(change.new) {
+                        let mark = cluster.metadata.annotation(DISCOVERED_FROM);
+                        if let Some(name) = mark.and_then(|mark| mark.strip_prefix(&prefix)) {
+                            queue.add(
+                                Key::One(ObjectKey::new(change.key.namespace(), name)),
+                                change.priority,
+                            );
+                        }
                     }
-                }
-            },
-        );
-        (origins, registered, queue.clone())
+                });
+        Inputs {
+            origins,
+            workload_clusters,
+            queue: queue.clone(),
+        }
     }
 
     async fn reconcile(
         &self,
         _: &Cluster,
-        (origins, registered, queue): &Self::State,
-        key: &Self::Key,
+        inputs: &Inputs<O>,
+        key: &Key,
     ) -> Result<Action, BoxError> {
-        let origins = origins.current();
-        let hub = self.management.hub_name.as_str();
+        let origins = inputs.origins.current();
         let Key::One(key) = key else {
-            origins
-                .all()
-                .iter()
-                .for_each(|origin| queue.add(Key::One(origin.key().clone()), Priority::Bulk));
+            origins.for_each(|key, _| inputs.queue.add(Key::One(key.clone()), Priority::Bulk));
             return Ok(Action::Done);
         };
-        let from = format!(
-            "{}/{}",
-            key.namespace(),
-            mark::<O>(&self.management, key.name())
-        );
-        let origin = origins.get(key);
-        let cut_off = registered
-            .by_index("origin", &from)
-            .iter()
-            .any(|own| is_cut_off(own));
-        if origin.is_none() || !cut_off {
+        let Some(origin) = origins.get(key) else {
             self.outages.remove(key);
-        }
-        let Some(origin) = origin else {
             return Ok(Action::Done);
         };
-        let is_ours = |origin: &O, mark: &str| origin.metadata().annotation(mark) == Some(hub);
-        let paused = origin.is_paused();
-        let marked = is_ours(&origin, PAUSED_BY);
-        let outage = cut_off.then(|| {
-            let mut outage = self
-                .outages
-                .entry(key.clone())
-                .or_insert_with(|| (Instant::now(), false));
-            outage.1 |= marked;
-            *outage
-        });
-        let situation = Situation {
-            cut_off,
-            paused,
-            marked,
-            overruled: is_ours(&origin, OVERRULED),
-            paused_before: outage.is_some_and(|(_, paused)| paused),
+        let outage = self.note_outage(&origin, &inputs.workload_clusters);
+        let step = step(Situation {
+            cut_off: outage.is_some(),
+            paused: origin.is_paused(),
+            marked: self.has_our(PAUSED_BY, &origin),
+            overruled: self.has_our(OVERRULED, &origin),
+            paused_before: outage.is_some_and(|outage| outage.paused_by_us),
             deleting: origin.metadata().is_deleting(),
             moving: is_moving(origin.metadata()),
-        };
-        let step = step(situation);
+        });
+
+        let hub = &self.management.hub_name;
         let mut patch = unmark::<O>(&origin.resource_version(), step == Step::Lift);
-        let _turn = self.turn.lock().await;
-        match (&step, outage) {
-            (Step::Nothing, _) => return Ok(Action::Done),
-            (Step::Pause, Some((since, _))) => {
-                if since.elapsed() < self.after {
-                    return Ok(Action::RequeueAfter(
-                        self.after.saturating_sub(since.elapsed()),
-                    ));
+        let _pausing = self.pausing.lock().await;
+        match step {
+            Step::Nothing => return Ok(Action::Done),
+            Step::Pause => {
+                let cut_off_for = outage
+                    .map(|outage| outage.since.elapsed())
+                    .unwrap_or_default();
+                if cut_off_for < self.after {
+                    return Ok(Action::RequeueAfter(self.after - cut_off_for));
                 }
-                let all = origins.all();
-                let ours = all
-                    .iter()
-                    .filter(|origin| origin.is_paused() && is_ours(origin, PAUSED_BY))
-                    .count();
-                if (ours + 1) as f64 > all.len() as f64 * self.management.flags.pause_max_fraction {
+                if !self.has_room_for_a_pause(&origins) {
                     tracing::debug!(origin = %key, "not pausing: --pause-max-fraction is reached");
-                    return Ok(Action::RequeueAfter(
-                        self.after.min(Duration::from_secs(30)),
-                    ));
+                    return Ok(Action::RequeueAfter(self.after.min(CAP_RECHECK)));
                 }
                 patch["metadata"]["annotations"][PAUSED_BY] = json!(hub);
                 O::set_paused(&mut patch, true);
             }
-            (Step::Yield, _) => patch["metadata"]["annotations"][OVERRULED] = json!(hub),
-            _ => {}
+            Step::Yield => patch["metadata"]["annotations"][OVERRULED] = json!(hub),
+            Step::Lift | Step::Unmark => {}
         }
         origins.patch(key, &patch).await?;
         tracing::info!(origin = %key, tool = O::NAME, ?step, "pause changed");
         Ok(Action::Done)
+    }
+}
+
+impl<O: Pausable> Pauser<O> {
+    fn start(management: &Arc<Management>, after: Duration, max_fraction: f64) -> Controller<Self> {
+        management.connections.run(Self {
+            management: management.clone(),
+            after,
+            max_fraction,
+            outages: DashMap::new(),
+            pausing: tokio::sync::Mutex::default(),
+            origin: PhantomData,
+        })
+    }
+
+    fn has_our(&self, mark: &str, origin: &O) -> bool {
+        origin.metadata().annotation(mark) == Some(&self.management.hub_name)
+    }
+
+    /// Starts, continues or ends the record of an origin's outage, and gives it while it lasts.
+    fn note_outage(
+        &self,
+        origin: &Cached<O>,
+        workload_clusters: &Cache<WorkloadCluster>,
+    ) -> Option<Outage> {
+        let key = origin.key();
+        let prefix = O::mark_prefix(&self.management.hub_name);
+        let mark = format!("{}/{prefix}{}", key.namespace(), key.name());
+        let clusters = workload_clusters.find(WorkloadCluster::BY_ORIGIN, &mark);
+        if !clusters.iter().any(|cluster| is_cut_off(cluster)) {
+            self.outages.remove(key);
+            return None;
+        }
+        let mut outage = self.outages.entry(key.clone()).or_insert_with(|| Outage {
+            since: Instant::now(),
+            paused_by_us: false,
+        });
+        if self.has_our(PAUSED_BY, origin) {
+            outage.paused_by_us = true;
+        }
+        Some(*outage)
+    }
+
+    fn has_room_for_a_pause(&self, origins: &Cache<O>) -> bool {
+        let mut paused_by_us: u32 = 0;
+        origins.for_each(|_, origin| {
+            if origin.is_paused() && self.has_our(PAUSED_BY, origin) {
+                paused_by_us += 1;
+            }
+        });
+        f64::from(paused_by_us + 1) <= origins.len() as f64 * self.max_fraction
     }
 }
 

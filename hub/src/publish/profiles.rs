@@ -3,18 +3,21 @@
 use std::sync::Arc;
 
 use cluster_tracker::{
-    Action, BoxError, Cache, Cluster, Event, ObjectKey, Priority, Projection, Queue, Reconciler,
+    Action, BoxError, Cache, Cached, Cluster, Controller, Error, Event, ObjectKey, Priority,
+    Projection, Queue, Reconciler, State,
 };
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
-use serde::Deserialize;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition as StoredCondition;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    fleet::condition,
-    management::{Management, Running},
+    fleet::view::ClusterView,
+    management::Management,
     objects::{
-        Meta, conditions, marks,
-        workload_cluster::{Registered, id_of},
+        Meta,
+        conditions::{Condition, ConditionStatus},
+        marks,
+        workload_cluster::{WorkloadCluster, id_of},
     },
 };
 
@@ -27,107 +30,133 @@ struct Profile {
     status: Status,
 }
 
-#[derive(Default, PartialEq, Deserialize)]
+#[derive(Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 struct Status {
-    conditions: Vec<Condition>,
+    conditions: Vec<StoredCondition>,
     version: Value,
 }
 
 impl Projection for Profile {}
 
-pub fn start(management: &Arc<Management>) -> Running {
-    Box::new(management.run(Profiles(management.clone())))
+pub struct ProfileWriter {
+    management: Arc<Management>,
 }
 
-struct Profiles(Arc<Management>);
+pub struct Caches {
+    workload_clusters: Cache<WorkloadCluster>,
+    profiles: Cache<Profile>,
+}
 
-impl Reconciler for Profiles {
+impl Reconciler for ProfileWriter {
     const NAME: &'static str = "cluster-profiles";
     type Key = ObjectKey;
-    type State = (Cache<Registered>, Cache<Profile>);
+    type State = Caches;
 
-    fn attach(&self, _: &Cluster, queue: &Queue<ObjectKey>) -> Self::State {
-        let registered = queue.watch(
-            self.0.registered.source().clone(),
-            |queue, event: Event<Registered>| {
-                if let Event::Changed(change) = event {
-                    queue.add(change.key.clone(), change.priority);
-                }
-            },
-        );
-        let all = registered.clone();
-        let profiles = queue.watch(
-            self.0.source(API_VERSION, "clusterprofiles"),
-            move |queue, event| match event {
-                Event::Changed(change) => queue.add(change.key.clone(), change.priority),
-                _ => all
-                    .all()
-                    .iter()
-                    .for_each(|own| queue.add(own.key().clone(), Priority::Bulk)),
-            },
-        );
-        (registered, profiles)
+    fn attach(&self, _: &Cluster, queue: &Queue<ObjectKey>) -> Caches {
+        let workload_clusters = self
+            .management
+            .follow_workload_clusters(queue, |queue, change| {
+                queue.add(change.key.clone(), change.priority)
+            });
+        let all = workload_clusters.clone();
+        let source = self.management.source(API_VERSION, "clusterprofiles");
+        let profiles = queue.watch(source, move |queue, event| match event {
+            Event::Changed(change) => queue.add(change.key.clone(), change.priority),
+            _ => all.for_each(|key, _| queue.add(key.clone(), Priority::Bulk)),
+        });
+        Caches {
+            workload_clusters,
+            profiles,
+        }
     }
 
     async fn reconcile(
         &self,
         _: &Cluster,
-        (registered, profiles): &Self::State,
+        caches: &Caches,
         key: &ObjectKey,
     ) -> Result<Action, BoxError> {
-        let hub = &self.0.hub_name;
-        let owner = marks::owner(&self.0.hub_name, &id_of(key));
+        let Caches {
+            workload_clusters,
+            profiles,
+        } = caches;
+        let owner = marks::owner(&self.management.hub_name, &id_of(key));
         let profile = profiles.get(key);
-        let foreign = profile
+        let is_foreign = profile
             .as_ref()
             .is_some_and(|profile| profile.metadata.annotation(marks::OWNER) != Some(&owner));
-        if foreign || !profiles.state().is_synced() {
+        if is_foreign || !profiles.state().is_synced() {
             return Ok(Action::Done);
         }
-        match (registered.get(key), profile) {
+        match (workload_clusters.get(key), profile) {
             (Some(_), None) => {
-                let labels = json!({"x-k8s.io/cluster-manager": hub, marks::HUB: hub});
-                let profile = json!({
-                    "apiVersion": API_VERSION,
-                    "kind": "ClusterProfile",
-                    "metadata": {"name": key.name(), "labels": labels, "annotations": {marks::OWNER: owner}},
-                    "spec": {"displayName": key.name(), "clusterManager": {"name": hub}},
-                });
-                profiles.create(key.namespace(), &profile).await?;
+                profiles
+                    .create(key.namespace(), &self.new_profile(key, &owner))
+                    .await?
             }
-            (Some(own), Some(profile)) => {
-                let view = own.view(true);
-                let judged = ["Healthy", "Degraded", "Unreachable"].contains(&view.state.as_str());
-                let verdict = condition(
-                    "ControlPlaneHealthy",
-                    judged.then(|| own.is_available()),
-                    &view.reason,
-                    &view.message,
-                );
-                let conditions = vec![conditions::stamp(
-                    &profile.status.conditions,
-                    &verdict,
-                    profile.metadata.generation,
-                )];
-                let version = json!(
-                    view.kubernetes_version
-                        .map(|version| json!({"kubernetes": version.trim_start_matches('v')}))
-                );
-                if (&conditions, &version) != (&profile.status.conditions, &profile.status.version)
-                {
-                    let status = json!({"conditions": conditions, "version": version});
-                    let metadata = json!({"resourceVersion": profile.resource_version()});
-                    profiles
-                        .patch_status(key, &json!({"metadata": metadata, "status": status}))
-                        .await?;
+            (Some(cluster), Some(profile)) => {
+                update_status(profiles, &profile, &ClusterView::of_stored(&cluster)).await?
+            }
+            (None, Some(profile)) => {
+                if workload_clusters.get_live(key).await?.is_none() {
+                    profiles.delete(&profile).await?;
                 }
             }
-            (None, Some(profile)) if registered.get_live(key).await?.is_none() => {
-                profiles.delete(&profile).await?
-            }
-            (None, _) => {}
+            (None, None) => {}
         }
         Ok(Action::Done)
     }
+}
+
+impl ProfileWriter {
+    pub fn start(management: &Arc<Management>) -> Controller<Self> {
+        management.connections.run(Self {
+            management: management.clone(),
+        })
+    }
+
+    fn new_profile(&self, key: &ObjectKey, owner: &str) -> Value {
+        let hub = &self.management.hub_name;
+        let labels = json!({"x-k8s.io/cluster-manager": hub, marks::HUB: hub});
+        json!({
+            "apiVersion": API_VERSION,
+            "kind": "ClusterProfile",
+            "metadata": {"name": key.name(), "labels": labels, "annotations": {marks::OWNER: owner}},
+            "spec": {"displayName": key.name(), "clusterManager": {"name": hub}},
+        })
+    }
+}
+
+async fn update_status(
+    profiles: &Cache<Profile>,
+    profile: &Cached<Profile>,
+    view: &ClusterView,
+) -> Result<(), Error> {
+    let healthy = match view.state {
+        State::Healthy | State::Degraded => ConditionStatus::True,
+        State::Unreachable => ConditionStatus::False,
+        _ => ConditionStatus::Unknown,
+    };
+    let verdict = Condition::new(
+        "ControlPlaneHealthy",
+        healthy,
+        view.reason.as_str(),
+        &view.message,
+    );
+    let status = Status {
+        conditions: vec![
+            verdict.to_stored(&profile.status.conditions, profile.metadata.generation),
+        ],
+        version: match &view.kubernetes_version {
+            Some(version) => json!({"kubernetes": version.trim_start_matches('v')}),
+            None => Value::Null,
+        },
+    };
+    if status == profile.status {
+        return Ok(());
+    }
+    let patch =
+        json!({"metadata": {"resourceVersion": profile.resource_version()}, "status": status});
+    profiles.patch_status(profile.key(), &patch).await
 }

@@ -1,246 +1,284 @@
-//! Writes each WorkloadCluster's status when it changes, and an Event when its state does.
+//! Writes each WorkloadCluster's status when its view changes.
 
-use std::{num::NonZeroU32, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use cluster_tracker::{
-    Action, BoxError, Cache, Cached, Cluster, Event, ObjectKey, Priority, Queue, Reconciler,
+    Action, BoxError, Cache, Cluster, ClusterId, Controller, ObjectKey, Priority, Queue,
+    Reconciler, State,
 };
-use clusterhub_api::{WorkloadClusterStatus, rest};
+use clusterhub_api::WorkloadClusterStatus;
 use dashmap::DashMap;
-use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use jiff::Timestamp;
 use serde_json::json;
-use tokio::{sync::broadcast::error::RecvError, time::Instant};
-use tokio_util::task::AbortOnDropHandle;
+use tokio::time::Instant;
 
+use super::events::EventRecorder;
 use crate::{
-    management::{Management, Running},
+    fleet::{Fleet, feed::Listener, view::ClusterView},
+    management::Management,
     objects::{
         conditions::{self, Progress},
-        workload_cluster::{Registered, id_of, key_of},
+        workload_cluster::{WorkloadCluster, id_of, key_of},
     },
-    sources::registry::Entries,
 };
 
 /// The least time between two writes of one status. Changes within it are merged.
 const SPACING: Duration = Duration::from_millis(500);
-/// The same when only counts differ.
+/// The same when the reason stays, and only figures differ.
 const SPACING_OF_COUNTS: Duration = Duration::from_secs(1);
 
-/// The status to store. What a freshly started hub does not know yet stays as it was, so a restart writes nothing.
-fn wanted(
-    stored: &WorkloadClusterStatus,
-    view: rest::Cluster,
+#[derive(Debug, PartialEq)]
+enum Plan {
+    Nothing,
+    Wait(Duration),
+    Write(Box<WorkloadClusterStatus>),
+}
+
+/// What decides, beside the view and the stored status.
+struct Circumstances<'a> {
+    hub: &'a str,
+    /// The generation of the spec that the view reflects.
     generation: i64,
+    /// How long the cluster has been in its state.
+    state_age: Duration,
+    since_last_write: Option<Duration>,
+}
+
+fn plan(stored: &WorkloadCluster, view: &ClusterView, now: &Circumstances) -> Plan {
+    let has_stored_verdict =
+        stored.status.state.is_some() && stored.status.observed_generation == now.generation;
+    if view.state == State::Connecting && has_stored_verdict {
+        return Plan::Nothing;
+    }
+    // A new connection's figures follow within moments; waiting for them saves a write.
+    let is_settling = match view.state {
+        State::Connecting => true,
+        State::Healthy => view.stale || !view.queue.is_empty(),
+        _ => false,
+    };
+    if is_settling && now.state_age < SPACING {
+        return Plan::Wait(SPACING / 10);
+    }
+    let status = status_of(view, stored, now);
+    if status == stored.status {
+        return Plan::Nothing;
+    }
+    let spacing = if status.reason == stored.status.reason {
+        SPACING_OF_COUNTS
+    } else {
+        SPACING
+    };
+    match now.since_last_write {
+        Some(elapsed) if elapsed < spacing => Plan::Wait(spacing - elapsed),
+        _ => Plan::Write(Box::new(status)),
+    }
+}
+
+/// The status to store. What a freshly started hub does not know yet stays as it was, so a restart writes nothing.
+fn status_of(
+    view: &ClusterView,
+    stored: &WorkloadCluster,
+    now: &Circumstances,
 ) -> WorkloadClusterStatus {
-    let progress = match view.state.as_str() {
-        "Healthy" | "Degraded" => Progress::Current,
-        "Invalid" => Progress::Failed,
-        "Suspended" => Progress::Resting,
+    let old = &stored.status;
+    let progress = match view.state {
+        State::Healthy | State::Degraded => Progress::Current,
+        State::Invalid => Progress::Failed,
+        State::Suspended => Progress::Resting,
         _ => Progress::Reconciling,
     };
-    let mut verdicts = conditions::kstatus(progress, &view.reason, &view.message);
-    verdicts.extend(view.conditions);
-    let since = stored
-        .since
-        .clone()
-        .filter(|_| stored.state.as_ref() == Some(&view.state));
+    let mut wanted = conditions::kstatus(progress, view.reason.as_str(), &view.message);
+    wanted.extend_from_slice(&view.conditions);
+    let since = match &old.since {
+        Some(since) if stored.state() == Some(view.state) => since.clone(),
+        _ => conditions::whole_seconds(view.since),
+    };
     build!(WorkloadClusterStatus {
-        since: since.or(Some(conditions::time(view.since))),
-        state: Some(view.state),
-        reason: Some(view.reason),
-        message: Some(view.message),
-        server: view.server.or(stored.server.clone()),
+        state: Some(view.state.to_string()),
+        reason: Some(view.reason.as_str().into()),
+        message: Some(view.message.clone()),
+        since: Some(since),
+        server: view.server.clone().or(old.server.clone()),
         kubernetes_version: view
             .kubernetes_version
-            .or(stored.kubernetes_version.clone()),
-        nodes: view.nodes.or(stored.nodes),
+            .clone()
+            .or(old.kubernetes_version.clone()),
+        nodes: view.nodes.or(old.nodes),
         machines: view.machines,
-        manifest_sets: view.manifest_sets,
-        replica: view.replica,
-        observed_generation: generation,
-        conditions: conditions::merge(&stored.conditions, &verdicts, generation),
+        manifest_sets: view.deliveries.iter().cloned().map(Into::into).collect(),
+        hub: Some(now.hub.into()),
+        replica: view.replica.clone(),
+        observed_generation: now.generation,
+        conditions: conditions::merge(&old.conditions, &wanted, now.generation),
     })
 }
 
-pub fn start(management: &Arc<Management>, entries: Entries) -> Running {
-    let fleet_events = RateLimiter::direct(quota(Duration::from_millis(50), 100));
-    Box::new(management.run(Status {
-        management: management.clone(),
-        entries,
-        paces: DashMap::new(),
-        fleet_events,
-    }))
-}
-
-fn quota(every: Duration, burst: u32) -> Quota {
-    let quota = Quota::with_period(every).expect("the period is not zero");
-    quota.allow_burst(NonZeroU32::new(burst).unwrap_or(NonZeroU32::MIN))
-}
-
-struct Status {
+pub struct StatusWriter {
     management: Arc<Management>,
-    entries: Entries,
-    paces: DashMap<ObjectKey, Pace>,
-    fleet_events: DefaultDirectRateLimiter,
+    fleet: Arc<Fleet>,
+    last_written: DashMap<ObjectKey, Instant>,
+    events: EventRecorder,
 }
 
-struct Pace {
-    written: Instant,
-    events: DefaultDirectRateLimiter,
+pub struct Inputs {
+    workload_clusters: Cache<WorkloadCluster>,
+    _changes: Listener<ClusterId>,
 }
 
-impl Reconciler for Status {
+impl StatusWriter {
+    pub fn start(management: &Arc<Management>, fleet: &Arc<Fleet>) -> Controller<Self> {
+        management.connections.run(Self {
+            management: management.clone(),
+            fleet: fleet.clone(),
+            last_written: DashMap::new(),
+            events: EventRecorder::new(),
+        })
+    }
+}
+
+impl Reconciler for StatusWriter {
     const NAME: &'static str = "status";
     type Key = ObjectKey;
-    type State = (Cache<Registered>, AbortOnDropHandle<()>);
+    type State = Inputs;
 
-    fn attach(&self, _: &Cluster, queue: &Queue<ObjectKey>) -> Self::State {
-        // Every change to a WorkloadCluster is announced to the fleet too, so the watch only holds the queue.
-        let held = queue.watch(
-            self.management.registered.source().clone(),
-            |_, _: Event<Registered>| {},
-        );
-        let fleet = self.management.fleet.clone();
+    fn attach(&self, _: &Cluster, queue: &Queue<ObjectKey>) -> Inputs {
+        // Every change to a WorkloadCluster is announced on the fleet's feed too, so the watch only parks the queue.
+        let workload_clusters = self.management.follow_workload_clusters(queue, |_, _| {});
         let queue = queue.clone();
-        let mut changes = fleet.changes.subscribe();
-        let forward = tokio::spawn(async move {
-            loop {
-                match changes.recv().await {
-                    Ok(id) => queue.add(key_of(&id), Priority::Fresh),
-                    Err(RecvError::Lagged(_)) => {
-                        changes = changes.resubscribe();
-                        fleet
-                            .ids()
-                            .iter()
-                            .for_each(|id| queue.add(key_of(id), Priority::Fresh));
-                    }
-                    Err(RecvError::Closed) => return,
-                }
-            }
-        });
-        (held, AbortOnDropHandle::new(forward))
+        let changes = self
+            .fleet
+            .changes
+            .listen(move |id| queue.add(key_of(id), Priority::Fresh));
+        Inputs {
+            workload_clusters,
+            _changes: changes,
+        }
     }
 
     async fn reconcile(
         &self,
         management: &Cluster,
-        _: &Self::State,
+        inputs: &Inputs,
         key: &ObjectKey,
     ) -> Result<Action, BoxError> {
         let id = id_of(key);
-        let fleet = &self.management.fleet;
-        let entry = self.entries.get(&id).map(|entry| entry.clone());
-        let (Some(registered), Some(entry), Some(cluster)) = (
-            self.management.registered.get(key),
-            entry,
-            fleet.tracker.get(&id),
+        let directory = &self.fleet.directory;
+        let (Some(stored), Some(declaration), Some(cluster)) = (
+            inputs.workload_clusters.get(key),
+            directory.declaration(&id),
+            directory.tracked(&id),
         ) else {
-            self.paces.remove(key);
+            self.last_written.remove(key);
+            self.events.forget(key);
             return Ok(Action::Done);
         };
-        let stored = &registered.status;
-        let view = fleet.view(&cluster);
-        let no_verdict_yet = view.state == "Connecting"
-            && stored.state.is_some()
-            && stored.observed_generation == entry.generation;
-        if entry.uid != registered.uid()
-            || no_verdict_yet
-            || self.management.is_foreign(stored.hub.as_deref())
+        if declaration.uid != stored.uid()
+            || self.management.is_foreign(stored.status.hub.as_deref())
         {
             return Ok(Action::Done);
         }
-        // A new connection's figures follow within moments; waiting for them saves a write.
-        let settling = view.state == "Connecting"
-            || (view.state == "Healthy" && (view.stale || view.queue != rest::Queue::default()));
-        let age =
-            Duration::try_from(Timestamp::now().duration_since(view.since)).unwrap_or(SPACING);
-        if settling && age < SPACING {
-            return Ok(Action::RequeueAfter(SPACING / 10));
-        }
-        let mut status = wanted(stored, view, entry.generation);
-        status.hub = Some(self.management.hub_name.clone());
-        if status == *stored {
-            return Ok(Action::Done);
-        }
-        let spacing = if status.reason == stored.reason {
-            SPACING_OF_COUNTS
-        } else {
-            SPACING
+        let view = self.fleet.view(&cluster);
+        let state_age = Timestamp::now().duration_since(view.since);
+        let circumstances = Circumstances {
+            hub: &self.management.hub_name,
+            generation: declaration.generation,
+            // Negative if the clock was set back, which is no reason to wait.
+            state_age: state_age.try_into().unwrap_or(SPACING),
+            since_last_write: self.last_written.get(key).map(|written| written.elapsed()),
         };
-        let wait = self
-            .paces
-            .get(key)
-            .map(|pace| spacing.saturating_sub(pace.written.elapsed()))
-            .unwrap_or_default();
-        if !wait.is_zero() {
-            return Ok(Action::RequeueAfter(wait));
-        }
-        let patch = json!({"metadata": {"resourceVersion": registered.resource_version()}, "status": status});
-        match self.management.registered.patch_status(key, &patch).await {
+        let status = match plan(&stored, &view, &circumstances) {
+            Plan::Nothing => return Ok(Action::Done),
+            Plan::Wait(wait) => return Ok(Action::RequeueAfter(wait)),
+            Plan::Write(status) => status,
+        };
+
+        let patch =
+            json!({"metadata": {"resourceVersion": stored.resource_version()}, "status": status});
+        match inputs.workload_clusters.patch_status(key, &patch).await {
             // The watch is about to bring the newer object, or its removal.
             Err(error) if matches!(error.code(), Some(404 | 409)) => {
                 return Ok(Action::RequeueAfter(SPACING));
             }
             written => written?,
         }
-        let announce = {
-            let events = || RateLimiter::direct(quota(Duration::from_secs(60), 6));
-            let mut pace = self.paces.entry(key.clone()).or_insert_with(|| Pace {
-                written: Instant::now(),
-                events: events(),
-            });
-            pace.written = Instant::now();
-            let changed =
-                status.state != stored.state && status.state.as_deref() != Some("Connecting");
-            changed && pace.events.check().is_ok() && self.fleet_events.check().is_ok()
-        };
-        if announce && let Err(error) = self.record_event(management, &registered, &status).await {
-            tracing::warn!(cluster = %id, %error, "cannot record an Event");
+        self.last_written.insert(key.clone(), Instant::now());
+        if stored.state() != Some(view.state) {
+            self.events.state_changed(management, &stored, &view).await;
         }
         Ok(Action::Done)
     }
 }
 
-impl Status {
-    async fn record_event(
-        &self,
-        management: &Cluster,
-        registered: &Cached<Registered>,
-        status: &WorkloadClusterStatus,
-    ) -> Result<(), cluster_tracker::Error> {
-        let key = registered.key();
-        let state = status.state.as_deref().unwrap_or_default();
-        let mut note = format!(
-            "{}: {}",
-            status.reason.as_deref().unwrap_or_default(),
-            status.message.as_deref().unwrap_or_default()
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LATER: Circumstances = Circumstances {
+        hub: "hub",
+        generation: 1,
+        state_age: Duration::from_secs(60),
+        since_last_write: None,
+    };
+
+    /// A WorkloadCluster as the hub left it, and the view that it was written from.
+    fn healthy() -> (WorkloadCluster, ClusterView) {
+        let status = json!({"state": "Healthy", "reason": "Ready", "nodes": {"total": 3}, "kubernetesVersion": "v1"});
+        let stored =
+            json!({"metadata": {}, "spec": {"secretRef": {"name": "a"}}, "status": status});
+        let mut stored: WorkloadCluster = serde_json::from_value(stored).unwrap();
+        let view = ClusterView::of_stored(&stored);
+        stored.status = status_of(&view, &stored, &LATER);
+        (stored, view)
+    }
+
+    #[test]
+    fn a_restarted_hub_writes_nothing_for_what_it_does_not_know_yet() {
+        let (stored, view) = healthy();
+        let connecting = ClusterView {
+            state: State::Connecting,
+            ..view.clone()
+        };
+        assert_eq!(plan(&stored, &connecting, &LATER), Plan::Nothing);
+        let unlisted = ClusterView {
+            nodes: None,
+            kubernetes_version: None,
+            since: Timestamp::MAX,
+            ..view
+        };
+        assert_eq!(plan(&stored, &unlisted, &LATER), Plan::Nothing);
+    }
+
+    #[test]
+    fn a_new_generation_is_written_even_without_a_verdict() {
+        let (stored, view) = healthy();
+        let connecting = ClusterView {
+            state: State::Connecting,
+            ..view
+        };
+        let edited = Circumstances {
+            generation: 2,
+            ..LATER
+        };
+        assert!(
+            matches!(plan(&stored, &connecting, &edited), Plan::Write(status) if status.observed_generation == 2)
         );
-        note.truncate(note.floor_char_boundary(1024));
-        let event = json!({
-            "metadata": {"generateName": format!("{}-", crate::objects::marks::slug(key.name(), 50))},
-            "eventTime": format!("{:.6}", Timestamp::now()),
-            "type": if matches!(state, "Healthy" | "Suspended") { "Normal" } else { "Warning" },
-            "reason": state,
-            "action": "Probe",
-            "note": note,
-            "reportingController": "clusterhub.dev/hub",
-            "reportingInstance": crate::objects::marks::label_value(&self.management.fleet.replica),
-            "regarding": {
-                "apiVersion": "clusterhub.dev/v1alpha1", "kind": "WorkloadCluster",
-                "namespace": key.namespace(), "name": key.name(), "uid": registered.uid(),
-            },
-        });
-        let request = http::Request::post(format!(
-            "/apis/events.k8s.io/v1/namespaces/{}/events",
-            key.namespace()
-        ));
-        let request = request
-            .header(http::header::CONTENT_TYPE, "application/json")
-            .body(event.to_string().into_bytes())?;
-        management
-            .call::<serde::de::IgnoredAny>(request)
-            .await
-            .map(drop)
+    }
+
+    #[test]
+    fn a_change_soon_after_a_write_waits_for_the_spacing() {
+        let (stored, view) = healthy();
+        let changed = ClusterView {
+            message: "other".into(),
+            ..view
+        };
+        let just_written = Circumstances {
+            since_last_write: Some(SPACING_OF_COUNTS / 4),
+            ..LATER
+        };
+        assert_eq!(
+            plan(&stored, &changed, &just_written),
+            Plan::Wait(SPACING_OF_COUNTS * 3 / 4)
+        );
+        assert!(matches!(plan(&stored, &changed, &LATER), Plan::Write(_)));
     }
 }

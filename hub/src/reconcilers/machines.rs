@@ -3,30 +3,37 @@
 use std::{collections::HashMap, sync::Arc};
 
 use cluster_tracker::{
-    Action, BoxError, Cache, Cached, Cluster, ClusterId, Event, Priority, Projection, Queue,
-    Reconciler,
+    Action, BoxError, Cache, CacheState, Cached, Cluster, ClusterId, Controller, Event, Index,
+    Priority, Projection, Queue, Reconciler,
 };
-use clusterhub_api::{MachineCounts, rest};
+use clusterhub_api::MachineCounts;
 use serde::Deserialize;
 
-use super::{Doorbell, inventory, inventory::Node};
+use super::{
+    enqueue,
+    nodes::{self, Node},
+};
 use crate::{
-    fleet::{Changes, Describe, Fleet, Report},
+    fleet::{
+        Announced, Describe, Fleet,
+        feed::{Feed, Listener},
+        view::ClusterView,
+    },
     management::Management,
-    objects::Versioned,
+    objects::{Versioned, origins::cluster_api_sources},
 };
 
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct Machine {
-    metadata: Place,
+    metadata: Metadata,
     spec: Spec,
     status: Status,
 }
 
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(default)]
-struct Place {
+struct Metadata {
     namespace: String,
 }
 
@@ -51,6 +58,8 @@ struct NodeRef {
 }
 
 impl Machine {
+    const BY_CLUSTER: Index<Self> = Index::new("cluster");
+
     fn cluster(&self) -> ClusterId {
         ClusterId::new(&self.metadata.namespace, &self.spec.cluster_name)
     }
@@ -58,147 +67,212 @@ impl Machine {
 
 impl Projection for Machine {
     fn indexes(&self) -> Vec<(&'static str, String)> {
-        vec![("cluster", self.cluster().to_string())]
+        vec![Self::BY_CLUSTER.entry(self.cluster().to_string())]
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum MachineState {
+    Ready,
+    /// It has no Node yet.
+    Pending,
+    NodeLost,
+    /// Its Node is unready or under pressure.
+    Unhealthy,
+    /// The Nodes cannot be seen.
+    Unknown,
+}
+
+impl MachineState {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Ready => "Ready",
+            Self::Pending => "Pending",
+            Self::NodeLost => "NodeLost",
+            Self::Unhealthy => "Unhealthy",
+            Self::Unknown => "Unknown",
+        }
+    }
+
+    pub fn is_ready(self) -> Option<bool> {
+        match self {
+            Self::Unknown => None,
+            known => Some(known == Self::Ready),
+        }
+    }
+}
+
+pub struct JudgedMachine {
+    pub name: String,
+    pub state: MachineState,
+    pub node: Option<String>,
+    pub provider_id: Option<String>,
+}
+
 /// `nodes` is none while they cannot be seen.
-fn join(machines: &[Cached<Machine>], nodes: Option<&[Cached<Node>]>) -> Vec<rest::Machine> {
-    let by_provider: HashMap<&str, &Cached<Node>> = nodes
+fn join(machines: &[Cached<Machine>], nodes: Option<&[Cached<Node>]>) -> Vec<JudgedMachine> {
+    let by_provider_id: HashMap<&str, &Cached<Node>> = nodes
         .into_iter()
         .flatten()
         .map(|node| (&*node.provider_id, node))
         .collect();
     let judge = |machine: &Cached<Machine>| {
         let provider_id = machine.spec.provider_id.clone().filter(|id| !id.is_empty());
-        let node = provider_id.as_deref().and_then(|id| by_provider.get(id));
-        let known = machine
+        let node = provider_id.as_deref().and_then(|id| by_provider_id.get(id));
+        let last_known_node = machine
             .status
             .node_ref
             .as_ref()
             .map(|node| node.name.clone());
         let state = match node {
-            _ if nodes.is_none() => "Unknown",
-            Some(node) if node.ready && !node.under_pressure => "Ready",
-            Some(_) => "Unhealthy",
-            None if known.is_some() => "NodeLost",
-            None => "Pending",
+            _ if nodes.is_none() => MachineState::Unknown,
+            Some(node) if node.ready && !node.under_pressure => MachineState::Ready,
+            Some(_) => MachineState::Unhealthy,
+            None if last_known_node.is_some() => MachineState::NodeLost,
+            None => MachineState::Pending,
         };
-        let ready = nodes.map(|_| state == "Ready");
-        let node = node.map(|node| node.key().name().into()).or(known);
-        build!(rest::Machine {
+        JudgedMachine {
             name: machine.key().name().into(),
-            ready,
-            state: state.into(),
-            node,
-            provider_id
-        })
+            state,
+            node: node
+                .map(|node| node.key().name().into())
+                .or(last_known_node),
+            provider_id,
+        }
     };
     machines.iter().map(judge).collect()
 }
 
-fn count(machines: &[rest::Machine]) -> Option<MachineCounts> {
-    let those = |state: &str| {
-        machines
-            .iter()
-            .filter(|machine| machine.state == state)
-            .count() as i64
-    };
-    (!machines.is_empty()).then(|| {
-        build!(MachineCounts {
-            total: machines.len() as i64,
-            ready: those("Ready"),
-            pending: those("Pending"),
-            node_lost: those("NodeLost"),
-            unhealthy: those("Unhealthy"),
-            unknown: those("Unknown"),
-        })
-    })
-}
-
-pub fn start(fleet: &Arc<Fleet>, management: &Management) {
-    let doorbell = Doorbell::<Machines>::new(fleet);
-    let cluster = management.cluster.clone();
-    let bell = doorbell.clone();
-    let machines = Versioned::new(management.capi("machines"), move |source| {
-        let bell = bell.clone();
-        cluster.watch(source, move |event: Event<Machine>| match event {
-            Event::Changed(change) => {
-                for id in change
-                    .old
-                    .into_iter()
-                    .chain(change.new)
-                    .map(Machine::cluster)
-                {
-                    bell.ring(&id, (), change.priority);
-                    // The total moves even while the cluster's work is parked.
-                    bell.fleet.changes.announce(&id);
-                }
-            }
-            _ => bell.ring_all(&()),
-        })
-    });
-    doorbell.run(Machines {
-        machines,
-        changes: fleet.changes.clone(),
-    });
+/// None for a cluster without Machines.
+fn count(machines: &[JudgedMachine]) -> Option<MachineCounts> {
+    let mut counts = MachineCounts::default();
+    for machine in machines {
+        counts.total += 1;
+        match machine.state {
+            MachineState::Ready => counts.ready += 1,
+            MachineState::Pending => counts.pending += 1,
+            MachineState::NodeLost => counts.node_lost += 1,
+            MachineState::Unhealthy => counts.unhealthy += 1,
+            MachineState::Unknown => counts.unknown += 1,
+        }
+    }
+    (counts.total > 0).then_some(counts)
 }
 
 pub struct Machines {
-    machines: Arc<Versioned<Machine>>,
-    changes: Changes,
+    controller: Controller<MachineCounter>,
+    _machine_changes: Listener<ClusterId>,
 }
 
-pub struct State {
-    id: String,
-    machines: Arc<Versioned<Machine>>,
-    nodes: Cache<Node>,
-    counts: Report<Option<MachineCounts>>,
-}
+impl Machines {
+    pub fn start(management: &Management, fleet: &Arc<Fleet>) -> Self {
+        // The reconciler needs the cache before it can start, so the cache reaches its queues through a feed.
+        let machine_changes = Feed::default();
+        let machines = watch_machines(management, fleet, &machine_changes);
+        let controller = fleet.run(MachineCounter {
+            machines,
+            changes: fleet.changes.clone(),
+        });
+        let counter = controller.clone();
+        let listener = machine_changes.listen(move |id| enqueue(&counter, id, (), Priority::Fresh));
+        Self {
+            controller,
+            _machine_changes: listener,
+        }
+    }
 
-impl State {
-    fn joined(&self, nodes_known: bool) -> Vec<rest::Machine> {
-        let machines = self.machines.current().by_index("cluster", &self.id);
-        let judged = nodes_known && !machines.is_empty() && self.nodes.state().is_synced();
-        join(&machines, judged.then(|| self.nodes.all()).as_deref())
+    pub fn of(&self, cluster: &ClusterId) -> Option<Arc<State>> {
+        self.controller.state(cluster)
     }
 }
 
-impl Reconciler for Machines {
+/// Announces on `machine_changes` each cluster whose Machines changed.
+fn watch_machines(
+    management: &Management,
+    fleet: &Arc<Fleet>,
+    machine_changes: &Feed<ClusterId>,
+) -> Arc<Versioned<Machine>> {
+    let main = management.connections.main.clone();
+    let fleet = fleet.clone();
+    let machine_changes = machine_changes.clone();
+    let on_event = move |event: Event<Machine>| {
+        let Event::Changed(change) = event else {
+            for id in fleet.directory.ids() {
+                machine_changes.announce(&id);
+            }
+            return;
+        };
+        for id in change
+            .old
+            .into_iter()
+            .chain(change.new)
+            .map(Machine::cluster)
+        {
+            machine_changes.announce(&id);
+            // The total moves even while the cluster's work is parked.
+            fleet.changes.announce(&id);
+        }
+    };
+    let sources = cluster_api_sources("machines", &management.namespace);
+    Versioned::new(sources, move |source| main.watch(source, on_event.clone()))
+}
+
+struct MachineCounter {
+    machines: Arc<Versioned<Machine>>,
+    changes: Feed<ClusterId>,
+}
+
+pub struct State {
+    cluster: String,
+    machines: Arc<Versioned<Machine>>,
+    nodes: Cache<Node>,
+    counts: Announced<Option<MachineCounts>>,
+}
+
+impl State {
+    pub fn judge(&self, cluster_is_available: bool) -> Vec<JudgedMachine> {
+        let machines = self
+            .machines
+            .current()
+            .find(Machine::BY_CLUSTER, &self.cluster);
+        if machines.is_empty() || !cluster_is_available || !self.nodes.state().is_synced() {
+            return join(&machines, None);
+        }
+        join(&machines, Some(&self.nodes.all()))
+    }
+
+    pub fn is_stale(&self) -> bool {
+        !self.nodes.state().is_synced() || self.machines.current().state() == CacheState::Stale
+    }
+}
+
+impl Reconciler for MachineCounter {
     const NAME: &'static str = "machines";
     type Key = ();
     type State = State;
 
     fn attach(&self, cluster: &Cluster, queue: &Queue<()>) -> State {
         State {
-            id: cluster.id().to_string(),
+            cluster: cluster.id().to_string(),
             machines: self.machines.clone(),
-            nodes: queue.watch(inventory::nodes(), |queue, _| {
-                queue.add((), Priority::Fresh)
-            }),
-            counts: self.changes.report(cluster),
+            nodes: queue.watch(nodes::source(), |queue, _| queue.add((), Priority::Fresh)),
+            counts: Announced::new(cluster, &self.changes),
         }
     }
 
     async fn reconcile(&self, _: &Cluster, state: &State, (): &()) -> Result<Action, BoxError> {
-        state.counts.set(count(&state.joined(true)));
+        state.counts.set(count(&state.judge(true)));
         Ok(Action::Done)
     }
 }
 
 impl Describe for State {
-    fn describe(&self, view: &mut rest::Cluster) {
-        let reachable = ["Healthy", "Degraded"].contains(&view.state.as_str());
-        view.machines = if reachable {
+    fn describe(&self, view: &mut ClusterView) {
+        // While the cluster's work is parked, the last counts would claim that its Machines are ready.
+        view.machines = if view.state.is_available() {
             self.counts.get()
         } else {
-            count(&self.joined(false))
+            count(&self.judge(false))
         };
-    }
-
-    fn machines(&self, list: &mut rest::MachineList) {
-        list.items = self.joined(!list.stale);
-        list.stale |= !self.nodes.state().is_synced()
-            || self.machines.current().state() == cluster_tracker::CacheState::Stale;
     }
 }

@@ -1,86 +1,111 @@
 //! The work that runs on each cluster. All of it uses only the tracker's public API.
 
 mod host_endpoints;
-mod inventory;
-mod ledger;
 mod load_balancers;
-mod machines;
+pub mod machines;
 pub mod manifests;
-mod sriov;
+pub mod nodes;
+pub mod sriov;
+mod tally;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use cluster_tracker::{ClusterId, Controller, Priority, Reconciler};
 use host_endpoints::HostEndpoints;
+use load_balancers::{LoadBalancers, Teardown};
+use machines::Machines;
+use manifests::{ManifestSets, RolloutController};
+use nodes::NodeCounter;
+use sriov::SriovWatcher;
 
 use crate::{
-    cli::flags::{Origin, Run},
+    config::{Config, ManagementConfig},
     fleet::Fleet,
     management::Management,
 };
 
-/// Starts the reconcilers, and gives the ManifestSets for REST. Call it before any cluster is registered.
-pub fn start(
-    run: &Run,
-    fleet: &Arc<Fleet>,
-    management: Option<&Arc<Management>>,
-) -> Option<Arc<manifests::Library>> {
-    let flags = &run.reconcilers;
-    let changes = || fleet.changes.clone();
-    fleet.run(inventory::Inventory(changes()));
-    if flags.sriov {
-        fleet.run(sriov::Sriov(changes()));
-    }
-    if let Some(clusters) = flags.host_endpoints.clone() {
-        fleet.run(HostEndpoints {
-            clusters,
-            resync: flags.host_endpoint_resync,
-            hub: run.hub_name.clone(),
-            changes: changes(),
-        });
-    }
-    let management = management?;
-    if management.flags.discover.contains(&Origin::Capi) {
-        machines::start(fleet, management);
-    }
-    if let Some(clusters) = flags.load_balancers.clone() {
-        load_balancers::start(management, flags, clusters);
-    }
-    flags.manifest_sets.then(|| manifests::start(management))
+/// The reconcilers that have more to offer than their part of a cluster's view. Cheap to clone.
+///
+/// Start them before any cluster is tracked, or its first status would lack what they report.
+#[derive(Clone)]
+pub struct Reconcilers {
+    pub nodes: Controller<NodeCounter>,
+    pub sriov: Option<Controller<SriovWatcher>>,
+    pub machines: Option<Arc<Machines>>,
+    pub manifest_sets: Option<Arc<ManifestSets>>,
+    load_balancers: Option<Arc<LoadBalancers>>,
 }
 
-/// Lets a cache of the management cluster add keys to a reconciler that needs that cache before it can start.
-struct Doorbell<R: Reconciler> {
-    fleet: Arc<Fleet>,
-    controller: OnceLock<Controller<R>>,
+/// The parts that only one replica may run. They run until this is dropped.
+pub struct LeaderReconcilers {
+    _teardown: Option<Controller<Teardown>>,
+    _rollouts: Option<Controller<RolloutController>>,
 }
 
-impl<R: Reconciler<State: crate::fleet::Describe>> Doorbell<R> {
-    fn new(fleet: &Arc<Fleet>) -> Arc<Self> {
-        Arc::new(Self {
-            fleet: fleet.clone(),
-            controller: OnceLock::new(),
-        })
-    }
-
-    fn run(&self, reconciler: R) {
-        self.controller.get_or_init(|| self.fleet.start(reconciler));
-    }
-
-    fn ring(&self, id: &ClusterId, key: R::Key, priority: Priority) {
-        if let Some(queue) = self
-            .controller
-            .get()
-            .and_then(|controller| controller.queue(id))
-        {
-            queue.add(key, priority);
+impl Reconcilers {
+    /// Starts those that need no management cluster.
+    pub fn start(config: &Config, fleet: &Fleet) -> Self {
+        let nodes = fleet.run(NodeCounter::new(fleet));
+        let sriov = config
+            .reconcilers
+            .sriov
+            .then(|| fleet.run(SriovWatcher::new(fleet)));
+        if let Some(host_endpoints) = &config.reconcilers.host_endpoints {
+            // The fleet keeps it running.
+            let _ = fleet.run(HostEndpoints::new(host_endpoints, &config.hub_name, fleet));
+        }
+        Self {
+            nodes,
+            sriov,
+            machines: None,
+            manifest_sets: None,
+            load_balancers: None,
         }
     }
 
-    fn ring_all(&self, key: &R::Key) {
-        self.fleet
-            .ids()
-            .iter()
-            .for_each(|id| self.ring(id, key.clone(), Priority::Bulk));
+    pub fn start_with_management(
+        &mut self,
+        config: &ManagementConfig,
+        management: &Arc<Management>,
+        fleet: &Arc<Fleet>,
+    ) {
+        if config.discover.capi {
+            self.machines = Some(Arc::new(Machines::start(management, fleet)));
+        }
+        if let Some(load_balancers) = &config.load_balancers {
+            self.load_balancers = Some(Arc::new(LoadBalancers::start(
+                load_balancers,
+                management,
+                fleet,
+            )));
+        }
+        if config.manifest_sets {
+            self.manifest_sets = Some(Arc::new(ManifestSets::start(management, fleet)));
+        }
+    }
+
+    pub fn start_as_leader(&self) -> LeaderReconcilers {
+        LeaderReconcilers {
+            _teardown: self
+                .load_balancers
+                .as_deref()
+                .map(LoadBalancers::start_teardown),
+            _rollouts: self
+                .manifest_sets
+                .as_deref()
+                .map(ManifestSets::start_rollouts),
+        }
+    }
+}
+
+/// Adds a key from outside a cluster, if the reconciler runs on that cluster here.
+fn enqueue<R: Reconciler>(
+    controller: &Controller<R>,
+    cluster: &ClusterId,
+    key: R::Key,
+    priority: Priority,
+) {
+    if let Some(queue) = controller.queue(cluster) {
+        queue.add(key, priority);
     }
 }

@@ -3,28 +3,38 @@
 use std::{collections::HashMap, time::Duration};
 
 use cluster_tracker::{
-    Action, BoxError, Cache, Cluster, ObjectKey, Priority, Projection, Queue, Reconciler, Source,
+    Action, BoxError, Cache, Cluster, ClusterId, ObjectKey, Priority, Projection, Queue,
+    Reconciler, Source,
 };
-use clusterhub_api::rest;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::time::Instant;
 
-use super::ledger::unusable;
+use super::tally::Obstacle;
 use crate::{
-    fleet::{Changes, Describe, Report, clip, condition},
-    objects::or_default,
+    fleet::{Announced, Describe, Fleet, feed::Feed, view::ClusterView},
+    objects::{
+        conditions::{Condition, clip},
+        or_default,
+    },
 };
 
 const CONDITION: &str = "SriovReady";
 /// In daemon mode a failing node never says Failed: it stays InProgress.
 const STUCK_AFTER: Duration = Duration::from_mins(30);
 
-#[derive(PartialEq, Deserialize)]
+/// A SriovNetworkNodeState.
+#[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(from = "RawState")]
-pub struct NodeState(rest::Sriov);
+pub struct SriovNode {
+    /// The operator's own word, from an open set.
+    pub sync_status: String,
+    pub last_sync_error: String,
+    pub configured_vfs: u64,
+    pub total_vfs: u64,
+}
 
-impl Projection for NodeState {}
+impl Projection for SriovNode {}
 
 #[derive(Deserialize)]
 struct RawState {
@@ -48,9 +58,9 @@ struct RawInterface {
     totalvfs: u32,
 }
 
-impl From<RawState> for NodeState {
+impl From<RawState> for SriovNode {
     fn from(RawState { status }: RawState) -> Self {
-        Self(build!(rest::Sriov {
+        Self {
             sync_status: clip(&status.sync_status),
             last_sync_error: clip(&status.last_sync_error),
             configured_vfs: status
@@ -63,52 +73,122 @@ impl From<RawState> for NodeState {
                 .iter()
                 .map(|card| u64::from(card.totalvfs))
                 .sum(),
-        }))
-    }
-}
-
-/// The verdict, and how soon the next node counts as stuck. Each node comes with its time in progress.
-fn judge<'a>(
-    nodes: impl Iterator<Item = (&'a str, &'a rest::Sriov, Duration)>,
-) -> (rest::Condition, Option<Duration>) {
-    let mut verdict = condition(CONDITION, Some(true), "Synced", "");
-    let mut soonest = None;
-    let mut counts = ["succeeded", "failed", "inProgress", "stuck", "unknown"]
-        .map(|state| (state.to_owned(), 0));
-    for (name, node, busy_for) in nodes {
-        let (slot, reason) = match node.sync_status.as_str() {
-            "Succeeded" => (0, None),
-            "Failed" => (1, Some("SyncFailed")),
-            "InProgress" if busy_for >= STUCK_AFTER => (3, Some("SyncStuck")),
-            "InProgress" => {
-                soonest = soonest.into_iter().chain([STUCK_AFTER - busy_for]).min();
-                (2, None)
-            }
-            _ => (4, None),
-        };
-        counts[slot].1 += 1;
-        if let Some(reason) = reason.filter(|_| verdict.status == "True") {
-            verdict = condition(
-                CONDITION,
-                Some(false),
-                reason,
-                &format!("{name} is {}: {}", node.sync_status, node.last_sync_error),
-            );
         }
     }
-    verdict.counts = counts.into();
-    (verdict, soonest)
 }
 
-pub struct Sriov(pub Changes);
+#[derive(Clone, Copy, PartialEq)]
+enum SyncState {
+    Succeeded,
+    Failed,
+    InProgress,
+    Stuck,
+    Unknown,
+}
+
+impl SyncState {
+    const ALL: [Self; 5] = [
+        Self::Succeeded,
+        Self::Failed,
+        Self::InProgress,
+        Self::Stuck,
+        Self::Unknown,
+    ];
+
+    fn of(node: &SriovNode, in_progress_for: Duration) -> Self {
+        match node.sync_status.as_str() {
+            "Succeeded" => Self::Succeeded,
+            "Failed" => Self::Failed,
+            "InProgress" if in_progress_for >= STUCK_AFTER => Self::Stuck,
+            "InProgress" => Self::InProgress,
+            _ => Self::Unknown,
+        }
+    }
+
+    fn counted_as(self) -> &'static str {
+        match self {
+            Self::Succeeded => "succeeded",
+            Self::Failed => "failed",
+            Self::InProgress => "inProgress",
+            Self::Stuck => "stuck",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+struct Observation<'a> {
+    name: &'a str,
+    node: &'a SriovNode,
+    in_progress_for: Duration,
+}
+
+impl Observation<'_> {
+    fn sync(&self) -> SyncState {
+        SyncState::of(self.node, self.in_progress_for)
+    }
+
+    fn failure(&self) -> Option<Condition> {
+        let reason = match self.sync() {
+            SyncState::Failed => "SyncFailed",
+            SyncState::Stuck => "SyncStuck",
+            _ => return None,
+        };
+        let message = format!(
+            "{} is {}: {}",
+            self.name, self.node.sync_status, self.node.last_sync_error
+        );
+        Some(Condition::fails(CONDITION, reason, &message))
+    }
+}
+
+fn judge(nodes: &[Observation]) -> Condition {
+    let first_failure = nodes.iter().find_map(Observation::failure);
+    let mut condition = first_failure.unwrap_or_else(|| Condition::holds(CONDITION, "Synced", ""));
+    for sync in SyncState::ALL {
+        let count = nodes.iter().filter(|node| node.sync() == sync).count();
+        condition.counts.insert(sync.counted_as(), count as i64);
+    }
+    condition
+}
+
+fn until_next_is_stuck(nodes: &[Observation]) -> Option<Duration> {
+    let in_progress = nodes
+        .iter()
+        .filter(|node| node.sync() == SyncState::InProgress);
+    in_progress
+        .map(|node| STUCK_AFTER - node.in_progress_for)
+        .min()
+}
+
+pub struct SriovWatcher {
+    changes: Feed<ClusterId>,
+}
+
+impl SriovWatcher {
+    pub fn new(fleet: &Fleet) -> Self {
+        Self {
+            changes: fleet.changes.clone(),
+        }
+    }
+}
 
 pub struct State {
-    states: Cache<NodeState>,
+    nodes: Cache<SriovNode>,
     in_progress_since: Mutex<HashMap<ObjectKey, Instant>>,
-    verdict: Report<Option<rest::Condition>>,
+    condition: Announced<Option<Condition>>,
 }
 
-impl Reconciler for Sriov {
+impl State {
+    pub fn by_node_name(&self) -> HashMap<String, SriovNode> {
+        let nodes = self.nodes.all();
+        nodes
+            .iter()
+            .map(|node| (node.key().name().to_owned(), SriovNode::clone(node)))
+            .collect()
+    }
+}
+
+impl Reconciler for SriovWatcher {
     const NAME: &'static str = "sriov";
     type Key = ();
     type State = State;
@@ -116,61 +196,50 @@ impl Reconciler for Sriov {
     fn attach(&self, cluster: &Cluster, queue: &Queue<()>) -> State {
         let source =
             Source::new("sriovnetwork.openshift.io/v1", "sriovnetworknodestates").optional();
-        let states = queue.watch(source, |queue, _| queue.add((), Priority::Fresh));
         State {
-            states,
+            nodes: queue.watch(source, |queue, _| queue.add((), Priority::Fresh)),
             in_progress_since: Mutex::default(),
-            verdict: self.0.report(cluster),
+            condition: Announced::new(cluster, &self.changes),
         }
     }
 
     async fn reconcile(&self, _: &Cluster, state: &State, (): &()) -> Result<Action, BoxError> {
-        let nodes = state.states.all();
-        let mut since = state.in_progress_since.lock();
-        let busy = nodes
-            .iter()
-            .filter(|node| node.0.sync_status == "InProgress")
-            .map(|node| node.key());
-        *since = busy
-            .map(|key| {
-                (
-                    key.clone(),
-                    since.get(key).copied().unwrap_or_else(Instant::now),
-                )
-            })
-            .collect();
-        let busy_for = |key| since.get(key).map(Instant::elapsed).unwrap_or_default();
-        let (verdict, soonest) = match unusable(&state.states) {
-            Some((reason, message)) => (condition(CONDITION, Some(false), reason, &message), None),
-            None => judge(
-                nodes
-                    .iter()
-                    .map(|node| (node.key().name(), &node.0, busy_for(node.key()))),
-            ),
-        };
-        state.verdict.set(Some(verdict));
-        Ok(soonest.map_or(Action::Done, Action::RequeueAfter))
+        let nodes = state.nodes.all();
+        let mut in_progress_since = state.in_progress_since.lock();
+        let before = std::mem::take(&mut *in_progress_since);
+        let mut observations = Vec::new();
+        for node in &nodes {
+            let mut in_progress_for = Duration::ZERO;
+            if SyncState::of(node, Duration::ZERO) == SyncState::InProgress {
+                let since = before.get(node.key()).copied().unwrap_or_else(Instant::now);
+                in_progress_since.insert(node.key().clone(), since);
+                in_progress_for = since.elapsed();
+            }
+            observations.push(Observation {
+                name: node.key().name(),
+                node,
+                in_progress_for,
+            });
+        }
+
+        if let Some(obstacle) = Obstacle::in_cache(&state.nodes) {
+            state.condition.set(Some(Condition::fails(
+                CONDITION,
+                obstacle.reason,
+                &obstacle.message,
+            )));
+            return Ok(Action::Done);
+        }
+        state.condition.set(Some(judge(&observations)));
+        Ok(until_next_is_stuck(&observations).map_or(Action::Done, Action::RequeueAfter))
     }
 }
 
 impl Describe for State {
-    fn describe(&self, view: &mut rest::Cluster) {
-        view.conditions.push(
-            self.verdict
-                .get()
-                .unwrap_or_else(|| condition(CONDITION, None, "Pending", "")),
-        );
-    }
-
-    fn nodes(&self, list: &mut rest::NodeList) {
-        let states = self.states.all();
-        let by_node: HashMap<&str, &rest::Sriov> = states
-            .iter()
-            .map(|state| (state.key().name(), &state.0))
-            .collect();
-        list.items
-            .iter_mut()
-            .for_each(|node| node.sriov = by_node.get(node.name.as_str()).copied().cloned());
+    fn describe(&self, view: &mut ClusterView) {
+        let condition = self.condition.get();
+        view.conditions
+            .push(condition.unwrap_or_else(|| Condition::pending(CONDITION)));
     }
 }
 
@@ -180,23 +249,21 @@ mod tests {
 
     #[test]
     fn a_node_long_in_progress_counts_as_stuck() {
-        let busy = build!(rest::Sriov {
-            sync_status: "InProgress".into()
+        let node = SriovNode {
+            sync_status: "InProgress".into(),
+            ..SriovNode::default()
+        };
+        let nodes = [Duration::from_mins(20), STUCK_AFTER].map(|in_progress_for| Observation {
+            name: "a",
+            node: &node,
+            in_progress_for,
         });
-        let (verdict, soonest) = judge(
-            [
-                ("a", &busy, Duration::from_mins(20)),
-                ("b", &busy, STUCK_AFTER),
-            ]
-            .into_iter(),
-        );
+        let condition = judge(&nodes);
         assert_eq!(
-            (verdict.counts["inProgress"], verdict.counts["stuck"]),
+            (condition.counts["inProgress"], condition.counts["stuck"]),
             (1, 1)
         );
-        assert_eq!(
-            (verdict.reason.as_str(), soonest),
-            ("SyncStuck", Some(Duration::from_mins(10)))
-        );
+        assert_eq!(condition.reason, "SyncStuck");
+        assert_eq!(until_next_is_stuck(&nodes), Some(Duration::from_mins(10)));
     }
 }

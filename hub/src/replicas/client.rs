@@ -1,104 +1,107 @@
-//! An HTTP client for a hub: the command line's, and a replica's when it forwards to another.
+//! A pooled HTTP client for a hub: the command line's, and a replica's when it forwards to another.
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
-use http::{Method, Request, Response, Uri, header};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, Uri, header::CONTENT_TYPE};
 use http_body_util::Empty;
 use hyper::body::Incoming;
-use hyper_util::rt::TokioIo;
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::{
+    client::legacy::{self, connect::HttpConnector},
+    rt::{TokioExecutor, TokioTimer},
+};
 use rustls::{
     ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
     client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
     crypto::{verify_tls12_signature, verify_tls13_signature},
     pki_types::{CertificateDer, ServerName, UnixTime},
 };
-use tokio::{
-    io::{AsyncRead, AsyncWrite},
-    net::TcpStream,
-};
 
 use crate::{config::tls::provider, objects::marks::digest};
 
+/// Less than the time after which a hub closes an idle connection, so that no request meets one that is closing.
+const IDLE_TIME: Duration = Duration::from_secs(5);
+/// An HTTP/2 connection that has been silent for this long is pinged, and given up after as long again.
+const PING_TIME: Duration = Duration::from_secs(10);
+
 /// Which server certificate to accept.
-#[derive(Clone)]
 pub enum Accept {
-    SignedBy(Arc<RootCertStore>),
-    /// The one with this SHA-256, or any.
-    Fingerprint(Option<String>),
+    SignedBy(RootCertStore),
+    /// The one with this SHA-256, whatever names it has.
+    Fingerprint(String),
+    Any,
 }
 
-pub struct Client {
-    pub url: String,
-    pub accept: Accept,
-    pub headers: http::HeaderMap,
+/// One request. No route of a hub needs a body.
+pub struct Call<'a> {
+    pub method: Method,
+    /// With its query, if it has one.
+    pub path: &'a str,
+    pub headers: HeaderMap,
     /// Until the response's headers.
-    pub timeout: Duration,
+    pub time_limit: Duration,
 }
+
+/// Cheap to clone; the clones share their connections.
+#[derive(Clone)]
+pub struct Client(legacy::Client<HttpsConnector<HttpConnector>, Empty<Bytes>>);
 
 impl Client {
-    pub async fn send(&self, method: Method, path: &str) -> anyhow::Result<Response<Incoming>> {
-        let sent = tokio::time::timeout(self.timeout, self.exchange(method, path)).await;
-        sent.unwrap_or_else(|_| bail!("no answer within {:?}", self.timeout))
-    }
-
-    async fn exchange(&self, method: Method, path: &str) -> anyhow::Result<Response<Incoming>> {
-        let uri: Uri = format!("{}{path}", self.url.trim_end_matches('/'))
-            .parse()
-            .context("not a valid URL")?;
-        let (Some(scheme @ ("http" | "https")), Some(authority), Some(target)) =
-            (uri.scheme_str(), uri.authority(), uri.path_and_query())
-        else {
-            bail!("the URL must start with http:// or https://");
-        };
-        let mut request = Request::builder()
-            .method(method)
-            .uri(target.as_str())
-            .header(header::HOST, authority.as_str());
-        request = request.header(header::CONTENT_TYPE, "application/json");
-        let mut request = request.body(Empty::new())?;
-        request.headers_mut().extend(self.headers.clone());
-        let host = authority.host().trim_matches(['[', ']']);
-        let stream = TcpStream::connect((
-            host,
-            authority
-                .port_u16()
-                .unwrap_or(if scheme == "http" { 80 } else { 443 }),
-        ))
-        .await?;
-        if scheme == "http" {
-            return converse(stream, request).await;
-        }
-        let builder = ClientConfig::builder_with_provider(provider())
+    pub fn new(accept: Accept) -> Result<Self, rustls::Error> {
+        let tls = ClientConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?;
-        let builder = match self.accept.clone() {
-            Accept::SignedBy(roots) => builder.with_root_certificates(roots),
-            Accept::Fingerprint(wanted) => builder
+        let tls = match accept {
+            Accept::SignedBy(roots) => tls.with_root_certificates(roots),
+            Accept::Fingerprint(wanted) => tls
                 .dangerous()
-                .with_custom_certificate_verifier(Arc::new(Pinned(wanted))),
+                .with_custom_certificate_verifier(Arc::new(Pinned(Some(wanted)))),
+            Accept::Any => tls
+                .dangerous()
+                .with_custom_certificate_verifier(Arc::new(Pinned(None))),
         };
-        let connector = tokio_rustls::TlsConnector::from(Arc::new(builder.with_no_client_auth()));
-        converse(
-            connector
-                .connect(ServerName::try_from(host.to_owned())?, stream)
-                .await?,
-            request,
-        )
-        .await
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        let connector = HttpsConnectorBuilder::new()
+            .with_tls_config(tls.with_no_client_auth())
+            .https_or_http()
+            .enable_all_versions()
+            .wrap_connector(tcp);
+        let client = legacy::Client::builder(TokioExecutor::new())
+            .timer(TokioTimer::new())
+            .pool_timer(TokioTimer::new())
+            .pool_idle_timeout(IDLE_TIME)
+            .http2_keep_alive_interval(PING_TIME)
+            .http2_keep_alive_timeout(PING_TIME)
+            .build(connector);
+        Ok(Self(client))
+    }
+
+    pub async fn send(&self, hub_url: &str, call: Call<'_>) -> anyhow::Result<Response<Incoming>> {
+        let url = format!("{}{}", hub_url.trim_end_matches('/'), call.path);
+        let uri: Uri = url.parse().context("not a valid URL")?;
+        ensure!(
+            matches!(uri.scheme_str(), Some("http" | "https")),
+            "the URL must start with http:// or https://"
+        );
+        let mut request = Request::builder()
+            .method(call.method)
+            .uri(uri)
+            .body(Empty::new())?;
+        *request.headers_mut() = call.headers;
+        request
+            .headers_mut()
+            .insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        match tokio::time::timeout(call.time_limit, self.0.request(request)).await {
+            Ok(response) => Ok(response?),
+            Err(_) => bail!("no answer within {:?}", call.time_limit),
+        }
     }
 }
 
-async fn converse(
-    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-    request: Request<Empty<Bytes>>,
-) -> anyhow::Result<Response<Incoming>> {
-    let (mut sender, connection) =
-        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-    tokio::spawn(connection);
-    Ok(sender.send_request(request).await?)
-}
-
+/// Accepts the certificate with this SHA-256, or any.
 #[derive(Debug)]
 struct Pinned(Option<String>);
 
@@ -113,13 +116,12 @@ impl ServerCertVerifier for Pinned {
         _: &[u8],
         _: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        let accepted = self
-            .0
-            .as_ref()
-            .is_none_or(|wanted| *wanted == digest(leaf, 64));
-        accepted
-            .then(ServerCertVerified::assertion)
-            .ok_or(rustls::CertificateError::UnknownIssuer.into())
+        match &self.0 {
+            Some(wanted) if *wanted != digest(leaf, 64) => {
+                Err(rustls::CertificateError::UnknownIssuer.into())
+            }
+            _ => Ok(ServerCertVerified::assertion()),
+        }
     }
 
     fn verify_tls12_signature(

@@ -2,21 +2,29 @@
 
 use std::time::Duration;
 
-use cluster_tracker::{Cache, Cluster, Error, Event, ObjectKey, Projection, Source};
-use http::{Method, Request, header::CONTENT_TYPE};
-use kube::core::Expression;
-use serde::{Deserialize, de::DeserializeOwned, de::IgnoredAny};
-use serde_json::{Value, json};
+use cluster_tracker::{Cache, Cluster, Error, ObjectKey, Projection, Source};
+use http::Method;
+use k8s_openapi::{
+    List,
+    api::coordination::v1::{Lease, LeaseSpec},
+    apimachinery::pkg::apis::meta::v1::{DeleteOptions, MicroTime, ObjectMeta, Preconditions},
+};
+use kube::{ResourceExt, core::Expression};
+use serde::{Deserialize, de::IgnoredAny};
 
-use super::protocol::{Claim, Record};
-use crate::objects::{Labels, marks, or_default};
+use super::protocol::{Claim, LeaseState};
+use crate::{
+    config::ElectionConfig,
+    management::Management,
+    objects::{marks, requests},
+};
 
 const CLAIM: &str = "clusterhub.dev/replicas";
 const URL: &str = "clusterhub.dev/url";
 const FINGERPRINT: &str = "clusterhub.dev/certificate-sha256";
 
 /// How to reach a replica.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Contact {
     pub replica: String,
     pub url: String,
@@ -24,192 +32,183 @@ pub struct Contact {
     pub fingerprint: String,
 }
 
-#[derive(Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub struct Lease {
-    metadata: Metadata,
-    spec: Spec,
-}
+#[derive(PartialEq, Deserialize)]
+pub(super) struct WatchedLease(Lease);
 
-#[derive(Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Metadata {
-    name: String,
-    resource_version: String,
-    annotations: Labels,
-}
+impl Projection for WatchedLease {}
 
-#[derive(Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Spec {
-    holder_identity: String,
-    lease_duration_seconds: u32,
-}
-
-impl Projection for Lease {}
-
-impl Lease {
+impl WatchedLease {
     fn annotation(&self, key: &str) -> String {
-        self.metadata
-            .annotations
-            .get(key)
-            .cloned()
-            .unwrap_or_default()
+        self.0.annotations().get(key).cloned().unwrap_or_default()
     }
 
-    pub fn record(&self) -> Record {
-        Record {
-            name: self.metadata.name.clone(),
-            version: self.metadata.resource_version.clone(),
-            claim: self
-                .annotation(CLAIM)
+    pub fn state(&self) -> LeaseState {
+        let claim = self.annotation(CLAIM);
+        let seconds = self
+            .0
+            .spec
+            .as_ref()
+            .and_then(|spec| spec.lease_duration_seconds);
+        LeaseState {
+            name: self.0.name_any(),
+            version: self.0.resource_version().unwrap_or_default(),
+            claim: claim
                 .split(',')
                 .filter(|name| !name.is_empty())
                 .map(Into::into)
                 .collect(),
-            duration: Duration::from_secs(self.spec.lease_duration_seconds.into()),
+            duration: Duration::from_secs(seconds.unwrap_or(0).unsigned_abs().into()),
         }
     }
 
     pub fn contact(&self) -> Contact {
+        let holder = self
+            .0
+            .spec
+            .as_ref()
+            .and_then(|spec| spec.holder_identity.clone());
         Contact {
-            replica: self.spec.holder_identity.clone(),
+            replica: holder.unwrap_or_default(),
             url: self.annotation(URL),
             fingerprint: self.annotation(FINGERPRINT),
         }
     }
 }
 
-#[derive(Deserialize)]
-struct List {
-    #[serde(default, deserialize_with = "or_default")]
-    items: Vec<Lease>,
-}
-
+/// One hub's Leases, as one of its replicas uses them.
 pub struct Leases {
-    /// Of our own Lease. It is new with each process, so none inherits a claim.
-    pub name: String,
-    pub line: Cluster,
-    pub namespace: String,
-    pub hub: String,
-    pub duration: Duration,
-    /// Asked at each renewal, since the certificate can change.
-    pub contact: Box<dyn Fn() -> Contact + Send + Sync>,
+    /// It is new with each process, so none inherits a claim.
+    pub(super) own_name: String,
+    cluster: Cluster,
+    namespace: String,
+    hub: String,
+    duration: Duration,
+    own_contact: Box<dyn Fn() -> Contact + Send + Sync>,
 }
 
 impl Leases {
-    pub fn unique_name(hub: &str, replica: &str) -> String {
-        let unique = format!(
+    /// `own_contact` is asked at each renewal, since the certificate can change.
+    pub fn new(
+        management: &Management,
+        config: &ElectionConfig,
+        own_contact: impl Fn() -> Contact + Send + Sync + 'static,
+    ) -> Self {
+        let hub = management.hub_name.clone();
+        let replica = own_contact().replica;
+        let this_process = format!(
             "{replica} {} {}",
             std::process::id(),
             jiff::Timestamp::now()
         );
-        format!(
-            "{hub}-{}-{}",
-            marks::slug(replica, 63),
-            marks::digest(unique, 8)
-        )
+        Self {
+            own_name: format!(
+                "{hub}-{}-{}",
+                marks::slug(&replica, 63),
+                marks::digest(this_process, 8)
+            ),
+            cluster: management.connections.dedicated("leases"),
+            namespace: config.namespace.clone(),
+            hub,
+            duration: config.timings.lease,
+            own_contact: Box::new(own_contact),
+        }
     }
 
     fn source(&self) -> Source {
         let ours = Expression::Equal(marks::HUB.into(), self.hub.clone());
-        Source::new("coordination.k8s.io/v1", "leases")
-            .within(&self.namespace)
-            .labelled(ours)
+        Source::of::<Lease>().within(&self.namespace).labelled(ours)
     }
 
-    pub fn watch(&self, handler: impl Fn(Event<Lease>) + Send + Sync + 'static) -> Cache<Lease> {
-        self.line.watch(self.source(), handler)
+    /// Of one Lease, or of all if the name is empty.
+    fn path(&self, name: &str) -> String {
+        self.source().path(&ObjectKey::new(&self.namespace, name))
     }
 
-    async fn send<T: DeserializeOwned>(
+    fn own_lease(&self, claim: &Claim) -> Lease {
+        let contact = (self.own_contact)();
+        let annotations = [
+            (CLAIM.into(), claim.join(",")),
+            (URL.into(), contact.url),
+            (FINGERPRINT.into(), contact.fingerprint),
+        ];
+        Lease {
+            metadata: ObjectMeta {
+                namespace: Some(self.namespace.clone()),
+                name: Some(self.own_name.clone()),
+                labels: Some([(marks::HUB.into(), self.hub.clone())].into()),
+                annotations: Some(annotations.into()),
+                ..ObjectMeta::default()
+            },
+            spec: Some(LeaseSpec {
+                holder_identity: Some(contact.replica),
+                lease_duration_seconds: Some(self.duration.as_secs_f64().ceil() as i32),
+                renew_time: Some(MicroTime(jiff::Timestamp::now())),
+                ..LeaseSpec::default()
+            }),
+        }
+    }
+
+    pub(super) async fn connected(&self) {
+        // It fails only if the connection is removed, which it never is.
+        let _ = self.cluster.available().await;
+    }
+
+    pub(super) fn watch(
         &self,
-        method: Method,
-        name: &str,
-        query: &str,
-        body: Option<Value>,
-    ) -> Result<T, Error> {
-        let format = if method == Method::PATCH {
-            "application/merge-patch+json"
-        } else {
-            "application/json"
-        };
-        let uri = self.source().path(&ObjectKey::new(&self.namespace, name)) + query;
-        let body = body
-            .map(|body| body.to_string().into_bytes())
-            .unwrap_or_default();
-        self.line
-            .call(
-                Request::builder()
-                    .method(method)
-                    .uri(uri)
-                    .header(CONTENT_TYPE, format)
-                    .body(body)?,
-            )
-            .await
+        on_change: impl Fn() + Send + Sync + 'static,
+    ) -> Cache<WatchedLease> {
+        self.cluster.watch(self.source(), move |_| on_change())
     }
 
-    fn body(&self, claim: &Claim) -> Value {
-        let Contact {
-            replica,
-            url,
-            fingerprint,
-        } = (self.contact)();
-        json!({
-            "metadata": {
-                "name": self.name,
-                "labels": {marks::HUB: self.hub},
-                "annotations": {CLAIM: claim.join(","), URL: url, FINGERPRINT: fingerprint},
-            },
-            "spec": {
-                "holderIdentity": replica,
-                "leaseDurationSeconds": self.duration.as_secs_f64().ceil() as u32,
-                "renewTime": format!("{:.6}", jiff::Timestamp::now()),
-            },
-        })
-    }
-
-    pub async fn create(&self) -> Result<(), Error> {
-        self.send::<IgnoredAny>(Method::POST, "", "", Some(self.body(&Claim::new())))
-            .await
-            .map(drop)
+    pub(super) async fn create(&self) -> Result<(), Error> {
+        requests::create(&self.cluster, &self.own_lease(&Claim::new())).await?;
+        Ok(())
     }
 
     /// Gives the new version. It is a patch because an update would create a Lease that someone has deleted.
-    pub async fn renew(&self, version: &str, claim: &Claim) -> Result<String, Error> {
-        let mut patch = self.body(claim);
-        patch["metadata"]["resourceVersion"] = json!(version);
-        Ok(self
-            .send::<Lease>(Method::PATCH, &self.name, "", Some(patch))
-            .await?
-            .metadata
-            .resource_version)
+    pub(super) async fn renew(&self, version: &str, claim: &Claim) -> Result<String, Error> {
+        let mut patch = self.own_lease(claim);
+        patch.metadata.resource_version = Some(version.into());
+        let renewed: Lease = requests::send(
+            &self.cluster,
+            Method::PATCH,
+            &self.path(&self.own_name),
+            &patch,
+        )
+        .await?;
+        Ok(renewed.resource_version().unwrap_or_default())
     }
 
-    pub async fn list(&self) -> Result<Vec<Record>, Error> {
-        let list: List = self
-            .send(
-                Method::GET,
-                "",
-                &format!("?labelSelector={}%3D{}", marks::HUB, self.hub),
-                None,
-            )
-            .await?;
-        let mut records: Vec<Record> = list.items.iter().map(Lease::record).collect();
-        records.sort_by(|one, other| one.name.cmp(&other.name));
-        Ok(records)
+    /// A consistent read, sorted by name.
+    pub(super) async fn list(&self) -> Result<Vec<LeaseState>, Error> {
+        let path = format!(
+            "{}?labelSelector={}%3D{}",
+            self.path(""),
+            marks::HUB,
+            self.hub
+        );
+        let list: List<Lease> = requests::get(&self.cluster, &path).await?;
+        let mut leases: Vec<LeaseState> = list
+            .items
+            .into_iter()
+            .map(|lease| WatchedLease(lease).state())
+            .collect();
+        leases.sort_by(|one, other| one.name.cmp(&other.name));
+        Ok(leases)
     }
 
-    pub async fn delete(&self, name: &str, version: Option<&str>) -> Result<(), Error> {
-        match self
-            .send::<IgnoredAny>(
-                Method::DELETE,
-                name,
-                "",
-                Some(json!({"preconditions": {"resourceVersion": version}})),
-            )
-            .await
-        {
+    pub(super) async fn delete(&self, name: &str, version: Option<&str>) -> Result<(), Error> {
+        let options = DeleteOptions {
+            preconditions: Some(Preconditions {
+                resource_version: version.map(Into::into),
+                uid: None,
+            }),
+            ..DeleteOptions::default()
+        };
+        let deleted =
+            requests::send::<IgnoredAny>(&self.cluster, Method::DELETE, &self.path(name), &options)
+                .await;
+        match deleted {
             Err(error) if error.code() != Some(404) => Err(error),
             _ => Ok(()),
         }

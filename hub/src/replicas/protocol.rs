@@ -7,23 +7,20 @@
 //!
 //! A dead replica's claim ends when another deletes its Lease, on condition that it has not been renewed for a whole
 //! lease duration by the deleter's clock. Its owner stopped writing earlier, at the renew deadline by its own.
+//!
+//! No leader-election library is used, because those choose one holder of one Lease and cannot share out keys.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use tokio::time::Instant;
 
+use crate::config::LeaseTimings;
+
 /// Names of Leases, sorted.
 pub type Claim = Vec<String>;
 
-#[derive(Clone, Copy, Debug)]
-pub struct Timings {
-    pub lease: Duration,
-    pub renew_deadline: Duration,
-    pub retry: Duration,
-}
-
 #[derive(Clone, Debug, PartialEq)]
-pub struct Record {
+pub struct LeaseState {
     pub name: String,
     pub version: String,
     pub claim: Claim,
@@ -32,15 +29,14 @@ pub struct Record {
 
 /// FNV-1a with a final mix. Replicas of different releases must agree on it, so it can never change.
 fn score(member: &str, key: &str) -> u64 {
-    let bytes = member.bytes().chain([0]).chain(key.bytes());
-    let hash = bytes.fold(0xcbf2_9ce4_8422_2325, |hash: u64, byte| {
-        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
-    });
-    let mix = |value: u64, factor: u64| (value ^ (value >> 33)).wrapping_mul(factor);
-    mix(
-        mix(mix(hash, 0xff51_afd7_ed55_8ccd), 0xc4ce_b9fe_1a85_ec53),
-        1,
-    )
+    let mut hash: u64 = 0xcbf2_9ce4_8422_2325;
+    for byte in member.bytes().chain([0]).chain(key.bytes()) {
+        hash = (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    }
+    // MurmurHash3's finalizer, without which names that differ only at the end score alike.
+    hash = (hash ^ (hash >> 33)).wrapping_mul(0xff51_afd7_ed55_8ccd);
+    hash = (hash ^ (hash >> 33)).wrapping_mul(0xc4ce_b9fe_1a85_ec53);
+    hash ^ (hash >> 33)
 }
 
 pub fn covers(author: &str, claim: &Claim, key: &str) -> bool {
@@ -89,7 +85,7 @@ pub enum Step {
 }
 
 pub struct Member {
-    timings: Timings,
+    timings: LeaseTimings,
     /// Whatever works on keys must be held to this before the next step is taken.
     pub share: Share,
     /// No write may be admitted from then on.
@@ -101,27 +97,33 @@ pub struct Member {
     unsettled: Vec<Claim>,
     must_list: bool,
     renew_at: Instant,
-    /// Each other Lease, and since when we have seen it unchanged.
-    peers: BTreeMap<String, (Record, Instant)>,
+    peers: BTreeMap<String, Observed>,
+}
+
+/// Another replica's Lease.
+struct Observed {
+    lease: LeaseState,
+    /// By our own clock.
+    unchanged_since: Instant,
 }
 
 impl Member {
-    pub fn new(name: &str, timings: Timings, now: Instant) -> Self {
+    pub fn new(name: &str, timings: LeaseTimings, now: Instant) -> Self {
         let share = Share {
             me: name.into(),
             ..Share::default()
         };
-        let (wanted, unsettled, peers) = Default::default();
+
         Self {
             timings,
             share,
             deadline: None,
             held: None,
-            wanted,
-            unsettled,
+            wanted: Claim::new(),
+            unsettled: Vec::new(),
             must_list: true,
             renew_at: now,
-            peers,
+            peers: BTreeMap::new(),
         }
     }
 
@@ -142,54 +144,63 @@ impl Member {
             };
         }
         let expiry =
-            |(record, since): &(Record, Instant)| *since + record.duration.max(self.timings.lease);
+            |peer: &Observed| peer.unchanged_since + peer.lease.duration.max(self.timings.lease);
         match self.peers.values().min_by_key(|peer| expiry(peer)) {
             Some(peer) if now >= expiry(peer) => Step::Evict {
-                name: peer.0.name.clone(),
-                version: peer.0.version.clone(),
+                name: peer.lease.name.clone(),
+                version: peer.lease.version.clone(),
             },
-            soonest => {
-                Step::Wait(soonest.map_or(self.renew_at, |peer| expiry(peer).min(self.renew_at)))
-            }
+            Some(peer) => Step::Wait(expiry(peer).min(self.renew_at)),
+            None => Step::Wait(self.renew_at),
         }
     }
 
     /// What a watch shows. It may lag, so it only moves timers and prompts a list.
-    pub fn observe(&mut self, records: &[Record], now: Instant) {
-        let others = || records.iter().filter(|record| record.name != self.share.me);
-        let outline = |record: &Record| (record.name.clone(), record.claim.clone());
-        self.must_list |= !others().map(outline).eq(self.share.others.iter().cloned());
-        let since = |record: &Record| {
-            self.peers
-                .get(&record.name)
-                .filter(|(old, _)| old.version == record.version)
-                .map_or(now, |old| old.1)
-        };
-        self.peers = others()
-            .map(|record| (record.name.clone(), (record.clone(), since(record))))
-            .collect();
+    pub fn observe(&mut self, leases: &[LeaseState], now: Instant) {
+        let others = leases.iter().filter(|lease| lease.name != self.share.me);
+        let watched_claims = others.clone().map(|lease| (&lease.name, &lease.claim));
+        let listed_claims = self.share.others.iter().map(|(name, claim)| (name, claim));
+        if !watched_claims.eq(listed_claims) {
+            self.must_list = true;
+        }
+        let mut peers = BTreeMap::new();
+        for lease in others {
+            let unchanged_since = match self.peers.get(&lease.name) {
+                Some(old) if old.lease.version == lease.version => old.unchanged_since,
+                _ => now,
+            };
+            peers.insert(
+                lease.name.clone(),
+                Observed {
+                    lease: lease.clone(),
+                    unchanged_since,
+                },
+            );
+        }
+        self.peers = peers;
     }
 
     /// The answer to [`Step::List`], sorted by name.
-    pub fn listed(&mut self, records: &[Record], now: Instant) {
-        self.observe(records, now);
-        let own = records.iter().find(|record| record.name == self.share.me);
+    pub fn listed(&mut self, leases: &[LeaseState], now: Instant) {
+        self.observe(leases, now);
+        let own = leases.iter().find(|lease| lease.name == self.share.me);
         let held = own.map(|own| (own.version.clone(), own.claim.clone()));
         if held != self.held {
             self.unsettled.clear();
         }
-        self.wanted = records.iter().map(|record| record.name.clone()).collect();
-        self.share.mine = own.map_or_else(Vec::new, |own| {
-            [own.claim.clone(), self.wanted.clone()]
-                .into_iter()
-                .chain(self.unsettled.clone())
-                .collect()
-        });
+        self.wanted = leases.iter().map(|lease| lease.name.clone()).collect();
+        self.share.mine.clear();
+        if let Some(own) = own {
+            self.share
+                .mine
+                .extend([own.claim.clone(), self.wanted.clone()]);
+            self.share.mine.extend_from_slice(&self.unsettled);
+        }
         self.share.mine.dedup();
         self.share.others = self
             .peers
             .values()
-            .map(|(record, _)| (record.name.clone(), record.claim.clone()))
+            .map(|peer| (peer.lease.name.clone(), peer.lease.claim.clone()))
             .collect();
         self.held = held;
         self.must_list = false;
@@ -199,9 +210,14 @@ impl Member {
     pub fn renewed(&mut self, version: String, claim: Claim, sent: Instant, now: Instant) {
         if self.deadline.is_none_or(|deadline| deadline <= now) {
             // The others could not renew either if it was the store that was down, so their time starts anew.
-            self.peers.values_mut().for_each(|(_, since)| *since = now);
+            for peer in self.peers.values_mut() {
+                peer.unchanged_since = now;
+            }
         }
-        self.must_list |= self.share.mine != [claim.clone()];
+        if self.share.mine != [claim.clone()] {
+            // The share may grow, but only by a list made after this claim was stored.
+            self.must_list = true;
+        }
         self.held = Some((version, claim));
         self.deadline = Some(sent + self.timings.renew_deadline);
         self.unsettled.clear();
@@ -214,206 +230,13 @@ impl Member {
     }
 
     /// The other Leases that are being renewed.
-    pub fn live_peers(&self, now: Instant) -> impl Iterator<Item = &Record> {
+    pub fn live_peers(&self, now: Instant) -> impl Iterator<Item = &LeaseState> {
         self.peers
             .values()
-            .filter(move |(_, since)| now < *since + self.timings.renew_deadline)
-            .map(|(record, _)| record)
+            .filter(move |peer| now < peer.unchanged_since + self.timings.renew_deadline)
+            .map(|peer| &peer.lease)
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    const TIMINGS: Timings = Timings {
-        lease: Duration::from_secs(15),
-        renew_deadline: Duration::from_secs(10),
-        retry: Duration::from_secs(2),
-    };
-
-    #[test]
-    fn keys_spread_evenly_and_a_join_moves_only_the_newcomers_share() {
-        let names = |count: usize| {
-            (0..count)
-                .map(|number| format!("hub-{number}"))
-                .collect::<Claim>()
-        };
-        let owner = |claim: &Claim, key: usize| {
-            claim
-                .iter()
-                .position(|name| covers(name, claim, &format!("edge/store-{key}")))
-                .unwrap()
-        };
-        let three = names(3);
-        let four = names(4);
-        let mut counts = [0; 4];
-        for key in 0..10_000 {
-            counts[owner(&four, key)] += 1;
-            assert!([owner(&three, key), 3].contains(&owner(&four, key)));
-        }
-        assert!(
-            counts.iter().all(|count| (2350..2650).contains(count)),
-            "{counts:?}"
-        );
-    }
-
-    #[derive(Default)]
-    struct Store {
-        leases: BTreeMap<String, Record>,
-        version: u64,
-    }
-
-    impl Store {
-        /// Gives the new version if a renewal went through.
-        fn perform(&mut self, author: &str, step: &Step) -> Option<String> {
-            self.version += 1;
-            let record = |claim: &Claim| Record {
-                name: author.into(),
-                version: self.version.to_string(),
-                claim: claim.clone(),
-                duration: TIMINGS.lease,
-            };
-            let at = |name: &str, version: &String| {
-                self.leases
-                    .get(name)
-                    .is_some_and(|lease| lease.version == *version)
-            };
-            match step {
-                Step::Create if !self.leases.contains_key(author) => {
-                    drop(self.leases.insert(author.into(), record(&Claim::new())))
-                }
-                Step::Renew { version, claim } if at(author, version) => {
-                    self.leases.insert(author.into(), record(claim));
-                    return Some(self.version.to_string());
-                }
-                Step::Evict { name, version } if at(name, version) => {
-                    drop(self.leases.remove(name))
-                }
-                _ => {}
-            }
-            None
-        }
-
-        fn list(&self) -> Vec<Record> {
-            self.leases.values().cloned().collect()
-        }
-    }
-
-    struct Replica {
-        member: Member,
-        /// Its clock runs at this rate, from this reading.
-        clock: (f64, Instant),
-        frozen_until: u64,
-        cut_off_until: u64,
-        awaiting: Option<Exchange>,
-    }
-
-    /// The tick at which an answer arrives, the step, when it was sent, and what the store said.
-    type Exchange = (u64, Step, Instant, Option<String>, Option<Vec<Record>>);
-
-    /// Ticks are 100 ms. Faults end at tick 2,000, and the replicas must then settle.
-    fn simulate(seed: u64) {
-        let mut rng = fastrand::Rng::with_seed(seed);
-        let mut store = Store::default();
-        let mut late = Vec::<(u64, String, Step)>::new();
-        let mut history = vec![Vec::new()];
-        let mut born = 0;
-        let mut spawn = |rng: &mut fastrand::Rng| {
-            born += 1;
-            let clock = (
-                0.85 + 0.3 * rng.f64(),
-                Instant::now() + Duration::from_secs(rng.u64(..100_000)),
-            );
-            Replica {
-                member: Member::new(&format!("r{born}"), TIMINGS, clock.1),
-                clock,
-                frozen_until: 0,
-                cut_off_until: 0,
-                awaiting: None,
-            }
-        };
-        let mut replicas = [(); 3].map(|()| spawn(&mut rng));
-        for tick in 0..3000 {
-            let stormy = tick < 2000;
-            let now_of = |replica: &Replica| {
-                replica.clock.1 + Duration::from_millis(tick * 100).mul_f64(replica.clock.0)
-            };
-            late.extract_if(.., |(at, ..)| *at <= tick)
-                .for_each(|(_, author, step)| drop(store.perform(&author, &step)));
-            history.push(store.list());
-            for replica in &mut replicas {
-                match rng.u32(..900) {
-                    0 if stormy => *replica = spawn(&mut rng),
-                    1 if stormy => replica.frozen_until = tick + rng.u64(..300),
-                    2 if stormy => replica.cut_off_until = tick + rng.u64(..300),
-                    _ => {}
-                }
-                let now = now_of(replica);
-                if tick < replica.frozen_until
-                    || replica.awaiting.as_ref().is_some_and(|(at, ..)| tick < *at)
-                {
-                    continue;
-                }
-                let member = &mut replica.member;
-                match replica.awaiting.take() {
-                    Some((_, Step::Renew { claim, .. }, sent, Some(version), _)) => {
-                        member.renewed(version, claim, sent, now)
-                    }
-                    Some((_, Step::List, _, _, Some(records))) => member.listed(&records, now),
-                    Some(_) => member.unsure(),
-                    None if tick >= replica.cut_off_until => {
-                        member.observe(
-                            &history[history
-                                .len()
-                                .saturating_sub(1 + if stormy { rng.usize(..20) } else { 0 })],
-                            now,
-                        );
-                    }
-                    None => {}
-                }
-                let step = member.next(now);
-                let name = member.share.me.clone();
-                let arrives = tick + if stormy { rng.u64(..8) } else { 0 };
-                let fate = if stormy { rng.u32(..12) } else { 9 };
-                replica.awaiting = match step {
-                    Step::Wait(_) => None,
-                    _ if tick < replica.cut_off_until || fate == 0 => {
-                        Some((arrives, step, now, None, None))
-                    }
-                    _ if fate == 1 => {
-                        late.push((tick + rng.u64(..200), name, step.clone()));
-                        Some((arrives, step, now, None, None))
-                    }
-                    _ => {
-                        let version = store.perform(&name, &step);
-                        let answered = fate != 2;
-                        Some((
-                            arrives,
-                            step,
-                            now,
-                            version.filter(|_| answered),
-                            answered.then(|| store.list()),
-                        ))
-                    }
-                };
-            }
-            for key in ["a", "b", "c", "d", "e", "f", "g", "h"] {
-                let writes = |replica: &&Replica| {
-                    replica.member.deadline > Some(now_of(replica))
-                        && replica.member.share.includes(key)
-                };
-                let writers = replicas.iter().filter(writes).count();
-                assert!(
-                    writers <= 1 && (tick < 2800 || writers == 1),
-                    "seed {seed}, tick {tick}: {writers} write {key}"
-                );
-            }
-        }
-    }
-
-    #[test]
-    fn no_key_ever_has_two_writers_under_skew_freezes_crashes_and_lost_or_late_messages() {
-        (0..40).for_each(simulate);
-    }
-}
+mod tests;

@@ -3,7 +3,9 @@
 use axum::{Router, routing::get};
 use http::header::CONTENT_TYPE;
 
-pub fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
+use super::guard::{self, Sites};
+
+pub fn router(sites: Sites) -> Router {
     const SCRIPT: &str = "text/javascript; charset=utf-8";
     macro_rules! asset {
         ($name:literal, $format:expr) => {
@@ -31,8 +33,10 @@ pub fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
         asset!("overview.js", SCRIPT),
         asset!("table.js", SCRIPT),
     ];
-    let add = |router: Router<S>, (path, format, text)| {
-        router.route(path, get(async move || ([(CONTENT_TYPE, format)], text)))
-    };
-    files.into_iter().fold(Router::new(), add)
+    let mut router = Router::new();
+    for (path, format, text) in files {
+        router = router.route(path, get(async move || ([(CONTENT_TYPE, format)], text)));
+    }
+    // No route here takes a body.
+    guard::protect(router, sites, 0)
 }

@@ -1,32 +1,32 @@
 //! Creates, updates and removes WorkloadClusters for the clusters that other tools know.
 
-use std::{marker::PhantomData, sync::Arc};
+use std::{marker::PhantomData, sync::Arc, time::Duration};
 
-use crate::{
-    cli::flags,
-    management::{Management, Running},
-    objects::{
-        Key, Labels, Versioned, map_patch,
-        origins::{ArgoSecret, CapiCluster, KubeconfigSecret, Origin},
-        workload_cluster::{DISCOVERED_FROM, Registered},
-    },
-};
 use cluster_tracker::{
-    Action, BoxError, Cache, CacheState, Cached, Cluster, Event, ObjectKey, Priority, Queue,
-    Reconciler,
+    Action, BoxError, Cache, CacheState, Cached, Change, Cluster, Controller, Event, ObjectKey,
+    Priority, Queue, Reconciler,
 };
 use clusterhub_api::SecretRef;
 use dashmap::DashMap;
-use kube::core::SelectorExt;
+use kube::core::{Selector, SelectorExt};
 use serde_json::json;
 use tokio::time::Instant;
 
-/// Annotations on a discovered WorkloadCluster. The first lists the labels that came from its origin, so that those
-/// which a person added are left alone.
+use crate::{
+    config::ManagementConfig,
+    management::Management,
+    objects::{
+        Key, Labels, Versioned, map_patch,
+        origins::{ArgoSecret, CapiCluster, KubeconfigSecret, Origin},
+        workload_cluster::{DISCOVERED_FROM, ORIGIN_PAUSED, WorkloadCluster},
+    },
+};
+
+/// Annotation on a discovered WorkloadCluster: the labels that came from its origin, so that those which a person
+/// added are left alone.
 const COPIED_LABELS: &str = "clusterhub.dev/copied-labels";
 const ORIGIN_UID: &str = "clusterhub.dev/origin-uid";
-/// `true`, `false` or `unknown`: whether the origin is paused, or was when it disappeared.
-const ORIGIN_PAUSED: &str = "clusterhub.dev/origin-paused";
+const OWN_ANNOTATIONS: [&str; 4] = [DISCOVERED_FROM, COPIED_LABELS, ORIGIN_UID, ORIGIN_PAUSED];
 
 /// Labels by which other tools find what to prune. On a copy they would get it pruned.
 const TRACKING: [&str; 14] = [
@@ -46,38 +46,37 @@ const TRACKING: [&str; 14] = [
     "config.k8s.io/owning-inventory",
 ];
 
-/// Whether the origin may have been moved to another management cluster, which pauses it first, and not deleted.
-pub fn may_have_moved(own: &Registered) -> bool {
-    own.metadata
-        .annotation(ORIGIN_PAUSED)
-        .is_some_and(|paused| paused != "false")
+/// Runs until it is dropped.
+pub struct Discovery {
+    _capi: Option<Controller<Discoverer<CapiCluster>>>,
+    _argocd: Option<Controller<Discoverer<ArgoSecret>>>,
+    _secrets: Option<Controller<Discoverer<KubeconfigSecret>>>,
 }
 
-pub fn start(management: &Arc<Management>) -> Vec<Running> {
-    fn run<O: Origin>(management: &Arc<Management>) -> Running {
-        let prefix = mark::<O>(management, "");
-        Box::new(management.run(Discovery::<O> {
-            management: management.clone(),
-            prefix,
-            missing: DashMap::new(),
-            left_paused: Arc::default(),
-            origin: PhantomData,
-        }))
+impl Discovery {
+    pub fn start(config: &ManagementConfig, management: &Arc<Management>) -> Self {
+        Self {
+            _capi: config
+                .discover
+                .capi
+                .then(|| Discoverer::start(config, management)),
+            _argocd: config
+                .discover
+                .argocd
+                .then(|| Discoverer::start(config, management)),
+            _secrets: config
+                .discover
+                .secrets
+                .then(|| Discoverer::start(config, management)),
+        }
     }
-    let on = |origin| management.flags.discover.contains(&origin);
-    let capi = on(flags::Origin::Capi).then(|| run::<CapiCluster>(management));
-    let argocd = on(flags::Origin::Argocd).then(|| run::<ArgoSecret>(management));
-    let secrets = on(flags::Origin::Secrets).then(|| run::<KubeconfigSecret>(management));
-    [capi, argocd, secrets].into_iter().flatten().collect()
 }
 
-/// The value of [`DISCOVERED_FROM`] for an origin of this name.
-pub fn mark<O: Origin>(management: &Management, name: &str) -> String {
-    format!("{}/{}/{name}", management.hub_name, O::NAME)
-}
-
-struct Discovery<O> {
+struct Discoverer<O> {
     management: Arc<Management>,
+    served: Selector,
+    grace: Duration,
+    /// Of [`DISCOVERED_FROM`], up to the origin's name.
     prefix: String,
     /// Since when each WorkloadCluster has been without its origin.
     missing: DashMap<ObjectKey, Instant>,
@@ -89,10 +88,17 @@ struct Discovery<O> {
 struct State<O> {
     origins: Arc<Versioned<O>>,
     queue: Queue<Key>,
-    _registered: Cache<Registered>,
+    _workload_clusters: Cache<WorkloadCluster>,
 }
 
-impl<O: Origin> Reconciler for Discovery<O> {
+/// The parts of a WorkloadCluster that follow from its origin.
+struct Derived {
+    labels: Labels,
+    annotations: Labels,
+    secret: SecretRef,
+}
+
+impl<O: Origin> Reconciler for Discoverer<O> {
     const NAME: &'static str = O::RECONCILER;
     /// A WorkloadCluster that exists or should.
     type Key = Key;
@@ -101,48 +107,24 @@ impl<O: Origin> Reconciler for Discovery<O> {
     fn attach(&self, _: &Cluster, queue: &Queue<Key>) -> State<O> {
         let keys = queue.clone();
         let left_paused = self.left_paused.clone();
-        let origins = Versioned::new(O::sources(&self.management), move |source| {
+        let origins = Versioned::new(O::sources(&self.management.namespace), move |source| {
             let left_paused = left_paused.clone();
             keys.watch(source, move |queue, event: Event<O>| match event {
-                Event::Changed(change) => {
-                    if let (Some(old), None) = (
-                        change
-                            .old
-                            .filter(|old| O::UID_IS_IDENTITY && old.cluster().is_some()),
-                        change.new,
-                    ) {
-                        left_paused.insert(change.key.clone(), old.is_paused());
-                    }
-                    for (name, _) in change
-                        .old
-                        .into_iter()
-                        .chain(change.new)
-                        .filter_map(O::cluster)
-                    {
-                        queue.add(
-                            Key::One(ObjectKey::new(change.key.namespace(), &name)),
-                            change.priority,
-                        );
-                    }
-                }
+                Event::Changed(change) => on_origin_change(queue, &change, &left_paused),
                 _ => queue.add(Key::All, Priority::Fresh),
             })
         });
-        let registered = queue.watch(
-            self.management.registered.source().clone(),
-            |queue, event: Event<Registered>| {
-                let Event::Changed(change) = event else {
-                    return;
-                };
+        let workload_clusters = self
+            .management
+            .follow_workload_clusters(queue, |queue, change| {
                 if change.old.map(|old| &old.metadata) != change.new.map(|new| &new.metadata) {
                     queue.add(Key::One(change.key.clone()), change.priority);
                 }
-            },
-        );
+            });
         State {
             origins,
             queue: queue.clone(),
-            _registered: registered,
+            _workload_clusters: workload_clusters,
         }
     }
 
@@ -153,109 +135,152 @@ impl<O: Origin> Reconciler for Discovery<O> {
         key: &Key,
     ) -> Result<Action, BoxError> {
         let origins = state.origins.current();
-        let registered = &self.management.registered;
         let Key::One(key) = key else {
-            let resource = origins.source();
-            let watched = origins.state();
-            if watched == CacheState::Absent {
-                tracing::info!(%resource, "not installed; discovery waits for it");
-            } else if let Some(problem) = watched.problem() {
-                tracing::warn!(%resource, problem, "cannot discover");
-            }
-            let target = |origin: Cached<O>| {
-                Some(ObjectKey::new(
-                    origin.key().namespace(),
-                    &origin.cluster()?.0,
-                ))
-            };
-            let existing = registered.all().into_iter().map(|own| own.key().clone());
-            for key in existing.chain(origins.all().into_iter().filter_map(target)) {
-                state.queue.add(Key::One(key), Priority::Bulk);
-            }
+            self.queue_all(&origins, &state.queue);
             return Ok(Action::Done);
         };
-        if let Some(problem) = registered
-            .state()
-            .problem()
-            .filter(|_| registered.all().is_empty())
+        let workload_clusters = &self.management.workload_clusters;
+        if let Some(problem) = workload_clusters.state().problem()
+            && workload_clusters.is_empty()
         {
-            return Err(format!("{}: {problem}", registered.source()).into());
+            return Err(format!("{}: {problem}", workload_clusters.source()).into());
         }
-        let existing = registered.get(key);
-        let from = existing.as_ref().and_then(|own| {
-            own.metadata
-                .annotation(DISCOVERED_FROM)?
-                .strip_prefix(&self.prefix)
-        });
+        let existing = workload_clusters.get(key);
+        let made_from = existing
+            .as_ref()
+            .and_then(|existing| self.origin_name(existing));
         // Of two origins that ask for one name, the one that has it keeps it.
-        let candidates = origins.by_index("target", &key.to_string());
-        let origin = candidates
+        let candidates = origins.find(O::BY_TARGET, &key.to_string());
+        let holder = candidates
             .iter()
-            .find(|origin| Some(origin.key().name()) == from)
-            .or(candidates.first());
-        if origin.is_some() || from.is_none() {
+            .find(|origin| Some(origin.key().name()) == made_from);
+        let origin = holder.or(candidates.first());
+        if origin.is_some() || made_from.is_none() {
             self.missing.remove(key);
             self.left_paused.remove(key);
         }
-        match (origin, &existing, from) {
+        match (origin, &existing, made_from) {
             (Some(origin), None, _) => self.create(key, origin).await?,
-            (Some(origin), Some(own), Some(_)) => self.update(own, origin).await?,
-            (None, Some(own), Some(from)) => return self.remove(own, &origins, from).await,
+            (Some(origin), Some(existing), Some(_)) => self.update(existing, origin).await?,
+            (None, Some(existing), Some(made_from)) => {
+                return self.remove(existing, &origins, made_from).await;
+            }
+            // There is nothing, or it is not ours.
             _ => {}
         }
         Ok(Action::Done)
     }
 }
 
-impl<O: Origin> Discovery<O> {
-    /// The labels, annotations and Secret that follow from an origin.
-    fn wanted(&self, origin: &Cached<O>) -> (Labels, Labels, SecretRef) {
+fn on_origin_change<O: Origin>(
+    queue: &Queue<Key>,
+    change: &Change<O>,
+    left_paused: &DashMap<ObjectKey, bool>,
+) {
+    if let (Some(old), None) = (change.old, change.new)
+        && O::UID_IS_IDENTITY
+        && old.target().is_some()
+    {
+        left_paused.insert(change.key.clone(), old.is_paused());
+    }
+    for target in change
+        .old
+        .into_iter()
+        .chain(change.new)
+        .filter_map(O::target)
+    {
+        queue.add(
+            Key::One(ObjectKey::new(change.key.namespace(), &target.name)),
+            change.priority,
+        );
+    }
+}
+
+impl<O: Origin> Discoverer<O> {
+    fn start(config: &ManagementConfig, management: &Arc<Management>) -> Controller<Self> {
+        management.connections.run(Self {
+            management: management.clone(),
+            served: config.selector.clone(),
+            grace: config.credentials_grace,
+            prefix: O::mark_prefix(&management.hub_name),
+            missing: DashMap::new(),
+            left_paused: Arc::default(),
+            origin: PhantomData,
+        })
+    }
+
+    /// None unless this hub made the WorkloadCluster from an origin of this kind.
+    fn origin_name<'a>(&self, cluster: &'a WorkloadCluster) -> Option<&'a str> {
+        cluster
+            .metadata
+            .annotation(DISCOVERED_FROM)?
+            .strip_prefix(&self.prefix)
+    }
+
+    fn queue_all(&self, origins: &Cache<O>, queue: &Queue<Key>) {
+        let resource = origins.source();
+        let state = origins.state();
+        if state == CacheState::Absent {
+            tracing::info!(%resource, "not installed; discovery waits for it");
+        } else if let Some(problem) = state.problem() {
+            tracing::warn!(%resource, problem, "cannot discover");
+        }
+        self.management
+            .workload_clusters
+            .for_each(|key, _| queue.add(Key::One(key.clone()), Priority::Bulk));
+        origins.for_each(|key, origin| {
+            if let Some(target) = origin.target() {
+                queue.add(
+                    Key::One(ObjectKey::new(key.namespace(), &target.name)),
+                    Priority::Bulk,
+                );
+            }
+        });
+    }
+
+    fn derive(&self, origin: &Cached<O>) -> Derived {
         let mut labels = origin.metadata().labels.clone();
         labels.retain(|key, _| !TRACKING.iter().any(|tracking| key.starts_with(tracking)));
-        let annotations = [
-            Some((
-                DISCOVERED_FROM,
+        let copied: Vec<&str> = labels.keys().map(String::as_str).collect();
+        let mut annotations = Labels::from([
+            (
+                DISCOVERED_FROM.into(),
                 format!("{}{}", self.prefix, origin.key().name()),
-            )),
-            Some((
-                COPIED_LABELS,
-                labels
-                    .keys()
-                    .map(String::as_str)
-                    .collect::<Vec<_>>()
-                    .join(","),
-            )),
-            O::UID_IS_IDENTITY.then(|| (ORIGIN_UID, origin.uid().into())),
-            (O::UID_IS_IDENTITY && origin.is_paused()).then(|| (ORIGIN_PAUSED, "true".into())),
-        ];
-        let annotations = annotations
-            .into_iter()
-            .flatten()
-            .map(|(key, value)| (key.into(), value))
-            .collect();
-        (labels, annotations, origin.cluster().unwrap_or_default().1)
+            ),
+            (COPIED_LABELS.into(), copied.join(",")),
+        ]);
+        if O::UID_IS_IDENTITY {
+            annotations.insert(ORIGIN_UID.into(), origin.uid().into());
+            if origin.is_paused() {
+                annotations.insert(ORIGIN_PAUSED.into(), "true".into());
+            }
+        }
+        let secret = origin
+            .target()
+            .map(|target| target.secret)
+            .unwrap_or_default();
+        Derived {
+            labels,
+            annotations,
+            secret,
+        }
     }
 
     async fn create(&self, key: &ObjectKey, origin: &Cached<O>) -> Result<(), BoxError> {
-        let (labels, annotations, secret) = self.wanted(origin);
-        if self
-            .management
-            .flags
-            .selector
-            .as_ref()
-            .is_some_and(|served| !served.matches(&labels))
-        {
+        let wanted = self.derive(origin);
+        if !self.served.matches(&wanted.labels) {
             return Ok(());
         }
+        // Only these fields, so that the hub does not come to own the defaults of the others.
         let object = json!({
             "apiVersion": "clusterhub.dev/v1alpha1",
             "kind": "WorkloadCluster",
-            "metadata": {"name": key.name(), "labels": labels, "annotations": annotations},
-            "spec": {"secretRef": secret},
+            "metadata": {"name": key.name(), "labels": wanted.labels, "annotations": wanted.annotations},
+            "spec": {"secretRef": wanted.secret},
         });
         match self
             .management
-            .registered
+            .workload_clusters
             .create(key.namespace(), &object)
             .await
         {
@@ -265,97 +290,106 @@ impl<O: Origin> Discovery<O> {
         }
     }
 
-    async fn update(&self, own: &Cached<Registered>, origin: &Cached<O>) -> Result<(), BoxError> {
-        let registered = &self.management.registered;
-        let metadata = &own.metadata;
-        if metadata.is_deleting() {
+    async fn update(
+        &self,
+        existing: &Cached<WorkloadCluster>,
+        origin: &Cached<O>,
+    ) -> Result<(), BoxError> {
+        let workload_clusters = &self.management.workload_clusters;
+        if existing.metadata.is_deleting() {
             return Ok(());
         }
-        if O::UID_IS_IDENTITY
-            && metadata
-                .annotation(ORIGIN_UID)
-                .is_some_and(|uid| uid != origin.uid())
-        {
-            return Ok(registered.delete(own).await?);
+        let made_from_uid = existing.metadata.annotation(ORIGIN_UID);
+        if O::UID_IS_IDENTITY && made_from_uid.is_some_and(|uid| uid != origin.uid()) {
+            return Ok(workload_clusters.delete(existing).await?);
         }
-        let (labels, annotations, secret) = self.wanted(origin);
-        let copied: Vec<&str> = metadata
-            .annotation(COPIED_LABELS)
-            .unwrap_or_default()
-            .split(',')
-            .collect();
-        let mut old_labels = metadata.labels.clone();
-        let mut old_annotations = metadata.annotations.clone();
-        old_labels.retain(|key, _| copied.contains(&key.as_str()));
-        old_annotations.retain(|key, _| {
-            [DISCOVERED_FROM, COPIED_LABELS, ORIGIN_UID, ORIGIN_PAUSED].contains(&key.as_str())
-        });
-        let old_secret = &own.spec.secret_ref;
-        if (
-            &old_labels,
-            &old_annotations,
-            &old_secret.name,
-            old_secret.format,
-        ) == (&labels, &annotations, &secret.name, secret.format)
-        {
+        let old = Derived::as_stored(existing);
+        let new = self.derive(origin);
+        if old.matches(&new) {
             return Ok(());
         }
         let patch = json!({
             "metadata": {
-                "resourceVersion": own.resource_version(),
-                "labels": map_patch(&old_labels, &labels),
-                "annotations": map_patch(&old_annotations, &annotations),
+                "resourceVersion": existing.resource_version(),
+                "labels": map_patch(&old.labels, &new.labels),
+                "annotations": map_patch(&old.annotations, &new.annotations),
             },
-            "spec": {"secretRef": {"name": secret.name, "format": secret.format}},
+            "spec": {"secretRef": {"name": new.secret.name, "format": new.secret.format}},
         });
-        Ok(registered.patch(own.key(), &patch).await?)
+        Ok(workload_clusters.patch(existing.key(), &patch).await?)
     }
 
     async fn remove(
         &self,
-        own: &Cached<Registered>,
+        existing: &Cached<WorkloadCluster>,
         origins: &Cache<O>,
-        from: &str,
+        made_from: &str,
     ) -> Result<Action, BoxError> {
-        let key = own.key();
-        if !origins.state().is_synced() || own.metadata.is_deleting() {
+        let workload_clusters = &self.management.workload_clusters;
+        let key = existing.key();
+        if !origins.state().is_synced() || existing.metadata.is_deleting() {
             return Ok(Action::Done);
         }
-        let stored = own.metadata.annotation(ORIGIN_PAUSED);
-        let paused = self
-            .left_paused
-            .get(key)
-            .map(|paused| paused.to_string())
-            .unwrap_or(stored.unwrap_or("unknown").into());
-        if O::UID_IS_IDENTITY && stored != Some(&paused) {
-            let metadata = json!({"uid": own.uid(), "annotations": {ORIGIN_PAUSED: paused}});
-            self.management
-                .registered
+        // First store how the origin went, since that decides whether the cluster's load balancers go with it.
+        let stored = existing.metadata.annotation(ORIGIN_PAUSED);
+        let seen = self.left_paused.get(key).map(|paused| paused.to_string());
+        let paused = seen.as_deref().or(stored).unwrap_or("unknown");
+        if O::UID_IS_IDENTITY && stored != Some(paused) {
+            let metadata = json!({"uid": existing.uid(), "annotations": {ORIGIN_PAUSED: paused}});
+            workload_clusters
                 .patch(key, &json!({"metadata": metadata}))
                 .await?;
             return Ok(Action::Done);
         }
-        let grace = self.management.flags.credentials_grace;
-        let left = grace.saturating_sub(
-            self.missing
-                .entry(key.clone())
-                .or_insert_with(Instant::now)
-                .elapsed(),
-        );
-        if !left.is_zero() {
-            return Ok(Action::RequeueAfter(left));
+
+        let missing_since = *self.missing.entry(key.clone()).or_insert_with(Instant::now);
+        let grace_left = self.grace.saturating_sub(missing_since.elapsed());
+        if !grace_left.is_zero() {
+            return Ok(Action::RequeueAfter(grace_left));
         }
-        let live = origins
-            .get_live(&ObjectKey::new(key.namespace(), from))
-            .await?;
-        // A Cluster whose status was lost, as in a restore, is still there.
-        let same_object =
-            |live: &Cached<O>| own.metadata.annotation(ORIGIN_UID) == Some(live.uid());
-        if !live.is_some_and(|live| {
-            same_object(&live) || live.cluster().is_some_and(|(name, _)| name == key.name())
-        }) {
-            self.management.registered.delete(own).await?;
+        if let Some(live) = origins
+            .get_live(&ObjectKey::new(key.namespace(), made_from))
+            .await?
+        {
+            // A Cluster whose status was lost, as in a restore, has no target but is still there.
+            let same_object = existing.metadata.annotation(ORIGIN_UID) == Some(live.uid());
+            if same_object
+                || live
+                    .target()
+                    .is_some_and(|target| target.name == key.name())
+            {
+                return Ok(Action::Done);
+            }
         }
+        workload_clusters.delete(existing).await?;
         Ok(Action::Done)
+    }
+}
+
+impl Derived {
+    fn as_stored(cluster: &WorkloadCluster) -> Self {
+        let copied: Vec<&str> = cluster
+            .metadata
+            .annotation(COPIED_LABELS)
+            .unwrap_or_default()
+            .split(',')
+            .collect();
+        let mut labels = cluster.metadata.labels.clone();
+        labels.retain(|key, _| copied.contains(&key.as_str()));
+        let mut annotations = cluster.metadata.annotations.clone();
+        annotations.retain(|key, _| OWN_ANNOTATIONS.contains(&key.as_str()));
+        Self {
+            labels,
+            annotations,
+            secret: cluster.spec.secret_ref.clone(),
+        }
+    }
+
+    /// The Secret's key and context are a person's to choose, so they do not count.
+    fn matches(&self, other: &Self) -> bool {
+        self.labels == other.labels
+            && self.annotations == other.annotations
+            && self.secret.name == other.secret.name
+            && self.secret.format == other.secret.format
     }
 }

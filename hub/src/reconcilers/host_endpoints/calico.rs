@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use cluster_tracker::Projection;
+use cluster_tracker::{Index, Projection};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -74,10 +74,15 @@ impl From<RawNode> for Node {
                     .flat_map(|interface| interface.addresses.iter().map(String::as_str)),
             );
         let mut seen = std::collections::HashSet::new();
-        let addresses = listed
-            .filter_map(|text| text.split('/').next()?.parse().ok())
-            .filter(|ip| seen.insert(*ip))
-            .collect();
+        let mut addresses = Vec::new();
+        for text in listed {
+            let without_prefix_length = text.split('/').next().unwrap_or_default();
+            if let Ok(address) = without_prefix_length.parse()
+                && seen.insert(address)
+            {
+                addresses.push(address);
+            }
+        }
         let mut labels: Labels = serde_json::from_str(calico("labels")).unwrap_or_default();
         labels.extend(metadata.labels);
         // A Node must not be able to put anyone's ownership mark on its endpoint.
@@ -90,9 +95,13 @@ impl From<RawNode> for Node {
     }
 }
 
+impl Node {
+    pub const BY_ENDPOINT: Index<Self> = Index::new("endpoint");
+}
+
 impl Projection for Node {
     fn indexes(&self) -> Vec<(&'static str, String)> {
-        vec![("endpoint", endpoint_name(&self.name))]
+        vec![Self::BY_ENDPOINT.entry(endpoint_name(&self.name))]
     }
 }
 

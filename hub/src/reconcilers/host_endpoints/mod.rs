@@ -2,30 +2,29 @@
 
 mod calico;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use calico::{Configuration, Endpoint, Node, SUFFIX, endpoint_name};
 use cluster_tracker::{
-    Action, BoxError, Cache, CacheState, Cluster, Error, Event, ObjectKey, Priority, Queue,
-    Reconciler, Source,
+    Action, BoxError, Cache, CacheState, Cluster, ClusterId, Error, Event, ObjectKey, Priority,
+    Queue, Reconciler, Source,
 };
-use clusterhub_api::rest;
-use kube::core::{Selector, SelectorExt};
+use kube::core::SelectorExt;
 
+use super::{
+    nodes,
+    tally::{KeyState, Obstacle, Tally},
+};
 use crate::{
-    fleet::{Changes, Describe},
+    config::HostEndpointConfig,
+    fleet::{Describe, Fleet, feed::Feed, view::ClusterView},
     objects::{Key, Versioned, converge::converge, marks},
-    reconcilers::{
-        inventory,
-        ledger::{Ledger, Problem, Standing, unusable},
-    },
 };
 
 pub struct HostEndpoints {
-    pub clusters: Selector,
-    pub resync: Duration,
-    pub hub: String,
-    pub changes: Changes,
+    config: HostEndpointConfig,
+    hub: String,
+    changes: Feed<ClusterId>,
 }
 
 pub struct State {
@@ -34,7 +33,11 @@ pub struct State {
     endpoints: Arc<Versioned<Endpoint>>,
     configuration: Arc<Versioned<Configuration>>,
     queue: Queue<Key>,
-    ledger: Ledger,
+    tally: Tally,
+}
+
+fn endpoint_of(node: &ObjectKey) -> Key {
+    Key::One(ObjectKey::new("", &endpoint_name(node.name())))
 }
 
 fn calico(plural: &str) -> [Source; 2] {
@@ -49,25 +52,22 @@ impl Reconciler for HostEndpoints {
     type State = State;
 
     fn wants(&self, cluster: &Cluster) -> bool {
-        self.clusters.matches(&cluster.labels())
+        self.config.clusters.matches(&cluster.labels())
     }
 
     fn attach(&self, cluster: &Cluster, queue: &Queue<Key>) -> State {
-        let nodes = queue.watch(inventory::nodes(), |queue, event| match event {
-            Event::Changed(change) => queue.add(
-                Key::One(ObjectKey::new("", &endpoint_name(change.key.name()))),
-                change.priority,
-            ),
+        let nodes = queue.watch(nodes::source(), |queue, event| match event {
+            Event::Changed(change) => queue.add(endpoint_of(change.key), change.priority),
             _ => queue.add(Key::All, Priority::Fresh),
         });
-        let first = queue.clone();
-        let second = queue.clone();
+        let endpoint_keys = queue.clone();
+        let configuration_keys = queue.clone();
         let endpoints = Versioned::new(calico("hostendpoints"), move |source| {
-            first.watch(source, Key::follow)
+            endpoint_keys.watch(source, Key::follow)
         });
         let configuration =
             Versioned::new(calico("kubecontrollersconfigurations"), move |source| {
-                second.watch(source.named("default"), |queue, _| {
+                configuration_keys.watch(source.named("default"), |queue, _| {
                     queue.add(Key::All, Priority::Fresh)
                 })
             });
@@ -77,114 +77,120 @@ impl Reconciler for HostEndpoints {
             endpoints,
             configuration,
             queue: queue.clone(),
-            ledger: Ledger::new("HostEndpointsReady", &self.changes, cluster),
+            tally: Tally::new("HostEndpointsReady", cluster, &self.changes),
         }
     }
 
     async fn reconcile(&self, _: &Cluster, state: &State, key: &Key) -> Result<Action, BoxError> {
         let endpoints = state.endpoints.current();
         let configuration = state.configuration.current();
-        let catching_up =
-            |state: CacheState| matches!(state, CacheState::Syncing | CacheState::Stale);
         // A fallback version may have been opened just now; its first list brings every key back.
-        if [
+        let states = [
             endpoints.state(),
             configuration.state(),
             state.nodes.state(),
-        ]
-        .into_iter()
-        .any(catching_up)
-            || state.ledger.block(
-                unusable(&endpoints)
-                    .or(unusable(&state.nodes))
-                    .or(deference(&configuration)),
-            )
+        ];
+        if states
+            .iter()
+            .any(|state| matches!(state, CacheState::Syncing | CacheState::Stale))
         {
+            return Ok(Action::Done);
+        }
+        let blocker = Obstacle::in_cache(&endpoints)
+            .or(Obstacle::in_cache(&state.nodes))
+            .or(reason_to_stand_down(&configuration));
+        state.tally.set_blocker(blocker.clone());
+        if blocker.is_some() {
             return Ok(Action::Done);
         }
         match key {
             Key::One(key) => state
-                .ledger
+                .tally
                 .record(key, self.keep(state, &endpoints, key).await),
             Key::All => {
-                let of_nodes = state
+                state
                     .nodes
-                    .all()
-                    .into_iter()
-                    .map(|node| ObjectKey::new("", &endpoint_name(node.key().name())));
-                for key in of_nodes.chain(
-                    endpoints
-                        .all()
-                        .iter()
-                        .map(|endpoint| endpoint.key().clone()),
-                ) {
-                    state.queue.add(Key::One(key), Priority::Bulk);
-                }
-                Ok(Action::RequeueAfter(self.resync))
+                    .for_each(|node, _| state.queue.add(endpoint_of(node), Priority::Bulk));
+                endpoints.for_each(|key, _| state.queue.add(Key::One(key.clone()), Priority::Bulk));
+                Ok(Action::RequeueAfter(self.config.resync))
             }
         }
     }
 }
 
 /// Why to leave the endpoints to Calico.
-fn deference(configuration: &Cache<Configuration>) -> Option<Problem> {
+fn reason_to_stand_down(configuration: &Cache<Configuration>) -> Option<Obstacle> {
     if configuration
         .all()
         .iter()
         .any(|configuration| configuration.auto_create)
     {
-        return Some((
-            "CalicoAutoCreate",
-            "Calico creates host endpoints itself here, so the hub stands down".into(),
-        ));
+        let message = "Calico creates host endpoints itself here, so the hub stands down";
+        return Some(Obstacle::new("CalicoAutoCreate", message));
     }
-    unusable(configuration).filter(|_| configuration.state() != CacheState::Absent)
+    if configuration.state() == CacheState::Absent {
+        return None;
+    }
+    Obstacle::in_cache(configuration)
 }
 
 impl HostEndpoints {
+    pub fn new(config: &HostEndpointConfig, hub: &str, fleet: &Fleet) -> Self {
+        Self {
+            config: config.clone(),
+            hub: hub.into(),
+            changes: fleet.changes.clone(),
+        }
+    }
+
     async fn keep(
         &self,
         state: &State,
         endpoints: &Cache<Endpoint>,
         key: &ObjectKey,
-    ) -> Result<Standing, Error> {
-        let node = state.nodes.by_index("endpoint", key.name()).pop();
+    ) -> Result<KeyState, Error> {
+        let node = state.nodes.find(Node::BY_ENDPOINT, key.name()).pop();
         let stored = endpoints.get(key);
         let existing = stored.as_ref().map(|stored| stored.unwrapped());
         if existing
             .as_ref()
             .is_some_and(|existing| !existing.belongs_to(&state.owner))
         {
-            let conflict =
-                || Standing::Stuck(("Conflict", "the HostEndpoint is someone else's".into()));
-            return Ok(node.map_or(Standing::Gone, |_| conflict()));
+            return Ok(match node {
+                Some(_) => KeyState::Conflict("the HostEndpoint is someone else's".into()),
+                None => KeyState::Gone,
+            });
         }
         let wanted =
             node.map(|node| Endpoint::of(&node, &self.hub, &state.owner, existing.as_ref()));
-        if let (None, Some(Endpoint { spec, .. })) = (&wanted, &existing) {
-            let named_for = if endpoint_name(&spec.node) == key.name() {
-                &spec.node
-            } else {
-                key.name().trim_end_matches(SUFFIX)
-            };
-            if state
-                .nodes
-                .get_live(&ObjectKey::new("", named_for))
-                .await?
-                .is_some()
-            {
-                return Ok(Standing::Fine("synced"));
+        if let (None, Some(existing)) = (&wanted, &existing) {
+            // The cache may lag, so the server must confirm that the Node is gone.
+            let node = ObjectKey::new("", node_name(key, existing));
+            if state.nodes.get_live(&node).await?.is_some() {
+                return Ok(KeyState::Fine("synced"));
             }
         }
         if wanted != existing {
             converge(endpoints, key, stored.as_ref(), wanted.as_ref()).await?;
         }
-        Ok(wanted.map_or(Standing::Gone, |_| Standing::Fine("synced")))
+        Ok(match wanted {
+            Some(_) => KeyState::Fine("synced"),
+            None => KeyState::Gone,
+        })
+    }
+}
+
+/// The Node that an endpoint is named for. A long name is hashed, so only the spec has it; but that may be edited.
+fn node_name<'a>(key: &'a ObjectKey, endpoint: &'a Endpoint) -> &'a str {
+    if endpoint_name(&endpoint.spec.node) == key.name() {
+        &endpoint.spec.node
+    } else {
+        key.name().trim_end_matches(SUFFIX)
     }
 }
 
 impl Describe for State {
-    fn describe(&self, view: &mut rest::Cluster) {
-        self.ledger.describe(view);
+    fn describe(&self, view: &mut ClusterView) {
+        view.conditions.push(self.tally.condition());
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, net::IpAddr};
 
-use cluster_tracker::{ClusterId, ObjectKey, Projection};
+use cluster_tracker::{ClusterId, Index, ObjectKey, Projection};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use wildmatch::WildMatch;
@@ -28,7 +28,7 @@ impl Subject<'_> {
         marks::owner(self.hub, self.cluster)
     }
 
-    /// The value under which the index `subject` finds its objects.
+    /// The value under which [`Mirrored::BY_SUBJECT`] finds its objects.
     pub fn index(&self) -> String {
         format!("{}/{}", self.owner(), self.service)
     }
@@ -59,22 +59,32 @@ impl Subject<'_> {
 
 /// The cluster and workload Service that an object was made for.
 pub fn subject_of(metadata: &Marks) -> Option<(ClusterId, ObjectKey)> {
-    let (namespace, name) = metadata.owner()?.split_once('/')?.1.split_once('/')?;
-    let service = metadata.annotations.get(SERVICE)?.split_once('/')?;
+    let (_hub, cluster) = metadata.owner()?.split_once('/')?;
+    let (cluster_namespace, cluster_name) = cluster.split_once('/')?;
+    let (namespace, name) = metadata.annotations.get(SERVICE)?.split_once('/')?;
     Some((
-        ClusterId::new(namespace, name),
-        ObjectKey::new(service.0, service.1),
+        ClusterId::new(cluster_namespace, cluster_name),
+        ObjectKey::new(namespace, name),
     ))
 }
 
-fn indexes(metadata: &Marks) -> Vec<(&'static str, String)> {
-    let marked = metadata.owner().zip(metadata.annotations.get(SERVICE));
-    marked.map_or_else(Vec::new, |(owner, service)| {
-        vec![
-            ("owner", owner.into()),
-            ("subject", format!("{owner}/{service}")),
-        ]
-    })
+/// An object that stands for a workload Service.
+pub trait Mirrored: Sized {
+    const BY_OWNER: Index<Self> = Index::new("owner");
+    const BY_SUBJECT: Index<Self> = Index::new("subject");
+
+    fn marks(&self) -> &Marks;
+}
+
+fn indexes<M: Mirrored>(mirror: &M) -> Vec<(&'static str, String)> {
+    let marks = mirror.marks();
+    let (Some(owner), Some(service)) = (marks.owner(), marks.annotations.get(SERVICE)) else {
+        return Vec::new();
+    };
+    vec![
+        M::BY_OWNER.entry(owner),
+        M::BY_SUBJECT.entry(format!("{owner}/{service}")),
+    ]
 }
 
 #[derive(Default, PartialEq, Deserialize, Serialize)]
@@ -109,7 +119,13 @@ struct BalancerPort {
 
 impl Projection for Balancer {
     fn indexes(&self) -> Vec<(&'static str, String)> {
-        indexes(&self.metadata)
+        indexes(self)
+    }
+}
+
+impl Mirrored for Balancer {
+    fn marks(&self) -> &Marks {
+        &self.metadata
     }
 }
 
@@ -125,9 +141,9 @@ pub fn balancer(
 ) -> Balancer {
     let mut metadata = subject.mark(existing.map(|existing| &existing.metadata));
     let listed = metadata.annotations.remove(COPIED).unwrap_or_default();
-    listed
-        .split(',')
-        .for_each(|key| drop(metadata.annotations.remove(key)));
+    for key in listed.split(',') {
+        metadata.annotations.remove(key);
+    }
     let mut copied = request.annotations.clone();
     copied.retain(|key, _| {
         !key.starts_with("clusterhub.dev/") && allowed.iter().any(|pattern| pattern.matches(key))
@@ -213,7 +229,13 @@ struct SlicePort {
 
 impl Projection for Slice {
     fn indexes(&self) -> Vec<(&'static str, String)> {
-        indexes(&self.metadata)
+        indexes(self)
+    }
+}
+
+impl Mirrored for Slice {
+    fn marks(&self) -> &Marks {
+        &self.metadata
     }
 }
 
@@ -263,14 +285,16 @@ pub fn slices(
     };
     let mut wanted = BTreeMap::new();
     for (name, old) in existing {
-        let stays = |old: &Backend| backends.remove_entry(&old.addresses.first()?.parse().ok()?);
-        let endpoints = old
-            .endpoints
-            .iter()
-            .take(SLICE_SIZE)
-            .filter_map(stays)
-            .map(backend)
-            .collect();
+        let mut endpoints = Vec::new();
+        for placed in old.endpoints.iter().take(SLICE_SIZE) {
+            let address = placed
+                .addresses
+                .first()
+                .and_then(|address| address.parse().ok());
+            if let Some(staying) = address.and_then(|address| backends.remove_entry(&address)) {
+                endpoints.push(backend(staying));
+            }
+        }
         wanted.insert(
             (*name).to_owned(),
             Slice {
@@ -279,15 +303,17 @@ pub fn slices(
             },
         );
     }
-    let mut numbers = [0, 0];
+    // By family, the number of the first slice that may have room.
+    let mut first_with_room: BTreeMap<&str, usize> = BTreeMap::new();
     for (address, ready) in backends {
         let family = family(address);
-        let number = &mut numbers[usize::from(address.is_ipv6())];
+        let number = first_with_room.entry(family).or_default();
         loop {
             let name = format!("{}-{}-{number}", service.name(), family.to_lowercase());
             let slice = wanted.entry(name).or_insert_with(|| empty(family, None));
             if slice.endpoints.len() < SLICE_SIZE {
-                break slice.endpoints.push(backend((address, ready)));
+                slice.endpoints.push(backend((address, ready)));
+                break;
             }
             *number += 1;
         }

@@ -2,64 +2,59 @@
 
 use std::sync::Arc;
 
-use cluster_tracker::{Action, BoxError, Cache, Cluster, Event, ObjectKey, Queue, Reconciler};
+use cluster_tracker::{Action, BoxError, Cache, Cluster, ObjectKey, Queue, Reconciler};
 
-use super::Mirrors;
+use super::mirrors::Mirrors;
 use crate::{
     management::Management,
     objects::{
         finalizer, marks,
-        workload_cluster::{Registered, id_of},
+        workload_cluster::{WorkloadCluster, id_of},
     },
-    sources::discovery::may_have_moved,
 };
 
-pub struct Teardown(pub Arc<Management>, pub Mirrors);
+pub struct Teardown {
+    pub(super) management: Arc<Management>,
+    pub(super) mirrors: Mirrors,
+}
 
 impl Reconciler for Teardown {
     const NAME: &'static str = "load-balancer-teardown";
     type Key = ObjectKey;
-    type State = Cache<Registered>;
+    type State = Cache<WorkloadCluster>;
 
-    fn attach(&self, _: &Cluster, queue: &Queue<ObjectKey>) -> Cache<Registered> {
-        queue.watch(
-            self.0.registered.source().clone(),
-            |queue, event: Event<Registered>| match event {
-                Event::Changed(change)
-                    if change.new.is_some_and(|new| new.metadata.is_deleting()) =>
-                {
+    fn attach(&self, _: &Cluster, queue: &Queue<ObjectKey>) -> Self::State {
+        self.management
+            .follow_workload_clusters(queue, |queue, change| {
+                if change.new.is_some_and(|new| new.metadata.is_deleting()) {
                     queue.add(change.key.clone(), change.priority);
                 }
-                _ => {}
-            },
-        )
+            })
     }
 
     async fn reconcile(
         &self,
         _: &Cluster,
-        registered: &Cache<Registered>,
+        workload_clusters: &Self::State,
         key: &ObjectKey,
     ) -> Result<Action, BoxError> {
-        let Self(management, mirrors) = self;
-        let own = registered.get(key);
-        let held = |own: &Registered| {
-            own.metadata.is_deleting() && finalizer::is_on(&own.metadata, &management.hub_name)
-        };
-        let Some(own) = own.filter(|own| held(own)) else {
+        let hub = &self.management.hub_name;
+        let Some(cluster) = workload_clusters.get(key) else {
             return Ok(Action::Done);
         };
-        if may_have_moved(&own) {
-            tracing::warn!(cluster = %key, "keeping its load balancers, since it may have been moved and not deleted");
-        } else {
-            if !mirrors.are_synced() {
-                return Err("the load balancers are not known yet".into());
-            }
-            mirrors
-                .delete("owner", &marks::owner(&management.hub_name, &id_of(key)))
-                .await?;
+        if !cluster.metadata.is_deleting() || !finalizer::is_on(&cluster.metadata, hub) {
+            return Ok(Action::Done);
         }
-        finalizer::set(registered, &own, &own.metadata, &management.hub_name, false).await?;
+        if cluster.may_have_moved() {
+            tracing::warn!(cluster = %key, "keeping its load balancers, since it may have been moved and not deleted");
+        } else if self.mirrors.are_synced() {
+            self.mirrors
+                .delete_of_cluster(&marks::owner(hub, &id_of(key)))
+                .await?;
+        } else {
+            return Err("the load balancers are not known yet".into());
+        }
+        finalizer::set(workload_clusters, &cluster, &cluster.metadata, hub, false).await?;
         Ok(Action::Done)
     }
 }

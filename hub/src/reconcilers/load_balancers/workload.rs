@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, net::IpAddr};
 
-use cluster_tracker::Projection;
+use cluster_tracker::{Index, Projection};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -13,10 +13,27 @@ const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balan
 const AUTOSCALER_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
 pub const SERVICE_NAME: &str = "kubernetes.io/service-name";
 
-/// None unless the Service asks for one of our load balancers.
 #[derive(PartialEq, Deserialize)]
 #[serde(from = "RawService")]
-pub struct Service(pub Option<Box<Request>>);
+pub struct Service {
+    /// None unless the Service asks for one of our load balancers.
+    pub request: Option<Box<Request>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum TrafficPolicy {
+    Cluster,
+    Local,
+}
+
+impl TrafficPolicy {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Cluster => "Cluster",
+            Self::Local => "Local",
+        }
+    }
+}
 
 #[derive(PartialEq)]
 pub struct Request {
@@ -79,42 +96,54 @@ impl From<RawService> for Service {
         let ours = spec.r#type == "LoadBalancer"
             && spec.load_balancer_class == CLASS
             && !metadata.is_deleting();
-        Self(ours.then(|| {
-            Box::new(Request {
-                annotations: metadata.annotations,
-                spec,
-                ingress: status.load_balancer.ingress,
-            })
-        }))
+        if !ours {
+            return Self { request: None };
+        }
+        let request = Request {
+            annotations: metadata.annotations,
+            spec,
+            ingress: status.load_balancer.ingress,
+        };
+        Self {
+            request: Some(Box::new(request)),
+        }
     }
 }
 
 impl Request {
     pub fn is_local(&self) -> bool {
-        self.spec.external_traffic_policy == "Local"
+        self.spec.external_traffic_policy == TrafficPolicy::Local.as_str()
     }
+}
+
+impl Service {
+    /// By its [`TrafficPolicy`], if it asks for one of our load balancers.
+    pub const BY_POLICY: Index<Self> = Index::new("policy");
 }
 
 impl Projection for Service {
     fn indexes(&self) -> Vec<(&'static str, String)> {
-        Vec::from_iter(self.0.as_ref().map(|request| {
-            (
-                "policy",
-                if request.is_local() {
-                    "Local"
-                } else {
-                    "Cluster"
-                }
-                .into(),
-            )
-        }))
+        let policy = match &self.request {
+            None => return Vec::new(),
+            Some(request) if request.is_local() => TrafficPolicy::Local,
+            Some(_) => TrafficPolicy::Cluster,
+        };
+        vec![Self::BY_POLICY.entry(policy.as_str())]
     }
 }
 
-/// None unless the Node may take traffic.
 #[derive(PartialEq, Deserialize)]
 #[serde(from = "RawNode")]
-pub struct Node(pub Option<Eligible>);
+pub struct Node {
+    /// None unless the Node may take traffic.
+    pub eligible: Option<Eligible>,
+}
+
+impl Node {
+    pub fn addresses(&self) -> Option<&[IpAddr]> {
+        Some(&self.eligible.as_ref()?.addresses)
+    }
+}
 
 #[derive(PartialEq)]
 pub struct Eligible {
@@ -173,10 +202,13 @@ impl From<RawNode> for Node {
             .of_type("InternalIP")
             .chain(listed.of_type("ExternalIP"))
             .filter_map(|text| text.parse().ok());
-        Self(eligible.then(|| Eligible {
+        let node = Eligible {
             addresses: addresses.collect(),
             ready: is_true(&status.conditions, "Ready"),
-        }))
+        };
+        Self {
+            eligible: eligible.then_some(node),
+        }
     }
 }
 
@@ -237,8 +269,13 @@ impl From<RawSlice> for Hosts {
     }
 }
 
+impl Hosts {
+    /// By `NAMESPACE/NAME` of its Service.
+    pub const BY_SERVICE: Index<Self> = Index::new("service");
+}
+
 impl Projection for Hosts {
     fn indexes(&self) -> Vec<(&'static str, String)> {
-        vec![("service", format!("{}/{}", self.namespace, self.service))]
+        vec![Self::BY_SERVICE.entry(format!("{}/{}", self.namespace, self.service))]
     }
 }

@@ -10,6 +10,9 @@ use crate::objects::{Labels, marks, or_default};
 /// Annotation: `true` lets a protected kind be pruned, and `false` protects any object.
 const PRUNE: &str = "clusterhub.dev/prune";
 
+/// Label on every applied object: the set's name, shortened to fit.
+pub const SET_LABEL: &str = "clusterhub.dev/set";
+
 /// The field manager of the set that an owner mark names.
 pub fn manager(owner: &str) -> String {
     format!(
@@ -21,13 +24,14 @@ pub fn manager(owner: &str) -> String {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Health {
     Current,
-    InProgress(&'static str),
-    Failed(&'static str),
+    InProgress(String),
+    Failed(String),
 }
 
 #[derive(PartialEq, Deserialize)]
 #[serde(from = "Raw")]
-pub struct Live {
+pub struct LiveObject {
+    pub uid: String,
     pub owner: Option<String>,
     /// A digest of the fields that the owner's manager holds. Whoever changes or removes one of them takes it out of
     /// that list, so metadata alone shows drift, while a status update or another field leaves it as it is.
@@ -37,7 +41,7 @@ pub struct Live {
     pub health: Health,
 }
 
-impl Projection for Live {}
+impl Projection for LiveObject {}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -50,6 +54,7 @@ struct Raw {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct RawMeta {
+    uid: String,
     generation: i64,
     deletion_timestamp: Option<String>,
     #[serde(deserialize_with = "or_default")]
@@ -58,7 +63,7 @@ struct RawMeta {
     managed_fields: Vec<Value>,
 }
 
-impl From<Raw> for Live {
+impl From<Raw> for LiveObject {
     fn from(mut raw: Raw) -> Self {
         let owner = raw.metadata.annotations.remove(marks::OWNER);
         let ours = manager(owner.as_deref().unwrap_or_default());
@@ -80,11 +85,12 @@ impl From<Raw> for Live {
                 .map(|value| value.trim().eq_ignore_ascii_case("true")),
             deleting: raw.metadata.deletion_timestamp.is_some(),
             health: health(&raw),
+            uid: raw.metadata.uid,
         }
     }
 }
 
-impl Live {
+impl LiveObject {
     /// Deleting a Namespace, a CRD or a claim destroys data that no manifest brings back.
     pub fn may_be_pruned(&self, identity: &Identity) -> bool {
         let precious = identity.rank() == 0
@@ -102,69 +108,103 @@ pub fn has_health(identity: &Identity) -> bool {
 }
 
 /// The rules of kstatus. Items of a list carry no `kind`, so the kinds are told apart by their fields.
-fn health(
-    Raw {
-        metadata,
-        spec,
-        status,
-    }: &Raw,
-) -> Health {
-    let number = |field: &str| status[field].as_i64().unwrap_or(0);
-    let conditions = || status["conditions"].as_array().into_iter().flatten();
-    let holds = |kind: &str| {
-        conditions().any(|condition| condition["type"] == kind && condition["status"] == "True")
-    };
-    let progress = conditions()
-        .find(|condition| condition["type"] == "Progressing")
-        .map(|condition| &condition["reason"]);
-    let all = |wanted: i64, fields: &[&str]| fields.iter().all(|field| number(field) == wanted);
-    let replicas = spec["replicas"].as_i64().unwrap_or(1);
-    let has = |field: &str| !spec[field].is_null();
-    let done = if !has("template") {
-        true
+fn health(object: &Raw) -> Health {
+    let has = |field: &str| !object.spec[field].is_null();
+    if !has("template") {
+        Health::Current
     } else if has("completionMode") || has("backoffLimit") {
-        if holds("Failed") {
-            return Health::Failed("the Job failed");
-        }
-        holds("Complete") || !status["startTime"].is_null()
-    } else if number("observedGeneration") != metadata.generation {
-        return Health::InProgress("its controller has not seen the change");
+        object.job_health()
+    } else if object.count("observedGeneration") != object.metadata.generation {
+        Health::InProgress("its controller has not seen the change".into())
     } else if has("strategy") {
-        if progress.is_some_and(|reason| reason == "ProgressDeadlineExceeded") {
-            return Health::Failed("its progress deadline was exceeded");
-        }
-        let unavailable = conditions()
-            .any(|condition| condition["type"] == "Available" && condition["status"] != "True");
-        all(
-            replicas,
-            &[
-                "replicas",
-                "updatedReplicas",
-                "readyReplicas",
-                "availableReplicas",
-            ],
-        ) && progress.is_none_or(|reason| reason == "NewReplicaSetAvailable")
-            && !unavailable
+        object.deployment_health()
     } else if has("podManagementPolicy") {
-        let updated = match spec["updateStrategy"]["rollingUpdate"]["partition"].as_i64() {
-            Some(partition) => number("updatedReplicas") >= replicas - partition,
-            None => status["currentRevision"] == status["updateRevision"],
-        };
-        spec["updateStrategy"]["type"] == "OnDelete"
-            || (all(replicas, &["replicas", "readyReplicas"]) && updated)
+        object.stateful_set_health()
     } else {
-        let fields = [
+        object.daemon_set_health()
+    }
+}
+
+fn current_if(pods_are_ready: bool) -> Health {
+    if pods_are_ready {
+        Health::Current
+    } else {
+        Health::InProgress("its pods are not all updated and ready".into())
+    }
+}
+
+impl Raw {
+    /// A number in the status, which leaves out those that are 0.
+    fn count(&self, field: &str) -> i64 {
+        self.status[field].as_i64().unwrap_or(0)
+    }
+
+    fn counts_are(&self, wanted: i64, fields: &[&str]) -> bool {
+        fields.iter().all(|field| self.count(field) == wanted)
+    }
+
+    fn replicas(&self) -> i64 {
+        self.spec["replicas"].as_i64().unwrap_or(1)
+    }
+
+    fn condition(&self, kind: &str) -> Option<&Value> {
+        self.status["conditions"]
+            .as_array()?
+            .iter()
+            .find(|condition| condition["type"] == kind)
+    }
+
+    fn job_health(&self) -> Health {
+        let holds = |kind: &str| {
+            self.condition(kind)
+                .is_some_and(|condition| condition["status"] == "True")
+        };
+        if holds("Failed") {
+            return Health::Failed("the Job failed".into());
+        }
+        current_if(holds("Complete") || !self.status["startTime"].is_null())
+    }
+
+    fn deployment_health(&self) -> Health {
+        let progress = self
+            .condition("Progressing")
+            .map(|condition| &condition["reason"]);
+        if progress.is_some_and(|reason| reason == "ProgressDeadlineExceeded") {
+            return Health::Failed("its progress deadline was exceeded".into());
+        }
+        let counts = [
+            "replicas",
+            "updatedReplicas",
+            "readyReplicas",
+            "availableReplicas",
+        ];
+        let rolled_out = progress.is_none_or(|reason| reason == "NewReplicaSetAvailable");
+        let available = self
+            .condition("Available")
+            .is_none_or(|condition| condition["status"] == "True");
+        current_if(self.counts_are(self.replicas(), &counts) && rolled_out && available)
+    }
+
+    fn stateful_set_health(&self) -> Health {
+        let strategy = &self.spec["updateStrategy"];
+        if strategy["type"] == "OnDelete" {
+            return Health::Current;
+        }
+        let updated = match strategy["rollingUpdate"]["partition"].as_i64() {
+            Some(partition) => self.count("updatedReplicas") >= self.replicas() - partition,
+            None => self.status["currentRevision"] == self.status["updateRevision"],
+        };
+        current_if(updated && self.counts_are(self.replicas(), &["replicas", "readyReplicas"]))
+    }
+
+    fn daemon_set_health(&self) -> Health {
+        let counts = [
             "currentNumberScheduled",
             "updatedNumberScheduled",
             "numberAvailable",
             "numberReady",
         ];
-        all(number("desiredNumberScheduled"), &fields)
-    };
-    if done {
-        Health::Current
-    } else {
-        Health::InProgress("its pods are not all updated and ready")
+        current_if(self.counts_are(self.count("desiredNumberScheduled"), &counts))
     }
 }
 
@@ -235,7 +275,7 @@ mod tests {
                 .unwrap()
                 .entry("observedGeneration")
                 .or_insert(json!(2));
-            let health = serde_json::from_value::<Live>(object.clone())
+            let health = serde_json::from_value::<LiveObject>(object.clone())
                 .unwrap()
                 .health;
             assert!(

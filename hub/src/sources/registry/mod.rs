@@ -1,300 +1,283 @@
-//! Keeps the tracker in step with the WorkloadClusters and their Secrets.
+//! Keeps the directory in step with the WorkloadClusters and their Secrets.
 
+mod credentials;
 mod secret;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use cluster_tracker::{
-    Access, Action, BoxError, Cache, CacheState, Cached, Cluster, ClusterId, Event, ObjectKey,
-    Priority, Queue, Reason, Reconciler, Registration,
+    Action, BoxError, Cache, CacheState, Cached, Change, Cluster, ClusterId, Controller, Event,
+    ObjectKey, Priority, Queue, Reason, Reconciler, Trust,
 };
-use clusterhub_api::{SecretRef, rest};
+use credentials::{Credentials, SecretVersion};
 use dashmap::DashMap;
 use tokio::time::Instant;
 
 use crate::{
-    fleet::{Describe, condition},
+    config::ManagementConfig,
+    fleet::{
+        Fleet,
+        directory::{ClusterSpec, Declaration, NoAccess},
+        policy::Overrides,
+    },
     management::Management,
     objects::{
+        conditions::Condition,
+        requests,
         secret::{Secret, VersionOnly},
-        workload_cluster::{Registered, id_of},
+        workload_cluster::{WorkloadCluster, id_of, key_of},
     },
+    replicas::Ownership,
 };
 
-/// What is known of each tracked cluster's registration.
-pub type Entries = Arc<DashMap<ClusterId, Arc<Entry>>>;
-
-#[derive(Clone, Default)]
-pub struct Entry {
-    pub uid: String,
-    /// The generation that the tracker has been given.
-    pub generation: i64,
-    /// The reference and the Secret's version when it was last read.
-    read: Option<(SecretRef, Option<String>)>,
-    /// The last good credentials.
-    access: Option<Access>,
-    trouble: Option<Trouble>,
-    /// Another hub that keeps its status.
-    rival: Option<String>,
+/// Runs until it is dropped.
+pub struct Registry {
+    fleet: Arc<Fleet>,
+    ownership: Arc<Ownership>,
+    management_id: ClusterId,
+    controller: Controller<Registrar>,
 }
 
-#[derive(Clone)]
-struct Trouble {
-    reason: Reason,
-    message: String,
-    since: Instant,
-}
-
-impl Describe for Entry {
-    fn describe(&self, view: &mut rest::Cluster) {
-        const KIND: &str = "CredentialsValid";
-        let conflict = |rival| {
-            condition(
-                "StatusWritten",
-                Some(false),
-                "Conflict",
-                &format!("the hub {rival} keeps its status"),
-            )
-        };
-        view.conditions.extend(self.rival.as_ref().map(conflict));
-        view.conditions.push(match &self.trouble {
-            None => condition(KIND, self.access.as_ref().map(|_| true), "Valid", ""),
-            Some(Trouble {
-                reason, message, ..
-            }) => {
-                let kept = if self.access.is_some() {
-                    "; using the last good credentials for now"
-                } else {
-                    ""
-                };
-                condition(
-                    KIND,
-                    Some(false),
-                    &reason.to_string(),
-                    &format!("{message}{kept}"),
-                )
-            }
+impl Registry {
+    pub fn start(
+        config: &ManagementConfig,
+        management: &Arc<Management>,
+        fleet: &Arc<Fleet>,
+        ownership: &Arc<Ownership>,
+    ) -> Self {
+        let controller = management.connections.run(Registrar {
+            management: management.clone(),
+            fleet: fleet.clone(),
+            ownership: ownership.clone(),
+            trust: config.trust,
+            grace: config.credentials_grace,
+            known: DashMap::new(),
         });
+        Self {
+            fleet: fleet.clone(),
+            ownership: ownership.clone(),
+            management_id: management.connections.main.id().clone(),
+            controller,
+        }
+    }
+
+    /// Stops tracking what is no longer this replica's before it returns, and asks for what now is.
+    pub fn rebalance(&self) {
+        let directory = &self.fleet.directory;
+        let queue = self.controller.queue(&self.management_id);
+        for id in directory.ids() {
+            let owned = self.ownership.owns(&id);
+            let tracked = directory.tracked(&id).is_some();
+            if !owned {
+                // Also if it was not tracked, since whether its status is current may have changed.
+                directory.untrack(&id);
+            }
+            if owned != tracked
+                && let Some(queue) = &queue
+            {
+                queue.add(key_of(&id), Priority::Fresh);
+            }
+        }
     }
 }
 
-pub fn start(management: &Arc<Management>) -> Entries {
-    let entries = Entries::default();
-    let shown = entries.clone();
-    management
-        .fleet
-        .show(move |id| Some(shown.get(id)?.clone() as _));
-    management.keep(Box::new(management.run(Registry {
-        management: management.clone(),
-        entries: entries.clone(),
-    })));
-    entries
+struct Registrar {
+    management: Arc<Management>,
+    fleet: Arc<Fleet>,
+    ownership: Arc<Ownership>,
+    trust: Trust,
+    grace: Duration,
+    /// For each cluster that this replica owns.
+    known: DashMap<ClusterId, Known>,
 }
 
-struct Registry {
-    management: Arc<Management>,
-    entries: Entries,
+struct Known {
+    uid: String,
+    credentials: Credentials,
 }
 
 struct Caches {
-    _registered: Cache<Registered>,
+    workload_clusters: Cache<WorkloadCluster>,
     secrets: Cache<VersionOnly>,
 }
 
-impl Reconciler for Registry {
+/// A new UID with equal contents is a change too, and so is a change of the hub that keeps the status.
+fn is_status_only(change: &Change<WorkloadCluster>) -> bool {
+    let (Some(old), Some(new)) = (change.old, change.new) else {
+        return false;
+    };
+    old.metadata == new.metadata && old.status != new.status && old.status.hub == new.status.hub
+}
+
+impl Reconciler for Registrar {
     const NAME: &'static str = "registry";
     type Key = ObjectKey;
     type State = Caches;
 
     fn attach(&self, _: &Cluster, queue: &Queue<ObjectKey>) -> Caches {
-        self.management.registry.get_or_init(|| queue.clone());
-        let registered = self.management.registered.clone();
-        let own = queue.watch(
-            registered.source().clone(),
-            |queue, event: Event<Registered>| {
-                let Event::Changed(change) = event else {
-                    return;
-                };
-                // A new UID with equal contents is a change too; only an update of the status alone is not.
-                let status_only = change.old.zip(change.new).is_some_and(|(old, new)| {
-                    old.metadata == new.metadata
-                        && old.status != new.status
-                        && old.status.hub == new.status.hub
+        let fleet = self.fleet.clone();
+        let workload_clusters =
+            self.management
+                .follow_workload_clusters(queue, move |queue, change| {
+                    if change.new.is_some() {
+                        fleet.directory.list(&id_of(change.key));
+                    }
+                    if !is_status_only(&change) {
+                        queue.add(change.key.clone(), change.priority);
+                    }
                 });
-                if !status_only {
-                    queue.add(change.key.clone(), change.priority);
-                }
-            },
-        );
+        let all = workload_clusters.clone();
         let source = self.management.source("v1", "secrets").metadata_only();
-        let secrets = queue.watch(source, move |queue, event| {
-            let (users, priority) = match event {
-                Event::Changed(change) => (
-                    registered.by_index("secret", &change.key.to_string()),
-                    change.priority,
-                ),
-                _ => (registered.all(), Priority::Bulk),
-            };
-            users
-                .iter()
-                .for_each(|user| queue.add(user.key().clone(), priority));
+        let secrets = queue.watch(source, move |queue, event| match event {
+            Event::Changed(change) => {
+                for user in all.find(WorkloadCluster::BY_SECRET, &change.key.to_string()) {
+                    queue.add(user.key().clone(), change.priority);
+                }
+            }
+            _ => all.for_each(|key, _| queue.add(key.clone(), Priority::Bulk)),
         });
         Caches {
-            _registered: own,
+            workload_clusters,
             secrets,
         }
     }
 
     async fn reconcile(
         &self,
-        cluster: &Cluster,
+        management: &Cluster,
         caches: &Caches,
         key: &ObjectKey,
     ) -> Result<Action, BoxError> {
         let id = id_of(key);
-        let fleet = &self.management.fleet;
-        let Some(registered) = self.management.registered.get(key) else {
-            self.entries.remove(&id);
-            fleet.remove(&id);
+        let directory = &self.fleet.directory;
+        let Some(declared) = caches.workload_clusters.get(key) else {
+            self.known.remove(&id);
+            directory.remove(&id);
             return Ok(Action::Done);
         };
-        if !self.management.standing.owns(&id) {
-            self.entries.remove(&id);
+        // The key may have been removed above after the watch had listed its successor.
+        directory.list(&id);
+        if !self.ownership.owns(&id) {
+            self.known.remove(&id);
             return Ok(Action::Done);
         }
-        let known = self
-            .entries
-            .get(&id)
-            .map(|entry| Entry::clone(&entry))
-            .filter(|entry| entry.uid == registered.uid());
-        let mut entry = known.unwrap_or_else(|| {
-            fleet.tracker.remove(&id);
-            Entry {
-                uid: registered.uid().into(),
-                ..Entry::default()
-            }
-        });
+        let mut credentials = self.credentials_of(&id, declared.uid());
         let read = self
-            .read_secret(cluster, &caches.secrets, &registered, &mut entry)
+            .read_secret(management, &caches.secrets, &declared, &mut credentials)
             .await;
+        let grace_left = credentials.expire(self.grace, Instant::now());
 
-        let grace = self.management.flags.credentials_grace;
-        let left = entry
-            .trouble
-            .as_ref()
-            .map(|trouble| grace.saturating_sub(trouble.since.elapsed()));
-        entry
-            .access
-            .take_if(|_| left.is_some_and(|left| left.is_zero()));
-        let mut registration = match (&entry.access, &entry.trouble) {
-            (Some(access), _) => Registration::new(access.clone()),
-            (None, Some(trouble)) => Registration::unusable(trouble.reason, &trouble.message),
-            (None, None) => Registration::unusable(Reason::Pending, "reading its Secret"),
-        };
         // Read again, so that a suspension through REST while the Secret was being fetched is not undone.
-        let registered = self
-            .management
-            .registered
+        let newer = caches
+            .workload_clusters
             .get(key)
-            .filter(|now| now.uid() == entry.uid)
-            .unwrap_or(registered);
-        registration.settings = registered.settings(&self.management.defaults);
-        registration.suspended = registered.spec.suspend;
-        registration.labels = registered.metadata.labels.clone();
-        entry.rival = registered
-            .status
-            .hub
-            .clone()
-            .filter(|hub| self.management.is_foreign(Some(hub)));
-        entry.generation = registered.metadata.generation;
-        let expiring = left.filter(|_| entry.access.is_some());
-        fleet.list(&id);
-        self.management
-            .standing
-            .if_owned(&id, || fleet.tracker.upsert(id.clone(), registration));
-        self.entries.insert(id.clone(), Arc::new(entry));
-        fleet.changes.announce(&id);
+            .filter(|newer| newer.uid() == declared.uid());
+        let declared = newer.unwrap_or(declared);
+        let spec = self.spec(&declared, &credentials);
+        self.ownership.while_owned(&id, || {
+            directory.track(&id, spec);
+        });
+        self.known.insert(
+            id,
+            Known {
+                uid: declared.uid().into(),
+                credentials,
+            },
+        );
         read?;
-        Ok(expiring.map_or(Action::Done, Action::RequeueAfter))
+        Ok(grace_left.map_or(Action::Done, Action::RequeueAfter))
     }
 }
 
-impl Registry {
-    /// Fetches the Secret if the watch says that it is another than last time.
+impl Registrar {
+    /// A WorkloadCluster that was created again under the same name is a new cluster, and inherits nothing.
+    fn credentials_of(&self, id: &ClusterId, uid: &str) -> Credentials {
+        if let Some(known) = self.known.get(id)
+            && known.uid == uid
+        {
+            return known.credentials.clone();
+        }
+        self.fleet.directory.untrack(id);
+        Credentials::default()
+    }
+
+    fn spec(&self, declared: &Cached<WorkloadCluster>, credentials: &Credentials) -> ClusterSpec {
+        let mut conditions = Vec::new();
+        if let Some(rival) = &declared.status.hub
+            && self.management.is_foreign(Some(rival))
+        {
+            let message = format!("the hub {rival} keeps its status");
+            conditions.push(Condition::fails("StatusWritten", "Conflict", &message));
+        }
+        conditions.push(credentials.condition());
+        ClusterSpec {
+            access: credentials.access(),
+            labels: declared.metadata.labels.clone(),
+            overrides: Overrides {
+                limits: declared.spec.limits.clone().unwrap_or_default(),
+                health: declared.spec.health.clone().unwrap_or_default(),
+            },
+            suspended: Some(declared.spec.suspend),
+            declaration: Some(Declaration {
+                uid: declared.uid().into(),
+                generation: declared.metadata.generation,
+            }),
+            conditions,
+        }
+    }
+
+    /// Fetches the Secret if the watch says that it is another than last time. An error asks for a retry.
     async fn read_secret(
         &self,
         management: &Cluster,
         secrets: &Cache<VersionOnly>,
-        registered: &Cached<Registered>,
-        entry: &mut Entry,
+        declared: &Cached<WorkloadCluster>,
+        credentials: &mut Credentials,
     ) -> Result<(), BoxError> {
-        let reference = &registered.spec.secret_ref;
-        let key = ObjectKey::new(registered.key().namespace(), &reference.name);
-        let current = (
-            reference.clone(),
-            secrets.get(&key).map(|secret| secret.resource_version()),
-        );
+        let reference = &declared.spec.secret_ref;
+        let key = ObjectKey::new(declared.key().namespace(), &reference.name);
+        let version = SecretVersion {
+            reference: reference.clone(),
+            resource_version: secrets.get(&key).map(|secret| secret.resource_version()),
+        };
         let state = secrets.state();
-        if entry.read.as_ref() == Some(&current) && state.problem().is_none() {
+        let watch_works = state.problem().is_none();
+        if watch_works && credentials.has_read(&version) {
             return Ok(());
         }
-        if entry.read.as_ref().is_some_and(|(old, _)| old != reference) {
-            // Someone pointed it elsewhere, so the old credentials may be for another cluster.
-            entry.access = None;
-        }
-        let missing = || {
-            Err((
-                Reason::SecretNotFound,
-                "does not exist; create it, or correct spec.secretRef".into(),
-            ))
+        credentials.refer_to(reference);
+
+        let invalid = |problem: String| NoAccess {
+            reason: Reason::InvalidCredentials,
+            message: format!("Secret {key} {problem}"),
         };
-        let found = match (&state, &current.1) {
-            (CacheState::Forbidden(problem), _) => Err((
-                Reason::InvalidCredentials,
-                format!("cannot be read: {problem}"),
-            )),
-            (CacheState::Synced, None) => missing(),
+        let missing = || NoAccess {
+            reason: Reason::SecretNotFound,
+            message: format!("Secret {key} does not exist; create it, or correct spec.secretRef"),
+        };
+        let result = match (&state, &version.resource_version) {
+            (CacheState::Forbidden(problem), _) => {
+                Err(invalid(format!("cannot be read: {problem}")))
+            }
+            (CacheState::Synced, None) => Err(missing()),
             (_, None) => return Err("the Secrets are not known yet".into()),
             (_, Some(_)) => {
-                match management
-                    .call::<Secret>(http::Request::get(secrets.source().path(&key)).body(vec![])?)
-                    .await
-                {
-                    Ok(secret) => {
-                        secret::access(&secret.data, reference, self.management.flags.trust())
-                            .map_err(|problem| (Reason::InvalidCredentials, problem))
+                match requests::get::<Secret>(management, &secrets.source().path(&key)).await {
+                    Ok(fetched) => {
+                        secret::access(&fetched.data, reference, self.trust).map_err(invalid)
                     }
-                    Err(error) if error.code() == Some(404) => missing(),
-                    Err(error) if error.code() == Some(403) => {
-                        entry.fail(
-                            Reason::InvalidCredentials,
-                            format!("Secret {key} cannot be read: {error}"),
-                        );
+                    Err(error) if error.code() == Some(404) => Err(missing()),
+                    Err(error) => {
+                        if error.code() == Some(403) {
+                            credentials
+                                .fail(invalid(format!("cannot be read: {error}")), Instant::now());
+                        }
                         return Err(error.into());
                     }
-                    Err(error) => return Err(error.into()),
                 }
             }
         };
-        entry.read = Some(current).filter(|_| state.problem().is_none());
-        match found {
-            Ok(access) => (entry.access, entry.trouble) = (Some(access), None),
-            Err((reason, problem)) => entry.fail(reason, format!("Secret {key} {problem}")),
-        }
+        credentials.record(watch_works.then_some(version), result, Instant::now());
         Ok(())
-    }
-}
-
-impl Entry {
-    fn fail(&mut self, reason: Reason, message: String) {
-        let since = self
-            .trouble
-            .as_ref()
-            .map_or_else(Instant::now, |trouble| trouble.since);
-        self.trouble = Some(Trouble {
-            reason,
-            message,
-            since,
-        });
     }
 }

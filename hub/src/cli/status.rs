@@ -1,0 +1,177 @@
+//! `clusterhub status`: lists a hub's clusters, and follows their changes.
+
+use std::collections::HashMap;
+
+use anyhow::bail;
+use clap::Args;
+use clusterhub_api::{NodeCounts, rest};
+use eventsource_stream::Eventsource;
+use http::Method;
+use http_body_util::BodyExt;
+use kube::core::{Selector, SelectorExt};
+use tokio_stream::StreamExt;
+
+use super::{
+    output::{Format, Table, print, print_data},
+    remote::{Connection, PATIENCE},
+    views,
+};
+use crate::objects::selector;
+
+#[derive(Args)]
+pub struct Status {
+    /// Only this namespace
+    #[arg(long, short, value_name = "NAME")]
+    namespace: Option<String>,
+    /// Only clusters with these labels
+    #[arg(long, short = 'l', value_name = "SELECTOR", value_parser = selector::parse)]
+    selector: Option<Selector>,
+    /// Only these states, separated by commas
+    #[arg(long, value_name = "STATES", value_delimiter = ',')]
+    state: Vec<String>,
+    /// The form of the output
+    #[arg(
+        long,
+        short,
+        value_name = "FORMAT",
+        default_value = "table",
+        ignore_case = true
+    )]
+    output: Format,
+    /// Then print each cluster again when it changes
+    #[arg(long, short)]
+    watch: bool,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+impl Status {
+    pub async fn run(&self) -> anyhow::Result<()> {
+        let remote = self.connection.open()?;
+        // Opened first, so that no change falls between the list and the stream.
+        let events = if self.watch {
+            Some(remote.send(Method::GET, "/api/v1/events").await?)
+        } else {
+            None
+        };
+        let list: rest::ClusterList = remote.get(&self.list_path()).await?;
+        if self.output.is_data() && !self.watch {
+            return print_data(&list, self.output);
+        }
+        if list.items.is_empty() {
+            eprintln!("No clusters found.");
+        }
+        let mut printer = Printer {
+            flags: self,
+            table: views::cluster_table(self.output == Format::Wide),
+            shown: HashMap::new(),
+        };
+        printer.print(list.items)?;
+
+        let Some(response) = events else {
+            return Ok(());
+        };
+        let bytes = response.into_body().into_data_stream().timeout(PATIENCE);
+        let mut events = std::pin::pin!(bytes.map_while(Result::ok).eventsource());
+        while let Some(Ok(event)) = events.next().await {
+            let changed = match event.event.as_str() {
+                "resync" => {
+                    remote
+                        .get::<rest::ClusterList>(&self.list_path())
+                        .await?
+                        .items
+                }
+                "cluster" => vec![serde_json::from_str(&event.data)?],
+                "removed" => vec![removed(serde_json::from_str(&event.data)?)],
+                _ => continue,
+            };
+            printer.print(changed)?;
+        }
+        bail!("lost the connection to the hub")
+    }
+
+    fn list_path(&self) -> String {
+        let query = form_urlencoded::Serializer::new(String::new())
+            .append_pair("namespace", self.namespace.as_deref().unwrap_or_default())
+            .append_pair("state", &self.state.join(","))
+            .append_pair(
+                "labelSelector",
+                &self.selector.clone().unwrap_or_default().to_string(),
+            )
+            .finish();
+        format!("/api/v1/clusters?{query}")
+    }
+
+    /// The event stream has no filters, so those of the list are applied here as well.
+    fn matches(&self, cluster: &rest::Cluster) -> bool {
+        let in_namespace = self
+            .namespace
+            .as_ref()
+            .is_none_or(|only| *only == cluster.namespace);
+        let has_labels = self
+            .selector
+            .as_ref()
+            .is_none_or(|labels| labels.matches(&cluster.labels));
+        let in_state = self.state.is_empty()
+            || self
+                .state
+                .iter()
+                .any(|state| state.trim().eq_ignore_ascii_case(&cluster.state));
+        in_namespace && has_labels && in_state
+    }
+}
+
+fn removed(mut cluster: rest::Cluster) -> rest::Cluster {
+    cluster.state = "Removed".into();
+    cluster.since = jiff::Timestamp::now();
+    cluster
+}
+
+struct Printer<'a> {
+    flags: &'a Status,
+    table: Table,
+    /// By namespace and name.
+    shown: HashMap<(String, String), Gist>,
+}
+
+/// What must differ for a cluster to be printed again.
+#[derive(PartialEq)]
+struct Gist {
+    state: String,
+    reason: String,
+    nodes: Option<NodeCounts>,
+    stale: bool,
+}
+
+impl Printer<'_> {
+    /// Prints the clusters that match or once did, unless they read as they did before.
+    fn print(&mut self, clusters: Vec<rest::Cluster>) -> anyhow::Result<()> {
+        let mut rows = Vec::new();
+        for cluster in clusters {
+            let key = (cluster.namespace.clone(), cluster.name.clone());
+            let gist = Gist {
+                state: cluster.state.clone(),
+                reason: cluster.reason.clone(),
+                nodes: cluster.nodes,
+                stale: cluster.stale,
+            };
+            let is_news = match self.shown.get(&key) {
+                Some(shown) => *shown != gist,
+                None => self.flags.matches(&cluster),
+            };
+            if !is_news {
+                continue;
+            }
+            self.shown.insert(key, gist);
+            match self.flags.output {
+                Format::Json => print_data(&cluster, Format::Json)?,
+                Format::Yaml => {
+                    print("---\n")?;
+                    print_data(&cluster, Format::Yaml)?;
+                }
+                Format::Table | Format::Wide => rows.push(views::cluster_row(&cluster)),
+            }
+        }
+        print(&self.table.render(rows))
+    }
+}

@@ -1,0 +1,244 @@
+//! Which clusters there are, and which of them this replica tracks. Only it adds to the tracker or removes from it.
+
+use std::{collections::BTreeMap, ops::Bound, sync::Arc};
+
+use cluster_tracker::{Access, Cluster, ClusterId, Reason, Registration, Settings, State, Tracker};
+use parking_lot::{Mutex, RwLock};
+
+use super::{
+    feed::Feed,
+    policy::{self, Overrides},
+};
+use crate::objects::{Labels, conditions::Condition};
+
+/// What a source knows of one cluster.
+pub struct ClusterSpec {
+    pub access: Result<Access, NoAccess>,
+    pub labels: Labels,
+    pub overrides: Overrides,
+    /// None if the source has no such field. A suspension through REST then stays in force.
+    pub suspended: Option<bool>,
+    /// The WorkloadCluster that all this was read from.
+    pub declaration: Option<Declaration>,
+    /// The source's own verdicts, such as on the credentials.
+    pub conditions: Vec<Condition>,
+}
+
+/// Why a cluster has no usable credentials.
+#[derive(Clone, Debug, PartialEq)]
+pub struct NoAccess {
+    pub reason: Reason,
+    pub message: String,
+}
+
+/// One generation of one WorkloadCluster.
+#[derive(Clone)]
+pub struct Declaration {
+    pub uid: String,
+    pub generation: i64,
+}
+
+impl ClusterSpec {
+    /// A cluster of which nothing is known but how to reach it.
+    pub fn new(access: Result<Access, NoAccess>) -> Self {
+        Self {
+            access,
+            labels: Labels::new(),
+            overrides: Overrides::default(),
+            suspended: None,
+            declaration: None,
+            conditions: Vec::new(),
+        }
+    }
+}
+
+/// What the tracker does not keep of a [`ClusterSpec`].
+struct Details {
+    declaration: Option<Declaration>,
+    conditions: Vec<Condition>,
+}
+
+pub struct Directory {
+    tracker: Tracker,
+    defaults: Settings,
+    changes: Feed<ClusterId>,
+    /// Every known cluster. Those that are tracked here have details.
+    clusters: RwLock<BTreeMap<ClusterId, Option<Arc<Details>>>>,
+    /// Held through each change to the tracker, so that a reload cannot undo a suspension that lands meanwhile.
+    changing: Mutex<()>,
+}
+
+impl Directory {
+    pub fn new(tracker: Tracker, defaults: Settings, changes: Feed<ClusterId>) -> Self {
+        Self {
+            tracker,
+            defaults,
+            changes,
+            clusters: RwLock::default(),
+            changing: Mutex::default(),
+        }
+    }
+
+    /// Notes that a cluster exists or has changed, whichever replica tracks it.
+    pub fn list(&self, id: &ClusterId) {
+        self.clusters.write().entry(id.clone()).or_default();
+        self.changes.announce(id);
+    }
+
+    /// Tracks a cluster here, or updates it.
+    pub fn track(&self, id: &ClusterId, spec: ClusterSpec) -> Cluster {
+        let resolved = policy::resolve(&self.defaults, &spec.overrides);
+        let mut conditions = spec.conditions;
+        conditions.extend(Condition::of_unusable_durations(&resolved.problems));
+        let registration = match spec.access {
+            Ok(access) => Registration::new(access),
+            Err(missing) => Registration::unusable(missing.reason, &missing.message),
+        };
+
+        let _changing = self.changing.lock();
+        let registration = registration
+            .with_settings(resolved.settings)
+            .with_labels(spec.labels)
+            .with_suspended(spec.suspended.unwrap_or_else(|| self.is_suspended(id)));
+        // Listed before the tracker can announce it, and declared only once the tracker acts on that declaration.
+        self.clusters.write().entry(id.clone()).or_default();
+        let cluster = self.tracker.upsert(id.clone(), registration);
+        let is_news = spec.declaration.is_some() || conditions != self.conditions(id);
+        let details = Details {
+            declaration: spec.declaration,
+            conditions,
+        };
+        self.clusters
+            .write()
+            .insert(id.clone(), Some(Arc::new(details)));
+        if is_news {
+            self.changes.announce(id);
+        }
+        cluster
+    }
+
+    /// Stops all work on a cluster before it returns. The cluster stays listed.
+    pub fn untrack(&self, id: &ClusterId) {
+        let _changing = self.changing.lock();
+        self.tracker.remove(id);
+        if let Some(details) = self.clusters.write().get_mut(id) {
+            *details = None;
+        }
+        self.changes.announce(id);
+    }
+
+    pub fn remove(&self, id: &ClusterId) {
+        let _changing = self.changing.lock();
+        self.clusters.write().remove(id);
+        self.tracker.remove(id);
+        self.changes.announce(id);
+    }
+
+    pub fn set_suspended(&self, id: &ClusterId, suspended: bool) {
+        let _changing = self.changing.lock();
+        self.tracker.set_suspended(id, suspended);
+    }
+
+    fn is_suspended(&self, id: &ClusterId) -> bool {
+        self.tracked(id)
+            .is_some_and(|cluster| cluster.health().state == State::Suspended)
+    }
+
+    pub fn tracked(&self, id: &ClusterId) -> Option<Cluster> {
+        self.tracker.get(id)
+    }
+
+    /// The clusters that this replica tracks, in no order.
+    pub fn all_tracked(&self) -> Vec<Cluster> {
+        self.tracker.clusters()
+    }
+
+    /// Every known cluster, sorted.
+    pub fn ids(&self) -> Vec<ClusterId> {
+        self.clusters.read().keys().cloned().collect()
+    }
+
+    /// One page of [`Self::ids`].
+    pub fn ids_after(&self, after: Option<&ClusterId>, limit: usize) -> Vec<ClusterId> {
+        let start = after.map_or(Bound::Unbounded, Bound::Excluded);
+        let clusters = self.clusters.read();
+        let page = clusters
+            .range::<ClusterId, _>((start, Bound::Unbounded))
+            .take(limit);
+        page.map(|(id, _)| id.clone()).collect()
+    }
+
+    /// What the tracker is acting on. A view that is taken after this call is at least as new.
+    pub fn declaration(&self, id: &ClusterId) -> Option<Declaration> {
+        self.details(id)?.declaration.clone()
+    }
+
+    pub(super) fn conditions(&self, id: &ClusterId) -> Vec<Condition> {
+        self.details(id)
+            .map(|details| details.conditions.clone())
+            .unwrap_or_default()
+    }
+
+    fn details(&self, id: &ClusterId) -> Option<Arc<Details>> {
+        self.clusters.read().get(id)?.clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn directory() -> Directory {
+        Directory::new(Tracker::default(), Settings::default(), Feed::default())
+    }
+
+    /// Nothing is dialled for it.
+    fn spec(suspended: Option<bool>) -> ClusterSpec {
+        let missing = NoAccess {
+            reason: Reason::SecretNotFound,
+            message: String::new(),
+        };
+        ClusterSpec {
+            suspended,
+            ..ClusterSpec::new(Err(missing))
+        }
+    }
+
+    #[tokio::test]
+    async fn a_suspension_outlasts_a_reload_unless_the_source_ends_it() {
+        let directory = directory();
+        let id = ClusterId::new("n", "a");
+        directory.track(&id, spec(None));
+        directory.set_suspended(&id, true);
+        assert_eq!(
+            directory.track(&id, spec(None)).health().state,
+            State::Suspended
+        );
+        assert_eq!(
+            directory.track(&id, spec(Some(false))).health().state,
+            State::Invalid
+        );
+    }
+
+    #[tokio::test]
+    async fn a_cluster_that_is_handed_over_stays_listed_and_a_removed_one_does_not() {
+        let directory = directory();
+        let id = ClusterId::new("n", "a");
+        let declaration = Some(Declaration {
+            uid: "u".into(),
+            generation: 1,
+        });
+        directory.track(
+            &id,
+            ClusterSpec {
+                declaration,
+                ..spec(None)
+            },
+        );
+        directory.untrack(&id);
+        assert!(directory.tracked(&id).is_none() && directory.declaration(&id).is_none());
+        assert_eq!(directory.ids(), std::slice::from_ref(&id));
+        directory.remove(&id);
+        assert_eq!(directory.ids(), []);
+    }
+}

@@ -1,0 +1,230 @@
+//! One cluster as the hub sees it. REST, status and metrics are each mapped from this, and never read back.
+
+use std::{collections::BTreeMap, ops::AddAssign, time::Duration};
+
+use cluster_tracker::{Cluster, ClusterId, QueueStats, Reason, Stage, State};
+use clusterhub_api::{MachineCounts, NodeCounts};
+use jiff::Timestamp;
+
+use crate::objects::{
+    Labels, conditions::Condition, delivery::Delivery, workload_cluster::WorkloadCluster,
+};
+
+pub const STATES: [State; 6] = [
+    State::Connecting,
+    State::Healthy,
+    State::Degraded,
+    State::Unreachable,
+    State::Suspended,
+    State::Invalid,
+];
+
+#[derive(Clone, Debug)]
+pub struct ClusterView {
+    pub id: ClusterId,
+    pub labels: Labels,
+    pub state: State,
+    pub reason: StateReason,
+    pub message: String,
+    /// The stage that failed, if one did.
+    pub stage: Option<Stage>,
+    /// When it entered this state.
+    pub since: Timestamp,
+    pub server: Option<String>,
+    pub kubernetes_version: Option<String>,
+    pub credentials_expire_at: Option<Timestamp>,
+    pub probe: ProbeRecord,
+    /// None until the Nodes have been listed.
+    pub nodes: Option<NodeCounts>,
+    pub capacity: Option<Capacity>,
+    pub kubelet_versions: BTreeMap<String, i64>,
+    pub machines: Option<MachineCounts>,
+    pub deliveries: Vec<Delivery>,
+    /// The verdict of each reconciler, and those on its registration.
+    pub conditions: Vec<Condition>,
+    /// Whether the cached figures may be out of date.
+    pub stale: bool,
+    pub queue: QueueDepth,
+    /// The replica that tracks it.
+    pub replica: Option<String>,
+}
+
+/// Reasons are an open set, so during an upgrade another replica may store one that this release does not know.
+#[derive(Clone, Debug, PartialEq)]
+pub enum StateReason {
+    Known(Reason),
+    Other(String),
+}
+
+impl StateReason {
+    pub fn as_str(&self) -> &str {
+        match self {
+            Self::Known(reason) => reason.as_str(),
+            Self::Other(name) => name,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ProbeRecord {
+    pub last_success: Option<Timestamp>,
+    pub consecutive_failures: u32,
+    pub next_attempt: Option<Timestamp>,
+    pub round_trip: Option<Duration>,
+}
+
+/// What one Node can hold, or several together.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Capacity {
+    pub cpu_millis: u64,
+    pub memory_bytes: u64,
+    pub pods: u64,
+}
+
+impl AddAssign for Capacity {
+    /// Saturates, since a cluster can claim any capacity.
+    fn add_assign(&mut self, other: Self) {
+        self.cpu_millis = self.cpu_millis.saturating_add(other.cpu_millis);
+        self.memory_bytes = self.memory_bytes.saturating_add(other.memory_bytes);
+        self.pods = self.pods.saturating_add(other.pods);
+    }
+}
+
+/// Keys, over all reconcilers.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct QueueDepth {
+    pub ready: usize,
+    pub running: usize,
+    pub parked: usize,
+}
+
+impl QueueDepth {
+    pub fn of(cluster: &Cluster) -> Self {
+        let mut depth = Self::default();
+        for queue in cluster.queues() {
+            depth += Self::from(&queue);
+        }
+        depth
+    }
+
+    pub fn is_empty(self) -> bool {
+        self == Self::default()
+    }
+}
+
+impl From<&QueueStats> for QueueDepth {
+    fn from(queue: &QueueStats) -> Self {
+        Self {
+            ready: queue.ready,
+            running: queue.running,
+            parked: queue.parked,
+        }
+    }
+}
+
+impl AddAssign for QueueDepth {
+    fn add_assign(&mut self, other: Self) {
+        self.ready += other.ready;
+        self.running += other.running;
+        self.parked += other.parked;
+    }
+}
+
+impl ClusterView {
+    /// What the tracker knows of a cluster, before the reconcilers add to it.
+    pub(super) fn of_tracked(cluster: &Cluster, replica: &str) -> Self {
+        let health = cluster.health();
+        Self {
+            id: cluster.id().clone(),
+            labels: cluster.labels(),
+            state: health.state,
+            reason: StateReason::Known(health.reason),
+            message: health.message,
+            stage: health.stage,
+            since: health.since,
+            server: health.server,
+            kubernetes_version: health.kubernetes_version,
+            credentials_expire_at: health.credentials_expire_at,
+            probe: ProbeRecord {
+                last_success: health.last_success,
+                consecutive_failures: health.consecutive_failures,
+                next_attempt: health.next_attempt,
+                round_trip: health.round_trip,
+            },
+            nodes: None,
+            capacity: None,
+            kubelet_versions: BTreeMap::new(),
+            machines: None,
+            deliveries: Vec::new(),
+            conditions: Vec::new(),
+            stale: !health.state.is_available(),
+            queue: QueueDepth::of(cluster),
+            replica: Some(replica.into()),
+        }
+    }
+
+    /// What a WorkloadCluster's status says. It is stale unless the caller knows that a live replica keeps it current.
+    pub fn of_stored(stored: &WorkloadCluster) -> Self {
+        let status = &stored.status;
+        let reason = match (stored.reason(), &status.reason) {
+            (Some(reason), _) => StateReason::Known(reason),
+            (None, Some(name)) => StateReason::Other(name.clone()),
+            (None, None) => StateReason::Known(Reason::Pending),
+        };
+        let conditions = status.conditions.iter().map(Condition::from_stored);
+        Self {
+            id: ClusterId::new(&stored.metadata.namespace, &stored.metadata.name),
+            labels: stored.metadata.labels.clone(),
+            state: stored.state().unwrap_or(State::Connecting),
+            reason,
+            message: status
+                .message
+                .clone()
+                .unwrap_or_else(|| "waiting for the hub to take it up".into()),
+            stage: stored.reason().and_then(Reason::stage),
+            since: status
+                .since
+                .as_ref()
+                .map_or_else(Timestamp::now, |since| since.0),
+            server: status.server.clone(),
+            kubernetes_version: status.kubernetes_version.clone(),
+            credentials_expire_at: None,
+            probe: ProbeRecord::default(),
+            nodes: status.nodes,
+            capacity: None,
+            kubelet_versions: BTreeMap::new(),
+            machines: status.machines,
+            deliveries: stored.deliveries().collect(),
+            // The others only repeat the state.
+            conditions: conditions
+                .filter(|condition| !condition.is_kstatus())
+                .collect(),
+            stale: true,
+            queue: QueueDepth::default(),
+            replica: status.replica.clone(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn what_a_later_release_stored_is_passed_on_as_it_is() {
+        let status = json!({"state": "Unreachable", "reason": "Sunspots", "manifestSets": [{"state": "Soaking"}]});
+        let stored =
+            json!({"metadata": {}, "spec": {"secretRef": {"name": "a"}}, "status": status});
+        let mut view = ClusterView::of_stored(&serde_json::from_value(stored).unwrap());
+        assert_eq!(
+            (view.state, view.reason.as_str()),
+            (State::Unreachable, "Sunspots")
+        );
+        assert_eq!(
+            clusterhub_api::Delivery::from(view.deliveries.remove(0)).state,
+            "Soaking"
+        );
+    }
+}

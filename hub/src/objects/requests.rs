@@ -1,0 +1,38 @@
+//! Requests for objects that no cache holds.
+
+use cluster_tracker::{Cluster, Error};
+use http::{Method, Request, header::CONTENT_TYPE};
+use kube::Resource;
+use serde::{Serialize, de::DeserializeOwned};
+
+pub async fn get<T: DeserializeOwned>(cluster: &Cluster, path: &str) -> Result<T, Error> {
+    cluster.call(Request::get(path).body(Vec::new())?).await
+}
+
+/// Creates an object in the namespace that it names, if any, and gives the server's answer.
+pub async fn create<K>(cluster: &Cluster, object: &K) -> Result<K, Error>
+where
+    K: Resource<DynamicType = ()> + Serialize + DeserializeOwned,
+{
+    let path = K::url_path(&(), object.meta().namespace.as_deref());
+    send(cluster, Method::POST, &path, object).await
+}
+
+/// Sends a JSON body. A PATCH is a merge patch.
+pub async fn send<T: DeserializeOwned>(
+    cluster: &Cluster,
+    method: Method,
+    path: &str,
+    body: &impl Serialize,
+) -> Result<T, Error> {
+    let format = if method == Method::PATCH {
+        "application/merge-patch+json"
+    } else {
+        "application/json"
+    };
+    let request = Request::builder()
+        .method(method)
+        .uri(path)
+        .header(CONTENT_TYPE, format);
+    cluster.call(request.body(serde_json::to_vec(body)?)?).await
+}

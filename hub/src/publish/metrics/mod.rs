@@ -1,0 +1,34 @@
+//! Prometheus metrics, and the recent history of the queues.
+
+pub mod history;
+mod recorder;
+mod snapshot;
+
+use std::fmt;
+
+use prometheus_client::{encoding::text, registry::Registry};
+pub use recorder::{Host, Metrics, Recorder};
+use snapshot::Snapshot;
+
+use crate::{fleet::Fleet, management::Management};
+
+type Label = (&'static str, &'static str);
+
+/// A queue has both names, because controller-runtime's dashboards use both.
+fn queue_labels(reconciler: &'static str) -> [Label; 2] {
+    [("name", reconciler), ("controller", reconciler)]
+}
+
+/// The text of `/metrics`.
+pub fn encode(
+    metrics: &Metrics,
+    fleet: &Fleet,
+    management: Option<&Management>,
+) -> Result<String, fmt::Error> {
+    let mut registry = Registry::default();
+    metrics.register(&mut registry);
+    registry.register_collector(Box::new(Snapshot::take(fleet, management)));
+    let mut encoded = String::new();
+    text::encode(&mut encoded, &registry)?;
+    Ok(encoded)
+}

@@ -1,0 +1,182 @@
+//! Counts each cluster's Nodes, with their readiness, capacity and versions.
+
+use std::collections::BTreeMap;
+
+use cluster_tracker::{
+    Action, BoxError, Cache, Cluster, ClusterId, Event, Priority, Projection, Queue, Reconciler,
+    Source,
+};
+use clusterhub_api::NodeCounts;
+use serde::Deserialize;
+
+use crate::{
+    fleet::{
+        Announced, Describe, Fleet,
+        feed::Feed,
+        view::{Capacity, ClusterView},
+    },
+    objects::{ObservedCondition, is_true, or_default, quantity::quantity},
+};
+
+/// More distinct versions than this are not a fleet's own doing, and are left uncounted.
+const MAX_VERSIONS: usize = 32;
+
+#[derive(PartialEq, Deserialize)]
+#[serde(from = "RawNode")]
+pub struct Node {
+    pub ready: bool,
+    pub under_pressure: bool,
+    pub unschedulable: bool,
+    pub provider_id: Box<str>,
+    pub kubelet_version: Box<str>,
+    pub capacity: Capacity,
+}
+
+impl Projection for Node {}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RawNode {
+    spec: RawSpec,
+    status: RawStatus,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RawSpec {
+    unschedulable: bool,
+    #[serde(rename = "providerID")]
+    provider_id: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RawStatus {
+    #[serde(deserialize_with = "or_default")]
+    conditions: Vec<ObservedCondition>,
+    capacity: RawCapacity,
+    node_info: RawInfo,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RawCapacity {
+    cpu: String,
+    memory: String,
+    pods: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RawInfo {
+    kubelet_version: String,
+}
+
+impl From<RawNode> for Node {
+    fn from(RawNode { spec, status }: RawNode) -> Self {
+        let pressures = ["MemoryPressure", "DiskPressure", "PIDPressure"];
+        Self {
+            ready: is_true(&status.conditions, "Ready"),
+            under_pressure: pressures
+                .iter()
+                .any(|kind| is_true(&status.conditions, kind)),
+            unschedulable: spec.unschedulable,
+            provider_id: spec.provider_id.into(),
+            kubelet_version: status.node_info.kubelet_version.chars().take(64).collect(),
+            capacity: Capacity {
+                cpu_millis: (quantity(&status.capacity.cpu) * 1e3).round() as u64,
+                memory_bytes: quantity(&status.capacity.memory).round() as u64,
+                pods: quantity(&status.capacity.pods).round() as u64,
+            },
+        }
+    }
+}
+
+#[derive(Clone, Default, PartialEq)]
+struct Totals {
+    nodes: NodeCounts,
+    capacity: Capacity,
+    versions: BTreeMap<String, i64>,
+}
+
+impl Totals {
+    fn add(&mut self, node: &Node) {
+        self.nodes.total += 1;
+        self.nodes.ready += i64::from(node.ready);
+        self.capacity += node.capacity;
+        if let Some(count) = self.versions.get_mut(&*node.kubelet_version) {
+            *count += 1;
+        } else if !node.kubelet_version.is_empty() && self.versions.len() < MAX_VERSIONS {
+            self.versions.insert(node.kubelet_version.to_string(), 1);
+        }
+    }
+}
+
+/// Every reconciler that reads Nodes uses this source, so that they share one watch.
+pub fn source() -> Source {
+    Source::new("v1", "nodes")
+}
+
+pub struct NodeCounter {
+    changes: Feed<ClusterId>,
+}
+
+impl NodeCounter {
+    pub fn new(fleet: &Fleet) -> Self {
+        Self {
+            changes: fleet.changes.clone(),
+        }
+    }
+}
+
+pub struct State {
+    pub nodes: Cache<Node>,
+    /// None until the Nodes have been listed.
+    totals: Announced<Option<Totals>>,
+}
+
+impl Reconciler for NodeCounter {
+    /// Released metrics have this name, though it has nothing to do with a ManifestSet's inventory.
+    const NAME: &'static str = "inventory";
+    type Key = ();
+    type State = State;
+
+    fn attach(&self, cluster: &Cluster, queue: &Queue<()>) -> State {
+        let changes = self.changes.clone();
+        let id = cluster.id().clone();
+        queue.add((), Priority::Bulk);
+        let nodes = queue.watch(source(), move |queue, event| {
+            if let Event::State(_) = event {
+                // `stale` follows the cache's state.
+                changes.announce(&id);
+            }
+            queue.add((), Priority::Fresh);
+        });
+        State {
+            nodes,
+            totals: Announced::new(cluster, &self.changes),
+        }
+    }
+
+    async fn reconcile(&self, _: &Cluster, state: &State, (): &()) -> Result<Action, BoxError> {
+        if state.nodes.state().is_synced() || !state.nodes.is_empty() {
+            let mut totals = Totals::default();
+            state.nodes.for_each(|_, node| totals.add(node));
+            state.totals.set(Some(totals));
+        }
+        Ok(Action::Done)
+    }
+}
+
+impl Describe for State {
+    fn describe(&self, view: &mut ClusterView) {
+        let Some(totals) = self.totals.get() else {
+            view.stale = true;
+            return;
+        };
+        view.stale |= !self.nodes.state().is_synced();
+        view.nodes = Some(totals.nodes);
+        view.capacity = Some(totals.capacity);
+        view.kubelet_versions = totals.versions;
+    }
+}

@@ -1,0 +1,142 @@
+//! The task that takes the protocol's steps against the management cluster, and publishes the outcome.
+
+use std::sync::Arc;
+
+use cluster_tracker::{Cache, Error};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, sleep_until, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    lease::{Leases, WatchedLease},
+    ownership::{Ownership, Peer},
+    protocol::{LeaseState, Member, Share, Step},
+};
+use crate::config::LeaseTimings;
+
+pub struct Elector {
+    pub leases: Leases,
+    pub timings: LeaseTimings,
+    pub ownership: Arc<Ownership>,
+    /// Called when the share or the peers have changed. It must stop all work that is no longer ours before it
+    /// returns, because the next step may tell the other replicas that they can have it.
+    pub rebalance: Box<dyn Fn() + Send + Sync>,
+}
+
+impl Elector {
+    /// Takes part until `stop`, then hands everything over.
+    pub async fn run(self, stop: CancellationToken) {
+        stop.run_until_cancelled(self.take_part()).await;
+        self.ownership.set_deadline(None);
+        self.ownership.replace_share(Share::default());
+        (self.rebalance)();
+        let given_up = timeout(
+            self.timings.retry,
+            self.leases.delete(&self.leases.own_name, None),
+        )
+        .await;
+        if !matches!(given_up, Ok(Ok(()))) {
+            tracing::warn!(
+                "could not give up the Lease; the other replicas will wait for it to run out"
+            );
+        }
+    }
+
+    async fn take_part(&self) {
+        let changed = Arc::new(Notify::new());
+        let waker = changed.clone();
+        let watched = self.leases.watch(move || waker.notify_one());
+        // Still connecting is nothing to warn of.
+        self.leases.connected().await;
+        let mut member = Member::new(&self.leases.own_name, self.timings, Instant::now());
+        // One warning for each spell in which the Lease cannot be renewed.
+        let mut warned = false;
+        loop {
+            match member.next(Instant::now()) {
+                Step::Wait(until) => tokio::select! {
+                    () = sleep_until(until) => {}
+                    () = changed.notified() => {
+                        let leases: Vec<LeaseState> = watched.all().iter().map(|lease| lease.state()).collect();
+                        member.observe(&leases, Instant::now());
+                    }
+                },
+                step => {
+                    let is_renewal = matches!(step, Step::Renew { .. });
+                    match self.perform_in_time(&mut member, step).await {
+                        Ok(()) if is_renewal => warned = false,
+                        Ok(()) => {}
+                        Err(error) => {
+                            member.unsure();
+                            let lost_a_race = error.code() == Some(409);
+                            if !lost_a_race && !warned {
+                                tracing::warn!(%error, "cannot use the Leases; writes stop at the renew deadline");
+                                warned = true;
+                            }
+                            sleep(self.timings.retry / 4).await;
+                        }
+                    }
+                }
+            }
+            self.publish(&member, &watched);
+        }
+    }
+
+    async fn perform_in_time(&self, member: &mut Member, step: Step) -> Result<(), Error> {
+        // One slow request leaves time for another before the deadline.
+        let limit = (self.timings.renew_deadline - self.timings.retry) / 2;
+        let performed = timeout(limit, self.perform(member, step)).await;
+        performed.unwrap_or(Err(Error::Timeout(limit)))
+    }
+
+    async fn perform(&self, member: &mut Member, step: Step) -> Result<(), Error> {
+        let sent = Instant::now();
+        match step {
+            Step::Renew { version, claim } => {
+                let version = self.leases.renew(&version, &claim).await?;
+                member.renewed(version, claim, sent, Instant::now());
+            }
+            Step::List => {
+                let leases = self.leases.list().await?;
+                member.listed(&leases, Instant::now());
+            }
+            Step::Create => {
+                member.unsure();
+                self.leases.create().await?;
+            }
+            Step::Evict { name, version } => {
+                member.unsure();
+                self.leases.delete(&name, Some(&version)).await?;
+                tracing::info!(
+                    lease = name,
+                    "removed the Lease of a replica that stopped renewing it"
+                );
+            }
+            Step::Wait(_) => {}
+        }
+        Ok(())
+    }
+
+    fn publish(&self, member: &Member, watched: &Cache<WatchedLease>) {
+        let leases = watched.all();
+        let peer = |state: &LeaseState| {
+            let lease = leases
+                .iter()
+                .find(|lease| lease.key().name() == state.name)?;
+            Some(Peer {
+                lease_name: state.name.clone(),
+                claim: state.claim.clone(),
+                contact: lease.contact(),
+            })
+        };
+        let peers = member.live_peers(Instant::now()).filter_map(peer).collect();
+        let share_changed = self.ownership.replace_share(member.share.clone());
+        let peers_changed = self.ownership.replace_peers(peers);
+        if share_changed || peers_changed {
+            (self.rebalance)();
+        }
+        // Last, so that the fence never opens on work that is no longer ours.
+        self.ownership.set_deadline(member.deadline);
+    }
+}

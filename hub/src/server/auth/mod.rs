@@ -1,0 +1,127 @@
+//! Who may see and do what, as the management cluster's TokenReview and SubjectAccessReview decide.
+
+mod answers;
+mod reviewer;
+
+use std::sync::Arc;
+
+use http::{HeaderMap, StatusCode, header};
+use reviewer::Token;
+pub use reviewer::{Reviewer, Right};
+
+use super::problem::Problem;
+
+const MAX_TOKEN_BYTES: usize = 16 << 10;
+
+/// Whoever sent a request.
+pub enum Caller {
+    /// The hub checks nobody, so anyone may do anything.
+    Unchecked,
+    Bearer {
+        reviewer: Arc<Reviewer>,
+        token: Token,
+    },
+}
+
+impl Caller {
+    pub fn of(headers: &HeaderMap, reviewer: Option<&Arc<Reviewer>>) -> Result<Self, Problem> {
+        let Some(reviewer) = reviewer else {
+            return Ok(Self::Unchecked);
+        };
+        match bearer_token(headers) {
+            Some(token) if (1..=MAX_TOKEN_BYTES).contains(&token.len()) => Ok(Self::Bearer {
+                reviewer: reviewer.clone(),
+                token: Token::new(token),
+            }),
+            _ => Err(Problem::unauthorized(
+                "send a bearer token of the management cluster",
+            )),
+        }
+    }
+
+    pub async fn require(&self, right: Right) -> Result<(), Problem> {
+        let allowed = match &right {
+            // Through the scope, so that someone who has listed the fleet can open any of its clusters in an outage.
+            Right::List { namespace } => self.scope().await?.includes(namespace).await?,
+            _ => self.may(&right).await?,
+        };
+        if !allowed {
+            return Err(Problem::new(
+                StatusCode::FORBIDDEN,
+                format!("you may not {right}"),
+            ));
+        }
+        Ok(())
+    }
+
+    /// The namespaces whose clusters the caller may list. It fails if the caller's token is not accepted.
+    pub async fn scope(&self) -> Result<Scope<'_>, Problem> {
+        let everything = match self {
+            Self::Unchecked => true,
+            Self::Bearer { reviewer, .. } => {
+                self.may(&Right::List {
+                    namespace: reviewer.served_namespace.clone(),
+                })
+                .await?
+            }
+        };
+        Ok(Scope {
+            caller: self,
+            everything,
+            last: None,
+        })
+    }
+
+    async fn may(&self, right: &Right) -> Result<bool, Problem> {
+        match self {
+            Self::Unchecked => Ok(true),
+            Self::Bearer { reviewer, token } => reviewer.allows(token, right).await,
+        }
+    }
+}
+
+fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+    let authorization = headers.get(header::AUTHORIZATION)?.to_str().ok()?;
+    let (scheme, token) = authorization.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+pub struct Scope<'a> {
+    caller: &'a Caller,
+    everything: bool,
+    /// Lists are sorted, so the next question is usually about the same namespace.
+    last: Option<Decision>,
+}
+
+struct Decision {
+    namespace: String,
+    allowed: bool,
+}
+
+impl Scope<'_> {
+    pub fn is_everything(&self) -> bool {
+        self.everything
+    }
+
+    pub async fn includes(&mut self, namespace: &str) -> Result<bool, Problem> {
+        if self.everything {
+            return Ok(true);
+        }
+        if let Some(last) = &self.last
+            && last.namespace == namespace
+        {
+            return Ok(last.allowed);
+        }
+        let allowed = self
+            .caller
+            .may(&Right::List {
+                namespace: namespace.into(),
+            })
+            .await?;
+        self.last = Some(Decision {
+            namespace: namespace.into(),
+            allowed,
+        });
+        Ok(allowed)
+    }
+}

@@ -1,0 +1,188 @@
+//! Asks the management cluster who a token belongs to, and what that user may do.
+
+use std::{fmt, hash::Hash, sync::Arc, time::Duration};
+
+use cluster_tracker::{Cluster, Error};
+use k8s_openapi::api::{
+    authentication::v1::{TokenReview, TokenReviewSpec, UserInfo},
+    authorization::v1::{
+        NonResourceAttributes, ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec,
+    },
+};
+
+use super::answers::Answers;
+use crate::{
+    management::Management,
+    objects::{marks::digest, requests},
+    server::problem::Problem,
+};
+
+/// A namespace is empty for all of them.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Right {
+    List { namespace: String },
+    Patch { namespace: String },
+    Metrics,
+}
+
+impl fmt::Display for Right {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::List { namespace } => {
+                write!(f, "list workloadclusters in namespace {namespace:?}")
+            }
+            Self::Patch { namespace } => {
+                write!(f, "patch workloadclusters in namespace {namespace:?}")
+            }
+            Self::Metrics => f.write_str("get /metrics"),
+        }
+    }
+}
+
+impl Right {
+    /// Only these outlast an outage of the management cluster.
+    fn only_reads(&self) -> bool {
+        !matches!(self, Self::Patch { .. })
+    }
+}
+
+/// A bearer token. Answers are remembered by its digest, so that no token is kept beyond its request.
+pub struct Token {
+    text: String,
+    digest: String,
+}
+
+impl Token {
+    pub fn new(text: &str) -> Self {
+        Self {
+            text: text.into(),
+            digest: digest(text, 64),
+        }
+    }
+}
+
+pub struct Reviewer {
+    /// The only namespace that the hub serves; empty if it serves all.
+    pub(super) served_namespace: String,
+    management: Cluster,
+    users: Answers<String, Arc<UserInfo>>,
+    rights: Answers<(String, Right), ()>,
+}
+
+impl Reviewer {
+    pub fn new(management: &Management, grace: Duration) -> Self {
+        Self {
+            served_namespace: management.namespace.clone(),
+            management: management.connections.dedicated("reviews"),
+            users: Answers::new(grace),
+            rights: Answers::new(grace),
+        }
+    }
+
+    pub async fn allows(&self, token: &Token, right: &Right) -> Result<bool, Problem> {
+        let user = self
+            .decide(&self.users, &token.digest, right, self.identify(token))
+            .await?;
+        let user = user.ok_or_else(|| {
+            Problem::unauthorized("the management cluster does not accept this token")
+        })?;
+        let question = (token.digest.clone(), right.clone());
+        let allowed = self
+            .decide(&self.rights, &question, right, self.authorize(&user, right))
+            .await?;
+        Ok(allowed.is_some())
+    }
+
+    /// A recent answer, else a new one, else for reading an old one within the grace.
+    async fn decide<K, V>(
+        &self,
+        answers: &Answers<K, V>,
+        question: &K,
+        wanted: &Right,
+        review: impl Future<Output = Result<Option<V>, Error>>,
+    ) -> Result<Option<V>, Problem>
+    where
+        K: Clone + Eq + Hash + Send + Sync + 'static,
+        V: Clone + Send + Sync + 'static,
+    {
+        let mut failure = "the management cluster cannot confirm your access at the moment";
+        if self.management.health().state.is_available() {
+            let error = match answers.recent_or(question, review).await {
+                Ok(answer) => return Ok(answer),
+                Err(error) => error,
+            };
+            tracing::debug!(%error, "access review failed");
+            if error.code() == Some(403) {
+                failure =
+                    "the hub may not create tokenreviews or subjectaccessreviews; grant it that";
+            }
+        }
+        if wanted.only_reads()
+            && let Some(answer) = answers.last(question).await
+        {
+            return Ok(answer);
+        }
+        Err(Problem::unavailable(failure))
+    }
+
+    async fn identify(&self, token: &Token) -> Result<Option<Arc<UserInfo>>, Error> {
+        let spec = TokenReviewSpec {
+            token: Some(token.text.clone()),
+            audiences: None,
+        };
+        let review = requests::create(
+            &self.management,
+            &TokenReview {
+                spec,
+                ..TokenReview::default()
+            },
+        )
+        .await?;
+        let status = review.status.unwrap_or_default();
+        if status.authenticated != Some(true) {
+            return Ok(None);
+        }
+        Ok(status.user.map(Arc::new))
+    }
+
+    async fn authorize(&self, user: &UserInfo, right: &Right) -> Result<Option<()>, Error> {
+        let mut spec = SubjectAccessReviewSpec {
+            user: user.username.clone(),
+            uid: user.uid.clone(),
+            groups: user.groups.clone(),
+            extra: user.extra.clone(),
+            ..SubjectAccessReviewSpec::default()
+        };
+        match right {
+            Right::List { namespace } => {
+                spec.resource_attributes = Some(on_workload_clusters("list", namespace))
+            }
+            Right::Patch { namespace } => {
+                spec.resource_attributes = Some(on_workload_clusters("patch", namespace))
+            }
+            Right::Metrics => {
+                spec.non_resource_attributes = Some(NonResourceAttributes {
+                    verb: Some("get".into()),
+                    path: Some("/metrics".into()),
+                });
+            }
+        }
+        let review = SubjectAccessReview {
+            spec,
+            ..SubjectAccessReview::default()
+        };
+        let review = requests::create(&self.management, &review).await?;
+        let allowed = review.status.is_some_and(|status| status.allowed);
+        Ok(allowed.then_some(()))
+    }
+}
+
+fn on_workload_clusters(verb: &str, namespace: &str) -> ResourceAttributes {
+    ResourceAttributes {
+        verb: Some(verb.into()),
+        group: Some("clusterhub.dev".into()),
+        resource: Some("workloadclusters".into()),
+        namespace: Some(namespace.into()),
+        ..ResourceAttributes::default()
+    }
+}

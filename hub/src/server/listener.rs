@@ -1,0 +1,174 @@
+//! Accepts connections, and serves a router on each: HTTP/1.1 with upgrades, or HTTP/2.
+
+use std::{
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::Context;
+use axum::{Router, extract::Request};
+use futures::future::BoxFuture;
+use hyper::{body::Incoming, service::service_fn};
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo, TokioTimer},
+    server::{
+        conn::auto,
+        graceful::{GracefulShutdown, Watcher},
+    },
+};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::{TcpListener, TcpStream},
+    sync::{Notify, Semaphore},
+    time::timeout,
+};
+use tokio_util::sync::CancellationToken;
+use tower::ServiceExt;
+use tracing::Instrument;
+
+use super::certificate::ServingCertificate;
+use crate::config::ServerConfig;
+
+pub(super) const MAX_HEADER_BYTES: usize = 32 << 10;
+/// For the TLS handshake, the headers and the body, each. It also ends an idle HTTP/1.1 connection.
+pub(super) const READ_TIME: Duration = Duration::from_secs(10);
+const MAX_CONNECTIONS: usize = 2048;
+/// On one HTTP/2 connection.
+const MAX_STREAMS: u32 = 100;
+const DRAIN_TIME: Duration = Duration::from_secs(3);
+
+pub struct Listener {
+    socket: TcpListener,
+    address: SocketAddr,
+    certificate: Option<ServingCertificate>,
+}
+
+impl Listener {
+    /// If the certificate comes from files, this also gives the task that reloads it.
+    pub async fn bind(
+        config: &ServerConfig,
+    ) -> anyhow::Result<(Self, Option<BoxFuture<'static, ()>>)> {
+        let socket = TcpListener::bind(config.listen)
+            .await
+            .with_context(|| format!("cannot listen on {}", config.listen))?;
+        let mut listener = Self {
+            address: socket.local_addr()?,
+            socket,
+            certificate: None,
+        };
+        if let Some(files) = &config.certificate {
+            let (certificate, reloading) = ServingCertificate::from_files(files.clone())?;
+            listener.certificate = Some(certificate);
+            return Ok((listener, Some(Box::pin(reloading))));
+        }
+        if config.access_review.is_some() {
+            // Callers send their tokens, which must not travel in clear.
+            listener.certificate = Some(ServingCertificate::self_signed()?);
+        }
+        Ok((listener, None))
+    }
+
+    pub fn url(&self, ip: IpAddr) -> String {
+        let scheme = if self.certificate.is_some() {
+            "https"
+        } else {
+            "http"
+        };
+        format!("{scheme}://{}", SocketAddr::new(ip, self.address.port()))
+    }
+
+    pub fn certificate(&self) -> Option<ServingCertificate> {
+        self.certificate.clone()
+    }
+
+    pub(super) async fn serve(self, router: Router, stop: CancellationToken) {
+        let connections = GracefulShutdown::new();
+        let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        tracing::info!(url = self.url(self.address.ip()), "listening");
+        while let Some(stream) = stop.run_until_cancelled(self.accept()).await {
+            let Ok(slot) = room.clone().try_acquire_owned() else {
+                continue;
+            };
+            let connection = Connection {
+                router: router.clone(),
+                shutdown: connections.watcher(),
+            };
+            let certificate = self.certificate.clone();
+            tokio::spawn(async move {
+                match certificate {
+                    Some(certificate) => connection.serve_tls(stream, &certificate).await,
+                    None => connection.serve(stream).await,
+                }
+                drop(slot);
+            });
+        }
+        // What has not finished by then ends with the process.
+        let _ = timeout(DRAIN_TIME, connections.shutdown()).await;
+    }
+
+    async fn accept(&self) -> TcpStream {
+        loop {
+            match self.socket.accept().await {
+                Ok((stream, _)) if stream.set_nodelay(true).is_ok() => return stream,
+                // The caller has hung up already.
+                Ok(_) => {}
+                // Usually no file descriptor is free, which takes a moment to change.
+                Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+            }
+        }
+    }
+}
+
+/// Whatever goes wrong on one connection concerns only its caller, so nothing here gives an error.
+struct Connection {
+    router: Router,
+    shutdown: Watcher,
+}
+
+impl Connection {
+    async fn serve_tls(self, stream: TcpStream, certificate: &ServingCertificate) {
+        if let Ok(Ok(stream)) = timeout(READ_TIME, certificate.acceptor().accept(stream)).await {
+            self.serve(stream).await;
+        }
+    }
+
+    async fn serve(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static) {
+        let requested = Notify::new();
+        let service = service_fn(|request: Request<Incoming>| {
+            requested.notify_one();
+            let span = tracing::debug_span!("serve", method = %request.method(), path = request.uri().path());
+            self.router.clone().oneshot(request).instrument(span)
+        });
+        // hyper-util sets no time limit on the first bytes, by which it tells the protocols apart.
+        let stayed_silent = async {
+            if timeout(READ_TIME, requested.notified()).await.is_ok() {
+                std::future::pending::<()>().await;
+            }
+        };
+        let protocols = protocols();
+        let connection = protocols.serve_connection_with_upgrades(TokioIo::new(stream), service);
+        tokio::select! {
+            _ = self.shutdown.watch(connection) => {}
+            () = stayed_silent => {}
+        }
+    }
+}
+
+fn protocols() -> auto::Builder<TokioExecutor> {
+    let mut protocols = auto::Builder::new(TokioExecutor::new());
+    protocols
+        .http1()
+        .timer(TokioTimer::new())
+        .header_read_timeout(READ_TIME)
+        .max_buf_size(MAX_HEADER_BYTES);
+    protocols
+        .http2()
+        .timer(TokioTimer::new())
+        .max_concurrent_streams(MAX_STREAMS)
+        .max_header_list_size(MAX_HEADER_BYTES as u32)
+        // Frees the slot of a caller that has gone without closing its connection.
+        .keep_alive_interval(READ_TIME)
+        .keep_alive_timeout(READ_TIME);
+    protocols
+}

@@ -1,0 +1,71 @@
+//! What handlers take from a request.
+
+use std::{error::Error, sync::Arc};
+
+use axum::{
+    body::{Body, to_bytes},
+    extract::{FromRequestParts, Request, State},
+};
+use cluster_tracker::ClusterId;
+use http::{Method, StatusCode, header, request::Parts};
+use serde::Deserialize;
+use tower_http::timeout::TimeoutError;
+use utoipa::IntoParams;
+
+use super::MAX_BODY_BYTES;
+use crate::server::{auth::Caller, problem::Problem, state::AppState};
+
+pub type Shared = State<Arc<AppState>>;
+
+#[derive(Deserialize, IntoParams)]
+pub struct Named {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Named {
+    pub fn id(&self) -> ClusterId {
+        ClusterId::new(&self.namespace, &self.name)
+    }
+}
+
+impl FromRequestParts<Arc<AppState>> for Caller {
+    type Rejection = Problem;
+
+    async fn from_request_parts(head: &mut Parts, state: &Arc<AppState>) -> Result<Self, Problem> {
+        Self::of(&head.headers, state.reviewer.as_ref())
+    }
+}
+
+/// A POST must say that it is JSON, which no HTML form can. Its body is read, so that the limits apply, and dropped.
+pub async fn discard_json_body(request: Request) -> Result<Request, Problem> {
+    let (head, body) = request.into_parts();
+    let content_type = head
+        .headers
+        .get(header::CONTENT_TYPE)
+        .and_then(|value| value.to_str().ok());
+    let format = content_type
+        .and_then(|value| value.split(';').next())
+        .unwrap_or_default();
+    if head.method == Method::POST && !format.trim().eq_ignore_ascii_case("application/json") {
+        return Err(Problem::new(
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            "send Content-Type: application/json",
+        ));
+    }
+    match to_bytes(body, usize::MAX).await {
+        Ok(_) => Ok(Request::from_parts(head, Body::empty())),
+        Err(error) if is_timeout(&error) => Err(Problem::new(
+            StatusCode::REQUEST_TIMEOUT,
+            "the body came too slowly",
+        )),
+        Err(_) => Err(Problem::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("the body may have {MAX_BODY_BYTES} bytes"),
+        )),
+    }
+}
+
+fn is_timeout(error: &(dyn Error + 'static)) -> bool {
+    error.is::<TimeoutError>() || error.source().is_some_and(is_timeout)
+}

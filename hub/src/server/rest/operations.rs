@@ -1,0 +1,60 @@
+//! The routes for Prometheus and the kubelet.
+
+use axum::{
+    extract::State,
+    response::{IntoResponse, Response},
+};
+use clusterhub_api::rest;
+use http::header::CONTENT_TYPE;
+
+use super::extract::Shared;
+use crate::{
+    publish::metrics::encode,
+    server::{
+        auth::{Caller, Right},
+        problem::Problem,
+    },
+};
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// Prometheus metrics.
+#[utoipa::path(get, path = "/metrics", responses((status = 200, description = "OpenMetrics text")))]
+pub async fn metrics(State(state): Shared, caller: Caller) -> Result<Response, Problem> {
+    caller.require(Right::Metrics).await?;
+    // A large fleet's metrics take long enough to delay other tasks.
+    let encoding = tokio::task::spawn_blocking(move || {
+        let hub = &state.hub;
+        encode(&hub.metrics, &hub.fleet, hub.management.as_deref())
+    });
+    let text = encoding
+        .await
+        .map_err(Problem::internal)?
+        .map_err(Problem::internal)?;
+    Ok(([(CONTENT_TYPE, OPEN_METRICS)], text).into_response())
+}
+
+/// Whether the process is alive.
+#[utoipa::path(get, path = "/healthz", responses((status = 200, description = "Alive")))]
+pub async fn healthz() -> &'static str {
+    "ok\n"
+}
+
+/// Whether the hub has read its list of clusters. It never depends on one of them.
+#[utoipa::path(
+    get, path = "/readyz",
+    responses((status = 200, description = "Ready"), (status = 503, body = rest::Problem))
+)]
+pub async fn readyz(State(state): Shared) -> Result<&'static str, Problem> {
+    if let Some(management) = &state.hub.management
+        && let Some(blocker) = management.blocker()
+    {
+        return Err(Problem::unavailable(blocker));
+    }
+    if !state.hub.ownership.has_joined() {
+        return Err(Problem::unavailable(
+            "this replica has no Lease yet; the log says why",
+        ));
+    }
+    Ok("ok\n")
+}
