@@ -1,7 +1,7 @@
 // Picks the view, redraws it, and handles input.
 
 import { clusterPage, refreshCluster } from "./cluster.js";
-import { card, h, link, morph, span, view } from "./dom.js";
+import { badge, card, h, link, morph, span, view } from "./dom.js";
 import { drawGrid } from "./grid.js";
 import { follow, hub, pathOf, refreshWork, request } from "./hub.js";
 import { overview } from "./overview.js";
@@ -19,25 +19,59 @@ function openCluster() {
 
 /** @returns {Element} */
 function signIn() {
-  return card("Sign in",
-    h("p", {}, "Paste a token of the management cluster, such as ", h("code", {}, "kubectl create token NAME"), " prints. It is kept in this tab only."),
-    h("form", { class: "controls" }, h("input", { type: "password", name: "token", required: true, autocomplete: "off", "aria-label": "Token" }), h("button", {}, "Sign in")));
+  return card(
+    "Sign in",
+    h(
+      "p",
+      {},
+      "Paste a token of the management cluster, such as ",
+      h("code", {}, "kubectl create token NAME"),
+      " prints. It is kept in this tab only.",
+    ),
+    h(
+      "form",
+      { class: "controls" },
+      h("input", {
+        type: "password",
+        name: "token",
+        required: true,
+        autocomplete: "off",
+        "aria-label": "Token",
+      }),
+      h("button", {}, "Sign in"),
+    ),
+  );
+}
+
+/** @param {boolean} known @returns {Element} */
+function header(known) {
+  const logo = h("img", { src: "assets/icon.svg", alt: "" });
+  const brand = h("a", { href: "#", class: "brand" }, logo, "clusterhub");
+  const status =
+    hub.connection === "live" ? badge("Healthy", "Live") : badge("Connecting", "Not live");
+  const signedIn = known && sessionStorage.getItem("token");
+  return h("header", {}, brand, status, signedIn && h("button", { name: "sign-out" }, "Sign out"));
 }
 
 function draw() {
   const { connection, problem, lastHeard } = hub;
   const known = lastHeard > 0 && connection !== "signIn";
   const fleet = known && !openCluster() ? overview() : undefined;
-  const waiting = connection === "signIn" ? signIn() : h("p", { class: "empty" }, "Connecting to the hub…");
+  const waiting =
+    connection === "signIn" ? signIn() : h("p", { class: "empty" }, "Connecting to the hub…");
   const age = known ? ` What you see is ${span(lastHeard)} old.` : "";
-  const alert = { lost: `No connection to the hub: ${problem}.${age} Trying again.`, signIn: problem, loading: "", live: refusal }[connection];
-  morph(root, h("div", {},
-    h("header", {},
-      h("a", { href: "#", class: "brand" }, h("img", { src: "assets/icon.svg", alt: "" }), "clusterhub"),
-      h("span", { class: `badge ${connection === "live" ? "Healthy" : "Connecting"}` }, connection === "live" ? "Live" : "Not live"),
-      known && sessionStorage.getItem("token") && h("button", { name: "sign-out" }, "Sign out")),
-    h("div", { role: "alert", class: "alert" }, alert),
-    h("main", { class: connection === "lost" && "outdated" }, known ? (fleet?.element ?? clusterPage(openCluster())) : waiting)));
+  const alert = {
+    lost: `No connection to the hub: ${problem}.${age} Trying again.`,
+    signIn: problem,
+    loading: "",
+    live: refusal,
+  }[connection];
+  const page = known ? (fleet?.element ?? clusterPage(openCluster())) : waiting;
+  const main = h("main", { class: connection === "lost" && "outdated" }, page);
+  morph(
+    root,
+    h("div", {}, header(known), h("div", { role: "alert", class: "alert" }, alert), main),
+  );
   const canvas = root.querySelector("canvas");
   if (canvas && fleet) drawGrid(canvas, fleet.grid);
   const down = [...hub.clusters.values()].filter(({ state }) => state === "Unreachable").length;
@@ -46,7 +80,8 @@ function draw() {
 
 async function refresh() {
   // The stream reports a lost hub; a failed refresh only leaves the old figures.
-  if (hub.connection === "live" && !document.hidden) await (openCluster() ? refreshCluster(openCluster()) : refreshWork()).catch(() => {});
+  if (hub.connection === "live" && !document.hidden)
+    await (openCluster() ? refreshCluster(openCluster()) : refreshWork()).catch(() => {});
   draw();
 }
 
@@ -54,10 +89,13 @@ hub.onChange = () => {
   if (redrawDue) return;
   redrawDue = true;
   // A storm of events is drawn a few times a second.
-  setTimeout(() => {
-    redrawDue = false;
-    draw();
-  }, 100 + hub.clusters.size / 20);
+  setTimeout(
+    () => {
+      redrawDue = false;
+      draw();
+    },
+    100 + hub.clusters.size / 20,
+  );
 };
 
 addEventListener("hashchange", ({ oldURL }) => {
@@ -71,33 +109,45 @@ addEventListener("hashchange", ({ oldURL }) => {
 addEventListener("resize", hub.onChange);
 
 addEventListener("input", ({ target }) => {
-  if ((target instanceof HTMLInputElement || target instanceof HTMLSelectElement) && target.name !== "token") {
+  if (
+    (target instanceof HTMLInputElement || target instanceof HTMLSelectElement) &&
+    target.name !== "token"
+  ) {
     history.replaceState(null, "", link({ [target.name]: target.value }));
     draw();
   }
 });
 
 addEventListener("click", async ({ target }) => {
-  if (target instanceof Element && target.closest("[data-jump]")) document.getElementById("clusters")?.scrollIntoView({ block: "center" });
+  if (target instanceof Element && target.closest("[data-jump]"))
+    document.getElementById("clusters")?.scrollIntoView({ block: "center" });
   if (!(target instanceof HTMLButtonElement) || !target.name) return;
   if (target.name === "sign-out") {
     sessionStorage.removeItem("token");
     return location.reload();
   }
   const action = target.name;
-  refusal = await request(`${openCluster()}/${action}`, "POST").then(() => "", (error) => `Could not ${action}: ${error.message}`);
+  refusal = await request(`${openCluster()}/${action}`, "POST").then(
+    () => "",
+    (error) => `Could not ${action}: ${error.message}`,
+  );
   await refresh();
 });
 
 addEventListener("submit", (event) => {
   event.preventDefault();
-  sessionStorage.setItem("token", String(new FormData(/** @type {HTMLFormElement} */ (event.target)).get("token")).replace(/[^!-~]/g, ""));
+  const pasted = new FormData(/** @type {HTMLFormElement} */ (event.target)).get("token");
+  sessionStorage.setItem("token", String(pasted).replace(/[^!-~]/g, ""));
   follow();
 });
 
 addEventListener("keydown", (event) => {
   const search = root.querySelector("[type=search]");
-  if (event.key === "/" && search instanceof HTMLElement && !(event.target instanceof HTMLInputElement)) {
+  if (
+    event.key === "/" &&
+    search instanceof HTMLElement &&
+    !(event.target instanceof HTMLInputElement)
+  ) {
     event.preventDefault();
     search.focus();
   }

@@ -4,12 +4,34 @@ import { STATES, clusterLink } from "./dom.js";
 
 /** @typedef {import("./hub.js").Cluster} Cluster */
 
-/** Corners within a unit square; the other states are round. @type {Record<string, number[][]>} */
+/**
+ * Corners within a unit square; the other states are round.
+ * @type {Record<string, number[][]>}
+ */
 const SHAPES = {
-  Unreachable: [[0, 0], [1, 0], [1, 1], [0, 1]],
-  Invalid: [[0.5, 0], [1, 0.5], [0.5, 1], [0, 0.5]],
-  Degraded: [[0.5, 0], [1, 1], [0, 1]],
-  Suspended: [[0, 0.3], [1, 0.3], [1, 0.7], [0, 0.7]],
+  Unreachable: [
+    [0, 0],
+    [1, 0],
+    [1, 1],
+    [0, 1],
+  ],
+  Invalid: [
+    [0.5, 0],
+    [1, 0.5],
+    [0.5, 1],
+    [0, 0.5],
+  ],
+  Degraded: [
+    [0.5, 0],
+    [1, 1],
+    [0, 1],
+  ],
+  Suspended: [
+    [0, 0.3],
+    [1, 0.3],
+    [1, 0.7],
+    [0, 0.7],
+  ],
 };
 
 /** @param {HTMLCanvasElement} canvas @param {Cluster[]} clusters */
@@ -25,22 +47,31 @@ export function drawGrid(canvas, clusters) {
   pen.scale(devicePixelRatio, devicePixelRatio);
   pen.lineWidth = size / 5;
   const style = getComputedStyle(canvas);
-  const colours = Object.fromEntries(STATES.map((state) => [state, style.getPropertyValue(`--${state}`)]));
+  const colours = Object.fromEntries(
+    STATES.map((state) => [state, style.getPropertyValue(`--${state}`)]),
+  );
   clusters.forEach(({ state, stale }, index) => {
-    const [x, y] = [(index % columns) * step, Math.floor(index / columns) * step];
+    const x = (index % columns) * step;
+    const y = Math.floor(index / columns) * step;
     const hollow = state === "Connecting" || (state === "Healthy" && stale);
     pen.fillStyle = pen.strokeStyle = colours[state] ?? colours.Connecting;
     pen.beginPath();
-    if (state in SHAPES) for (const [right, down] of SHAPES[state]) pen.lineTo(x + right * size, y + down * size);
+    if (state in SHAPES)
+      for (const [right, down] of SHAPES[state]) pen.lineTo(x + right * size, y + down * size);
     else pen.arc(x + size / 2, y + size / 2, size * (hollow ? 0.36 : 0.44), 0, 2 * Math.PI);
     if (hollow) pen.stroke();
     else pen.fill();
   });
   /** @param {MouseEvent} event @returns {Cluster | undefined} */
-  const under = ({ offsetX, offsetY }) => clusters[Math.floor(offsetY / step) * columns + Math.min(columns - 1, Math.floor(offsetX / step))];
+  const under = ({ offsetX, offsetY }) =>
+    clusters[
+      Math.floor(offsetY / step) * columns + Math.min(columns - 1, Math.floor(offsetX / step))
+    ];
   canvas.onmousemove = (event) => {
     const cluster = under(event);
-    canvas.title = cluster ? `${cluster.namespace}/${cluster.name}: ${cluster.state} (${cluster.reason})` : "";
+    canvas.title = cluster
+      ? `${cluster.namespace}/${cluster.name}: ${cluster.state} (${cluster.reason})`
+      : "";
   };
   canvas.onclick = (event) => {
     const cluster = under(event);

@@ -5,7 +5,8 @@
  * @typedef {{at: string, queue: Queue, maxWaitMillis: number}} Sample
  * @typedef {{name: string, ready: boolean, unschedulable: boolean, kubeletVersion: string,
  *   capacity: {cpuMillis: number, memoryBytes: number},
- *   sriov?: {syncStatus: string, lastSyncError: string, configuredVfs: number, totalVfs: number}}} ClusterNode
+ *   sriov?: {syncStatus: string, lastSyncError: string, configuredVfs: number, totalVfs: number}}}
+ * ClusterNode
  * @typedef {{name: string, state: string, node: ?string}} Machine
  * @typedef {object} Cluster
  * @property {string} namespace
@@ -13,6 +14,7 @@
  * @property {Record<string, string>} labels
  * @property {string} state
  * @property {string} reason
+ * @property {?string} [stage]
  * @property {string} message
  * @property {string} since
  * @property {boolean} stale
@@ -20,10 +22,12 @@
  * @property {?string} replica
  * @property {?string} kubernetesVersion
  * @property {?string} credentialsExpireAt
- * @property {{lastSuccess: ?string, nextAttempt: ?string, consecutiveFailures: number, roundTripMillis: ?number}} probe
+ * @property {{lastSuccess: ?string, nextAttempt: ?string, consecutiveFailures: number,
+ *   roundTripMillis: ?number}} probe
  * @property {?{total: number, ready: number}} nodes
  * @property {Queue} queue
- * @property {{type: string, status: string, reason: string, message: string, counts?: Record<string, number>}[]} [conditions]
+ * @property {{type: string, status: string, reason: string, message: string,
+ *   counts?: Record<string, number>}[]} [conditions]
  * @property {{name: string, state: string, revision: string, message: string}[]} [manifestSets]
  * @property {{at: string, state: string, reason: string, message: string}[]} [transitions]
  * @property {{resource: string, state: string, objects: number, message: ?string}[]} [caches]
@@ -49,14 +53,24 @@ export function pathOf({ namespace, name }) {
   return `clusters/${encodeURIComponent(namespace)}/${encodeURIComponent(name)}`;
 }
 
-/** @param {string} path @param {string} method @param {AbortSignal} signal @returns {Promise<Response>} */
+/**
+ * @param {string} path
+ * @param {string} method
+ * @param {AbortSignal} signal
+ * @returns {Promise<Response>}
+ */
 export async function request(path, method = "GET", signal = AbortSignal.timeout(30_000)) {
   const token = sessionStorage.getItem("token");
-  const headers = { "Content-Type": "application/json", ...(token && { Authorization: `Bearer ${token}` }) };
+  const headers = {
+    "Content-Type": "application/json",
+    ...(token && { Authorization: `Bearer ${token}` }),
+  };
   const response = await fetch(`api/v1/${path}`, { method, headers, signal });
   if (response.ok) return response;
   const problem = await response.json().catch(() => ({}));
-  throw new Error(problem.detail ?? `the hub answered ${response.status}`, { cause: response.status });
+  throw new Error(problem.detail ?? `the hub answered ${response.status}`, {
+    cause: response.status,
+  });
 }
 
 /** @param {string} path @returns {Promise<any>} */
@@ -81,7 +95,9 @@ async function listen() {
   const giveUp = () => setTimeout(() => stop.abort(new Error("the hub has gone silent")), SILENCE);
   let watchdog = giveUp();
   try {
-    const reader = (await request("events", "GET", stop.signal)).body?.pipeThrough(new TextDecoderStream()).getReader();
+    const reader = (await request("events", "GET", stop.signal)).body
+      ?.pipeThrough(new TextDecoderStream())
+      .getReader();
     let pending = "";
     for (let chunk = await reader?.read(); chunk?.value; chunk = await reader?.read()) {
       clearTimeout(watchdog);
@@ -104,20 +120,25 @@ async function listen() {
 
 /** Follows the event stream, and reconnects, until a token is needed. */
 export async function follow() {
-  for (hub.connection = "loading"; ; await new Promise((resume) => setTimeout(resume, 2000))) {
+  hub.connection = "loading";
+  for (;;) {
     const error = await listen().catch((/** @type {Error} */ error) => error);
     const signIn = error?.cause === 401;
     hub.connection = signIn ? "signIn" : "lost";
     hub.problem = signIn && !sessionStorage.getItem("token") ? "" : (error?.message ?? "");
     hub.onChange();
     if (signIn) return;
+    await new Promise((resume) => setTimeout(resume, 2000));
   }
 }
 
 /** Queues change without an event, so the charts and the parked work are fetched. */
 export async function refreshWork() {
   /** @type {[{items: Sample[]}, {items: Cluster[]}]} */
-  const [history, paused] = await Promise.all([get("history"), get("clusters?state=Unreachable,Suspended,Invalid")]);
+  const [history, paused] = await Promise.all([
+    get("history"),
+    get("clusters?state=Unreachable,Suspended,Invalid"),
+  ]);
   hub.history = history.items;
   for (const cluster of paused.items) {
     const known = hub.clusters.get(pathOf(cluster));
