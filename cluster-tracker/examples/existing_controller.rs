@@ -1,5 +1,6 @@
-//! The tracker in an existing kube-rs `Controller`, which reconciles the kubeconfig Secrets of the current
-//! namespace. A dead cluster fails at once, where a client of the reconciler's own would hold a worker.
+//! The tracker in an existing kube-rs `Controller`, which reconciles the kubeconfig Secrets of the
+//! current namespace. A dead cluster fails at once, where a client of the reconciler's own would
+//! hold a worker.
 //!
 //! `cargo run --example existing_controller`
 

@@ -1,4 +1,5 @@
-//! A complete operator: labels each namespace of every cluster in a kubeconfig with the cluster's name.
+//! A complete operator: labels each namespace of every cluster in a kubeconfig with the cluster's
+//! name.
 //!
 //! `cargo run --example operator -- KUBECONFIG`
 

@@ -80,8 +80,9 @@ impl Cluster {
         self.0.monitor.transitions()
     }
 
-    /// Probes without waiting for the next turn, and retries the kinds that could not be watched. Repeated calls
-    /// are spaced by [`Settings::backoff_initial`](crate::Settings::backoff_initial).
+    /// Probes without waiting for the next turn, and retries the kinds that could not be watched.
+    /// Repeated calls are spaced by
+    /// [`Settings::backoff_initial`](crate::Settings::backoff_initial).
     pub fn probe_now(&self) {
         self.transport().hint(|hints| hints.suspect = true);
         self.0.informers.retry_now();
@@ -100,9 +101,10 @@ impl Cluster {
 
     /// An ordinary client, or at once the reason why the cluster takes no requests.
     ///
-    /// The client may be kept: it follows new credentials and endpoints, and while the breaker is open its calls
-    /// fail with an error that [`Unavailable::find`] recognises. Exec, attach and port-forward work as usual (with
-    /// kube's `ws` feature): each gets an HTTP/1.1 connection of its own.
+    /// The client may be kept: it follows new credentials and endpoints, and while the breaker is
+    /// open its calls fail with an error that [`Unavailable::find`] recognises. Exec, attach and
+    /// port-forward work as usual (with kube's `ws` feature): each gets an HTTP/1.1 connection of
+    /// its own.
     pub fn client(&self) -> Result<kube::Client, Unavailable> {
         match self.transport().refusal() {
             Some(refusal) => Err(refusal),
@@ -130,8 +132,8 @@ impl Cluster {
         }
     }
 
-    /// Sends one request, such as [`kube::core::Request`] builds, and decodes the JSON answer. Unlike
-    /// [`kube::Client`] it never logs a body.
+    /// Sends one request, such as [`kube::core::Request`] builds, and decodes the JSON answer.
+    /// Unlike [`kube::Client`] it never logs a body.
     pub async fn call<T: DeserializeOwned>(&self, request: Request<Vec<u8>>) -> Result<T, Error> {
         Ok(serde_json::from_slice(
             &self.transport().fetch(request.map(Bytes::from)).await?,
@@ -140,9 +142,10 @@ impl Cluster {
 
     /// Caches a kind until the returned [`Cache`] and its clones are dropped.
     ///
-    /// All readers of equal sources share one watch. `handler` hears of each object already cached, then of every
-    /// change, in order. It runs on the watch's task: it may read caches and add to queues, but must not block or
-    /// start a watch. Inside a reconciler, prefer [`Queue::watch`](crate::Queue::watch).
+    /// All readers of equal sources share one watch. `handler` hears of each object already cached,
+    /// then of every change, in order. It runs on the watch's task: it may read caches and add to
+    /// queues, but must not block or start a watch. Inside a reconciler, prefer
+    /// [`Queue::watch`](crate::Queue::watch).
     pub fn watch<P: Projection>(
         &self,
         source: Source,

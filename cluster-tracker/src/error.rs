@@ -94,8 +94,8 @@ impl Error {
         }
     }
 
-    /// Whether the same request may succeed later, with nothing changed by the caller. A write that failed so may
-    /// still have been applied.
+    /// Whether the same request may succeed later, with nothing changed by the caller. A write that
+    /// failed so may still have been applied.
     pub fn is_transient(&self) -> bool {
         match self {
             Self::Unavailable(unavailable) => unavailable.reason != Reason::NotRegistered,

@@ -8,7 +8,8 @@ use std::{
     },
 };
 
-/// Names a cluster within a [`Tracker`](crate::Tracker). Cheap to clone; sorts by namespace, then name.
+/// Names a cluster within a [`Tracker`](crate::Tracker). Cheap to clone; sorts by namespace, then
+/// name.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct ClusterId(Arc<Parts>);
 

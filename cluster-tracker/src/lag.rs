@@ -60,7 +60,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn only_a_timeout_that_overlaps_a_stall_is_excused() {
-        let (lag, wait): (&Lag, _) = (Box::leak(Box::default()), Duration::from_secs(5));
+        let lag: &Lag = Box::leak(Box::default());
+        let wait = Duration::from_secs(5);
         tokio::spawn(lag.measure());
         tokio::time::sleep(wait).await;
         assert!(!lag.excuses(wait));

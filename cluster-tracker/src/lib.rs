@@ -1,7 +1,9 @@
-//! Clients, watch caches and work queues for many Kubernetes clusters, each behind its own health probe, circuit
-//! breaker and limits. A cluster that stops answering is paused, and no other cluster waits for it.
+//! Clients, watch caches and work queues for many Kubernetes clusters, each behind its own health
+//! probe, circuit breaker and limits. A cluster that stops answering is paused, and no other
+//! cluster waits for it.
 //!
-//! - A [`Tracker`] holds the clusters. A lookup gives an ordinary [`kube::Client`], or [`Unavailable`] at once.
+//! - A [`Tracker`] holds the clusters. A lookup gives an ordinary [`kube::Client`], or
+//!   [`Unavailable`] at once.
 //! - A [`Cache`] keeps a slim [`Projection`] of one kind, fed by a watch.
 //! - A [`Reconciler`] runs on a [`Queue`] per cluster, which is parked while that cluster is down.
 //!
@@ -27,8 +29,9 @@
 //! # Pitfalls
 //!
 //! - As with kube, your binary must enable one version feature of `k8s-openapi`.
-//! - [`kube::Client`] logs a whole response body at `WARN` when it cannot decode it. Read Secrets with
-//!   [`Cluster::call`] or a [`Cache`], which log no bodies, or turn the `kube_client` log target off.
+//! - [`kube::Client`] logs a whole response body at `WARN` when it cannot decode it. Read Secrets
+//!   with [`Cluster::call`] or a [`Cache`], which log no bodies, or turn the `kube_client` log
+//!   target off.
 
 mod access;
 mod cache;

@@ -15,8 +15,8 @@ pub trait Observer: Send + Sync + 'static {
     /// A reconcile ended.
     fn reconciled(&self, _report: &ReconcileReport) {}
 
-    /// One of the tracker's own tasks panicked, and what it looked after is no longer kept current. A reconcile that
-    /// panics is not reported here, since it is retried.
+    /// One of the tracker's own tasks panicked, and what it looked after is no longer kept current.
+    /// A reconcile that panics is not reported here, since it is retried.
     fn task_panicked(&self, _report: &TaskReport) {}
 }
 

@@ -12,12 +12,13 @@ use crate::{ClusterId, Observer};
 pub struct TrackerOptions {
     /// Sent with every request that sets none itself.
     pub user_agent: HeaderValue,
-    /// Trial probes of unreachable clusters a second, over the whole fleet. First dials are exempt: they start as
-    /// fast as they are answered.
+    /// Trial probes of unreachable clusters a second, over the whole fleet. First dials are exempt:
+    /// they start as fast as they are answered.
     pub dial_qps: f64,
     /// Hears of requests and reconciles.
     pub observer: Arc<dyn Observer>,
-    /// Asked with the path of each write, after all waiting and just before it is sent. For fencing by a lease.
+    /// Asked with the path of each write, after all waiting and just before it is sent. For fencing
+    /// by a lease.
     pub admit_write: Arc<dyn Fn(&str) -> bool + Send + Sync>,
     /// The same, with the cluster and the method as well. A write is sent only if both agree.
     pub write_fence: Arc<dyn Fn(&WriteRequest<'_>) -> bool + Send + Sync>,

@@ -59,13 +59,15 @@ impl Limiter {
     }
 }
 
-/// The delay after `attempt` earlier failures: doubling up to `max`, less up to 40% as `jitter` goes from 0 to 1.
+/// The delay after `attempt` earlier failures: doubling up to `max`, less up to 40% as `jitter`
+/// goes from 0 to 1.
 pub(crate) fn backoff(initial: Duration, max: Duration, attempt: u32, jitter: f64) -> Duration {
     let doubled = initial.saturating_mul(1 << attempt.min(31));
     bounded(doubled.min(max)).mul_f64(1.0 - 0.4 * jitter)
 }
 
-/// Rounds deadlines up to ticks that many clusters share, so that one wake-up serves many of an idle fleet's timers.
+/// Rounds deadlines up to ticks that many clusters share, so that one wake-up serves many of an
+/// idle fleet's timers.
 #[derive(Clone, Copy)]
 pub(crate) struct CoarseTimer {
     step: Duration,
@@ -84,8 +86,8 @@ impl CoarseTimer {
             .min(settings.probe_interval);
         // A fiftieth is too little to matter to any of the timings.
         let step = shortest_timing / 50;
-        // Each group ticks at an offset of its own. Multiples of the golden ratio stay well apart, however many
-        // there are.
+        // Each group ticks at an offset of its own. Multiples of the golden ratio stay well apart,
+        // however many there are.
         let group = position / Self::CLUSTERS;
         let offset = (group as f64 * 0.618).fract();
         Self {

@@ -12,7 +12,8 @@ use crate::setters::setters;
 pub struct Settings {
     /// DNS, TCP, proxy and TLS together.
     pub connect_timeout: Duration,
-    /// A whole request, body included. A list needs only to keep progressing; an open watch has no limit.
+    /// A whole request, body included. A list needs only to keep progressing; an open watch has no
+    /// limit.
     pub request_timeout: Duration,
     /// Time between probes of a working cluster.
     pub probe_interval: Duration,
@@ -34,17 +35,18 @@ pub struct Settings {
     pub burst: u32,
     /// Requests in flight.
     pub concurrency: u32,
-    /// Requests that may wait for their turn; more fail with [`Error::Overloaded`](crate::Error::Overloaded).
+    /// Requests that may wait for their turn; more fail with
+    /// [`Error::Overloaded`](crate::Error::Overloaded).
     pub max_waiting: u32,
     /// Each watch asks for a random lifetime between this and twice this.
     pub min_watch_timeout: Duration,
-    /// Read the UID of `kube-system` on each connect, to tell a replaced cluster from the old one. Where that is
-    /// forbidden the tracker does without.
+    /// Read the UID of `kube-system` on each connect, to tell a replaced cluster from the old one.
+    /// Where that is forbidden the tracker does without.
     pub check_identity: bool,
     /// The largest object, in bytes of JSON.
     pub max_object_bytes: usize,
-    /// The most that the cluster's caches may hold, counted in bytes of JSON before projection. Also the largest
-    /// list that a client may read.
+    /// The most that the cluster's caches may hold, counted in bytes of JSON before projection.
+    /// Also the largest list that a client may read.
     pub max_cache_bytes: usize,
 }
 

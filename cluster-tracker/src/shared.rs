@@ -38,7 +38,8 @@ impl Shared {
         tokio::join!(self.lag.measure(), self.first_dials.keep_time());
     }
 
-    /// Runs one of the tracker's long-lived tasks until `stop` is cancelled, and reports it if it panics.
+    /// Runs one of the tracker's long-lived tasks until `stop` is cancelled, and reports it if it
+    /// panics.
     pub fn spawn(
         self: &Arc<Self>,
         name: &'static str,

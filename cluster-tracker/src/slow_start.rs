@@ -1,10 +1,11 @@
 //! Lets a fleet's first dials start no faster than they are answered.
 //!
-//! Thousands at once would queue for whatever they share, such as this process's CPU or its uplink, until all of them
-//! time out and start over. A silent cluster holds nobody up: answers to later dials show that the way is free.
+//! Thousands at once would queue for whatever they share, such as this process's CPU or its uplink,
+//! until all of them time out and start over. A silent cluster holds nobody up: answers to later
+//! dials show that the way is free.
 //!
-//! As in TCP, a window bounds what is in flight, answers move it on, and a dial that later ones overtake is taken
-//! for lost.
+//! As in TCP, a window bounds what is in flight, answers move it on, and a dial that later ones
+//! overtake is taken for lost.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -18,9 +19,11 @@ use tokio::{
 const WIDTH: u64 = 64;
 /// A dial is overtaken once this many later ones are answered. One alone may just have been lucky.
 const OVERTAKERS: usize = 4;
-/// With no sign of life for this long, and for twice as long as answers take, the dials in flight are written off.
+/// With no sign of life for this long, and for twice as long as answers take, the dials in flight
+/// are written off.
 const QUIET: Duration = Duration::from_millis(250);
-/// A slower answer counts as this, so that one slow cluster cannot make the others wait long for dead ones.
+/// A slower answer counts as this, so that one slow cluster cannot make the others wait long for
+/// dead ones.
 const SLOWEST: Duration = Duration::from_secs(2);
 /// How much of the slowest answer is still remembered after each quicker one.
 const SLOWEST_DECAY: f64 = 0.98;
@@ -37,7 +40,8 @@ struct Window {
     waiting: Vec<oneshot::Sender<u64>>,
     /// The number of the newest dial.
     started: u64,
-    /// The dials up to this number no longer count as in flight: they were answered, overtaken or written off.
+    /// The dials up to this number no longer count as in flight: they were answered, overtaken or
+    /// written off.
     settled: u64,
     newest_answered: BTreeSet<u64>,
     /// Periods of [`QUIET`] begun since the last sign of life.
@@ -55,9 +59,10 @@ impl Window {
 
     /// How many dials may be in flight, dead clusters included.
     ///
-    /// Dead clusters are no load, so the window is [`WIDTH`] times the dials that it has taken to find one live
-    /// cluster. The estimate starts as if `WIDTH` dials had all connected. For example, after 192 dials of which 64
-    /// connected, it takes (64 + 192) / (64 + 64) = 2 dials for each live cluster, and the window is 128.
+    /// Dead clusters are no load, so the window is [`WIDTH`] times the dials that it has taken to
+    /// find one live cluster. The estimate starts as if `WIDTH` dials had all connected. For
+    /// example, after 192 dials of which 64 connected, it takes (64 + 192) / (64 + 64) = 2 dials
+    /// for each live cluster, and the window is 128.
     fn width(&self) -> u64 {
         let dials = WIDTH + self.settled - self.settled_before_burst;
         let live = WIDTH + self.connected_in_burst;
@@ -128,7 +133,8 @@ impl SlowStart {
     }
 }
 
-/// One dial. A failure is not reported: a refusal comes at once, however long the queue for everything else.
+/// One dial. A failure is not reported: a refusal comes at once, however long the queue for
+/// everything else.
 pub(crate) struct DialPermit<'a> {
     window: &'a Mutex<Window>,
     number: u64,
@@ -164,8 +170,8 @@ mod tests {
 
     use super::*;
 
-    /// Dials the dead clusters, then the live ones, which share something that serves one at a time. Gives the
-    /// longest that a live dial took, and when the last ended.
+    /// Dials the dead clusters, then the live ones, which share something that serves one at a
+    /// time. Gives the longest that a live dial took, and when the last ended.
     async fn start_up(
         dead: usize,
         live: usize,

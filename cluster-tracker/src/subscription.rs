@@ -12,10 +12,12 @@ use tokio_util::sync::CancellationToken;
 
 use crate::ClusterId;
 
-/// Tells which clusters changed: added, removed, relabelled, or with another state, reason or message.
+/// Tells which clusters changed: added, removed, relabelled, or with another state, reason or
+/// message.
 ///
-/// Changes to one cluster merge while they wait, so a slow reader blocks nobody, misses no cluster, and costs at
-/// most one entry a cluster. [`Cluster::transitions`](crate::Cluster::transitions) has the steps in between.
+/// Changes to one cluster merge while they wait, so a slow reader blocks nobody, misses no cluster,
+/// and costs at most one entry a cluster. [`Cluster::transitions`](crate::Cluster::transitions) has
+/// the steps in between.
 pub struct Subscription {
     inbox: Arc<Inbox>,
     tracker_dropped: CancellationToken,
@@ -51,8 +53,8 @@ impl Inbox {
 }
 
 impl Subscription {
-    /// Waits for the next changed cluster. Look it up to see how it stands; it is absent if it was removed.
-    /// Safe to cancel.
+    /// Waits for the next changed cluster. Look it up to see how it stands; it is absent if it was
+    /// removed. Safe to cancel.
     pub async fn next(&mut self) -> ClusterId {
         loop {
             if let Some(id) = self.inbox.pop() {
@@ -62,7 +64,8 @@ impl Subscription {
         }
     }
 
-    /// The same changes as a stream. It ends once the tracker is dropped and the last change has been read.
+    /// The same changes as a stream. It ends once the tracker is dropped and the last change has
+    /// been read.
     pub fn into_stream(self) -> impl Stream<Item = ClusterId> + Send + Unpin + 'static {
         Box::pin(stream::unfold(self, |mut subscription| async move {
             let tracker_dropped = subscription.tracker_dropped.clone();

@@ -13,8 +13,8 @@ use crate::{
 
 /// A set of clusters, each with its own connection, breaker and limits.
 ///
-/// Clones share the set; dropping the last removes every cluster. No method waits on the network. Those that
-/// change the set must be called within a tokio runtime.
+/// Clones share the set; dropping the last removes every cluster. No method waits on the network.
+/// Those that change the set must be called within a tokio runtime.
 #[derive(Clone)]
 pub struct Tracker(Arc<Inner>);
 
@@ -45,8 +45,8 @@ impl Tracker {
         }))
     }
 
-    /// Adds a cluster or updates it. Clients and caches already handed out follow the change; an unchanged
-    /// registration costs nothing.
+    /// Adds a cluster or updates it. Clients and caches already handed out follow the change; an
+    /// unchanged registration costs nothing.
     pub fn upsert(&self, id: ClusterId, registration: Registration) -> Cluster {
         let inner = &*self.0;
         inner.timers.get_or_init(|| inner.start_timers());
@@ -88,8 +88,8 @@ impl Tracker {
         true
     }
 
-    /// Ends a cluster's tasks and sockets, and says whether it was registered. Its handles fail from now on, even
-    /// if the name is registered again.
+    /// Ends a cluster's tasks and sockets, and says whether it was registered. Its handles fail
+    /// from now on, even if the name is registered again.
     pub fn remove(&self, id: &ClusterId) -> bool {
         let controllers = self.0.controllers.lock();
         let Some((_, cluster)) = self.0.clusters.remove(id) else {

@@ -96,7 +96,8 @@ pub enum Stage {
 }
 
 impl Reason {
-    /// The stage at which this usually arises; none if it is no failure. [`Health::stage`] has the actual one.
+    /// The stage at which this usually arises; none if it is no failure. [`Health::stage`] has the
+    /// actual one.
     pub fn stage(self) -> Option<Stage> {
         match self {
             Self::Ready | Self::Pending | Self::Suspended | Self::NotRegistered => None,
@@ -285,7 +286,8 @@ impl Verdict {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Failure {
     pub reason: Reason,
-    /// It starts with the stage, as in `TLS: `. Released clients read that, so the prefixes must stay.
+    /// It starts with the stage, as in `TLS: `. Released clients read that, so the prefixes must
+    /// stay.
     pub message: String,
     pub stage: Option<Stage>,
     /// The time limit that ran out, if that is how it failed.

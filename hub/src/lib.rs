@@ -1,6 +1,7 @@
 //! The `clusterhub` program. To build on its machinery, use the `cluster-tracker` crate.
 
-/// Builds one of `clusterhub-api`'s non-exhaustive structs, leaving the other fields at their defaults.
+/// Builds one of `clusterhub-api`'s non-exhaustive structs, leaving the other fields at their
+/// defaults.
 macro_rules! build {
     ($($type:ident)::+ { $($field:ident $(: $value:expr)?),* $(,)? }) => {{
         let mut built = $($type)::+::default();

@@ -152,7 +152,8 @@ impl Hub {
             ownership,
             metrics,
         };
-        // Stopped last, so that the other replicas can forward to this one until they have taken over.
+        // Stopped last, so that the other replicas can forward to this one until they have taken
+        // over.
         graceful.push(Graceful::spawn(&mut supervisor, "server", |stop| {
             server::serve(listener, &config.server, parts, stop)
         }));

@@ -1,6 +1,8 @@
-//! Coverage-guided fuzzing of the parsers that this project wrote. `tests/fuzz/run` builds and runs it.
+//! Coverage-guided fuzzing of the parsers that this project wrote. `tests/fuzz/run` builds and runs
+//! it.
 //!
-//! They are private, so their files are compiled into this program, which also keeps the coverage to our own code.
+//! They are private, so their files are compiled into this program, which also keeps the coverage
+//! to our own code.
 
 #![no_main]
 #![allow(
@@ -13,7 +15,7 @@
 mod access;
 #[path = "../../cluster-tracker/src/id.rs"]
 mod id;
-#[path = "../../hub/src/reconcilers/manifests/parse.rs"]
+#[path = "../../hub/src/reconcilers/manifests/parse/mod.rs"]
 mod manifests;
 #[path = "../../hub/src/objects/marks.rs"]
 pub mod marks;
@@ -87,9 +89,9 @@ fn list(input: &[u8]) {
             found.push(serde_json::from_slice::<Value>(item).ok());
             Ok(())
         };
-        input
-            .chunks(size)
-            .for_each(|chunk| items.push(chunk, &mut keep).unwrap());
+        for chunk in input.chunks(size) {
+            items.push(chunk, &mut keep).unwrap();
+        }
         (
             found,
             serde_json::from_slice::<Value>(items.envelope()).ok(),
@@ -124,16 +126,17 @@ fn watch(input: &[u8]) {
             found.push(line.to_vec());
             Ok(())
         };
-        input
-            .chunks(size)
-            .for_each(|chunk| lines.push(chunk, &mut keep).unwrap());
+        for chunk in input.chunks(size) {
+            lines.push(chunk, &mut keep).unwrap();
+        }
         found
     };
     assert_eq!(read(usize::MAX), read(3));
     for line in read(usize::MAX) {
-        if let (Ok((kind, object)), Ok(whole)) = (split::event(&line), serde_json::from_slice::<Value>(&line))
-            // Otherwise the cache refuses it, which is safe.
-            && let (Ok(object), true) = (serde_json::from_slice::<Value>(object), whole.is_object())
+        // In any other case the cache refuses the line, which is safe.
+        if let Ok((kind, object)) = split::event(&line)
+            && let Ok(whole @ Value::Object(_)) = serde_json::from_slice(&line)
+            && let Ok(object) = serde_json::from_slice::<Value>(object)
         {
             assert_eq!((&json!(kind), &object), (&whole["type"], &whole["object"]));
         }

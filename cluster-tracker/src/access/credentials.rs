@@ -85,7 +85,8 @@ impl Credentials {
         self.renewal.is_none().then_some(&self.fixed)
     }
 
-    /// The credentials to use now, and how soon they need renewal. `rejected` says that the last ones got a 401.
+    /// The credentials to use now, and how soon they need renewal. `rejected` says that the last
+    /// ones got a 401.
     pub async fn issue(
         &self,
         slots: &PluginSlots,

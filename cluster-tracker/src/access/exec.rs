@@ -21,7 +21,8 @@ use super::{
 };
 
 const DEADLINE: Duration = Duration::from_secs(20);
-/// A plugin that is still running after this gives up its slot, so that hung ones cannot starve the others.
+/// A plugin that is still running after this gives up its slot, so that hung ones cannot starve the
+/// others.
 const SLOT_TIME: Duration = Duration::from_secs(3);
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 
@@ -113,7 +114,11 @@ impl Plugin {
             ));
         }
         let version = exec.required("apiVersion")?;
-        let mut request = json!({"apiVersion": version, "kind": "ExecCredential", "spec": {"interactive": false}});
+        let mut request = json!({
+            "apiVersion": version,
+            "kind": "ExecCredential",
+            "spec": {"interactive": false},
+        });
         if exec.flag("provideClusterInfo")? {
             request["spec"]["cluster"] = cluster_info(cluster)?;
         }
@@ -128,7 +133,8 @@ impl Plugin {
         })
     }
 
-    /// The credentials to use now, and how soon they need renewal. The plugin runs only if the last ones will not do.
+    /// The credentials to use now, and how soon they need renewal. The plugin runs only if the last
+    /// ones will not do.
     pub async fn issue(
         &self,
         base: Issued,
@@ -208,7 +214,8 @@ impl Plugin {
     }
 }
 
-/// A minute before expiry, or halfway there: many plugins return their cached token until it is nearly out.
+/// A minute before expiry, or halfway there: many plugins return their cached token until it is
+/// nearly out.
 fn renewal_time(expires: Timestamp) -> Instant {
     let left = Duration::try_from(expires.duration_since(Timestamp::now())).unwrap_or_default();
     let wait = left
@@ -220,14 +227,15 @@ fn renewal_time(expires: Timestamp) -> Instant {
 
 fn cluster_info(cluster: &Fields) -> Result<Value, AccessError> {
     let named_for_exec = |entry: &&Value| entry["name"] == "client.authentication.k8s.io/exec";
+    let authority = cluster.data("certificate-authority", &mut Vec::new())?;
+    let extension = cluster.list("extensions")?.iter().find(named_for_exec);
     Ok(json!({
         "server": cluster.text("server")?,
         "tls-server-name": cluster.text("tls-server-name")?,
         "insecure-skip-tls-verify": cluster.flag("insecure-skip-tls-verify")?,
-        "certificate-authority-data":
-            cluster.data("certificate-authority", &mut Vec::new())?.map(|(_, pem)| STANDARD.encode(pem)),
+        "certificate-authority-data": authority.map(|(_, pem)| STANDARD.encode(pem)),
         "proxy-url": cluster.text("proxy-url")?,
-        "config": cluster.list("extensions")?.iter().find(named_for_exec).and_then(|entry| member(entry, "extension")),
+        "config": extension.and_then(|entry| member(entry, "extension")),
     }))
 }
 

@@ -1,4 +1,5 @@
-//! Typed reads from one section of a kubeconfig, with errors that name the field and never its value.
+//! Typed reads from one section of a kubeconfig, with errors that name the field and never its
+//! value.
 
 use std::{
     fmt::Display,
@@ -22,7 +23,8 @@ pub(super) struct Fields<'a> {
     pub trust: Trust,
 }
 
-/// A member, whatever its letter case. Null and the empty string count as absent, as they do for kubectl.
+/// A member, whatever its letter case. Null and the empty string count as absent, as they do for
+/// kubectl.
 pub(super) fn member<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
     let object = object.as_object()?;
     let any_case = || {

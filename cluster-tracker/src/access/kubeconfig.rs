@@ -1,7 +1,7 @@
 //! Reads and merges kubeconfigs.
 //!
-//! kube's own reader is not used, because it runs plugins and reads files for whoever wrote the kubeconfig, and its
-//! errors quote credentials.
+//! kube's own reader is not used, because it runs plugins and reads files for whoever wrote the
+//! kubeconfig, and its errors quote credentials.
 
 use std::{
     collections::BTreeMap,
@@ -19,7 +19,8 @@ use super::{
 
 const MAX_BYTES: u64 = 64 << 20;
 
-/// A parsed kubeconfig. Each context is validated only when asked for, so a bad one spoils no other.
+/// A parsed kubeconfig. Each context is validated only when asked for, so a bad one spoils no
+/// other.
 ///
 /// ```
 /// use cluster_tracker::{Kubeconfig, Trust};
@@ -51,7 +52,8 @@ struct Section {
 }
 
 impl Kubeconfig {
-    /// Parses YAML or JSON of up to 64 MiB. Several documents are merged, and the first to define a name wins.
+    /// Parses YAML or JSON of up to 64 MiB. Several documents are merged, and the first to define a
+    /// name wins.
     pub fn parse(bytes: &[u8]) -> Result<Self, AccessError> {
         let mut kubeconfig = Self::default();
         kubeconfig.merge(bytes, Path::new(""))?;
@@ -79,8 +81,8 @@ impl Kubeconfig {
         self.contexts.keys().map(String::as_str)
     }
 
-    /// Validates one context: the named one, else the current one, else the only one. Blocks the thread to read
-    /// the files that it names, where `trust` allows them.
+    /// Validates one context: the named one, else the current one, else the only one. Blocks the
+    /// thread to read the files that it names, where `trust` allows them.
     pub fn access(&self, context: Option<&str>, trust: Trust) -> Result<Access, AccessError> {
         let only = self.contexts().next().filter(|_| self.contexts.len() == 1);
         let Some(name) = context.or(self.current.as_deref()).or(only) else {
@@ -185,7 +187,8 @@ fn documents(bytes: &[u8]) -> Result<Vec<Value>, AccessError> {
         strict_booleans: true,
         leading_zero_numbers_as_strings: true,
         underscored_numbers_as_strings: true,
-        // In proportion to the input, so that a large fleet's file fits and aliases cannot blow up a small one.
+        // In proportion to the input, so that a large fleet's file fits and aliases cannot blow up
+        // a small one.
         budget: serde_saphyr::budget! {
             max_nodes: 10_000 + text.len(),
             max_events: 20_000 + 2 * text.len(),
@@ -195,9 +198,12 @@ fn documents(bytes: &[u8]) -> Result<Vec<Value>, AccessError> {
     };
     serde_saphyr::from_multiple_with_options(&text, options).map_err(|error| {
         // The parser's own message quotes the source, which holds credentials.
-        let place = error.location().map(|at| format!(" at line {}, column {}", at.line(), at.column()));
+        let place = error
+            .location()
+            .map(|at| format!(" at line {}, column {}", at.line(), at.column()));
         AccessError::new(format!(
-            "not valid YAML{}; look for tabs, odd characters, bad indentation, a repeated key or too many aliases",
+            "not valid YAML{}; look for tabs, odd characters, bad indentation, a repeated key or \
+             too many aliases",
             place.unwrap_or_default()
         ))
     })

@@ -31,7 +31,14 @@ fn with(mut cluster: Value, user: Value) -> Result<Access, AccessError> {
         .or_insert(json!("https://127.0.0.1"));
     let contexts = json!([{"name": "a", "context": {"cluster": "a", "user": "a"}}]);
     let users = json!([{"name": "a", "user": user}]);
-    read(json!({"clusters": [{"name": "a", "cluster": cluster}], "users": users, "contexts": contexts}).to_string())
+    read(
+        json!({
+            "clusters": [{"name": "a", "cluster": cluster}],
+            "users": users,
+            "contexts": contexts,
+        })
+        .to_string(),
+    )
 }
 
 #[test]

@@ -92,7 +92,8 @@ impl ServerCertVerifier for Authority {
         match self {
             Self::Unverified => return Ok(ServerCertVerified::assertion()),
             Self::System => chains_to(&SYSTEM_ROOTS)?,
-            // Go accepts a server certificate that is itself in the bundle, CA or not; webpki does not.
+            // Go accepts a server certificate that is itself in the bundle, CA or not; webpki does
+            // not.
             Self::Certificates(trusted) if trusted.iter().any(|pinned| pinned == leaf) => {
                 check_dates(leaf, now)?
             }
@@ -170,7 +171,10 @@ impl ClientCertificate {
         let key = PrivateKeyDer::from_pem_slice(without_bom(key))
             .map_err(|_| BadPair::Key("holds no unencrypted PEM private key"))?;
         let key = PROVIDER.key_provider.load_private_key(key).map_err(|_| {
-            BadPair::Key("is not a supported key; use RSA of 2048 to 4096 bits, ECDSA P-256 or P-384, or Ed25519")
+            BadPair::Key(
+                "is not a supported key; use RSA of 2048 to 4096 bits, ECDSA P-256 or P-384, or \
+                 Ed25519",
+            )
         })?;
         if key
             .public_key()

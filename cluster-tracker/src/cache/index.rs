@@ -2,7 +2,8 @@
 
 use std::marker::PhantomData;
 
-/// Names one index of the projection `P`. As a constant it cannot be misspelt, or asked of another projection's cache.
+/// Names one index of the projection `P`. As a constant it cannot be misspelt, or asked of another
+/// projection's cache.
 ///
 /// ```
 /// use cluster_tracker::{Cache, Index, Projection};
@@ -38,7 +39,8 @@ impl<P> Index<P> {
         }
     }
 
-    /// What [`Projection::indexes`](super::Projection::indexes) returns for an object to be found under this value.
+    /// What [`Projection::indexes`](super::Projection::indexes) returns for an object to be found
+    /// under this value.
     pub fn entry(self, value: impl Into<String>) -> (&'static str, String) {
         (self.name, value.into())
     }

@@ -146,7 +146,8 @@ impl Informer {
         self.publish(&mut readers);
     }
 
-    /// Whether a reader has joined that has seen no list. Only projections are kept, so it needs a new one.
+    /// Whether a reader has joined that has seen no list. Only projections are kept, so it needs a
+    /// new one.
     pub fn lacks_list(&self) -> bool {
         self.readers.lock().stores().any(|store| !store.is_listed())
     }

@@ -23,8 +23,8 @@ use crate::Priority;
 
 /// The part of an object that a reader cares about, decoded straight from the object's JSON.
 ///
-/// Only this is stored, and an update that leaves it equal wakes nobody. Be lenient: an object that fails to
-/// decode makes the cache [`Incomplete`](CacheState::Incomplete).
+/// Only this is stored, and an update that leaves it equal wakes nobody. Be lenient: an object that
+/// fails to decode makes the cache [`Incomplete`](CacheState::Incomplete).
 ///
 /// ```
 /// #[derive(PartialEq, serde::Deserialize)]
@@ -45,7 +45,8 @@ use crate::Priority;
 /// }
 /// ```
 pub trait Projection: DeserializeOwned + PartialEq + Send + Sync + 'static {
-    /// The index names and values under which [`Cache::by_index`] finds this object. See also [`Index`].
+    /// The index names and values under which [`Cache::by_index`] finds this object. See also
+    /// [`Index`].
     fn indexes(&self) -> Vec<(&'static str, String)> {
         Vec::new()
     }
@@ -73,7 +74,8 @@ pub enum CacheState {
 }
 
 impl CacheState {
-    /// Whether an object's absence from the cache means anything. If not, delete nothing on its evidence.
+    /// Whether an object's absence from the cache means anything. If not, delete nothing on its
+    /// evidence.
     pub fn is_synced(&self) -> bool {
         *self == Self::Synced
     }
@@ -196,10 +198,11 @@ impl<P: fmt::Debug> fmt::Debug for Cached<P> {
     }
 }
 
-/// A reader of one kind in one cluster, from [`Cluster::watch`](crate::Cluster::watch). Cheap to clone.
+/// A reader of one kind in one cluster, from [`Cluster::watch`](crate::Cluster::watch). Cheap to
+/// clone.
 ///
-/// Reads never wait and never ask the server. They see every write made through a `Cache` of the same source as
-/// soon as that write returns.
+/// Reads never wait and never ask the server. They see every write made through a `Cache` of the
+/// same source as soon as that write returns.
 pub struct Cache<P> {
     handle: Arc<InformerHandle>,
     shared_store: Arc<shared_store::SharedStore<P>>,
@@ -248,8 +251,8 @@ impl<P: Projection> Cache<P> {
         self.len() == 0
     }
 
-    /// Visits all objects in the order of their keys, without copying any. Updates wait meanwhile, so be quick, and
-    /// do not use this cache inside `visit`.
+    /// Visits all objects in the order of their keys, without copying any. Updates wait meanwhile,
+    /// so be quick, and do not use this cache inside `visit`.
     pub fn for_each(&self, visit: impl FnMut(&ObjectKey, &P)) {
         self.shared_store.contents.read().store.for_each(visit);
     }

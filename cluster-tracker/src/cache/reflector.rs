@@ -1,7 +1,7 @@
 //! The list and watch loop.
 //!
-//! kube-runtime's reflector is not used, because it decodes and keeps whole objects of one type. This one hands each
-//! object's JSON to every projection and keeps none of it.
+//! kube-runtime's reflector is not used, because it decodes and keeps whole objects of one type.
+//! This one hands each object's JSON to every projection and keeps none of it.
 
 use std::{io::Write, pin::pin, sync::Arc, time::Duration};
 
@@ -126,7 +126,8 @@ impl Reflector {
         };
         let pause = match lasting {
             None if self.failures == 1 => Duration::ZERO,
-            // Most absent kinds stay so, and a fleet would ask for each several times in its first minute.
+            // Most absent kinds stay so, and a fleet would ask for each several times in its first
+            // minute.
             Some(CacheState::Absent) => pause_after(u32::MAX),
             _ => pause_after(self.failures - 1),
         };
@@ -183,8 +184,9 @@ impl Reflector {
         self.watch(session.serial, settings).await
     }
 
-    /// A watch from a version that the server has not reached, as after an etcd restore, is accepted and stays
-    /// silent. So each new connection asks storage for its version, with a list of one name.
+    /// A watch from a version that the server has not reached, as after an etcd restore, is
+    /// accepted and stays silent. So each new connection asks storage for its version, with a list
+    /// of one name.
     async fn server_is_behind(&self) -> Result<bool, Error> {
         let Ok(ours) = self.version.parse::<u64>() else {
             return Ok(false);
@@ -333,8 +335,8 @@ impl Reflector {
     }
 }
 
-/// Hands over a body in small pieces, so that neither a large list nor a zip bomb keeps the thread from other
-/// clusters.
+/// Hands over a body in small pieces, so that neither a large list nor a zip bomb keeps the thread
+/// from other clusters.
 async fn read_in_pieces(
     response: Response<Body>,
     mut each: impl FnMut(&[u8]) -> Result<(), Error>,

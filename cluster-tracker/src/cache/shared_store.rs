@@ -1,4 +1,5 @@
-//! One projection's store and its readers, behind an interface that hides the projection's type from the watch.
+//! One projection's store and its readers, behind an interface that hides the projection's type
+//! from the watch.
 
 use std::{
     any::Any,

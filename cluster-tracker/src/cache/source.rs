@@ -198,11 +198,11 @@ impl Source {
         } else {
             "List"
         };
-        let accept = match self.metadata_only {
-            true => format!(
-                "application/json;as=PartialObjectMetadata{kind};g=meta.k8s.io;v=v1,application/json"
-            ),
-            false => "application/json".into(),
+        let accept = if self.metadata_only {
+            let metadata = format!("as=PartialObjectMetadata{kind};g=meta.k8s.io;v=v1");
+            format!("application/json;{metadata},application/json")
+        } else {
+            "application/json".into()
         };
         Ok(Request::builder()
             .method(Method::GET)

@@ -1,6 +1,7 @@
 //! Cuts a response into objects as its bytes arrive, holding at most one at a time.
 //!
-//! serde_json is not used for this, because it needs the whole of a list before it gives the first item.
+//! serde_json is not used for this, because it needs the whole of a list before it gives the first
+//! item.
 
 use memchr::{memchr, memchr2};
 use serde::Deserialize;
@@ -228,42 +229,57 @@ mod tests {
     }
 
     proptest! {
-                #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            ..ProptestConfig::default()
+        })]
 
-                #[test]
-                fn any_list_cut_anywhere_gives_its_items(
-                    wanted in prop::collection::vec(any_json(), 0..5), other in any_json(), size in 1..40usize, pretty: bool,
-                ) {
-                    let mut list = json!({"a\"items": other, "items": wanted, "metadata": other});
-                    let text = if pretty { format!("{list:#}") } else { list.to_string() };
-        let mut items = Items::new(1 << 20);
-        let mut found = Vec::new();
-                    for chunk in text.as_bytes().chunks(size) {
-                        prop_assert!(serde_json::from_slice::<Value>(items.envelope()).is_err(), "a cut list must not pass");
-                        items.push(chunk, keep(&mut found)).unwrap();
-                    }
-                    list["items"] = json!([]);
-                    prop_assert_eq!((found, serde_json::from_slice::<Value>(items.envelope()).unwrap()), (wanted, list));
-                }
+        #[test]
+        fn any_list_cut_anywhere_gives_its_items(
+            wanted in prop::collection::vec(any_json(), 0..5),
+            other in any_json(),
+            size in 1..40usize,
+            pretty: bool,
+        ) {
+            let mut list = json!({"a\"items": other, "items": wanted, "metadata": other});
+            let text = if pretty { format!("{list:#}") } else { list.to_string() };
+            let envelope = |items: &Items| serde_json::from_slice::<Value>(items.envelope()).ok();
+            let mut items = Items::new(1 << 20);
+            let mut found = Vec::new();
+            for chunk in text.as_bytes().chunks(size) {
+                prop_assert_eq!(envelope(&items), None, "a cut list must not pass");
+                items.push(chunk, keep(&mut found)).unwrap();
+            }
+            list["items"] = json!([]);
+            prop_assert_eq!(found, wanted);
+            prop_assert_eq!(envelope(&items), Some(list));
+        }
 
-                #[test]
-                fn any_stream_cut_anywhere_gives_its_lines(
-                    wanted in prop::collection::vec(any_json(), 0..5), size in 1..40usize,
-                ) {
-                    let text: String = wanted.iter().map(|line| format!("{line}\r\n\n")).collect();
-        let mut lines = Lines::new(1 << 20);
-        let mut found = Vec::new();
-    for chunk in text.as_bytes().chunks(size) { lines.push(chunk, keep(&mut found)).unwrap(); }
-                    prop_assert_eq!(found, wanted);
-                }
+        #[test]
+        fn any_stream_cut_anywhere_gives_its_lines(
+            wanted in prop::collection::vec(any_json(), 0..5),
+            size in 1..40usize,
+        ) {
+            let text: String = wanted.iter().map(|line| format!("{line}\r\n\n")).collect();
+            let mut lines = Lines::new(1 << 20);
+            let mut found = Vec::new();
+            for chunk in text.as_bytes().chunks(size) {
+                lines.push(chunk, keep(&mut found)).unwrap();
+            }
+            prop_assert_eq!(found, wanted);
+        }
 
-                #[test]
-                fn garbage_never_makes_the_splitter_hold_more_than_its_limit(
-                    pieces in prop::collection::vec(r#"\{"items":\[|[\]\[{}",:\\ a]{1,8}"#, 0..60),
-                ) {
-                    let mut items = Items::new(64);
-                    let _ = pieces.iter().try_for_each(|piece| items.push(piece.as_bytes(), |_| Ok(())));
-                    prop_assert!(items.item.len() <= 64 && items.envelope.len() <= 64);
+        #[test]
+        fn garbage_never_makes_the_splitter_hold_more_than_its_limit(
+            pieces in prop::collection::vec(r#"\{"items":\[|[\]\[{}",:\\ a]{1,8}"#, 0..60),
+        ) {
+            let mut items = Items::new(64);
+            for piece in pieces {
+                if items.push(piece.as_bytes(), |_| Ok(())).is_err() {
+                    break;
                 }
             }
+            prop_assert!(items.item.len() <= 64 && items.envelope.len() <= 64);
+        }
+    }
 }

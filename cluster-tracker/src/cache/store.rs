@@ -1,4 +1,5 @@
-//! One projection's objects, and the rules that keep them from going back in time. No I/O and no locks.
+//! One projection's objects, and the rules that keep them from going back in time. No I/O and no
+//! locks.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -150,7 +151,8 @@ impl<P: Projection> Store<P> {
         self.remove(key)
     }
 
-    /// Takes a whole list as of `version`. `rewound` says that earlier versions mean nothing any more.
+    /// Takes a whole list as of `version`. `rewound` says that earlier versions mean nothing any
+    /// more.
     pub fn replace(
         &mut self,
         list: Vec<(ObjectVersion, Option<P>)>,
@@ -273,133 +275,4 @@ fn cached<P>((key, slot): (&ObjectKey, &Slot<P>)) -> Option<Cached<P>> {
 }
 
 #[cfg(test)]
-mod tests {
-    use std::collections::VecDeque;
-
-    use proptest::{prelude::*, test_runner::RngSeed};
-    use serde::Deserialize;
-
-    use super::*;
-
-    #[derive(Debug, PartialEq, Deserialize)]
-    struct Colour(u8);
-
-    impl Projection for Colour {
-        fn indexes(&self) -> Vec<(&'static str, String)> {
-            vec![("colour", self.0.to_string())]
-        }
-    }
-
-    fn state_of(name: u8, uid: u64, version: u64) -> ObjectVersion {
-        ObjectVersion {
-            key: ObjectKey::new("", &name.to_string()),
-            uid: uid.to_string().into(),
-            version,
-            weight: 1,
-        }
-    }
-
-    #[test]
-    fn an_unchanged_projection_is_no_change_but_moves_the_version() {
-        let mut store = Store::default();
-        assert!(store.watched(&state_of(1, 1, 1), Some(Colour(1))).is_some());
-        assert!(store.watched(&state_of(1, 1, 2), Some(Colour(1))).is_none());
-        assert_eq!(store.all()[0].resource_version(), "2");
-    }
-
-    #[test]
-    fn an_undecodable_update_keeps_the_object_and_its_delete_leaves_no_ghost() {
-        let mut store = Store::default();
-        store.watched(&state_of(1, 1, 1), Some(Colour(1)));
-        store.watched(&state_of(1, 1, 2), None);
-        assert_eq!((store.all().len(), store.undecodable.len()), (1, 1));
-        store.watched_delete(&state_of(1, 1, 3));
-        assert_eq!(
-            (store.len(), store.undecodable.len(), store.weight),
-            (0, 0, 0)
-        );
-    }
-
-    #[test]
-    fn an_object_that_was_never_decoded_is_neither_counted_nor_visited() {
-        let mut store = Store::default();
-        store.watched(&state_of(1, 1, 1), Some(Colour(7)));
-        store.watched(&state_of(1, 1, 2), None);
-        store.watched(&state_of(2, 2, 3), None);
-        let mut visited = Vec::new();
-        store.for_each(|_, colour| visited.push(colour.0));
-        assert_eq!((store.visible_len(), visited), (1, vec![7]));
-    }
-
-    #[test]
-    fn a_late_answer_does_not_revive_what_the_watch_saw_deleted() {
-        let mut store = Store::default();
-        store.watched(&state_of(1, 1, 1), Some(Colour(1)));
-        store.watched_delete(&state_of(1, 1, 2));
-        assert!(store.written(&state_of(1, 1, 1), Some(Colour(1))).is_none());
-    }
-
-    proptest! {
-            #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
-
-            /// Others and we write to a model server while its watch lags, breaks and relists.
-            #[test]
-            fn reads_see_own_writes_never_go_back_and_converge(
-                steps in prop::collection::vec((0..8u8, 0..3u8, 0..3u8), 1..120),
-            ) {
-    let mut store = Store::<Colour>::default();
-    let mut clock = 0;
-                let mut server: BTreeMap<u8, (ObjectVersion, u8)> = BTreeMap::new();
-                let mut in_flight: VecDeque<(ObjectVersion, Option<u8>)> = VecDeque::new();
-    let mut floor = BTreeMap::new();
-    let mut heard = BTreeMap::new();
-                let drain = std::iter::repeat_n((4, 0, 0), 120);
-                for (action, name, colour) in steps.into_iter().chain(drain) {
-                    clock += 1;
-                    let deltas = match action {
-                        0 | 1 => {
-                            let uid = server.get(&name).map_or(clock, |(old, _)| old.uid.parse().unwrap());
-                            let new = state_of(name, uid, clock);
-                            server.insert(name, (new.clone(), colour));
-                            in_flight.push_back((new.clone(), Some(colour)));
-                            let delta = (action == 1).then(|| store.written(&new, Some(Colour(colour)))).flatten();
-                            prop_assert!(action == 0 || store.get(&new.key).unwrap().0 == colour);
-                            Vec::from_iter(delta)
-                        }
-                        2 | 3 => Vec::from_iter(server.remove(&name).and_then(|(old, _)| {
-                            in_flight.push_back((ObjectVersion { version: clock, ..old.clone() }, None));
-                            let ours = action == 3 && store.get(&old.key).is_some_and(|seen| seen.uid() == &*old.uid);
-                            ours.then(|| {
-                                floor.insert(old.key.clone(), clock);
-                                store.written_delete(&old.key, &old.uid)
-                            })?
-                        })),
-                        4..=6 => Vec::from_iter(in_flight.pop_front().and_then(|(object, colour)| match colour {
-                            Some(colour) => store.watched(&object, Some(Colour(colour))),
-                            None => store.watched_delete(&object),
-                        })),
-                        _ => {
-                            in_flight.clear();
-                            let list = server.values().map(|(object, colour)| (object.clone(), Some(Colour(*colour))));
-                            store.replace(list.collect(), clock, false)
-                        }
-                    };
-                    for Delta { key, old, new } in deltas {
-                        let before = match new {
-                            Some(new) => heard.insert(key, new.0),
-                            None => heard.remove(&key),
-                        };
-                        prop_assert_eq!(before, old.map(|old| old.0));
-                    }
-                    for seen in store.all() {
-                        prop_assert!(floor.insert(seen.key.clone(), seen.version).unwrap_or(0) <= seen.version);
-                    }
-                }
-                let truth: BTreeMap<_, _> = server.values().map(|(object, colour)| (object.key.clone(), *colour)).collect();
-                prop_assert_eq!(&heard, &truth);
-                let indexed = (0..3).flat_map(|colour| store.by_index("colour", &colour.to_string()));
-                prop_assert_eq!(indexed.map(|seen| (seen.key.clone(), seen.0)).collect::<BTreeMap<_, _>>(), truth);
-                prop_assert_eq!((store.weight, store.index.len()), (server.len(), server.len()));
-            }
-        }
-}
+mod tests;

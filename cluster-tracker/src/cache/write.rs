@@ -62,7 +62,8 @@ impl<P: Projection> Cache<P> {
         )
     }
 
-    /// Applies a JSON merge patch. Put `metadata.resourceVersion` or `metadata.uid` in it for a precondition.
+    /// Applies a JSON merge patch. Put `metadata.resourceVersion` or `metadata.uid` in it for a
+    /// precondition.
     pub async fn patch(&self, key: &ObjectKey, patch: &impl Serialize) -> Result<(), Error> {
         self.merge(self.source().path(key), patch).await?;
         Ok(())
@@ -92,7 +93,8 @@ impl<P: Projection> Cache<P> {
         decode(&self.merge(self.status_path(key), patch).await?)
     }
 
-    /// Applies an object on the server's side, taking over any fields that other managers hold, and gives the result.
+    /// Applies an object on the server's side, taking over any fields that other managers hold, and
+    /// gives the result.
     pub async fn apply(
         &self,
         key: &ObjectKey,
@@ -103,7 +105,8 @@ impl<P: Projection> Cache<P> {
         decode(&self.write(Method::PATCH, path, APPLY_PATCH, object).await?)
     }
 
-    /// As [`Self::apply`], but fails with 409 where it would change a field that another manager holds.
+    /// As [`Self::apply`], but fails with 409 where it would change a field that another manager
+    /// holds.
     pub async fn apply_unforced(
         &self,
         key: &ObjectKey,
@@ -114,7 +117,8 @@ impl<P: Projection> Cache<P> {
         decode(&self.write(Method::PATCH, path, APPLY_PATCH, object).await?)
     }
 
-    /// Deletes this very object, on condition that it is still as cached. One that is already gone is no error.
+    /// Deletes this very object, on condition that it is still as cached. One that is already gone
+    /// is no error.
     pub async fn delete(&self, object: &Cached<P>) -> Result<(), Error> {
         let version = Some(object.resource_version()).filter(|version| !version.is_empty());
         let preconditions = json!({"uid": object.uid(), "resourceVersion": version});
@@ -143,13 +147,14 @@ impl<P: Projection> Cache<P> {
         Ok(())
     }
 
-    /// Asks the server for one object, whether or not the source selects it. A cache can lag, so confirm an
-    /// absence with this before deleting anything because of it.
+    /// Asks the server for one object, whether or not the source selects it. A cache can lag, so
+    /// confirm an absence with this before deleting anything because of it.
     pub async fn get_live(&self, key: &ObjectKey) -> Result<Option<Cached<P>>, Error> {
         let request = Request::get(self.source().path(key)).body(Bytes::new())?;
         match self.handle.informer.monitor.transport.fetch(request).await {
             Ok(body) => decode(&body).map(Some),
-            // A 404 without the object's name is about the kind, or comes from a proxy: it proves nothing.
+            // A 404 without the object's name is about the kind, or comes from a proxy: it proves
+            // nothing.
             Err(Error::Api(status))
                 if status.code == 404
                     && status

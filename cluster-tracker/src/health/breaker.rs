@@ -19,7 +19,8 @@ pub(super) struct Breaker {
     phase: Phase,
     pub failures: u32,
     failure: Option<Failure>,
-    /// How often the delay has doubled. It survives a short recovery, which damps a flapping cluster.
+    /// How often the delay has doubled. It survives a short recovery, which damps a flapping
+    /// cluster.
     level: u32,
     working_since: Option<Instant>,
     throttled_until: Option<Instant>,
@@ -87,7 +88,8 @@ impl Breaker {
         now + delay
     }
 
-    /// Records a 429. It shows until a probe passes after a quiet spell, and never opens the breaker.
+    /// Records a 429. It shows until a probe passes after a quiet spell, and never opens the
+    /// breaker.
     pub fn on_throttled(&mut self, now: Instant, settings: &Settings) {
         self.throttled_until = Some(now + settings.probe_interval / 2);
     }
@@ -163,41 +165,57 @@ mod tests {
         assert!(trip(&mut breaker, now) <= Duration::from_secs(1));
     }
 
-    proptest! {
-            #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
-
-            #[test]
-            fn opens_exactly_at_the_threshold_and_delays_stay_in_bounds(
-                outcomes in prop::collection::vec(0..4u8, 1..80),
-                failure_threshold in 1..5u32,
-                seed: u64,
-            ) {
-                let settings = Settings { failure_threshold, ..Settings::default() };
-    let mut breaker = Breaker::new(seed);
-    let mut now = Instant::now();
-    let mut in_a_row = 0;
-    let mut answered = false;
-                for outcome in outcomes {
-                    let outcome = match outcome {
-                        0 => Ok(()),
-                        1 => fail(Reason::Throttled),
-                        _ => fail(Reason::ConnectionRefused),
-                    };
-                    let reason = outcome.as_ref().err().map(|failure| failure.reason);
-                    in_a_row = if reason == Some(Reason::ConnectionRefused) { in_a_row + 1 } else { 0 };
-                    answered |= in_a_row == 0;
-                    let next = breaker.on_probe(outcome, now, &settings);
-                    let expected = match reason {
-                        None => State::Healthy,
-                        _ if in_a_row >= failure_threshold => State::Unreachable,
-                        _ if answered => State::Degraded,
-                        _ => State::Connecting,
-                    };
-                    let Verdict { state, reason: shown, .. } = breaker.verdict(None);
-                    prop_assert_eq!((state, shown), (expected, reason.unwrap_or(Reason::Ready)));
-                    prop_assert!(next > now && next - now <= settings.backoff_max);
-                    now = next;
-                }
+    /// Each probe passes, or fails for a reason.
+    fn check_against_the_model(probes: Vec<Option<Reason>>, failure_threshold: u32, seed: u64) {
+        let settings = Settings::default().with_failure_threshold(failure_threshold);
+        let mut breaker = Breaker::new(seed);
+        let mut now = Instant::now();
+        let mut refused_in_a_row = 0;
+        let mut has_answered = false;
+        for failure in probes {
+            if failure == Some(Reason::ConnectionRefused) {
+                refused_in_a_row += 1;
+            } else {
+                refused_in_a_row = 0;
+                has_answered = true;
             }
+            let expected = match failure {
+                None => State::Healthy,
+                _ if refused_in_a_row >= failure_threshold => State::Unreachable,
+                _ if has_answered => State::Degraded,
+                _ => State::Connecting,
+            };
+
+            let next = breaker.on_probe(failure.map_or(Ok(()), fail), now, &settings);
+            let verdict = breaker.verdict(None);
+            assert_eq!(verdict.state, expected);
+            assert_eq!(verdict.reason, failure.unwrap_or(Reason::Ready));
+            assert!(next > now && next - now <= settings.backoff_max);
+            now = next;
         }
+    }
+
+    fn probe() -> impl Strategy<Value = Option<Reason>> {
+        prop_oneof![
+            1 => Just(None),
+            1 => Just(Some(Reason::Throttled)),
+            2 => Just(Some(Reason::ConnectionRefused)),
+        ]
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn opens_exactly_at_the_threshold_and_delays_stay_in_bounds(
+            probes in prop::collection::vec(probe(), 1..80),
+            failure_threshold in 1..5u32,
+            seed: u64,
+        ) {
+            check_against_the_model(probes, failure_threshold, seed);
+        }
+    }
 }

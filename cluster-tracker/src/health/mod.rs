@@ -1,4 +1,5 @@
-//! Whether a cluster works: a pure breaker, the prober that feeds it, and the monitor that publishes its verdict.
+//! Whether a cluster works: a pure breaker, the prober that feeds it, and the monitor that
+//! publishes its verdict.
 
 mod breaker;
 mod monitor;

@@ -139,7 +139,8 @@ impl Monitor {
         self.state.lock().registration.as_ref().map(read)
     }
 
-    /// Applies a registration. If that calls for a new prober, the old one is stopped and the new one's job is given.
+    /// Applies a registration. If that calls for a new prober, the old one is stopped and the new
+    /// one's job is given.
     pub(super) fn configure(&self, mut new: Registration) -> Option<Assignment> {
         new.settings = new.settings.bounded();
         self.update(|state| {
@@ -272,14 +273,21 @@ impl Monitor {
         match state {
             _ if *reason == Reason::NotRegistered => tracing::info!(%cluster, "cluster removed"),
             State::Degraded | State::Unreachable | State::Invalid => {
-                tracing::warn!(%cluster, %state, %reason, detail = message, "cluster state changed");
+                tracing::warn!(
+                    %cluster,
+                    %state,
+                    %reason,
+                    detail = message,
+                    "cluster state changed",
+                );
             }
             _ => tracing::info!(%cluster, %state, %reason, "cluster state changed"),
         }
     }
 }
 
-/// A new token goes onto the old connection. Anything else makes requests wait for the prober's new one.
+/// A new token goes onto the old connection. Anything else makes requests wait for the prober's new
+/// one.
 fn carry_over(old: Arc<Session>, access: &Access, settings: &Settings) -> Option<Arc<Session>> {
     let issued = access.0.credentials.fixed()?;
     if !old

@@ -1,4 +1,5 @@
-//! The task that waits, dials and probes on the breaker's behalf. Only it opens a cluster's connection.
+//! The task that waits, dials and probes on the breaker's behalf. Only it opens a cluster's
+//! connection.
 
 use std::{sync::Arc, time::Duration};
 
@@ -240,7 +241,8 @@ impl Prober {
     fn is_own_fault(&self, failure: &Failure) -> bool {
         let waited = match failure.waited {
             Some(waited) => waited,
-            // A stall also makes pings run out, which fails the probe in flight as a lost connection.
+            // A stall also makes pings run out, which fails the probe in flight as a lost
+            // connection.
             None if failure.reason == Reason::ConnectionLost => self.settings.keepalive_timeout,
             None => return false,
         };
@@ -332,7 +334,8 @@ impl Prober {
     }
 }
 
-/// Takes over what an attempt learnt, and its connection if that is still good. Gives back its outcome.
+/// Takes over what an attempt learnt, and its connection if that is still good. Gives back its
+/// outcome.
 fn adopt(state: &mut MonitorState, attempt: Attempt) -> Result<(), Failure> {
     if attempt.outcome.is_ok() {
         state.health.last_success = Some(Timestamp::now());

@@ -8,7 +8,8 @@ use tokio_util::sync::DropGuard;
 use super::{Queue, QueueOptions, Reconciler, worker::Worker};
 use crate::{Cluster, ClusterId};
 
-/// A running [`Reconciler`]. Cheap to clone; dropping the last clone stops it and cancels its reconciles.
+/// A running [`Reconciler`]. Cheap to clone; dropping the last clone stops it and cancels its
+/// reconciles.
 #[must_use = "dropping a Controller stops it"]
 pub struct Controller<R: Reconciler>(Arc<Workers<R>>);
 
@@ -42,7 +43,8 @@ impl<R: Reconciler> Controller<R> {
         self.0.clone()
     }
 
-    /// A cluster's queue, for keys that come from outside that cluster. None if the reconciler is not on it.
+    /// A cluster's queue, for keys that come from outside that cluster. None if the reconciler is
+    /// not on it.
     pub fn queue(&self, cluster: &ClusterId) -> Option<Queue<R::Key>> {
         let running = self.0.by_cluster.get(cluster)?;
         Some(running.worker.queue.clone())

@@ -1,6 +1,7 @@
 //! Work queues: one per cluster and reconciler, with no workers in common.
 //!
-//! kube-runtime's scheduler is not used, because it cannot park a queue: its retries keep their timers.
+//! kube-runtime's scheduler is not used, because it cannot park a queue: its retries keep their
+//! timers.
 
 mod controller;
 mod schedule;
@@ -27,7 +28,8 @@ use crate::{
     queue_stats::StatsSource, setters::setters,
 };
 
-/// Work that runs on each cluster, one key at a time. Start it with [`Tracker::run`](crate::Tracker::run).
+/// Work that runs on each cluster, one key at a time. Start it with
+/// [`Tracker::run`](crate::Tracker::run).
 ///
 /// ```
 /// use cluster_tracker::*;
@@ -72,8 +74,8 @@ pub trait Reconciler: Send + Sync + 'static {
     /// Starts on a cluster, which may not be reachable yet. Must not add or remove clusters.
     fn attach(&self, cluster: &Cluster, queue: &Queue<Self::Key>) -> Self::State;
 
-    /// Does the work for one key. An error, a panic or a passed deadline retries that key with backoff, or parks
-    /// it if the cluster has become unavailable.
+    /// Does the work for one key. An error, a panic or a passed deadline retries that key with
+    /// backoff, or parks it if the cluster has become unavailable.
     fn reconcile(
         &self,
         cluster: &Cluster,
@@ -136,8 +138,9 @@ impl Default for QueueOptions {
 
 /// One reconciler's keys for one cluster. Cheap to clone.
 ///
-/// A key is queued once however often it is added, and never runs twice at once. While the cluster is unavailable
-/// the keys are parked: they cost no timer and no request, and each runs once on recovery.
+/// A key is queued once however often it is added, and never runs twice at once. While the cluster
+/// is unavailable the keys are parked: they cost no timer and no request, and each runs once on
+/// recovery.
 pub struct Queue<K>(Arc<QueueState<K>>);
 
 struct QueueState<K> {
@@ -182,8 +185,8 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
         self.0.changed.notify_one();
     }
 
-    /// As [`Cluster::watch`], and keeps the queue parked while that cache is `Syncing` or `Stale`. In its other
-    /// states work goes on, so check [`Cache::state`] before trusting an absence.
+    /// As [`Cluster::watch`], and keeps the queue parked while that cache is `Syncing` or `Stale`.
+    /// In its other states work goes on, so check [`Cache::state`] before trusting an absence.
     pub fn watch<P: Projection>(
         &self,
         source: Source,
@@ -195,7 +198,8 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
         };
         hold.acquire();
         self.0.cluster.watch(source, move |event| {
-            // Park before the handler and release after it, so that no key runs on a cache that is behind.
+            // Park before the handler and release after it, so that no key runs on a cache that is
+            // behind.
             match event {
                 Event::Changed(_) => handler(&hold.queue, event),
                 Event::State(CacheState::Syncing | CacheState::Stale) => {

@@ -154,7 +154,8 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
         }
     }
 
-    /// The priority that would start next. Bulk work gets half the slots, so that a fresh key finds a free one.
+    /// The priority that would start next. Bulk work gets half the slots, so that a fresh key finds
+    /// a free one.
     pub fn startable(&self) -> Option<Priority> {
         let slots = self.options.concurrency.max(1) as usize;
         if self.active_since.is_none() || self.running.len() >= slots {
@@ -276,124 +277,4 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
 }
 
 #[cfg(test)]
-mod tests {
-    use std::collections::BTreeSet;
-
-    use proptest::{prelude::*, test_runner::RngSeed};
-
-    use super::*;
-
-    fn active(concurrency: u32, now: Instant) -> Schedule<u32> {
-        let mut schedule = Schedule::new(QueueOptions {
-            concurrency,
-            ..QueueOptions::default()
-        });
-        schedule.set_parked(false, now);
-        schedule
-    }
-
-    #[test]
-    fn fresh_keys_go_first_without_starving_bulk_ones() {
-        let now = Instant::now();
-        let mut schedule = active(1, now);
-        for key in 100..103 {
-            schedule.add(key, Priority::Bulk, now);
-        }
-        for key in (0..8).chain([102]) {
-            schedule.add(key, Priority::Fresh, now);
-        }
-        let order = std::iter::from_fn(|| {
-            let (key, _) = schedule.start(now)?;
-            schedule.finish(key, AfterRun::Forget, now);
-            Some(key)
-        });
-        assert_eq!(
-            order.collect::<Vec<_>>(),
-            [0, 1, 2, 3, 100, 4, 5, 6, 7, 101, 102]
-        );
-    }
-
-    #[test]
-    fn a_backlog_leaves_a_slot_for_a_fresh_key() {
-        let now = Instant::now();
-        let mut schedule = active(4, now);
-        for key in 100..200 {
-            schedule.add(key, Priority::Bulk, now);
-        }
-        while schedule.start(now).is_some() {}
-        schedule.add(1, Priority::Fresh, now);
-        assert_eq!(schedule.start(now), Some((1, Duration::ZERO)));
-    }
-
-    #[test]
-    fn retries_back_off_and_have_no_timer_while_parked() {
-        let mut now = Instant::now();
-        let mut schedule = active(1, now);
-        let mut delay = Duration::ZERO;
-        schedule.add(1, Priority::Fresh, now);
-        for _ in 0..20 {
-            now += delay;
-            schedule.tick(now);
-            schedule.start(now).unwrap();
-            schedule.finish(1, AfterRun::Retry, now);
-            delay = schedule.tick(now).unwrap() - now;
-        }
-        let max = QueueOptions::default().retry_max;
-        assert!(delay > max / 2 && delay <= max);
-        schedule.set_parked(true, now);
-        assert_eq!(
-            (schedule.tick(now), schedule.counts()),
-            (
-                None,
-                Counts {
-                    ready: 0,
-                    running: 0,
-                    parked: 1
-                }
-            )
-        );
-    }
-
-    proptest! {
-            #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
-
-            #[test]
-            fn no_key_is_lost_doubled_or_run_twice_at_once(
-                steps in prop::collection::vec((0..9u8, 0..6u32), 1..200), slots in 1..4u32,
-            ) {
-                let mut now = Instant::now();
-    let mut schedule = active(slots, now);
-    let mut parked = false;
-    let mut owed = BTreeSet::new();
-    let mut running = Vec::new();
-                let drain = [(8, 0), (2, 0), (4, 0)].into_iter().cycle().take(60);
-                for (action, key) in steps.into_iter().chain(drain) {
-                    match action {
-                        0 | 1 => {
-                            schedule.add(key, if action == 0 { Priority::Bulk } else { Priority::Fresh }, now);
-                            owed.insert(key);
-                        }
-                        2 | 3 => if let Some((key, _)) = schedule.start(now) {
-                            prop_assert!(!parked && !running.contains(&key));
-                            prop_assert!(owed.remove(&key), "ran without cause");
-                            running.push(key);
-                        },
-                        4..=6 => if let Some(done) = running.pop() {
-                            let again = [AfterRun::Retry, AfterRun::Park, AfterRun::Delay(Duration::from_secs(9))][key as usize % 3];
-                            schedule.finish(done, if action == 6 { again } else { AfterRun::Forget }, now);
-                            owed.extend((action == 6).then_some(done));
-                        },
-                        _ => {
-                            parked = action == 7;
-                            now += Duration::from_secs(if parked { 1 } else { 1000 });
-                            schedule.set_parked(parked, now);
-                            schedule.tick(now);
-                        }
-                    }
-                    let Counts { ready, running: active, .. } = schedule.counts();
-                    prop_assert!(active == running.len() && active <= slots as usize && (!parked || ready == 0));
-                }
-                prop_assert!(owed.is_empty() && schedule.entries.is_empty());
-            }
-        }
-}
+mod tests;

@@ -1,7 +1,7 @@
 //! The task that runs one queue's keys.
 //!
-//! Each reconcile is a task of its own and no queue has more than a few, so the runtime's run queue serves the
-//! clusters in turn, however long the backlog of any one.
+//! Each reconcile is a task of its own and no queue has more than a few, so the runtime's run queue
+//! serves the clusters in turn, however long the backlog of any one.
 
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
@@ -59,7 +59,8 @@ impl<R: Reconciler> Worker<R> {
         }
     }
 
-    /// Starts as many keys as the limits allow, and says when more could start though nothing else happens.
+    /// Starts as many keys as the limits allow, and says when more could start though nothing else
+    /// happens.
     fn start_ready_keys(
         self: &Arc<Self>,
         parked: bool,
@@ -128,7 +129,8 @@ impl<R: Reconciler> Worker<R> {
     }
 }
 
-/// Not worth a log line: another cluster or a lease that this work needs has said so itself, or a write lost a race.
+/// Not worth a log line: another cluster or a lease that this work needs has said so itself, or a
+/// write lost a race.
 fn is_routine(error: &BoxError) -> bool {
     let own = error.downcast_ref::<Error>();
     Unavailable::find(&**error).is_some()

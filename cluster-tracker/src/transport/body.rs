@@ -28,7 +28,8 @@ pub(crate) async fn collect(mut body: Body, limit: usize) -> Result<Bytes, Error
     Ok(bytes.freeze())
 }
 
-/// Ends `body` when `stop` resolves: cleanly for `None`. What `stop` owns is released when the body ends.
+/// Ends `body` when `stop` resolves: cleanly for `None`. What `stop` owns is released when the body
+/// ends.
 pub(super) fn until(
     body: Body,
     stop: impl Future<Output = Option<Error>> + Send + 'static,

@@ -1,6 +1,7 @@
 //! One HTTP/2 connection, or the HTTP/1.1 connections that stand in for it.
 //!
-//! hyper-util's pool is not used, because it cannot say that a connection was lost or missed a ping.
+//! hyper-util's pool is not used, because it cannot say that a connection was lost or missed a
+//! ping.
 
 use std::{
     io,
@@ -65,8 +66,9 @@ enum Purpose {
 enum Protocol {
     Http2(http2::SendRequest<Full<Bytes>>),
     Http1 {
-        /// Only for probes. It is as old as any watch's connection, so it goes silent when they do. If it is closed
-        /// without notice the connection is lost, since the next connection may lead to another server.
+        /// Only for probes. It is as old as any watch's connection, so it goes silent when they do.
+        /// If it is closed without notice the connection is lost, since the next connection may
+        /// lead to another server.
         canary: Mutex<Option<Http1>>,
         pool: Mutex<Vec<Http1>>,
     },
@@ -127,7 +129,8 @@ impl Connection {
                 .keep_alive_interval(dialer.settings.keepalive_interval)
                 .keep_alive_timeout(dialer.settings.keepalive_timeout)
                 .keep_alive_while_idle(true)
-                // Bounds what a list may send ahead of its reader, which a whole fleet does at once at start-up.
+                // Bounds what a list may send ahead of its reader, which a whole fleet does at once
+                // at start-up.
                 .initial_stream_window_size(256 << 10)
                 .handshake(TokioIo::new(stream))
                 .await
@@ -337,7 +340,8 @@ fn origin_form<B>(mut request: Request<B>) -> Result<Request<B>, http::Error> {
     Ok(request)
 }
 
-/// A stream that fails once its connection is closed. After an upgrade it belongs to the caller and to no task of ours.
+/// A stream that fails once its connection is closed. After an upgrade it belongs to the caller and
+/// to no task of ours.
 struct Severable {
     stream: Stream,
     severed: Pin<Box<WaitForCancellationFutureOwned>>,

@@ -144,7 +144,8 @@ impl Dialer {
         Ok(Box::new(stream))
     }
 
-    /// HTTP/1.1 has no pings, so the kernel watches over its idle connections. Pings keep it quiet under HTTP/2.
+    /// HTTP/1.1 has no pings, so the kernel watches over its idle connections. Pings keep it quiet
+    /// under HTTP/2.
     fn tune(&self, stream: &TcpStream) -> io::Result<()> {
         let seconds = |duration: Duration| {
             duration.clamp(Duration::from_secs(1), Duration::from_secs(32_000))
@@ -184,7 +185,8 @@ impl Dialer {
     }
 }
 
-/// Tries the addresses side by side, a little apart, so that a black-holed one does not use up the deadline.
+/// Tries the addresses side by side, a little apart, so that a black-holed one does not use up the
+/// deadline.
 async fn first_to_answer(candidates: Vec<SocketAddr>) -> io::Result<TcpStream> {
     let attempt = |(candidate, place): (SocketAddr, u32)| async move {
         if place > 0 {
@@ -198,7 +200,8 @@ async fn first_to_answer(candidates: Vec<SocketAddr>) -> io::Result<TcpStream> {
     while let Some(result) = attempts.next().await {
         match result {
             Ok(stream) => return Ok(stream),
-            // A refusal says more than the errors of the other addresses, such as that IPv6 has no route.
+            // A refusal says more than the errors of the other addresses, such as that IPv6 has no
+            // route.
             Err(_) if error.kind() == io::ErrorKind::ConnectionRefused => {}
             Err(failed) => error = failed,
         }
@@ -208,7 +211,8 @@ async fn first_to_answer(candidates: Vec<SocketAddr>) -> io::Result<TcpStream> {
 
 async fn tunnel(proxy: &Proxy, mut stream: Stream, target: &Address) -> Result<Stream, BoxError> {
     if proxy.scheme == ProxyScheme::Https {
-        // The proxy is neither vouched for by the cluster's CA nor shown the cluster's client certificate.
+        // The proxy is neither vouched for by the cluster's CA nor shown the cluster's client
+        // certificate.
         let connector = TlsConnector::from(Arc::new(client_config(&Authority::System, None)));
         stream = Box::new(
             connector
@@ -226,10 +230,8 @@ fn handshake(proxy: &Proxy, stream: Stream, target: &Address) -> Result<Opening,
     let connected = service_fn(move |_: Uri| {
         std::future::ready(stream.lock().take().ok_or(io::Error::other("used")))
     });
-    let (via, target): (Uri, Uri) = (
-        format!("http://{}", proxy.address).parse()?,
-        format!("https://{target}").parse()?,
-    );
+    let via: Uri = format!("http://{}", proxy.address).parse()?;
+    let target: Uri = format!("https://{target}").parse()?;
     if proxy.scheme == ProxyScheme::Socks5 {
         let mut socks = SocksV5::new(via, connected);
         if let Some((user, password)) = proxy.login.clone() {

@@ -18,8 +18,9 @@ type Lookup = Shared<BoxFuture<'static, Answer>>;
 
 /// One cluster's resolver.
 ///
-/// `getaddrinfo` blocks and cannot be cancelled, so each lookup gets a thread of its own and none from a pool. A
-/// lookup that outlasts its dial is joined by the next one: a cluster never has two, and a slow answer is not lost.
+/// `getaddrinfo` blocks and cannot be cancelled, so each lookup gets a thread of its own and none
+/// from a pool. A lookup that outlasts its dial is joined by the next one: a cluster never has two,
+/// and a slow answer is not lost.
 pub(crate) struct Resolver {
     lookup: fn(&Address) -> io::Result<Vec<SocketAddr>>,
     pending: Mutex<Option<(Address, Lookup)>>,

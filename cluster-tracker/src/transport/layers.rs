@@ -52,7 +52,8 @@ where
     })
 }
 
-/// Names the request in whatever is logged until its response's headers. The query may hold secrets.
+/// Names the request in whatever is logged until its response's headers. The query may hold
+/// secrets.
 async fn span(transport: Arc<Transport>, request: Request<Bytes>, next: Http) -> Reply {
     let span = tracing::debug_span!(
         "request",

@@ -17,7 +17,8 @@ pub struct Run {
     /// The kubeconfig; by default $KUBECONFIG, then the pod's service account, then ~/.kube/config
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
-    /// With --standalone, the contexts to track, as a glob that may be repeated; else the management cluster's
+    /// With --standalone, the contexts to track, as a glob that may be repeated; else the
+    /// management cluster's
     #[arg(long, value_name = "GLOB")]
     pub context: Vec<String>,
     /// Marks what this hub owns; two hubs that share a cluster need different names
@@ -123,7 +124,12 @@ pub struct Clusters {
     #[arg(long, value_name = "TIME", default_value = "3s", value_parser = durations::from_flag)]
     keepalive_timeout: Duration,
     /// Failed probes or missed pings in a row that make a cluster Unreachable
-    #[arg(long, value_name = "N", default_value = "2", value_parser = value_parser!(u32).range(1..))]
+    #[arg(
+        long,
+        value_name = "N",
+        default_value = "2",
+        value_parser = value_parser!(u32).range(1..),
+    )]
     failure_threshold: u32,
     /// The first delay before a reconnect
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = durations::from_flag)]
@@ -135,16 +141,31 @@ pub struct Clusters {
     #[arg(long, value_name = "RATE", default_value = "20", value_parser = rate)]
     cluster_qps: f64,
     /// Requests allowed at once above that rate
-    #[arg(long, value_name = "N", default_value = "30", value_parser = value_parser!(u32).range(1..))]
+    #[arg(
+        long,
+        value_name = "N",
+        default_value = "30",
+        value_parser = value_parser!(u32).range(1..),
+    )]
     cluster_burst: u32,
     /// Requests in flight
-    #[arg(long, value_name = "N", default_value = "8", value_parser = value_parser!(u32).range(1..))]
+    #[arg(
+        long,
+        value_name = "N",
+        default_value = "8",
+        value_parser = value_parser!(u32).range(1..),
+    )]
     cluster_concurrency: u32,
     /// Each watch asks for a random lifetime between this and twice this
     #[arg(long, value_name = "TIME", default_value = "5m", value_parser = durations::from_flag)]
     min_watch_timeout: Duration,
     /// The most that one cluster's caches may hold, in MiB of JSON before projection
-    #[arg(long, value_name = "MIB", default_value = "256", value_parser = value_parser!(u16).range(1..))]
+    #[arg(
+        long,
+        value_name = "MIB",
+        default_value = "256",
+        value_parser = value_parser!(u16).range(1..),
+    )]
     cache_limit: u16,
     /// Redials of unreachable clusters a second, over the whole fleet
     #[arg(long, value_name = "RATE", default_value = "250", value_parser = rate)]
@@ -174,13 +195,23 @@ impl Clusters {
 #[derive(Args)]
 pub struct Reconcilers {
     /// Reconciles running at once, per cluster and reconciler
-    #[arg(long, value_name = "N", default_value = "4", value_parser = value_parser!(u32).range(1..))]
+    #[arg(
+        long,
+        value_name = "N",
+        default_value = "4",
+        value_parser = value_parser!(u32).range(1..),
+    )]
     reconcile_concurrency: u32,
     /// Reconciles started a second, per cluster and reconciler
     #[arg(long, value_name = "RATE", default_value = "500", value_parser = rate)]
     reconcile_qps: f64,
     /// Reconciles that may start at once above that rate
-    #[arg(long, value_name = "N", default_value = "1000", value_parser = value_parser!(u32).range(1..))]
+    #[arg(
+        long,
+        value_name = "N",
+        default_value = "1000",
+        value_parser = value_parser!(u32).range(1..),
+    )]
     reconcile_burst: u32,
     /// The delay after a key's first failure
     #[arg(long, value_name = "TIME", default_value = "250ms", value_parser = durations::from_flag)]
@@ -189,15 +220,32 @@ pub struct Reconcilers {
     #[arg(long, value_name = "TIME", default_value = "2m", value_parser = durations::from_flag)]
     retry_max: Duration,
     /// Keep a Calico HostEndpoint for each Node, on the clusters with these labels or on all
-    #[arg(long, value_name = "SELECTOR", num_args = 0..=1, require_equals = true, default_missing_value = "")]
+    #[arg(
+        long,
+        value_name = "SELECTOR",
+        num_args = 0..=1,
+        require_equals = true,
+        default_missing_value = "",
+    )]
     #[arg(value_parser = selector::parse)]
     pub host_endpoints: Option<Selector>,
     /// Time between passes over all host endpoints, from the cache
     #[arg(long, value_name = "TIME", default_value = "5m", value_parser = durations::from_flag)]
     pub host_endpoint_resync: Duration,
-    /// Serve LoadBalancer Services of class clusterhub.dev/hub, on the clusters with these labels or on all
-    #[arg(long, value_name = "SELECTOR", num_args = 0..=1, require_equals = true, default_missing_value = "")]
-    #[arg(value_parser = selector::parse, requires = "load_balancer_backend_cidrs", conflicts_with = "standalone")]
+    /// Serve LoadBalancer Services of class clusterhub.dev/hub, on the clusters with these labels
+    /// or on all
+    #[arg(
+        long,
+        value_name = "SELECTOR",
+        num_args = 0..=1,
+        require_equals = true,
+        default_missing_value = "",
+    )]
+    #[arg(
+        value_parser = selector::parse,
+        requires = "load_balancer_backend_cidrs",
+        conflicts_with = "standalone",
+    )]
     pub load_balancers: Option<Selector>,
     /// The only networks to which load balancers may send traffic, separated by commas
     #[arg(long, value_name = "CIDRS", value_delimiter = ',')]
@@ -233,7 +281,12 @@ pub struct Management {
     #[arg(long, value_name = "NAME", conflicts_with = "standalone")]
     pub namespace: Option<String>,
     /// Serve only WorkloadClusters with these labels
-    #[arg(long, value_name = "SELECTOR", value_parser = selector::parse, conflicts_with = "standalone")]
+    #[arg(
+        long,
+        value_name = "SELECTOR",
+        value_parser = selector::parse,
+        conflicts_with = "standalone",
+    )]
     pub selector: Option<Selector>,
     /// Where to find clusters, separated by commas
     #[arg(
@@ -255,10 +308,20 @@ pub struct Management {
     #[arg(long)]
     pub insecure_kubeconfig_tls: bool,
     /// Pause a Cluster API Cluster that has been cut off for this long
-    #[arg(long, value_name = "TIME", value_parser = durations::from_flag, conflicts_with = "standalone")]
+    #[arg(
+        long,
+        value_name = "TIME",
+        value_parser = durations::from_flag,
+        conflicts_with = "standalone",
+    )]
     pub capi_pause_after: Option<Duration>,
     /// Make Argo CD skip a cluster that has been cut off for this long
-    #[arg(long, value_name = "TIME", value_parser = durations::from_flag, conflicts_with = "standalone")]
+    #[arg(
+        long,
+        value_name = "TIME",
+        value_parser = durations::from_flag,
+        conflicts_with = "standalone",
+    )]
     pub argocd_pause_after: Option<Duration>,
     /// The largest share of a source's clusters that the hub pauses
     #[arg(long, value_name = "FRACTION", default_value = "0.5", value_parser = fraction)]
@@ -270,7 +333,12 @@ pub struct Management {
     #[arg(long, value_name = "RATE", default_value = "100", value_parser = rate)]
     pub kube_api_qps: f64,
     /// Requests allowed at once above that rate
-    #[arg(long, value_name = "N", default_value = "200", value_parser = value_parser!(u32).range(1..))]
+    #[arg(
+        long,
+        value_name = "N",
+        default_value = "200",
+        value_parser = value_parser!(u32).range(1..),
+    )]
     pub kube_api_burst: u32,
 }
 

@@ -32,7 +32,8 @@ pub fn wants_colour(stream: &impl IsTerminal) -> bool {
     stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty())
 }
 
-/// Aligned columns. Rows that are rendered later keep to the widths so far, and get no second header.
+/// Aligned columns. Rows that are rendered later keep to the widths so far, and get no second
+/// header.
 pub struct Table {
     header: Vec<&'static str>,
     widths: Vec<usize>,

@@ -120,7 +120,8 @@ impl Releasing<'_> {
         Ok(None)
     }
 
-    /// Reports that something is removed from an object, and makes the write unless this is a dry run.
+    /// Reports that something is removed from an object, and makes the write unless this is a dry
+    /// run.
     async fn remove(
         &mut self,
         what: &str,

@@ -21,12 +21,14 @@ use crate::config::{
 
 impl Run {
     pub fn start_log(&self) {
-        // Only our own lines: the libraries below us log headers and bodies, which hold credentials.
+        // Only our own lines: the libraries below us log headers and bodies, which hold
+        // credentials.
         let ours = Targets::new().with_default(LevelFilter::OFF).with_targets([
             ("clusterhub", self.log_level),
             ("cluster_tracker", self.log_level),
         ]);
-        // The spans are of the level debug. From there on, each gives a line with its duration when it ends.
+        // The spans are of the level debug. From there on, each gives a line with its duration when
+        // it ends.
         let lines = tracing_subscriber::fmt::layer()
             .with_writer(std::io::stderr)
             .with_target(false)
@@ -82,7 +84,8 @@ impl Run {
         );
         ensure!(
             flags.auth.is_some() || flags.listen.ip().is_loopback(),
-            "--listen {} is open to other hosts; add --auth kubernetes, or --auth none to let anyone in",
+            "--listen {} is open to other hosts; add --auth kubernetes, or --auth none to let \
+             anyone in",
             flags.listen
         );
         let files = flags.tls_cert_file.clone().zip(flags.tls_key_file.clone());
@@ -162,8 +165,8 @@ impl Run {
         ensure!(
             timings.lease >= timings.renew_deadline.mul_f64(1.2)
                 && timings.renew_deadline >= timings.retry * 2,
-            "--leader-elect-lease-duration must be at least 1.2 times --leader-elect-renew-deadline, and that at \
-             least twice --leader-elect-retry-period"
+            "--leader-elect-lease-duration must be at least 1.2 times \
+             --leader-elect-renew-deadline, and that at least twice --leader-elect-retry-period"
         );
         let advertise_address = flags.advertise_address.unwrap_or(self.server.listen.ip());
         ensure!(

@@ -1,10 +1,12 @@
 //! Clusters as text for a person.
 
-use clusterhub_api::rest;
+use clusterhub_api::{Delivery, rest};
 use jiff::Timestamp;
 
 use super::output::{Table, plain};
 
+/// How many of the columns show without `-o wide`.
+const NARROW_COLUMNS: usize = 8;
 const COLUMNS: [&str; 12] = [
     "NAMESPACE",
     "NAME",
@@ -39,18 +41,14 @@ fn moment(time: Timestamp) -> String {
 }
 
 fn nodes(cluster: &rest::Cluster) -> Option<String> {
-    cluster.nodes.map(|nodes| {
-        format!(
-            "{}/{}{}",
-            nodes.ready,
-            nodes.total,
-            if cluster.stale { " (stale)" } else { "" }
-        )
-    })
+    let nodes = cluster.nodes?;
+    let warning = if cluster.stale { " (stale)" } else { "" };
+    Some(format!("{}/{}{warning}", nodes.ready, nodes.total))
 }
 
 pub fn cluster_table(wide: bool) -> Table {
-    Table::new(&COLUMNS[..if wide { COLUMNS.len() } else { 8 }])
+    let shown = if wide { COLUMNS.len() } else { NARROW_COLUMNS };
+    Table::new(&COLUMNS[..shown])
 }
 
 pub fn cluster_row(cluster: &rest::Cluster) -> Vec<String> {
@@ -63,10 +61,7 @@ pub fn cluster_row(cluster: &rest::Cluster) -> Vec<String> {
         nodes(cluster),
         cluster.kubernetes_version.clone(),
         Some(cluster.queue.parked.to_string()),
-        cluster
-            .probe
-            .round_trip_millis
-            .map(|millis| format!("{millis}ms")),
+        round_trip(cluster),
         cluster.server.clone(),
         cluster.replica.clone(),
         Some(cluster.message.clone()),
@@ -75,112 +70,118 @@ pub fn cluster_row(cluster: &rest::Cluster) -> Vec<String> {
 }
 
 pub fn description(cluster: &rest::Cluster) -> String {
-    let probe = &cluster.probe;
-    let queue = &cluster.queue;
-    let labels: Vec<String> = cluster
-        .labels
-        .iter()
-        .map(|(key, value)| format!("{key}={value}"))
-        .collect();
-    let machines = cluster.machines.map(|of| {
-        format!(
-            "{}/{} ready, {} pending, {} lost their node, {} unhealthy, {} unknown",
-            of.ready, of.total, of.pending, of.node_lost, of.unhealthy, of.unknown
-        )
-    });
-    let facts = [
-        (
-            "Cluster",
-            Some(format!("{}/{}", cluster.namespace, cluster.name)),
-        ),
-        (
-            "Labels",
-            Some(labels.join(", ")).filter(|labels| !labels.is_empty()),
-        ),
-        (
-            "State",
-            Some(format!("{} ({})", cluster.state, cluster.reason)),
-        ),
-        ("Since", Some(moment(cluster.since))),
-        ("Message", Some(cluster.message.clone())),
-        ("Server", cluster.server.clone()),
-        ("Version", cluster.kubernetes_version.clone()),
-        ("Last good probe", probe.last_success.map(moment)),
-        (
-            "Round trip",
-            probe.round_trip_millis.map(|millis| format!("{millis}ms")),
-        ),
-        (
-            "Failures",
-            (probe.consecutive_failures > 0).then(|| probe.consecutive_failures.to_string()),
-        ),
-        ("Next probe", probe.next_attempt.map(moment)),
-        ("Credentials end", cluster.credentials_expire_at.map(moment)),
-        ("Nodes ready", nodes(cluster)),
-        ("Machines", machines),
-        (
-            "Work",
-            Some(format!(
-                "{} ready, {} running, {} parked",
-                queue.ready, queue.running, queue.parked
-            )),
-        ),
-        ("Replica", cluster.replica.clone()),
-    ];
-    let line = |(name, value): (&str, Option<String>)| {
-        Some(format!("{:<18}{}\n", format!("{name}:"), plain(&value?)))
-    };
-    let mut text: String = facts.into_iter().filter_map(line).collect();
-    let mut section = |header: &[&'static str], rows: Vec<Vec<String>>| {
-        if !rows.is_empty() {
-            text += &format!("\n{}", Table::new(header).render(rows));
-        }
-    };
-    let cells = |cells: &[&str]| {
-        cells
-            .iter()
-            .map(|cell| (*cell).to_owned())
-            .collect::<Vec<_>>()
-    };
-    let conditions = cluster
-        .conditions
-        .iter()
-        .map(|one| cells(&[&one.r#type, &one.status, &one.reason, &one.message]));
-    section(
-        &["CONDITION", "STATUS", "REASON", "MESSAGE"],
-        conditions.collect(),
+    let mut text = facts(cluster);
+    let conditions = cluster.conditions.iter();
+    text += &section(
+        ["CONDITION", "STATUS", "REASON", "MESSAGE"],
+        conditions.map(condition_row),
     );
-    let sets = cluster
-        .manifest_sets
-        .iter()
-        .map(|one| cells(&[&one.name, &one.state, &one.revision, &one.message]));
-    section(
-        &["MANIFEST SET", "STATE", "REVISION", "MESSAGE"],
-        sets.collect(),
+    let sets = cluster.manifest_sets.iter();
+    text += &section(
+        ["MANIFEST SET", "STATE", "REVISION", "MESSAGE"],
+        sets.map(delivery_row),
     );
-    let cache = |one: &rest::Cache| {
-        cells(&[
-            &one.resource,
-            &one.state,
-            &one.objects.to_string(),
-            one.message.as_deref().unwrap_or_default(),
-        ])
-    };
-    section(
-        &["CACHE", "STATE", "OBJECTS", "MESSAGE"],
-        cluster.caches.iter().flatten().map(cache).collect(),
+    let caches = cluster.caches.iter().flatten();
+    text += &section(
+        ["CACHE", "STATE", "OBJECTS", "MESSAGE"],
+        caches.map(cache_row),
     );
-    let step = |one: &rest::Transition| {
-        cells(&[
-            &format!("{} ago", span(one.at)),
-            &one.state,
-            &one.reason,
-            &one.message,
-        ])
-    };
-    section(
-        &["TRANSITION", "STATE", "REASON", "MESSAGE"],
-        cluster.transitions.iter().flatten().map(step).collect(),
+    let transitions = cluster.transitions.iter().flatten();
+    text += &section(
+        ["TRANSITION", "STATE", "REASON", "MESSAGE"],
+        transitions.map(transition_row),
     );
     text
+}
+
+/// Lines of a name and a value.
+#[derive(Default)]
+struct Facts(String);
+
+impl Facts {
+    /// Adds no line for `None`.
+    fn add(&mut self, name: &str, value: impl Into<Option<String>>) {
+        if let Some(value) = value.into() {
+            let label = format!("{name}:");
+            self.0 += &format!("{label:<18}{}\n", plain(&value));
+        }
+    }
+}
+
+fn facts(cluster: &rest::Cluster) -> String {
+    let probe = &cluster.probe;
+    let mut facts = Facts::default();
+    facts.add("Cluster", format!("{}/{}", cluster.namespace, cluster.name));
+    if !cluster.labels.is_empty() {
+        let pair = |(key, value)| format!("{key}={value}");
+        let labels: Vec<String> = cluster.labels.iter().map(pair).collect();
+        facts.add("Labels", labels.join(", "));
+    }
+    facts.add("State", format!("{} ({})", cluster.state, cluster.reason));
+    facts.add("Since", moment(cluster.since));
+    facts.add("Message", cluster.message.clone());
+    facts.add("Server", cluster.server.clone());
+    facts.add("Version", cluster.kubernetes_version.clone());
+    facts.add("Last good probe", probe.last_success.map(moment));
+    facts.add("Round trip", round_trip(cluster));
+    if probe.consecutive_failures > 0 {
+        facts.add("Failures", probe.consecutive_failures.to_string());
+    }
+    facts.add("Next probe", probe.next_attempt.map(moment));
+    facts.add("Credentials end", cluster.credentials_expire_at.map(moment));
+    facts.add("Nodes ready", nodes(cluster));
+    facts.add("Machines", machines(cluster));
+    facts.add("Work", work(cluster));
+    facts.add("Replica", cluster.replica.clone());
+    facts.0
+}
+
+fn round_trip(cluster: &rest::Cluster) -> Option<String> {
+    Some(format!("{}ms", cluster.probe.round_trip_millis?))
+}
+
+fn machines(cluster: &rest::Cluster) -> Option<String> {
+    let count = cluster.machines?;
+    Some(format!(
+        "{}/{} ready, {} pending, {} lost their node, {} unhealthy, {} unknown",
+        count.ready, count.total, count.pending, count.node_lost, count.unhealthy, count.unknown
+    ))
+}
+
+fn work(cluster: &rest::Cluster) -> String {
+    let queue = &cluster.queue;
+    format!(
+        "{} ready, {} running, {} parked",
+        queue.ready, queue.running, queue.parked
+    )
+}
+
+type Row = [String; 4];
+
+/// A table after an empty line, or nothing if there are no rows.
+fn section(header: [&'static str; 4], rows: impl Iterator<Item = Row>) -> String {
+    let rows: Vec<Vec<String>> = rows.map(Vec::from).collect();
+    if rows.is_empty() {
+        return String::new();
+    }
+    format!("\n{}", Table::new(&header).render(rows))
+}
+
+fn condition_row(row: &rest::Condition) -> Row {
+    [&row.r#type, &row.status, &row.reason, &row.message].map(String::clone)
+}
+
+fn delivery_row(row: &Delivery) -> Row {
+    [&row.name, &row.state, &row.revision, &row.message].map(String::clone)
+}
+
+fn cache_row(row: &rest::Cache) -> Row {
+    let objects = row.objects.to_string();
+    let message = row.message.clone().unwrap_or_default();
+    [row.resource.clone(), row.state.clone(), objects, message]
+}
+
+fn transition_row(row: &rest::Transition) -> Row {
+    let when = format!("{} ago", span(row.at));
+    [&when, &row.state, &row.reason, &row.message].map(String::clone)
 }

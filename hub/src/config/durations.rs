@@ -45,9 +45,14 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 5000, ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            cases: 5000,
+            ..ProptestConfig::default()
+        })]
 
-        /// The first release read fields as it read flags. The pattern is the one that the CRDs admit.
+        /// The first release read fields as it read flags. The pattern is the one that the CRDs
+        /// admit.
         #[test]
         fn a_field_keeps_the_value_that_the_first_release_gave_it(
             text in r"([0-9]{1,4}(\.[0-9]{1,3})?(ms|s|m|h)){1,3}",

@@ -36,7 +36,8 @@ impl Files {
         self.paths.extend(paths);
     }
 
-    /// Waits until a file differs and has then stayed the same for a moment, so that none is read half written.
+    /// Waits until a file differs and has then stayed the same for a moment, so that none is read
+    /// half written.
     pub async fn changed(&mut self) {
         let mut last = self.seen.clone();
         loop {

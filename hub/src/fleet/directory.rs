@@ -1,4 +1,5 @@
-//! Which clusters there are, and which of them this replica tracks. Only it adds to the tracker or removes from it.
+//! Which clusters there are, and which of them this replica tracks. Only it adds to the tracker or
+//! removes from it.
 
 use std::{collections::BTreeMap, ops::Bound, sync::Arc};
 
@@ -64,7 +65,8 @@ pub struct Directory {
     changes: Feed<ClusterId>,
     /// Every known cluster. Those that are tracked here have details.
     clusters: RwLock<BTreeMap<ClusterId, Option<Arc<Details>>>>,
-    /// Held through each change to the tracker, so that a reload cannot undo a suspension that lands meanwhile.
+    /// Held through each change to the tracker, so that a reload cannot undo a suspension that
+    /// lands meanwhile.
     changing: Mutex<()>,
 }
 
@@ -100,7 +102,8 @@ impl Directory {
             .with_settings(resolved.settings)
             .with_labels(spec.labels)
             .with_suspended(spec.suspended.unwrap_or_else(|| self.is_suspended(id)));
-        // Listed before the tracker can announce it, and declared only once the tracker acts on that declaration.
+        // Listed before the tracker can announce it, and declared only once the tracker acts on
+        // that declaration.
         self.clusters.write().entry(id.clone()).or_default();
         let cluster = self.tracker.upsert(id.clone(), registration);
         let is_news = spec.declaration.is_some() || conditions != self.conditions(id);

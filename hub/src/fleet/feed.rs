@@ -1,8 +1,8 @@
 //! The hub's one way to announce that something changed.
 //!
-//! An announcement names what changed and carries no value, so any number of them about one thing merge into one. No
-//! reader can fall behind, miss anything or hold up the announcer. tokio's broadcast channel is not used, because it
-//! drops what a slow reader has not taken.
+//! An announcement names what changed and carries no value, so any number of them about one thing
+//! merge into one. No reader can fall behind, miss anything or hold up the announcer. tokio's
+//! broadcast channel is not used, because it drops what a slow reader has not taken.
 
 use std::{
     collections::BTreeSet,
@@ -26,7 +26,8 @@ pub struct Listener<K> {
 /// The keys that were announced since a task last asked.
 pub struct Subscription<K> {
     inbox: Arc<Inbox<K>>,
-    /// Taken from the inbox as a whole, so that a key which keeps changing cannot starve the others.
+    /// Taken from the inbox as a whole, so that a key which keeps changing cannot starve the
+    /// others.
     batch: BTreeSet<K>,
     _listener: Listener<K>,
 }
@@ -55,8 +56,9 @@ impl<K: Clone + Ord + Send + Sync + 'static> Feed<K> {
         }
     }
 
-    /// For a reader that has a work queue, which merges keys by itself. The callback runs on the announcer's task and
-    /// under its locks: it may read caches and add to queues, and must not wait or use this feed.
+    /// For a reader that has a work queue, which merges keys by itself. The callback runs on the
+    /// announcer's task and under its locks: it may read caches and add to queues, and must not
+    /// wait or use this feed.
     pub fn listen(&self, callback: impl Fn(&K) + Send + Sync + 'static) -> Listener<K> {
         let callback: Arc<Callback<K>> = Arc::new(callback);
         let mut callbacks = self.0.write();

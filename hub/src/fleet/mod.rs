@@ -1,4 +1,5 @@
-//! The fleet: its directory, each cluster's settings and view, and the feed that announces changes to a view.
+//! The fleet: its directory, each cluster's settings and view, and the feed that announces changes
+//! to a view.
 
 pub mod directory;
 pub mod feed;

@@ -7,8 +7,8 @@ use clusterhub_api::{HealthTimings, Limits};
 
 use crate::config::durations;
 
-/// Whoever writes a WorkloadCluster does not pay for its probes, pings and redials. So those come no faster than this,
-/// unless the hub's own flags say so.
+/// Whoever writes a WorkloadCluster does not pay for its probes, pings and redials. So those come
+/// no faster than this, unless the hub's own flags say so.
 const FASTEST_PACE: Duration = Duration::from_secs(1);
 
 /// What one cluster asks for in place of the hub's flags.
@@ -114,10 +114,20 @@ mod tests {
 
     #[test]
     fn each_override_replaces_its_own_default_and_no_other() {
-        let limits = json!({"qps": 0.5, "burst": 2, "concurrency": 3, "connectTimeout": "1m30s", "requestTimeout": "41s"});
+        let limits = json!({
+            "qps": 0.5,
+            "burst": 2,
+            "concurrency": 3,
+            "connectTimeout": "1m30s",
+            "requestTimeout": "41s",
+        });
         let health = json!({
-            "probeInterval": "1h", "probeTimeout": "42s", "keepaliveInterval": "43s", "keepaliveTimeout": "44s",
-            "failureThreshold": 5, "backoffMax": "2.5m",
+            "probeInterval": "1h",
+            "probeTimeout": "42s",
+            "keepaliveInterval": "43s",
+            "keepaliveTimeout": "44s",
+            "failureThreshold": 5,
+            "backoffMax": "2.5m",
         });
         let expected = Settings::default()
             .with_qps(0.5)

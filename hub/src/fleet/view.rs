@@ -1,4 +1,5 @@
-//! One cluster as the hub sees it. REST, status and metrics are each mapped from this, and never read back.
+//! One cluster as the hub sees it. REST, status and metrics are each mapped from this, and never
+//! read back.
 
 use std::{collections::BTreeMap, ops::AddAssign, time::Duration};
 
@@ -49,7 +50,8 @@ pub struct ClusterView {
     pub replica: Option<String>,
 }
 
-/// Reasons are an open set, so during an upgrade another replica may store one that this release does not know.
+/// Reasons are an open set, so during an upgrade another replica may store one that this release
+/// does not know.
 #[derive(Clone, Debug, PartialEq)]
 pub enum StateReason {
     Known(Reason),
@@ -163,7 +165,8 @@ impl ClusterView {
         }
     }
 
-    /// What a WorkloadCluster's status says. It is stale unless the caller knows that a live replica keeps it current.
+    /// What a WorkloadCluster's status says. It is stale unless the caller knows that a live
+    /// replica keeps it current.
     pub fn of_stored(stored: &WorkloadCluster) -> Self {
         let status = &stored.status;
         let reason = match (stored.reason(), &status.reason) {
@@ -214,7 +217,11 @@ mod tests {
 
     #[test]
     fn what_a_later_release_stored_is_passed_on_as_it_is() {
-        let status = json!({"state": "Unreachable", "reason": "Sunspots", "manifestSets": [{"state": "Soaking"}]});
+        let status = json!({
+            "state": "Unreachable",
+            "reason": "Sunspots",
+            "manifestSets": [{"state": "Soaking"}],
+        });
         let stored =
             json!({"metadata": {}, "spec": {"secretRef": {"name": "a"}}, "status": status});
         let mut view = ClusterView::of_stored(&serde_json::from_value(stored).unwrap());

@@ -1,7 +1,7 @@
 //! The connections to the management cluster.
 //!
-//! That cluster is tracked like any other. So its caches survive an outage, and the work on it parks and catches up by
-//! the same rules.
+//! That cluster is tracked like any other. So its caches survive an outage, and the work on it
+//! parks and catches up by the same rules.
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -15,9 +15,11 @@ use crate::config::{Config, ManagementConfig, files::Files, kubeconfig};
 
 const REQUESTS_IN_FLIGHT: u32 = 64;
 const RECONCILES_AT_ONCE: u32 = 32;
-/// In effect no limit. Most reconciles here only read caches, and those that write meet the request rate.
+/// In effect no limit. Most reconciles here only read caches, and those that write meet the request
+/// rate.
 const RECONCILES_A_SECOND: u32 = 100_000;
-/// The limits of each dedicated connection. It refuses what would wait long, since its callers have deadlines.
+/// The limits of each dedicated connection. It refuses what would wait long, since its callers have
+/// deadlines.
 const DEDICATED_QPS: f64 = 200.0;
 const DEDICATED_BURST: u32 = 400;
 const DEDICATED_MAX_WAITING: u32 = 256;
@@ -26,7 +28,8 @@ pub struct Connections {
     /// For watches and reconcilers.
     pub main: Cluster,
     main_tracker: Tracker,
-    /// Apart from the other, so that no reconciler runs on its connections and no fence stops their writes.
+    /// Apart from the other, so that no reconciler runs on its connections and no fence stops their
+    /// writes.
     dedicated_tracker: Tracker,
     settings: Settings,
     queue: QueueOptions,
@@ -70,8 +73,8 @@ impl Connections {
         Ok((connections, following))
     }
 
-    /// Another connection, for Lease renewals or access reviews. Those must not queue behind the reconcilers, and must
-    /// go on when all other writes have stopped.
+    /// Another connection, for Lease renewals or access reviews. Those must not queue behind the
+    /// reconcilers, and must go on when all other writes have stopped.
     pub fn dedicated(&self, name: &str) -> Cluster {
         let access = self.access.lock();
         self.register_dedicated(ClusterId::new("management", name), &access)
@@ -132,7 +135,8 @@ fn settings(defaults: &Settings, management: &ManagementConfig) -> Settings {
         .with_qps(management.qps)
         .with_burst(management.burst)
         .with_concurrency(REQUESTS_IN_FLIGHT)
-        // Every cluster's work may wait here, in order of arrival; it is bounded for each cluster already.
+        // Every cluster's work may wait here, in order of arrival; it is bounded for each cluster
+        // already.
         .with_max_waiting(u32::MAX)
         // No limit, with room to add to it.
         .with_max_cache_bytes(usize::MAX / 2)

@@ -1,4 +1,5 @@
-//! The management cluster: the connections to it, and the WorkloadClusters that this hub serves there.
+//! The management cluster: the connections to it, and the WorkloadClusters that this hub serves
+//! there.
 
 mod connection;
 
@@ -52,7 +53,8 @@ impl Management {
         Source::new(api_version, plural).within(&self.namespace)
     }
 
-    /// Hears of each WorkloadCluster that changes, and keeps the queue parked while that cache is behind.
+    /// Hears of each WorkloadCluster that changes, and keeps the queue parked while that cache is
+    /// behind.
     pub fn follow_workload_clusters<K: Clone + Eq + std::hash::Hash + Send + Sync + 'static>(
         &self,
         queue: &Queue<K>,
@@ -76,7 +78,8 @@ impl Management {
         keeper.is_some_and(|keeper| keeper != self.hub_name)
     }
 
-    /// Why the WorkloadClusters have never been listed. Once they have, an outage does not change that.
+    /// Why the WorkloadClusters have never been listed. Once they have, an outage does not change
+    /// that.
     pub fn blocker(&self) -> Option<String> {
         if self.has_listed.load(Relaxed) {
             return None;
@@ -85,11 +88,16 @@ impl Management {
         let state = self.workload_clusters.state();
         Some(match state.problem() {
             Some(_) if state == CacheState::Absent => {
-                "the CRD workloadclusters.clusterhub.dev is not installed; `clusterhub crds` prints it".into()
+                "the CRD workloadclusters.clusterhub.dev is not installed; `clusterhub crds` \
+                 prints it"
+                    .into()
             }
             Some(problem) => format!("workloadclusters.clusterhub.dev: {problem}"),
             None if health.state.is_available() => "listing WorkloadClusters".into(),
-            None => format!("the management cluster is {}: {}", health.state, health.message),
+            None => format!(
+                "the management cluster is {}: {}",
+                health.state, health.message
+            ),
         })
     }
 }

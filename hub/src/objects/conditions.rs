@@ -91,7 +91,8 @@ impl Condition {
         [READY, RECONCILING, STALLED].contains(&self.kind.as_str())
     }
 
-    /// The condition to store in place of those that are stored. Its time moves only with its status.
+    /// The condition to store in place of those that are stored. Its time moves only with its
+    /// status.
     pub fn to_stored(&self, stored: &[StoredCondition], generation: i64) -> StoredCondition {
         let unchanged = stored
             .iter()

@@ -1,5 +1,6 @@
-//! API discovery for one cluster. It asks for one group version at a time, so a broken aggregated API spoils only
-//! its own kinds. kube's discovery is not used, because its client logs the answers that it cannot decode.
+//! API discovery for one cluster. It asks for one group version at a time, so a broken aggregated
+//! API spoils only its own kinds. kube's discovery is not used, because its client logs the answers
+//! that it cannot decode.
 
 use std::collections::HashMap;
 

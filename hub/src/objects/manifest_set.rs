@@ -65,7 +65,8 @@ pub fn source_index(kind: SourceKind, key: &ObjectKey) -> String {
     format!("{kind:?}/{key}")
 }
 
-/// The annotation on a WorkloadCluster that holds the revision of a set which that cluster may take.
+/// The annotation on a WorkloadCluster that holds the revision of a set which that cluster may
+/// take.
 pub fn admission_annotation(set: &str) -> String {
     format!("rollout.clusterhub.dev/{}", marks::label_value(set))
 }

@@ -1,4 +1,5 @@
-//! The labels and annotations that say what the hub owns. They are stored in users' clusters: never rename one.
+//! The labels and annotations that say what the hub owns. They are stored in users' clusters: never
+//! rename one.
 
 use cluster_tracker::ClusterId;
 
@@ -37,7 +38,8 @@ pub fn is_object_name(text: &str) -> bool {
     text.len() <= 253 && text.split('.').all(word)
 }
 
-/// As much of the text as reads well in a name: up to `length` lower-case letters, digits and inner dashes.
+/// As much of the text as reads well in a name: up to `length` lower-case letters, digits and inner
+/// dashes.
 pub fn slug(text: &str, length: usize) -> String {
     let safe = text.chars().map(|c| {
         if c.is_ascii_alphanumeric() {

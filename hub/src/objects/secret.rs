@@ -1,4 +1,5 @@
-//! Secrets and ConfigMaps, whose contents are fetched when something refers to them and never cached.
+//! Secrets and ConfigMaps, whose contents are fetched when something refers to them and never
+//! cached.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +17,8 @@ pub struct Secret {
     pub data: Data,
 }
 
-/// All that is cached of a Secret or ConfigMap that may not concern us: enough to tell that it changed.
+/// All that is cached of a Secret or ConfigMap that may not concern us: enough to tell that it
+/// changed.
 #[derive(PartialEq, Deserialize)]
 pub struct VersionOnly {
     metadata: Version,

@@ -81,10 +81,16 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 5000, ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            cases: 5000,
+            ..ProptestConfig::default()
+        })]
 
         #[test]
-        fn whatever_parses_reads_the_same_when_printed(text in r"([ab/é(),!= ]| in | notin ){0,10}") {
+        fn whatever_parses_reads_the_same_when_printed(
+            text in r"([ab/é(),!= ]| in | notin ){0,10}",
+        ) {
             if let Ok(selector) = parse(&text) {
                 prop_assert_eq!(parse(&selector.to_string()), Ok(selector));
             }

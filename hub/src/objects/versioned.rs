@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 
 type Open<P> = Box<dyn Fn(Source) -> Cache<P> + Send + Sync>;
 
-/// A kind that a server may serve under either of two API versions. The second is watched only while the first
-/// is absent.
+/// A kind that a server may serve under either of two API versions. The second is watched only
+/// while the first is absent.
 pub struct Versioned<P> {
     preferred: Cache<P>,
     fallback: Mutex<Option<Cache<P>>>,
@@ -17,8 +17,8 @@ pub struct Versioned<P> {
 }
 
 impl<P: Projection> Versioned<P> {
-    /// When a cache's state changes, the handler given by `open` must bring every key back: a list's changes arrive
-    /// while [`Self::current`] still gives the other version.
+    /// When a cache's state changes, the handler given by `open` must bring every key back: a
+    /// list's changes arrive while [`Self::current`] still gives the other version.
     pub fn new(
         sources: [Source; 2],
         open: impl Fn(Source) -> Cache<P> + Send + Sync + 'static,

@@ -8,7 +8,8 @@ use super::{Meta, delivery::Delivery};
 
 /// Annotation on a discovered WorkloadCluster: `HUB/ORIGIN/NAME` of what it was made from.
 pub const DISCOVERED_FROM: &str = "clusterhub.dev/discovered-from";
-/// Annotation, `true`, `false` or `unknown`: whether the origin is paused, or was when it disappeared.
+/// Annotation, `true`, `false` or `unknown`: whether the origin is paused, or was when it
+/// disappeared.
 pub const ORIGIN_PAUSED: &str = "clusterhub.dev/origin-paused";
 
 #[derive(PartialEq, Deserialize)]
@@ -52,7 +53,8 @@ impl WorkloadCluster {
             .map(Delivery::from)
     }
 
-    /// Whether its origin may have been moved to another management cluster, which pauses it first, and not deleted.
+    /// Whether its origin may have been moved to another management cluster, which pauses it first,
+    /// and not deleted.
     pub fn may_have_moved(&self) -> bool {
         self.metadata
             .annotation(ORIGIN_PAUSED)

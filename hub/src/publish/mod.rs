@@ -1,4 +1,5 @@
-//! What the hub tells others about the fleet: statuses, Events, ClusterProfiles, pauses and metrics.
+//! What the hub tells others about the fleet: statuses, Events, ClusterProfiles, pauses and
+//! metrics.
 
 mod events;
 pub mod metrics;

@@ -1,4 +1,5 @@
-//! Pauses a cut-off cluster in Cluster API or Argo CD, so that their own queues drain, and lifts that pause again.
+//! Pauses a cut-off cluster in Cluster API or Argo CD, so that their own queues drain, and lifts
+//! that pause again.
 
 use std::{marker::PhantomData, sync::Arc, time::Duration};
 
@@ -28,8 +29,8 @@ const MOVING: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
 /// How soon a cluster that the cap kept from being paused is looked at again, at the latest.
 const CAP_RECHECK: Duration = Duration::from_secs(30);
 
-/// Whether the status says that nothing at all comes back. Any answer, a 401 too, needs the other controller
-/// running, since it is what rotates the token.
+/// Whether the status says that nothing at all comes back. Any answer, a 401 too, needs the other
+/// controller running, since it is what rotates the token.
 fn is_cut_off(cluster: &WorkloadCluster) -> bool {
     let is_network = matches!(
         cluster.reason(),

@@ -122,7 +122,11 @@ impl ProfileWriter {
         json!({
             "apiVersion": API_VERSION,
             "kind": "ClusterProfile",
-            "metadata": {"name": key.name(), "labels": labels, "annotations": {marks::OWNER: owner}},
+            "metadata": {
+                "name": key.name(),
+                "labels": labels,
+                "annotations": {marks::OWNER: owner},
+            },
             "spec": {"displayName": key.name(), "clusterManager": {"name": hub}},
         })
     }

@@ -74,7 +74,8 @@ fn plan(stored: &WorkloadCluster, view: &ClusterView, now: &Circumstances) -> Pl
     }
 }
 
-/// The status to store. What a freshly started hub does not know yet stays as it was, so a restart writes nothing.
+/// The status to store. What a freshly started hub does not know yet stays as it was, so a restart
+/// writes nothing.
 fn status_of(
     view: &ClusterView,
     stored: &WorkloadCluster,
@@ -142,7 +143,8 @@ impl Reconciler for StatusWriter {
     type State = Inputs;
 
     fn attach(&self, _: &Cluster, queue: &Queue<ObjectKey>) -> Inputs {
-        // Every change to a WorkloadCluster is announced on the fleet's feed too, so the watch only parks the queue.
+        // Every change to a WorkloadCluster is announced on the fleet's feed too, so the watch only
+        // parks the queue.
         let workload_clusters = self.management.follow_workload_clusters(queue, |_, _| {});
         let queue = queue.clone();
         let changes = self
@@ -222,7 +224,12 @@ mod tests {
 
     /// A WorkloadCluster as the hub left it, and the view that it was written from.
     fn healthy() -> (WorkloadCluster, ClusterView) {
-        let status = json!({"state": "Healthy", "reason": "Ready", "nodes": {"total": 3}, "kubernetesVersion": "v1"});
+        let status = json!({
+            "state": "Healthy",
+            "reason": "Ready",
+            "nodes": {"total": 3},
+            "kubernetesVersion": "v1",
+        });
         let stored =
             json!({"metadata": {}, "spec": {"secretRef": {"name": "a"}}, "status": status});
         let mut stored: WorkloadCluster = serde_json::from_value(stored).unwrap();
@@ -259,9 +266,10 @@ mod tests {
             generation: 2,
             ..LATER
         };
-        assert!(
-            matches!(plan(&stored, &connecting, &edited), Plan::Write(status) if status.observed_generation == 2)
-        );
+        assert!(matches!(
+            plan(&stored, &connecting, &edited),
+            Plan::Write(status) if status.observed_generation == 2
+        ));
     }
 
     #[test]

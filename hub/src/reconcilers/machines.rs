@@ -166,7 +166,8 @@ pub struct Machines {
 
 impl Machines {
     pub fn start(management: &Management, fleet: &Arc<Fleet>) -> Self {
-        // The reconciler needs the cache before it can start, so the cache reaches its queues through a feed.
+        // The reconciler needs the cache before it can start, so the cache reaches its queues
+        // through a feed.
         let machine_changes = Feed::default();
         let machines = watch_machines(management, fleet, &machine_changes);
         let controller = fleet.run(MachineCounter {
@@ -268,7 +269,8 @@ impl Reconciler for MachineCounter {
 
 impl Describe for State {
     fn describe(&self, view: &mut ClusterView) {
-        // While the cluster's work is parked, the last counts would claim that its Machines are ready.
+        // While the cluster's work is parked, the last counts would claim that its Machines are
+        // ready.
         view.machines = if view.state.is_available() {
             self.counts.get()
         } else {

@@ -21,9 +21,11 @@ use rustls::{
 
 use crate::{config::tls::provider, objects::marks::digest};
 
-/// Less than the time after which a hub closes an idle connection, so that no request meets one that is closing.
+/// Less than the time after which a hub closes an idle connection, so that no request meets one
+/// that is closing.
 const IDLE_TIME: Duration = Duration::from_secs(5);
-/// An HTTP/2 connection that has been silent for this long is pinged, and given up after as long again.
+/// An HTTP/2 connection that has been silent for this long is pinged, and given up after as long
+/// again.
 const PING_TIME: Duration = Duration::from_secs(10);
 
 /// Which server certificate to accept.

@@ -1,4 +1,5 @@
-//! The task that takes the protocol's steps against the management cluster, and publishes the outcome.
+//! The task that takes the protocol's steps against the management cluster, and publishes the
+//! outcome.
 
 use std::sync::Arc;
 
@@ -20,8 +21,9 @@ pub struct Elector {
     pub leases: Leases,
     pub timings: LeaseTimings,
     pub ownership: Arc<Ownership>,
-    /// Called when the share or the peers have changed. It must stop all work that is no longer ours before it
-    /// returns, because the next step may tell the other replicas that they can have it.
+    /// Called when the share or the peers have changed. It must stop all work that is no longer
+    /// ours before it returns, because the next step may tell the other replicas that they can have
+    /// it.
     pub rebalance: Box<dyn Fn() + Send + Sync>,
 }
 
@@ -58,8 +60,9 @@ impl Elector {
                 Step::Wait(until) => tokio::select! {
                     () = sleep_until(until) => {}
                     () = changed.notified() => {
-                        let leases: Vec<LeaseState> = watched.all().iter().map(|lease| lease.state()).collect();
-                        member.observe(&leases, Instant::now());
+                        let leases = watched.all();
+                        let states = Vec::from_iter(leases.iter().map(|lease| lease.state()));
+                        member.observe(&states, Instant::now());
                     }
                 },
                 step => {
@@ -71,7 +74,10 @@ impl Elector {
                             member.unsure();
                             let lost_a_race = error.code() == Some(409);
                             if !lost_a_race && !warned {
-                                tracing::warn!(%error, "cannot use the Leases; writes stop at the renew deadline");
+                                tracing::warn!(
+                                    %error,
+                                    "cannot use the Leases; writes stop at the renew deadline",
+                                );
                                 warned = true;
                             }
                             sleep(self.timings.retry / 4).await;

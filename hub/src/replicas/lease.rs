@@ -165,7 +165,8 @@ impl Leases {
         Ok(())
     }
 
-    /// Gives the new version. It is a patch because an update would create a Lease that someone has deleted.
+    /// Gives the new version. It is a patch because an update would create a Lease that someone has
+    /// deleted.
     pub(super) async fn renew(&self, version: &str, claim: &Claim) -> Result<String, Error> {
         let mut patch = self.own_lease(claim);
         patch.metadata.resource_version = Some(version.into());

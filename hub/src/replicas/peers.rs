@@ -11,7 +11,8 @@ use super::{
     lease::Contact,
 };
 
-/// A replica that is replaced gets a new certificate, so its predecessor's client must go at some time.
+/// A replica that is replaced gets a new certificate, so its predecessor's client must go at some
+/// time.
 const UNUSED_CLIENT_LIFETIME: Duration = Duration::from_mins(10);
 
 /// One client for each certificate, since a pooled connection was checked against exactly one.

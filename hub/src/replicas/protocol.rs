@@ -1,14 +1,17 @@
 //! Who owns what, from Leases alone. It is handed the time and the answers, and does no waiting.
 //!
-//! Each replica has one Lease, in which it publishes a claim: the list of replicas that it believes in. A claim
-//! covers the keys that its author wins among them by rendezvous hashing. A replica works on a key only if its own
-//! claim covers it and a list made after that claim was stored shows no other that does. It stops before it
-//! publishes a smaller claim. So of two replicas that want one key, at least one sees the other and waits.
+//! Each replica has one Lease, in which it publishes a claim: the list of replicas that it believes
+//! in. A claim covers the keys that its author wins among them by rendezvous hashing. A replica
+//! works on a key only if its own claim covers it and a list made after that claim was stored shows
+//! no other that does. It stops before it publishes a smaller claim. So of two replicas that want
+//! one key, at least one sees the other and waits.
 //!
-//! A dead replica's claim ends when another deletes its Lease, on condition that it has not been renewed for a whole
-//! lease duration by the deleter's clock. Its owner stopped writing earlier, at the renew deadline by its own.
+//! A dead replica's claim ends when another deletes its Lease, on condition that it has not been
+//! renewed for a whole lease duration by the deleter's clock. Its owner stopped writing earlier, at
+//! the renew deadline by its own.
 //!
-//! No leader-election library is used, because those choose one holder of one Lease and cannot share out keys.
+//! No leader-election library is used, because those choose one holder of one Lease and cannot
+//! share out keys.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -27,7 +30,8 @@ pub struct LeaseState {
     pub duration: Duration,
 }
 
-/// FNV-1a with a final mix. Replicas of different releases must agree on it, so it can never change.
+/// FNV-1a with a final mix. Replicas of different releases must agree on it, so it can never
+/// change.
 fn score(member: &str, key: &str) -> u64 {
     let mut hash: u64 = 0xcbf2_9ce4_8422_2325;
     for byte in member.bytes().chain([0]).chain(key.bytes()) {
@@ -209,7 +213,8 @@ impl Member {
     /// A [`Step::Renew`] that was sent at `sent` went through.
     pub fn renewed(&mut self, version: String, claim: Claim, sent: Instant, now: Instant) {
         if self.deadline.is_none_or(|deadline| deadline <= now) {
-            // The others could not renew either if it was the store that was down, so their time starts anew.
+            // The others could not renew either if it was the store that was down, so their time
+            // starts anew.
             for peer in self.peers.values_mut() {
                 peer.unchanged_since = now;
             }

@@ -1,4 +1,5 @@
-//! Owns the hub's long-lived tasks. The hub needs every one of them, so the first that ends stops the process.
+//! Owns the hub's long-lived tasks. The hub needs every one of them, so the first that ends stops
+//! the process.
 
 use std::{collections::HashMap, sync::Arc};
 

@@ -1,4 +1,5 @@
-//! The layers for a router that browsers use: checks against other web sites, size limits and safe response headers.
+//! The layers for a router that browsers use: checks against other web sites, size limits and safe
+//! response headers.
 
 use std::net::IpAddr;
 

@@ -137,7 +137,8 @@ impl Connection {
         let requested = Notify::new();
         let service = service_fn(|request: Request<Incoming>| {
             requested.notify_one();
-            let span = tracing::debug_span!("serve", method = %request.method(), path = request.uri().path());
+            let path = request.uri().path();
+            let span = tracing::debug_span!("serve", method = %request.method(), path);
             self.router.clone().oneshot(request).instrument(span)
         });
         // hyper-util sets no time limit on the first bytes, by which it tells the protocols apart.

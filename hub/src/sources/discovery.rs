@@ -22,8 +22,8 @@ use crate::{
     },
 };
 
-/// Annotation on a discovered WorkloadCluster: the labels that came from its origin, so that those which a person
-/// added are left alone.
+/// Annotation on a discovered WorkloadCluster: the labels that came from its origin, so that those
+/// which a person added are left alone.
 const COPIED_LABELS: &str = "clusterhub.dev/copied-labels";
 const ORIGIN_UID: &str = "clusterhub.dev/origin-uid";
 const OWN_ANNOTATIONS: [&str; 4] = [DISCOVERED_FROM, COPIED_LABELS, ORIGIN_UID, ORIGIN_PAUSED];
@@ -275,7 +275,11 @@ impl<O: Origin> Discoverer<O> {
         let object = json!({
             "apiVersion": "clusterhub.dev/v1alpha1",
             "kind": "WorkloadCluster",
-            "metadata": {"name": key.name(), "labels": wanted.labels, "annotations": wanted.annotations},
+            "metadata": {
+                "name": key.name(),
+                "labels": wanted.labels,
+                "annotations": wanted.annotations,
+            },
             "spec": {"secretRef": wanted.secret},
         });
         match self
@@ -330,7 +334,8 @@ impl<O: Origin> Discoverer<O> {
         if !origins.state().is_synced() || existing.metadata.is_deleting() {
             return Ok(Action::Done);
         }
-        // First store how the origin went, since that decides whether the cluster's load balancers go with it.
+        // First store how the origin went, since that decides whether the cluster's load balancers
+        // go with it.
         let stored = existing.metadata.annotation(ORIGIN_PAUSED);
         let seen = self.left_paused.get(key).map(|paused| paused.to_string());
         let paused = seen.as_deref().or(stored).unwrap_or("unknown");

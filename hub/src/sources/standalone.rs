@@ -87,7 +87,10 @@ impl Loader {
             match tokio::task::block_in_place(|| self.load()) {
                 Ok(loaded) => files = loaded,
                 Err(error) => {
-                    tracing::warn!(%error, "cannot reload the kubeconfig; keeping the clusters as they are")
+                    tracing::warn!(
+                        %error,
+                        "cannot reload the kubeconfig; keeping the clusters as they are",
+                    )
                 }
             }
         }

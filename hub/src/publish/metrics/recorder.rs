@@ -1,4 +1,5 @@
-//! The metrics that count requests and reconciles as they happen. Their names are client-go's and controller-runtime's.
+//! The metrics that count requests and reconciles as they happen. Their names are client-go's and
+//! controller-runtime's.
 
 use std::sync::Arc;
 
@@ -13,7 +14,8 @@ use super::{Label, history::QueueHistory, queue_labels};
 const LATENCY_BUCKETS: [f64; 12] = [
     0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0, 60.0,
 ];
-/// controller-runtime's powers of ten from a microsecond, with steps between them where an alert would look.
+/// controller-runtime's powers of ten from a microsecond, with steps between them where an alert
+/// would look.
 const QUEUE_BUCKETS: [f64; 14] = [
     1e-6, 1e-5, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 1000.0,
 ];

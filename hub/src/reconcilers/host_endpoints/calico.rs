@@ -12,7 +12,8 @@ use crate::objects::{Labels, Marks, Meta, NodeAddresses, converge::Managed, mark
 pub const SUFFIX: &str = "-auto-hep";
 /// Calico deletes every endpoint with its own value here while its auto-creation is off.
 const CREATED_BY: &str = "projectcalico.org/created-by";
-/// Where Calico's client keeps the real labels and annotations of what it stores in `crd.projectcalico.org`.
+/// Where Calico's client keeps the real labels and annotations of what it stores in
+/// `crd.projectcalico.org`.
 const WRAPPED_METADATA: &str = "projectcalico.org/metadata";
 const ADDRESS_ANNOTATIONS: [&str; 7] = [
     "IPv4Address",
@@ -214,20 +215,27 @@ mod tests {
         let node: Node = serde_json::from_value(json!({
             "metadata": {
                 "name": "n",
-                "labels": {"zone": "node", CREATED_BY: "calico-kube-controllers", marks::HUB: "other"},
+                "labels": {
+                    "zone": "node",
+                    CREATED_BY: "calico-kube-controllers",
+                    marks::HUB: "other",
+                },
                 "annotations": {
                     "projectcalico.org/labels": r#"{"zone": "calico", "rack": "1"}"#,
                     "projectcalico.org/IPv4VXLANTunnelAddr": "192.0.2.3",
                     "projectcalico.org/IPv4Address": "192.0.2.9/24",
                     "projectcalico.org/IPv6Address": "nonsense",
-                    "projectcalico.org/Interfaces": r#"[{"name": "eth1", "addresses": ["2001:db8::1"]}]"#,
+                    "projectcalico.org/Interfaces":
+                        r#"[{"name": "eth1", "addresses": ["2001:db8::1"]}]"#,
                 },
             },
-            "status": {"addresses": [
-                {"type": "ExternalIP", "address": "192.0.2.200"},
-                {"type": "InternalIP", "address": "192.0.2.9"},
-                {"type": "InternalIP", "address": "192.0.2.1"},
-            ]},
+            "status": {
+                "addresses": [
+                    {"type": "ExternalIP", "address": "192.0.2.200"},
+                    {"type": "InternalIP", "address": "192.0.2.9"},
+                    {"type": "InternalIP", "address": "192.0.2.1"},
+                ],
+            },
         }))
         .unwrap();
         let endpoint = json!(Endpoint::of(&node, "hub", "hub/a/b", None));

@@ -180,7 +180,8 @@ impl HostEndpoints {
     }
 }
 
-/// The Node that an endpoint is named for. A long name is hashed, so only the spec has it; but that may be edited.
+/// The Node that an endpoint is named for. A long name is hashed, so only the spec has it; but that
+/// may be edited.
 fn node_name<'a>(key: &'a ObjectKey, endpoint: &'a Endpoint) -> &'a str {
     if endpoint_name(&endpoint.spec.node) == key.name() {
         &endpoint.spec.node

@@ -1,4 +1,5 @@
-//! The Service and EndpointSlices that stand for a workload Service in the management cluster. No I/O.
+//! The Service and EndpointSlices that stand for a workload Service in the management cluster. No
+//! I/O.
 
 use std::{collections::BTreeMap, net::IpAddr};
 
@@ -12,7 +13,8 @@ use crate::objects::{Marks, converge::Managed, marks, or_default};
 
 /// Annotation: `NAMESPACE/NAME` of the workload Service.
 const SERVICE: &str = "clusterhub.dev/service";
-/// Annotation: the annotations that came from the workload Service, so that a provider's own are left alone.
+/// Annotation: the annotations that came from the workload Service, so that a provider's own are
+/// left alone.
 const COPIED: &str = "clusterhub.dev/copied-annotations";
 const SLICE_SIZE: usize = 100;
 
@@ -175,7 +177,8 @@ pub fn balancer(
             asked.ip_families.clone()
         }
     };
-    // The traffic policy stays Cluster: under Local, no backend would count as local to a management node.
+    // The traffic policy stays Cluster: under Local, no backend would count as local to a
+    // management node.
     let spec = BalancerSpec {
         r#type: "LoadBalancer".into(),
         selector: None,
@@ -250,7 +253,8 @@ pub fn family(address: IpAddr) -> &'static str {
     if address.is_ipv4() { "IPv4" } else { "IPv6" }
 }
 
-/// The wanted slices by name. A backend stays in the slice that it is in, so one change rewrites one slice.
+/// The wanted slices by name. A backend stays in the slice that it is in, so one change rewrites
+/// one slice.
 pub fn slices(
     subject: &Subject,
     request: &Request,
@@ -323,75 +327,4 @@ pub fn slices(
 }
 
 #[cfg(test)]
-mod tests {
-    use proptest::{prelude::*, test_runner::RngSeed};
-
-    use super::*;
-
-    fn address(number: u16) -> IpAddr {
-        let [high, low] = number.to_be_bytes();
-        if number.is_multiple_of(3) {
-            [0x2001, 0xdb8, 0, 0, 0, 0, 0, number].into()
-        } else {
-            [198, 18, high, low].into()
-        }
-    }
-
-    #[test]
-    fn names_fit_and_never_collide() {
-        let key = |cluster: &str, namespace: &str, name: &str| {
-            Subject {
-                hub: "h",
-                cluster: &ClusterId::new("n", cluster),
-                service: &ObjectKey::new(namespace, name),
-            }
-            .key()
-        };
-        let long = "x".repeat(63);
-        let keys = [
-            key("a-b", "c", "d"),
-            key("a", "b-c", "d"),
-            key("a", "b", "c-d"),
-            key("a", "c", "d"),
-            key(&long, "a", &long),
-        ];
-        assert_eq!(
-            keys.iter().collect::<std::collections::BTreeSet<_>>().len(),
-            5
-        );
-        assert!(
-            keys.iter()
-                .all(|key| key.name().len() <= 63 && marks::is_object_name(key.name()))
-        );
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 20, ..ProptestConfig::default() })]
-
-        #[test]
-        fn one_change_rewrites_at_most_one_slice(changes in prop::collection::vec((0..400u16, 0..3u8), 1..30)) {
-            let subject = Subject { hub: "h", cluster: &ClusterId::new("n", "c"), service: &ObjectKey::new("a", "b") };
-            let request = Request { annotations: Default::default(), spec: Default::default(), ingress: Vec::new() };
-            let mut backends: Backends = (0..300).map(|number| (address(number), true)).collect();
-            let mut stored = slices(&subject, &request, backends.clone(), &BTreeMap::new());
-            for (number, change) in changes {
-                backends.insert(address(number), change == 1);
-                backends.retain(|ip, _| change != 0 || *ip != address(number));
-                let existing = stored.iter().map(|(name, slice)| (name.as_str(), slice)).collect();
-                let next = slices(&subject, &request, backends.clone(), &existing);
-                prop_assert!(next.iter().filter(|(name, slice)| stored.get(*name) != Some(slice)).count() <= 1);
-                let mut placed = Vec::new();
-                for slice in next.values() {
-                    for backend in &slice.endpoints {
-                        let ip: IpAddr = backend.addresses[0].parse().unwrap();
-                        prop_assert!(slice.endpoints.len() <= SLICE_SIZE && family(ip) == slice.address_type);
-                        placed.push((ip, backend.conditions.ready.unwrap()));
-                    }
-                }
-                placed.sort();
-                prop_assert_eq!(placed, backends.clone().into_iter().collect::<Vec<_>>());
-                stored = next;
-            }
-        }
-    }
-}
+mod tests;

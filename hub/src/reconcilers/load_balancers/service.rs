@@ -141,7 +141,8 @@ fn on_service_event(queue: &Queue<Key>, event: Event<Service>) {
     Key::follow(queue, event);
 }
 
-/// A node's readiness means nothing to a Service with the policy Local, so only new addresses wake those.
+/// A node's readiness means nothing to a Service with the policy Local, so only new addresses wake
+/// those.
 fn on_node_change(queue: &Queue<Key>, services: &Cache<Service>, change: &Change<Node>) {
     add_services(queue, services, TrafficPolicy::Cluster, Priority::Fresh);
     if change.old.and_then(Node::addresses) != change.new.and_then(Node::addresses) {
@@ -255,7 +256,10 @@ impl ServiceReconciler {
             }
         }
         let service = claim(&state.services, service, request, subject).await?;
-        self.add_finalizer(subject).await?;
+        if !self.hold_cluster(subject).await? {
+            // Nothing would ever remove what is written now.
+            return Ok(KeyState::Gone);
+        }
         let balancer = mirror::balancer(
             subject,
             request,
@@ -282,7 +286,10 @@ impl ServiceReconciler {
 
         let ingress = &balancer.status.load_balancer.ingress;
         if *ingress != request.ingress {
-            let patch = json!({"metadata": {"resourceVersion": service.resource_version()}, "status": balancer.status});
+            let patch = json!({
+                "metadata": {"resourceVersion": service.resource_version()},
+                "status": balancer.status,
+            });
             state.services.patch_status(subject.service, &patch).await?;
         }
         Ok(match choice.refused_node {
@@ -296,21 +303,15 @@ impl ServiceReconciler {
         })
     }
 
-    /// Holds back the deletion of the WorkloadCluster until its load balancers are gone.
-    async fn add_finalizer(&self, subject: &Subject<'_>) -> Result<(), Error> {
-        let workload_clusters = &self.management.workload_clusters;
-        // If it went a moment ago, nothing would ever remove what is written now. The retry finds it gone.
-        let cluster = workload_clusters
-            .get(&key_of(subject.cluster))
-            .ok_or(Error::Fenced)?;
-        finalizer::set(
-            workload_clusters,
-            &cluster,
-            &cluster.metadata,
-            subject.hub,
-            true,
-        )
-        .await
+    /// Holds back the deletion of the WorkloadCluster until its load balancers are gone. Gives
+    /// false if it is too late for that.
+    async fn hold_cluster(&self, subject: &Subject<'_>) -> Result<bool, Error> {
+        let clusters = &self.management.workload_clusters;
+        let Some(cluster) = clusters.get(&key_of(subject.cluster)) else {
+            return Ok(false);
+        };
+        finalizer::set(clusters, &cluster, &cluster.metadata, subject.hub, true).await?;
+        Ok(true)
     }
 
     async fn write_slices(
@@ -365,8 +366,12 @@ async fn claim(
     if request.annotations.contains_key(marks::OWNER) {
         return Ok(service.clone());
     }
-    // The status subresource takes annotations too, so the hub needs no right to change a Service's spec.
-    let metadata = json!({"resourceVersion": service.resource_version(), "annotations": {marks::OWNER: subject.owner()}});
+    // The status subresource takes annotations too, so the hub needs no right to change a Service's
+    // spec.
+    let metadata = json!({
+        "resourceVersion": service.resource_version(),
+        "annotations": {marks::OWNER: subject.owner()},
+    });
     services
         .patch_status_and_get(service.key(), &json!({"metadata": metadata}))
         .await

@@ -46,7 +46,10 @@ impl Reconciler for Teardown {
             return Ok(Action::Done);
         }
         if cluster.may_have_moved() {
-            tracing::warn!(cluster = %key, "keeping its load balancers, since it may have been moved and not deleted");
+            tracing::warn!(
+                cluster = %key,
+                "keeping its load balancers, since it may have been moved and not deleted",
+            );
         } else if self.mirrors.are_synced() {
             self.mirrors
                 .delete_of_cluster(&marks::owner(hub, &id_of(key)))

@@ -271,7 +271,8 @@ impl Reconcile<'_> {
         Ok(action)
     }
 
-    /// A set that is being deleted still selects its clusters, and waits until each says that it has been removed.
+    /// A set that is being deleted still selects its clusters, and waits until each says that it
+    /// has been removed.
     async fn withdraw(
         &self,
         kept: &mut SetState,

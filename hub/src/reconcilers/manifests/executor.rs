@@ -22,7 +22,8 @@ use crate::objects::{
     marks, requests,
 };
 
-/// A CRD that was applied a moment ago is not served at once. Its kind is asked for this often, this far apart.
+/// A CRD that was applied a moment ago is not served at once. Its kind is asked for this often,
+/// this far apart.
 const NEW_KIND_ATTEMPTS: u32 = 25;
 const NEW_KIND_PAUSE: Duration = Duration::from_millis(200);
 
@@ -30,7 +31,8 @@ const NEW_KIND_PAUSE: Duration = Duration::from_millis(200);
 #[derive(Default)]
 pub struct SharedBySets {
     kinds: Kinds,
-    /// Held from the look at an object's owner until the write to it, so that two sets cannot both find it free.
+    /// Held from the look at an object's owner until the write to it, so that two sets cannot both
+    /// find it free.
     claiming: tokio::sync::Mutex<()>,
 }
 
@@ -63,7 +65,8 @@ impl Executor<'_> {
 
     /// Takes the whole set out of the cluster, and says whether that is done.
     pub async fn withdraw(&mut self, may_be_there: bool) -> Result<bool, Fault> {
-        // Asked directly, since most clusters that a set does not select have no inventory and need no watch.
+        // Asked directly, since most clusters that a set does not select have no inventory and need
+        // no watch.
         let owner = self.watches.owner.clone();
         let path = Source::new("v1", "configmaps").path(&inventory::key(&owner));
         match requests::get::<IgnoredAny>(self.cluster, &path).await {
@@ -229,7 +232,8 @@ impl Executor<'_> {
         Ok(())
     }
 
-    /// Only a set of the same hub and registration can let go, and only while its sources can be read.
+    /// Only a set of the same hub and registration can let go, and only while its sources can be
+    /// read.
     fn has_let_go(&self, other_owner: &str, identity: &Identity, kind: &Kind) -> bool {
         let our_prefix = format!("{}/", marks::owner(&self.watches.hub, self.cluster.id()));
         let Some(name) = other_owner.strip_prefix(&our_prefix) else {
@@ -259,7 +263,8 @@ impl Executor<'_> {
         others.any(|other| self.claims(other, identity, kind) != Some(false))
     }
 
-    /// Whether another set lays claim to an object on this cluster. None until its sources are read.
+    /// Whether another set lays claim to an object on this cluster. None until its sources are
+    /// read.
     fn claims(
         &self,
         other: &Cached<ManifestSet>,

@@ -35,7 +35,8 @@ pub struct Inventory {
     pub objects: BTreeMap<Identity, Entry>,
 }
 
-/// An object is entered before it is applied, with nothing but its API version, so that a crash loses none.
+/// An object is entered before it is applied, with nothing but its API version, so that a crash
+/// loses none.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Entry {

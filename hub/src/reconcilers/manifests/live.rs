@@ -1,4 +1,5 @@
-//! An applied object as the hub watches it: whose it is, whether our fields are intact, and whether it is healthy.
+//! An applied object as the hub watches it: whose it is, whether our fields are intact, and whether
+//! it is healthy.
 
 use cluster_tracker::Projection;
 use serde::Deserialize;
@@ -33,8 +34,9 @@ pub enum Health {
 pub struct LiveObject {
     pub uid: String,
     pub owner: Option<String>,
-    /// A digest of the fields that the owner's manager holds. Whoever changes or removes one of them takes it out of
-    /// that list, so metadata alone shows drift, while a status update or another field leaves it as it is.
+    /// A digest of the fields that the owner's manager holds. Whoever changes or removes one of
+    /// them takes it out of that list, so metadata alone shows drift, while a status update or
+    /// another field leaves it as it is.
     pub fields: String,
     prune: Option<bool>,
     pub deleting: bool,
@@ -107,7 +109,8 @@ pub fn has_health(identity: &Identity) -> bool {
     )
 }
 
-/// The rules of kstatus. Items of a list carry no `kind`, so the kinds are told apart by their fields.
+/// The rules of kstatus. Items of a list carry no `kind`, so the kinds are told apart by their
+/// fields.
 fn health(object: &Raw) -> Health {
     let has = |field: &str| !object.spec[field].is_null();
     if !has("template") {
@@ -219,15 +222,27 @@ mod tests {
         let deployment = json!({"replicas": 2, "strategy": {}});
         let job = json!({"backoffLimit": 6});
         let stateful = json!({
-            "replicas": 2, "podManagementPolicy": "Parallel", "updateStrategy": {"rollingUpdate": {"partition": 1}},
+            "replicas": 2,
+            "podManagementPolicy": "Parallel",
+            "updateStrategy": {"rollingUpdate": {"partition": 1}},
         });
         let daemons = |ready: i64| {
             json!({
-                "desiredNumberScheduled": 2, "currentNumberScheduled": 2, "updatedNumberScheduled": 2,
-                "numberAvailable": ready, "numberReady": ready,
+                "desiredNumberScheduled": 2,
+                "currentNumberScheduled": 2,
+                "updatedNumberScheduled": 2,
+                "numberAvailable": ready,
+                "numberReady": ready,
             })
         };
-        let pods = |total: i64| json!({"replicas": total, "updatedReplicas": 2, "readyReplicas": 2, "availableReplicas": 2});
+        let pods = |total: i64| {
+            json!({
+                "replicas": total,
+                "updatedReplicas": 2,
+                "readyReplicas": 2,
+                "availableReplicas": 2,
+            })
+        };
         for (spec, status, expected) in [
             (&deployment, pods(2), "Current"),
             (&deployment, pods(3), "InProgress"),
@@ -241,7 +256,9 @@ mod tests {
             ),
             (
                 &deployment,
-                json!({"conditions": [{"type": "Progressing", "reason": "ProgressDeadlineExceeded"}]}),
+                json!({
+                    "conditions": [{"type": "Progressing", "reason": "ProgressDeadlineExceeded"}],
+                }),
                 "Failed",
             ),
             (

@@ -1,8 +1,10 @@
-//! ManifestSets: delivers manifests to each cluster on its own, so an offline one holds up no other.
+//! ManifestSets: delivers manifests to each cluster on its own, so an offline one holds up no
+//! other.
 //!
-//! The [`catalog`] reads each set's sources once. On each cluster the [`deliverer`] asks [`intent`] whether to
-//! deliver or withdraw a set, and the [`executor`] takes the steps of the [`planner`]. The leader's [`rollout`]
-//! controller admits clusters to a new revision and writes the set's status.
+//! The [`catalog`] reads each set's sources once. On each cluster the [`deliverer`] asks [`intent`]
+//! whether to deliver or withdraw a set, and the [`executor`] takes the steps of the [`planner`].
+//! The leader's [`rollout`] controller admits clusters to a new revision and writes the set's
+//! status.
 
 mod catalog;
 mod deliverer;

@@ -1,4 +1,5 @@
-//! The watches that one set needs in one cluster: on its inventory, and on each kind that it has applied.
+//! The watches that one set needs in one cluster: on its inventory, and on each kind that it has
+//! applied.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -139,7 +140,8 @@ impl Watches {
         })
     }
 
-    /// Starts a watch that brings the set back on a change that concerns it, and on most changes of state.
+    /// Starts a watch that brings the set back on a change that concerns it, and on most changes of
+    /// state.
     fn open<P: Projection>(
         &self,
         source: Source,

@@ -65,7 +65,7 @@ impl Store {
         };
         match step {
             Step::Create if !self.leases.contains_key(author) => {
-                drop(self.leases.insert(author.into(), lease(&Claim::new())))
+                self.leases.insert(author.into(), lease(&Claim::new()));
             }
             Step::Renew { version, claim } if at(author, version) => {
                 self.leases.insert(author.into(), lease(claim));
@@ -197,5 +197,7 @@ fn simulate(seed: u64) {
 
 #[test]
 fn no_key_ever_has_two_writers_under_skew_freezes_crashes_and_lost_or_late_messages() {
-    (0..40).for_each(simulate);
+    for seed in 0..40 {
+        simulate(seed);
+    }
 }

@@ -1,4 +1,5 @@
-//! Remembers the answers to access reviews: briefly to spare the management cluster, and longer for its outages.
+//! Remembers the answers to access reviews: briefly to spare the management cluster, and longer for
+//! its outages.
 
 use std::{
     hash::Hash,
@@ -16,8 +17,8 @@ const MAX_REMEMBERED: u64 = 20_000;
 /// An answer is `Some` for yes, with whatever came with it, and `None` for no.
 pub struct Answers<K, V> {
     recent: Cache<K, Option<V>>,
-    /// The last answer within the grace. Yes and no are kept apart, so that a flood of bad tokens cannot push out
-    /// good ones.
+    /// The last answer within the grace. Yes and no are kept apart, so that a flood of bad tokens
+    /// cannot push out good ones.
     last_yes: Cache<K, V>,
     last_no: Cache<K, ()>,
 }
@@ -55,7 +56,8 @@ where
         }
     }
 
-    /// A recent answer, else that of `review`. Callers who ask the same thing at once share one review.
+    /// A recent answer, else that of `review`. Callers who ask the same thing at once share one
+    /// review.
     pub async fn recent_or(
         &self,
         key: &K,

@@ -41,7 +41,8 @@ impl Caller {
 
     pub async fn require(&self, right: Right) -> Result<(), Problem> {
         let allowed = match &right {
-            // Through the scope, so that someone who has listed the fleet can open any of its clusters in an outage.
+            // Through the scope, so that someone who has listed the fleet can open any of its
+            // clusters in an outage.
             Right::List { namespace } => self.scope().await?.includes(namespace).await?,
             _ => self.may(&right).await?,
         };
@@ -54,7 +55,8 @@ impl Caller {
         Ok(())
     }
 
-    /// The namespaces whose clusters the caller may list. It fails if the caller's token is not accepted.
+    /// The namespaces whose clusters the caller may list. It fails if the caller's token is not
+    /// accepted.
     pub async fn scope(&self) -> Result<Scope<'_>, Problem> {
         let everything = match self {
             Self::Unchecked => true,

@@ -46,7 +46,8 @@ impl Right {
     }
 }
 
-/// A bearer token. Answers are remembered by its digest, so that no token is kept beyond its request.
+/// A bearer token. Answers are remembered by its digest, so that no token is kept beyond its
+/// request.
 pub struct Token {
     text: String,
     digest: String,

@@ -51,7 +51,8 @@ pub async fn probe(State(state): Shared, caller: Caller, Path(named): Path<Named
 
 /// Closes the connection and parks the cluster's work.
 #[utoipa::path(
-    post, path = "/api/v1/clusters/{namespace}/{name}/suspend", params(Named), request_body = Object,
+    post, path = "/api/v1/clusters/{namespace}/{name}/suspend", params(Named),
+    request_body = Object,
     responses((status = 202, body = rest::Cluster))
 )]
 pub async fn suspend(State(state): Shared, caller: Caller, Path(named): Path<Named>) -> Accepted {

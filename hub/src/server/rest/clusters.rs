@@ -190,7 +190,8 @@ pub fn not_found(id: &ClusterId) -> Problem {
     Problem::new(StatusCode::NOT_FOUND, format!("there is no cluster {id}"))
 }
 
-/// A cluster that this replica tracks. Had another owner answered, the request would not have come this far.
+/// A cluster that this replica tracks. Had another owner answered, the request would not have come
+/// this far.
 pub fn tracked(state: &AppState, id: &ClusterId) -> Result<Cluster, Problem> {
     match state.hub.fleet.directory.tracked(id) {
         Some(cluster) => Ok(cluster),

@@ -19,8 +19,8 @@ use crate::{
 
 const HEARTBEAT: Duration = Duration::from_secs(5);
 
-/// Server-sent events: `cluster` with a cluster that changed, `removed` with its namespace and name, and `resync`,
-/// which comes first and means: list the clusters.
+/// Server-sent events: `cluster` with a cluster that changed, `removed` with its namespace and
+/// name, and `resync`, which comes first and means: list the clusters.
 #[utoipa::path(
     get, path = "/api/v1/events",
     responses((status = 200, content_type = "text/event-stream"))
@@ -55,7 +55,8 @@ struct Reader {
 }
 
 impl Reader {
-    /// The next change that the caller may see, or a heartbeat. None once the caller's token is no longer good.
+    /// The next change that the caller may see, or a heartbeat. None once the caller's token is no
+    /// longer good.
     async fn next(&mut self) -> Option<Result<Event, axum::Error>> {
         let heartbeat_due = Instant::now() + HEARTBEAT;
         loop {

@@ -37,7 +37,8 @@ impl FromRequestParts<Arc<AppState>> for Caller {
     }
 }
 
-/// A POST must say that it is JSON, which no HTML form can. Its body is read, so that the limits apply, and dropped.
+/// A POST must say that it is JSON, which no HTML form can. Its body is read, so that the limits
+/// apply, and dropped.
 pub async fn discard_json_body(request: Request) -> Result<Request, Problem> {
     let (head, body) = request.into_parts();
     let content_type = head

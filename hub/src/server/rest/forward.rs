@@ -20,7 +20,8 @@ use crate::{
 const FORWARDED: HeaderName = HeaderName::from_static("x-clusterhub-forwarded");
 const TIME_LIMIT: Duration = Duration::from_secs(3);
 
-/// The owner checks the caller's token again. If it cannot be reached, this replica answers as well as it can.
+/// The owner checks the caller's token again. If it cannot be reached, this replica answers as well
+/// as it can.
 pub async fn to_owner(
     State(state): Shared,
     caller: Caller,

@@ -1,5 +1,5 @@
-//! Which credentials a WorkloadCluster has while its Secret changes, breaks or goes. It is handed the time, and does
-//! no I/O.
+//! Which credentials a WorkloadCluster has while its Secret changes, breaks or goes. It is handed
+//! the time, and does no I/O.
 
 use std::time::Duration;
 
@@ -38,7 +38,8 @@ impl Credentials {
         self.read.as_ref() == Some(version)
     }
 
-    /// Drops the last good credentials if the reference now leads elsewhere, since they may be for another cluster.
+    /// Drops the last good credentials if the reference now leads elsewhere, since they may be for
+    /// another cluster.
     pub fn refer_to(&mut self, reference: &SecretRef) {
         if self
             .read
@@ -71,7 +72,8 @@ impl Credentials {
         self.failing = Some(Failing { cause, since });
     }
 
-    /// Drops the last good credentials once the Secret has been failing for the grace. Until then, gives what is left.
+    /// Drops the last good credentials once the Secret has been failing for the grace. Until then,
+    /// gives what is left.
     pub fn expire(&mut self, grace: Duration, now: Instant) -> Option<Duration> {
         let failing_for = now - self.failing.as_ref()?.since;
         if failing_for >= grace {

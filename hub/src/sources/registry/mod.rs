@@ -101,7 +101,8 @@ struct Caches {
     secrets: Cache<VersionOnly>,
 }
 
-/// A new UID with equal contents is a change too, and so is a change of the hub that keeps the status.
+/// A new UID with equal contents is a change too, and so is a change of the hub that keeps the
+/// status.
 fn is_status_only(change: &Change<WorkloadCluster>) -> bool {
     let (Some(old), Some(new)) = (change.old, change.new) else {
         return false;
@@ -167,7 +168,8 @@ impl Reconciler for Registrar {
             .await;
         let grace_left = credentials.expire(self.grace, Instant::now());
 
-        // Read again, so that a suspension through REST while the Secret was being fetched is not undone.
+        // Read again, so that a suspension through REST while the Secret was being fetched is not
+        // undone.
         let newer = caches
             .workload_clusters
             .get(key)
@@ -190,7 +192,8 @@ impl Reconciler for Registrar {
 }
 
 impl Registrar {
-    /// A WorkloadCluster that was created again under the same name is a new cluster, and inherits nothing.
+    /// A WorkloadCluster that was created again under the same name is a new cluster, and inherits
+    /// nothing.
     fn credentials_of(&self, id: &ClusterId, uid: &str) -> Credentials {
         if let Some(known) = self.known.get(id)
             && known.uid == uid
@@ -226,7 +229,8 @@ impl Registrar {
         }
     }
 
-    /// Fetches the Secret if the watch says that it is another than last time. An error asks for a retry.
+    /// Fetches the Secret if the watch says that it is another than last time. An error asks for a
+    /// retry.
     async fn read_secret(
         &self,
         management: &Cluster,

@@ -69,7 +69,7 @@ fn from_argocd(data: &Data) -> Result<(Value, Value), String> {
     let tls = |name| member(member(&config, "tlsClientConfig"), name);
     let cluster = json!({
         "server": text(data, "server"),
-        "certificate-authority-data": if tls("insecure") == true { &Value::Null } else { tls("caData") },
+        "certificate-authority-data": (tls("insecure") != true).then(|| tls("caData")),
         "insecure-skip-tls-verify": tls("insecure"),
         "tls-server-name": tls("serverName"),
         "proxy-url": get("proxyUrl"),
@@ -87,7 +87,11 @@ fn from_argocd(data: &Data) -> Result<(Value, Value), String> {
         .as_object()
         .is_some_and(|user| user.values().all(|value| value.is_null() || value == ""))
     {
-        return Err("has no credentials: Argo CD uses its own identity there, and the hub never lends its own".into());
+        return Err(
+            "has no credentials: Argo CD uses its own identity there, and the hub never lends its \
+             own"
+            .into(),
+        );
     }
     Ok((cluster, user))
 }

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// Repairs of one object that are made at once. After that, each waits twice as long as the one before.
+/// Repairs of one object that are made at once. After that, each waits twice as long as the one
+/// before.
 const FREE_REPAIRS: u32 = 3;
 const FIRST_DRIFT_WAIT: Duration = Duration::from_secs(60);
 const LONGEST_DRIFT_WAIT: Duration = Duration::from_hours(1);

@@ -1,8 +1,10 @@
-//! Decides what one reconcile of one set does in one cluster. It is handed what was read, and does no I/O.
+//! Decides what one reconcile of one set does in one cluster. It is handed what was read, and does
+//! no I/O.
 //!
-//! Its order keeps two promises, wherever the process dies. Nothing leaks, because an object is in the stored
-//! inventory before it is applied. And nothing is deleted without positive evidence: the inventory lists the object,
-//! it still carries our mark and the listed UID, and everything that the set wants was applied without a fault.
+//! Its order keeps two promises, wherever the process dies. Nothing leaks, because an object is in
+//! the stored inventory before it is applied. And nothing is deleted without positive evidence: the
+//! inventory lists the object, it still carries our mark and the listed UID, and everything that
+//! the set wants was applied without a fault.
 
 mod drift;
 #[cfg(test)]
@@ -24,8 +26,8 @@ use super::{
     parse::{Bundle, Identity, Manifest},
 };
 
-/// How long an object outlives its place in a source, so that one moved to another set in the same `kubectl apply`
-/// is handed over and not deleted.
+/// How long an object outlives its place in a source, so that one moved to another set in the same
+/// `kubectl apply` is handed over and not deleted.
 const HANDOVER: Duration = Duration::from_secs(2);
 /// No watch shows another hub's objects, so a conflict over one is looked at again after this long.
 const FOREIGN_RECHECK: Duration = Duration::from_mins(5);
@@ -74,9 +76,11 @@ pub struct Options {
 pub enum Step<'a> {
     /// Store [`Planner::inventory`].
     SaveInventory,
-    /// Ask [`Planner::needs_write`], then [`Planner::plan_write`], write, and tell [`Planner::applied`].
+    /// Ask [`Planner::needs_write`], then [`Planner::plan_write`], write, and tell
+    /// [`Planner::applied`].
     Apply(&'a Manifest),
-    /// Read the object from the server, ask [`Planner::plan_prune`], and tell [`Planner::forget`] unless it must wait.
+    /// Read the object from the server, ask [`Planner::plan_prune`], and tell [`Planner::forget`]
+    /// unless it must wait.
     Prune(Leaving),
 }
 
@@ -88,7 +92,8 @@ pub struct Leaving {
 
 pub struct Write {
     pub save_inventory_first: bool,
-    /// The owner mark of the set that had the object, whose fields must be released after the write.
+    /// The owner mark of the set that had the object, whose fields must be released after the
+    /// write.
     pub take_from: Option<String>,
 }
 
@@ -243,7 +248,8 @@ impl<'a> Planner<'a> {
         self.options.waits_for_health && has_health(&manifest.identity)
     }
 
-    /// Leaves out the other objects of a kind that could not be found, since each would fail in the same way.
+    /// Leaves out the other objects of a kind that could not be found, since each would fail in the
+    /// same way.
     pub fn skip_kind_of(&mut self, failed: &Manifest) {
         self.steps.retain(|step| match step {
             Step::Apply(manifest) => {
@@ -414,7 +420,8 @@ impl<'a> Planner<'a> {
         live.owner.as_deref() == Some(self.owner)
     }
 
-    /// Keeps the first fault, except that a failure replaces a conflict, since only a failure is retried.
+    /// Keeps the first fault, except that a failure replaces a conflict, since only a failure is
+    /// retried.
     fn note_fault(&mut self, fault: Fault) {
         if matches!(
             (&self.fault, &fault),

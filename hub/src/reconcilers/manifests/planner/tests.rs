@@ -1,4 +1,5 @@
-//! The planner against a model cluster, in which others interfere, requests fail and the hub dies in mid-run.
+//! The planner against a model cluster, in which others interfere, requests fail and the hub dies
+//! in mid-run.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -60,8 +61,9 @@ enum Event {
 }
 
 fn event() -> impl Strategy<Value = Event> {
+    let sources = prop::collection::vec(prop::option::of(0..2u8), NAMES as usize);
     prop_oneof![
-        3 => prop::collection::vec(prop::option::of(0..2u8), NAMES as usize).prop_map(Event::EditSources),
+        3 => sources.prop_map(Event::EditSources),
         3 => Just(Event::Reconcile(Mishap::None)),
         2 => (0..6usize).prop_map(|write| Event::Reconcile(Mishap::Refused(write))),
         4 => (0..6usize).prop_map(|write| Event::Reconcile(Mishap::Crash(write))),
@@ -284,7 +286,11 @@ fn bundle(values: &[Option<u8>]) -> Bundle {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2000, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        cases: 2000,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
     fn nothing_leaks_or_is_wrongly_deleted_and_calm_brings_convergence(

@@ -1,7 +1,7 @@
 //! The leader's part: admits clusters to a rollout, and keeps each set's status and finalizer.
 //!
-//! It reads only the WorkloadClusters' statuses and writes its admissions as annotations on them, so it needs no
-//! word with the replicas that do the applying, and loses nothing in a restart.
+//! It reads only the WorkloadClusters' statuses and writes its admissions as annotations on them,
+//! so it needs no word with the replicas that do the applying, and loses nothing in a restart.
 
 mod plan;
 #[cfg(test)]
@@ -115,7 +115,11 @@ impl Reconciler for RolloutController {
                 Ok(Action::Done)
             }
             Plan::GiveUpWaiting { clusters } => {
-                tracing::warn!(set = %key, clusters, "gave up waiting; the set's objects stay there");
+                tracing::warn!(
+                    set = %key,
+                    clusters,
+                    "gave up waiting; the set's objects stay there",
+                );
                 finalizer::set(&inputs.sets, &set, &set.metadata, hub, false).await?;
                 Ok(Action::Done)
             }
@@ -125,14 +129,20 @@ impl Reconciler for RolloutController {
                 revisit,
             } => {
                 for cluster in admit.into_iter().map(|index| &clusters[index]) {
-                    let metadata = json!({"uid": cluster.uid(), "annotations": {&annotation: status.revision}});
+                    let metadata = json!({
+                        "uid": cluster.uid(),
+                        "annotations": {&annotation: status.revision},
+                    });
                     inputs
                         .workload_clusters
                         .patch(cluster.key(), &json!({"metadata": metadata}))
                         .await?;
                 }
                 if *status != set.status {
-                    let patch = json!({"metadata": {"resourceVersion": set.resource_version()}, "status": status});
+                    let patch = json!({
+                        "metadata": {"resourceVersion": set.resource_version()},
+                        "status": status,
+                    });
                     inputs.sets.patch_status(key, &patch).await?;
                 }
                 tokio::time::sleep(SPACING).await;

@@ -1,5 +1,5 @@
-//! Decides a set's admissions, finalizer and status from what the clusters report. It is handed the time, and does no
-//! I/O.
+//! Decides a set's admissions, finalizer and status from what the clusters report. It is handed the
+//! time, and does no I/O.
 
 use std::time::Duration;
 

@@ -26,7 +26,11 @@ impl Model {
         spec["sources"] = json!([]);
         let cluster = |number: usize| {
             let spec = json!({"secretRef": {"name": "unused"}});
-            let cluster = json!({"metadata": {"name": number.to_string()}, "spec": spec, "status": {"state": "Healthy"}});
+            let cluster = json!({
+                "metadata": {"name": number.to_string()},
+                "spec": spec,
+                "status": {"state": "Healthy"},
+            });
             serde_json::from_value(cluster).unwrap()
         };
         Self {

@@ -1,0 +1,82 @@
+//! Splits a text into its YAML or JSON documents, and knows on which line each begins.
+//!
+//! The YAML library reads streams of documents too, but not one that mixes in streams of JSON, as
+//! kubectl does, and it does not say where a document began.
+
+use serde_json::Value;
+
+/// What stands between two `---` lines.
+pub struct Document<'a> {
+    text: &'a str,
+    /// Counted from 1 in the whole text.
+    first_line: u64,
+}
+
+pub struct SyntaxError {
+    pub line: u64,
+}
+
+pub fn split(text: &str) -> Vec<Document<'_>> {
+    let mut documents = Vec::new();
+    let mut start = 0;
+    let mut first_line = 1;
+    let mut offset = 0;
+    for (number, line) in (1..).zip(text.split_inclusive('\n')) {
+        if line.strip_prefix("---").is_some_and(is_blank) {
+            let text = &text[start..offset];
+            // What stands before the first separator is a document only if it has contents.
+            if start > 0 || !text.lines().all(is_preamble) {
+                documents.push(Document { text, first_line });
+            }
+            start = offset + line.len();
+            first_line = number + 1;
+        }
+        offset += line.len();
+    }
+    let text = &text[start..];
+    documents.push(Document { text, first_line });
+    documents
+}
+
+fn is_blank(line: &str) -> bool {
+    let line = line.trim();
+    line.is_empty() || line.starts_with('#')
+}
+
+fn is_preamble(line: &str) -> bool {
+    is_blank(line) || line.trim().starts_with('%')
+}
+
+impl Document<'_> {
+    /// The first line that is neither empty nor a comment.
+    pub fn first_line_of_contents(&self) -> u64 {
+        let blank = self.text.lines().take_while(|line| is_blank(line));
+        self.first_line + blank.count() as u64
+    }
+
+    /// Usually one value, but JSON objects may follow each other without a separator.
+    pub fn values(&self, max_scalar_bytes: usize) -> Result<Vec<Value>, SyntaxError> {
+        if self.text.trim_start().starts_with('{') {
+            let stream = serde_json::Deserializer::from_str(self.text);
+            if let Ok(values) = stream.into_iter().collect() {
+                return Ok(values);
+            }
+        }
+        let options = serde_saphyr::options! {
+            legacy_octal_numbers: true,
+            budget: serde_saphyr::budget! {
+                max_nodes: 10_000 + self.text.len(),
+                max_events: 20_000 + 2 * self.text.len(),
+                max_total_scalar_bytes: max_scalar_bytes,
+                max_depth: 100,
+                enforce_alias_anchor_ratio: false,
+            },
+        };
+        serde_saphyr::from_multiple_with_options(self.text, options).map_err(|error| {
+            let offset = error.location().map_or(0, |at| at.line().saturating_sub(1));
+            SyntaxError {
+                line: self.first_line + offset,
+            }
+        })
+    }
+}
