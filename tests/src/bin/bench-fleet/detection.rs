@@ -11,7 +11,8 @@ use crate::{
     report::{Report, now, pause, percentile},
 };
 
-/// Each fault starts a little after the one before, so that they meet every phase of the probes and the backoff.
+/// Each fault starts a little after the one before, so that they meet every phase of the probes and
+/// the backoff.
 const CUT: usize = 40;
 
 /// When a cluster first entered a state after `since`.
@@ -55,9 +56,8 @@ pub async fn run(binary: &Path, report: &mut Report) {
             (65.0 + 0.6 * number as f64, Fault::None),
         ]) {
             pause(wait).await;
-            [&ours, &theirs]
-                .iter()
-                .for_each(|fleet| fleet.links[number].set(fault));
+            ours.links[number].set(fault);
+            theirs.links[number].set(fault);
             *time = now();
         }
         pause(42.0).await;

@@ -1,6 +1,6 @@
 //! The hub's own features, each while some clusters are black-holed.
 
-use std::path::Path;
+use std::{ops::Range, path::Path};
 
 use futures::{StreamExt, future::join_all};
 use kube::{
@@ -8,7 +8,7 @@ use kube::{
     runtime::{WatchStreamExt, watcher},
 };
 use serde_json::json;
-use testbed::{ApiServer, Fault, Hub, Kubeconfig, fixtures::*, process::Scratch};
+use testbed::{Api, ApiServer, Fault, Hub, Kubeconfig, fixtures::*, process::Scratch};
 
 use crate::{
     fleet::{self, Fleet, name, reach, synced},
@@ -46,31 +46,43 @@ pub async fn discovery(binary: &Path, report: &mut Report) {
         (now() - started) * 1e3
     };
     join_all((0..10).map(appear)).await;
-    let mut worst = [0f64; 2];
-    let mut ready = 0;
-    for number in 10..20 {
-        if number == 15 {
-            fleet.links[..4]
-                .iter()
-                .for_each(|link| link.set(Fault::BlackHole));
+
+    // Each new cluster appears just after all the old ones have been given work.
+    let worst_of = async |numbers: Range<usize>, seconds_apart: f64| {
+        let mut worst = 0.0;
+        for number in numbers {
+            join_all((0..10).map(async |old| capi_machine(&api, &name(old), number).await)).await;
+            worst = appear(number).await.max(worst);
+            pause(seconds_apart).await;
         }
-        join_all((0..10).map(async |old| capi_machine(&api, &name(old), number).await)).await;
-        worst[number / 15] = appear(number).await.max(worst[number / 15]);
-        ready = hub.get("/api/v1/summary").await["queue"]["ready"]
-            .as_u64()
-            .unwrap()
-            .max(ready);
-        pause(if number < 15 { 0.0 } else { 3.0 }).await;
+        worst
+    };
+    let calm = worst_of(10..15, 0.0).await;
+    for link in &fleet.links[..4] {
+        link.set(Fault::BlackHole);
     }
-    let values = [("4 of 10 black-holed", worst[1]), ("no fault", worst[0])];
+    let mut ready = 0;
+    let sample_the_queue = async {
+        loop {
+            let summary = hub.get("/api/v1/summary").await;
+            ready = summary["queue"]["ready"].as_u64().unwrap().max(ready);
+            pause(0.005).await;
+        }
+    };
+    let stormy = tokio::select! {
+        worst = worst_of(15..20, 3.0) => worst,
+        never = sample_the_queue => never,
+    };
+
+    let values = [("4 of 10 black-holed", stormy), ("no fault", calm)];
     report.compare(
         "a new cluster is Healthy with its Machine matched, worst of 5",
         &values,
         "ms",
-        Some(("within 2 s", worst[1] <= 2e3)),
+        Some(("within 2 s", stormy <= 2e3)),
     );
     report.one(
-        "longest ready queue seen",
+        "longest ready queue, sampled every 5 ms during the fault",
         ready as f64,
         "",
         Some(("near zero", ready <= 2)),
@@ -104,9 +116,9 @@ pub async fn host_endpoints(binary: &Path, report: &mut Report) {
         .applied_objects()
         .boxed();
     reach(5, async || synced(&hub).await).await;
-    dark.links
-        .iter()
-        .for_each(|link| link.set(Fault::BlackHole));
+    for link in &dark.links {
+        link.set(Fault::BlackHole);
+    }
     let mut waits = Vec::new();
     let mut made = 0;
     for number in 2000..2100 {
@@ -173,31 +185,26 @@ pub async fn manifests(binary: &Path, report: &mut Report) {
         json!({"clusters": {"applied": 10}}),
     )
     .await;
-    let (healthy, mut times): (Vec<_>, _) = (
-        servers[..6].iter().map(ApiServer::api).collect(),
-        [Vec::new(), Vec::new()],
-    );
-    for value in 1..=10 {
-        pause(2.5).await;
-        links[6..].iter().for_each(|link| {
-            link.set(if value > 5 {
-                Fault::BlackHole
-            } else {
-                Fault::None
-            })
-        });
-        let started = now();
-        let last = format!("{CONFIG_MAPS}/o29");
-        put_source(&api, "set", &objects(value)).await;
-        join_all(
-            healthy
-                .iter()
-                .map(|api| api.shows(&last, json!({"data": {"value": value.to_string()}}))),
-        )
-        .await;
-        times[usize::from(value > 5)].push((now() - started) * 1e3);
-    }
-    let [calm, stormy] = times.map(|times| percentile(times, 50));
+    let healthy: Vec<Api> = servers[..6].iter().map(ApiServer::api).collect();
+    let last_object = format!("{CONFIG_MAPS}/o29");
+    let median_of = async |values: Range<usize>, fault: Fault| {
+        let mut times = Vec::new();
+        for value in values {
+            pause(2.5).await;
+            for link in &links[6..] {
+                link.set(fault);
+            }
+            let started = now();
+            put_source(&api, "set", &objects(value)).await;
+            let changed = json!({"data": {"value": value.to_string()}});
+            let arrives = async |api: &Api| api.shows(&last_object, changed.clone()).await;
+            join_all(healthy.iter().map(arrives)).await;
+            times.push((now() - started) * 1e3);
+        }
+        percentile(times, 50)
+    };
+    let calm = median_of(1..6, Fault::None).await;
+    let stormy = median_of(6..11, Fault::BlackHole).await;
     let values = [("4 of 10 black-holed", stormy), ("no fault", calm)];
     report.compare(
         "20 changed objects reach 6 clusters, median of 5",

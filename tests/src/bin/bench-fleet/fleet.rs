@@ -50,13 +50,15 @@ impl Fleet {
         kubeconfig(self.links.iter().map(Proxy::url))
     }
 
-    /// Applies a fault to this share of the clusters, spread evenly, and never to the first.
+    /// Applies a fault to this share of the clusters, spread evenly. The first is spared unless it
+    /// is all of them.
     pub fn afflict(&self, percent: usize, fault: Fault) {
-        self.links
-            .iter()
-            .enumerate()
-            .filter(|(number, _)| number % 10 >= 10 - percent / 10)
-            .for_each(|(_, link)| link.set(fault));
+        let spared_in_ten = 10 - percent / 10;
+        for (number, link) in self.links.iter().enumerate() {
+            if number % 10 >= spared_in_ten {
+                link.set(fault);
+            }
+        }
     }
 
     pub async fn hub(&self, binary: &Path, args: &[&str]) -> Hub {

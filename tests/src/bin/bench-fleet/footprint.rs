@@ -1,4 +1,5 @@
-//! Time, memory and CPU for caching every cluster's nodes: the `clusterhub` binary beside its peers.
+//! Time, memory and CPU for caching every cluster's nodes: the `clusterhub` binary beside its
+//! peers.
 
 use std::path::Path;
 
@@ -48,7 +49,8 @@ pub async fn startup(binary: &Path, report: &mut Report) {
     ];
     let server = fleet::server(10).await;
     let mut runs = entrants.map(|_| Vec::new());
-    // They take turns, so that neither a cold server nor a slow spell of the machine falls on one of them.
+    // They take turns, so that neither a cold server nor a slow spell of the machine falls on one
+    // of them.
     for round in 1..=ROUNDS {
         eprintln!("    round {round} of {ROUNDS}");
         for ((_, name, size), runs) in entrants.iter().zip(&mut runs) {

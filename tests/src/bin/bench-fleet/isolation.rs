@@ -13,7 +13,8 @@ use crate::{
 struct Setup {
     server: ApiServer,
     clusters: usize,
-    /// The mean seconds between reconciles of each object, which keeps work pending on every cluster.
+    /// The mean seconds between reconciles of each object, which keeps work pending on every
+    /// cluster.
     again: &'static str,
     seconds: usize,
 }
@@ -40,8 +41,9 @@ impl Setup {
         }
     }
 
-    /// The p99 in milliseconds, over ten changes a second from now on. One that is still unserved at the end counts
-    /// with the time that it has waited, so a stalled contender's figure is a lower bound.
+    /// The p99 in milliseconds, over ten changes a second from now on. One that is still unserved
+    /// at the end counts with the time that it has waited, so a stalled contender's figure is a
+    /// lower bound.
     async fn sample(&self, contender: &Contender, first: usize) -> f64 {
         let api = self.server.api();
         let started = now();

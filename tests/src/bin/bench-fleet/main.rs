@@ -12,7 +12,7 @@ mod scale;
 mod soak;
 mod steady;
 
-use std::{path::PathBuf, time::Duration};
+use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use clap::{Parser, ValueEnum};
 use report::Report;
@@ -63,11 +63,12 @@ enum Scenario {
 }
 
 #[tokio::main]
-async fn main() {
+async fn main() -> ExitCode {
     if let [mode, name, work, kubeconfig] = &std::env::args().skip(1).collect::<Vec<_>>()[..]
         && mode == peers::MODE
     {
-        return peers::run(name, work, kubeconfig).await;
+        peers::run(name, work, kubeconfig).await;
+        return ExitCode::SUCCESS;
     }
     let mut bench = Bench::parse();
     if bench.scenarios.is_empty() {
@@ -111,4 +112,11 @@ async fn main() {
         }
     }
     println!("\n{}\nWritten to {}", report.table(), bench.out.display());
+    match report.missed_targets() {
+        0 => ExitCode::SUCCESS,
+        missed => {
+            eprintln!("targets missed: {missed}");
+            ExitCode::FAILURE
+        }
+    }
 }

@@ -1,6 +1,7 @@
 //! The Rust contenders: one small reconciler on this library, and the same on stock kube-rs.
 //!
-//! A cluster's objects are the ConfigMaps in the namespace of its name. A reconcile is one live GET.
+//! A cluster's objects are the ConfigMaps in the namespace of its name. A reconcile is one live
+//! GET.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -85,10 +86,8 @@ fn spread(again: Duration) -> Duration {
 }
 
 async fn tracked(kubeconfig: &str, again: Duration) {
-    let (kubeconfig, tracker) = (
-        ours::Kubeconfig::read(&[kubeconfig.into()]).unwrap(),
-        ours::Tracker::default(),
-    );
+    let kubeconfig = ours::Kubeconfig::read(&[kubeconfig.into()]).unwrap();
+    let tracker = ours::Tracker::default();
     let _controller = tracker.run(Looker(again), ours::QueueOptions::default());
     for name in kubeconfig.contexts() {
         let access = kubeconfig
@@ -102,7 +101,10 @@ async fn tracked(kubeconfig: &str, again: Duration) {
     std::future::pending().await
 }
 
-async fn clients(kubeconfig: &str) -> HashMap<String, Client> {
+/// By the name of their cluster.
+type Clients = HashMap<String, Client>;
+
+async fn clients(kubeconfig: &str) -> Clients {
     let all: kube::config::Kubeconfig =
         serde_json::from_slice(&std::fs::read(kubeconfig).unwrap()).unwrap();
     let mut clients = HashMap::new();
@@ -112,17 +114,19 @@ async fn clients(kubeconfig: &str) -> HashMap<String, Client> {
         .zip(all.clusters)
         .zip(all.auth_infos)
     {
-        let (name, mut one) = (context.name.clone(), kube::config::Kubeconfig::default());
-        (
-            one.current_context,
-            one.contexts,
-            one.clusters,
-            one.auth_infos,
-        ) = (Some(name.clone()), vec![context], vec![cluster], vec![user]);
+        let name = context.name.clone();
+        let one = kube::config::Kubeconfig {
+            current_context: Some(name.clone()),
+            contexts: vec![context],
+            clusters: vec![cluster],
+            auth_infos: vec![user],
+            ..Default::default()
+        };
         let mut config = kube::Config::from_custom_kubeconfig(one, &KubeConfigOptions::default())
             .await
             .unwrap();
-        (config.connect_timeout, config.default_retry) = (Some(Duration::from_secs(5)), false);
+        config.connect_timeout = Some(Duration::from_secs(5));
+        config.default_retry = false;
         clients.insert(name, config.try_into().unwrap());
     }
     clients
@@ -135,10 +139,8 @@ fn watch<K>(
 where
     K: kube::Resource + Clone + serde::de::DeserializeOwned + std::fmt::Debug + Send + 'static,
 {
-    let (cluster, mut config) = (
-        cluster.to_owned(),
-        watcher::Config::default().any_semantic(),
-    );
+    let cluster = cluster.to_owned();
+    let mut config = watcher::Config::default().any_semantic();
     config.page_size = None;
     let events = watcher(api, config)
         .default_backoff()
@@ -151,7 +153,8 @@ where
 }
 
 async fn stock(kubeconfig: &str, again: Duration, workers: u16) {
-    let (clients, (store, writer)) = (clients(kubeconfig).await, reflector::store());
+    let clients = clients(kubeconfig).await;
+    let (store, writer) = reflector::store();
     let objects = |(name, client): (&String, &Client)| {
         watch(name, Api::<ConfigMap>::namespaced(client.clone(), name))
             .applied_objects()
@@ -164,25 +167,20 @@ async fn stock(kubeconfig: &str, again: Duration, workers: u16) {
             .filter(|event| std::future::ready(event.is_ok()))
             .map_ok(watcher::Event::Apply),
     );
-    let reconcile = move |object: Arc<ConfigMap>, clients: Arc<HashMap<String, Client>>| async move {
-        let (cluster, name) = (object.namespace().unwrap(), object.name_any());
-        tokio::time::timeout(
-            Duration::from_secs(10),
-            look(clients[&cluster].clone(), &cluster, &name),
-        )
-        .await?
-        .map_err(std::io::Error::other)?;
+    let reconcile = move |object: Arc<ConfigMap>, clients: Arc<Clients>| async move {
+        let cluster = object.namespace().unwrap();
+        let name = object.name_any();
+        let work = look(clients[&cluster].clone(), &cluster, &name);
+        let answer = tokio::time::timeout(Duration::from_secs(10), work).await?;
+        answer.map_err(std::io::Error::other)?;
         Ok::<_, std::io::Error>(Action::requeue(spread(again)))
     };
-    // What `Controller::run` runs. A Controller itself takes a merged stream only with an unstable feature.
+    // What `Controller::run` runs. A Controller itself takes a merged stream only with an unstable
+    // feature.
     let keys = trigger_self(reflector(writer, events).applied_objects(), ());
-    let (reconcile, on_error) = (
+    applier(
         move |object, clients| Box::pin(reconcile(object, clients)),
         move |_, _: &_, _| Action::requeue(again),
-    );
-    applier(
-        reconcile,
-        on_error,
         Arc::new(clients),
         store,
         keys.boxed(),

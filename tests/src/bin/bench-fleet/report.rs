@@ -1,7 +1,6 @@
 //! Results as JSON, a Markdown table and SVG plots, rewritten after each figure.
 
 use std::{
-    fmt::Write,
     fs,
     path::{Path, PathBuf},
 };
@@ -25,16 +24,14 @@ pub struct Report {
 }
 
 fn number(value: f64) -> String {
-    format!(
-        "{value:.*}",
-        if value >= 100.0 || value.fract() == 0.0 {
-            0
-        } else if value >= 1.0 {
-            1
-        } else {
-            2
-        }
-    )
+    let decimals = if value >= 100.0 || value.fract() == 0.0 {
+        0
+    } else if value >= 1.0 {
+        1
+    } else {
+        2
+    };
+    format!("{value:.decimals$}")
 }
 
 impl Figure {
@@ -64,32 +61,30 @@ impl Figure {
             .map(|(_, value)| *value)
             .fold(f64::MIN_POSITIVE, f64::max);
         let height = 52 + 30 * self.values.len();
-        let mut svg = format!(
-            r##"<svg xmlns="http://www.w3.org/2000/svg" width="720" height="{height}" font-family="sans-serif" font-size="14"><rect width="720" height="{height}" fill="#fff"/><text x="12" y="24" font-weight="bold">{}</text>"##,
-            self.measure
-        );
+        let title = &self.measure;
+        let size = format!(r#"width="720" height="{height}""#);
+        let font = r#"font-family="sans-serif" font-size="14""#;
+        let mut elements = vec![
+            format!(r#"<svg xmlns="http://www.w3.org/2000/svg" {size} {font}>"#),
+            format!(r##"<rect {size} fill="#fff"/>"##),
+            format!(r#"<text x="12" y="24" font-weight="bold">{title}</text>"#),
+        ];
         for (row, (name, value)) in self.values.iter().enumerate() {
-            let y = 42 + 30 * row;
+            let top = 42 + 30 * row;
+            let baseline = top + 15;
             let width = (value / most * 430.0).max(1.5);
             let colour = if row == 0 { "#1a8754" } else { "#8a98af" };
-            let label = format!(
-                r#"<text x="{:.0}" y="{}">{} {}</text>"#,
-                188.0 + width,
-                y + 15,
-                number(*value),
-                self.unit
-            );
-            let bar = format!(
-                r#"<rect x="180" y="{y}" width="{width:.1}" height="20" fill="{colour}"/>"#
-            );
-            write!(
-                svg,
-                r#"<text x="170" y="{}" text-anchor="end">{name}</text>{bar}{label}"#,
-                y + 15
-            )
-            .unwrap();
+            let label = format!("{} {}", number(*value), self.unit);
+            let label_at = 188.0 + width;
+            elements.extend([
+                format!(r#"<text x="170" y="{baseline}" text-anchor="end">{name}</text>"#),
+                format!(
+                    r#"<rect x="180" y="{top}" width="{width:.1}" height="20" fill="{colour}"/>"#
+                ),
+                format!(r#"<text x="{label_at:.0}" y="{baseline}">{label}</text>"#),
+            ]);
         }
-        svg + "</svg>\n"
+        elements.concat() + "</svg>\n"
     }
 }
 
@@ -155,10 +150,13 @@ impl Report {
     }
 
     pub fn table(&self) -> String {
-        self.figures.iter().fold(
-            "| scenario | measure | result | target |\n|---|---|---|---|\n".into(),
-            |table: String, figure| table + &figure.row(),
-        )
+        let rows: String = self.figures.iter().map(Figure::row).collect();
+        format!("| scenario | measure | result | target |\n|---|---|---|---|\n{rows}")
+    }
+
+    pub fn missed_targets(&self) -> usize {
+        let missed = |figure: &&Figure| matches!(figure.target, Some((_, false)));
+        self.figures.iter().filter(missed).count()
     }
 }
 

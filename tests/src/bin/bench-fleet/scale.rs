@@ -18,8 +18,8 @@ struct Cost {
     seconds_to_sync: f64,
 }
 
-/// Starts a hub on all clusters at once. The first has a server of its own, so that its node changes reach no other.
-/// No link fails here, so there are no proxies to take CPU and sockets.
+/// Starts a hub on all clusters at once. The first has a server of its own, so that its node
+/// changes reach no other. No link fails here, so there are no proxies to take CPU and sockets.
 async fn start(binary: &Path, [aside, server]: [&ApiServer; 2], size: usize) -> (Hub, Cost) {
     let urls = std::iter::once(aside.url()).chain(vec![server.url(); size - 1]);
     let hub = Hub::start(binary, &fleet::kubeconfig(urls), &["--standalone"], &[]).await;
@@ -61,12 +61,10 @@ pub async fn run(binary: &Path, report: &mut Report) {
     ];
     report.compare("all synced from a cold start", &times, "s", None);
     let alarmed = alarms(&hub, "Unreachable") + alarms(&hub, "Degraded");
-    hub.process
-        .log()
-        .lines()
-        .filter(|line| line.contains("WARN"))
-        .take(3)
-        .for_each(|line| eprintln!("    {line}"));
+    let log = hub.process.log();
+    for warning in log.lines().filter(|line| line.contains("WARN")).take(3) {
+        eprintln!("    {warning}");
+    }
     report.one(
         "false alarms among 5,000 clusters, start-up included",
         alarmed,
@@ -90,7 +88,8 @@ pub async fn run(binary: &Path, report: &mut Report) {
         );
     }
 
-    let (api, path) = (aside.api(), format!("/api/v1/clusters/default/{}", name(0)));
+    let api = aside.api();
+    let path = format!("/api/v1/clusters/default/{}", name(0));
     let flip = async |hub: &Hub, round: usize| {
         fixtures::heartbeat(&api, 0, round % 2 == 1).await;
         while hub.get(&path).await["nodes"] != json!({"total": 1, "ready": round % 2}) {
@@ -133,7 +132,8 @@ pub async fn run(binary: &Path, report: &mut Report) {
         callers(),
         timed(20.0, 0.02, async |round| flip(&hub, round).await)
     );
-    // Answering 5,000 clusters' probes takes this server most of a core, which no real one takes from a hub.
+    // Answering 5,000 clusters' probes takes this server most of a core, which no real one takes
+    // from a hub.
     fleet::give_way(&server.process);
     for (values, server) in [
         (crowded, "shares the cores"),

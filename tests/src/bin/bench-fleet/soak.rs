@@ -71,10 +71,7 @@ impl<'a> World<'a> {
         workload.api().post(NODES, &node(0)).await;
         workload
             .api()
-            .post(
-                "/api/v1/namespaces/default/services",
-                &load_balancer("web", "Cluster"),
-            )
+            .post(SERVICES, &load_balancer("web", "Cluster"))
             .await;
         for (number, link) in fleet.links.iter().enumerate() {
             let labels = if number == 0 {
@@ -90,7 +87,10 @@ impl<'a> World<'a> {
             )
             .await;
         }
-        let spec = json!({"clusterSelector": {"matchLabels": {"writes": "yes"}}, "deletionPolicy": "Delete"});
+        let spec = json!({
+            "clusterSelector": {"matchLabels": {"writes": "yes"}},
+            "deletionPolicy": "Delete",
+        });
         put_set(&api, "set", &config_maps(["a", "b", "c"], "0"), spec).await;
         let hub = start_hub(binary, &uplink).await;
         let throttler = Mock::new(|_| {
@@ -180,6 +180,24 @@ impl<'a> World<'a> {
                 self.hub = start_hub(self.binary, &self.uplink).await;
             }
             _ => heartbeat(&workload, rng.usize(..self.nodes), rng.bool()).await,
+        }
+    }
+
+    /// The resources of what the hub has deleted in either cluster, its own Leases aside.
+    fn deleted(&self) -> Vec<String> {
+        let mut requests = [self.workload.audit(USER), self.management.audit("hub")].concat();
+        requests.retain(|request| request.verb == "delete" && request.resource != "leases");
+        requests.into_iter().map(|one| one.resource).collect()
+    }
+
+    /// Gives the hub cause to delete in both clusters, since a silent audit log proves nothing.
+    async fn assert_a_deletion_would_show(&self) {
+        let without_c = config_maps(["a", "b"], "last");
+        put_source(&self.management.api(), "set", &without_c).await;
+        self.workload.api().delete(&format!("{SERVICES}/web")).await;
+        for resource in ["configmaps", "services"] {
+            let shows = |deleted: &Vec<String>| deleted.iter().any(|one| one == resource);
+            until(async || self.deleted(), shows).await;
         }
     }
 
@@ -274,15 +292,10 @@ pub async fn run(binary: &Path, seed: u64, duration: Duration, report: &mut Repo
     }
     let (memory, tasks) = world.converge().await;
 
-    let requests = [world.workload.audit(USER), world.management.audit("hub")].concat();
-    let deleted: Vec<_> = requests
-        .iter()
-        .filter(|request| request.verb == "delete" && request.resource != "leases")
-        .collect();
-    assert!(
-        deleted.is_empty(),
-        "nothing should have been deleted: {deleted:?}"
-    );
+    let deleted = world.deleted();
+    assert!(deleted.is_empty(), "nothing should be gone: {deleted:?}");
+    world.assert_a_deletion_would_show().await;
+
     let api = world.management.api();
     let hub = &world.hub;
     let shown = [

@@ -81,11 +81,11 @@ pub async fn run(binary: &Path, report: &mut Report) {
             .count()
     };
     let before = lists();
-    fleet.links.iter().for_each(|link| link.set(Fault::Refuse));
+    fleet.afflict(100, Fault::Refuse);
     pause(8.0).await;
     let returned = tokio::time::Instant::now();
     let started = now();
-    fleet.links.iter().for_each(|link| link.set(Fault::None));
+    fleet.afflict(100, Fault::None);
     reach(1000, async || synced(&hub).await).await;
     report.one(
         "1,000 clusters that return at once are all back",
