@@ -33,7 +33,8 @@ async fn the_usual_keys_and_version_1_certificates_sign_in() {
     for (name, generate) in [
         (
             "pkcs1",
-            "genrsa -out key.pem 2048 && (openssl rsa -in key.pem -traditional -out key.pem || true)",
+            "genrsa -out key.pem 2048 && (openssl rsa -in key.pem -traditional -out key.pem || \
+             true)",
         ),
         ("sec1", "ecparam -name prime256v1 -genkey -out key.pem"),
         (
@@ -145,7 +146,14 @@ async fn plugins_and_token_files_are_asked_again_when_their_token_runs_out() {
     };
     issue(&first, 4);
     let env = json!([{"name": "ANSWER", "value": folder.path("answer")}]);
-    let exec = json!({"exec": {"apiVersion": "client.authentication.k8s.io/v1", "command": plugin, "env": env, "args": null}});
+    let exec = json!({
+        "exec": {
+            "apiVersion": "client.authentication.k8s.io/v1",
+            "command": plugin,
+            "env": env,
+            "args": null,
+        },
+    });
     let mut tracked = Vec::new();
     for user in [exec, json!({"tokenFile": folder.path("token")})] {
         tracked.push(
@@ -189,7 +197,11 @@ async fn hung_plugins_do_not_starve_a_working_one() {
     let server = ApiServer::shared();
     let tracker = Tracker::default();
     let running = |command: &str, argument: &str| {
-        let exec = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": command, "args": [argument]});
+        let exec = json!({
+            "apiVersion": "client.authentication.k8s.io/v1",
+            "command": command,
+            "args": [argument],
+        });
         quick(
             &Kubeconfig::default().with("a", &server.url(), json!({"exec": exec})),
             |_| {},

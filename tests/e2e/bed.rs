@@ -1,12 +1,14 @@
-//! A management cluster with the hub's CRDs. Its server also plays the workload clusters, behind proxies.
+//! A management cluster with the hub's CRDs. Its server also plays the workload clusters, behind
+//! proxies.
 
-use std::path::Path;
+use std::{ops::Deref, path::Path};
 
 use serde_json::{Value, json};
-use testbed::{Api, ApiServer, Hub, Kubeconfig, Proxy, fixtures, server::Audited};
+use testbed::{Api, ApiServer, Hub, Kubeconfig, Proxy, api::contains, fixtures, server::Audited};
 
 use crate::support::*;
 
+/// Derefs to an administrator's client of the management cluster.
 pub struct Bed {
     pub server: ApiServer,
     pub api: Api,
@@ -66,8 +68,34 @@ impl Bed {
             .await
     }
 
+    /// Waits for a ManifestSet's status.
+    pub async fn set_status(&self, name: &str, wanted: Value) -> Value {
+        self.shows(&set(name), json!({"status": wanted})).await
+    }
+
+    /// How often a user has done this to this resource.
+    pub fn count(&self, user: &str, verb: &str, resource: &str) -> usize {
+        let mut requests = self.server.audit(user);
+        requests.retain(|request| request.verb == verb && request.resource == resource);
+        requests.len()
+    }
+
+    /// Checks that the object at `path` contains `wanted` now.
+    pub async fn assert_has(&self, path: &str, wanted: &Value) {
+        let found = self.get(path).await;
+        assert!(contains(&found, wanted), "{path} lacks {wanted}: {found}");
+    }
+
     pub fn writes(&self, user: &str) -> Vec<Audited> {
         writes(&self.server, user)
+    }
+}
+
+impl Deref for Bed {
+    type Target = Api;
+
+    fn deref(&self) -> &Api {
+        &self.api
     }
 }
 
@@ -83,6 +111,39 @@ pub fn cluster(name: &str) -> String {
     format!("{}/{name}", fixtures::CLUSTERS)
 }
 
+pub fn set(name: &str) -> String {
+    format!("{}/{name}", fixtures::SETS)
+}
+
+pub fn secret(name: &str) -> String {
+    format!("{}/{name}", fixtures::SECRETS)
+}
+
+pub fn config_map(name: &str) -> String {
+    format!("{}/{name}", fixtures::CONFIG_MAPS)
+}
+
+pub fn capi(name: &str) -> String {
+    format!("{}/clusters/{name}", fixtures::CAPI)
+}
+
+pub fn node_path(number: usize) -> String {
+    format!("{}/node-{number}", fixtures::NODES)
+}
+
+/// An object of one of the hub's own kinds.
+pub fn own_object(kind: &str, spec: Value) -> Value {
+    json!({"apiVersion": "clusterhub.dev/v1alpha1", "kind": kind, "spec": spec})
+}
+
+pub fn labelled(labels: Value) -> Value {
+    json!({"metadata": {"labels": labels}})
+}
+
+pub fn annotated(annotations: Value) -> Value {
+    json!({"metadata": {"annotations": annotations}})
+}
+
 pub fn condition(kind: &str, reason: &str) -> Value {
     json!({"conditions": [{"type": kind, "reason": reason}]})
 }
@@ -90,9 +151,6 @@ pub fn condition(kind: &str, reason: &str) -> Value {
 /// Lets a few seconds of the hub's own time pass, and waits until it has nothing to do.
 pub async fn settle(hub: &Hub, healthy_cluster: &str) {
     hub.probes(healthy_cluster, 8).await;
-    hub.shows(
-        "/api/v1/summary",
-        json!({"queue": {"ready": 0, "running": 0}}),
-    )
-    .await;
+    let idle = json!({"queue": {"ready": 0, "running": 0}});
+    hub.summary_shows(idle).await;
 }

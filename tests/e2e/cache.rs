@@ -1,13 +1,16 @@
 //! The library's caches.
 
-use std::{collections::BTreeSet, process::Command, sync::Arc};
+use std::{collections::BTreeSet, iter::repeat_with, process::Command, sync::Arc};
 
 use cluster_tracker::{
-    Cache, CacheState, Cluster, Event, ObjectKey, Projection, Reason, Source, State,
+    Cache, CacheState, Cluster, Event, ObjectKey, Projection, Reason, Settings, Source, State,
+    Tracker,
 };
 use parking_lot::Mutex;
 use serde_json::json;
-use testbed::{ApiServer, Fault, Kubeconfig, Proxy, fixtures, until, until_eq};
+use testbed::{
+    Api, ApiServer, Fault, Kubeconfig, Proxy, fixtures, server::Audited, until, until_eq,
+};
 
 use crate::support::*;
 
@@ -39,44 +42,54 @@ fn names(cache: &Cache<Digit>) -> Vec<String> {
 }
 
 #[tokio::test]
-async fn a_steady_cache_lists_once_then_only_renews_watches_of_varied_length() {
+async fn a_handler_hears_only_of_changes_to_its_projection() {
     let server = ApiServer::shared();
     let api = server.api();
-    let (path, source) = playground(&api, "steady").await;
-    let short = |settings: &mut cluster_tracker::Settings| {
-        (settings.min_watch_timeout, settings.request_timeout) = (ms(3000), ms(1500))
+    let (path, source) = playground(&api, "projected").await;
+    let (_tracker, cluster) = track(&Kubeconfig::of(&server.url(), "projected"), |_| {}).await;
+    let (_cache, heard) = listen(&cluster, source).await;
+    api.post(&path, &digit("a", "1")).await;
+    for patch in [
+        json!({"metadata": {"labels": {"beside": "the-point"}}}),
+        json!({"data": {"value": "2"}}),
+    ] {
+        api.patch(&format!("{path}/a"), &patch).await;
+    }
+    until_eq(async || heard.lock().clone(), ["a=1", "a=2"]).await;
+}
+
+#[tokio::test]
+async fn two_caches_share_one_list_and_then_only_renew_watches_of_varied_length() {
+    let server = ApiServer::shared();
+    let (_, source) = playground(&server.api(), "steady").await;
+    let short = |settings: &mut Settings| {
+        settings.min_watch_timeout = ms(3000);
+        settings.request_timeout = ms(1500);
     };
     let (_tracker, cluster) = track(&Kubeconfig::of(&server.url(), "steady"), short).await;
-    let (_first, heard) = listen(&cluster, source.clone()).await;
+    let _first = listen(&cluster, source.clone()).await;
     let _second = listen(&cluster, source).await;
-    api.post(&path, &digit("a", "1")).await;
-    api.patch(
-        &format!("{path}/a"),
-        &json!({"metadata": {"labels": {"beside": "the-point"}}}),
-    )
-    .await;
-    api.patch(&format!("{path}/a"), &json!({"data": {"value": "2"}}))
-        .await;
-    until_eq(async || heard.lock().clone(), ["a=1", "a=2"]).await;
 
     let read = async || {
-        server
-            .audit("steady")
-            .into_iter()
-            .filter(|request| request.resource == "configmaps")
-            .collect::<Vec<_>>()
+        let mut requests = server.audit("steady");
+        requests.retain(|request| request.resource == "configmaps");
+        requests
     };
-    let requests = until(read, |requests| requests.len() >= 4).await;
-    assert!(requests[0].verb == "list" && requests[0].uri.contains("resourceVersion=0"));
-    assert!(
-        requests[1..]
-            .iter()
-            .all(|watch| watch.verb == "watch" && watch.uri.contains("allowWatchBookmarks=true"))
-    );
-    for pair in requests[1..].windows(2) {
+    let renewed_and_varied = |requests: &Vec<Audited>| {
+        let lengths = BTreeSet::from_iter(requests.iter().filter_map(Audited::watch_seconds));
+        requests.len() >= 4 && lengths.len() > 1
+    };
+    let requests = until(read, renewed_and_varied).await;
+    let (list, watches) = requests.split_first().unwrap();
+    assert!(list.verb == "list" && list.uri.contains("resourceVersion=0"));
+    for watch in watches {
+        assert!(watch.verb == "watch" && watch.uri.contains("allowWatchBookmarks=true"));
+    }
+    for pair in watches.windows(2) {
+        let lasted = pair[1].at.duration_since(pair[0].at);
         assert!(
-            pair[1].at.duration_since(pair[0].at).as_millis() > 2900,
-            "a watch outlives the request timeout"
+            lasted.as_millis() > 2900,
+            "the request timeout ended a watch"
         );
     }
 }
@@ -107,14 +120,7 @@ async fn after_an_outage_the_watch_resumes_without_a_relist() {
         |heard| heard.last().unwrap() == "a gone",
     )
     .await;
-    assert_eq!(
-        server
-            .audit("outage")
-            .iter()
-            .filter(|request| request.is_full_list())
-            .count(),
-        1
-    );
+    assert_eq!(full_lists(server, "outage"), 1);
 }
 
 #[tokio::test]
@@ -155,13 +161,14 @@ async fn a_restart_a_restored_etcd_and_a_replaced_cluster_each_reveal_what_the_g
         (0..150).map(|number| digit(&format!("lost-{number}"), "1")),
     )
     .await;
-    until_eq(async || cache.all().len(), 151).await;
+    until_eq(async || cache.len(), 151).await;
     server
         .restart(|data| shell(r#"rm -r "$1" && mv "$1.backup" "$1""#, data))
         .await;
     until_eq(async || names(&cache), ["kept"]).await;
 
-    // The other cluster is ahead of our version and remembers every event since, so only its identity differs.
+    // The other cluster is ahead of our version and remembers every event since, so only its
+    // identity differs.
     let (other_path, _) = playground(&other.api(), "restore").await;
     other
         .api()
@@ -204,6 +211,33 @@ async fn reads_see_own_writes_before_the_watch_does() {
 }
 
 #[tokio::test]
+async fn writes_give_the_stored_object_and_an_unforced_apply_yields_to_other_managers() {
+    let server = ApiServer::shared();
+    let (_, source) = playground(&server.api(), "answers").await;
+    let (_tracker, cluster) = track(&Kubeconfig::of(&server.url(), "answers"), |_| {}).await;
+    let (cache, _) = listen(&cluster, source).await;
+    let created = cache
+        .create_and_get("answers", &digit("a", "1"))
+        .await
+        .unwrap();
+    let key = created.key();
+    let patch = json!({"data": {"value": "2"}});
+    let patched = cache.patch_and_get(key, &patch).await.unwrap();
+    assert_eq!(patched.uid(), created.uid());
+    assert_eq!([created.data.value, patched.data.value], ['1', '2']);
+
+    let third = digit("a", "3");
+    let conflict = cache
+        .apply_unforced(key, "late", &third)
+        .await
+        .err()
+        .unwrap();
+    assert_eq!(conflict.code(), Some(409));
+    let forced = cache.apply(key, "late", &third).await.unwrap();
+    assert_eq!(forced.data.value, '3');
+}
+
+#[tokio::test]
 async fn a_bad_object_a_forbidden_kind_and_an_absent_one_spoil_only_themselves_until_mended() {
     #[derive(PartialEq, serde::Deserialize)]
     struct Any {}
@@ -212,7 +246,11 @@ async fn a_bad_object_a_forbidden_kind_and_an_absent_one_spoil_only_themselves_u
     let server = ApiServer::shared();
     let api = server.api();
     let (path, source) = playground(&api, "mended").await;
-    let rules = |resources: &[&str]| json!([{"apiGroups": ["*"], "resources": resources, "verbs": ["list", "watch"]}]);
+    let rules = |resources: &[&str]| {
+        json!([
+            {"apiGroups": ["*"], "resources": resources, "verbs": ["list", "watch"]},
+        ])
+    };
     let token = api
         .account("mended", rules(&["configmaps", "widgets"]))
         .await;
@@ -252,71 +290,65 @@ async fn a_bad_object_a_forbidden_kind_and_an_absent_one_spoil_only_themselves_u
     reaches(&cluster, State::Healthy).await;
 }
 
-#[tokio::test]
-async fn a_slow_large_list_arrives_whole_and_limits_are_enforced() {
-    let server = ApiServer::shared();
-    let api = server.api();
-    let proxy = Proxy::to(server.address);
-    let (path, source) = playground(&api, "large").await;
+/// Makes 40 objects of 10 kB each in a new namespace.
+async fn large_objects(api: &Api, namespace: &str) -> Source {
+    let (path, source) = playground(api, namespace).await;
     let padded = |number: usize| {
+        let padding: String = repeat_with(fastrand::alphanumeric).take(10_000).collect();
         let mut object = digit(&number.to_string(), "1");
-        object["data"]["padding"] = json!(
-            std::iter::repeat_with(fastrand::alphanumeric)
-                .take(10_000)
-                .collect::<String>()
-        );
+        object["data"]["padding"] = json!(padding);
         object
     };
     api.post_all(&path, (0..40).map(padded)).await;
-    api.shows(
-        &format!("{path}?resourceVersion=0"),
-        json!({"items": [{"metadata": {"name": "39"}}]}),
-    )
-    .await;
+    let from_the_servers_cache = format!("{path}?resourceVersion=0");
+    until_eq(async || api.items(&from_the_servers_cache).await.len(), 40).await;
+    source
+}
+
+#[tokio::test]
+async fn a_slow_large_list_arrives_whole() {
+    let server = ApiServer::shared();
+    let proxy = Proxy::to(server.address);
+    let source = large_objects(&server.api(), "large").await;
     let kubeconfig = Kubeconfig::of(&proxy.url(), "large");
-    let impatient = |settings: &mut cluster_tracker::Settings| {
+    let impatient = |settings: &mut Settings| {
         settings.request_timeout = ms(1500);
         settings.keepalive_timeout = ms(20_000);
         settings.probe_timeout = ms(20_000);
     };
-    let (tracker, cluster) = track(&kubeconfig, impatient).await;
+    let (_tracker, cluster) = track(&kubeconfig, impatient).await;
     proxy.set(Fault::Throttle(100_000));
-    let cache = cluster.watch::<Digit>(source.clone(), |_| {});
+    let cache = cluster.watch::<Digit>(source, |_| {});
     let sizes = Mutex::new(BTreeSet::new());
     until(
-        async || sizes.lock().insert(cache.all().len()),
+        async || sizes.lock().insert(cache.len()),
         |_| cache.state().is_synced(),
     )
     .await;
     assert!(
-        sizes.lock().is_subset(&[0, 40].into()) && cache.all().len() == 40,
+        sizes.lock().is_subset(&[0, 40].into()) && cache.len() == 40,
         "no partial list is published"
     );
     assert!(proxy.bytes() < 400_000, "the list came compressed");
-    assert_eq!(
-        server
-            .audit("large")
-            .iter()
-            .filter(|request| request.is_full_list())
-            .count(),
-        1
-    );
+    assert_eq!(full_lists(server, "large"), 1);
+}
 
-    proxy.set(Fault::None);
-    for (name, object, total, complaint) in [
-        ("b", 5000, 1 << 20, "an object is larger"),
-        ("c", 1 << 20, 100_000, "caches hold"),
+#[tokio::test]
+async fn an_object_or_a_cache_past_its_limit_is_named_and_not_published() {
+    let server = ApiServer::shared();
+    let source = large_objects(&server.api(), "limits").await;
+    let kubeconfig = Kubeconfig::of(&server.url(), "limits");
+    let small_objects = quick(&kubeconfig, |settings| settings.max_object_bytes = 5000);
+    let small_caches = quick(&kubeconfig, |settings| settings.max_cache_bytes = 100_000);
+    for (registration, complaint) in [
+        (small_objects, "an object is larger"),
+        (small_caches, "caches hold"),
     ] {
-        let limit = |settings: &mut cluster_tracker::Settings| {
-            (settings.max_object_bytes, settings.max_cache_bytes) = (object, total)
-        };
-        let cache = tracker
-            .upsert(id(name), quick(&kubeconfig, limit))
-            .watch::<Digit>(source.clone(), |_| {});
+        let tracker = Tracker::default();
+        let cluster = tracker.upsert(id("a"), registration);
+        let cache = cluster.watch::<Digit>(source.clone(), |_| {});
         let state = until(async || cache.state(), |state| state.problem().is_some()).await;
-        assert!(
-            state.problem().unwrap().contains(complaint) && cache.all().is_empty(),
-            "{state:?}"
-        );
+        assert!(state.problem().unwrap().contains(complaint), "{state:?}");
+        assert!(cache.is_empty());
     }
 }

@@ -1,4 +1,5 @@
-//! The current hub against the recordings of each release. `cargo upgrade-check` runs the released binaries.
+//! The current hub against the recordings of each release. `cargo upgrade-check` runs the released
+//! binaries.
 
 use std::{fs, path::Path};
 

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use cluster_tracker::{Reason, Source, State};
+use cluster_tracker::{Reason, Settings, Source, State};
 use serde_json::{Value, json};
 use testbed::{
     Kubeconfig,
@@ -21,80 +21,55 @@ fn stalling(body: &str) -> Reply {
     }
 }
 
-#[tokio::test]
-async fn broken_lists_and_watches_are_reported_backed_off_and_never_published() {
-    type Answer = fn() -> Reply;
-    let partial: Answer = || {
-        stalling(
-            r#"{"metadata": {"resourceVersion": "7"}, "items": [{"metadata": {"name": "a"}, "data": {"value": "1"}},"#,
-        )
+/// Checks that a cache whose server answers like this says why, backs off and publishes nothing.
+async fn assert_is_reported(list: Reply, watch: Reply, complaint: &str) -> Mock {
+    let answer = move |line: &str| {
+        let reply = if line.contains("watch=") {
+            &watch
+        } else {
+            &list
+        };
+        line.contains("/configmaps").then(|| reply.clone())
     };
-    let cases: [(Answer, Answer, &str); 6] = [
-        (partial, || stalling(""), "no answer within"),
-        (
-            || {
-                reply(
-                    200,
-                    r#"{"items": [{"metadata": {"name": "a"}, "data": {"value": "1"}}"#,
-                )
-            },
-            || stalling(""),
-            "unexpected JSON",
-        ),
-        (
-            || {
-                reply(
-                    200,
-                    r#"{"metadata": {"resourceVersion": "7"}, "items": [{"metadata": {}}]}"#,
-                )
-            },
-            || stalling(""),
-            "no name",
-        ),
-        (
-            || reply(200, EMPTY_LIST),
-            || reply(200, ""),
-            "ends each watch at once",
-        ),
-        (|| reply(200, EMPTY_LIST), || reply(410, ""), "410"),
-        (
-            || reply(200, EMPTY_LIST),
-            || stalling("hunter2\n"),
-            "unexpected JSON",
-        ),
-    ];
-    for (list, watch, complaint) in cases {
-        let mock = Mock::new(move |line| {
-            line.contains("/configmaps").then(|| {
-                if line.contains("watch=") {
-                    watch()
-                } else {
-                    list()
-                }
-            })
-        })
-        .await;
-        let (_tracker, cluster) = track(&Kubeconfig::of(&mock.url(), "x"), |settings| {
-            settings.request_timeout = ms(300)
-        })
-        .await;
-        let started = std::time::Instant::now();
-        let cache = cluster.watch::<Digit>(Source::new("v1", "configmaps"), |_| {});
-        let health = reaches(&cluster, State::Degraded).await;
-        assert!(
-            health.message.contains(complaint) && !health.message.contains("hunter2"),
-            "{health:?}"
-        );
-        probes(&cluster, 2).await;
-        assert!(
-            cache.all().is_empty()
-                && mock.count("/configmaps") as u128 <= 8 + started.elapsed().as_millis() / 60
-        );
-        assert!(
-            complaint != "410" || mock.count("NotOlderThan") > 0,
-            "a 410 at the start of a watch causes a relist"
-        );
-    }
+    let mock = Mock::new(answer).await;
+    let impatient = |settings: &mut Settings| settings.request_timeout = ms(300);
+    let (_tracker, cluster) = track(&Kubeconfig::of(&mock.url(), "x"), impatient).await;
+    let started = std::time::Instant::now();
+    let cache = cluster.watch::<Digit>(Source::new("v1", "configmaps"), |_| {});
+    let message = reaches(&cluster, State::Degraded).await.message;
+    assert!(message.contains(complaint), "{message}");
+    assert!(!message.contains("hunter2"), "{message}");
+
+    probes(&cluster, 2).await;
+    assert!(cache.is_empty());
+    let allowed_by_backoff = 8 + started.elapsed().as_millis() / 60;
+    assert!(mock.count("/configmaps") as u128 <= allowed_by_backoff);
+    mock
+}
+
+#[tokio::test]
+async fn a_list_that_stalls_breaks_off_or_lacks_a_name_is_never_published() {
+    let one_item = r#""items": [{"metadata": {"name": "a"}, "data": {"value": "1"}}"#;
+    let version = r#""metadata": {"resourceVersion": "7"}"#;
+    let stalls = stalling(&format!("{{{version}, {one_item},"));
+    let breaks_off = reply(200, format!("{{{one_item}"));
+    let nameless = json!({"metadata": {"resourceVersion": "7"}, "items": [{"metadata": {}}]});
+    assert_is_reported(stalls, stalling(""), "no answer within").await;
+    assert_is_reported(breaks_off, stalling(""), "unexpected JSON").await;
+    assert_is_reported(reply(200, nameless), stalling(""), "no name").await;
+}
+
+#[tokio::test]
+async fn a_watch_that_ends_at_once_or_is_no_json_is_backed_off() {
+    let list = || reply(200, EMPTY_LIST);
+    assert_is_reported(list(), reply(200, ""), "ends each watch at once").await;
+    assert_is_reported(list(), stalling("hunter2\n"), "unexpected JSON").await;
+}
+
+#[tokio::test]
+async fn a_410_at_the_start_of_a_watch_causes_a_relist() {
+    let mock = assert_is_reported(reply(200, EMPTY_LIST), reply(410, ""), "410").await;
+    assert!(mock.count("NotOlderThan") > 0);
 }
 
 #[tokio::test]

@@ -1,286 +1,162 @@
-//! Host endpoints and SR-IOV, and the quiet of all three node reconcilers.
+//! The three reconcilers that follow nodes, together: host endpoints, load balancers and SR-IOV.
 
 use serde_json::{Value, json};
-use testbed::{Fault, Kubeconfig, fixtures::*, until_eq};
+use testbed::{Fault, Hub, Kubeconfig, Proxy, fixtures::*};
 
 use crate::bed::*;
 
 const SRIOV: &str = "/apis/sriovnetwork.openshift.io/v1/namespaces/default/sriovnetworknodestates";
+/// The hub, as the cluster `a` knows it.
+const USER: &str = "system:serviceaccount:default:a";
+const NODE_COUNT: usize = 200;
+const ARGS: [&str; 3] = [
+    "--host-endpoints=on",
+    "--load-balancers=on",
+    "--load-balancer-backend-cidrs=198.18.0.0/16",
+];
 
-fn endpoint(version: &str, node: usize) -> String {
-    format!("/apis/{version}/hostendpoints/node-{node}-auto-hep")
+/// An idle hub whose reconcilers select the cluster `a`, and not the cluster `off`.
+struct Converged {
+    bed: Bed,
+    link: Proxy,
+    hub: Hub,
+    _link_to_off: Proxy,
+}
+
+fn all_rights_in(groups: &[&str]) -> Value {
+    json!([{"apiGroups": groups, "resources": ["*"], "verbs": ["*"]}])
+}
+
+fn conditions_once_converged() -> Value {
+    json!({"state": "Healthy", "conditions": [
+        {"type": "HostEndpointsReady", "status": "True", "counts": {"synced": NODE_COUNT}},
+        {"type": "LoadBalancersReady", "status": "True", "counts": {"pending": 2}},
+        {"type": "SriovReady", "reason": "SyncFailed", "counts": {"failed": 1}},
+    ]})
+}
+
+async fn add_failed_sriov_node(bed: &Bed) {
+    let state = json!({
+        "apiVersion": "sriovnetwork.openshift.io/v1",
+        "kind": "SriovNetworkNodeState",
+    });
+    bed.apply(&format!("{SRIOV}/node-0"), &state).await;
+    let card = |address: &str| json!({"pciAddress": address, "numVfs": 4, "totalvfs": 64});
+    let failed = json!({"status": {
+        "syncStatus": "Failed",
+        "lastSyncError": "no driver",
+        "interfaces": [card("a"), card("b")],
+    }});
+    bed.patch(&format!("{SRIOV}/node-0/status"), &failed).await;
+}
+
+async fn converged() -> Converged {
+    let crds = [
+        "hostendpoints.projectcalico.org",
+        "sriovnetworknodestates.sriovnetwork.openshift.io",
+    ];
+    let bed = Bed::new(&crds).await;
+    let link = Proxy::to(bed.server.address);
+    let token = bed.account("a", all_rights_in(&["*"])).await;
+    let kubeconfig = Kubeconfig::with_token(&link.url(), &token);
+    register(&bed, "a", &kubeconfig, json!({"on": "yes"})).await;
+    let _link_to_off = bed.register("off", &bed.server).await;
+    bed.post_all(NODES, (0..NODE_COUNT).map(node)).await;
+    bed.post(SERVICES, &load_balancer("all", "Cluster")).await;
+    bed.post(SERVICES, &load_balancer("local", "Local")).await;
+    add_failed_sriov_node(&bed).await;
+
+    let hub = bed.hub(&ARGS).await;
+    hub.cluster_shows("a", conditions_once_converged()).await;
+    settle(&hub, "a").await;
+    Converged {
+        bed,
+        link,
+        hub,
+        _link_to_off,
+    }
+}
+
+/// The reconcilers' writes, in the workload cluster and in the management cluster.
+fn written(bed: &Bed) -> usize {
+    let mut mirrors = bed.writes("hub");
+    mirrors.retain(|write| ["services", "endpointslices"].contains(&write.resource.as_str()));
+    mirrors.len() + bed.writes(USER).len()
 }
 
 #[tokio::test]
-async fn heartbeats_a_restart_an_outage_and_a_forbidden_list_cause_no_write() {
-    let bed = Bed::new(&[
-        "hostendpoints.projectcalico.org",
-        "sriovnetworknodestates.sriovnetwork.openshift.io",
-    ])
-    .await;
-    let proxy = testbed::Proxy::to(bed.server.address);
-    let user = "system:serviceaccount:default:a";
-    let rules =
-        |groups: &[&str]| json!([{"apiGroups": groups, "resources": ["*"], "verbs": ["*"]}]);
-    register(
-        &bed.api,
-        "a",
-        &Kubeconfig::with_token(&proxy.url(), &bed.api.account("a", rules(&["*"])).await),
-        json!({"on": "yes"}),
-    )
-    .await;
-    let _off = bed.register("off", &bed.server).await;
-    bed.api.post_all(NODES, (0..200).map(node)).await;
-    bed.api
-        .post_all(
-            "/api/v1/namespaces/default/services",
-            [
-                load_balancer("all", "Cluster"),
-                load_balancer("local", "Local"),
-            ],
-        )
-        .await;
-    bed.api
-        .apply(
-            &format!("{SRIOV}/node-0"),
-            &json!({"apiVersion": "sriovnetwork.openshift.io/v1", "kind": "SriovNetworkNodeState"}),
-        )
-        .await;
-    let card = |address: &str| json!({"pciAddress": address, "numVfs": 4, "totalvfs": 64});
-    let failed = json!({"status": {"syncStatus": "Failed", "lastSyncError": "no driver", "interfaces": [card("a"), card("b")]}});
-    bed.api
-        .patch(&format!("{SRIOV}/node-0/status"), &failed)
-        .await;
-    let args = [
-        "--host-endpoints=on",
-        "--load-balancers=on",
-        "--load-balancer-backend-cidrs=198.18.0.0/16",
-    ];
-    let mut hub = bed.hub(&args).await;
-    let converged = json!({"state": "Healthy", "conditions": [
-        {"type": "HostEndpointsReady", "status": "True", "counts": {"synced": 200}},
-        {"type": "LoadBalancersReady", "status": "True", "counts": {"pending": 2}},
-        {"type": "SriovReady", "reason": "SyncFailed", "counts": {"failed": 1}},
-    ]});
-    hub.shows("/api/v1/clusters/default/a", converged.clone())
-        .await;
-    let sriov = json!({"syncStatus": "Failed", "lastSyncError": "no driver", "configuredVfs": 8, "totalVfs": 128});
-    hub.shows(
-        "/api/v1/clusters/default/a/nodes",
-        json!({"items": [{"name": "node-0", "sriov": sriov}]}),
-    )
-    .await;
-    assert_eq!(
-        hub.metric(
-            "clusterhub_cluster_objects",
-            r#"cluster_name="a",condition="SriovReady",state="failed""#
-        )
-        .await,
-        1.0
-    );
-    settle(&hub, "a").await;
-    assert!(bed.server.audit("off").iter().all(|request| {
-        ["", "nodes", "namespaces", "sriovnetworknodestates"].contains(&request.resource.as_str())
-    }));
-    assert_eq!(
-        bed.server
-            .audit(user)
-            .iter()
-            .filter(|request| request.verb == "watch" && request.resource == "nodes")
-            .count(),
-        1
-    );
+async fn sriov_state_is_reported_from_its_watch_alone() {
+    let bed = Bed::new(&["sriovnetworknodestates.sriovnetwork.openshift.io"]).await;
+    let _link = bed.register("a", &bed.server).await;
+    bed.post(NODES, &node(0)).await;
+    add_failed_sriov_node(&bed).await;
+    let hub = bed.hub(&[]).await;
 
-    let written = || {
-        bed.writes(user).len()
-            + bed
-                .writes("hub")
-                .iter()
-                .filter(|write| ["services", "endpointslices"].contains(&write.resource.as_str()))
-                .count()
-    };
-    let reads = || {
-        bed.server
-            .audit(user)
-            .iter()
-            .filter(|request| request.is_read() && request.code != 404)
-            .count()
-    };
-    let before = written();
-    let read = reads();
-    let reconciles = hub.metric("controller_runtime_reconcile_total", "").await;
-    for number in 0..200 {
-        heartbeat(&bed.api, number, true).await;
+    let nodes = json!({"items": [{"name": "node-0", "sriov": {
+        "syncStatus": "Failed",
+        "lastSyncError": "no driver",
+        "configuredVfs": 8,
+        "totalVfs": 128,
+    }}]});
+    hub.shows("/api/v1/clusters/default/a/nodes", nodes).await;
+    bed.status("a", condition("SriovReady", "SyncFailed")).await;
+    let labels = r#"cluster_name="a",condition="SriovReady",state="failed""#;
+    assert_eq!(hub.metric("clusterhub_cluster_objects", labels).await, 1.0);
+    assert_eq!(bed.count("a", "get", "sriovnetworknodestates"), 0);
+}
+
+#[tokio::test]
+async fn the_reconcilers_share_one_watch_of_nodes_whose_heartbeats_wake_none_of_them() {
+    let Converged { bed, hub, .. } = &converged().await;
+    assert_eq!(bed.count(USER, "watch", "nodes"), 1);
+    for request in bed.server.audit("off") {
+        let always_read = ["", "nodes", "namespaces", "sriovnetworknodestates"];
+        assert!(
+            always_read.contains(&request.resource.as_str()),
+            "{request:?}"
+        );
     }
-    settle(&hub, "a").await;
-    assert_eq!(
-        (
-            written(),
-            reads(),
-            hub.metric("controller_runtime_reconcile_total", "").await
-        ),
-        (before, read, reconciles)
-    );
 
+    let reads = || {
+        let mut requests = bed.server.audit(USER);
+        requests.retain(|request| request.is_read() && request.code != 404);
+        requests.len()
+    };
+    let writes_before = written(bed);
+    let reads_before = reads();
+    let reconciles_before = hub.reconciles("").await;
+    for number in 0..NODE_COUNT {
+        heartbeat(bed, number, true).await;
+    }
+    settle(hub, "a").await;
+    assert_eq!(written(bed), writes_before);
+    assert_eq!(reads(), reads_before);
+    assert_eq!(hub.reconciles("").await, reconciles_before);
+}
+
+#[tokio::test]
+async fn a_restart_an_outage_and_a_forbidden_list_cause_no_write() {
+    let Converged { bed, link, hub, .. } = &mut converged().await;
+    let before = written(bed);
     hub.stop().await;
-    hub = bed.hub(&args).await;
-    hub.shows("/api/v1/clusters/default/a", converged.clone())
-        .await;
-    proxy.set(Fault::Refuse);
+    *hub = bed.hub(&ARGS).await;
+    hub.cluster_shows("a", conditions_once_converged()).await;
+    link.set(Fault::Refuse);
     hub.reaches("a", "Unreachable").await;
     hub.stop().await;
-    bed.api
-        .account(
-            "a",
-            rules(&[
-                "projectcalico.org",
-                "crd.projectcalico.org",
-                "discovery.k8s.io",
-            ]),
-        )
-        .await;
-    proxy.set(Fault::None);
-    hub = bed.hub(&args).await;
+
+    let without_nodes = [
+        "projectcalico.org",
+        "crd.projectcalico.org",
+        "discovery.k8s.io",
+    ];
+    bed.account("a", all_rights_in(&without_nodes)).await;
+    link.set(Fault::None);
+    *hub = bed.hub(&ARGS).await;
     for kind in ["HostEndpointsReady", "LoadBalancersReady", "SriovReady"] {
         bed.status("a", condition(kind, "Forbidden")).await;
     }
-    bed.api.account("a", rules(&["*"])).await;
-    hub.shows("/api/v1/clusters/default/a", converged).await;
-    assert_eq!(written(), before);
-    assert!(
-        bed.server
-            .audit(user)
-            .iter()
-            .all(|request| request.verb != "get" || request.resource != "sriovnetworknodestates")
-    );
-}
-
-#[tokio::test]
-async fn host_endpoints_follow_nodes_and_leave_calicos_own_alone() {
-    let bed = Bed::new(&[]).await;
-    let v1 = "crd.projectcalico.org/v1";
-    let v3 = "projectcalico.org/v3";
-    let _a = bed.register("a", &bed.server).await;
-    bed.api.post_all(NODES, (0..2).map(node)).await;
-    let hub = bed.hub(&["--host-endpoints"]).await;
-    bed.status("a", condition("HostEndpointsReady", "CrdNotFound"))
-        .await;
-
-    let crd = open_crd(
-        "kubecontrollersconfigurations.crd.projectcalico.org",
-        "KubeControllersConfiguration",
-        "v1",
-        "Cluster",
-    );
-    bed.api.install_crd(&crd).await;
-    let auto_create = async |setting: &str| {
-        let spec = json!({"controllers": {"node": {"hostEndpoint": {"autoCreate": setting}}}});
-        let path = format!("/apis/{v1}/kubecontrollersconfigurations/default");
-        bed.api
-            .apply(
-                &path,
-                &json!({"apiVersion": v1, "kind": "KubeControllersConfiguration", "spec": spec}),
-            )
-            .await;
-    };
-    auto_create("Enabled").await;
-    hub.shows(
-        "/api/v1/clusters/default/a",
-        json!({"caches": [{"resource": "kubecontrollersconfigurations.crd.projectcalico.org", "objects": 1}]}),
-    )
-    .await;
-    install_foreign(&bed.api, "hostendpoints.crd.projectcalico.org").await;
-    bed.status("a", condition("HostEndpointsReady", "CalicoAutoCreate"))
-        .await;
-    let calicos = json!({
-        "apiVersion": v1, "kind": "HostEndpoint", "spec": {"node": "node-1", "interfaceName": "*"},
-        "metadata": {"labels": {"projectcalico.org/created-by": "calico-kube-controllers"}},
-    });
-    bed.api.apply(&endpoint(v1, 1), &calicos).await;
-    assert!(bed.writes("a").is_empty());
-
-    auto_create("Disabled").await;
-    let spec = json!({
-        "node": "node-0", "interfaceName": "*", "expectedIPs": [node_address(0)],
-        "profiles": ["projectcalico-default-allow"],
-    });
-    let wanted = json!({
-        "spec": spec,
-        "metadata": {"labels": {"kubernetes.io/os": "linux", "clusterhub.dev/hub": "clusterhub", "stray": null}},
-    });
-    bed.api.shows(&endpoint(v1, 0), wanted.clone()).await;
-    bed.status("a", condition("HostEndpointsReady", "Conflict"))
-        .await;
-    assert!(
-        bed.writes("a")
-            .iter()
-            .all(|write| write.name != "node-1-auto-hep")
-    );
-    bed.api.delete(&endpoint(v1, 1)).await;
-    bed.api
-        .shows(
-            &endpoint(v1, 1),
-            json!({"metadata": {"labels": {"clusterhub.dev/hub": "clusterhub"}}}),
-        )
-        .await;
-
-    bed.api
-        .patch(
-            &endpoint(v1, 0),
-            &json!({"spec": {"interfaceName": "eth0"}, "metadata": {"labels": {"stray": "x"}}}),
-        )
-        .await;
-    let stored = bed.api.shows(&endpoint(v1, 0), wanted).await;
-    // As Calico's client rewrites it: the real metadata moves into an annotation.
-    let real =
-        json!({"labels": stored["metadata"]["labels"], "annotations": stored["metadata"]["annotations"]}).to_string();
-    let wrapped = json!({"labels": null, "annotations": {"clusterhub.dev/owner": null, "projectcalico.org/metadata": real}});
-    bed.api
-        .patch(&endpoint(v1, 0), &json!({"metadata": wrapped}))
-        .await;
-    bed.api
-        .patch(
-            &format!("{NODES}/node-0"),
-            &json!({"metadata": {"labels": {"rack": "7"}}}),
-        )
-        .await;
-    bed.api
-        .shows(
-            &endpoint(v1, 0),
-            json!({"metadata": {"labels": {"rack": "7"}, "annotations": {"projectcalico.org/metadata": null}}}),
-        )
-        .await;
-
-    for number in 2..22 {
-        bed.api.post(NODES, &node(number)).await;
-        bed.api
-            .patch(
-                &format!("{NODES}/node-{number}"),
-                &json!({"metadata": {"labels": {"rack": "8"}}}),
-            )
-            .await;
-    }
-    until_eq(
-        async || {
-            bed.api
-                .items(&format!("/apis/{v1}/hostendpoints?labelSelector=rack%3D8"))
-                .await
-                .len()
-        },
-        20,
-    )
-    .await;
-    let writes = bed.writes("a");
-    assert!(
-        writes.iter().all(|write| write.code < 300)
-            && writes.iter().filter(|write| write.verb == "create").count() == 22,
-        "{writes:?}"
-    );
-    bed.api.delete(&format!("{NODES}/node-2")).await;
-    bed.api.shows(&endpoint(v1, 2), Value::Null).await;
-
-    install_foreign(&bed.api, "hostendpoints.projectcalico.org").await;
-    bed.api
-        .shows(&endpoint(v3, 0), json!({"spec": {"node": "node-0"}}))
-        .await;
+    bed.account("a", all_rights_in(&["*"])).await;
+    hub.cluster_shows("a", conditions_once_converged()).await;
+    assert_eq!(written(bed), before);
 }

@@ -4,76 +4,82 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 use testbed::{
-    ApiServer, Fault, Kubeconfig, Proxy, fixtures,
+    ApiServer, Fault, Hub, Kubeconfig, Proxy, fixtures,
     mock::{Mock, reply},
-    pki::{AUTHORITY, Authority},
+    pki::Authority,
     process::Scratch,
-    server::certificate_user,
     until,
 };
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use crate::{bed::*, support::*};
 
-#[tokio::test]
-async fn status_describe_and_the_actions_talk_to_a_hub() {
+/// A context's name that would clear a terminal and change its colour.
+const HOSTILE: &str = "x/\u{1b}[2J\u{9b}31m";
+
+/// A hub with two healthy clusters: `a`, behind the proxy, and one with a hostile name.
+async fn two_clusters() -> (Hub, Proxy) {
     let server = ApiServer::shared();
     let proxy = Proxy::to(server.address);
-    let user = certificate_user(&AUTHORITY.issue("cli"));
-    let hostile = "x/\u{1b}[2J\u{9b}31m";
-    let hub = start_hub(
-        &Kubeconfig::default()
-            .with("a", &proxy.url(), user.clone())
-            .with(hostile, &server.url(), user),
-        &["--standalone"],
-    )
-    .await;
-    hub.shows(
-        "/api/v1/summary",
-        json!({"states": {"Healthy": 2}, "stale": 0}),
-    )
-    .await;
-    let run = async |args: &[&str]| command(&[args, &["--server", &hub.url]].concat()).await;
-    for args in [
-        &["status"][..],
-        &["status", "-o", "wide"],
-        &["status", "-o", "json"],
-        &["status", "-o", "yaml"],
-        &["describe", hostile],
-    ] {
-        let (code, output) = run(args).await;
-        assert!(
-            code == 0 && output.contains("Healthy") && !output.contains(['\u{1b}', '\u{9b}']),
-            "{args:?}: {output}"
-        );
-    }
-    let table = run(&["status"]).await.1;
-    assert!(
-        table
-            .lines()
-            .skip(1)
-            .all(|line| line.find("Healthy") == table.find("STATE")),
-        "{table}"
-    );
-    assert_eq!(
-        serde_json::from_str::<Value>(&run(&["status", "-o", "json"]).await.1).unwrap()["items"][1]
-            ["name"],
-        hostile
-    );
-    assert_eq!(
-        serde_saphyr::from_str::<Value>(&run(&["status", "-o", "yaml"]).await.1).unwrap()["items"]
-            [1]["name"],
-        hostile
-    );
-    for filter in [["-l", "a=b"], ["-n", "other"], ["--state", "invalid"]] {
-        assert_eq!(
-            run(&[&["status"], &filter[..]].concat()).await,
-            (0, "No clusters found.\n".into())
-        );
-    }
+    let kubeconfig = Kubeconfig::default()
+        .with("a", &proxy.url(), admin("cli"))
+        .with(HOSTILE, &server.url(), admin("cli"));
+    let hub = start_hub(&kubeconfig, &["--standalone"]).await;
+    let ready = json!({"states": {"Healthy": 2}, "stale": 0});
+    hub.summary_shows(ready).await;
+    (hub, proxy)
+}
 
-    let mut watch = tokio::process::Command::new(BINARY);
-    let mut watch = watch
+/// Runs a command against a hub. Its words are separated by spaces.
+async fn ask(hub: &Hub, words: &str) -> (i32, String) {
+    let args: Vec<&str> = words.split(' ').chain(["--server", &hub.url]).collect();
+    command(&args).await
+}
+
+#[tokio::test]
+async fn no_output_passes_control_characters_to_the_terminal() {
+    let (hub, _proxy) = two_clusters().await;
+    let describe = format!("describe {HOSTILE}");
+    for words in [
+        "status",
+        "status -o wide",
+        "status -o json",
+        "status -o yaml",
+        &describe,
+    ] {
+        let (code, output) = ask(&hub, words).await;
+        assert!(code == 0 && output.contains("Healthy"), "{words}: {output}");
+        assert!(!output.contains(['\u{1b}', '\u{9b}']), "{words}");
+    }
+}
+
+#[tokio::test]
+async fn the_table_lines_up_and_json_and_yaml_keep_a_name_whole() {
+    let (hub, _proxy) = two_clusters().await;
+    let (_, table) = ask(&hub, "status").await;
+    let columns = Vec::from_iter(table.lines().skip(1).map(|row| row.find("Healthy")));
+    assert_eq!(columns, [table.find("STATE"); 2], "{table}");
+
+    let (_, json) = ask(&hub, "status -o json").await;
+    let (_, yaml) = ask(&hub, "status -o yaml").await;
+    let json: Value = serde_json::from_str(&json).unwrap();
+    let yaml: Value = serde_saphyr::from_str(&yaml).unwrap();
+    assert_eq!(json["items"][1]["name"], HOSTILE);
+    assert_eq!(yaml["items"][1]["name"], HOSTILE);
+}
+
+#[tokio::test]
+async fn status_filters_by_label_namespace_and_state() {
+    let (hub, _proxy) = two_clusters().await;
+    for words in ["status -l a=b", "status -n other", "status --state invalid"] {
+        assert_eq!(ask(&hub, words).await, (0, "No clusters found.\n".into()));
+    }
+}
+
+#[tokio::test]
+async fn status_watch_prints_changes_and_ends_quietly_when_its_pipe_closes() {
+    let (hub, _proxy) = two_clusters().await;
+    let mut watch = tokio::process::Command::new(BINARY)
         .args(["status", "--watch", "-s", &hub.url])
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
@@ -81,52 +87,46 @@ async fn status_describe_and_the_actions_talk_to_a_hub() {
         .spawn()
         .unwrap();
     let mut lines = BufReader::new(watch.stdout.take().unwrap()).lines();
-    lines.next_line().await.unwrap();
-    assert_eq!(
-        run(&["suspend", "default/a"]).await,
-        (0, "default/a suspended\n".into())
-    );
-    while !lines
-        .next_line()
-        .await
-        .unwrap()
-        .unwrap()
-        .contains("Suspended")
-    {}
-    drop(lines);
-    assert_eq!(run(&["resume", "a", "-n", "default"]).await.0, 0);
-    let closed = watch.wait_with_output().await.unwrap();
-    assert!(
-        closed.status.success() && closed.stderr.is_empty(),
-        "a closed pipe ends it quietly"
-    );
+    let mut line = lines.next_line().await.unwrap().unwrap();
+    let suspended = ask(&hub, "suspend default/a").await;
+    assert_eq!(suspended, (0, "default/a suspended\n".into()));
+    while !line.contains("Suspended") {
+        line = lines.next_line().await.unwrap().unwrap();
+    }
 
-    assert_eq!(run(&["probe", "a"]).await.0, 0);
+    drop(lines);
+    assert_eq!(ask(&hub, "resume a -n default").await.0, 0);
+    let ended = watch.wait_with_output().await.unwrap();
+    assert!(ended.status.success() && ended.stderr.is_empty());
+}
+
+#[tokio::test]
+async fn probe_exits_with_its_verdict() {
+    let (hub, proxy) = two_clusters().await;
+    assert_eq!(ask(&hub, "probe a").await.0, 0);
     proxy.set(Fault::Refuse);
     hub.reaches("a", "Unreachable").await;
-    let (code, output) = run(&["probe", "a"]).await;
+    let (code, output) = ask(&hub, "probe a").await;
     assert!(
         code == 1 && output.contains("ConnectionRefused"),
         "{output}"
     );
-    assert!(
-        run(&["describe", "b"])
-            .await
-            .1
-            .contains("there is no cluster b")
-    );
-    assert!(
-        command(&["status", "-s", &format!("http://{}", proxy.address)])
-            .await
-            .1
-            .contains("cannot reach the hub")
-    );
-    assert!(
-        command(&["completions", "bash"])
-            .await
-            .1
-            .contains("--standalone")
-    );
+}
+
+#[tokio::test]
+async fn a_missing_cluster_or_hub_is_named() {
+    let (mut hub, _proxy) = two_clusters().await;
+    let (_, output) = ask(&hub, "describe b").await;
+    assert!(output.contains("there is no cluster b"), "{output}");
+    hub.stop().await;
+    let (_, output) = ask(&hub, "status").await;
+    assert!(output.contains("cannot reach the hub"), "{output}");
+}
+
+#[tokio::test]
+async fn completions_know_the_flags() {
+    let (_, script) = command(&["completions", "bash"]).await;
+    assert!(script.contains("--standalone"));
 }
 
 #[tokio::test]
@@ -154,13 +154,13 @@ async fn check_names_the_stage_at_which_each_context_fails() {
     let server = ApiServer::shared();
     let folder = Scratch::default();
     let refused = Proxy::to(server.address);
-    let admin = certificate_user(&AUTHORITY.issue("check"));
+    let admin = admin("check");
     refused.set(Fault::Refuse);
     let stranger = Mock::serving(&Authority::new("x").issue("x"), |_| None).await;
     let unready = Mock::new(|_| Some(reply(500, "[-]etcd failed"))).await;
     let stages = [
         ("ftp://127.0.0.1".into(), admin.clone()),
-        (format!("https://{}.invalid", "x".repeat(64)), admin.clone()),
+        (unresolvable_url(), admin.clone()),
         (refused.url(), admin.clone()),
         (stranger.url(), admin.clone()),
         (server.url(), json!({"token": "wrong"})),

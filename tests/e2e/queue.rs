@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use cluster_tracker::{
-    Action, BoxError, Cache, Cluster, Event, Priority, Queue, QueueOptions, Reconciler, Source,
-    State, Tracker,
+    Action, BoxError, Cache, Cluster, Controller, Event, Priority, Queue, QueueOptions, Reconciler,
+    Source, State, Tracker,
 };
 use parking_lot::Mutex;
 use testbed::{ApiServer, Fault, Kubeconfig, Proxy, until, until_eq};
@@ -68,7 +68,8 @@ async fn dead_clusters_hold_up_nobody_and_their_parked_work_runs_once_on_recover
     let (_, source) = playground(&server.api(), "parking").await;
     let controller = tracker.run(Recorder(source, runs.clone()), QueueOptions::default());
     let proxy = Proxy::to(server.address);
-    // Its verdict takes an hour, so the healthy cluster is served while this one's calls still hang.
+    // Its verdict takes an hour, so the healthy cluster is served while this one's calls still
+    // hang.
     let undecided = |settings: &mut cluster_tracker::Settings| {
         settings.keepalive_timeout = ms(3_600_000);
         settings.probe_timeout = ms(3_600_000);
@@ -84,12 +85,10 @@ async fn dead_clusters_hold_up_nobody_and_their_parked_work_runs_once_on_recover
     );
     until(async || dead.caches(), |caches| caches[0].state.is_synced()).await;
     let add = |name: &str| {
-        (0..20).for_each(|key| {
-            controller
-                .queue(&id(name))
-                .unwrap()
-                .add(key.to_string(), Priority::Fresh)
-        })
+        let queue = controller.queue(&id(name)).unwrap();
+        for key in 0..20 {
+            queue.add(key.to_string(), Priority::Fresh);
+        }
     };
 
     proxy.set(Fault::BlackHole);
@@ -100,7 +99,9 @@ async fn dead_clusters_hold_up_nobody_and_their_parked_work_runs_once_on_recover
 
     proxy.set(Fault::Refuse);
     reaches(&dead, State::Unreachable).await;
-    (0..3).for_each(|_| add("dead"));
+    for _ in 0..3 {
+        add("dead");
+    }
     until_eq(
         async || {
             dead.queues()
@@ -117,55 +118,78 @@ async fn dead_clusters_hold_up_nobody_and_their_parked_work_runs_once_on_recover
     assert_eq!(count(&runs, "dead/"), 20);
 }
 
-#[tokio::test]
-async fn a_backlog_a_panic_and_a_hang_delay_no_other_key() {
-    let server = ApiServer::shared();
-    let runs = Runs::default();
-    let tracker = Tracker::default();
-    let (_, source) = playground(&server.api(), "fairness").await;
-    let mut options = QueueOptions::default();
-    options.timeout = ms(500);
-    options.retry_initial = ms(20);
-    options.qps = 1e6;
-    options.burst = 100_000;
-    let controller = tracker.run(Recorder(source, runs.clone()), options);
-    for name in ["busy", "calm"] {
-        let cluster = tracker.upsert(
-            id(name),
-            quick(&Kubeconfig::of(&server.url(), "fairness"), |_| {}),
-        );
-        until(
-            async || cluster.caches(),
-            |caches| caches[0].state.is_synced(),
-        )
-        .await;
+/// A controller with no rate limit to speak of, for the synced clusters `busy` and `calm`.
+struct TwoClusters {
+    controller: Controller<Recorder>,
+    runs: Runs,
+    _tracker: Tracker,
+}
+
+impl TwoClusters {
+    async fn new() -> Self {
+        let server = ApiServer::shared();
+        let runs = Runs::default();
+        let tracker = Tracker::default();
+        let (_, source) = playground(&server.api(), "fairness").await;
+        let options = QueueOptions::default()
+            .with_timeout(ms(500))
+            .with_retry_initial(ms(20))
+            .with_qps(1e6)
+            .with_burst(100_000);
+        let controller = tracker.run(Recorder(source, runs.clone()), options);
+        let registration = quick(&Kubeconfig::of(&server.url(), "fairness"), |_| {});
+        for name in ["busy", "calm"] {
+            let cluster = tracker.upsert(id(name), registration.clone());
+            until_eq(async || cluster.caches()[0].state.is_synced(), true).await;
+        }
+        Self {
+            controller,
+            runs,
+            _tracker: tracker,
+        }
     }
-    let add = |name: &str, key: String| {
-        controller
-            .queue(&id(name))
-            .unwrap()
-            .add(key, Priority::Fresh)
-    };
 
-    (0..5000).for_each(|key| add("busy", format!("local-{key}")));
-    add("calm", "local".into());
-    until_eq(async || runs.lock().len(), 5001).await;
-    assert!(
-        runs.lock()
-            .iter()
-            .position(|run| run == "calm/local")
-            .unwrap()
-            < 20,
-        "clusters take turns"
-    );
+    fn add(&self, cluster: &str, key: &str) {
+        let queue = self.controller.queue(&id(cluster)).unwrap();
+        queue.add(key.into(), Priority::Fresh);
+    }
 
-    ["panic", "hang", "fine"]
-        .into_iter()
-        .for_each(|key| add("calm", key.into()));
-    until(
-        async || (count(&runs, "calm/panic"), count(&runs, "calm/hang")),
-        |(panics, hangs)| *panics > 1 && *hangs > 1,
-    )
-    .await;
-    assert_eq!(count(&runs, "calm/fine"), 1);
+    /// Queues one key of `calm` behind a backlog of `busy`, and gives how many keys ran before it.
+    async fn turns_waited(&self, backlog: usize) -> usize {
+        {
+            // No reconcile can end while this is held, so other threads cannot shrink the backlog.
+            let _held = self.runs.lock();
+            for number in 0..backlog {
+                self.add("busy", &format!("local-{number}"));
+            }
+            self.add("calm", "local");
+        }
+        let position = async || self.runs.lock().iter().position(|run| run == "calm/local");
+        until(position, Option::is_some).await.unwrap()
+    }
+}
+
+#[tokio::test]
+async fn clusters_take_turns_on_one_thread() {
+    let waited = TwoClusters::new().await.turns_waited(5000).await;
+    assert!(waited < 20, "{waited}");
+}
+
+/// The bound is loose, because the system may set aside the one thread that has taken up the key.
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn clusters_take_turns_on_several_threads() {
+    let waited = TwoClusters::new().await.turns_waited(50_000).await;
+    assert!(waited < 25_000, "{waited}");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_reconcile_that_panics_or_hangs_is_retried_and_delays_no_other_key() {
+    let clusters = TwoClusters::new().await;
+    for key in ["panic", "hang", "fine"] {
+        clusters.add("calm", key);
+    }
+    for retried in ["calm/panic", "calm/hang"] {
+        until(async || count(&clusters.runs, retried), |runs| *runs > 1).await;
+    }
+    assert_eq!(count(&clusters.runs, "calm/fine"), 1);
 }

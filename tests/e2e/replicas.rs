@@ -1,369 +1,320 @@
-//! Three hub processes that share a fleet.
+//! Hub processes that share a fleet.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    time::Instant,
+};
 
+use futures::future::join_all;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use testbed::{Fault, Hub, Kubeconfig, Proxy, fixtures::*, until, until_eq};
 
-use crate::{bed::*, support::*};
+use crate::{access_control::may, bed::*, support::*};
 
 const FLEET: usize = 18;
+const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/default/leases";
+const EVENTS: &str = "/api/v1/namespaces/default/events";
 const QUICK_LEASES: [&str; 3] = [
     "--leader-elect-lease-duration=5s",
     "--leader-elect-renew-deadline=4s",
     "--leader-elect-retry-period=500ms",
 ];
 
-/// It is the user of its own name in the audit log, behind its own link to the management cluster.
-async fn replica(bed: &Bed, name: &str, args: &[&str]) -> (Hub, Proxy) {
-    let uplink = Proxy::to(bed.server.address);
-    let id = format!("--replica-id={name}");
-    (
-        start_hub(
-            &Kubeconfig::of(&uplink.url(), name),
-            &[&["--leader-elect", &id], args].concat(),
-        )
-        .await,
-        uplink,
-    )
+/// For each cluster, the replica that its status names.
+type Owners = BTreeMap<String, String>;
+
+/// In the audit log it is the user of its own name.
+struct Replica {
+    name: &'static str,
+    hub: Hub,
+    /// Its own link to the management cluster.
+    uplink: Proxy,
 }
 
-async fn fleet(bed: &Bed) -> Vec<Proxy> {
-    futures::future::join_all(
-        (0..FLEET).map(async |number| bed.register(&format!("c{number}"), &bed.server).await),
-    )
-    .await
-}
-
-/// Waits until every cluster is healthy under one of these replicas, each has some, and gives each cluster's owner.
-async fn shared_among(bed: &Bed, replicas: &[&str]) -> BTreeMap<String, String> {
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let owners = async || -> BTreeMap<String, String> {
-        let healthy = bed
-            .api
-            .items(CLUSTERS)
-            .await
-            .into_iter()
-            .filter(|own| own["status"]["state"] == "Healthy");
-        healthy
-            .map(|own| {
-                (
-                    text(&own["metadata"]["name"]),
-                    text(&own["status"]["replica"]),
-                )
-            })
-            .collect()
-    };
-    let settled = |owners: &BTreeMap<String, String>| {
-        owners.len() == FLEET
-            && owners
-                .values()
-                .all(|owner| replicas.contains(&owner.as_str()))
-    };
-    until(owners, settled).await
-}
-
-/// Waits until the replicas track every cluster exactly once, and status says by whom.
-async fn balanced(bed: &Bed, hubs: &[(&str, &Hub)], proxies: &[Proxy]) -> BTreeMap<String, String> {
-    let leases = "/apis/coordination.k8s.io/v1/namespaces/default/leases";
-    let believed = |lease: &Value| {
-        lease["metadata"]["annotations"]["clusterhub.dev/replicas"]
-            .as_str()
-            .unwrap()
-            .split_terminator(',')
-            .count()
-    };
-    until_eq(
-        async || {
-            bed.api
-                .items(leases)
-                .await
-                .iter()
-                .map(believed)
-                .collect::<Vec<_>>()
-        },
-        vec![hubs.len(); hubs.len()],
-    )
-    .await;
-    for (_, hub) in hubs {
-        until(
-            async || hub.items("/api/v1/clusters").await,
-            |all| all.len() == FLEET && all.iter().all(|one| one["stale"] == false),
-        )
-        .await;
+impl Replica {
+    async fn start(bed: &Bed, name: &'static str, args: &[&str]) -> Self {
+        let uplink = Proxy::to(bed.server.address);
+        let id = format!("--replica-id={name}");
+        let args = [&["--leader-elect", &id], args].concat();
+        let hub = start_hub(&Kubeconfig::of(&uplink.url(), name), &args).await;
+        Self { name, hub, uplink }
     }
-    until(
-        async || {
-            proxies
-                .iter()
-                .map(Proxy::open_connections)
-                .collect::<Vec<_>>()
-        },
-        |open| open.iter().all(|count| *count == 1),
-    )
-    .await;
-    shared_among(bed, &hubs.iter().map(|(name, _)| *name).collect::<Vec<_>>()).await
-}
 
-#[tokio::test]
-async fn replicas_share_the_fleet_and_take_over_at_default_timings() {
-    let bed = Bed::new(&[]).await;
-    let proxies = fleet(&bed).await;
-    let token = bed
-        .api
-        .account("viewer", json!([{"apiGroups": ["clusterhub.dev"], "resources": ["*"], "verbs": ["list", "patch"]}]))
-        .await;
-    let start = async |name| {
-        let (mut hub, uplink) = replica(&bed, name, &["--auth=kubernetes"]).await;
-        hub.sign_in(&token);
-        (hub, uplink)
-    };
-    let one = start("one").await;
-    let mut two = start("two").await;
-    let before = balanced(&bed, &[("one", &one.0), ("two", &two.0)], &proxies).await;
-    settle(&one.0, "c0").await;
-    assert!(
-        !one.0.process.log().contains("is Connecting"),
-        "a normal start gives no warning"
-    );
-    let events = bed
-        .api
-        .items("/api/v1/namespaces/default/events")
-        .await
-        .len();
-    let three = start("three").await;
-    let after = balanced(
-        &bed,
-        &[("one", &one.0), ("two", &two.0), ("three", &three.0)],
-        &proxies,
-    )
-    .await;
-    assert!(
-        after
-            .iter()
-            .all(|(name, owner)| *owner == before[name] || owner == "three"),
-        "only the newcomer's share moves"
-    );
-
-    let (name, owner) = after.iter().find(|(_, owner)| *owner != "one").unwrap();
-    let path = format!("/api/v1/clusters/default/{name}");
-    one.0
-        .shows(
-            &path,
-            json!({"replica": owner, "caches": [{"resource": "nodes", "state": "Synced"}]}),
-        )
-        .await;
-    one.0.post(&format!("{path}/probe"), &json!({})).await;
-    assert_eq!(
-        one.0
-            .with_token("wrong")
-            .request("GET", &format!("{path}/nodes"), None)
-            .await
-            .0,
-        401
-    );
-
-    // These two bounds follow from the Lease timings, not from the machine's speed.
-    let stopped = std::time::Instant::now();
-    two.0.stop().await;
-    let left = shared_among(&bed, &["one", "three"]).await;
-    assert!(stopped.elapsed().as_secs() < 5, "{:?}", stopped.elapsed());
-    let killed = std::time::Instant::now();
-    drop(three);
-    let orphan = left.iter().find(|(_, owner)| *owner == "three").unwrap().0;
-    one.0
-        .shows(
-            &format!("/api/v1/clusters/default/{orphan}"),
-            json!({"stale": true, "replica": "three"}),
-        )
-        .await;
-    one.0
-        .shows(
-            "/api/v1/clusters",
-            json!({"items": [{"name": orphan, "stale": true}]}),
-        )
-        .await;
-    shared_among(&bed, &["one"]).await;
-    assert!(killed.elapsed().as_secs() < 25, "{:?}", killed.elapsed());
-    assert_eq!(
-        bed.api
-            .items("/api/v1/namespaces/default/events")
-            .await
-            .len(),
-        events,
-        "a handover is no event"
-    );
-}
-
-#[tokio::test]
-async fn a_partitioned_or_frozen_owner_writes_nothing_after_a_takeover() {
-    let bed = Bed::new(&["hostendpoints.projectcalico.org"]).await;
-    // Each replica's exec plugin gives its own token, so the audit log tells who wrote to the workload cluster.
-    let plugin = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": ["-c", r#"cat "${KUBECONFIG%/*}/identity""#]});
-    let mut hubs = BTreeMap::new();
-    for name in ["one", "two", "three"] {
-        let token = bed
-            .api
-            .account(
-                name,
-                json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]),
-            )
-            .await;
-        let started = replica(
-            &bed,
-            name,
-            &[
-                &QUICK_LEASES[..],
-                &["--host-endpoints", "--insecure-kubeconfig-exec"],
-            ]
-            .concat(),
-        )
-        .await;
-        started
-            .0
-            .folder
-            .write("identity", json!({"status": {"token": token}}).to_string());
-        until_eq(async || started.0.get("/readyz").await, "ok\n").await;
-        hubs.insert(name.to_owned(), started);
+    /// With the default Lease timings and with access checks, as the chart runs it.
+    async fn start_as_deployed(bed: &Bed, name: &'static str) -> Self {
+        let mut replica = Self::start(bed, name, &["--auth=kubernetes"]).await;
+        let token = bed.account("operator", may(&["list", "patch"])).await;
+        replica.hub.sign_in(&token);
+        replica
     }
-    register(
-        &bed.api,
-        "a",
-        &Kubeconfig::default().with("a", &bed.server.url(), json!({"exec": plugin})),
-        json!({}),
-    )
-    .await;
-    let owner = async || {
-        bed.status("a", json!({"state": "Healthy"})).await["status"]["replica"]
-            .as_str()
-            .unwrap()
-            .to_owned()
-    };
-    let add_node = async |number: usize| {
-        bed.api.post(NODES, &node(number)).await;
-        bed.api
-            .shows(
-                &format!("/apis/projectcalico.org/v3/hostendpoints/node-{number}-auto-hep"),
-                json!({}),
-            )
-            .await;
-    };
-    add_node(0).await;
+}
 
-    for (number, frozen) in [(1, false), (2, true)] {
-        let old = until(owner, |owner| hubs.contains_key(owner)).await;
-        let (hub, uplink) = &hubs[&old];
-        let user = format!("system:serviceaccount:default:{old}");
-        if frozen {
-            hub.process.signal(Signal::STOP);
+/// The clusters `c0` to `c17`.
+struct Fleet {
+    bed: Bed,
+    links: Vec<Proxy>,
+}
+
+impl Fleet {
+    async fn new() -> Self {
+        let bed = Bed::new(&[]).await;
+        let register = async |number| bed.register(&format!("c{number}"), &bed.server).await;
+        let links = join_all((0..FLEET).map(register)).await;
+        Self { bed, links }
+    }
+
+    async fn owners_of_healthy_clusters(&self) -> Owners {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let mut owners = Owners::new();
+        for cluster in self.bed.items(CLUSTERS).await {
+            let status = &cluster["status"];
+            if status["state"] == "Healthy" {
+                owners.insert(text(&cluster["metadata"]["name"]), text(&status["replica"]));
+            }
         }
-        uplink.set(Fault::BlackHole);
-        until(owner, |new| *new != old).await;
-        let before = bed.writes(&user).len();
-        add_node(number).await;
-        // Work that only the old owner could still do.
-        let new = &hubs[&owner().await].0;
-        new.process.signal(Signal::STOP);
-        bed.api.post(NODES, &node(number + 10)).await;
-        hub.process.signal(Signal::CONT);
-        hub.shows(
-            "/api/v1/clusters/default/a/nodes",
-            json!({"items": [{"name": format!("node-{}", number + 10)}]}),
-        )
-        .await;
-        hub.probes("a", 2).await;
-        new.process.signal(Signal::CONT);
-        assert_eq!(
-            (bed.writes(&user).len(), hub.get("/readyz").await),
-            (before, json!("ok\n")),
-            "it watches on, and writes nothing"
-        );
-        bed.api
-            .shows(
-                &format!(
-                    "/apis/projectcalico.org/v3/hostendpoints/node-{}-auto-hep",
-                    number + 10
-                ),
-                json!({}),
-            )
-            .await;
-        hubs.remove(&old);
+        owners
+    }
+
+    /// Waits until every cluster is healthy under one of these replicas, and each of them has some.
+    async fn shared_among(&self, replicas: &[&Replica]) -> Owners {
+        let names: BTreeSet<&str> = replicas.iter().map(|replica| replica.name).collect();
+        let settled = |owners: &Owners| {
+            let owning: BTreeSet<&str> = owners.values().map(String::as_str).collect();
+            owners.len() == FLEET && owning == names
+        };
+        until(async || self.owners_of_healthy_clusters().await, settled).await
+    }
+
+    /// Waits until the replicas track every cluster exactly once, and status says by whom.
+    async fn balanced(&self, replicas: &[&Replica]) -> Owners {
+        let members_in = |lease: &Value| {
+            let members = &lease["metadata"]["annotations"]["clusterhub.dev/replicas"];
+            members.as_str().unwrap().split_terminator(',').count()
+        };
+        let believed = async || Vec::from_iter(self.bed.items(LEASES).await.iter().map(members_in));
+        until_eq(believed, vec![replicas.len(); replicas.len()]).await;
+
+        let all_fresh = |clusters: &Vec<Value>| {
+            clusters.len() == FLEET && clusters.iter().all(|cluster| cluster["stale"] == false)
+        };
+        for Replica { hub, .. } in replicas {
+            until(async || hub.items("/api/v1/clusters").await, all_fresh).await;
+        }
+        let connections = async || Vec::from_iter(self.links.iter().map(Proxy::open_connections));
+        until_eq(connections, [1; FLEET]).await;
+        self.shared_among(replicas).await
+    }
+
+    fn dials(&self) -> usize {
+        self.links.iter().map(|link| link.dials().len()).sum()
     }
 }
 
-#[tokio::test]
-async fn a_rolling_restart_and_a_management_outage_lose_no_change() {
-    let bed = Bed::new(&[]).await;
-    let proxies = fleet(&bed).await;
-    let names = ["r0", "r1", "r2", "r3", "r4", "r5"];
-    let mut hubs = std::collections::VecDeque::new();
-    for name in &names[..3] {
-        hubs.push_back(replica(&bed, name, &QUICK_LEASES).await);
-    }
-    let selecting =
-        json!({"clusterSelector": {"matchLabels": {"name": "c0"}}, "deletionPolicy": "Delete"});
-    put_set(&bed.api, "set", &config_maps(["kept-0"], "1"), selecting).await;
-    for round in 1..=3 {
-        hubs.push_back(replica(&bed, names[round + 2], &QUICK_LEASES).await);
-        put_source(
-            &bed.api,
-            "set",
-            &config_maps(
-                (0..=round).map(|number| format!("kept-{number}")),
-                &round.to_string(),
-            ),
-        )
-        .await;
-        hubs.pop_front().unwrap().0.stop().await;
-    }
-    for number in 0..=3 {
-        bed.api
-            .shows(
-                &format!("{CONFIG_MAPS}/kept-{number}"),
-                json!({"data": {"value": "3"}}),
-            )
-            .await;
-    }
-    bed.api
-        .shows(
-            &format!("{SETS}/set"),
-            json!({"status": condition("Ready", "Applied")}),
-        )
-        .await;
-    let running: Vec<(&str, &Hub)> = names[3..]
-        .iter()
-        .copied()
-        .zip(hubs.iter().map(|(hub, _)| hub))
-        .collect();
-    let owners = balanced(&bed, &running, &proxies).await;
-    assert!(bed.writes("c0").iter().all(|write| write.verb != "delete"));
+fn a_cluster_of<'a>(owners: &'a Owners, replica: &str) -> &'a str {
+    let mut owners = owners.iter();
+    owners.find(|(_, owner)| *owner == replica).unwrap().0
+}
 
-    let dials = || {
-        proxies
-            .iter()
-            .map(|proxy| proxy.dials().len())
-            .sum::<usize>()
-    };
-    let before = dials();
-    hubs.iter()
-        .for_each(|(_, uplink)| uplink.set(Fault::Refuse));
-    let (_, owner) = running
-        .iter()
-        .find(|(name, _)| *name == owners["c0"])
-        .unwrap();
-    owner.probes("c0", 25).await;
-    put_source(&bed.api, "set", &config_maps(["kept-0"], "after")).await;
-    hubs.iter().for_each(|(_, uplink)| uplink.set(Fault::None));
-    bed.api
-        .shows(
-            &format!("{CONFIG_MAPS}/kept-0"),
-            json!({"data": {"value": "after"}}),
-        )
-        .await;
-    assert_eq!(
-        (balanced(&bed, &running, &proxies).await, dials()),
-        (owners, before),
-        "an outage moves nothing"
+/// Gives the cluster `c0` a set of this many ConfigMaps.
+async fn deliver(bed: &Bed, objects: usize, value: &str) {
+    let manifests = config_maps((0..objects).map(|number| format!("kept-{number}")), value);
+    let spec = json!({
+        "clusterSelector": {"matchLabels": {"name": "c0"}},
+        "deletionPolicy": "Delete",
+    });
+    put_set(bed, "set", &manifests, spec).await;
+}
+
+async fn is_delivered(bed: &Bed, objects: usize, value: &str) {
+    for number in 0..objects {
+        let path = config_map(&format!("kept-{number}"));
+        bed.shows(&path, json!({"data": {"value": value}})).await;
+    }
+    bed.set_status("set", condition("Ready", "Applied")).await;
+}
+
+#[tokio::test]
+async fn only_the_share_of_a_new_replica_moves_and_a_handover_is_no_event() {
+    let fleet = Fleet::new().await;
+    let one = Replica::start_as_deployed(&fleet.bed, "one").await;
+    let two = Replica::start_as_deployed(&fleet.bed, "two").await;
+    let before = fleet.balanced(&[&one, &two]).await;
+    settle(&one.hub, "c0").await;
+    let log = one.hub.process.log();
+    assert!(
+        !log.contains("is Connecting"),
+        "a normal start warns: {log}"
     );
+    let events = fleet.bed.items(EVENTS).await.len();
+
+    let three = Replica::start_as_deployed(&fleet.bed, "three").await;
+    for (cluster, owner) in fleet.balanced(&[&one, &two, &three]).await {
+        assert!(owner == before[&cluster] || owner == "three", "{cluster}");
+    }
+    assert_eq!(fleet.bed.items(EVENTS).await.len(), events);
+}
+
+#[tokio::test]
+async fn a_replica_answers_for_the_clusters_of_another() {
+    let fleet = Fleet::new().await;
+    let one = Replica::start_as_deployed(&fleet.bed, "one").await;
+    let two = Replica::start_as_deployed(&fleet.bed, "two").await;
+    let owners = fleet.balanced(&[&one, &two]).await;
+    let theirs = a_cluster_of(&owners, "two");
+
+    let detail = json!({"replica": "two", "caches": [{"resource": "nodes", "state": "Synced"}]});
+    one.hub.cluster_shows(theirs, detail).await;
+    assert_eq!(one.hub.act(theirs, "probe").await["replica"], "two");
+    let nodes = format!("/api/v1/clusters/default/{theirs}/nodes");
+    assert_eq!(one.hub.with_token("wrong").code("GET", &nodes).await, 401);
+}
+
+#[tokio::test]
+async fn the_clusters_of_a_stopped_or_killed_replica_are_taken_over_at_default_timings() {
+    let fleet = Fleet::new().await;
+    let one = Replica::start_as_deployed(&fleet.bed, "one").await;
+    let mut two = Replica::start_as_deployed(&fleet.bed, "two").await;
+    let three = Replica::start_as_deployed(&fleet.bed, "three").await;
+    fleet.balanced(&[&one, &two, &three]).await;
+    settle(&one.hub, "c0").await;
+    let events = fleet.bed.items(EVENTS).await.len();
+
+    // The two bounds follow from the Lease timings, not from the machine's speed.
+    let stopped = Instant::now();
+    two.hub.stop().await;
+    let owners = fleet.shared_among(&[&one, &three]).await;
+    assert!(stopped.elapsed().as_secs() < 5, "{:?}", stopped.elapsed());
+
+    let killed = Instant::now();
+    drop(three);
+    let orphan = a_cluster_of(&owners, "three");
+    let from_status = json!({"name": orphan, "stale": true, "replica": "three"});
+    one.hub.cluster_shows(orphan, from_status.clone()).await;
+    one.hub
+        .shows("/api/v1/clusters", json!({"items": [from_status]}))
+        .await;
+    fleet.shared_among(&[&one]).await;
+    assert!(killed.elapsed().as_secs() < 25, "{:?}", killed.elapsed());
+    assert_eq!(fleet.bed.items(EVENTS).await.len(), events);
+}
+
+/// Registers the cluster `a` so that its audit log tells which replica wrote: each replica's exec
+/// plugin prints a token of its own.
+async fn replicas_with_own_identities(bed: &Bed) -> [Replica; 2] {
+    let start = async |name: &'static str| {
+        let everything = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]);
+        let credential = json!({"status": {"token": bed.account(name, everything).await}});
+        let features = ["--host-endpoints", "--insecure-kubeconfig-exec"];
+        let replica = Replica::start(bed, name, &[&QUICK_LEASES[..], &features].concat()).await;
+        replica.hub.folder.write("identity", credential.to_string());
+        replica.hub.shows("/readyz", json!("ok\n")).await;
+        replica
+    };
+    let replicas = [start("one").await, start("two").await];
+    let user = json!({"exec": {
+        "apiVersion": "client.authentication.k8s.io/v1",
+        "command": "sh",
+        "args": ["-c", r#"cat "${KUBECONFIG%/*}/identity""#],
+    }});
+    let kubeconfig = Kubeconfig::default().with("a", &bed.server.url(), user);
+    register(bed, "a", &kubeconfig, json!({})).await;
+    replicas
+}
+
+/// Cuts the owner of a cluster off from its Lease, and checks that it leaves all work to its heir.
+async fn assert_a_deposed_owner_writes_nothing(depose: impl Fn(&Replica)) {
+    let bed = Bed::new(&["hostendpoints.projectcalico.org"]).await;
+    let [mut old, mut heir] = replicas_with_own_identities(&bed).await;
+    let gets_its_endpoint = async |node: usize| {
+        let path = format!("/apis/projectcalico.org/v3/hostendpoints/node-{node}-auto-hep");
+        bed.shows(&path, json!({})).await;
+    };
+    bed.post(NODES, &node(0)).await;
+    gets_its_endpoint(0).await;
+    if bed.status("a", json!({"state": "Healthy"})).await["status"]["replica"] != old.name {
+        std::mem::swap(&mut old, &mut heir);
+    }
+
+    depose(&old);
+    let taken_over = json!({"state": "Healthy", "replica": heir.name});
+    bed.status("a", taken_over).await;
+    let user = format!("system:serviceaccount:default:{}", old.name);
+    let writes = bed.writes(&user).len();
+    bed.post(NODES, &node(1)).await;
+    gets_its_endpoint(1).await;
+
+    // While the heir is frozen, only the old owner could do this work.
+    heir.hub.process.signal(Signal::STOP);
+    bed.post(NODES, &node(2)).await;
+    old.hub.process.signal(Signal::CONT);
+    let still_watching = json!({"items": [{"name": "node-2"}]});
+    old.hub
+        .shows("/api/v1/clusters/default/a/nodes", still_watching)
+        .await;
+    old.hub.probes("a", 2).await;
+    heir.hub.process.signal(Signal::CONT);
+    assert_eq!(bed.writes(&user).len(), writes);
+    assert_eq!(old.hub.get("/readyz").await, "ok\n");
+    gets_its_endpoint(2).await;
+}
+
+#[tokio::test]
+async fn a_partitioned_owner_writes_nothing_after_a_takeover() {
+    assert_a_deposed_owner_writes_nothing(|owner| owner.uplink.set(Fault::BlackHole)).await;
+}
+
+#[tokio::test]
+async fn a_frozen_owner_writes_nothing_after_a_takeover() {
+    assert_a_deposed_owner_writes_nothing(|owner| {
+        owner.hub.process.signal(Signal::STOP);
+        owner.uplink.set(Fault::BlackHole);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_rolling_restart_loses_no_change() {
+    let fleet = Fleet::new().await;
+    let bed = &fleet.bed;
+    let mut replicas = VecDeque::new();
+    for name in ["r0", "r1", "r2"] {
+        replicas.push_back(Replica::start(bed, name, &QUICK_LEASES).await);
+    }
+    deliver(bed, 1, "first").await;
+    for (name, objects) in [("r3", 2), ("r4", 3), ("r5", 4)] {
+        replicas.push_back(Replica::start(bed, name, &QUICK_LEASES).await);
+        deliver(bed, objects, name).await;
+        replicas.pop_front().unwrap().hub.stop().await;
+    }
+    is_delivered(bed, 4, "r5").await;
+    fleet.balanced(&Vec::from_iter(&replicas)).await;
+    assert!(bed.writes("c0").iter().all(|write| write.verb != "delete"));
+}
+
+#[tokio::test]
+async fn an_outage_of_the_management_cluster_moves_no_cluster_and_loses_no_change() {
+    let fleet = Fleet::new().await;
+    let bed = &fleet.bed;
+    let one = Replica::start(bed, "one", &QUICK_LEASES).await;
+    let two = Replica::start(bed, "two", &QUICK_LEASES).await;
+    let three = Replica::start(bed, "three", &QUICK_LEASES).await;
+    let replicas = [&one, &two, &three];
+    deliver(bed, 1, "before").await;
+    is_delivered(bed, 1, "before").await;
+    let owners = fleet.balanced(&replicas).await;
+    let dials = fleet.dials();
+
+    for replica in replicas {
+        replica.uplink.set(Fault::Refuse);
+    }
+    // Longer than a Lease lasts.
+    one.hub.probes(a_cluster_of(&owners, "one"), 25).await;
+    deliver(bed, 1, "after").await;
+    for replica in replicas {
+        replica.uplink.set(Fault::None);
+    }
+    is_delivered(bed, 1, "after").await;
+    assert_eq!(fleet.balanced(&replicas).await, owners);
+    assert_eq!(fleet.dials(), dials);
 }

@@ -1,10 +1,15 @@
+//! What all the tests share: quick timings, and ways to start a hub or a tracker with them.
+
 use std::{path::Path, time::Duration};
 
 use cluster_tracker::{
     Cluster, ClusterId, Health, Projection, Registration, Settings, State, Tracker,
 };
+use http_body_util::BodyExt;
 use serde::Deserialize;
-use testbed::{Hub, Kubeconfig, until};
+use serde_json::{Value, json};
+use testbed::{Api, ApiServer, Hub, Kubeconfig, pki::AUTHORITY, server::certificate_user, until};
+use tokio::time::timeout;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_hub-under-test");
 
@@ -39,24 +44,72 @@ pub async fn command(args: &[&str]) -> (i32, String) {
     )
 }
 
+/// A kubeconfig's user who may do everything.
+pub fn admin(name: &str) -> Value {
+    certificate_user(&AUTHORITY.issue(name))
+}
+
+/// The resolver library refuses a label of more than 63 letters, so no query leaves the machine.
+pub fn unresolvable_url() -> String {
+    format!("https://{}.invalid", "x".repeat(64))
+}
+
+#[track_caller]
+pub fn assert_says(text: &Value, words: &str) {
+    assert!(
+        text.as_str().unwrap().contains(words),
+        "{text} lacks {words:?}"
+    );
+}
+
+/// The hub's stream of server-sent events.
+pub struct EventStream {
+    body: kube::client::Body,
+    received: String,
+}
+
+impl EventStream {
+    pub async fn open(api: &Api) -> Self {
+        let response = api.open("GET", "/api/v1/events", None).await.unwrap();
+        Self {
+            body: response.into_body(),
+            received: String::new(),
+        }
+    }
+
+    /// Waits for `text`, and gives all that has come so far.
+    pub async fn until(&mut self, text: &str) -> &str {
+        while !self.received.contains(text) {
+            let frame = timeout(ms(60_000), self.body.frame()).await;
+            let data = frame.unwrap().unwrap().unwrap().into_data().unwrap();
+            self.received += std::str::from_utf8(&data).unwrap();
+        }
+        &self.received
+    }
+}
+
+pub fn full_lists(server: &ApiServer, user: &str) -> usize {
+    let requests = server.audit(user);
+    requests.iter().filter(|one| one.is_full_list()).count()
+}
+
 pub fn ms(millis: u64) -> Duration {
     Duration::from_millis(millis)
 }
 
 /// The library's counterpart of `QUICK`.
 pub fn quick(kubeconfig: &Kubeconfig, adjust: impl FnOnce(&mut Settings)) -> Registration {
-    let mut registration = Registration::new(kubeconfig.access());
-    let settings = &mut registration.settings;
-    settings.connect_timeout = ms(2000);
-    settings.probe_interval = ms(300);
-    settings.probe_timeout = ms(3000);
-    settings.keepalive_interval = ms(200);
-    settings.keepalive_timeout = ms(2000);
-    settings.backoff_initial = ms(100);
-    settings.backoff_max = ms(400);
-    settings.qps = 200.0;
-    adjust(settings);
-    registration
+    let mut settings = Settings::default()
+        .with_connect_timeout(ms(2000))
+        .with_probe_interval(ms(300))
+        .with_probe_timeout(ms(3000))
+        .with_keepalive_interval(ms(200))
+        .with_keepalive_timeout(ms(2000))
+        .with_backoff_initial(ms(100))
+        .with_backoff_max(ms(400))
+        .with_qps(200.0);
+    adjust(&mut settings);
+    Registration::new(kubeconfig.access()).with_settings(settings)
 }
 
 pub fn id(name: &str) -> ClusterId {
@@ -99,12 +152,17 @@ pub struct DigitData {
 
 impl Projection for Digit {}
 
-pub fn digit(name: &str, value: &str) -> serde_json::Value {
-    serde_json::json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"value": value}})
+pub fn digit(name: &str, value: &str) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": name},
+        "data": {"value": value},
+    })
 }
 
 /// Makes a namespace, and gives the path of its ConfigMaps and the source that watches them.
-pub async fn playground(api: &testbed::Api, name: &str) -> (String, cluster_tracker::Source) {
+pub async fn playground(api: &Api, name: &str) -> (String, cluster_tracker::Source) {
     api.namespace(name).await;
     (
         format!("/api/v1/namespaces/{name}/configmaps"),

@@ -1,10 +1,14 @@
 //! The library's tracker, transport and health.
 
-use cluster_tracker::{Error, Reason, State, Tracker, Unavailable};
-use futures::future::join_all;
+use cluster_tracker::{Error, Reason, Settings, State, Tracker, Unavailable};
+use futures::{StreamExt, future::join_all};
 use k8s_openapi::api::core::v1::{Namespace, Pod};
 use serde_json::{Value, json};
-use testbed::{ApiServer, Fault, Kubeconfig, Proxy, until, until_eq};
+use testbed::{
+    ApiServer, Fault, Kubeconfig, Proxy,
+    mock::{Mock, Reply, reply},
+    until, until_eq,
+};
 
 use crate::support::*;
 
@@ -12,47 +16,61 @@ fn get(path: &str) -> http::Request<Vec<u8>> {
     http::Request::get(path).body(Vec::new()).unwrap()
 }
 
+/// The state that the breaker names, if it is what refused or cancelled the call.
+async fn refusal(namespaces: &kube::Api<Namespace>) -> Option<State> {
+    let error = namespaces.get("default").await.unwrap_err();
+    Some(Unavailable::find(&error)?.state)
+}
+
+#[tokio::test]
+async fn a_call_in_flight_is_cancelled_when_the_breaker_opens() {
+    let proxy = Proxy::to(ApiServer::shared().address);
+    // Only the probes can end the call in time: no ping is sent, and the deadline is far off.
+    let only_probes = |settings: &mut Settings| {
+        settings.keepalive_interval = ms(3_600_000);
+        settings.request_timeout = ms(60_000);
+        settings.failure_threshold = 1;
+    };
+    let (_tracker, cluster) = track(&Kubeconfig::of(&proxy.url(), "cancel"), only_probes).await;
+    let namespaces = kube::Api::<Namespace>::all(cluster.client().unwrap());
+    proxy.set(Fault::BlackHole);
+    assert_eq!(refusal(&namespaces).await, Some(State::Unreachable));
+}
+
 #[tokio::test]
 async fn a_kept_client_obeys_the_breaker_and_works_again_after_recovery() {
     let proxy = Proxy::to(ApiServer::shared().address);
-    let (tracker, cluster) = track(&Kubeconfig::of(&proxy.url(), "breaker"), |settings| {
-        settings.request_timeout = ms(60_000)
-    })
-    .await;
-    let mut changes = tracker.subscribe();
-    let _never_read = tracker.subscribe();
+    let (tracker, cluster) = track(&Kubeconfig::of(&proxy.url(), "breaker"), |_| {}).await;
     let namespaces = kube::Api::<Namespace>::all(tracker.client(&id("a")).unwrap());
     namespaces.get("default").await.unwrap();
 
-    proxy.set(Fault::BlackHole);
-    assert!(
-        namespaces.get("default").await.is_err(),
-        "the call in flight is cancelled"
-    );
+    proxy.set(Fault::Refuse);
     reaches(&cluster, State::Unreachable).await;
-    assert_eq!(changes.next().await, id("a"));
-    let refusal = tracker.client(&id("a")).err().unwrap();
-    assert!(refusal.state == State::Unreachable && refusal.next_attempt.is_some());
-    let error = namespaces.get("default").await.unwrap_err();
-    assert_eq!(Unavailable::find(&error).unwrap().state, State::Unreachable);
+    let refused = tracker.client(&id("a")).err().unwrap();
+    assert!(refused.state == State::Unreachable && refused.next_attempt.is_some());
+    assert_eq!(refusal(&namespaces).await, Some(State::Unreachable));
 
     proxy.set(Fault::None);
     reaches(&cluster, State::Healthy).await;
     namespaces.get("default").await.unwrap();
+}
+
+#[tokio::test]
+async fn a_suspended_or_removed_cluster_is_announced_disconnected_and_refused() {
+    let proxy = Proxy::to(ApiServer::shared().address);
+    let (tracker, cluster) = track(&Kubeconfig::of(&proxy.url(), "suspend"), |_| {}).await;
+    let _never_read = tracker.subscribe();
+    let mut changes = tracker.subscribe().into_stream();
+    let namespaces = kube::Api::<Namespace>::all(cluster.client().unwrap());
 
     assert!(tracker.set_suspended(&id("a"), true));
-    assert_eq!(
-        Unavailable::find(&namespaces.get("default").await.unwrap_err())
-            .unwrap()
-            .state,
-        State::Suspended
-    );
+    assert_eq!(changes.next().await, Some(id("a")));
+    assert_eq!(refusal(&namespaces).await, Some(State::Suspended));
     until_eq(async || proxy.open_connections(), 0).await;
+
     tracker.remove(&id("a"));
-    assert_eq!(
-        tracker.client(&id("a")).err().unwrap().reason,
-        Reason::NotRegistered
-    );
+    let refused = tracker.client(&id("a")).err().unwrap();
+    assert_eq!(refused.reason, Reason::NotRegistered);
 }
 
 #[tokio::test]
@@ -103,7 +121,7 @@ async fn a_missed_ping_is_noticed_long_before_the_next_probe() {
 #[tokio::test]
 async fn a_reset_a_stall_and_a_slow_link_change_no_state() {
     let proxy = Proxy::to(ApiServer::shared().address);
-    let patient = |settings: &mut cluster_tracker::Settings| {
+    let patient = |settings: &mut Settings| {
         settings.probe_interval = ms(3_600_000);
         settings.keepalive_timeout = ms(9000);
         settings.probe_timeout = ms(9000);
@@ -127,8 +145,10 @@ async fn a_reset_a_stall_and_a_slow_link_change_no_state() {
 async fn everything_shares_one_connection_and_stays_within_the_rate() {
     let server = ApiServer::shared();
     let proxy = Proxy::to(server.address);
-    let limit =
-        |settings: &mut cluster_tracker::Settings| (settings.qps, settings.burst) = (20.0, 5);
+    let limit = |settings: &mut Settings| {
+        settings.qps = 20.0;
+        settings.burst = 5;
+    };
     let (_tracker, cluster) = track(&Kubeconfig::of(&proxy.url(), "rate"), limit).await;
     let cache = cluster.watch::<Digit>(playground(&server.api(), "rate").await.1, |_| {});
     until(async || cache.state(), |state| state.is_synced()).await;
@@ -162,18 +182,17 @@ async fn everything_shares_one_connection_and_stays_within_the_rate() {
 
 #[tokio::test]
 async fn a_full_wait_line_refuses_at_once_and_a_timeout_does_not_trip_the_cluster() {
-    let mock = testbed::mock::Mock::new(|line| {
-        line.contains("/slow").then(|| testbed::mock::Reply {
-            stalls: true,
-            ..testbed::mock::reply(200, "{")
-        })
-    });
-    let narrow = |settings: &mut cluster_tracker::Settings| {
+    let stalling = || Reply {
+        stalls: true,
+        ..reply(200, "{")
+    };
+    let mock = Mock::new(move |line| line.contains("/slow").then(stalling)).await;
+    let narrow = |settings: &mut Settings| {
         settings.concurrency = 2;
         settings.max_waiting = 2;
         settings.request_timeout = ms(500);
     };
-    let mock = mock.await;
+
     let (_tracker, cluster) = track(&Kubeconfig::of(&mock.url(), "x"), narrow).await;
     let errors = join_all((0..6).map(|_| cluster.call::<Value>(get("/api/v1/nodes/slow")))).await;
     let overloaded = errors
@@ -247,23 +266,12 @@ async fn over_http1_silent_watches_are_noticed_too() {
 
     proxy.silence_open_connections();
     api.post(&path, &digit("late", "1")).await;
-    until_eq(async || cache.all().len(), 1).await;
-    assert_eq!(
-        server
-            .audit("http1")
-            .iter()
-            .filter(|request| request.is_full_list())
-            .count(),
-        1
-    );
+    until_eq(async || cache.len(), 1).await;
+    assert_eq!(full_lists(&server, "http1"), 1);
 
     // Another cluster behind the same address is noticed, and so is its HTTP/2.
     proxy.retarget(ApiServer::shared().address);
-    until_eq(
-        async || (cache.all().len(), proxy.open_connections()),
-        (0, 1),
-    )
-    .await;
+    until_eq(async || (cache.len(), proxy.open_connections()), (0, 1)).await;
 }
 
 #[tokio::test]
@@ -272,7 +280,9 @@ async fn a_new_token_reaches_requests_and_watches_without_a_relist_or_a_redial()
     let api = server.api();
     let proxy = Proxy::to(server.address);
     let (path, source) = playground(&api, "rotation").await;
-    let rules = json!([{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "list", "watch"]}]);
+    let rules = json!([
+        {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "list", "watch"]},
+    ]);
     let old = api.account("old", rules.clone()).await;
     let new = api.account("new", rules).await;
     let (tracker, cluster) = track(&Kubeconfig::with_token(&proxy.url(), &old), |_| {}).await;
@@ -291,7 +301,7 @@ async fn a_new_token_reaches_requests_and_watches_without_a_relist_or_a_redial()
         .request_text(get(&format!("{path}/after")))
         .await
         .unwrap();
-    until_eq(async || cache.all().len(), 1).await;
+    until_eq(async || cache.len(), 1).await;
     let verbs = async || {
         let requests = server
             .audit("system:serviceaccount:default:new")

@@ -1,5 +1,7 @@
 //! A plain JSON client, built on stock kube so that it shares no fault with the code under test.
 
+use std::fmt;
+
 use base64::{Engine, engine::general_purpose::STANDARD};
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
@@ -10,6 +12,38 @@ use crate::{pki::Pair, until};
 pub struct Api {
     pub client: kube::Client,
     headers: Vec<(String, String)>,
+}
+
+/// One look at an object, as it is printed when waiting for the object fails.
+struct Sighting<'a> {
+    path: &'a str,
+    wanted: &'a Value,
+    code: u16,
+    found: Value,
+}
+
+impl Sighting<'_> {
+    fn is_as_wanted(&self) -> bool {
+        if self.wanted.is_null() {
+            return self.code == 404;
+        }
+        self.code == 200 && contains(&self.found, self.wanted)
+    }
+}
+
+impl fmt::Debug for Sighting<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            path,
+            wanted,
+            code,
+            found,
+        } = self;
+        write!(
+            formatter,
+            "GET {path}: {code} {found:#}, and wanted {wanted}"
+        )
+    }
 }
 
 impl Api {
@@ -84,6 +118,11 @@ impl Api {
         )
     }
 
+    /// The status of a request without a body.
+    pub async fn code(&self, method: &str, path: &str) -> u16 {
+        self.request(method, path, None).await.0
+    }
+
     async fn expect(&self, method: &str, path: &str, body: Option<&Value>) -> Value {
         let (code, answer) = self.request(method, path, body).await;
         assert!(
@@ -131,17 +170,19 @@ impl Api {
         self.expect("DELETE", path, None).await;
     }
 
-    /// Waits until the object at `path` contains `wanted`, and gives it. Null waits for its absence.
+    /// Waits until the object at `path` contains `wanted`, and gives it. Null waits for its
+    /// absence.
     pub async fn shows(&self, path: &str, wanted: Value) -> Value {
-        let read = async || (path, self.request("GET", path, None).await, &wanted);
-        let done = |(_, (code, found), _): &(&str, (u16, Value), &Value)| {
-            if wanted.is_null() {
-                *code == 404
-            } else {
-                *code == 200 && contains(found, &wanted)
+        let read = async || {
+            let (code, found) = self.request("GET", path, None).await;
+            Sighting {
+                path,
+                wanted: &wanted,
+                code,
+                found,
             }
         };
-        until(read, done).await.1.1
+        until(read, Sighting::is_as_wanted).await.found
     }
 
     pub async fn namespace(&self, name: &str) {
@@ -152,7 +193,8 @@ impl Api {
         .await;
     }
 
-    /// Creates a service account in `default` with these cluster-wide rules, or changes its rules. Gives a new token.
+    /// Creates a service account in `default` with these cluster-wide rules, or changes its rules.
+    /// Gives a new token.
     pub async fn account(&self, name: &str, rules: Value) -> String {
         let rbac = |kind: &str| format!("/apis/rbac.authorization.k8s.io/v1/{kind}/{name}");
         let version = "rbac.authorization.k8s.io/v1";
@@ -168,8 +210,13 @@ impl Api {
         )
         .await;
         let binding = json!({
-            "apiVersion": version, "kind": "ClusterRoleBinding",
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": name},
+            "apiVersion": version,
+            "kind": "ClusterRoleBinding",
+            "roleRef": {
+                "apiGroup": "rbac.authorization.k8s.io",
+                "kind": "ClusterRole",
+                "name": name,
+            },
             "subjects": [{"kind": "ServiceAccount", "namespace": "default", "name": name}],
         });
         self.apply(&rbac("clusterrolebindings"), &binding).await;
@@ -209,8 +256,8 @@ impl Api {
     }
 }
 
-/// Whether every member of `wanted` is in `found`, and every element of a wanted list is in the found list. Null
-/// stands for absent, and an empty list for an empty one.
+/// Whether every member of `wanted` is in `found`, and every element of a wanted list is in the
+/// found list. Null stands for absent, and an empty list for an empty one.
 pub fn contains(found: &Value, wanted: &Value) -> bool {
     match (found, wanted) {
         (_, Value::Object(members)) => members

@@ -45,8 +45,8 @@ const CHECKSUMS: [(&str, &str, &str, &str); 4] = [
     ),
 ];
 
-/// The folder with etcd and kube-apiserver: `KUBEBUILDER_ASSETS`, else the cache, which is filled from conda-forge
-/// if a conda client is installed, else from the envtest release.
+/// The folder with etcd and kube-apiserver: `KUBEBUILDER_ASSETS`, else the cache, which is filled
+/// from conda-forge if a conda client is installed, else from the envtest release.
 pub fn servers() -> Result<PathBuf> {
     if let Some(assets) = env::var_os("KUBEBUILDER_ASSETS")
         .filter(|assets| !assets.is_empty())

@@ -10,6 +10,9 @@ pub const NODES: &str = "/api/v1/nodes";
 pub const CLUSTERS: &str = "/apis/clusterhub.dev/v1alpha1/namespaces/default/workloadclusters";
 pub const SETS: &str = "/apis/clusterhub.dev/v1alpha1/namespaces/default/manifestsets";
 pub const CAPI: &str = "/apis/cluster.x-k8s.io/v1beta2/namespaces/default";
+pub const PROFILES: &str =
+    "/apis/multicluster.x-k8s.io/v1alpha1/namespaces/default/clusterprofiles";
+pub const SERVICES: &str = "/api/v1/namespaces/default/services";
 pub const SECRETS: &str = "/api/v1/namespaces/default/secrets";
 pub const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
 
@@ -19,29 +22,45 @@ pub fn node(number: usize) -> Value {
     let image = |image: usize| {
         let repository = format!("registry.example/team-{}/service-{image}", image % 7);
         json!({
-            "names": [format!("{repository}@sha256:{:064x}", image * 7919), format!("{repository}:v1.{image}.0")],
+            "names": [
+                format!("{repository}@sha256:{:064x}", image * 7919),
+                format!("{repository}:v1.{image}.0"),
+            ],
             "sizeBytes": 40_000_000 + image,
         })
     };
     let resources =
         json!({"cpu": "4", "memory": "16Gi", "pods": "110", "ephemeral-storage": "100Gi"});
     let info = json!({
-        "kubeletVersion": "v1.34.3", "kubeProxyVersion": "", "osImage": "Debian GNU/Linux 12",
+        "kubeletVersion": "v1.34.3",
+        "kubeProxyVersion": "",
+        "osImage": "Debian GNU/Linux 12",
         "operatingSystem": "linux",
-        "architecture": "amd64", "kernelVersion": "6.1.0", "containerRuntimeVersion": "containerd://2.1.4",
-        "machineID": format!("{number:032x}"), "systemUUID": format!("{number:032x}"),
+        "architecture": "amd64",
+        "kernelVersion": "6.1.0",
+        "containerRuntimeVersion": "containerd://2.1.4",
+        "machineID": format!("{number:032x}"),
+        "systemUUID": format!("{number:032x}"),
         "bootID": format!("{number:032x}"),
     });
     json!({
         "metadata": {
             "name": name,
-            "labels": {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"},
+            "labels": {
+                "kubernetes.io/hostname": name,
+                "kubernetes.io/os": "linux",
+                "kubernetes.io/arch": "amd64",
+            },
         },
         "spec": {"providerID": format!("test://{name}")},
         "status": {
-            "capacity": resources, "allocatable": resources, "nodeInfo": info, "conditions": conditions(true),
+            "capacity": resources,
+            "allocatable": resources,
+            "nodeInfo": info,
+            "conditions": conditions(true),
             "addresses": [
-                {"type": "InternalIP", "address": node_address(number)}, {"type": "Hostname", "address": name},
+                {"type": "InternalIP", "address": node_address(number)},
+                {"type": "Hostname", "address": name},
             ],
             "images": (0..30).map(image).collect::<Vec<_>>(),
         },
@@ -61,7 +80,10 @@ fn conditions(ready: bool) -> Value {
     let condition = |(kind, holds): (&str, bool)| {
         let status = if holds { "True" } else { "False" };
         json!({
-            "type": kind, "status": status, "lastHeartbeatTime": time, "reason": format!("Kubelet{kind}"),
+            "type": kind,
+            "status": status,
+            "lastHeartbeatTime": time,
+            "reason": format!("Kubelet{kind}"),
             "message": "the kubelet reports its status",
         })
     };
@@ -87,19 +109,32 @@ pub async fn heartbeat(api: &Api, number: usize, ready: bool) {
 /// A CRD that accepts anything.
 pub fn open_crd(name: &str, kind: &str, version: &str, scope: &str) -> Value {
     let (plural, group) = name.split_once('.').unwrap();
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let schema = json!({
+        "openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true},
+    });
     json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": name},
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": name},
         "spec": {
-            "group": group, "scope": scope, "names": {"plural": plural, "kind": kind},
+            "group": group,
+            "scope": scope,
+            "names": {"plural": plural, "kind": kind},
             "versions": [
-                {"name": version, "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}},
+                {
+                    "name": version,
+                    "served": true,
+                    "storage": true,
+                    "schema": schema,
+                    "subresources": {"status": {}},
+                },
             ],
         },
     })
 }
 
-/// Installs another project's CRD: the real one from the folder `UPSTREAM_CRDS` if that is set, else an open one.
+/// Installs another project's CRD: the real one from the folder `UPSTREAM_CRDS` if that is set,
+/// else an open one.
 pub async fn install_foreign(api: &Api, name: &str) {
     let (kind, version, scope) = match name {
         "clusters.cluster.x-k8s.io" => ("Cluster", "v1beta2", "Namespaced"),
@@ -146,8 +181,10 @@ pub async fn put_secret(api: &Api, name: &str, data: Value) {
 pub async fn register(api: &Api, name: &str, kubeconfig: &Kubeconfig, labels: Value) {
     put_secret(api, name, json!({"value": kubeconfig.text()})).await;
     let cluster = json!({
-        "apiVersion": "clusterhub.dev/v1alpha1", "kind": "WorkloadCluster",
-        "metadata": {"name": name, "labels": labels}, "spec": {"secretRef": {"name": name}},
+        "apiVersion": "clusterhub.dev/v1alpha1",
+        "kind": "WorkloadCluster",
+        "metadata": {"name": name, "labels": labels},
+        "spec": {"secretRef": {"name": name}},
     });
     api.post(CLUSTERS, &cluster).await;
 }
@@ -161,7 +198,9 @@ pub async fn capi_cluster(api: &Api, name: &str, kubeconfig: &Kubeconfig, labels
     )
     .await;
     let cluster = json!({
-        "apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Cluster", "metadata": {"name": name, "labels": labels},
+        "apiVersion": "cluster.x-k8s.io/v1beta2",
+        "kind": "Cluster",
+        "metadata": {"name": name, "labels": labels},
         "spec": {"controlPlaneEndpoint": {"host": "control-plane.invalid", "port": 6443}},
     });
     api.post(&format!("{CAPI}/clusters"), &cluster).await;
@@ -173,11 +212,18 @@ pub async fn capi_cluster(api: &Api, name: &str, kubeconfig: &Kubeconfig, labels
 /// Machine `CLUSTER-N`, for node N.
 pub async fn capi_machine(api: &Api, cluster: &str, node: usize) {
     let machine = json!({
-        "apiVersion": "cluster.x-k8s.io/v1beta2", "kind": "Machine", "metadata": {"name": format!("{cluster}-{node}")},
+        "apiVersion": "cluster.x-k8s.io/v1beta2",
+        "kind": "Machine",
+        "metadata": {"name": format!("{cluster}-{node}")},
         "spec": {
-            "clusterName": cluster, "providerID": format!("test://node-{node}"),
+            "clusterName": cluster,
+            "providerID": format!("test://node-{node}"),
             "bootstrap": {"dataSecretName": "none"},
-            "infrastructureRef": {"apiGroup": "infrastructure.example", "kind": "TestMachine", "name": "none"},
+            "infrastructureRef": {
+                "apiGroup": "infrastructure.example",
+                "kind": "TestMachine",
+                "name": "none",
+            },
         },
     });
     api.post(&format!("{CAPI}/machines"), &machine).await;
@@ -210,7 +256,8 @@ pub async fn put_source(api: &Api, name: &str, manifests: &str) {
 pub fn config_maps(names: impl IntoIterator<Item = impl std::fmt::Display>, value: &str) -> String {
     let one = |name| {
         format!(
-            "---\napiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}}}\ndata: {{value: \"{value}\"}}\n"
+            "---\napiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}}}\n\
+             data: {{value: \"{value}\"}}\n"
         )
     };
     names.into_iter().map(one).collect()
@@ -219,7 +266,9 @@ pub fn config_maps(names: impl IntoIterator<Item = impl std::fmt::Display>, valu
 /// A workload Service that asks for one of the hub's load balancers.
 pub fn load_balancer(name: &str, policy: &str) -> Value {
     let spec = json!({
-        "type": "LoadBalancer", "loadBalancerClass": "clusterhub.dev/hub", "externalTrafficPolicy": policy,
+        "type": "LoadBalancer",
+        "loadBalancerClass": "clusterhub.dev/hub",
+        "externalTrafficPolicy": policy,
         "ports": [{"name": "http", "port": 80}],
     });
     json!({"metadata": {"name": name}, "spec": spec})
@@ -227,10 +276,18 @@ pub fn load_balancer(name: &str, policy: &str) -> Value {
 
 /// YAML for the Deployment `web`, with one replica of this image.
 pub fn deployment(image: &str) -> String {
-    let pod = json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [{"name": "web", "image": image}]}});
+    let pod = json!({
+        "metadata": {"labels": {"app": "web"}},
+        "spec": {"containers": [{"name": "web", "image": image}]},
+    });
     let spec = json!({"replicas": 1, "selector": {"matchLabels": {"app": "web"}}, "template": pod});
     format!(
         "---\n{}\n",
-        json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": spec})
+        json!({
+            "apiVersion": "apps/v1",
+            "kind": "Deployment",
+            "metadata": {"name": "web"},
+            "spec": spec,
+        })
     )
 }

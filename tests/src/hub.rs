@@ -100,19 +100,46 @@ impl Hub {
         self.api = self.api.with_token(token);
     }
 
-    /// Waits until a cluster of the namespace `default` is in a state, and gives it.
-    pub async fn reaches(&self, name: &str, state: &str) -> Value {
-        self.shows(
-            &format!("/api/v1/clusters/default/{name}"),
-            json!({"state": state}),
-        )
-        .await
+    /// A cluster of the namespace `default`.
+    pub async fn cluster(&self, name: &str) -> Value {
+        self.get(&format!("/api/v1/clusters/default/{name}")).await
     }
 
-    /// Waits for this many more good probes of a cluster: a way to let time pass that stretches on a slow machine.
-    pub async fn probes(&self, name: &str, count: usize) {
+    /// Waits until a cluster of the namespace `default` contains `wanted`, and gives it.
+    pub async fn cluster_shows(&self, name: &str, wanted: Value) -> Value {
         let path = format!("/api/v1/clusters/default/{name}");
-        let read = async || self.get(&path).await["probe"]["lastSuccess"].clone();
+        self.shows(&path, wanted).await
+    }
+
+    pub async fn reaches(&self, name: &str, state: &str) -> Value {
+        self.cluster_shows(name, json!({"state": state})).await
+    }
+
+    pub async fn summary_shows(&self, wanted: Value) -> Value {
+        self.shows("/api/v1/summary", wanted).await
+    }
+
+    /// Asks for `suspend`, `resume` or `probe`.
+    pub async fn act(&self, name: &str, action: &str) -> Value {
+        let path = format!("/api/v1/clusters/default/{name}/{action}");
+        self.post(&path, &json!({})).await
+    }
+
+    /// Waits until the log contains `text`.
+    pub async fn logs(&self, text: &str) {
+        until(async || self.process.log(), |log| log.contains(text)).await;
+    }
+
+    /// How many reconciles have ended, of the reconcilers whose labels contain `reconciler`.
+    pub async fn reconciles(&self, reconciler: &str) -> f64 {
+        self.metric("controller_runtime_reconcile_total", reconciler)
+            .await
+    }
+
+    /// Waits for this many more good probes of a cluster: a way to let time pass that stretches on
+    /// a slow machine.
+    pub async fn probes(&self, name: &str, count: usize) {
+        let read = async || self.cluster(name).await["probe"]["lastSuccess"].clone();
         for _ in 0..count {
             let last = read().await;
             until(read, |now| *now != last).await;

@@ -25,7 +25,8 @@ pub use server::{ApiServer, Kubeconfig};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// Waits until `read` gives something that `wanted` accepts, and panics with the last value if it never does.
+/// Waits until `read` gives something that `wanted` accepts, and panics with the last value if it
+/// never does.
 pub async fn until<T: Debug>(mut read: impl AsyncFnMut() -> T, wanted: impl Fn(&T) -> bool) -> T {
     let started = Instant::now();
     loop {

@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::pki::{AUTHORITY, Pair};
 
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Reply {
     pub code: u16,
     pub body: String,
@@ -37,7 +37,8 @@ pub struct Mock {
 }
 
 impl Mock {
-    /// `answer` gets `METHOD /path?query`. What it leaves unanswered gets an empty 200, which passes the probe.
+    /// `answer` gets `METHOD /path?query`. What it leaves unanswered gets an empty 200, which
+    /// passes the probe.
     pub async fn new(answer: impl Fn(&str) -> Option<Reply> + Send + Sync + 'static) -> Self {
         Self::serving(&AUTHORITY.issue("mock"), answer).await
     }

@@ -17,8 +17,8 @@ pub struct Pair {
     pub key: String,
 }
 
-/// P-256, as k3s and RKE2 issue. An API server checks the client's certificate on every request, and with rcgen's
-/// default of P-384 that would be most of what a benchmark measures.
+/// P-256, as k3s and RKE2 issue. An API server checks the client's certificate on every request,
+/// and with rcgen's default of P-384 that would be most of what a benchmark measures.
 fn new_key() -> KeyPair {
     KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap()
 }
@@ -39,7 +39,8 @@ impl Authority {
         self.0.key().serialize_pem()
     }
 
-    /// A certificate that serves loopback and signs in as an administrator of this name, until `year` begins.
+    /// A certificate that serves loopback and signs in as an administrator of this name, until
+    /// `year` begins.
     pub fn issue_until(&self, name: &str, year: i32) -> Pair {
         let mut params =
             CertificateParams::new(["localhost".into(), "127.0.0.1".into(), "::1".into()]).unwrap();

@@ -11,7 +11,8 @@ use std::{
 
 use rustix::process::{Pid, Signal, kill_process};
 
-/// A shell that runs `cleanup` if its input closes without a word, which is what our death looks like to it.
+/// A shell that runs `cleanup` if its input closes without a word, which is what our death looks
+/// like to it.
 struct Watchdog(Child);
 
 impl Watchdog {
@@ -110,11 +111,10 @@ impl Process {
     }
 
     pub fn exited(&mut self) -> Option<ExitStatus> {
+        let status = self.child.try_wait().unwrap()?;
         // Once it is reaped, its id may become another process's.
-        self.child
-            .try_wait()
-            .unwrap()
-            .inspect(|_| self.watchdog = None)
+        self.watchdog = None;
+        Some(status)
     }
 
     pub fn log(&self) -> String {
@@ -129,7 +129,8 @@ impl Drop for Process {
     }
 }
 
-/// A port that is free now, below the range from which the kernel picks, so that no connection takes it meanwhile.
+/// A port that is free now, below the range from which the kernel picks, so that no connection
+/// takes it meanwhile.
 pub fn free_port() -> u16 {
     let mut candidates = std::iter::repeat_with(|| fastrand::u16(12_000..32_000)).take(1000);
     candidates

@@ -70,7 +70,8 @@ fn bind(address: SocketAddr) -> TcpSocket {
 }
 
 impl Proxy {
-    /// It also answers an HTTP CONNECT or a SOCKS5 handshake for `user:p@ss`, and then leads to `target` all the same.
+    /// It also answers an HTTP CONNECT or a SOCKS5 handshake for `user:p@ss`, and then leads to
+    /// `target` all the same.
     pub fn to(target: SocketAddr) -> Self {
         // On threads of their own, so that a busy test does not look like a dead network.
         static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
@@ -94,17 +95,18 @@ impl Proxy {
             let template = modes.clone();
             loop {
                 tokio::select! {
-                                    biased;
-                                    () = reach(&mut modes, |mode| mode.fault == Fault::Refuse) => {}
-                                    Some(_) = connections.join_next() => continue,
-                                    accepted = listener.accept() => {
-                let client = accepted.unwrap().0;
-                let mut dials = shared.dials.lock();
-                                        connections.spawn(serve(client, dials.len(), template.clone(), shared.clone()));
-                                        dials.push(Instant::now());
-                                        continue;
-                                    }
-                                }
+                    biased;
+                    () = reach(&mut modes, |mode| mode.fault == Fault::Refuse) => {}
+                    Some(_) = connections.join_next() => continue,
+                    accepted = listener.accept() => {
+                        let (client, _) = accepted.unwrap();
+                        let mut dials = shared.dials.lock();
+                        let number = dials.len();
+                        connections.spawn(serve(client, number, template.clone(), shared.clone()));
+                        dials.push(Instant::now());
+                        continue;
+                    }
+                }
                 drop(listener);
                 reach(&mut modes, |mode| mode.fault != Fault::Refuse).await;
                 listener = bind(address).listen(128).unwrap();
@@ -197,7 +199,8 @@ async fn serve(
     counts.open.fetch_sub(1, SeqCst);
 }
 
-/// Copies one direction. The server's close, like its data, is held back by a fault; the client's ends it all.
+/// Copies one direction. The server's close, like its data, is held back by a fault; the client's
+/// ends it all.
 async fn pump(
     from: ReadHalf<'_>,
     mut to: WriteHalf<'_>,

@@ -17,8 +17,12 @@ use crate::{
     process::{Process, Scratch, free_port},
 };
 
-const AUDIT_POLICY: &str = r#"{"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["RequestReceived"],
-  "rules": [{"level": "None", "users": ["system:apiserver", "admin"]}, {"level": "Metadata"}]}"#;
+const AUDIT_POLICY: &str = r#"{
+    "apiVersion": "audit.k8s.io/v1",
+    "kind": "Policy",
+    "omitStages": ["RequestReceived"],
+    "rules": [{"level": "None", "users": ["system:apiserver", "admin"]}, {"level": "Metadata"}]
+}"#;
 
 pub struct ApiServer {
     pub address: SocketAddr,
@@ -43,6 +47,12 @@ pub struct Audited {
 }
 
 impl Audited {
+    /// How long a watch asked to last.
+    pub fn watch_seconds(&self) -> Option<u64> {
+        let (_, rest) = self.uri.split_once("timeoutSeconds=")?;
+        rest.split('&').next()?.parse().ok()
+    }
+
     pub fn is_write(&self) -> bool {
         ["create", "update", "patch", "delete"].contains(&self.verb.as_str())
             && !self.resource.ends_with("reviews")
@@ -63,7 +73,8 @@ impl ApiServer {
         Self::with_flags(&[]).await
     }
 
-    /// One server for the tests that leave each other alone by using their own namespaces and users.
+    /// One server for the tests that leave each other alone by using their own namespaces and
+    /// users.
     pub fn shared() -> &'static Self {
         static SHARED: OnceLock<ApiServer> = OnceLock::new();
         let start = || {
@@ -284,6 +295,7 @@ impl Kubeconfig {
 
 pub fn certificate_user(pair: &Pair) -> Value {
     json!({
-        "client-certificate-data": STANDARD.encode(&pair.certificate), "client-key-data": STANDARD.encode(&pair.key),
+        "client-certificate-data": STANDARD.encode(&pair.certificate),
+        "client-key-data": STANDARD.encode(&pair.key),
     })
 }

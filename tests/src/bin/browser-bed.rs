@@ -17,10 +17,8 @@ async fn main() {
         .expect("the number of clusters");
     let binary = hub::build();
     let server = ApiServer::start().await;
-    let (api, links): (_, Vec<Proxy>) = (
-        server.api(),
-        (0..size).map(|_| Proxy::to(server.address)).collect(),
-    );
+    let api = server.api();
+    let links: Vec<Proxy> = (0..size).map(|_| Proxy::to(server.address)).collect();
     install_own(&api, &binary).await;
     install_foreign(&api, "machines.cluster.x-k8s.io").await;
     api.post_all(NODES, (0..3).map(node)).await;
@@ -49,7 +47,12 @@ async fn main() {
     )
     .await;
     let token = api
-        .account("on-call", json!([{"apiGroups": ["clusterhub.dev"], "resources": ["*"], "verbs": ["list", "patch"]}]))
+        .account(
+            "on-call",
+            json!([
+                {"apiGroups": ["clusterhub.dev"], "resources": ["*"], "verbs": ["list", "patch"]},
+            ]),
+        )
         .await;
     let hub = Hub::start(
         &binary,
@@ -67,10 +70,10 @@ async fn main() {
             Some(("restore", region)) => (Fault::None, region),
             _ => return,
         };
-        links
-            .iter()
-            .zip(REGIONS.iter().cycle())
-            .filter(|(_, at)| **at == region)
-            .for_each(|(link, _)| link.set(fault));
+        for (link, at) in links.iter().zip(REGIONS.iter().cycle()) {
+            if *at == region {
+                link.set(fault);
+            }
+        }
     }
 }

@@ -34,19 +34,18 @@ impl Demo {
     async fn run(&self) {
         let binary = hub::build();
         println!(
-            "Starting a management cluster and three workload clusters (etcd and kube-apiserver each)..."
+            "Starting a management cluster and three workload clusters (etcd and kube-apiserver \
+             each)..."
         );
         let (management, stores) = tokio::join!(
             ApiServer::start(),
             futures::future::join_all(STORES.map(|_| ApiServer::start()))
         );
-        let (api, links): (_, Vec<Proxy>) = (
-            management.api(),
-            stores
-                .iter()
-                .map(|store| Proxy::to(store.address))
-                .collect(),
-        );
+        let api = management.api();
+        let links: Vec<Proxy> = stores
+            .iter()
+            .map(|store| Proxy::to(store.address))
+            .collect();
         install_own(&api, &binary).await;
         for (((name, region), store), link) in STORES.iter().zip(&stores).zip(&links) {
             store.api().post_all(NODES, (0..3).map(node)).await;
@@ -66,13 +65,11 @@ impl Demo {
             &[],
         )
         .await;
-        let directions = format!(
-            "\n  Dashboard:  {0}\n  Try:        {1} status --server {0}\n              kubectl --kubeconfig {2} get wlc,manifestsets\n",
-            hub.url,
-            binary.display(),
-            hub.folder.path("kubeconfig")
-        );
-        println!("{directions}");
+        let url = &hub.url;
+        let kubeconfig = hub.folder.path("kubeconfig");
+        println!("\n  Dashboard:  {url}");
+        println!("  Try:        {} status --server {url}", binary.display());
+        println!("              kubectl --kubeconfig {kubeconfig} get wlc,manifestsets\n");
 
         let started = Instant::now();
         let say = |text: &str| println!("{:>5.1}s  {text}", started.elapsed().as_secs_f64());
@@ -116,7 +113,7 @@ impl Demo {
             links[2].set(Fault::None);
             tell(2, "Healthy").await;
             delivered(2, "2").await;
-            println!("{directions}\nPress Ctrl-C to stop.");
+            println!("\nThe dashboard stays at {url}. Press Ctrl-C to stop.");
             std::future::pending::<()>().await;
         };
         let _ = tokio::time::timeout(self.duration.unwrap_or(Duration::MAX), story).await;

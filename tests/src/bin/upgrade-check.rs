@@ -112,7 +112,8 @@ async fn roll(released: &Path, current: &Path) {
     for cluster in installation.api.items(fixtures::CLUSTERS).await {
         let name = cluster["metadata"]["name"].as_str().unwrap();
         let owner = &cluster["status"]["replica"];
-        // Only the owner has `transitions`, so each replica's forwarding to the other is checked too.
+        // Only the owner has `transitions`, so each replica's forwarding to the other is checked
+        // too.
         for hub in [&old, &new] {
             let detail = hub.get(&format!("/api/v1/clusters/default/{name}")).await;
             assert!(

@@ -1,4 +1,5 @@
-//! Lists what programs and scripts can rely on, one fact a line: flags, routes, REST fields, CRD fields and metrics.
+//! Lists what programs and scripts can rely on, one fact a line: flags, routes, REST fields, CRD
+//! fields and metrics.
 //!
 //! A later hub is compatible if its list has every line of the released one.
 
@@ -10,7 +11,8 @@ use crate::{Hub, fixtures::documents};
 
 pub type Facts = BTreeSet<String>;
 
-/// The facts of a binary. `hub` is that binary, running with every feature in use, so that it has every metric.
+/// The facts of a binary. `hub` is that binary, running with every feature in use, so that it has
+/// every metric.
 pub async fn facts(binary: &Path, hub: &Hub) -> Facts {
     let mut facts = Facts::new();
     add_commands(binary, &mut facts);
@@ -149,7 +151,8 @@ fn add_openapi(document: &Value, facts: &mut Facts) {
     }
 }
 
-/// One fact for each field, with all of its constraints, so that a tighter one shows as a lost fact.
+/// One fact for each field, with all of its constraints, so that a tighter one shows as a lost
+/// fact.
 fn add_schema(name: &str, schema: &Value, facts: &mut Facts) {
     let mut constraints = schema.as_object().cloned().unwrap_or_default();
     if let Some(Value::Object(properties)) = constraints.remove("properties") {

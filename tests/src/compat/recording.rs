@@ -1,7 +1,7 @@
 //! Copies what a hub has stored out of one API server and into another.
 //!
-//! Objects go back in through etcd. The API would give them new UIDs, generations and field managers, and those are
-//! what inventories and discovery marks refer to.
+//! Objects go back in through etcd. The API would give them new UIDs, generations and field
+//! managers, and those are what inventories and discovery marks refer to.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,5 @@
-//! An installation that uses everything which a hub stores, and the checks that a newer hub carries on with it.
+//! An installation that uses everything which a hub stores, and the checks that a newer hub carries
+//! on with it.
 
 use std::path::Path;
 
@@ -40,8 +41,8 @@ const SERVICES: &str = "/api/v1/namespaces/default/services";
 /// The user as which hubs write to the workload cluster `live`.
 const WORKLOAD_USER: &str = "live";
 
-/// One server is the management cluster and the workload cluster `live`. The clusters `dark`, `overruled` and `argo`
-/// are cut off, and `tuned` is suspended.
+/// One server is the management cluster and the workload cluster `live`. The clusters `dark`,
+/// `overruled` and `argo` are cut off, and `tuned` is suspended.
 pub struct Installation {
     pub server: ApiServer,
     pub api: Api,
@@ -142,8 +143,19 @@ impl Installation {
         register(api, "tuned", &self.kubeconfig("tuned"), json!({})).await;
         let tuning = json!({
             "suspend": true,
-            "limits": {"qps": 0.5, "burst": 3, "concurrency": 2, "connectTimeout": "1m30s", "requestTimeout": "2.5m"},
-            "health": {"probeInterval": "1h", "probeTimeout": "1500ms", "failureThreshold": 3, "backoffMax": "10m"},
+            "limits": {
+                "qps": 0.5,
+                "burst": 3,
+                "concurrency": 2,
+                "connectTimeout": "1m30s",
+                "requestTimeout": "2.5m",
+            },
+            "health": {
+                "probeInterval": "1h",
+                "probeTimeout": "1500ms",
+                "failureThreshold": 3,
+                "backoffMax": "10m",
+            },
         });
         api.patch(&format!("{CLUSTERS}/tuned"), &json!({"spec": tuning}))
             .await;
@@ -153,12 +165,18 @@ impl Installation {
         api.post(SERVICES, &service).await;
         let spec = json!({
             "clusterSelector": {"matchLabels": {"writes": "yes"}},
-            "deletionPolicy": "Delete", "orphanAfter": "1h30m", "rollout": {"maxUnavailable": "50%"},
+            "deletionPolicy": "Delete",
+            "orphanAfter": "1h30m",
+            "rollout": {"maxUnavailable": "50%"},
         });
         put_set(api, "base", &manifests(&["kept", "leaves"]), spec).await;
         api.shows(DEPLOYMENT, json!({})).await;
         let available = json!({
-            "observedGeneration": 1, "replicas": 1, "updatedReplicas": 1, "readyReplicas": 1, "availableReplicas": 1,
+            "observedGeneration": 1,
+            "replicas": 1,
+            "updatedReplicas": 1,
+            "readyReplicas": 1,
+            "availableReplicas": 1,
         });
         api.patch(
             &format!("{DEPLOYMENT}/status"),
@@ -281,7 +299,8 @@ impl Installation {
         }
     }
 
-    /// Checks that the hub takes the stored pauses for its own, and lifts them when their clusters return.
+    /// Checks that the hub takes the stored pauses for its own, and lifts them when their clusters
+    /// return.
     pub async fn assert_pauses_are_lifted(&self) {
         let api = &self.api;
         self.cut_off.set(Fault::None);
@@ -303,7 +322,8 @@ impl Installation {
         .await;
     }
 
-    /// Checks that the hub takes the stored registration, profile and load balancer for its own, and removes them.
+    /// Checks that the hub takes the stored registration, profile and load balancer for its own,
+    /// and removes them.
     pub async fn assert_a_deleted_cluster_is_cleaned_up(&self) {
         let api = &self.api;
         api.delete(&format!("{CAPI}/clusters/live")).await;
@@ -329,7 +349,8 @@ fn annotated(key: &str, value: Value) -> Value {
     json!({"metadata": {"annotations": {key: value}}})
 }
 
-/// The objects without what an upgrade may change: Leases, the replica's name, and text that names a port.
+/// The objects without what an upgrade may change: Leases, the replica's name, and text that names
+/// a port.
 fn lasting(objects: &Objects) -> Objects {
     let mut objects = objects.clone();
     objects.retain(|_, object| object["kind"] != "Lease");

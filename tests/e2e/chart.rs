@@ -1,0 +1,183 @@
+//! The permissions that the chart and `workload-rbac.yaml` grant.
+
+use serde_json::{Value, json};
+use testbed::{
+    Api, ApiServer, Fault, Hub, Kubeconfig, Proxy, binaries, fixtures::*, process::Scratch,
+    until_eq,
+};
+use tokio::process::Command;
+
+use crate::{access_control::may, bed::*, support::*};
+
+const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
+const EVERY_FEATURE: [&str; 12] = [
+    "discover={capi,argocd,secrets}",
+    "pause.capiAfter=1s",
+    "pause.argocdAfter=1s",
+    "publishClusterProfiles=true",
+    "hostEndpoints.enabled=true",
+    "hostEndpoints.selector=!sets",
+    "loadBalancers.enabled=true",
+    "loadBalancers.selector=!sets",
+    "loadBalancers.backendCIDRs={198.18.0.0/16}",
+    "networkPolicy.enabled=true",
+    "grafanaDashboard.enabled=true",
+    "extraArgs={--credentials-grace=1s}",
+];
+
+async fn helm(server: &ApiServer, args: &[&str]) {
+    let folder = Scratch::default();
+    let kubeconfig = folder.write("config", Kubeconfig::of(&server.url(), "admin").text());
+    let output = Command::new(binaries::tool("helm", "kubernetes-helm").unwrap())
+        .args(args)
+        .env("KUBECONFIG", kubeconfig)
+        .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/chart"))
+        .output()
+        .await
+        .unwrap();
+    let warnings = String::from_utf8_lossy(&output.stderr);
+    assert!(
+        output.status.success() && !warnings.contains("PodSecurity"),
+        "{warnings}"
+    );
+}
+
+/// Runs the hub as the chart's Deployment in `default` would.
+async fn run_deployment(server: &ApiServer) -> Hub {
+    let api = server.api();
+    let path = "/apis/apps/v1/namespaces/default/deployments/clusterhub";
+    let pod = &api.get(path).await["spec"]["template"]["spec"];
+    let mut args = Vec::new();
+    for arg in &pod["containers"][0]["args"].as_array().unwrap()[1..] {
+        let arg = arg.as_str().unwrap().replace("$(POD_IP)", "127.0.0.1");
+        args.push(arg.replace("=:8443", "=127.0.0.1:0"));
+    }
+    let args: Vec<&str> = args.iter().map(String::as_str).collect();
+    let account = pod["serviceAccountName"].as_str().unwrap();
+    let token = api.token("default", account).await;
+    start_hub(&Kubeconfig::with_token(&server.url(), &token), &args).await
+}
+
+/// Applies `workload-rbac.yaml`, binds its optional roles too, and gives its account's token.
+async fn install_workload_roles(api: &Api) -> String {
+    let bindings = format!("{RBAC}/clusterrolebindings");
+    for object in documents(include_bytes!("../../deploy/workload-rbac.yaml")) {
+        let collection = match object["kind"].as_str().unwrap() {
+            "ServiceAccount" => "/api/v1/namespaces/kube-system/serviceaccounts".into(),
+            kind => format!("{RBAC}/{}s", kind.to_lowercase()),
+        };
+        api.post(&collection, &object).await;
+        let name = &object["metadata"]["name"];
+        if name != "clusterhub" {
+            let mut binding = api.get(&format!("{bindings}/clusterhub")).await;
+            binding["metadata"] = json!({"name": name});
+            binding["roleRef"]["name"] = name.clone();
+            api.post(&bindings, &binding).await;
+        }
+    }
+    api.token("kube-system", "clusterhub").await
+}
+
+/// A server that is a management cluster and, behind the proxy, its Cluster API cluster `a`.
+async fn server_without_a_hub() -> (ApiServer, Proxy) {
+    let server = ApiServer::start().await;
+    let api = server.api();
+    for crd in [
+        "clusters.cluster.x-k8s.io",
+        "machines.cluster.x-k8s.io",
+        "clusterprofiles.multicluster.x-k8s.io",
+        "hostendpoints.projectcalico.org",
+    ] {
+        install_foreign(&api, crd).await;
+    }
+    let restricted = labelled(json!({"pod-security.kubernetes.io/warn": "restricted"}));
+    api.patch("/api/v1/namespaces/default", &restricted).await;
+    let link = Proxy::to(server.address);
+    let kubeconfig = Kubeconfig::with_token(&link.url(), &install_workload_roles(&api).await);
+    capi_cluster(&api, "a", &kubeconfig, json!({})).await;
+    api.post(NODES, &node(0)).await;
+    (server, link)
+}
+
+fn assert_nothing_was_denied(server: &ApiServer) {
+    let in_management = server.audit("system:serviceaccount:default:clusterhub");
+    let mut in_workload = server.audit("system:serviceaccount:kube-system:clusterhub");
+    // A set under `Delete` looks once for its inventory even where it selects nothing, and expects
+    // a refusal.
+    in_workload.retain(|request| request.resource != "configmaps");
+    for mut requests in [in_management, in_workload] {
+        assert!(!requests.is_empty());
+        requests.retain(|request| [401, 403].contains(&request.code));
+        assert!(requests.is_empty(), "{requests:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_namespaced_installation_is_denied_nothing_and_uninstalling_keeps_the_clusters() {
+    let (server, _link) = server_without_a_hub().await;
+    let api = server.api();
+    helm(
+        &server,
+        &["install", "clusterhub", ".", "--set=namespaced=true"],
+    )
+    .await;
+    let mut hub = run_deployment(&server).await;
+    let healthy = json!({"status": {"state": "Healthy", "nodes": {"total": 1}}});
+    api.shows(&cluster("a"), healthy).await;
+    hub.stop().await;
+    assert_nothing_was_denied(&server);
+
+    helm(&server, &["uninstall", "clusterhub"]).await;
+    until_eq(async || api.items(CLUSTERS).await.len(), 1).await;
+}
+
+#[tokio::test]
+async fn an_upgrade_to_every_feature_is_denied_nothing() {
+    let (server, link) = server_without_a_hub().await;
+    let api = server.api();
+    let unrestricted = Kubeconfig::of(&server.url(), "b");
+    capi_cluster(&api, "b", &unrestricted, json!({"sets": "yes"})).await;
+    helm(
+        &server,
+        &["install", "clusterhub", ".", "--set=namespaced=true"],
+    )
+    .await;
+    let features = format!("--set={}", EVERY_FEATURE.join(","));
+    helm(
+        &server,
+        &["upgrade", "clusterhub", ".", "--reset-values", &features],
+    )
+    .await;
+    let mut hub = run_deployment(&server).await;
+    hub.sign_in(&api.account("operator", may(&["list", "patch"])).await);
+
+    let spec = json!({
+        "clusterSelector": {"matchLabels": {"sets": "yes"}},
+        "deletionPolicy": "Delete",
+        "rollout": {"maxUnavailable": 1},
+    });
+    put_set(&api, "set", &config_maps(["delivered"], "1"), spec).await;
+    let delivered = json!({"status": {"clusters": {"healthy": 1}}});
+    api.shows(&set("set"), delivered).await;
+
+    api.post(SERVICES, &load_balancer("web", "Cluster")).await;
+    let pending = json!({"conditions": [{"type": "LoadBalancersReady", "counts": {"pending": 1}}]});
+    hub.cluster_shows("a", pending).await;
+    hub.act("b", "resume").await;
+
+    let endpoint = "/apis/projectcalico.org/v3/hostendpoints/node-0-auto-hep";
+    api.shows(endpoint, json!({})).await;
+    api.delete(&node_path(0)).await;
+    api.shows(endpoint, Value::Null).await;
+
+    link.set(Fault::Refuse);
+    api.shows(&capi("a"), json!({"spec": {"paused": true}}))
+        .await;
+    let profile = format!("{PROFILES}/a");
+    api.shows(&profile, json!({})).await;
+    api.delete(&capi("a")).await;
+    api.shows(&profile, Value::Null).await;
+
+    hub.stop().await;
+    assert_nothing_was_denied(&server);
+}
