@@ -120,7 +120,8 @@ pub enum DeletionPolicy {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Rollout {
-    /// How many clusters may be updated and not yet healthy: a number, or a percentage that is rounded up.
+    /// How many clusters may be updated and not yet healthy: a number, or a percentage that is
+    /// rounded up.
     #[schemars(extend("x-kubernetes-validations" = [{
         "rule": "type(self) == int ? self >= 1 : self.matches('^([1-9][0-9]?|100)%$')",
         "message": "must be at least 1, or a percentage from 1% to 100%",

@@ -266,7 +266,8 @@ bodies! {
         pub message: String,
         /// Its clusters, by progress.
         pub clusters: DeliveryCounts,
-        /// How it stands on each selected cluster, by the cluster's name. Only when one set is asked for.
+        /// How it stands on each selected cluster, by the cluster's name. Only when one set is
+        /// asked for.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub deliveries: Option<BTreeMap<String, Delivery>>,
     }

@@ -106,7 +106,9 @@ pub struct Limits {
     /// Requests a second.
     #[serde(skip_serializing_if = "Option::is_none")]
     // Not `minimum`, which the server rounds down when the value is a whole number.
-    #[schemars(extend("x-kubernetes-validations" = [{"rule": "self >= 0.01", "message": "must be at least 0.01"}]))]
+    #[schemars(extend("x-kubernetes-validations" = [
+        {"rule": "self >= 0.01", "message": "must be at least 0.01"},
+    ]))]
     pub qps: Option<f64>,
     /// Requests allowed at once above qps.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -189,7 +191,8 @@ pub struct WorkloadClusterStatus {
     /// The generation that this status describes.
     #[serde(default = "unobserved")]
     pub observed_generation: i64,
-    /// Ready, Reconciling and Stalled as kstatus reads them, CredentialsValid, and one for each reconciler.
+    /// Ready, Reconciling and Stalled as kstatus reads them, CredentialsValid, SettingsValid, and
+    /// one for each reconciler.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

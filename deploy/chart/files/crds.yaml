@@ -187,9 +187,9 @@ spec:
             properties:
               conditions:
                 default: []
-                description: >-
-                  Ready, Reconciling and Stalled as kstatus reads them, CredentialsValid, and one
-                  for each reconciler.
+                description: |-
+                  Ready, Reconciling and Stalled as kstatus reads them, CredentialsValid, SettingsValid, and
+                  one for each reconciler.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -469,7 +469,9 @@ spec:
                 nullable: true
                 properties:
                   maxUnavailable:
-                    description: "How many clusters may be updated and not yet healthy: a number, or a percentage that is rounded up."
+                    description: |-
+                      How many clusters may be updated and not yet healthy: a number, or a percentage that is
+                      rounded up.
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be at least 1, or a percentage from 1% to 100%
