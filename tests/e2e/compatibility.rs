@@ -58,6 +58,34 @@ async fn every_released_flag_route_field_and_metric_is_still_there() {
     }
 }
 
+/// The facts above come from the OpenAPI document, which could name a route that the router lacks.
+#[tokio::test]
+async fn every_released_route_answers() {
+    for release in RELEASES {
+        let upgraded = upgrade_from(release).await;
+        let released = fs::read_to_string(recording_path(release, "interface.txt")).unwrap();
+        let mut routes = 0;
+        for fact in released.lines() {
+            let words: Vec<&str> = fact.split(' ').collect();
+            let ["route", method, path, "answers", code @ ("200" | "202"), ..] = words[..] else {
+                continue;
+            };
+            let name = if path.contains("manifestsets") {
+                "base"
+            } else {
+                "live"
+            };
+            let path = path
+                .replace("{namespace}", "default")
+                .replace("{name}", name);
+            let response = upgraded.hub.open(method, &path, None).await.unwrap();
+            assert_eq!(response.status().as_str(), code, "{method} {path}");
+            routes += 1;
+        }
+        assert!(routes >= 15, "the recording is incomplete");
+    }
+}
+
 #[tokio::test]
 async fn an_upgrade_waits_for_the_released_lease_and_then_changes_nothing() {
     for release in RELEASES {
