@@ -53,8 +53,8 @@ impl Cluster {
         &self.0.monitor.transport
     }
 
-    pub(crate) fn observer(&self) -> &dyn Observer {
-        &*self.transport().shared.options.observer
+    pub(crate) fn observe(&self, report: impl FnOnce(&dyn Observer)) {
+        self.transport().shared.observe(report);
     }
 
     /// The name that it is registered under.

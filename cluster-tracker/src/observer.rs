@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use crate::ClusterId;
 
-/// Hears of finished work, for metrics. Called on hot paths: never block.
+/// Hears of finished work, for metrics. Called on hot paths: never block. A method that panics
+/// loses its report and nothing else.
 pub trait Observer: Send + Sync + 'static {
     /// A request got its response headers, or failed. Probes are not reported.
     fn request(&self, _report: &RequestReport) {}

@@ -1,13 +1,16 @@
 //! The little that a tracker's clusters share. Nothing here is held while waiting on one of them.
 
-use std::{panic::AssertUnwindSafe, sync::Arc};
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
 
 use futures::FutureExt;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    ClusterId, TaskReport, TrackerOptions, access::PluginSlots, lag::Lag, pacing::Limiter,
-    slow_start::SlowStart, subscription::Subscribers,
+    ClusterId, Observer, TaskReport, TrackerOptions, access::PluginSlots, lag::Lag,
+    pacing::Limiter, slow_start::SlowStart, subscription::Subscribers,
 };
 
 pub(crate) struct Shared {
@@ -57,14 +60,22 @@ impl Shared {
         });
     }
 
+    /// Calls the host's observer. If that panics, only the report is lost.
+    pub fn observe(&self, report: impl FnOnce(&dyn Observer)) {
+        guarded(|| report(&*self.options.observer));
+    }
+
     pub fn report_panic(&self, task: &'static str, cluster: Option<ClusterId>) {
         tracing::error!(
             task,
             cluster = cluster.as_ref().map(tracing::field::display),
             "a task panicked"
         );
-        self.options
-            .observer
-            .task_panicked(&TaskReport { task, cluster });
+        self.observe(|observer| observer.task_panicked(&TaskReport { task, cluster }));
     }
+}
+
+/// Runs the host's code, and gives none if it panics. The panic hook has reported that already.
+pub(crate) fn guarded<T>(call: impl FnOnce() -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(call)).ok()
 }

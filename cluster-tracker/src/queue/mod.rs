@@ -180,7 +180,9 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
     /// Asks for a reconcile. Never waits.
     pub fn add(&self, key: K, priority: Priority) {
         if self.0.schedule.lock().add(key, priority, Instant::now()) {
-            self.0.cluster.observer().enqueued(self.0.reconciler);
+            self.0
+                .cluster
+                .observe(|observer| observer.enqueued(self.0.reconciler));
         }
         self.0.changed.notify_one();
     }

@@ -106,7 +106,7 @@ impl<R: Reconciler> Worker<R> {
             duration: started.elapsed(),
             outcome,
         };
-        cluster.observer().reconciled(&report);
+        cluster.observe(|observer| observer.reconciled(&report));
         (key, after)
     }
 
