@@ -1,6 +1,6 @@
 //! Rate limits, backoff and timers, on tokio's clock so that tests can pause them.
 
-use std::{num::NonZeroU32, pin::Pin, sync::LazyLock, time::Duration};
+use std::{num::NonZeroU32, sync::LazyLock, time::Duration};
 
 use governor::{
     Quota, RateLimiter,
@@ -8,8 +8,7 @@ use governor::{
     middleware::NoOpMiddleware,
     state::{InMemoryState, NotKeyed},
 };
-use hyper::rt::{Sleep, Timer};
-use hyper_util::rt::TokioTimer;
+use tokio::time::Instant;
 
 use crate::{Settings, settings::bounded};
 
@@ -20,7 +19,7 @@ impl Clock for TokioClock {
     type Instant = std::time::Instant;
 
     fn now(&self) -> Self::Instant {
-        tokio::time::Instant::now().into_std()
+        Instant::now().into_std()
     }
 }
 
@@ -96,29 +95,11 @@ impl CoarseTimer {
         }
     }
 
-    pub fn align(self, deadline: std::time::Instant) -> std::time::Instant {
-        static ORIGIN: LazyLock<std::time::Instant> = LazyLock::new(|| TokioClock.now());
+    pub fn align(self, deadline: Instant) -> Instant {
+        static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
         let since_origin = deadline.saturating_duration_since(*ORIGIN) + self.shift;
         let past_tick = since_origin.as_nanos() % self.step.as_nanos();
         deadline + self.step - Duration::from_nanos(past_tick as u64)
-    }
-}
-
-impl Timer for CoarseTimer {
-    fn sleep(&self, duration: Duration) -> Pin<Box<dyn Sleep>> {
-        self.sleep_until(self.now() + duration)
-    }
-
-    fn sleep_until(&self, deadline: std::time::Instant) -> Pin<Box<dyn Sleep>> {
-        TokioTimer::new().sleep_until(self.align(deadline))
-    }
-
-    fn reset(&self, sleep: &mut Pin<Box<dyn Sleep>>, deadline: std::time::Instant) {
-        TokioTimer::new().reset(sleep, self.align(deadline));
-    }
-
-    fn now(&self) -> std::time::Instant {
-        TokioClock.now()
     }
 }
 
@@ -129,7 +110,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_burst_passes_at_once_and_the_rest_at_the_rate() {
         let limiter = Limiter::new(10.0, 5);
-        let start = tokio::time::Instant::now();
+        let start = Instant::now();
         for _ in 0..5 {
             limiter.take().await;
         }
@@ -142,7 +123,7 @@ mod tests {
 
     #[test]
     fn each_thousand_clusters_wake_together_and_barely_late() {
-        let due = std::time::Instant::now() + Duration::from_secs(86_400 * 365);
+        let due = Instant::now() + Duration::from_secs(86_400 * 365);
         let wake = |position| CoarseTimer::of(&Settings::default(), position).align(due) - due;
         let wakes: std::collections::BTreeSet<_> = (0..5000).map(wake).collect();
         assert!(

@@ -12,16 +12,19 @@ use crate::setters::setters;
 pub struct Settings {
     /// DNS, TCP, proxy and TLS together.
     pub connect_timeout: Duration,
-    /// A whole request, body included. A list needs only to keep progressing; an open watch has no
-    /// limit.
+    /// How long a request may go without progress: no byte of it or of its answer moves, and it
+    /// does not wait behind others on the link. An open watch has no limit.
     pub request_timeout: Duration,
+    /// The same for a write, if it is longer. The default outlasts the 30 s that an admission
+    /// webhook may take, and the 34 s after which the API server gives up and says why.
+    pub write_timeout: Duration,
     /// Time between probes of a working cluster.
     pub probe_interval: Duration,
     /// How long a probe waits for its answer.
     pub probe_timeout: Duration,
     /// Silence after which the connection is pinged.
     pub keepalive_interval: Duration,
-    /// How long a ping waits for its answer.
+    /// How long a ping waits for its answer, or for any other bytes.
     pub keepalive_timeout: Duration,
     /// Failed probes or missed pings in a row that open the breaker.
     pub failure_threshold: u32,
@@ -55,6 +58,7 @@ impl Default for Settings {
         Self {
             connect_timeout: Duration::from_secs(5),
             request_timeout: Duration::from_secs(10),
+            write_timeout: Duration::from_secs(35),
             probe_interval: Duration::from_secs(10),
             probe_timeout: Duration::from_secs(5),
             keepalive_interval: Duration::from_secs(4),
@@ -78,6 +82,7 @@ impl Settings {
     setters! {
         with_connect_timeout: connect_timeout as Duration,
         with_request_timeout: request_timeout as Duration,
+        with_write_timeout: write_timeout as Duration,
         with_probe_interval: probe_interval as Duration,
         with_probe_timeout: probe_timeout as Duration,
         with_keepalive_interval: keepalive_interval as Duration,
@@ -99,6 +104,7 @@ impl Settings {
         for duration in [
             &mut self.connect_timeout,
             &mut self.request_timeout,
+            &mut self.write_timeout,
             &mut self.probe_interval,
             &mut self.probe_timeout,
             &mut self.keepalive_interval,

@@ -148,7 +148,7 @@ impl DialPermit<'_> {
         window.connected_in_burst += 1;
     }
 
-    pub fn answered(self) {
+    pub fn answered(&self) {
         let mut window = self.window.lock();
         window.silent_periods = 0;
         let remembered = window.slowest_answer.mul_f64(SLOWEST_DECAY);

@@ -292,6 +292,8 @@ pub(crate) struct Failure {
     pub stage: Option<Stage>,
     /// The time limit that ran out, if that is how it failed.
     pub waited: Option<Duration>,
+    /// The server is about to shut down, and serves as usual until it does.
+    pub draining: bool,
 }
 
 impl Failure {
@@ -301,6 +303,7 @@ impl Failure {
             message: message.into(),
             stage: reason.stage(),
             waited: None,
+            draining: false,
         }
     }
 

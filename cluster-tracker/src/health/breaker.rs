@@ -48,6 +48,13 @@ impl Breaker {
         settings: &Settings,
     ) -> Instant {
         match outcome {
+            Err(failure) if failure.draining => {
+                // It still serves, so it shows as `Degraded` while another server is looked for.
+                self.phase = Phase::Closed;
+                self.failures = 0;
+                self.failure = Some(failure);
+                return now + settings.backoff_initial;
+            }
             Err(failure) if failure.reason != Reason::Throttled => {
                 return self.on_failure(failure, now, settings);
             }
@@ -66,16 +73,13 @@ impl Breaker {
     }
 
     fn on_failure(&mut self, failure: Failure, now: Instant, settings: &Settings) -> Instant {
-        let has_waited = failure.waited.is_some();
+        let waited = failure.waited.unwrap_or_default();
         self.failures = self.failures.saturating_add(1);
         self.failure = Some(failure);
         self.working_since = None;
         if self.phase != Phase::Open && self.failures < settings.failure_threshold {
-            return if has_waited {
-                now
-            } else {
-                now + settings.backoff_initial
-            };
+            // Attempts start no closer together than this, however short their timeouts are.
+            return now + settings.backoff_initial.saturating_sub(waited);
         }
         self.phase = Phase::Open;
         let delay = backoff(
@@ -94,8 +98,10 @@ impl Breaker {
         self.throttled_until = Some(now + settings.probe_interval / 2);
     }
 
-    pub fn is_untried(&self) -> bool {
-        self.phase == Phase::Connecting && self.failures == 0
+    /// Whether the last probe found something wrong, which another server behind the same address
+    /// may not share.
+    pub fn is_in_doubt(&self) -> bool {
+        self.failure.is_some()
     }
 
     pub fn is_open(&self) -> bool {
@@ -163,6 +169,31 @@ mod tests {
             now = breaker.on_probe(Ok(()), now, &settings);
         }
         assert!(trip(&mut breaker, now) <= Duration::from_secs(1));
+    }
+
+    #[test]
+    fn a_draining_server_never_opens_the_breaker() {
+        let mut breaker = Breaker::new(1);
+        for _ in 0..10 {
+            let draining = Failure {
+                draining: true,
+                ..Failure::new(Reason::NotReady, "x")
+            };
+            breaker.on_probe(Err(draining), Instant::now(), &Settings::default());
+            assert_eq!(breaker.verdict(None).state, State::Degraded);
+        }
+    }
+
+    #[test]
+    fn a_tiny_timeout_does_not_make_attempts_spin() {
+        let settings = Settings::default().with_failure_threshold(1000);
+        let now = Instant::now();
+        let pause_after = |waited: Duration| {
+            let timeout = Failure::timeout(Reason::Timeout, "x".into(), waited);
+            Breaker::new(1).on_probe(Err(timeout), now, &settings) - now
+        };
+        assert_eq!(pause_after(Duration::from_millis(1)).as_millis(), 999);
+        assert_eq!(pause_after(Duration::from_secs(5)), Duration::ZERO);
     }
 
     /// Each probe passes, or fails for a reason.

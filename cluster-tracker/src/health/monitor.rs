@@ -193,7 +193,7 @@ impl Monitor {
         state.session = state
             .session
             .take()
-            .and_then(|old| carry_over(old, &access, &new.settings));
+            .and_then(|old| carry_over(old, &access));
         Some(Assignment {
             access,
             settings: self.transport.settings(),
@@ -219,15 +219,17 @@ impl Monitor {
 
     /// Changes the state, then publishes whatever follows from that.
     pub(super) fn update<T>(&self, change: impl FnOnce(&mut MonitorState) -> T) -> T {
-        let state = &mut *self.state.lock();
+        let mut locked = self.state.lock();
+        let state = &mut *locked;
         let before = state.health.clone();
         let result = change(state);
         state.health.set_verdict(state.verdict());
         state.health.consecutive_failures = state.breaker.failures;
 
+        let mut entered = None;
         if state.health.state != before.state {
             state.health.since = Timestamp::now();
-            self.log(&state.health);
+            entered = Some(state.health.clone());
         }
         if state.health.state != before.state || state.health.reason != before.reason {
             state.record_transition();
@@ -242,6 +244,11 @@ impl Monitor {
         }
         if is_news(&before, &state.health) {
             self.transport.shared.subscribers.announce(self.id());
+        }
+        // A log can be slow, and every lookup of this cluster needs the lock.
+        drop(locked);
+        if let Some(health) = entered {
+            self.log(&health);
         }
         result
     }
@@ -286,13 +293,13 @@ impl Monitor {
     }
 }
 
-/// A new token goes onto the old connection. Anything else makes requests wait for the prober's new
-/// one.
-fn carry_over(old: Arc<Session>, access: &Access, settings: &Settings) -> Option<Arc<Session>> {
+/// A new token goes onto the old connection. Other new credentials, or a new endpoint, make
+/// requests wait for the prober's new one.
+fn carry_over(old: Arc<Session>, access: &Access) -> Option<Arc<Session>> {
     let issued = access.0.credentials.fixed()?;
     if !old
         .connection
-        .suits(&access.0.endpoint, issued.certificate.as_ref(), settings)
+        .serves(&access.0.endpoint, issued.certificate.as_ref())
     {
         return None;
     }

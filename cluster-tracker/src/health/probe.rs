@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::Request;
+use http::{Request, Uri};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -11,7 +11,7 @@ use crate::{
     Error, Reason, Stage,
     access::Issued,
     id::printable,
-    transport::{Connection, collect},
+    transport::{Connection, Deadline, Exchange, Purpose, SendError, collect},
     verdict::Failure,
 };
 
@@ -56,18 +56,14 @@ impl Probe<'_> {
     }
 
     fn failure(&self, answer: &Answer) -> Failure {
-        let Answer { path, code, body } = answer;
-        match code {
+        match answer.code {
             401 => self.rejection(),
             403 => Failure::new(
                 Reason::Forbidden,
                 "auth: the user may get neither /readyz nor /version; grant one",
             ),
             429 => Failure::new(Reason::Throttled, ""),
-            _ => Failure::new(
-                Reason::NotReady,
-                format!("readiness: {path} answered {code}; {}", advice(body)),
-            ),
+            _ => unready(answer),
         }
     }
 
@@ -103,31 +99,40 @@ impl Probe<'_> {
     }
 
     async fn get(&self, path: &'static str) -> Result<Answer, Failure> {
-        let exchange = async {
-            let mut request = Request::get(path).body(Bytes::new())?;
-            self.issued.sign(request.headers_mut());
-            let response = self.connection.send_probe(request).await?;
-            let code = response.status().as_u16();
-            let body = match collect(response.into_body(), MAX_ANSWER_BYTES).await {
-                Err(Error::TooLarge(..)) => Bytes::new(),
-                body => body?,
-            };
-            Ok::<_, Error>(Answer { path, code, body })
-        };
+        let deadline = Deadline::new(self.timeout);
         let limit = self.timeout;
-        match tokio::time::timeout(limit, exchange).await {
-            Ok(Ok(answer)) => Ok(answer),
-            Ok(Err(error)) => {
+        match deadline.limit(self.exchange(path, &deadline)).await {
+            Some(Ok(answer)) => Ok(answer),
+            Some(Err(SendError::NoSocket(failure))) => Err(failure),
+            Some(Err(SendError::NotTaken(error) | SendError::Failed(error))) => {
                 let message = format!("probe: {error}; check the API server and the network");
                 Err(Failure::new(Reason::ConnectionLost, message).at(Stage::Readiness))
             }
-            Err(_) => {
+            None => {
                 let message = format!(
                     "probe: no answer to {path} within {limit:?}; check the API server's load"
                 );
                 Err(Failure::timeout(Reason::Timeout, message, limit))
             }
         }
+    }
+
+    async fn exchange(&self, path: &'static str, deadline: &Deadline) -> Result<Answer, SendError> {
+        let mut request = Request::new(Bytes::new());
+        *request.uri_mut() = Uri::from_static(path);
+        self.issued.sign(request.headers_mut());
+        let exchange = Exchange {
+            purpose: Purpose::Probe,
+            deadline,
+            fence: &|_| Ok(()),
+        };
+        let response = self.connection.send(request, &exchange).await?;
+        let code = response.status().as_u16();
+        let body = match collect(response.into_body(), MAX_ANSWER_BYTES).await {
+            Err(Error::TooLarge(..)) => Bytes::new(),
+            body => body.map_err(SendError::Failed)?,
+        };
+        Ok(Answer { path, code, body })
     }
 }
 
@@ -146,15 +151,21 @@ fn version(body: &[u8]) -> Option<String> {
 }
 
 /// Names the checks that `/readyz` marks `[-]`.
-fn advice(body: &[u8]) -> String {
+fn unready(Answer { path, code, body }: &Answer) -> Failure {
     let body = String::from_utf8_lossy(body);
-    let failed = body
+    let failed: Vec<&str> = body
         .lines()
-        .filter_map(|line| line.strip_prefix("[-]")?.split(' ').next());
-    match failed.take(10).collect::<Vec<_>>().join(", ") {
-        checks if checks.is_empty() => {
-            "check that the server URL leads to a running API server".into()
-        }
-        checks => format!("failed checks: {}", printable(&checks)),
+        .filter_map(|line| line.strip_prefix("[-]")?.split(' ').next())
+        .take(10)
+        .collect();
+    let advice = if failed.is_empty() {
+        "check that the server URL leads to a running API server".into()
+    } else {
+        format!("failed checks: {}", printable(&failed.join(", ")))
+    };
+    let message = format!("readiness: {path} answered {code}; {advice}");
+    Failure {
+        draining: failed == ["shutdown"],
+        ..Failure::new(Reason::NotReady, message)
     }
 }

@@ -1,4 +1,4 @@
-//! The task that waits, dials and probes on the breaker's behalf. Only it opens a cluster's
+//! The task that waits, dials and probes on the breaker's behalf. Only it gives a cluster a new
 //! connection.
 
 use std::{sync::Arc, time::Duration};
@@ -16,6 +16,7 @@ use crate::{
     Access, Reason, Settings,
     access::Issued,
     pacing::CoarseTimer,
+    slow_start::DialPermit,
     transport::{Connection, Dialer, Hints, Loss, Session},
     verdict::Failure,
 };
@@ -25,6 +26,8 @@ pub(super) struct Prober {
     access: Access,
     settings: Arc<Settings>,
     replaced: CancellationToken,
+    /// It has made no attempt yet.
+    is_new: bool,
     /// The server answered 401 to the credentials in use.
     rejected: bool,
     renew_at: Option<Instant>,
@@ -34,12 +37,6 @@ pub(super) struct Prober {
 
 /// A newer registration has a prober of its own, so this one must change nothing more.
 struct Superseded;
-
-/// The connection on which an attempt probes.
-enum Obtained {
-    Reused(Arc<Connection>),
-    Dialled(Arc<Connection>),
-}
 
 /// What came of one attempt. The later the step that failed, the more of it is filled in.
 struct Attempt {
@@ -66,9 +63,13 @@ impl Attempt {
         self.outcome.as_ref().err().map(|failure| failure.reason)
     }
 
-    /// A server that says 429 is there, and so is worth keeping the connection to.
+    fn is_draining(&self) -> bool {
+        self.outcome.as_ref().is_err_and(|failure| failure.draining)
+    }
+
+    /// A server that says 429 or is draining still serves, so a connection to it is worth having.
     fn was_answered(&self) -> bool {
-        matches!(self.failure_reason(), None | Some(Reason::Throttled))
+        self.is_draining() || matches!(self.failure_reason(), None | Some(Reason::Throttled))
     }
 }
 
@@ -86,6 +87,7 @@ impl Prober {
             access: assignment.access,
             settings: assignment.settings,
             replaced: assignment.replaced,
+            is_new: true,
             rejected: false,
             renew_at: None,
             calm_until: Instant::now(),
@@ -101,50 +103,75 @@ impl Prober {
         // Boxed so that an idle cluster does not carry the state of a dial.
         let attempt = Box::pin(self.attempt().instrument(span)).await;
         let next = self.record(attempt)?;
-        self.wait(next).await?;
-        if self.monitor.state.lock().breaker.is_open() {
-            self.monitor.transport.shared.redials.take().await;
-        }
-        Ok(())
+        self.wait(next).await
     }
 
     async fn attempt(&mut self) -> Attempt {
+        let is_first = std::mem::take(&mut self.is_new);
+        let shared = self.monitor.transport.shared.clone();
+        let is_trial = self.monitor.state.lock().breaker.is_open();
+        if is_trial {
+            shared.redials.take().await;
+        }
         let issued = match self.credentials().await {
             Ok(issued) => issued,
             Err(failure) => return Attempt::failed(failure, None),
         };
-        let is_first = self.monitor.state.lock().breaker.is_untried();
-        let first_dials = &self.monitor.transport.shared.first_dials;
-        let permit = if is_first {
-            Some(first_dials.permit().await)
+        // A whole fleet is registered at once, and may be given new settings or credentials so too.
+        let permit = if is_first && !is_trial {
+            Some(shared.first_dials.permit().await)
         } else {
             None
         };
-        let obtained = match self.connect(&issued).await {
-            Ok(obtained) => obtained,
+
+        if let Some(connection) = self.reusable_connection(&issued) {
+            let attempt = self.examine(&connection, &issued, permit.as_ref()).await;
+            // A draining server is no news about its cluster if another one answers.
+            if !attempt.is_draining() {
+                return attempt;
+            }
+        }
+        let connection = match self.dial(&issued).await {
+            Ok(connection) => connection,
             Err(failure) => return Attempt::failed(failure, Some(issued)),
         };
-        if let Some(permit) = &permit {
+        let mut attempt = self.examine(&connection, &issued, permit.as_ref()).await;
+        // Requests stay where they are unless the new connection is better.
+        let is_no_better = attempt.is_draining() && self.current_connection().is_some();
+        if is_no_better || !attempt.was_answered() {
+            attempt.connection = None;
+        }
+        attempt
+    }
+
+    /// Probes, and on a new socket also asks the server who it is.
+    async fn examine(
+        &self,
+        connection: &Arc<Connection>,
+        issued: &Issued,
+        permit: Option<&DialPermit<'_>>,
+    ) -> Attempt {
+        if let Some(permit) = permit {
             permit.connected();
         }
-
-        let (Obtained::Reused(connection) | Obtained::Dialled(connection)) = &obtained;
         let probe = Probe {
             connection,
-            issued: &issued,
+            issued,
             timeout: self.settings.probe_timeout,
         };
-        let mut attempt = self.probe(&probe).await;
-        if let Obtained::Reused(_) = obtained {
-            return attempt;
-        }
+        let attempt = self.probe(&probe).await;
         if !attempt.was_answered() {
-            attempt.connection = None;
             return attempt;
         }
         if let Some(permit) = permit {
             permit.answered();
         }
+        let current = self.current_connection();
+        let is_current = current.is_some_and(|current| current.serial == connection.serial);
+        if is_current && !connection.is_unidentified() {
+            return attempt;
+        }
+        connection.mark_identified();
         match probe.server_info(self.settings.check_identity).await {
             Ok(server) => Attempt {
                 server: Some(server),
@@ -165,24 +192,27 @@ impl Prober {
         Ok(issued)
     }
 
-    async fn connect(&self, issued: &Issued) -> Result<Obtained, Failure> {
-        let endpoint = &self.access.0.endpoint;
-        if let Some(connection) = self.current_connection()
+    /// After a failure there is none: only a new connection can confirm that it is the whole
+    /// cluster's, and not that of one server behind its load balancer.
+    fn reusable_connection(&self, issued: &Issued) -> Option<Arc<Connection>> {
+        let connection = self.current_connection()?;
+        let is_reusable = !self.monitor.state.lock().breaker.is_in_doubt()
             && !connection.is_lost()
-            && connection.suits(endpoint, issued.certificate.as_ref(), &self.settings)
-        {
-            return Ok(Obtained::Reused(connection));
-        }
+            && connection.serves(&self.access.0.endpoint, issued.certificate.as_ref())
+            && connection.keeps_timings(&self.settings);
+        is_reusable.then_some(connection)
+    }
+
+    async fn dial(&self, issued: &Issued) -> Result<Arc<Connection>, Failure> {
         let dialer = Dialer {
-            endpoint: endpoint.clone(),
+            endpoint: self.access.0.endpoint.clone(),
             certificate: issued.certificate.clone(),
             settings: self.settings.clone(),
             resolver: self.monitor.resolver.clone(),
         };
         let user_agent = self.monitor.transport.shared.options.user_agent.clone();
         let close_all = self.monitor.state.lock().close_all.clone();
-        let connection = Connection::open(dialer, user_agent, self.timer(), &close_all).await?;
-        Ok(Obtained::Dialled(connection))
+        Connection::open(dialer, user_agent, self.timer(), &close_all).await
     }
 
     async fn probe(&self, probe: &Probe<'_>) -> Attempt {
@@ -230,7 +260,7 @@ impl Prober {
                 next = next.min(renewal);
             }
             if state.breaker.failures == 0 {
-                next = self.timer().align(next.into_std()).into();
+                next = self.timer().align(next);
             }
             state.schedule(next);
             next
@@ -254,8 +284,8 @@ impl Prober {
         loop {
             match self.next_wakeup(next).await {
                 Wakeup::Due => return Ok(()),
-                Wakeup::Lost(Loss::MissedPing) => {
-                    next = self.record(Attempt::failed(self.missed_ping(), None))?;
+                Wakeup::Lost(Loss::Failed(failure)) => {
+                    next = self.record(Attempt::failed(*failure, None))?;
                 }
                 Wakeup::Lost(Loss::Closed) => {
                     self.commit(|state| state.session = None)?;
@@ -323,15 +353,6 @@ impl Prober {
     fn timer(&self) -> CoarseTimer {
         CoarseTimer::of(&self.settings, self.monitor.position)
     }
-
-    fn missed_ping(&self) -> Failure {
-        let address = &self.access.0.endpoint.address;
-        let limit = self.settings.keepalive_timeout;
-        let message = format!(
-            "connection: {address} did not answer a ping within {limit:?}; check the network"
-        );
-        Failure::timeout(Reason::ConnectionLost, message, limit)
-    }
 }
 
 /// Takes over what an attempt learnt, and its connection if that is still good. Gives back its
@@ -354,7 +375,9 @@ fn adopt(state: &mut MonitorState, attempt: Attempt) -> Result<(), Failure> {
             .filter(|connection| !connection.is_lost())
         {
             let unchanged = state.session.as_ref().is_some_and(|session| {
-                session.connection.serial == connection.serial && session.issued == issued
+                session.connection.serial == connection.serial
+                    && session.issued == issued
+                    && session.incarnation == state.incarnation
             });
             if !unchanged {
                 state.session = Some(Session::new(connection, issued, state.incarnation));

@@ -3,15 +3,17 @@
 use std::{
     pin::Pin,
     task::{Context, Poll, ready},
-    time::Duration,
 };
 
 use bytes::{Bytes, BytesMut};
-use futures::future::BoxFuture;
+use futures::{
+    FutureExt,
+    future::{BoxFuture, Fuse},
+};
 use http_body::Frame;
 use http_body_util::{BodyExt, combinators::UnsyncBoxBody};
-use tokio::time::{Instant, Sleep};
 
+use super::deadline::Deadline;
 use crate::Error;
 
 pub(crate) type Body = UnsyncBoxBody<Bytes, Error>;
@@ -65,37 +67,53 @@ impl http_body::Body for Until {
     }
 }
 
-/// A body with a deadline and a size limit.
-pub(super) struct Bounded<F> {
-    pub body: Body,
-    pub timer: Pin<Box<Sleep>>,
-    /// If set, every frame moves the deadline this far ahead.
-    pub progress: Option<Duration>,
-    pub limit: usize,
-    pub read: usize,
-    pub on_timeout: F,
+/// Fails a body that passes a size limit or stops progressing. `on_timeout` gives the error.
+pub(super) fn bounded(
+    body: Body,
+    limit: usize,
+    deadline: Deadline,
+    on_timeout: impl FnOnce() -> Error + Send + 'static,
+) -> Body {
+    deadline.restart();
+    let watched = deadline.clone();
+    let timeout = async move {
+        watched.expired().await;
+        on_timeout()
+    };
+    let bounded = Bounded {
+        body,
+        limit,
+        read: 0,
+        deadline,
+        timeout: timeout.boxed().fuse(),
+    };
+    bounded.boxed_unsync()
 }
 
-impl<F: Fn() -> Error + Unpin> http_body::Body for Bounded<F> {
+struct Bounded {
+    body: Body,
+    limit: usize,
+    read: usize,
+    deadline: Deadline,
+    timeout: Fuse<BoxFuture<'static, Error>>,
+}
+
+impl http_body::Body for Bounded {
     type Data = Bytes;
     type Error = Error;
 
     fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Polled {
         // Data that has already arrived counts, however late this process comes to read it.
         let Poll::Ready(frame) = Pin::new(&mut self.body).poll_frame(cx) else {
-            ready!(self.timer.as_mut().poll(cx));
-            return Poll::Ready(Some(Err((self.on_timeout)())));
+            return self.timeout.poll_unpin(cx).map(|error| Some(Err(error)));
         };
         if let Some(Ok(frame)) = &frame {
-            self.read = self
-                .read
-                .saturating_add(frame.data_ref().map_or(0, Bytes::len));
+            let length = frame.data_ref().map_or(0, Bytes::len);
+            self.read = self.read.saturating_add(length);
             if self.read > self.limit {
                 return Poll::Ready(Some(Err(Error::TooLarge("the response", self.limit))));
             }
-            if let Some(allowance) = self.progress {
-                self.timer.as_mut().reset(Instant::now() + allowance);
-            }
+            self.deadline.restart();
         }
         Poll::Ready(frame)
     }

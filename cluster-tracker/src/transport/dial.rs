@@ -20,7 +20,10 @@ use tokio::{
 use tokio_rustls::TlsConnector;
 use tower::{ServiceExt, service_fn};
 
-use super::dns::Resolver;
+use super::{
+    dns::Resolver,
+    pulse::{Metered, Pulse},
+};
 use crate::{
     BoxError, Reason, Settings, Stage,
     access::{Address, Authority, ClientCertificate, Endpoint, Proxy, ProxyScheme, client_config},
@@ -42,6 +45,7 @@ pub(crate) struct Dialer {
 
 pub(super) struct Dialled {
     pub stream: Stream,
+    pub pulse: Pulse,
     /// Whether the server chose HTTP/2.
     pub http2: bool,
 }
@@ -55,13 +59,15 @@ impl Dialer {
             proxy,
             ..
         } = &*self.endpoint;
+        let pulse = Pulse::new();
         let stream = match proxy {
-            None => self.connect(address, due).await?,
-            Some(proxy) => self.through(proxy, due).await?,
+            None => self.connect(address, due, &pulse).await?,
+            Some(proxy) => self.through(proxy, due, &pulse).await?,
         };
         let Some((authority, name)) = tls else {
             return Ok(Dialled {
                 stream,
+                pulse,
                 http2: false,
             });
         };
@@ -92,6 +98,7 @@ impl Dialer {
         let http2 = tls_session.alpn_protocol() == Some(b"h2");
         Ok(Dialled {
             stream: Box::new(stream),
+            pulse,
             http2,
         })
     }
@@ -104,7 +111,12 @@ impl Dialer {
         Failure::timeout(Reason::ConnectTimeout, message, limit)
     }
 
-    async fn connect(&self, address: &Address, due: Instant) -> Result<Stream, Failure> {
+    async fn connect(
+        &self,
+        address: &Address,
+        due: Instant,
+        pulse: &Pulse,
+    ) -> Result<Stream, Failure> {
         let host = &address.host;
         let limit = self.settings.connect_timeout;
         let unresolved = |cause: &str| {
@@ -141,7 +153,7 @@ impl Dialer {
                     format!("TCP: cannot connect to {address}: {error}; {advice}"),
                 )
             })?;
-        Ok(Box::new(stream))
+        Ok(Box::new(Metered::new(stream, pulse.clone())))
     }
 
     /// HTTP/1.1 has no pings, so the kernel watches over its idle connections. Pings keep it quiet
@@ -160,10 +172,14 @@ impl Dialer {
             .with_interval(seconds(keepalive_timeout))
             .with_retries(2);
         SockRef::from(stream).set_tcp_keepalive(&keepalive)?;
+        // Otherwise the kernel takes a whole upload at once. Its progress could not be seen, and
+        // pings and probes would wait behind all of it.
+        #[cfg(target_os = "linux")]
+        SockRef::from(stream).set_tcp_notsent_lowat(16 << 10)?;
         stream.set_nodelay(true)
     }
 
-    async fn through(&self, proxy: &Proxy, due: Instant) -> Result<Stream, Failure> {
+    async fn through(&self, proxy: &Proxy, due: Instant, pulse: &Pulse) -> Result<Stream, Failure> {
         let target = &self.endpoint.address;
         let failed = |cause: Failure| Failure {
             reason: Reason::ProxyFailed,
@@ -171,7 +187,10 @@ impl Dialer {
             stage: Some(Stage::Tcp),
             ..cause
         };
-        let stream = self.connect(&proxy.address, due).await.map_err(failed)?;
+        let stream = self
+            .connect(&proxy.address, due, pulse)
+            .await
+            .map_err(failed)?;
         let opened = timeout_at(due, tunnel(proxy, stream, target)).await;
         opened
             .map_err(|_| failed(self.timed_out("tunnel", target)))?
@@ -274,6 +293,13 @@ fn tls_failure(error: &io::Error) -> Option<Failure> {
         cause @ InvalidCertificate(_) => (
             Reason::TlsFailed,
             format!("{cause}; check certificate-authority-data"),
+        ),
+        cause @ AlertReceived(AlertDescription::HandshakeFailure) => (
+            Reason::TlsFailed,
+            format!(
+                "{cause}; no cipher or key type suits both sides. A P-521 server key needs the \
+                 aws-lc-rs provider"
+            ),
         ),
         cause => (
             Reason::TlsFailed,

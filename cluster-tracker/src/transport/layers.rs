@@ -10,14 +10,15 @@ use std::{
 
 use bytes::Bytes;
 use http::{Method, Request, Response, StatusCode};
-use http_body_util::BodyExt;
-use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep};
 use tower::{
     Layer, ServiceBuilder, ServiceExt, layer::layer_fn, service_fn, util::BoxCloneSyncService,
 };
 use tracing::Instrument;
 
-use super::{Body, Transport, body, request_kind::RequestKind};
+use super::{
+    Body, Deadline, Exchange, Purpose, SendError, Transport, body, request_kind::RequestKind,
+};
 use crate::{Error, RequestReport, WriteRequest};
 
 type Http = BoxCloneSyncService<Request<Bytes>, Response<Body>, Error>;
@@ -137,45 +138,38 @@ async fn rate(transport: Arc<Transport>, request: Request<Bytes>, next: Http) ->
         throttled: admitted - arrived,
         duration: admitted.elapsed(),
     };
-    transport.shared.options.observer.request(&report);
+    transport
+        .shared
+        .observe(|observer| observer.request(&report));
     reply
 }
 
 /// Starts after the waits above, so that a cluster is never blamed for them.
-async fn deadline(transport: Arc<Transport>, request: Request<Bytes>, next: Http) -> Reply {
+async fn deadline(transport: Arc<Transport>, mut request: Request<Bytes>, next: Http) -> Reply {
     let settings = transport.settings();
     let kind = RequestKind::of(&request);
-    let allowance = settings.request_timeout;
-    let due = Instant::now() + allowance;
+    let allowance = if request.method().is_safe() {
+        settings.request_timeout
+    } else {
+        settings.request_timeout.max(settings.write_timeout)
+    };
+    let deadline = Deadline::new(allowance);
+    request.extensions_mut().insert(deadline.clone());
     let on_timeout = move || {
         transport.hint(|hints| hints.suspect = true);
         Error::Timeout(allowance)
     };
-    let response = timeout_at(due, next.oneshot(request))
-        .await
-        .map_err(|_| on_timeout())??;
-    let (due, progress, limit) = match kind {
-        _ if !response.status().is_success() => (due, None, settings.max_object_bytes),
-        RequestKind::Watch | RequestKind::Stream => return Ok(response),
-        RequestKind::List => (
-            Instant::now() + allowance,
-            Some(allowance),
-            settings.max_cache_bytes,
-        ),
-        RequestKind::Single => (due, None, settings.max_object_bytes),
+    let Some(response) = deadline.limit(next.oneshot(request)).await else {
+        return Err(on_timeout());
     };
-    let timer = Box::pin(sleep_until(due));
-    Ok(response.map(|body| {
-        body::Bounded {
-            body,
-            timer,
-            progress,
-            limit,
-            read: 0,
-            on_timeout,
-        }
-        .boxed_unsync()
-    }))
+    let response = response?;
+    let limit = match kind {
+        _ if !response.status().is_success() => settings.max_object_bytes,
+        RequestKind::Watch | RequestKind::Stream => return Ok(response),
+        RequestKind::List => settings.max_cache_bytes,
+        RequestKind::Single => settings.max_object_bytes,
+    };
+    Ok(response.map(|inner| body::bounded(inner, limit, deadline, on_timeout)))
 }
 
 /// Repeats a request when the server asks for that and the deadline allows it.
@@ -210,29 +204,35 @@ async fn retry_after(transport: Arc<Transport>, request: Request<Bytes>, next: H
 
 /// Signs the request with the current credentials and sends it on the current connection.
 async fn authenticate(transport: Arc<Transport>, mut request: Request<Bytes>) -> Reply {
-    let session = transport.session().await;
     let kind = RequestKind::of(&request);
-    let write = WriteRequest {
-        cluster: &transport.cluster,
-        method: request.method(),
-        path: request.uri().path(),
+    let deadline: Deadline = request
+        .extensions_mut()
+        .remove()
+        .expect("the deadline layer is above");
+    let exchange = Exchange {
+        purpose: Purpose::Work,
+        deadline: &deadline,
+        fence: &|request| check_fence(&transport, request),
     };
-    if !request.method().is_safe() && !transport.shared.options.admits(&write) {
-        return Err(Error::Fenced);
-    }
-    session.issued.sign(request.headers_mut());
-    let response = match session.connection.send(request).await {
-        Ok(response) => response,
-        Err(error) => {
-            transport.hint(|hints| hints.suspect = true);
-            return Err(error);
+    let (session, sent) = loop {
+        let session = transport.session().await;
+        let mut signed = request.clone();
+        session.issued.sign(signed.headers_mut());
+        match session.connection.send(signed, &exchange).await {
+            // Nothing was sent, so it can wait for the prober's next connection.
+            Err(SendError::NoSocket(_) | SendError::NotTaken(_))
+                if session.connection.is_lost() => {}
+            sent => break (session, sent),
         }
     };
+    let response = sent.map_err(|error| report_failure(&transport, error))?;
     if response.status() == StatusCode::UNAUTHORIZED {
         transport.hint(|hints| {
             hints.suspect = true;
             hints.rejected = true;
         });
+    } else if response.status().is_success() && session.connection.is_unidentified() {
+        transport.hint(|hints| hints.suspect = true);
     }
     if kind != RequestKind::Watch {
         return Ok(response);
@@ -248,4 +248,29 @@ async fn authenticate(transport: Arc<Transport>, mut request: Request<Bytes>) ->
         None
     };
     Ok(response.map(|inner| body::until(inner, replaced)))
+}
+
+fn check_fence(transport: &Transport, request: &Request<Bytes>) -> Result<(), Error> {
+    let write = WriteRequest {
+        cluster: &transport.cluster,
+        method: request.method(),
+        path: request.uri().path(),
+    };
+    if request.method().is_safe() || transport.shared.options.admits(&write) {
+        Ok(())
+    } else {
+        Err(Error::Fenced)
+    }
+}
+
+/// Gives the caller's error, and calls for a probe if the connection is to blame.
+fn report_failure(transport: &Transport, error: SendError) -> Error {
+    let error = match error {
+        SendError::NoSocket(failure) => Error::Connection(failure.message),
+        SendError::NotTaken(error) | SendError::Failed(error) => error,
+    };
+    if let Error::Connection(_) = error {
+        transport.hint(|hints| hints.suspect = true);
+    }
+    error
 }

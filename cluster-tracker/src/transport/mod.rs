@@ -2,23 +2,33 @@
 
 mod body;
 mod connection;
+mod deadline;
 mod dial;
 mod dns;
 mod gate;
+mod http1;
+mod http2;
 mod layers;
+mod lifeline;
+mod ping;
+mod pulse;
 mod request_kind;
 
 use std::sync::{Arc, atomic::AtomicU32};
 
 pub(crate) use body::{Body, collect};
 use bytes::Bytes;
-pub(crate) use connection::{Connection, Loss};
+pub(crate) use connection::{Connection, Exchange};
+pub(crate) use deadline::Deadline;
 pub(crate) use dial::Dialer;
 pub(crate) use dns::Resolver;
 pub(crate) use gate::{Gate, Session};
 use http::{Request, Response};
+pub(crate) use http2::SocketId;
 pub(crate) use layers::stack;
+pub(crate) use lifeline::{Loss, SendError};
 use parking_lot::Mutex;
+pub(crate) use request_kind::Purpose;
 use tokio::sync::{Notify, Semaphore, watch};
 use tower::ServiceExt;
 

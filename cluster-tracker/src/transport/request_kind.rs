@@ -1,11 +1,20 @@
+//! What sort of request something is, as far as the limits care.
+
 use http::{Method, Request};
 
-/// How long a response may take.
+/// Who a request is for. The probe never waits for a stream or a socket that work holds.
+#[derive(Clone, Copy)]
+pub(crate) enum Purpose {
+    Probe,
+    Work,
+}
+
+/// How large and how long a response may be.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum RequestKind {
-    /// One deadline for headers and body.
+    /// One object.
     Single,
-    /// The body needs only to keep progressing.
+    /// As large as all of a cluster's caches.
     List,
     /// No deadline after the headers; ends when the credentials change.
     Watch,

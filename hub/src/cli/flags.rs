@@ -108,7 +108,7 @@ pub struct Clusters {
     /// DNS, TCP, proxy and TLS together
     #[arg(long, value_name = "TIME", default_value = "5s", value_parser = durations::from_flag)]
     connect_timeout: Duration,
-    /// One request, body included; a list needs only to keep progressing, and a watch is exempt
+    /// How long a request may go without progress; a write gets at least 35s, and a watch is exempt
     #[arg(long, value_name = "TIME", default_value = "10s", value_parser = durations::from_flag)]
     request_timeout: Duration,
     /// Time between probes
@@ -120,7 +120,7 @@ pub struct Clusters {
     /// Silence after which the connection is pinged
     #[arg(long, value_name = "TIME", default_value = "4s", value_parser = durations::from_flag)]
     keepalive_interval: Duration,
-    /// How long a ping waits for its answer
+    /// How long a ping waits for its answer, or for any other bytes
     #[arg(long, value_name = "TIME", default_value = "3s", value_parser = durations::from_flag)]
     keepalive_timeout: Duration,
     /// Failed probes or missed pings in a row that make a cluster Unreachable
@@ -315,7 +315,7 @@ pub struct Management {
         conflicts_with = "standalone",
     )]
     pub capi_pause_after: Option<Duration>,
-    /// Make Argo CD skip a cluster that has been cut off for this long
+    /// Make Argo CD 3.4 or later skip a cluster that has been cut off for this long
     #[arg(
         long,
         value_name = "TIME",

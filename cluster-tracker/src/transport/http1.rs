@@ -1,0 +1,202 @@
+//! The HTTP/1.1 sockets of one connection: for a server without HTTP/2, and for upgrades.
+
+use std::{
+    io,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use bytes::Bytes;
+use http::{Request, Response, Uri, header};
+use http_body_util::{BodyExt, Full};
+use hyper::client::conn::http1::{SendRequest, handshake};
+use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio_util::sync::WaitForCancellationFutureOwned;
+
+use super::{
+    body::Body,
+    deadline::{Deadline, Route},
+    dial::{Dialled, Stream},
+    lifeline::{Lifeline, Loss, SendError, handshake_failure},
+    pulse::Pulse,
+    request_kind::Purpose,
+};
+use crate::{Error, verdict::Failure};
+
+pub(super) struct Socket {
+    sender: SendRequest<Full<Bytes>>,
+    pulse: Pulse,
+}
+
+pub(super) struct Sockets {
+    lifeline: Arc<Lifeline>,
+    /// Only for probes. It is as old as any watch's socket, so it goes silent when they do. If it
+    /// is closed without notice the connection is lost, since the next socket may lead to another
+    /// server.
+    canary: Mutex<Option<Socket>>,
+    pool: Mutex<Vec<Socket>>,
+}
+
+impl Sockets {
+    pub fn new(lifeline: Arc<Lifeline>) -> Arc<Self> {
+        Arc::new(Self {
+            lifeline,
+            canary: Mutex::default(),
+            pool: Mutex::default(),
+        })
+    }
+
+    pub async fn set_canary(self: &Arc<Self>, dialled: Dialled) -> Result<(), Failure> {
+        let socket = self.start(dialled).await?;
+        *self.canary.lock() = Some(socket);
+        Ok(())
+    }
+
+    pub fn has_lost_canary(&self) -> bool {
+        let canary = self.canary.lock();
+        canary.as_ref().is_some_and(|one| one.sender.is_closed())
+    }
+
+    /// An idle socket, else a new one.
+    pub async fn reserve(
+        self: &Arc<Self>,
+        purpose: Purpose,
+        deadline: &Deadline,
+    ) -> Result<Socket, Failure> {
+        let idle = match purpose {
+            Purpose::Probe => self.canary.lock().take(),
+            Purpose::Work => take_idle(&mut self.pool.lock()),
+        };
+        if let Some(mut socket) = idle
+            && socket.sender.ready().await.is_ok()
+        {
+            return Ok(socket);
+        }
+        let dialer = &self.lifeline.dialer;
+        deadline.allow_for(dialer.settings.connect_timeout);
+        let dialled = Box::pin(dialer.dial(false)).await?;
+        self.start(dialled).await
+    }
+
+    async fn start(self: &Arc<Self>, dialled: Dialled) -> Result<Socket, Failure> {
+        let stream = Severable {
+            stream: dialled.stream,
+            severed: Box::pin(self.lifeline.closed.clone().cancelled_owned()),
+        };
+        let (sender, driver) = handshake(TokioIo::new(stream))
+            .await
+            .map_err(|error| handshake_failure(&error))?;
+        let sockets = self.clone();
+        self.lifeline.spawn(async move {
+            // Its requests report any error.
+            drop(driver.with_upgrades().await);
+            if sockets.has_lost_canary() {
+                sockets.lifeline.lose(Loss::Closed);
+            }
+        });
+        Ok(Socket {
+            sender,
+            pulse: dialled.pulse,
+        })
+    }
+
+    pub async fn send(
+        &self,
+        mut socket: Socket,
+        purpose: Purpose,
+        request: Request<Bytes>,
+        deadline: &Deadline,
+    ) -> Result<Response<Body>, SendError> {
+        let is_upgrade = request.headers().contains_key(header::UPGRADE);
+        let request = origin_form(request).map_err(|error| SendError::Failed(error.into()))?;
+        deadline.sent_on(Route::Http1(socket.pulse.clone()));
+        let response = socket.sender.try_send_request(request.map(Full::new)).await;
+        let response = response.map_err(|mut error| match error.take_message() {
+            Some(_unsent) => SendError::NotTaken(Error::connection(error.error())),
+            None => SendError::Failed(Error::connection(error.error())),
+        })?;
+        // The socket is ready again once the response has been read.
+        match purpose {
+            _ if is_upgrade || announces_close(&response) => {}
+            Purpose::Probe => *self.canary.lock() = Some(socket),
+            Purpose::Work => self.pool.lock().push(socket),
+        }
+        Ok(response.map(|body| {
+            body.map_err(|error| Error::connection(&error))
+                .boxed_unsync()
+        }))
+    }
+}
+
+fn take_idle(pool: &mut Vec<Socket>) -> Option<Socket> {
+    pool.retain(|socket| !socket.sender.is_closed());
+    let newest_idle = pool.iter().rposition(|socket| socket.sender.is_ready())?;
+    Some(pool.remove(newest_idle))
+}
+
+fn announces_close<B>(response: &Response<B>) -> bool {
+    let close = |value: &header::HeaderValue| value.as_bytes().eq_ignore_ascii_case(b"close");
+    response.version() == http::Version::HTTP_10
+        || response
+            .headers()
+            .get(header::CONNECTION)
+            .is_some_and(close)
+}
+
+fn origin_form<B>(mut request: Request<B>) -> Result<Request<B>, http::Error> {
+    let uri = std::mem::take(request.uri_mut());
+    request.headers_mut().insert(
+        header::HOST,
+        uri.authority()
+            .map_or("", |host| host.as_str())
+            .try_into()?,
+    );
+    *request.uri_mut() = uri
+        .path_and_query()
+        .cloned()
+        .map(Uri::from)
+        .unwrap_or_default();
+    Ok(request)
+}
+
+/// A stream that fails once its connection is closed. After an upgrade it belongs to the caller and
+/// to no task of ours.
+struct Severable {
+    stream: Stream,
+    severed: Pin<Box<WaitForCancellationFutureOwned>>,
+}
+
+impl AsyncRead for Severable {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        if self.severed.as_mut().poll(cx).is_ready() {
+            self.stream = Box::new(tokio::io::empty());
+            return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
+        }
+        Pin::new(&mut self.stream).poll_read(cx, buf)
+    }
+}
+
+impl AsyncWrite for Severable {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write(cx, buf)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(cx)
+    }
+}

@@ -1,0 +1,204 @@
+//! The HTTP/2 sockets of one connection.
+//!
+//! An idle connection has one. Another is opened when the server has sent a graceful GOAWAY, or has
+//! no stream left. Watches stay on a socket that drains, as they do with client-go: moving them all
+//! would be so many requests that the server would send the next GOAWAY.
+
+mod socket;
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::SeqCst},
+};
+
+use parking_lot::Mutex;
+pub(super) use socket::Slot;
+pub(crate) use socket::SocketId;
+use socket::{Driver, Socket};
+use tokio::time::{Instant, sleep_until};
+
+use super::{
+    deadline::Deadline,
+    dial::Dialled,
+    lifeline::{Lifeline, Loss},
+    request_kind::Purpose,
+};
+use crate::{Reason, pacing::CoarseTimer, verdict::Failure};
+
+/// The default limit of kube-apiserver, and the least that the HTTP/2 standard recommends.
+const USUAL_MAX_STREAMS: usize = 100;
+
+pub(super) struct Sockets {
+    lifeline: Arc<Lifeline>,
+    timer: CoarseTimer,
+    /// Oldest first.
+    open: Mutex<Vec<Arc<Socket>>>,
+    /// Held through a dial, so that requests which lack a stream together share one new socket.
+    dialling: tokio::sync::Mutex<()>,
+    /// A socket has been added since the server was last asked who it is.
+    pub unidentified: AtomicBool,
+}
+
+/// Why a socket's task ends.
+enum End {
+    Closed,
+    MissedPing,
+    NotNeeded,
+}
+
+impl Sockets {
+    pub async fn open(
+        first: Dialled,
+        lifeline: Arc<Lifeline>,
+        timer: CoarseTimer,
+    ) -> Result<Arc<Self>, Failure> {
+        let sockets = Arc::new(Self {
+            lifeline,
+            timer,
+            open: Mutex::default(),
+            dialling: tokio::sync::Mutex::default(),
+            unidentified: AtomicBool::new(false),
+        });
+        sockets.add(first).await?;
+        Ok(sockets)
+    }
+
+    /// Finds a free stream, on a new socket if need be.
+    pub async fn reserve(
+        self: &Arc<Self>,
+        purpose: Purpose,
+        deadline: &Deadline,
+    ) -> Result<Slot, Failure> {
+        if let Some(slot) = self.free_slot(purpose) {
+            return Ok(slot);
+        }
+        deadline.allow_for(self.lifeline.dialer.settings.connect_timeout);
+        let _dialling = self.dialling.lock().await;
+        if let Some(slot) = self.free_slot(purpose) {
+            return Ok(slot);
+        }
+        if self.lifeline.is_lost() {
+            return Err(self.gone("closed the connection"));
+        }
+        let added = Box::pin(self.dial()).await;
+        if let Err(failure) = &added
+            && !self.open.lock().iter().any(|one| one.takes_requests())
+        {
+            self.lifeline.lose(Loss::Failed(Box::new(failure.clone())));
+        }
+        added
+    }
+
+    fn free_slot(&self, purpose: Purpose) -> Option<Slot> {
+        let open = self.open.lock();
+        let socket = open.iter().find(|socket| has_room(socket, purpose))?;
+        Some(Slot::on(socket))
+    }
+
+    async fn dial(self: &Arc<Self>) -> Result<Slot, Failure> {
+        let dialled = self.lifeline.dialer.dial(true).await?;
+        if !dialled.http2 {
+            // Another server has taken over, so the prober starts afresh.
+            self.lifeline.lose(Loss::Closed);
+            return Err(self.gone("no longer speaks HTTP/2"));
+        }
+        self.unidentified.store(true, SeqCst);
+        self.add(dialled).await
+    }
+
+    /// Starts a socket's task, and reserves its first stream.
+    async fn add(self: &Arc<Self>, dialled: Dialled) -> Result<Slot, Failure> {
+        let known_limit = self.open.lock().last().map(|last| last.max_streams());
+        let max_streams = known_limit.unwrap_or(USUAL_MAX_STREAMS);
+        let (socket, driver) = Socket::open(dialled, max_streams).await?;
+        let socket = Arc::new(socket);
+        let slot = Slot::on(&socket);
+        self.open.lock().push(socket.clone());
+        let task = self.clone().run(socket, Box::new(driver));
+        self.lifeline.spawn(task);
+        Ok(slot)
+    }
+
+    async fn run(self: Arc<Self>, socket: Arc<Socket>, mut driver: Box<Driver>) {
+        // The driver goes first, so that bytes which arrived while this process stalled count.
+        let end = tokio::select! {
+            biased;
+            _ = &mut driver => End::Closed,
+            end = self.keep_alive(&socket) => end,
+        };
+        let mut open = self.open.lock();
+        open.retain(|other| other.id != socket.id);
+        // While another socket lives, the link does too, and that one's pings watch over it.
+        if !open.is_empty() {
+            return;
+        }
+        match end {
+            End::MissedPing => self.lifeline.lose(self.missed_ping()),
+            End::Closed if !socket.is_draining() => self.lifeline.lose(Loss::Closed),
+            End::Closed | End::NotNeeded => {}
+        }
+    }
+
+    /// Pings a socket whenever it has been silent. Any bytes that move are as good as the answer.
+    async fn keep_alive(&self, socket: &Socket) -> End {
+        let settings = &self.lifeline.dialer.settings;
+        let pulse = &socket.pinger.pulse;
+        loop {
+            let heard = pulse.last();
+            self.sleep_until(heard + settings.keepalive_interval).await;
+            if self.retire_if_spare(socket) {
+                return End::NotNeeded;
+            }
+            if pulse.last() != heard {
+                continue;
+            }
+            tokio::select! {
+                biased;
+                () = socket.pinger.round_trip() => continue,
+                () = self.sleep_until(Instant::now() + settings.keepalive_timeout) => {}
+            }
+            if pulse.last() == heard {
+                return End::MissedPing;
+            }
+        }
+    }
+
+    async fn sleep_until(&self, time: Instant) {
+        sleep_until(self.timer.align(time)).await;
+    }
+
+    fn retire_if_spare(&self, socket: &Socket) -> bool {
+        let mut open = self.open.lock();
+        let can_stand_in =
+            |other: &Arc<Socket>| other.id != socket.id && has_room(other, Purpose::Work);
+        let is_spare = socket.streams() == 0 && open.iter().any(can_stand_in);
+        if is_spare {
+            open.retain(|other| other.id != socket.id);
+        }
+        is_spare
+    }
+
+    fn missed_ping(&self) -> Loss {
+        let limit = self.lifeline.dialer.settings.keepalive_timeout;
+        let failure = Failure {
+            waited: Some(limit),
+            ..self.gone(&format!("did not answer a ping within {limit:?}"))
+        };
+        Loss::Failed(Box::new(failure))
+    }
+
+    fn gone(&self, how: &str) -> Failure {
+        let address = &self.lifeline.dialer.endpoint.address;
+        let message = format!("connection: {address} {how}; check the network");
+        Failure::new(Reason::ConnectionLost, message)
+    }
+}
+
+/// Work leaves each socket's last stream to the probe.
+fn has_room(socket: &Socket, purpose: Purpose) -> bool {
+    let limit = match purpose {
+        Purpose::Probe => socket.max_streams(),
+        Purpose::Work => socket.max_streams().saturating_sub(1),
+    };
+    socket.streams() < limit.max(1) && socket.takes_requests()
+}

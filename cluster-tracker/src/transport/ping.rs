@@ -1,0 +1,58 @@
+//! HTTP/2 pings. They find a silent socket, and tell a slow link from a slow server.
+
+use std::future::{pending, poll_fn};
+
+use h2::{Ping, PingPong};
+use tokio::{sync::Mutex, time::Instant};
+
+use super::pulse::Pulse;
+
+/// The pings of one socket. h2 allows one at a time, so callers share them.
+pub(super) struct Pinger {
+    pub pulse: Pulse,
+    pings: Mutex<Pings>,
+}
+
+struct Pings {
+    channel: PingPong,
+    /// When the ping that awaits its answer was sent.
+    unanswered: Option<Instant>,
+    /// When the last ping that was answered was sent.
+    answered: Option<Instant>,
+}
+
+impl Pinger {
+    pub fn new(channel: PingPong, pulse: Pulse) -> Self {
+        let pings = Pings {
+            channel,
+            unanswered: None,
+            answered: None,
+        };
+        Self {
+            pulse,
+            pings: Mutex::new(pings),
+        }
+    }
+
+    /// Waits for the answer to a ping that is sent from now on. By then, what was on the link in
+    /// either direction has arrived. It never ends on a closed socket, and is safe to cancel.
+    pub async fn round_trip(&self) {
+        if self.try_round_trip().await.is_err() {
+            pending().await
+        }
+    }
+
+    async fn try_round_trip(&self) -> Result<(), h2::Error> {
+        let asked = Instant::now();
+        let mut pings = self.pings.lock().await;
+        while pings.answered.is_none_or(|sent| sent < asked) {
+            if pings.unanswered.is_none() {
+                pings.channel.send_ping(Ping::opaque())?;
+                pings.unanswered = Some(Instant::now());
+            }
+            poll_fn(|cx| pings.channel.poll_pong(cx)).await?;
+            pings.answered = pings.unanswered.take();
+        }
+        Ok(())
+    }
+}
