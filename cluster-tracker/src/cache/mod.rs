@@ -3,6 +3,7 @@
 mod index;
 mod informer;
 mod informers;
+mod lister;
 mod object_version;
 mod reflector;
 mod shared_store;

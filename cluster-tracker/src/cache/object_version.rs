@@ -76,4 +76,11 @@ impl ObjectVersion {
         };
         Ok((object, metadata.resource_version))
     }
+
+    pub fn require_name(&self) -> Result<(), Error> {
+        if self.key.name().is_empty() {
+            return Err(Error::Malformed("an object has no name".into()));
+        }
+        Ok(())
+    }
 }

@@ -3,25 +3,26 @@
 //! kube-runtime's reflector is not used, because it decodes and keeps whole objects of one type.
 //! This one hands each object's JSON to every projection and keeps none of it.
 
-use std::{io::Write, pin::pin, sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
-use flate2::write::GzDecoder;
-use http::{HeaderValue, Response, header};
+use http::{HeaderValue, header};
 use http_body_util::BodyExt;
+use kube::core::Selector;
 use tokio::time::{Instant, sleep};
 
 use super::{
     CacheState,
     informer::Informer,
+    lister::{List, Lister},
     object_version::ObjectVersion,
     shared_store::Update,
-    split::{Items, Lines, event},
+    split::{Lines, event},
 };
 use crate::{
     Error, Settings,
     id::Serial,
     pacing::backoff,
-    transport::{Body, Session, Transport},
+    transport::{Session, SocketId, Transport},
 };
 
 /// A watch that ends sooner than this did not work. A server is asked for at least a second.
@@ -35,6 +36,7 @@ pub(super) struct Reflector {
     /// The last version seen; empty before the first list.
     version: String,
     next_list: Option<List>,
+    lister: Lister,
     verified: Verified,
     failures: u32,
 }
@@ -44,17 +46,8 @@ pub(super) struct Reflector {
 struct Verified {
     connection: Option<Serial>,
     incarnation: u64,
-}
-
-/// Each kind of list also serves the purposes of those before it.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum List {
-    /// From the server's cache, at any version.
-    First,
-    /// From the server's cache, but no older than what we have.
-    Again,
-    /// From storage, because our version may mean nothing there.
-    Rewound,
+    /// That of the last watch; none if a list or a check has come since.
+    socket: Option<SocketId>,
 }
 
 impl Reflector {
@@ -64,6 +57,7 @@ impl Reflector {
             informer,
             version: String::new(),
             next_list: Some(List::First),
+            lister: Lister::default(),
             verified: Verified::default(),
             failures: 0,
         }
@@ -101,10 +95,7 @@ impl Reflector {
         let cluster = &self.transport.cluster;
         tracing::debug!(%cluster, resource = %self.informer.source, %error, "watch failed");
         self.failures = self.failures.saturating_add(1);
-        if matches!(error.code(), Some(404 | 410))
-            || matches!(error, Error::TooLarge(..) | Error::Malformed(_))
-        {
-            // Resuming would meet the same event again, or miss what the gap hides.
+        if calls_for_a_list(error) {
             self.want(List::Again);
         }
         let lasting = match (error, error.code()) {
@@ -163,25 +154,44 @@ impl Reflector {
         {
             self.want(List::Rewound);
         }
+        let is_fresh = reconnected || self.next_list.is_some();
         self.verified = Verified {
             connection: Some(session.connection.serial),
             incarnation: session.incarnation,
+            socket: self.verified.socket.filter(|_| !is_fresh),
         };
 
         if let Some(list) = self.next_list {
-            if list == List::Rewound {
-                self.informer.mark_stale();
+            Box::pin(self.list(list, session)).await?;
+        }
+        self.watch(session.serial, settings).await
+    }
+
+    async fn list(&mut self, list: List, session: &Session) -> Result<(), Error> {
+        if list == List::Rewound {
+            self.informer.mark_stale();
+        }
+        let compression = session.connection.endpoint().compression;
+        let listed = self
+            .lister
+            .list(&self.informer, list, &self.version, compression)
+            .await;
+        match listed {
+            Ok(version) => {
+                self.version = version;
+                self.next_list = None;
+                Ok(())
             }
-            let compression = session.connection.endpoint().compression;
-            if let Err(error) = Box::pin(self.list(list, compression, settings)).await {
+            Err(error) => {
                 if matches!(error.code(), Some(410 | 504)) {
                     self.want(List::Rewound);
                 }
-                return Err(error);
+                if is_cut_off(&error) && self.is_current(session.serial) {
+                    self.lister.use_smaller_pages();
+                }
+                Err(error)
             }
-            self.next_list = None;
         }
-        self.watch(session.serial, settings).await
     }
 
     /// A watch from a version that the server has not reached, as after an etcd restore, is
@@ -191,65 +201,15 @@ impl Reflector {
         let Ok(ours) = self.version.parse::<u64>() else {
             return Ok(false);
         };
-        let source = self.informer.source.clone().metadata_only();
+        // With a selector, storage would be read until one object matches.
+        let source = self.informer.source.clone().labelled(Selector::default());
+        let source = source.metadata_only();
         let body = self
             .transport
             .fetch(source.request(&[("limit", "1")])?)
             .await?;
         let (theirs, _) = ObjectVersion::read(&body)?;
         Ok((1..ours).contains(&theirs.version))
-    }
-
-    async fn list(
-        &mut self,
-        list: List,
-        compression: bool,
-        settings: &Settings,
-    ) -> Result<(), Error> {
-        let parameters = match list {
-            List::First => vec![("resourceVersion", "0")],
-            List::Again => vec![
-                ("resourceVersion", self.version.as_str()),
-                ("resourceVersionMatch", "NotOlderThan"),
-            ],
-            List::Rewound => vec![],
-        };
-        let mut request = self.informer.source.request(&parameters)?;
-        if compression {
-            request
-                .headers_mut()
-                .insert(header::ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
-        }
-        let response = self.transport.send(request).await?;
-
-        let mut items = Items::new(settings.max_object_bytes);
-        let mut pending = self.informer.begin_list();
-        let mut weight = 0;
-        let mut add_item = |json: &[u8]| {
-            let (object, _) = ObjectVersion::read(json)?;
-            require_name(&object)?;
-            weight += object.weight;
-            self.informer
-                .check_limit(Some(weight), settings.max_cache_bytes)?;
-            for list in &mut pending {
-                list.add(&object, json);
-            }
-            Ok(())
-        };
-        read_in_pieces(response, |piece| items.push(piece, &mut add_item)).await?;
-
-        // The envelope is valid JSON only if the list arrived whole.
-        serde_json::from_slice::<serde::de::IgnoredAny>(items.envelope())?;
-        let (whole, version) = ObjectVersion::read(items.envelope())?;
-        if version.is_empty() {
-            return Err(Error::Malformed(
-                "the answer is not a list: it has no resourceVersion".into(),
-            ));
-        }
-        self.version = version.into_owned();
-        self.informer
-            .commit(pending, whole.version, list == List::Rewound);
-        Ok(())
     }
 
     async fn watch(&mut self, session: Serial, settings: &Settings) -> Result<(), Error> {
@@ -265,11 +225,23 @@ impl Reflector {
             header::ACCEPT_ENCODING,
             HeaderValue::from_static("identity"),
         );
-        let mut body = Box::pin(self.transport.send(request)).await?.into_body();
+        let response = Box::pin(self.transport.send(request)).await?;
+        let socket = response.extensions().get::<SocketId>().copied();
+        let mut body = response.into_body();
         if !self.is_current(session) {
             // It went out on a newer connection, where our version has not been checked.
             return Ok(());
         }
+        // Checked with the watch open, since the next request may get yet another socket.
+        let has_moved = self
+            .verified
+            .socket
+            .is_some_and(|last| Some(last) != socket);
+        if has_moved && Box::pin(self.server_is_behind()).await? {
+            self.want(List::Rewound);
+            return Ok(());
+        }
+        self.verified.socket = socket;
         self.informer.set_state(CacheState::Synced);
 
         let opened = Instant::now();
@@ -298,6 +270,8 @@ impl Reflector {
         if opened.elapsed() >= SHORTEST_GOOD_WATCH {
             self.failures = 0;
         } else if ended.is_ok() && self.is_current(session) {
+            // Some servers say in this way that they do not know our version.
+            self.want(List::Again);
             return Err(Error::Connection(
                 "the server ends each watch at once".into(),
             ));
@@ -318,12 +292,12 @@ impl Reflector {
         let (object, version) = ObjectVersion::read(json)?;
         match kind {
             "ADDED" | "MODIFIED" => {
-                require_name(&object)?;
+                object.require_name()?;
                 self.informer.apply(&Update::Watched(&object, json));
                 self.informer.check_limit(None, settings.max_cache_bytes)?;
             }
             "DELETED" => {
-                require_name(&object)?;
+                object.require_name()?;
                 self.informer.apply(&Update::WatchedDelete(&object));
             }
             _ => {}
@@ -335,34 +309,32 @@ impl Reflector {
     }
 }
 
-/// Hands over a body in small pieces, so that neither a large list nor a zip bomb keeps the thread
-/// from other clusters.
-async fn read_in_pieces(
-    response: Response<Body>,
-    mut each: impl FnMut(&[u8]) -> Result<(), Error>,
-) -> Result<(), Error> {
-    let gzipped = response
-        .headers()
-        .get(header::CONTENT_ENCODING)
-        .is_some_and(|encoding| encoding == "gzip");
-    let piece_size = if gzipped { 2 << 10 } else { 64 << 10 };
-    let mut decoder = gzipped.then(|| GzDecoder::new(Vec::new()));
-    let mut body = response.into_body();
-    while let Some(frame) = body.frame().await {
-        let chunk = frame?.into_data().unwrap_or_default();
-        for piece in chunk.chunks(piece_size) {
-            match &mut decoder {
-                None => each(piece)?,
-                Some(decoder) => {
-                    let inflated = decoder.write_all(piece).and_then(|()| decoder.flush());
-                    inflated.map_err(|_| Error::Malformed("the list is not valid gzip".into()))?;
-                    each(&std::mem::take(decoder.get_mut()))?;
-                }
-            }
-            tokio::task::yield_now().await;
-        }
+impl Drop for Reflector {
+    /// Whether it was stopped or has panicked, nothing keeps the cache current any more.
+    fn drop(&mut self) {
+        self.informer.mark_stale();
     }
-    Ok(())
+}
+
+/// Whether to resume from the same version could meet the same error for ever, or miss what a gap
+/// hides. As with client-go, that is any error that the server reports, since some give no code.
+/// Only a 401 or a 429 is known to say nothing about the version.
+fn calls_for_a_list(error: &Error) -> bool {
+    match error {
+        Error::Api(status) => !matches!(status.code, 401 | 429),
+        Error::TooLarge(..) | Error::Malformed(_) => true,
+        _ => false,
+    }
+}
+
+/// Whether a list took too long for the server, for something in front of it, or for us.
+fn is_cut_off(error: &Error) -> bool {
+    match error {
+        // The server also answers 504 to a version that it has not reached.
+        Error::Api(status) => status.code == 504 && !status.message.contains("resource version"),
+        Error::Connection(_) | Error::Timeout(_) => true,
+        _ => false,
+    }
 }
 
 async fn until_a_list_is_needed(informer: Arc<Informer>) {
@@ -373,11 +345,4 @@ async fn until_a_list_is_needed(informer: Arc<Informer>) {
         }
         woken.await;
     }
-}
-
-fn require_name(object: &ObjectVersion) -> Result<(), Error> {
-    if object.key.name().is_empty() {
-        return Err(Error::Malformed("an object has no name".into()));
-    }
-    Ok(())
 }

@@ -3,7 +3,6 @@
 
 use std::{
     any::Any,
-    panic::{AssertUnwindSafe, catch_unwind},
     sync::{Arc, Weak},
 };
 
@@ -14,7 +13,7 @@ use super::{
     object_version::ObjectVersion,
     store::{Delta, Store},
 };
-use crate::Priority;
+use crate::{Priority, shared::guarded};
 
 /// Something that happened to one object.
 pub(super) enum Update<'a> {
@@ -71,13 +70,14 @@ impl<P> Default for SharedStore<P> {
     }
 }
 
-/// A panic in a caller's code must not end the watch that others share.
-fn guarded<T>(call: impl FnOnce() -> T) -> Option<T> {
-    catch_unwind(AssertUnwindSafe(call)).ok()
-}
-
+/// A panic in a caller's code must not end the watch that others share. An object on which the
+/// projection panics counts as one that cannot be decoded.
 fn decode<P: Projection>(json: &[u8]) -> Option<P> {
-    guarded(|| serde_json::from_slice(json).ok())?
+    guarded(|| {
+        let projection: P = serde_json::from_slice(json).ok()?;
+        drop(projection.indexes());
+        Some(projection)
+    })?
 }
 
 impl<P: Projection> SharedStore<P> {

@@ -7,6 +7,7 @@ use std::{
 };
 
 use super::{Cached, ObjectKey, Projection, object_version::ObjectVersion};
+use crate::shared::guarded;
 
 pub(super) struct Slot<P> {
     uid: Arc<str>,
@@ -222,7 +223,9 @@ impl<P: Projection> Store<P> {
             return None;
         };
         self.undecodable.remove(&key);
-        if slot.uid == uid && slot.value.as_deref() == Some(&value) {
+        // If the projection's comparison panics, its readers are told of a change.
+        let is_equal = || slot.value.as_deref() == Some(&value);
+        if slot.uid == uid && guarded(is_equal) == Some(true) {
             return None;
         }
         slot.uid = uid;

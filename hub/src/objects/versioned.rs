@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 
 type Open<P> = Box<dyn Fn(Source) -> Cache<P> + Send + Sync>;
 
-/// A kind that a server may serve under either of two API versions. The second is watched only
-/// while the first is absent.
+/// A kind that a server may serve under either of two API versions. The second is watched from
+/// when the first is found absent until the first works.
 pub struct Versioned<P> {
     preferred: Cache<P>,
     fallback: Mutex<Option<Cache<P>>>,
@@ -35,12 +35,18 @@ impl<P: Projection> Versioned<P> {
     /// May start a watch, so call it from a reconcile and never from a handler.
     pub fn current(&self) -> Cache<P> {
         let mut fallback = self.fallback.lock();
-        if self.preferred.state() == CacheState::Absent {
-            return fallback
-                .get_or_insert_with(|| (self.open)(self.fallback_source.clone()))
-                .clone();
+        match self.preferred.state() {
+            CacheState::Absent if fallback.is_none() => {
+                *fallback = Some((self.open)(self.fallback_source.clone()));
+            }
+            CacheState::Synced | CacheState::Incomplete(_) => *fallback = None,
+            // An error says nothing about whether the preferred version has come.
+            _ => {}
         }
-        *fallback = None;
-        self.preferred.clone()
+        match &*fallback {
+            Some(working) if working.state() != CacheState::Absent => working.clone(),
+            // Neither works, and the preferred one's state says whether the kind is absent.
+            _ => self.preferred.clone(),
+        }
     }
 }

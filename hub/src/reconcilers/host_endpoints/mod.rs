@@ -67,9 +67,8 @@ impl Reconciler for HostEndpoints {
         });
         let configuration =
             Versioned::new(calico("kubecontrollersconfigurations"), move |source| {
-                configuration_keys.watch(source.named("default"), |queue, _| {
-                    queue.add(Key::All, Priority::Fresh)
-                })
+                // Not asked for by name: Calico up to 3.29 gives such a list a useless version.
+                configuration_keys.watch(source, |queue, _| queue.add(Key::All, Priority::Fresh))
             });
         State {
             owner: marks::owner(&self.hub, cluster.id()),
@@ -120,11 +119,8 @@ impl Reconciler for HostEndpoints {
 
 /// Why to leave the endpoints to Calico.
 fn reason_to_stand_down(configuration: &Cache<Configuration>) -> Option<Obstacle> {
-    if configuration
-        .all()
-        .iter()
-        .any(|configuration| configuration.auto_create)
-    {
+    let in_use = configuration.get(&ObjectKey::new("", "default"));
+    if in_use.is_some_and(|configuration| configuration.auto_create) {
         let message = "Calico creates host endpoints itself here, so the hub stands down";
         return Some(Obstacle::new("CalicoAutoCreate", message));
     }

@@ -1,0 +1,178 @@
+//! Lists a source into its informer: in one request where that works, and in pages where the server
+//! cuts a list off.
+
+use std::io::Write;
+
+use flate2::write::GzDecoder;
+use http::{HeaderValue, Response, header};
+use http_body_util::BodyExt;
+use serde::Deserialize;
+
+use super::{
+    informer::Informer, object_version::ObjectVersion, shared_store::PendingList, split::Items,
+};
+use crate::{Error, transport::Body};
+
+/// client-go's page size.
+const LARGEST_PAGE: usize = 500;
+
+/// Each kind of list also serves the purposes of those before it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum List {
+    /// From the server's cache, at any version.
+    First,
+    /// From the server's cache, but no older than what we have.
+    Again,
+    /// From storage, because our version may mean nothing there.
+    Rewound,
+}
+
+#[derive(Default)]
+pub(super) struct Lister {
+    /// None until a list has been cut off. Pages cost the server more, since it ignores a limit on
+    /// a list from its cache.
+    page_size: Option<usize>,
+    /// How many objects of the latest response have arrived.
+    received: usize,
+}
+
+/// A list under way. Nothing of it is seen until it is whole.
+struct Listing<'a> {
+    informer: &'a Informer,
+    compression: bool,
+    pending: Vec<Box<dyn PendingList>>,
+    weight: usize,
+}
+
+/// A list's JSON without its items.
+#[derive(Deserialize)]
+struct Envelope {
+    metadata: ListMeta,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct ListMeta {
+    resource_version: Option<String>,
+    #[serde(rename = "continue")]
+    next_page: Option<String>,
+}
+
+impl Lister {
+    /// Replaces what the informer holds, and gives the version from which to watch.
+    pub async fn list(
+        &mut self,
+        informer: &Informer,
+        list: List,
+        last_version: &str,
+        compression: bool,
+    ) -> Result<String, Error> {
+        let mut listing = Listing {
+            informer,
+            compression,
+            pending: informer.begin_list(),
+            weight: 0,
+        };
+        let limit = self.page_size.map(|size| size.to_string());
+        let first_page = match (&limit, list) {
+            (Some(limit), _) => vec![("limit", limit.as_str())],
+            (None, List::First) => vec![("resourceVersion", "0")],
+            (None, List::Again) => vec![
+                ("resourceVersion", last_version),
+                ("resourceVersionMatch", "NotOlderThan"),
+            ],
+            (None, List::Rewound) => vec![],
+        };
+        let mut page = self.read_page(&mut listing, &first_page).await?;
+        while let Some(token) = page.next_page.filter(|token| !token.is_empty()) {
+            let mut parameters = vec![("continue", token.as_str())];
+            parameters.extend(limit.as_deref().map(|limit| ("limit", limit)));
+            page = self.read_page(&mut listing, &parameters).await?;
+        }
+
+        let version = page.resource_version.unwrap_or_default();
+        if version.is_empty() {
+            return Err(Error::Malformed(
+                "the answer is not a list: it has no resourceVersion".into(),
+            ));
+        }
+        let position = version.parse().unwrap_or(0);
+        informer.commit(listing.pending, position, list == List::Rewound);
+        Ok(version)
+    }
+
+    /// A server ends any request after a fixed time, by default a minute. So later lists ask for a
+    /// quarter of what arrived in that time, or of what was asked for if nothing did.
+    pub fn use_smaller_pages(&mut self) {
+        let too_many = match self.received {
+            0 => self.page_size.unwrap_or(LARGEST_PAGE * 4),
+            received => received,
+        };
+        self.page_size = Some((too_many / 4).clamp(1, LARGEST_PAGE));
+    }
+
+    async fn read_page(
+        &mut self,
+        listing: &mut Listing<'_>,
+        parameters: &[(&str, &str)],
+    ) -> Result<ListMeta, Error> {
+        let informer = listing.informer;
+        let transport = &informer.monitor.transport;
+        let settings = transport.settings();
+        let mut request = informer.source.request(parameters)?;
+        if listing.compression {
+            request
+                .headers_mut()
+                .insert(header::ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
+        }
+        self.received = 0;
+        let response = transport.send(request).await?;
+
+        let mut items = Items::new(settings.max_object_bytes);
+        let mut add_item = |json: &[u8]| {
+            let (object, _) = ObjectVersion::read(json)?;
+            object.require_name()?;
+            listing.weight += object.weight;
+            informer.check_limit(Some(listing.weight), settings.max_cache_bytes)?;
+            for list in &mut listing.pending {
+                list.add(&object, json);
+            }
+            self.received += 1;
+            Ok(())
+        };
+        read_in_pieces(response, |piece| items.push(piece, &mut add_item)).await?;
+        // The envelope is valid JSON only if the page arrived whole.
+        let envelope: Envelope = serde_json::from_slice(items.envelope())?;
+        Ok(envelope.metadata)
+    }
+}
+
+/// Hands over a body in small pieces, so that neither a large list nor a zip bomb keeps the thread
+/// from other clusters.
+async fn read_in_pieces(
+    response: Response<Body>,
+    mut each: impl FnMut(&[u8]) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let gzipped = response
+        .headers()
+        .get(header::CONTENT_ENCODING)
+        .is_some_and(|encoding| encoding == "gzip");
+    let piece_size = if gzipped { 2 << 10 } else { 64 << 10 };
+    let mut decoder = gzipped.then(|| GzDecoder::new(Vec::new()));
+    let mut body = response.into_body();
+    while let Some(frame) = body.frame().await {
+        let chunk = frame?.into_data().unwrap_or_default();
+        for piece in chunk.chunks(piece_size) {
+            match &mut decoder {
+                None => each(piece)?,
+                Some(decoder) => {
+                    let inflated = decoder.write_all(piece).and_then(|()| decoder.flush());
+                    inflated.map_err(|_| Error::Malformed("the list is not valid gzip".into()))?;
+                    each(&std::mem::take(decoder.get_mut()))?;
+                }
+            }
+            tokio::task::yield_now().await;
+        }
+    }
+    Ok(())
+}
