@@ -27,5 +27,6 @@ mod sources;
 /// Runs the command line.
 #[doc(hidden)]
 pub fn main() -> std::process::ExitCode {
+    config::tls::install_provider();
     cli::main(run::run)
 }

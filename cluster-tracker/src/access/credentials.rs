@@ -6,10 +6,8 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use http::header::AUTHORIZATION;
 
 use super::{
-    AccessError, ClientCertificate, Issued, PluginSlots,
-    exec::Plugin,
-    fields::{Fields, read_credential},
-    tls::BadPair,
+    AccessError, ClientCertificate, Issued, PluginSlots, exec::Plugin, fields::Fields,
+    tls::BadPair, token_file::TokenFile,
 };
 
 #[derive(Default, PartialEq)]
@@ -20,7 +18,7 @@ pub(crate) struct Credentials {
 
 #[derive(PartialEq)]
 enum Renewal {
-    TokenFile(PathBuf),
+    TokenFile(TokenFile),
     Plugin(Box<Plugin>),
 }
 
@@ -61,7 +59,7 @@ impl Credentials {
         }
         let mut renewal = None;
         if let Some(path) = user.path("tokenFile")? {
-            renewal = Some(Renewal::TokenFile(path));
+            renewal = Some(Renewal::TokenFile(TokenFile::new(path)));
         } else if let Some(token) = user.text("token")? {
             fixed
                 .set_token(&token)
@@ -92,21 +90,11 @@ impl Credentials {
         slots: &PluginSlots,
         rejected: bool,
     ) -> Result<(Issued, Option<Duration>), String> {
-        let mut issued = self.fixed.clone();
+        let issued = self.fixed.clone();
         match &self.renewal {
             None => Ok((issued, None)),
             Some(Renewal::Plugin(plugin)) => plugin.issue(issued, slots, rejected).await,
-            Some(Renewal::TokenFile(path)) => {
-                let path = path.clone();
-                let read = tokio::task::spawn_blocking(move || read_credential(&path)).await;
-                let bytes = read.map_err(|error| error.to_string()).flatten();
-                let bytes = bytes.map_err(|problem| format!("tokenFile: {problem}"))?;
-                let token = encoding_rs::UTF_8.decode(&bytes).0;
-                issued
-                    .set_token(&token)
-                    .map_err(|problem| format!("tokenFile: {problem}"))?;
-                Ok((issued, None))
-            }
+            Some(Renewal::TokenFile(file)) => Ok((file.issue(issued).await?, None)),
         }
     }
 }

@@ -235,6 +235,7 @@ fn cluster_info(cluster: &Fields) -> Result<Value, AccessError> {
         "insecure-skip-tls-verify": cluster.flag("insecure-skip-tls-verify")?,
         "certificate-authority-data": authority.map(|(_, pem)| STANDARD.encode(pem)),
         "proxy-url": cluster.text("proxy-url")?,
+        "disable-compression": cluster.flag("disable-compression")?,
         "config": extension.and_then(|entry| member(entry, "extension")),
     }))
 }

@@ -143,12 +143,12 @@ impl<'a> Fields<'a> {
             return Ok(Some((inline, bytes)));
         }
         let Some(path) = path else { return Ok(None) };
+        files.push(path.clone());
         let bytes = read_credential(&path);
         let bytes = bytes.map_err(|problem| AccessError {
             file: Some(path.clone()),
             ..self.error(name, problem)
         })?;
-        files.push(path);
         Ok(Some((name.into(), bytes)))
     }
 }

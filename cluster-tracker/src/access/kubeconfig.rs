@@ -98,16 +98,22 @@ impl Kubeconfig {
             &context.required("cluster")?,
             trust,
         )?;
-        let mut files = Vec::new();
         let user = context
             .text("user")?
             .map(|user| section(&self.users, "user", &user, trust))
             .transpose()?;
-        let credentials = user
-            .map(|user| Credentials::from_user(&user, &cluster, &mut files))
-            .transpose()?;
-        let mut credentials = credentials.unwrap_or_default();
-        let endpoint = Endpoint::from_cluster(&cluster, &mut files)?;
+        let mut files = Vec::new();
+        let with_files = |error: AccessError, files: &[PathBuf]| AccessError {
+            files: files.to_vec(),
+            ..error
+        };
+        let mut credentials = match user {
+            Some(user) => Credentials::from_user(&user, &cluster, &mut files)
+                .map_err(|error| with_files(error, &files))?,
+            None => Credentials::default(),
+        };
+        let endpoint = Endpoint::from_cluster(&cluster, &mut files)
+            .map_err(|error| with_files(error, &files))?;
         if endpoint.tls.is_none() {
             // As with kubectl, no credential travels in clear.
             credentials = Credentials::default();

@@ -5,8 +5,11 @@ mod exec;
 mod fields;
 mod issued;
 mod kubeconfig;
+mod no_proxy;
+mod provider;
 mod server;
 mod tls;
+mod token_file;
 
 use std::{fmt, path::PathBuf, sync::Arc};
 
@@ -55,6 +58,7 @@ impl Trust {
 pub struct AccessError {
     message: String,
     file: Option<PathBuf>,
+    files: Vec<PathBuf>,
 }
 
 impl AccessError {
@@ -62,12 +66,18 @@ impl AccessError {
         Self {
             message,
             file: None,
+            files: Vec::new(),
         }
     }
 
     /// The certificate or key file that could not be read, if that is the cause.
     pub fn file(&self) -> Option<&std::path::Path> {
         self.file.as_deref()
+    }
+
+    /// The certificate and key files that were read or tried. A change to one may mend the error.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.files
     }
 }
 

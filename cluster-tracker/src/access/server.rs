@@ -1,13 +1,12 @@
 //! The `cluster` section: where the server is and how to reach it.
 
-use std::{fmt, net::IpAddr, path::PathBuf};
+use std::{fmt, path::PathBuf};
 
 use http::Uri;
-use hyper_util::client::proxy::matcher::Matcher;
 use percent_encoding::percent_decode_str;
 use rustls::pki_types::ServerName;
 
-use super::{AccessError, Authority, Endpoint, fields::Fields};
+use super::{AccessError, Authority, Endpoint, fields::Fields, no_proxy};
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct Address {
@@ -146,11 +145,6 @@ impl Address {
             port,
         })
     }
-
-    fn is_loopback(&self) -> bool {
-        self.host.eq_ignore_ascii_case("localhost")
-            || self.host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-    }
 }
 
 impl fmt::Display for Address {
@@ -183,7 +177,7 @@ impl Proxy {
         })
     }
 
-    /// Follows `HTTPS_PROXY` and `NO_PROXY` as kubectl does, which never proxies loopback.
+    /// Follows `HTTPS_PROXY` and `NO_PROXY` as kubectl does.
     fn from_environment(url: &str, address: &Address) -> Result<Option<Self>, &'static str> {
         let variable = |name: &str| {
             let set = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
@@ -194,19 +188,10 @@ impl Proxy {
         } else {
             "HTTP_PROXY"
         });
-        if address.is_loopback() {
+        let exemptions = variable("NO_PROXY").unwrap_or_default();
+        if no_proxy::exempts(&exemptions, &address.host, address.port) {
             return Ok(None);
         }
-        let (Some(proxy), Ok(uri)) = (proxy, url.parse()) else {
-            return Ok(None);
-        };
-        let matcher = Matcher::builder()
-            .all("http://proxy")
-            .no(variable("NO_PROXY").unwrap_or_default())
-            .build();
-        matcher
-            .intercept(&uri)
-            .map(|_| Self::parse(&proxy))
-            .transpose()
+        proxy.as_deref().map(Self::parse).transpose()
     }
 }

@@ -10,26 +10,14 @@ use rustls::{
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
         verify_server_cert_signed_by_trust_anchor, verify_server_name,
     },
-    crypto::{CryptoProvider, ring::kx_group, verify_tls12_signature, verify_tls13_signature},
+    crypto::{verify_tls12_signature, verify_tls13_signature},
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
     server::ParsedCertificate,
     sign::{CertifiedKey, SingleCertAndKey},
 };
 use x509_parser::parse_x509_certificate;
 
-// Named here, not installed for the process, so that the host program keeps its own choice.
-#[allow(
-    deprecated,
-    reason = "kube defaults to ring, and a second provider in the build makes its clients panic"
-)]
-static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
-    // Every handshake pays for a key of the first group, which by default is the slowest by far.
-    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
-    Arc::new(CryptoProvider {
-        kx_groups,
-        ..rustls::crypto::ring::default_provider()
-    })
-});
+use super::provider::provider;
 
 // About 100 KB, so all clusters share one copy.
 static SYSTEM_ROOTS: LazyLock<RootCertStore> =
@@ -80,7 +68,7 @@ impl ServerCertVerifier for Authority {
     ) -> Result<ServerCertVerified, Error> {
         let chains_to = |roots: &RootCertStore| {
             let leaf = ParsedCertificate::try_from(leaf)?;
-            let algorithms = PROVIDER.signature_verification_algorithms;
+            let algorithms = provider().signature_verification_algorithms;
             verify_server_cert_signed_by_trust_anchor(
                 &leaf,
                 roots,
@@ -113,7 +101,7 @@ impl ServerCertVerifier for Authority {
             message,
             certificate,
             signed,
-            &PROVIDER.signature_verification_algorithms,
+            &provider().signature_verification_algorithms,
         )
     }
 
@@ -127,12 +115,12 @@ impl ServerCertVerifier for Authority {
             message,
             certificate,
             signed,
-            &PROVIDER.signature_verification_algorithms,
+            &provider().signature_verification_algorithms,
         )
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        PROVIDER
+        provider()
             .signature_verification_algorithms
             .supported_schemes()
     }
@@ -170,12 +158,13 @@ impl ClientCertificate {
         let (_, leaf) = leaf.ok_or(BadPair::Certificate("holds no usable PEM certificate"))?;
         let key = PrivateKeyDer::from_pem_slice(without_bom(key))
             .map_err(|_| BadPair::Key("holds no unencrypted PEM private key"))?;
-        let key = PROVIDER.key_provider.load_private_key(key).map_err(|_| {
-            BadPair::Key(
-                "is not a supported key; use RSA of 2048 to 4096 bits, ECDSA P-256 or P-384, or \
-                 Ed25519",
-            )
-        })?;
+        // Go goes by the key's encoding, whatever its PEM label says.
+        let key = PrivateKeyDer::try_from(key.secret_der().to_vec()).ok();
+        let key = key.and_then(|key| provider().key_provider.load_private_key(key).ok());
+        let key = key.ok_or(BadPair::Key(
+            "is not a supported key; use RSA of 2048 to 4096 bits, ECDSA P-256 or P-384, or \
+             Ed25519",
+        ))?;
         if key
             .public_key()
             .is_some_and(|public| public.as_ref() != leaf.public_key().raw)
@@ -200,9 +189,9 @@ pub(crate) fn client_config(
     authority: &Authority,
     certificate: Option<&ClientCertificate>,
 ) -> ClientConfig {
-    let builder = ClientConfig::builder_with_provider(PROVIDER.clone())
+    let builder = ClientConfig::builder_with_provider(provider().clone())
         .with_safe_default_protocol_versions()
-        .expect("ring supports the default TLS versions")
+        .expect("a provider supports TLS 1.2 or 1.3")
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(authority.clone()));
     let mut config = match certificate {
