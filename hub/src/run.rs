@@ -136,8 +136,10 @@ impl Hub {
                     ManagementWork::start(settings, &connected, &fleet, &ownership, &reconcilers);
                 if let Some(election) = election {
                     let elector = work.elector(election, &connected, &listener, &config.replica_id);
+                    let listing = connected.clone();
+                    let listed = async move { listing.until_listed().await };
                     graceful.push(Graceful::spawn(&mut supervisor, "elector", |stop| {
-                        elector.run(stop)
+                        elector.run(listed, stop)
                     }));
                 }
                 management = Some(connected);

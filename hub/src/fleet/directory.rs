@@ -8,7 +8,9 @@ use parking_lot::{Mutex, RwLock};
 
 use super::{
     feed::Feed,
+    inheritance::Inheritance,
     policy::{self, Overrides},
+    view::ClusterView,
 };
 use crate::objects::{Labels, conditions::Condition};
 
@@ -23,6 +25,8 @@ pub struct ClusterSpec {
     pub declaration: Option<Declaration>,
     /// The source's own verdicts, such as on the credentials.
     pub conditions: Vec<Condition>,
+    /// What its status says. It counts only for a cluster that is not tracked here yet.
+    pub stored: Option<ClusterView>,
 }
 
 /// Why a cluster has no usable credentials.
@@ -49,14 +53,17 @@ impl ClusterSpec {
             suspended: None,
             declaration: None,
             conditions: Vec::new(),
+            stored: None,
         }
     }
 }
 
 /// What the tracker does not keep of a [`ClusterSpec`].
+#[derive(Default)]
 struct Details {
     declaration: Option<Declaration>,
     conditions: Vec<Condition>,
+    inheritance: Option<Arc<Inheritance>>,
 }
 
 pub struct Directory {
@@ -102,18 +109,23 @@ impl Directory {
             .with_settings(resolved.settings)
             .with_labels(spec.labels)
             .with_suspended(spec.suspended.unwrap_or_else(|| self.is_suspended(id)));
-        // Listed before the tracker can announce it, and declared only once the tracker acts on
-        // that declaration.
-        self.clusters.write().entry(id.clone()).or_default();
+        // Listed, with what it inherits, before the tracker can announce it. Declared only once the
+        // tracker acts on that declaration.
+        if self.details(id).is_none() {
+            let first = Details {
+                inheritance: spec.stored.and_then(Inheritance::of).map(Arc::new),
+                ..Details::default()
+            };
+            self.set_details(id, first);
+        }
         let cluster = self.tracker.upsert(id.clone(), registration);
         let is_news = spec.declaration.is_some() || conditions != self.conditions(id);
         let details = Details {
             declaration: spec.declaration,
             conditions,
+            inheritance: self.inheritance(id),
         };
-        self.clusters
-            .write()
-            .insert(id.clone(), Some(Arc::new(details)));
+        self.set_details(id, details);
         if is_news {
             self.changes.announce(id);
         }
@@ -180,6 +192,15 @@ impl Directory {
         self.details(id)
             .map(|details| details.conditions.clone())
             .unwrap_or_default()
+    }
+
+    pub(super) fn inheritance(&self, id: &ClusterId) -> Option<Arc<Inheritance>> {
+        self.details(id)?.inheritance.clone()
+    }
+
+    fn set_details(&self, id: &ClusterId, details: Details) {
+        let details = Some(Arc::new(details));
+        self.clusters.write().insert(id.clone(), details);
     }
 
     fn details(&self, id: &ClusterId) -> Option<Arc<Details>> {

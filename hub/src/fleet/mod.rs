@@ -3,6 +3,7 @@
 
 pub mod directory;
 pub mod feed;
+mod inheritance;
 pub mod policy;
 pub mod view;
 
@@ -85,6 +86,10 @@ impl Fleet {
         }
         view.conditions
             .extend(self.directory.conditions(cluster.id()));
+        if let Some(inheritance) = self.directory.inheritance(cluster.id()) {
+            inheritance.complete(&mut view, || cluster.transitions());
+        }
+        view.note_rejected_credentials();
         view
     }
 }

@@ -8,7 +8,10 @@ use clusterhub_api::{MachineCounts, NodeCounts};
 use jiff::Timestamp;
 
 use crate::objects::{
-    Labels, conditions::Condition, delivery::Delivery, workload_cluster::WorkloadCluster,
+    Labels,
+    conditions::{CREDENTIALS_VALID, Condition, ConditionStatus},
+    delivery::Delivery,
+    workload_cluster::WorkloadCluster,
 };
 
 pub const STATES: [State; 6] = [
@@ -45,6 +48,8 @@ pub struct ClusterView {
     pub conditions: Vec<Condition>,
     /// Whether the cached figures may be out of date.
     pub stale: bool,
+    /// The verdict is the stored one, since this replica has none of its own yet.
+    pub inherited: bool,
     pub queue: QueueDepth,
     /// The replica that tracks it.
     pub replica: Option<String>,
@@ -160,8 +165,26 @@ impl ClusterView {
             deliveries: Vec::new(),
             conditions: Vec::new(),
             stale: !health.state.is_available(),
+            inherited: false,
             queue: QueueDepth::of(cluster),
             replica: Some(replica.into()),
+        }
+    }
+
+    /// A Secret can hold well-formed credentials that do not work.
+    pub(super) fn note_rejected_credentials(&mut self) {
+        let were_rejected = match &self.reason {
+            StateReason::Known(Reason::Unauthorized | Reason::InvalidCredentials) => true,
+            StateReason::Known(Reason::CertificateExpired) => {
+                self.message.contains("client certificate")
+            }
+            _ => false,
+        };
+        let claims_validity = |condition: &&mut Condition| {
+            condition.kind == CREDENTIALS_VALID && condition.status == ConditionStatus::True
+        };
+        if were_rejected && let Some(condition) = self.conditions.iter_mut().find(claims_validity) {
+            *condition = Condition::fails(CREDENTIALS_VALID, self.reason.as_str(), &self.message);
         }
     }
 
@@ -203,6 +226,7 @@ impl ClusterView {
                 .filter(|condition| !condition.is_kstatus())
                 .collect(),
             stale: true,
+            inherited: false,
             queue: QueueDepth::default(),
             replica: status.replica.clone(),
         }

@@ -3,15 +3,16 @@
 
 mod connection;
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering::Relaxed},
-};
+use std::sync::Arc;
 
 use cluster_tracker::{Cache, CacheState, Event, Queue, Source};
 pub use connection::Connections;
+use tokio::sync::SetOnce;
 
-use crate::{config::ManagementConfig, objects::workload_cluster::WorkloadCluster};
+use crate::{
+    config::ManagementConfig,
+    objects::{secret::VersionOnly, workload_cluster::WorkloadCluster},
+};
 
 pub struct Management {
     pub hub_name: String,
@@ -19,7 +20,9 @@ pub struct Management {
     pub namespace: String,
     pub connections: Arc<Connections>,
     pub workload_clusters: Cache<WorkloadCluster>,
-    has_listed: Arc<AtomicBool>,
+    pub secrets: Cache<VersionOnly>,
+    clusters_listed: Arc<SetOnce<()>>,
+    secrets_listed: Arc<SetOnce<()>>,
 }
 
 impl Management {
@@ -32,19 +35,36 @@ impl Management {
         let source = Source::of::<clusterhub_api::WorkloadCluster>()
             .within(&namespace)
             .labelled(config.selector.clone());
-        let has_listed = Arc::new(AtomicBool::new(false));
-        let listed = has_listed.clone();
+        let clusters_listed = Arc::new(SetOnce::new());
+        let listed = clusters_listed.clone();
         let workload_clusters = connections.main.watch(source, move |event| {
             if let Event::State(CacheState::Synced | CacheState::Incomplete(_)) = event {
-                listed.store(true, Relaxed);
+                // It fails only if it is set already.
+                let _ = listed.set(());
             }
         });
+        let secrets_listed = Arc::new(SetOnce::new());
+        let listed = secrets_listed.clone();
+        let source = Source::new("v1", "secrets").within(&namespace);
+        let secrets = connections
+            .main
+            .watch(source.metadata_only(), move |event| {
+                // A refusal is an answer too. Every replica gets it, and each cluster's status says so.
+                if let Event::State(
+                    CacheState::Synced | CacheState::Incomplete(_) | CacheState::Forbidden(_),
+                ) = event
+                {
+                    let _ = listed.set(());
+                }
+            });
         Arc::new(Self {
             hub_name: hub_name.into(),
             namespace,
             connections,
             workload_clusters,
-            has_listed,
+            secrets,
+            clusters_listed,
+            secrets_listed,
         })
     }
 
@@ -78,11 +98,21 @@ impl Management {
         keeper.is_some_and(|keeper| keeper != self.hub_name)
     }
 
-    /// Why the WorkloadClusters have never been listed. Once they have, an outage does not change
-    /// that.
+    /// Waits until this replica has what it needs to serve a cluster.
+    pub async fn until_listed(&self) {
+        self.clusters_listed.wait().await;
+        self.secrets_listed.wait().await;
+    }
+
+    /// Why the WorkloadClusters or Secrets have never been listed. Once they have, an outage does
+    /// not change that.
     pub fn blocker(&self) -> Option<String> {
-        if self.has_listed.load(Relaxed) {
-            return None;
+        if self.clusters_listed.initialized() {
+            if self.secrets_listed.initialized() {
+                return None;
+            }
+            let state = self.secrets.state();
+            return Some(format!("secrets: {}", state.problem().unwrap_or("listing")));
         }
         let health = self.connections.main.health();
         let state = self.workload_clusters.state();

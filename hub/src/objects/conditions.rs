@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition as StoredCondition, Time};
 
 pub const READY: &str = "Ready";
+pub const CREDENTIALS_VALID: &str = "CredentialsValid";
 const RECONCILING: &str = "Reconciling";
 const STALLED: &str = "Stalled";
 /// Present, and false, only while a value of the spec cannot be used.

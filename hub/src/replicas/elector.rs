@@ -28,8 +28,12 @@ pub struct Elector {
 }
 
 impl Elector {
-    /// Takes part until `stop`, then hands everything over.
-    pub async fn run(self, stop: CancellationToken) {
+    /// Takes part from `able_to_serve` until `stop`, then hands everything over. A replica that
+    /// joined any sooner would take clusters from the others, and leave them unobserved.
+    pub async fn run(self, able_to_serve: impl Future<Output = ()>, stop: CancellationToken) {
+        if stop.run_until_cancelled(able_to_serve).await.is_none() {
+            return;
+        }
         stop.run_until_cancelled(self.take_part()).await;
         self.ownership.set_deadline(None);
         self.ownership.replace_share(Share::default());

@@ -7,9 +7,10 @@ use cluster_tracker::{Access, Reason};
 use clusterhub_api::SecretRef;
 use tokio::time::Instant;
 
-use crate::{fleet::directory::NoAccess, objects::conditions::Condition};
-
-const CONDITION: &str = "CredentialsValid";
+use crate::{
+    fleet::directory::NoAccess,
+    objects::conditions::{CREDENTIALS_VALID, Condition},
+};
 
 /// One version of the Secret that a reference leads to.
 #[derive(Clone, PartialEq)]
@@ -95,8 +96,8 @@ impl Credentials {
 
     pub fn condition(&self) -> Condition {
         match (&self.last_good, &self.failing) {
-            (Some(_), None) => Condition::holds(CONDITION, "Valid", ""),
-            (None, None) => Condition::pending(CONDITION),
+            (Some(_), None) => Condition::holds(CREDENTIALS_VALID, "Valid", ""),
+            (None, None) => Condition::pending(CREDENTIALS_VALID),
             (last_good, Some(Failing { cause, .. })) => {
                 let kept = if last_good.is_some() {
                     "; using the last good credentials for now"
@@ -104,7 +105,7 @@ impl Credentials {
                     ""
                 };
                 Condition::fails(
-                    CONDITION,
+                    CREDENTIALS_VALID,
                     cause.reason.as_str(),
                     &format!("{}{kept}", cause.message),
                 )

@@ -19,6 +19,7 @@ use crate::{
         Fleet,
         directory::{ClusterSpec, Declaration, NoAccess},
         policy::Overrides,
+        view::ClusterView,
     },
     management::Management,
     objects::{
@@ -128,7 +129,7 @@ impl Reconciler for Registrar {
                     }
                 });
         let all = workload_clusters.clone();
-        let source = self.management.source("v1", "secrets").metadata_only();
+        let source = self.management.secrets.source().clone();
         let secrets = queue.watch(source, move |queue, event| match event {
             Event::Changed(change) => {
                 for user in all.find(WorkloadCluster::BY_SECRET, &change.key.to_string()) {
@@ -206,9 +207,8 @@ impl Registrar {
 
     fn spec(&self, declared: &Cached<WorkloadCluster>, credentials: &Credentials) -> ClusterSpec {
         let mut conditions = Vec::new();
-        if let Some(rival) = &declared.status.hub
-            && self.management.is_foreign(Some(rival))
-        {
+        let is_foreign = self.management.is_foreign(declared.status.hub.as_deref());
+        if is_foreign && let Some(rival) = &declared.status.hub {
             let message = format!("the hub {rival} keeps its status");
             conditions.push(Condition::fails("StatusWritten", "Conflict", &message));
         }
@@ -226,6 +226,7 @@ impl Registrar {
                 generation: declared.metadata.generation,
             }),
             conditions,
+            stored: (!is_foreign).then(|| ClusterView::of_stored(declared)),
         }
     }
 
