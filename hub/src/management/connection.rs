@@ -15,6 +15,7 @@ use crate::config::{Config, ManagementConfig, files::Files, kubeconfig};
 
 const REQUESTS_IN_FLIGHT: u32 = 64;
 const RECONCILES_AT_ONCE: u32 = 32;
+const BACKGROUND_AT_ONCE: u32 = 4;
 /// In effect no limit. Most reconciles here only read caches, and those that write meet the request
 /// rate.
 const RECONCILES_A_SECOND: u32 = 100_000;
@@ -85,6 +86,13 @@ impl Connections {
         self.main_tracker.run(reconciler, self.queue.clone())
     }
 
+    /// The same, for work that comes in floods and is not urgent. It has few requests waiting at any
+    /// time, so it uses what the others leave of the request rate, and delays none of them by much.
+    pub fn run_in_background<R: Reconciler>(&self, reconciler: R) -> Controller<R> {
+        let queue = self.queue.clone().with_concurrency(BACKGROUND_AT_ONCE);
+        self.main_tracker.run(reconciler, queue)
+    }
+
     pub fn all(&self) -> Vec<Cluster> {
         let mut all = self.dedicated_tracker.clusters();
         all.push(self.main.clone());
@@ -96,7 +104,9 @@ impl Connections {
         let settings = settings
             .with_qps(DEDICATED_QPS)
             .with_burst(DEDICATED_BURST)
-            .with_max_waiting(DEDICATED_MAX_WAITING);
+            .with_max_waiting(DEDICATED_MAX_WAITING)
+            // A caller waits for each review, and no admission webhook should hold one up.
+            .with_write_timeout(self.settings.request_timeout);
         let registration = Registration::new(access.clone()).with_settings(settings);
         self.dedicated_tracker.upsert(id, registration)
     }

@@ -1,54 +1,57 @@
-//! Writes each WorkloadCluster's status when its view changes.
+//! Decides whether a status is to be written, when, and with what. No I/O.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use cluster_tracker::{
-    Action, BoxError, Cache, Cluster, ClusterId, Controller, ObjectKey, Priority, Queue,
-    Reconciler, State,
-};
+use cluster_tracker::State;
 use clusterhub_api::WorkloadClusterStatus;
-use dashmap::DashMap;
-use jiff::Timestamp;
-use serde_json::json;
-use tokio::time::Instant;
 
-use super::events::EventRecorder;
 use crate::{
-    fleet::{Fleet, feed::Listener, view::ClusterView},
-    management::Management,
+    fleet::view::ClusterView,
     objects::{
         conditions::{self, Progress},
-        workload_cluster::{WorkloadCluster, id_of, key_of},
+        workload_cluster::WorkloadCluster,
     },
 };
 
 /// The least time between two writes of one status. Changes within it are merged.
-const SPACING: Duration = Duration::from_millis(500);
+pub const SPACING: Duration = Duration::from_millis(500);
 /// The same when the reason stays, and only figures differ.
 const SPACING_OF_COUNTS: Duration = Duration::from_secs(1);
+/// A failed probe is followed by a verdict within this time, at the default timings. Only that is
+/// written, which halves what an outage costs.
+const TIME_TO_CONFIRM: Duration = Duration::from_secs(8);
 
 #[derive(Debug, PartialEq)]
-enum Plan {
+pub enum Plan {
     Nothing,
     Wait(Duration),
     Write(Box<WorkloadClusterStatus>),
 }
 
 /// What decides, beside the view and the stored status.
-struct Circumstances<'a> {
-    hub: &'a str,
+pub struct Circumstances<'a> {
+    pub hub: &'a str,
     /// The generation of the spec that the view reflects.
-    generation: i64,
+    pub generation: i64,
     /// How long the cluster has been in its state.
-    state_age: Duration,
-    since_last_write: Option<Duration>,
+    pub state_age: Duration,
+    pub since_last_write: Option<Duration>,
 }
 
-fn plan(stored: &WorkloadCluster, view: &ClusterView, now: &Circumstances) -> Plan {
+/// Whether a write tells of an outage or of its end. Those come by the thousand.
+pub fn concerns_an_outage(stored: &WorkloadCluster, view: &ClusterView) -> bool {
+    view.probe.consecutive_failures > 0 || stored.state() == Some(State::Unreachable)
+}
+
+pub fn plan(stored: &WorkloadCluster, view: &ClusterView, now: &Circumstances) -> Plan {
     let has_stored_verdict =
         stored.status.state.is_some() && stored.status.observed_generation == now.generation;
-    if view.state == State::Connecting && has_stored_verdict {
+    if view.inherited || (view.state == State::Connecting && has_stored_verdict) {
         return Plan::Nothing;
+    }
+    let is_unconfirmed = view.state == State::Degraded && view.probe.consecutive_failures > 0;
+    if is_unconfirmed && now.state_age < TIME_TO_CONFIRM {
+        return Plan::Wait(TIME_TO_CONFIRM - now.state_age);
     }
     // A new connection's figures follow within moments; waiting for them saves a write.
     let is_settling = match view.state {
@@ -114,105 +117,11 @@ fn status_of(
     })
 }
 
-pub struct StatusWriter {
-    management: Arc<Management>,
-    fleet: Arc<Fleet>,
-    last_written: DashMap<ObjectKey, Instant>,
-    events: EventRecorder,
-}
-
-pub struct Inputs {
-    workload_clusters: Cache<WorkloadCluster>,
-    _changes: Listener<ClusterId>,
-}
-
-impl StatusWriter {
-    pub fn start(management: &Arc<Management>, fleet: &Arc<Fleet>) -> Controller<Self> {
-        management.connections.run(Self {
-            management: management.clone(),
-            fleet: fleet.clone(),
-            last_written: DashMap::new(),
-            events: EventRecorder::new(),
-        })
-    }
-}
-
-impl Reconciler for StatusWriter {
-    const NAME: &'static str = "status";
-    type Key = ObjectKey;
-    type State = Inputs;
-
-    fn attach(&self, _: &Cluster, queue: &Queue<ObjectKey>) -> Inputs {
-        // Every change to a WorkloadCluster is announced on the fleet's feed too, so the watch only
-        // parks the queue.
-        let workload_clusters = self.management.follow_workload_clusters(queue, |_, _| {});
-        let queue = queue.clone();
-        let changes = self
-            .fleet
-            .changes
-            .listen(move |id| queue.add(key_of(id), Priority::Fresh));
-        Inputs {
-            workload_clusters,
-            _changes: changes,
-        }
-    }
-
-    async fn reconcile(
-        &self,
-        management: &Cluster,
-        inputs: &Inputs,
-        key: &ObjectKey,
-    ) -> Result<Action, BoxError> {
-        let id = id_of(key);
-        let directory = &self.fleet.directory;
-        let (Some(stored), Some(declaration), Some(cluster)) = (
-            inputs.workload_clusters.get(key),
-            directory.declaration(&id),
-            directory.tracked(&id),
-        ) else {
-            self.last_written.remove(key);
-            self.events.forget(key);
-            return Ok(Action::Done);
-        };
-        if declaration.uid != stored.uid()
-            || self.management.is_foreign(stored.status.hub.as_deref())
-        {
-            return Ok(Action::Done);
-        }
-        let view = self.fleet.view(&cluster);
-        let state_age = Timestamp::now().duration_since(view.since);
-        let circumstances = Circumstances {
-            hub: &self.management.hub_name,
-            generation: declaration.generation,
-            // Negative if the clock was set back, which is no reason to wait.
-            state_age: state_age.try_into().unwrap_or(SPACING),
-            since_last_write: self.last_written.get(key).map(|written| written.elapsed()),
-        };
-        let status = match plan(&stored, &view, &circumstances) {
-            Plan::Nothing => return Ok(Action::Done),
-            Plan::Wait(wait) => return Ok(Action::RequeueAfter(wait)),
-            Plan::Write(status) => status,
-        };
-
-        let patch =
-            json!({"metadata": {"resourceVersion": stored.resource_version()}, "status": status});
-        match inputs.workload_clusters.patch_status(key, &patch).await {
-            // The watch is about to bring the newer object, or its removal.
-            Err(error) if matches!(error.code(), Some(404 | 409)) => {
-                return Ok(Action::RequeueAfter(SPACING));
-            }
-            written => written?,
-        }
-        self.last_written.insert(key.clone(), Instant::now());
-        if stored.state() != Some(view.state) {
-            self.events.state_changed(management, &stored, &view).await;
-        }
-        Ok(Action::Done)
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use jiff::Timestamp;
+    use serde_json::json;
+
     use super::*;
 
     const LATER: Circumstances = Circumstances {
@@ -270,6 +179,21 @@ mod tests {
             plan(&stored, &connecting, &edited),
             Plan::Write(status) if status.observed_generation == 2
         ));
+    }
+
+    #[test]
+    fn a_failed_probe_is_written_only_if_no_verdict_follows() {
+        let (stored, mut view) = healthy();
+        view.state = State::Degraded;
+        view.probe.consecutive_failures = 1;
+        let just_now = Circumstances {
+            state_age: Duration::ZERO,
+            ..LATER
+        };
+        assert_eq!(plan(&stored, &view, &just_now), Plan::Wait(TIME_TO_CONFIRM));
+        assert!(matches!(plan(&stored, &view, &LATER), Plan::Write(_)));
+        view.state = State::Unreachable;
+        assert!(matches!(plan(&stored, &view, &just_now), Plan::Write(_)));
     }
 
     #[test]

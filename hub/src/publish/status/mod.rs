@@ -1,0 +1,195 @@
+//! Writes each WorkloadCluster's status when its view changes.
+//!
+//! There are two queues. Every change is looked at in the first, which writes those of working
+//! clusters at once. It passes the news of outages on to the second, which runs in the background.
+//! So a healthy cluster's status never waits behind those of a region that has gone dark.
+
+mod plan;
+
+use std::sync::Arc;
+
+use cluster_tracker::{
+    Action, BoxError, Cached, Cluster, ClusterId, Controller, ObjectKey, Priority, Queue,
+    Reconciler,
+};
+use clusterhub_api::WorkloadClusterStatus;
+use dashmap::DashMap;
+use jiff::Timestamp;
+use plan::{Circumstances, Plan, SPACING, concerns_an_outage, plan};
+use serde_json::json;
+use tokio::time::Instant;
+
+use super::events::EventRecorder;
+use crate::{
+    fleet::{Fleet, feed::Listener, view::ClusterView},
+    management::Management,
+    objects::workload_cluster::{WorkloadCluster, id_of, key_of},
+};
+
+/// The reconciler of the first queue.
+pub struct StatusWriter {
+    statuses: Arc<Statuses>,
+    outages: Controller<OutageWriter>,
+}
+
+/// The reconciler of the second queue.
+struct OutageWriter(Arc<Statuses>);
+
+struct Statuses {
+    management: Arc<Management>,
+    fleet: Arc<Fleet>,
+    last_written: DashMap<ObjectKey, Instant>,
+    events: EventRecorder,
+}
+
+/// What a key calls for.
+enum Next {
+    NoWrite(Action),
+    Write(Box<Write>),
+}
+
+struct Write {
+    stored: Cached<WorkloadCluster>,
+    view: ClusterView,
+    status: WorkloadClusterStatus,
+}
+
+impl StatusWriter {
+    pub fn start(management: &Arc<Management>, fleet: &Arc<Fleet>) -> Controller<Self> {
+        let statuses = Arc::new(Statuses {
+            management: management.clone(),
+            fleet: fleet.clone(),
+            last_written: DashMap::new(),
+            events: EventRecorder::new(),
+        });
+        let connections = &management.connections;
+        let outages = connections.run_in_background(OutageWriter(statuses.clone()));
+        connections.run(Self { statuses, outages })
+    }
+}
+
+impl Reconciler for StatusWriter {
+    const NAME: &'static str = "status";
+    type Key = ObjectKey;
+    type State = (Parking, Listener<ClusterId>);
+
+    fn attach(&self, _: &Cluster, queue: &Queue<ObjectKey>) -> Self::State {
+        let parking = self.statuses.park_while_behind(queue);
+        let queue = queue.clone();
+        let changes = &self.statuses.fleet.changes;
+        let listener = changes.listen(move |id| queue.add(key_of(id), Priority::Fresh));
+        (parking, listener)
+    }
+
+    async fn reconcile(
+        &self,
+        management: &Cluster,
+        _: &Self::State,
+        key: &ObjectKey,
+    ) -> Result<Action, BoxError> {
+        let write = match self.statuses.next(key) {
+            Next::NoWrite(action) => return Ok(action),
+            Next::Write(write) => write,
+        };
+        if concerns_an_outage(&write.stored, &write.view)
+            && let Some(outages) = self.outages.queue(management.id())
+        {
+            outages.add(key.clone(), Priority::Fresh);
+            return Ok(Action::Done);
+        }
+        self.statuses.write(management, &write).await
+    }
+}
+
+impl Reconciler for OutageWriter {
+    const NAME: &'static str = "status-outages";
+    type Key = ObjectKey;
+    type State = Parking;
+
+    fn attach(&self, _: &Cluster, queue: &Queue<ObjectKey>) -> Parking {
+        self.0.park_while_behind(queue)
+    }
+
+    async fn reconcile(
+        &self,
+        management: &Cluster,
+        _: &Parking,
+        key: &ObjectKey,
+    ) -> Result<Action, BoxError> {
+        match self.0.next(key) {
+            Next::NoWrite(action) => Ok(action),
+            Next::Write(write) => self.0.write(management, &write).await,
+        }
+    }
+}
+
+/// Keeps a queue parked while the cache of WorkloadClusters is behind.
+type Parking = cluster_tracker::Cache<WorkloadCluster>;
+
+impl Statuses {
+    /// Every change to a WorkloadCluster is announced on the fleet's feed, so this adds no keys.
+    fn park_while_behind(&self, queue: &Queue<ObjectKey>) -> Parking {
+        self.management.follow_workload_clusters(queue, |_, _| {})
+    }
+
+    fn next(&self, key: &ObjectKey) -> Next {
+        let id = id_of(key);
+        let directory = &self.fleet.directory;
+        let (Some(stored), Some(declaration), Some(cluster)) = (
+            self.management.workload_clusters.get(key),
+            directory.declaration(&id),
+            directory.tracked(&id),
+        ) else {
+            self.last_written.remove(key);
+            self.events.forget(key);
+            return Next::NoWrite(Action::Done);
+        };
+        if declaration.uid != stored.uid()
+            || self.management.is_foreign(stored.status.hub.as_deref())
+        {
+            return Next::NoWrite(Action::Done);
+        }
+        let view = self.fleet.view(&cluster);
+        let state_age = Timestamp::now().duration_since(view.since);
+        let circumstances = Circumstances {
+            hub: &self.management.hub_name,
+            generation: declaration.generation,
+            // Negative if the clock was set back, which is no reason to wait.
+            state_age: state_age.try_into().unwrap_or(std::time::Duration::MAX),
+            since_last_write: self.last_written.get(key).map(|written| written.elapsed()),
+        };
+        match plan(&stored, &view, &circumstances) {
+            Plan::Nothing => Next::NoWrite(Action::Done),
+            Plan::Wait(wait) => Next::NoWrite(Action::RequeueAfter(wait)),
+            Plan::Write(status) => Next::Write(Box::new(Write {
+                stored,
+                view,
+                status: *status,
+            })),
+        }
+    }
+
+    async fn write(&self, management: &Cluster, write: &Write) -> Result<Action, BoxError> {
+        let Write {
+            stored,
+            view,
+            status,
+        } = write;
+        let key = stored.key();
+        let patch =
+            json!({"metadata": {"resourceVersion": stored.resource_version()}, "status": status});
+        let workload_clusters = &self.management.workload_clusters;
+        match workload_clusters.patch_status(key, &patch).await {
+            // The watch is about to bring the newer object, or its removal.
+            Err(error) if matches!(error.code(), Some(404 | 409)) => {
+                return Ok(Action::RequeueAfter(SPACING));
+            }
+            written => written?,
+        }
+        self.last_written.insert(key.clone(), Instant::now());
+        if stored.state() != Some(view.state) {
+            self.events.state_changed(management, stored, view).await;
+        }
+        Ok(Action::Done)
+    }
+}
