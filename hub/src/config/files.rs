@@ -17,6 +17,7 @@ struct Version {
 }
 
 /// Some files as they were at one moment.
+#[derive(Clone, PartialEq)]
 pub struct Files {
     paths: Vec<PathBuf>,
     /// None for a file that is missing.

@@ -1,9 +1,13 @@
 //! Tracks the contexts of a kubeconfig, and follows edits to it.
 
-use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::PathBuf,
+    sync::Arc,
+};
 
 use anyhow::ensure;
-use cluster_tracker::{ClusterId, Kubeconfig, Reason, Trust};
+use cluster_tracker::{Access, ClusterId, Kubeconfig, Reason, Trust};
 use wildmatch::WildMatch;
 
 use crate::{
@@ -12,6 +16,7 @@ use crate::{
         Fleet,
         directory::{ClusterSpec, NoAccess},
     },
+    objects::conditions::{CREDENTIALS_VALID, Condition},
 };
 
 /// One context of a kubeconfig, as the directory takes it.
@@ -47,7 +52,7 @@ fn context(kubeconfig: &Kubeconfig, name: &str) -> Context {
     let access = kubeconfig.access(Some(name), Trust::operator());
     let files = match &access {
         Ok(access) => access.files().to_vec(),
-        Err(error) => error.file().into_iter().map(PathBuf::from).collect(),
+        Err(error) => error.files().to_vec(),
     };
     let access = access.map_err(|error| NoAccess {
         reason: Reason::InvalidCredentials,
@@ -65,10 +70,14 @@ pub fn start(
     config: &StandaloneConfig,
     fleet: &Arc<Fleet>,
 ) -> anyhow::Result<impl Future<Output = ()> + use<>> {
-    let loader = Loader {
+    let paths = kubeconfig::paths(config.kubeconfig.as_deref());
+    let mut loader = Loader {
         fleet: fleet.clone(),
-        paths: kubeconfig::paths(config.kubeconfig.as_deref()),
+        kubeconfig: Files::new(paths.clone()),
+        paths,
         globs: config.context_globs.clone(),
+        named_files: BTreeSet::new(),
+        last_good: HashMap::new(),
     };
     let files = loader.load()?;
     Ok(loader.follow(files))
@@ -78,10 +87,16 @@ struct Loader {
     fleet: Arc<Fleet>,
     paths: Vec<PathBuf>,
     globs: Vec<String>,
+    /// The kubeconfig's own files, as they were at the last load.
+    kubeconfig: Files,
+    /// The certificate and key files that it named then.
+    named_files: BTreeSet<PathBuf>,
+    /// What each context last gave, since the kubeconfig itself was last edited.
+    last_good: HashMap<ClusterId, Access>,
 }
 
 impl Loader {
-    async fn follow(self, mut files: Files) {
+    async fn follow(mut self, mut files: Files) {
         loop {
             files.changed().await;
             match tokio::task::block_in_place(|| self.load()) {
@@ -97,22 +112,52 @@ impl Loader {
     }
 
     /// Brings the directory in line with the kubeconfig, and gives the files on which that depends.
-    fn load(&self) -> anyhow::Result<Files> {
-        let directory = &self.fleet.directory;
-        let mut files = Files::new(self.paths.clone());
+    fn load(&mut self) -> anyhow::Result<Files> {
+        // Noted before they are read, so that a change in between is not missed.
+        let kubeconfig = Files::new(self.paths.clone());
+        let mut files = kubeconfig.clone();
+        files.extend(self.named_files.iter().cloned().collect());
+        let contexts = read_contexts(&self.paths, &self.globs)?;
+        if kubeconfig != self.kubeconfig {
+            self.kubeconfig = kubeconfig;
+            self.last_good.clear();
+        }
+
         let mut wanted = BTreeSet::new();
         let mut named_files = BTreeSet::new();
-        for context in read_contexts(&self.paths, &self.globs)? {
-            directory.track(&context.id, context.spec);
+        for mut context in contexts {
+            self.bridge_a_replacement(&context.id, &mut context.spec);
+            self.fleet.directory.track(&context.id, context.spec);
             wanted.insert(context.id);
             named_files.extend(context.files);
         }
-        files.extend(named_files.into_iter().collect());
+        files.extend(named_files.difference(&self.named_files).cloned().collect());
+        self.named_files = named_files;
+        let directory = &self.fleet.directory;
         for id in directory.ids() {
             if !wanted.contains(&id) {
                 directory.remove(&id);
             }
         }
         Ok(files)
+    }
+
+    /// A certificate and its key are replaced one after the other, and a file may be emptied before
+    /// it is written. So a context that only its files have broken keeps the last good ones.
+    fn bridge_a_replacement(&mut self, id: &ClusterId, spec: &mut ClusterSpec) {
+        match (&spec.access, self.last_good.get(id)) {
+            (Ok(access), _) => {
+                self.last_good.insert(id.clone(), access.clone());
+            }
+            (Err(broken), Some(last_good)) => {
+                let message = format!("{}; using the last good files for now", broken.message);
+                tracing::warn!(cluster = %id, "{message}");
+                let condition =
+                    Condition::fails(CREDENTIALS_VALID, broken.reason.as_str(), &message);
+                spec.conditions.push(condition);
+                spec.access = Ok(last_good.clone());
+            }
+            (Err(_), None) => {}
+        }
     }
 }
