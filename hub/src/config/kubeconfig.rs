@@ -66,6 +66,11 @@ pub fn own_namespace() -> String {
         .map_or_else(|_| "default".into(), |name| name.trim().into())
 }
 
+/// The PEM of the CA that the pod is given for its own cluster; none outside a pod.
+pub fn own_authority() -> Option<Vec<u8>> {
+    std::fs::read(format!("{SERVICE_ACCOUNT}/ca.crt")).ok()
+}
+
 fn in_cluster(host: &str, port: &str) -> anyhow::Result<Kubeconfig> {
     let server = if host.contains(':') {
         format!("https://[{host}]:{port}")

@@ -1,5 +1,6 @@
 //! Kubernetes objects as the hub reads and marks them, with no knowledge of what it does with them.
 
+pub mod argocd;
 mod common;
 pub mod conditions;
 pub mod converge;

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Meta, ObservedCondition, is_true,
+    Meta, ObservedCondition, argocd, is_true,
     marks::is_object_name,
     or_default,
     secret::{Data, text},
@@ -184,6 +184,8 @@ impl Pausable for CapiCluster {
 pub struct ArgoSecret {
     metadata: Meta,
     name: String,
+    /// Argo CD's entry for its own cluster has no credentials, and that is no fault.
+    uses_argos_identity: bool,
 }
 
 #[derive(Deserialize)]
@@ -198,7 +200,12 @@ impl From<RawSecret> for ArgoSecret {
         let name = Some(text(&data, "name"))
             .filter(|name| is_object_name(name))
             .unwrap_or(metadata.name.clone());
-        Self { metadata, name }
+        let entry = argocd::Entry::read(&data);
+        Self {
+            metadata,
+            name,
+            uses_argos_identity: entry.is_ok_and(|entry| entry.uses_argos_identity()),
+        }
     }
 }
 
@@ -226,7 +233,8 @@ impl Origin for ArgoSecret {
             name: self.metadata.name.clone(),
             format: Some(SecretFormat::ArgoCD)
         });
-        has_label(&self.metadata, ARGOCD_LABEL).then(|| Target {
+        let is_wanted = has_label(&self.metadata, ARGOCD_LABEL) && !self.uses_argos_identity;
+        is_wanted.then(|| Target {
             name: self.name.clone(),
             secret,
         })
@@ -235,7 +243,7 @@ impl Origin for ArgoSecret {
     fn is_paused(&self) -> bool {
         self.metadata
             .annotation(SKIP_RECONCILE)
-            .is_some_and(|skip| skip.eq_ignore_ascii_case("true"))
+            .is_some_and(argocd::is_set)
     }
 }
 

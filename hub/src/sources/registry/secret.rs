@@ -2,11 +2,10 @@
 
 use cluster_tracker::{Access, Kubeconfig, Trust};
 use clusterhub_api::{SecretFormat, SecretRef};
-use serde_json::{Value, json};
 
 use crate::{
     config::kubeconfig,
-    objects::secret::{Data, text},
+    objects::{argocd, secret::Data},
 };
 
 const KEYS: [&str; 4] = ["value", "value.yaml", "kubeconfig", "config"];
@@ -15,7 +14,13 @@ const KEYS: [&str; 4] = ["value", "value.yaml", "kubeconfig", "config"];
 pub fn access(data: &Data, reference: &SecretRef, trust: Trust) -> Result<Access, String> {
     let unusable = |error: cluster_tracker::AccessError| format!("is unusable: {error}");
     if reference.format == Some(SecretFormat::ArgoCD) {
-        let (cluster, user) = from_argocd(data)?;
+        let entry = argocd::Entry::read(data)?;
+        let user = entry.user().ok_or(
+            "has no credentials: Argo CD uses its own identity there, and the hub never lends its \
+             own",
+        )?;
+        let own_authority = entry.is_in_cluster().then(kubeconfig::own_authority);
+        let cluster = entry.cluster(own_authority.flatten().as_deref());
         return kubeconfig::single(&cluster, &user)
             .and_then(|config| config.access(None, trust))
             .map_err(unusable);
@@ -43,89 +48,6 @@ pub fn access(data: &Data, reference: &SecretRef, trust: Trust) -> Result<Access
         .map_err(unusable)
 }
 
-/// A member whatever its letter case, as Go's JSON decoder finds it.
-fn member<'a>(object: &'a Value, name: &str) -> &'a Value {
-    let found = object.as_object().and_then(|object| {
-        object
-            .iter()
-            .find(|(key, _)| key.eq_ignore_ascii_case(name))
-    });
-    found.map_or(&Value::Null, |(_, value)| value)
-}
-
-/// The kubeconfig sections that say what one of Argo CD's cluster Secrets says.
-fn from_argocd(data: &Data) -> Result<(Value, Value), String> {
-    let config = match text(data, "config").as_str() {
-        "" => Value::Null,
-        config => serde_json::from_str(config).map_err(|error| {
-            format!(
-                "has a config that is not JSON (line {}, column {})",
-                error.line(),
-                error.column()
-            )
-        })?,
-    };
-    let get = |name| member(&config, name);
-    let tls = |name| member(member(&config, "tlsClientConfig"), name);
-    let cluster = json!({
-        "server": text(data, "server"),
-        "certificate-authority-data": (tls("insecure") != true).then(|| tls("caData")),
-        "insecure-skip-tls-verify": tls("insecure"),
-        "tls-server-name": tls("serverName"),
-        "proxy-url": get("proxyUrl"),
-        "disable-compression": get("disableCompression"),
-    });
-    let user = json!({
-        "token": get("bearerToken"),
-        "username": get("username"),
-        "password": get("password"),
-        "client-certificate-data": tls("certData"),
-        "client-key-data": tls("keyData"),
-        "exec": plugin(get("execProviderConfig"), get("awsAuthConfig")),
-    });
-    if user
-        .as_object()
-        .is_some_and(|user| user.values().all(|value| value.is_null() || value == ""))
-    {
-        return Err(
-            "has no credentials: Argo CD uses its own identity there, and the hub never lends its \
-             own"
-            .into(),
-        );
-    }
-    Ok((cluster, user))
-}
-
-fn plugin(exec: &Value, aws: &Value) -> Value {
-    if aws.is_object() {
-        let flags = [
-            ("--cluster-name", "clusterName"),
-            ("--role-arn", "roleARN"),
-            ("--profile", "profile"),
-        ];
-        let given = |(flag, name)| {
-            member(aws, name)
-                .as_str()
-                .filter(|value| !value.is_empty())
-                .map(|value| [flag, value])
-        };
-        let args: Vec<&str> = ["aws"]
-            .into_iter()
-            .chain(flags.into_iter().filter_map(given).flatten())
-            .collect();
-        let version = "client.authentication.k8s.io/v1beta1";
-        return json!({"apiVersion": version, "command": "argocd-k8s-auth", "args": args});
-    }
-    let mut exec = exec.clone();
-    if let Some(env) = exec.get_mut("env") {
-        let pairs = env.as_object().into_iter().flatten();
-        *env = pairs
-            .map(|(name, value)| json!({"name": name, "value": value}))
-            .collect();
-    }
-    exec
-}
-
 #[cfg(test)]
 mod tests {
     use k8s_openapi::ByteString;
@@ -133,10 +55,7 @@ mod tests {
     use super::*;
 
     fn argocd(config: &str, trust: Trust) -> Result<Access, String> {
-        let data = [
-            ("server", "https://kubernetes.default.svc/\n"),
-            ("config", config),
-        ];
+        let data = [("server", "https://shop.test/\n"), ("config", config)];
         let data = data
             .map(|(key, value)| (key.to_owned(), ByteString(value.into())))
             .into();
@@ -152,7 +71,7 @@ mod tests {
     #[test]
     fn argo_secrets_pass_the_same_gate_as_kubeconfigs() {
         let token = argocd("\u{feff}{\"BearerToken\": \"t\"}\r\n", Trust::untrusted());
-        assert_eq!(token.unwrap().server(), "https://kubernetes.default.svc");
+        assert_eq!(token.unwrap().server(), "https://shop.test");
         for (config, refusal) in [
             (r#"{"tlsClientConfig": {"insecure": false}}"#, "never lends"),
             ("", "never lends"),
