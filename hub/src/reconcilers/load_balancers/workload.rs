@@ -9,6 +9,8 @@ use serde_json::Value;
 use crate::objects::{Labels, Meta, NodeAddresses, ObservedCondition, is_true, or_default};
 
 const CLASS: &str = "clusterhub.dev/hub";
+/// The older way to give source ranges. As with cloud providers, the field overrides it.
+const SOURCE_RANGES: &str = "service.beta.kubernetes.io/load-balancer-source-ranges";
 const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 const AUTOSCALER_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
 pub const SERVICE_NAME: &str = "kubernetes.io/service-name";
@@ -89,7 +91,7 @@ impl From<RawService> for Service {
     fn from(
         RawService {
             metadata,
-            spec,
+            mut spec,
             status,
         }: RawService,
     ) -> Self {
@@ -98,6 +100,14 @@ impl From<RawService> for Service {
             && !metadata.is_deleting();
         if !ours {
             return Self { request: None };
+        }
+        if spec.load_balancer_source_ranges.is_empty()
+            && let Some(ranges) = metadata.annotation(SOURCE_RANGES)
+            && !ranges.trim().is_empty()
+        {
+            // One that is no range makes the management cluster refuse the load balancer.
+            spec.load_balancer_source_ranges =
+                ranges.split(',').map(|range| range.trim().into()).collect();
         }
         let request = Request {
             annotations: metadata.annotations,

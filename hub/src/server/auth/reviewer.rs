@@ -2,7 +2,7 @@
 
 use std::{fmt, hash::Hash, sync::Arc, time::Duration};
 
-use cluster_tracker::{Cluster, Error};
+use cluster_tracker::{Cluster, Error, Stage};
 use k8s_openapi::api::{
     authentication::v1::{TokenReview, TokenReviewSpec, UserInfo},
     authorization::v1::{
@@ -94,7 +94,7 @@ impl Reviewer {
         Ok(allowed.is_some())
     }
 
-    /// A recent answer, else a new one, else for reading an old one within the grace.
+    /// A recent answer, else a new one, else for reading in an outage an old one within the grace.
     async fn decide<K, V>(
         &self,
         answers: &Answers<K, V>,
@@ -106,24 +106,27 @@ impl Reviewer {
         K: Clone + Eq + Hash + Send + Sync + 'static,
         V: Clone + Send + Sync + 'static,
     {
-        let mut failure = "the management cluster cannot confirm your access at the moment";
-        if self.management.health().state.is_available() {
-            let error = match answers.recent_or(question, review).await {
+        let error = match self.management.client() {
+            // A recent answer is not used either, so that an outage stops every write at once.
+            Err(unavailable) => Arc::new(unavailable.into()),
+            Ok(_) => match answers.recent_or(question, review).await {
                 Ok(answer) => return Ok(answer),
                 Err(error) => error,
-            };
-            tracing::debug!(%error, "access review failed");
-            if error.code() == Some(403) {
-                failure =
-                    "the hub may not create tokenreviews or subjectaccessreviews; grant it that";
-            }
-        }
+            },
+        };
+        tracing::debug!(%error, "access review failed");
         if wanted.only_reads()
+            && is_outage(&error)
             && let Some(answer) = answers.last(question).await
         {
             return Ok(answer);
         }
-        Err(Problem::unavailable(failure))
+        Err(Problem::unavailable(match error.code() {
+            Some(403) => {
+                "the hub may not create tokenreviews or subjectaccessreviews; grant it that"
+            }
+            _ => "the management cluster cannot confirm your access at the moment",
+        }))
     }
 
     async fn identify(&self, token: &Token) -> Result<Option<Arc<UserInfo>>, Error> {
@@ -185,5 +188,19 @@ fn on_workload_clusters(verb: &str, namespace: &str) -> ResourceAttributes {
         resource: Some("workloadclusters".into()),
         namespace: Some(namespace.into()),
         ..ResourceAttributes::default()
+    }
+}
+
+/// Whether the management cluster could answer nobody. A refusal of the hub's own credentials does
+/// not count, and nor does a flood of reviews, which a caller with a revoked token could cause.
+fn is_outage(error: &Error) -> bool {
+    match error {
+        Error::Unavailable(unavailable) => !matches!(
+            unavailable.reason.stage(),
+            Some(Stage::Config | Stage::Auth)
+        ),
+        Error::Connection(_) | Error::Timeout(_) => true,
+        Error::Api(status) => status.code >= 500,
+        _ => false,
     }
 }
