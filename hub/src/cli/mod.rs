@@ -136,7 +136,7 @@ async fn perform(
     match subcommand {
         Subcommands::Run(flags) => {
             let config = flags.config()?;
-            flags.start_log();
+            let _log = flags.start_log();
             run_hub(config).await?;
         }
         Subcommands::Status(status) => status.run().await?,

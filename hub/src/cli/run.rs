@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::ensure;
 use cluster_tracker::Trust;
 use tracing::level_filters::LevelFilter;
+use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::{
     Layer, filter::Targets, fmt::format::FmtSpan, layer::SubscriberExt, util::SubscriberInitExt,
 };
@@ -20,7 +21,13 @@ use crate::config::{
 };
 
 impl Run {
-    pub fn start_log(&self) {
+    /// Dropping the result writes out the last lines.
+    pub fn start_log(&self) -> WorkerGuard {
+        // A thread of its own writes the log, so that a slow reader delays no cluster. Lines are
+        // dropped while this many wait.
+        let (writer, guard) = NonBlockingBuilder::default()
+            .buffered_lines_limit(16_384)
+            .finish(std::io::stderr());
         // Only our own lines: the libraries below us log headers and bodies, which hold
         // credentials.
         let ours = Targets::new().with_default(LevelFilter::OFF).with_targets([
@@ -30,7 +37,7 @@ impl Run {
         // The spans are of the level debug. From there on, each gives a line with its duration when
         // it ends.
         let lines = tracing_subscriber::fmt::layer()
-            .with_writer(std::io::stderr)
+            .with_writer(writer)
             .with_target(false)
             .with_span_events(FmtSpan::CLOSE);
         let lines = match self.log_format {
@@ -40,6 +47,7 @@ impl Run {
         tracing_subscriber::registry()
             .with(lines.with_filter(ours))
             .init();
+        guard
     }
 
     pub fn config(&self) -> anyhow::Result<Config> {
