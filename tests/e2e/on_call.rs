@@ -217,11 +217,13 @@ async fn every_metric_and_link_of_the_alerts_and_the_grafana_dashboard_exists() 
         query["expr"]
             .as_str()
             .unwrap()
-            .split(|c: char| !c.is_alphanumeric() && c != '_')
+            .split(|c: char| !c.is_alphanumeric() && !['_', ':'].contains(&c))
     });
-    // Metrics and our labels have an underscore; of PromQL's own words here, only this one does.
+    // Metrics and our labels have an underscore, and so do a few of PromQL's own words.
+    let is_promql = |word: &str| word == "histogram_quantile" || word.ends_with("_over_time");
+    let is_recorded = |word: &str| rules.iter().any(|rule| rule["record"] == word);
     let names: Vec<&str> = words
-        .filter(|word| word.contains('_') && *word != "histogram_quantile")
+        .filter(|word| word.contains('_') && !is_promql(word) && !is_recorded(word))
         .collect();
     assert!(names.len() > 20);
     let missing = async || {
@@ -234,7 +236,7 @@ async fn every_metric_and_link_of_the_alerts_and_the_grafana_dashboard_exists() 
             .collect::<Vec<_>>()
     };
     until(missing, Vec::is_empty).await;
-    for rule in rules {
+    for rule in rules.iter().filter(|rule| rule["record"].is_null()) {
         let name = rule["alert"].as_str().unwrap();
         assert_eq!(
             rule["annotations"]["runbook_url"],

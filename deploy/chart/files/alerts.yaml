@@ -1,8 +1,16 @@
+# A cluster's series move to another pod with each restart or handover of the hub, and are missing in between. So each
+# rule drops the pod's labels, and looks back three minutes for what is missing.
 groups:
   - name: clusterhub
     rules:
+      # Down when it was last judged. `Connecting` is no verdict.
+      - record: clusterhub:cluster_down
+        expr: >-
+          max by (cluster_namespace, cluster_name, state)
+          (max_over_time(clusterhub_cluster_state{state=~"Unreachable|Invalid"}[3m])) == 1
+          unless on (cluster_namespace, cluster_name) clusterhub_cluster_state{state=~"Healthy|Degraded|Suspended"} == 1
       - alert: ClusterUnreachable
-        expr: max by (cluster_namespace, cluster_name) (clusterhub_cluster_state{state=~"Unreachable|Invalid"}) == 1
+        expr: max by (cluster_namespace, cluster_name) (clusterhub:cluster_down)
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -10,8 +18,9 @@ groups:
           runbook_url: docs/troubleshooting.md#clusterunreachable
       - alert: ManyClustersUnreachable
         expr: >-
-          sum(clusterhub_cluster_state{state="Unreachable"}) >= 3
-          and sum(clusterhub_cluster_state{state="Unreachable"}) / sum(clusterhub_cluster_state) > 0.25
+          count(clusterhub:cluster_down{state="Unreachable"}) >= 3
+          and count(clusterhub:cluster_down{state="Unreachable"}) > 0.25 * count(
+          group by (cluster_namespace, cluster_name) (last_over_time(clusterhub_cluster_state{state="Unreachable"}[3m])))
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -26,9 +35,11 @@ groups:
       # A short-lived token is always close to its end, so only an expiry that has stopped moving counts.
       - alert: ClusterCredentialsExpiring
         expr: >-
-          clusterhub_cluster_credentials_expiry_timestamp_seconds - time() < 7 * 86400
-          and clusterhub_cluster_credentials_expiry_timestamp_seconds
-          == clusterhub_cluster_credentials_expiry_timestamp_seconds offset 25h
+          (max by (cluster_namespace, cluster_name)
+          (last_over_time(clusterhub_cluster_credentials_expiry_timestamp_seconds[3m]))
+          == max by (cluster_namespace, cluster_name)
+          (last_over_time(clusterhub_cluster_credentials_expiry_timestamp_seconds[3m] offset 25h)))
+          - time() < 7 * 86400
         labels: {severity: warning}
         annotations:
           summary: "The credentials for {{ $labels.cluster_namespace }}/{{ $labels.cluster_name }} expire within a week"
@@ -50,7 +61,12 @@ groups:
           summary: No replica of the hub is being scraped
           runbook_url: docs/troubleshooting.md#hubdown
       - alert: SriovNodesFailing
-        expr: sum by (cluster_namespace, cluster_name) (clusterhub_cluster_objects{condition="SriovReady",state=~"failed|stuck"}) > 0
+        expr: >-
+          sum by (cluster_namespace, cluster_name) (
+          max by (cluster_namespace, cluster_name, state)
+          (clusterhub_cluster_objects{condition="SriovReady",state=~"failed|stuck"})
+          or max by (cluster_namespace, cluster_name, state)
+          (last_over_time(clusterhub_cluster_objects{condition="SriovReady",state=~"failed|stuck"}[3m]))) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
