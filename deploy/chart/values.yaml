@@ -36,8 +36,11 @@ loadBalancers:
 # kubernetes, or none to let anyone in.
 auth: kubernetes
 tls:
-  # A kubernetes.io/tls Secret. Without one, each replica signs its own certificate.
+  # A kubernetes.io/tls Secret of your own.
   secretName: ""
+  # Without one, make a certificate for all replicas and keep it across upgrades. Tools that only render the chart,
+  # as Argo CD does, cannot keep it. There, set secretName, or set this to false to let each replica sign its own.
+  generate: true
 
 # Any other flag of `clusterhub run`.
 extraArgs: []
@@ -82,7 +85,8 @@ serviceMonitor:
   labels: {}
   # A Secret with the key `token`. By default Prometheus sends its own service account's.
   tokenSecretName: ""
-  tlsConfig: {insecureSkipVerify: true}
+  # By default the hub is verified as SERVICE.NAMESPACE.svc, with the key ca.crt of its TLS Secret.
+  tlsConfig: {}
 prometheusRule:
   enabled: false
   labels: {}

@@ -1,5 +1,6 @@
 //! The permissions that the chart and `workload-rbac.yaml` grant.
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 use testbed::{
     Api, ApiServer, Fault, Hub, Kubeconfig, Proxy, binaries, fixtures::*, process::Scratch,
@@ -42,14 +43,27 @@ async fn helm(server: &ApiServer, args: &[&str]) {
     );
 }
 
+async fn secret_value(api: &Api, name: &str, key: &str) -> Vec<u8> {
+    let stored = api.get(&secret(name)).await;
+    STANDARD
+        .decode(stored["data"][key].as_str().unwrap())
+        .unwrap()
+}
+
 /// Runs the hub as the chart's Deployment in `default` would.
 async fn run_deployment(server: &ApiServer) -> Hub {
     let api = server.api();
     let path = "/apis/apps/v1/namespaces/default/deployments/clusterhub";
     let pod = &api.get(path).await["spec"]["template"]["spec"];
+    let mounted = Scratch::default();
+    let tls_secret = pod["volumes"][0]["secret"]["secretName"].as_str().unwrap();
+    for key in ["tls.crt", "tls.key"] {
+        mounted.write(key, secret_value(&api, tls_secret, key).await);
+    }
     let mut args = Vec::new();
     for arg in &pod["containers"][0]["args"].as_array().unwrap()[1..] {
         let arg = arg.as_str().unwrap().replace("$(POD_IP)", "127.0.0.1");
+        let arg = arg.replace("=/tls/", &format!("={}", mounted.path("")));
         args.push(arg.replace("=:8443", "=127.0.0.1:0"));
     }
     let args: Vec<&str> = args.iter().map(String::as_str).collect();
@@ -180,4 +194,29 @@ async fn an_upgrade_to_every_feature_is_denied_nothing() {
 
     hub.stop().await;
     assert_nothing_was_denied(&server);
+}
+
+#[tokio::test]
+async fn the_service_monitor_can_verify_a_certificate_that_outlasts_upgrades() {
+    let server = ApiServer::start().await;
+    let api = server.api();
+    let name = "servicemonitors.monitoring.coreos.com";
+    api.install_crd(&open_crd(name, "ServiceMonitor", "v1", "Namespaced"))
+        .await;
+    helm(&server, &["install", "clusterhub", "."]).await;
+    let hub = run_deployment(&server).await;
+    let monitored = "--set=serviceMonitor.enabled=true";
+    helm(&server, &["upgrade", "clusterhub", ".", monitored]).await;
+
+    let path = "/apis/monitoring.coreos.com/v1/namespaces/default/servicemonitors/clusterhub";
+    let tls = &api.get(path).await["spec"]["endpoints"][0]["tlsConfig"];
+    assert_eq!(tls["insecureSkipVerify"], Value::Null);
+    let text = |pointer: &str| tls.pointer(pointer).unwrap().as_str().unwrap();
+    let authority = secret_value(&api, text("/ca/secret/name"), text("/ca/secret/key")).await;
+    // The tracker verifies as Prometheus would, and the hub has a `/readyz` for it to probe.
+    let as_prometheus = Kubeconfig::with_token(&hub.url, "unused")
+        .set("certificate-authority-data", STANDARD.encode(authority))
+        .set("tls-server-name", text("/serverName"));
+    let (_tracker, scraped) = track(&as_prometheus, |_| {}).await;
+    assert_no_alarm(&scraped);
 }

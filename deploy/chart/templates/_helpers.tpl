@@ -22,6 +22,19 @@ labels:
 {{ if or (eq .Values.auth "kubernetes") .Values.tls.secretName }}https{{ else }}http{{ end }}
 {{- end }}
 
+{{- define "clusterhub.host" -}}
+{{ include "clusterhub.name" . }}.{{ .Release.Namespace }}.svc
+{{- end }}
+
+{{/* The Secret with the certificate of all replicas. Empty if they have none in common. */}}
+{{- define "clusterhub.tlsSecret" -}}
+{{- if .Values.tls.secretName }}
+{{- .Values.tls.secretName }}
+{{- else if and .Values.tls.generate (eq .Values.auth "kubernetes") }}
+{{- include "clusterhub.name" . }}-tls
+{{- end }}
+{{- end }}
+
 {{/* A role and its binding to the hub. Takes root, suffix, cluster (a boolean) and rules (text). */}}
 {{- define "clusterhub.grant" -}}
 {{- $kind := ternary "ClusterRole" "Role" .cluster }}

@@ -61,7 +61,7 @@ spec:
             {{- end }}
             {{- end }}
             {{- end }}
-            {{- if .Values.tls.secretName }}
+            {{- if include "clusterhub.tlsSecret" . }}
             - --tls-cert-file=/tls/tls.crt
             - --tls-key-file=/tls/tls.key
             {{- end }}
@@ -89,7 +89,7 @@ spec:
             capabilities: {drop: [ALL]}
           {{- $mounts := .Values.volumeMounts }}
           {{- $volumes := .Values.volumes }}
-          {{- with .Values.tls.secretName }}
+          {{- with include "clusterhub.tlsSecret" . }}
           {{- $mounts = append $mounts (dict "name" "tls" "mountPath" "/tls" "readOnly" true) }}
           {{- $volumes = append $volumes (dict "name" "tls" "secret" (dict "secretName" .)) }}
           {{- end }}

@@ -13,7 +13,15 @@ spec:
   endpoints:
     - port: api
       scheme: {{ include "clusterhub.scheme" $ }}
+      {{- if .tlsConfig }}
       tlsConfig: {{ toJson .tlsConfig }}
+      {{- else if include "clusterhub.tlsSecret" $ }}
+      tlsConfig:
+        serverName: {{ include "clusterhub.host" $ }}
+        ca: {secret: {name: {{ include "clusterhub.tlsSecret" $ | quote }}, key: ca.crt}}
+      {{- else if eq $.Values.auth "kubernetes" }}
+      {{- fail "the ServiceMonitor sends a token, so it must verify the hub: set tls.generate, tls.secretName or serviceMonitor.tlsConfig" }}
+      {{- end }}
       {{- if .tokenSecretName }}
       authorization: {credentials: {name: {{ quote .tokenSecretName }}, key: token}}
       {{- else if eq $.Values.auth "kubernetes" }}
