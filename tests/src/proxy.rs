@@ -139,8 +139,13 @@ impl Proxy {
             .send_modify(|mode| mode.reset_below = self.counts.dials.lock().len());
     }
 
-    pub fn retarget(&self, target: SocketAddr) {
+    /// As a load balancer does when a server drains: open connections stay where they are.
+    pub fn send_new_connections_to(&self, target: SocketAddr) {
         self.mode.send_modify(|mode| mode.target = target);
+    }
+
+    pub fn retarget(&self, target: SocketAddr) {
+        self.send_new_connections_to(target);
         self.reset_open_connections();
     }
 

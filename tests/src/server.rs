@@ -102,7 +102,8 @@ impl ApiServer {
         folder.write("policy", AUDIT_POLICY);
         let address = SocketAddr::from(([127, 0, 0, 1], free_port()));
         let etcd_url = format!("http://127.0.0.1:{}", free_port());
-        let (etcd, process) = launch(&folder, address, &etcd_url, &flags);
+        let etcd = launch_etcd(&folder, &etcd_url);
+        let process = launch_server(&folder, address, &etcd_url, &flags);
         let mut server = Self {
             address,
             process,
@@ -143,8 +144,19 @@ impl ApiServer {
             crate::until(async || process.exited(), Option::is_some).await;
         }
         meanwhile(&self.folder.path("etcd"));
-        (self.etcd, self.process) = launch(&self.folder, self.address, &self.etcd_url, &self.flags);
+        self.etcd = launch_etcd(&self.folder, &self.etcd_url);
+        self.process = launch_server(&self.folder, self.address, &self.etcd_url, &self.flags);
         self.ready().await;
+    }
+
+    /// Starts another kube-apiserver on the same etcd, as a rolling upgrade does, and is that one
+    /// from now on. Gives the old one, which still runs.
+    pub async fn roll(&mut self) -> Process {
+        self.address.set_port(free_port());
+        let new = launch_server(&self.folder, self.address, &self.etcd_url, &self.flags);
+        let old = std::mem::replace(&mut self.process, new);
+        self.ready().await;
+        old
     }
 
     pub fn url(&self) -> String {
@@ -178,15 +190,14 @@ impl ApiServer {
     }
 }
 
-fn launch(
-    folder: &Scratch,
-    address: SocketAddr,
-    clients: &str,
-    flags: &[String],
-) -> (Process, Process) {
-    let bin = binaries::servers().unwrap_or_else(|error| panic!("{error:#}"));
+fn binary(name: &str) -> Command {
+    let folder = binaries::servers().unwrap_or_else(|error| panic!("{error:#}"));
+    Command::new(folder.join(name))
+}
+
+fn launch_etcd(folder: &Scratch, clients: &str) -> Process {
     let peers = format!("http://127.0.0.1:{}", free_port());
-    let mut etcd = Command::new(bin.join("etcd"));
+    let mut etcd = binary("etcd");
     etcd.args([
         "--data-dir",
         &folder.path("etcd"),
@@ -202,8 +213,16 @@ fn launch(
         "--listen-peer-urls",
         &peers,
     ]);
-    let etcd = Process::spawn(&mut etcd, folder.path("etcd.log"));
-    let mut server = Command::new(bin.join("kube-apiserver"));
+    Process::spawn(&mut etcd, folder.path("etcd.log"))
+}
+
+fn launch_server(
+    folder: &Scratch,
+    address: SocketAddr,
+    clients: &str,
+    flags: &[String],
+) -> Process {
+    let mut server = binary("kube-apiserver");
     server.args([
         "--etcd-servers",
         clients,
@@ -234,10 +253,8 @@ fn launch(
         "--max-mutating-requests-inflight=0",
         "--audit-log-maxsize=0",
     ]);
-    (
-        etcd,
-        Process::spawn(server.args(flags), folder.path("server.log")),
-    )
+    let log = folder.path(&format!("server-{}.log", address.port()));
+    Process::spawn(server.args(flags), log)
 }
 
 /// A kubeconfig under construction.

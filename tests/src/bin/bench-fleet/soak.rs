@@ -13,6 +13,7 @@ use testbed::{
 use crate::{
     fleet::{Fleet, mebibytes, name},
     report::{Report, now, pause},
+    witnesses::{Counts, Witnesses},
 };
 
 const CLUSTERS_IN_SOAK: usize = 8;
@@ -37,7 +38,7 @@ struct World<'a> {
     hub: Hub,
     throttler: Mock,
     tokens: Vec<String>,
-    /// Of the hubs that were killed.
+    /// Of the hubs that were killed or stopped.
     logs: String,
     nodes: usize,
     revision: usize,
@@ -115,7 +116,12 @@ impl<'a> World<'a> {
         }
     }
 
-    async fn misfortune(&mut self, rng: &mut fastrand::Rng, may_kill: bool) {
+    async fn misfortune(
+        &mut self,
+        rng: &mut fastrand::Rng,
+        may_restart: bool,
+        witnesses: &mut Witnesses,
+    ) {
         // The first cluster, where there is most to lose, is hit as often as all others together.
         let number = if rng.bool() {
             0
@@ -174,13 +180,22 @@ impl<'a> World<'a> {
             }
             91 => self.workload.restart(|_| {}).await,
             92 => self.management.restart(|_| {}).await,
-            93 | 94 if may_kill => {
+            93 if may_restart => {
                 self.hub.process.signal(rustix::process::Signal::KILL);
-                self.logs += &self.hub.process.log();
-                self.hub = start_hub(self.binary, &self.uplink).await;
+                self.replace_hub(witnesses).await;
+            }
+            94 | 95 if may_restart => {
+                self.hub.stop().await;
+                self.replace_hub(witnesses).await;
             }
             _ => heartbeat(&workload, rng.usize(..self.nodes), rng.bool()).await,
         }
+    }
+
+    async fn replace_hub(&mut self, witnesses: &mut Witnesses) {
+        self.logs += &self.hub.process.log();
+        self.hub = start_hub(self.binary, &self.uplink).await;
+        witnesses.note_a_restart();
     }
 
     /// The resources of what the hub has deleted in either cluster, its own Leases aside.
@@ -276,27 +291,46 @@ impl<'a> World<'a> {
     }
 }
 
+fn report_verdicts(counts: &Counts, report: &mut Report) {
+    assert!(counts.verdicts > 0, "the hub never gave a verdict to judge");
+    for (measure, count) in [
+        ("verdicts judged, none of them wrong", counts.verdicts),
+        ("outages followed from start to end", counts.outages),
+        (
+            "restarts of the hub in an outage",
+            counts.restarts_in_an_outage,
+        ),
+        ("API servers drained", counts.rolls),
+    ] {
+        report.one(measure, f64::from(count), "", None);
+    }
+}
+
 pub async fn run(binary: &Path, seed: u64, duration: Duration, report: &mut Report) {
     let mut world = World::new(binary).await;
     let mut rng = fastrand::Rng::with_seed(seed);
     let (memory_before, tasks_before) = world.converge().await;
+    let api = world.management.api();
+    let mut witnesses = Witnesses::register(&api).await;
     let started = now();
     let mut faults = 0;
     while now() - started < duration.as_secs_f64() {
         // The last hub lives through the second half, so that a leak has time to show.
+        let may_restart = now() - started < duration.as_secs_f64() / 2.0;
         world
-            .misfortune(&mut rng, now() - started < duration.as_secs_f64() / 2.0)
+            .misfortune(&mut rng, may_restart, &mut witnesses)
             .await;
+        witnesses.step(&world.hub, &api, &mut rng).await;
         faults += 1;
         pause(rng.f64()).await;
     }
+    report_verdicts(&witnesses.unregister(&api).await, report);
     let (memory, tasks) = world.converge().await;
 
     let deleted = world.deleted();
     assert!(deleted.is_empty(), "nothing should be gone: {deleted:?}");
     world.assert_a_deletion_would_show().await;
 
-    let api = world.management.api();
     let hub = &world.hub;
     let shown = [
         hub.get("/api/v1/clusters").await,
