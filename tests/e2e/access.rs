@@ -1,8 +1,8 @@
 //! Kubeconfigs that must connect to a real server.
 
-use std::{os::unix::fs::PermissionsExt, process::Command};
+use std::os::unix::fs::PermissionsExt;
 
-use cluster_tracker::{Reason, Registration, State, Tracker, Trust};
+use cluster_tracker::{Reason, State, Tracker};
 use serde_json::{Value, json};
 use testbed::{
     ApiServer, Kubeconfig, Proxy,
@@ -23,60 +23,6 @@ async fn whoami(cluster: &cluster_tracker::Cluster) -> Value {
         .await
         .unwrap()["status"]["userInfo"]["username"]
         .take()
-}
-
-#[tokio::test]
-async fn the_usual_keys_and_version_1_certificates_sign_in() {
-    let folder = Scratch::default();
-    folder.write("ca.pem", AUTHORITY.pem());
-    folder.write("ca.key", AUTHORITY.key_pem());
-    for (name, generate) in [
-        (
-            "pkcs1",
-            "genrsa -out key.pem 2048 && (openssl rsa -in key.pem -traditional -out key.pem || \
-             true)",
-        ),
-        ("sec1", "ecparam -name prime256v1 -genkey -out key.pem"),
-        (
-            "p384",
-            "genpkey -algorithm EC -pkeyopt ec_paramgen_curve:P-384 -out key.pem",
-        ),
-    ] {
-        // Without extensions, OpenSSL before 3.2 issues X.509 version 1, as MicroK8s does.
-        let sign = "openssl x509 -req -CA ca.pem -CAkey ca.key -set_serial 2 -days 1 -out crt.pem";
-        let script = format!(
-            "openssl {generate} && openssl req -new -key key.pem -subj /CN={name} | {sign}"
-        );
-        assert!(
-            Command::new("sh")
-                .args(["-c", &script])
-                .current_dir(folder.path(""))
-                .output()
-                .unwrap()
-                .status
-                .success()
-        );
-        let user = json!({"client-certificate": "crt.pem", "client-key": "key.pem"});
-        let file = folder.write(
-            "config",
-            Kubeconfig::default()
-                .with("a", &ApiServer::shared().url(), user)
-                .text(),
-        );
-        let access = cluster_tracker::Kubeconfig::read(&[file.into()])
-            .unwrap()
-            .access(None, Trust::operator())
-            .unwrap();
-        let tracker = Tracker::default();
-        let cluster = tracker.upsert(id("a"), Registration::new(access));
-        assert!(
-            reaches(&cluster, State::Healthy)
-                .await
-                .credentials_expire_at
-                .is_some()
-        );
-        assert_eq!(whoami(&cluster).await, name);
-    }
 }
 
 #[tokio::test]

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use testbed::{
-    Api, Fault, Hub, Proxy,
+    Api, Fault, Hub, Kubeconfig, Proxy,
     fixtures::*,
     pki::{AUTHORITY, Authority, Pair},
     process::Scratch,
@@ -137,6 +137,23 @@ async fn without_the_management_cluster_known_callers_may_read_and_nobody_may_ac
     until_eq(async || operator.code("POST", PROBE_A).await, 503).await;
     assert_eq!(operator.items("/api/v1/clusters").await.len(), 2);
     assert_eq!(latecomer.code("GET", "/api/v1/clusters").await, 503);
+}
+
+#[tokio::test]
+async fn a_review_that_fails_while_the_management_cluster_is_up_earns_no_grace() {
+    let bed = Bed::new(&[]).await;
+    let allow = |groups: Value| json!([{"apiGroups": groups, "resources": ["*"], "verbs": ["*"]}]);
+    let token = bed.account("hub", allow(json!(["*"]))).await;
+    let kubeconfig = Kubeconfig::with_token(&bed.server.url(), &token);
+    let hub = start_hub(&kubeconfig, &["--auth=kubernetes"]).await;
+    let viewer = hub.with_token(&bed.account("viewer", may(&["list"])).await);
+    until_eq(async || viewer.code("GET", "/api/v1/clusters").await, 200).await;
+
+    bed.account("hub", allow(json!(["", "clusterhub.dev"])))
+        .await;
+    // A yes is remembered for a minute, whatever happens.
+    tokio::time::sleep(ms(30_000)).await;
+    until_eq(async || viewer.code("GET", "/api/v1/clusters").await, 503).await;
 }
 
 #[tokio::test]

@@ -213,14 +213,16 @@ async fn argo_cd_clusters_are_found_but_never_get_the_hubs_own_credentials() {
     argo_cluster(&bed, "cluster-456", "Not A Name", &url).await;
     let no_login = json!({"tlsClientConfig": {}});
     let local = "https://kubernetes.default.svc";
-    argo_secret(&bed, "cluster-789", "in-cluster", local, no_login).await;
+    argo_secret(&bed, "cluster-000", "in-cluster", local, no_login.clone()).await;
+    argo_secret(&bed, "cluster-789", "no-login", &url, no_login).await;
 
     let _hub = bed.hub(&["--discover=capi,argocd,secrets"]).await;
     bed.status("store-17", healthy()).await;
     bed.status("cluster-456", healthy()).await;
-    let own = bed.status("in-cluster", json!({"state": "Invalid"})).await;
-    assert_says(&own["status"]["message"], "never lends");
-    assert_eq!(own["metadata"]["labels"], json!({"env": "prod"}));
+    let remote = bed.status("no-login", json!({"state": "Invalid"})).await;
+    assert_says(&remote["status"]["message"], "never lends");
+    assert_eq!(remote["metadata"]["labels"], json!({"env": "prod"}));
+    bed.assert_has(&cluster("in-cluster"), &Value::Null).await;
 }
 
 #[tokio::test]

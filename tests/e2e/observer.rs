@@ -1,6 +1,9 @@
 //! What the library asks and tells its host: the write fence and the observer.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::SeqCst},
+};
 
 use cluster_tracker::{
     ClusterId, Error, Observer, QueueOptions, ReconcileReport, RequestReport, State, TaskReport,
@@ -62,23 +65,32 @@ async fn reports_name_their_cluster() {
 }
 
 #[tokio::test]
-async fn a_task_that_panics_is_reported() {
+async fn a_task_that_panics_is_reported_and_its_cache_is_no_longer_synced() {
     let server = ApiServer::shared();
     let (path, source) = playground(&server.api(), "panics").await;
     server.api().post(&path, &digit("one", "1")).await;
     let (tracker, notes) = observed_tracker();
     let kubeconfig = Kubeconfig::of(&server.url(), "panics");
     let cluster = tracker.upsert(id("a"), quick(&kubeconfig, |_| {}));
-    let _cache = cluster.watch::<Panicking>(source, |_| {});
+    let cache = cluster.watch::<Fickle>(source, |_| {});
+    until(async || cache.state(), |state| state.is_synced()).await;
+
+    FICKLE_PANICS.store(true, SeqCst);
+    server.api().delete(&format!("{path}/one")).await;
     notes.has("reflector default/a").await;
+    assert!(!cache.state().is_synced());
 }
 
-#[derive(PartialEq, serde::Deserialize)]
-struct Panicking {}
+static FICKLE_PANICS: AtomicBool = AtomicBool::new(false);
 
-impl cluster_tracker::Projection for Panicking {
+/// Panics on an object that it accepted earlier, which the store cannot guard against.
+#[derive(PartialEq, serde::Deserialize)]
+struct Fickle {}
+
+impl cluster_tracker::Projection for Fickle {
     fn indexes(&self) -> Vec<(&'static str, String)> {
-        panic!("as the test asks")
+        assert!(!FICKLE_PANICS.load(SeqCst), "as the test asks");
+        Vec::new()
     }
 }
 

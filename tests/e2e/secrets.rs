@@ -49,6 +49,21 @@ async fn a_secret_may_rotate_vanish_or_break_without_taking_the_cluster_down() {
 }
 
 #[tokio::test]
+async fn credentials_that_the_cluster_rejects_are_not_called_valid() {
+    let bed = Bed::new(&[]).await;
+    let rejected = Kubeconfig::with_token(&bed.server.url(), "revoked");
+    register(&bed, "a", &rejected, json!({})).await;
+    let _hub = bed.hub(&[]).await;
+    let invalid = json!({"type": "CredentialsValid", "status": "False", "reason": "Unauthorized"});
+    bed.status("a", json!({"conditions": [invalid]})).await;
+
+    let accepted = Kubeconfig::of(&bed.server.url(), "a");
+    put_secret(&bed, "a", json!({"value": accepted.text()})).await;
+    bed.status("a", condition("CredentialsValid", "Valid"))
+        .await;
+}
+
+#[tokio::test]
 async fn a_secret_that_no_cluster_names_is_not_read() {
     let bed = Bed::new(&[]).await;
     put_secret(&bed, "unrelated", json!({"password": "hunter2"})).await;

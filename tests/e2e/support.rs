@@ -131,6 +131,36 @@ pub async fn reaches(cluster: &Cluster, state: State) -> Health {
     until(async || cluster.health(), |health| health.state == state).await
 }
 
+/// Checks that a cluster has been in no state but `Healthy` since it connected.
+#[track_caller]
+pub fn assert_no_alarm(cluster: &Cluster) {
+    let mut alarms = cluster.transitions();
+    alarms.retain(|step| !matches!(step.state, State::Connecting | State::Healthy));
+    assert!(alarms.is_empty(), "{alarms:#?}");
+}
+
+/// The same for every cluster of a hub, by its log.
+#[track_caller]
+pub fn assert_no_warning(hub: &Hub) {
+    let log = hub.process.log();
+    let warnings: Vec<&str> = log
+        .lines()
+        .filter(|line| line.contains(r#""WARN""#) && line.contains("default/"))
+        .collect();
+    assert!(warnings.is_empty(), "{warnings:#?}");
+}
+
+pub async fn create(
+    cluster: &Cluster,
+    collection: &str,
+    object: &Value,
+) -> Result<Value, cluster_tracker::Error> {
+    let request = http::Request::post(collection).header("content-type", "application/json");
+    cluster
+        .call(request.body(object.to_string().into_bytes()).unwrap())
+        .await
+}
+
 /// Waits for this many more good probes: a way to let time pass that stretches on a slow machine.
 pub async fn probes(cluster: &Cluster, count: usize) {
     for _ in 0..count {

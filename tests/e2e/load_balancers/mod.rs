@@ -1,6 +1,7 @@
 //! Load balancers. The one server holds both the workload Services and their mirrors.
 
 mod lifecycle;
+mod source_ranges;
 mod writes;
 
 use serde_json::Value;
