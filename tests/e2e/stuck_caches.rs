@@ -7,7 +7,7 @@ use std::sync::{
 
 use cluster_tracker::{
     CacheState, ObjectKey, Observer, Projection, QueueOptions, ReconcileReport, RequestReport,
-    Source, Tracker, TrackerOptions,
+    Settings, Source, Tracker, TrackerOptions,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -92,6 +92,38 @@ async fn a_list_that_the_server_cuts_off_is_read_in_pages() {
 
     server.api().post(&path, &digit("watched", "1")).await;
     until_eq(async || cache.len(), 61).await;
+}
+
+#[tokio::test]
+async fn pages_grow_again_after_a_list_that_was_cut_off_by_chance() {
+    const OBJECTS: usize = 200;
+    let mock = Mock::new(|line| {
+        let number_after = |name: &str| -> Option<usize> {
+            line.split_once(name)?.1.split('&').next()?.parse().ok()
+        };
+        if !line.contains("/configmaps") || line.contains("watch=") {
+            return line.contains("watch=").then(quiet_watch);
+        }
+        let Some(limit) = number_after("limit=") else {
+            let body = format!(r#"{{"items": [{},"#, digit("n0", "1"));
+            return Some(Reply {
+                body,
+                ..quiet_watch()
+            });
+        };
+        let start = number_after("continue=").unwrap_or(0);
+        let end = OBJECTS.min(start + limit);
+        let items: Value = (start..end).map(|n| digit(&format!("n{n}"), "1")).collect();
+        let next = (end < OBJECTS).then(|| end.to_string());
+        let metadata = json!({"resourceVersion": "5", "continue": next});
+        Some(reply(200, json!({"metadata": metadata, "items": items})))
+    });
+    let mock = mock.await;
+    let impatient = |settings: &mut Settings| settings.request_timeout = ms(1000);
+    let (_tracker, cluster) = track(&Kubeconfig::of(&mock.url(), "x"), impatient).await;
+    let cache = cluster.watch::<Digit>(Source::new("v1", "configmaps"), |_| {});
+    until_eq(async || cache.len(), OBJECTS).await;
+    assert!(mock.count("continue=") < 12);
 }
 
 #[tokio::test]

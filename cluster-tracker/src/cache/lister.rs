@@ -1,12 +1,13 @@
 //! Lists a source into its informer: in one request where that works, and in pages where the server
 //! cuts a list off.
 
-use std::io::Write;
+use std::{io::Write, time::Duration};
 
 use flate2::write::GzDecoder;
 use http::{HeaderValue, Response, header};
 use http_body_util::BodyExt;
 use serde::Deserialize;
+use tokio::time::Instant;
 
 use super::{
     informer::Informer, object_version::ObjectVersion, shared_store::PendingList, split::Items,
@@ -15,6 +16,9 @@ use crate::{Error, transport::Body};
 
 /// client-go's page size.
 const LARGEST_PAGE: usize = 500;
+/// After a page that came this quickly, the next is twice as large. So a list that was cut off by
+/// chance does not leave a large cluster to be read a few objects at a time.
+const QUICK_PAGE: Duration = Duration::from_secs(1);
 
 /// Each kind of list also serves the purposes of those before it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -85,8 +89,8 @@ impl Lister {
         };
         let mut page = self.read_page(&mut listing, &first_page).await?;
         while let Some(token) = page.next_page.filter(|token| !token.is_empty()) {
-            let mut parameters = vec![("continue", token.as_str())];
-            parameters.extend(limit.as_deref().map(|limit| ("limit", limit)));
+            let limit = self.page_size.unwrap_or(LARGEST_PAGE).to_string();
+            let parameters = [("continue", token.as_str()), ("limit", &limit)];
             page = self.read_page(&mut listing, &parameters).await?;
         }
 
@@ -126,6 +130,7 @@ impl Lister {
                 .insert(header::ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
         }
         self.received = 0;
+        let asked = Instant::now();
         let response = transport.send(request).await?;
 
         let mut items = Items::new(settings.max_object_bytes);
@@ -143,6 +148,9 @@ impl Lister {
         read_in_pieces(response, |piece| items.push(piece, &mut add_item)).await?;
         // The envelope is valid JSON only if the page arrived whole.
         let envelope: Envelope = serde_json::from_slice(items.envelope())?;
+        if asked.elapsed() < QUICK_PAGE {
+            self.page_size = self.page_size.map(|size| LARGEST_PAGE.min(size * 2));
+        }
         Ok(envelope.metadata)
     }
 }
