@@ -88,6 +88,27 @@ async fn a_stored_healthy_is_stale_until_the_new_hub_has_confirmed_it() {
 }
 
 #[tokio::test]
+async fn a_restart_writes_no_status_for_a_healthy_cluster_with_machines() {
+    let bed = Bed::new(&crate::discovery::CAPI_CRDS).await;
+    bed.post(NODES, &node(0)).await;
+    let link = bed.capi_cluster("a").await;
+    capi_machine(&bed, "a", 0).await;
+    let mut hub = bed.hub(&["--replica-id=same"]).await;
+    bed.status("a", json!({"machines": {"ready": 1}})).await;
+    settle(&hub, "a").await;
+    hub.stop().await;
+    let status_writes = bed.count("hub", "patch", "workloadclusters");
+
+    // So that the first verdict comes well before the Nodes.
+    link.set(Fault::Delay(ms(400)));
+    let hub = bed.hub(&["--replica-id=same"]).await;
+    hub.cluster_shows("a", json!({"stale": false})).await;
+    link.set(Fault::None);
+    settle(&hub, "a").await;
+    assert_eq!(bed.count("hub", "patch", "workloadclusters"), status_writes);
+}
+
+#[tokio::test]
 async fn a_replica_that_cannot_list_the_clusters_takes_none() {
     let bed = Bed::new(&[]).await;
     let _link = bed.register("a", &bed.server).await;

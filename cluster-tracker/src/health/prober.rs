@@ -26,7 +26,7 @@ pub(super) struct Prober {
     access: Access,
     settings: Arc<Settings>,
     replaced: CancellationToken,
-    /// It has made no attempt yet.
+    /// None of its attempts has counted yet.
     is_new: bool,
     /// The server answered 401 to the credentials in use.
     rejected: bool,
@@ -107,7 +107,6 @@ impl Prober {
     }
 
     async fn attempt(&mut self) -> Attempt {
-        let is_first = std::mem::take(&mut self.is_new);
         let shared = self.monitor.transport.shared.clone();
         let is_trial = self.monitor.state.lock().breaker.is_open();
         if is_trial {
@@ -118,7 +117,7 @@ impl Prober {
             Err(failure) => return Attempt::failed(failure, None),
         };
         // A whole fleet is registered at once, and may be given new settings or credentials so too.
-        let permit = if is_first && !is_trial {
+        let permit = if self.is_new && !is_trial {
             Some(shared.first_dials.permit().await)
         } else {
             None
@@ -246,6 +245,7 @@ impl Prober {
             .outcome
             .as_ref()
             .is_err_and(|failure| self.is_own_fault(failure));
+        self.is_new &= excused;
         self.commit(|state| {
             let now = Instant::now();
             let outcome = adopt(state, attempt);

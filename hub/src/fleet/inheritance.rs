@@ -94,6 +94,9 @@ impl Inheritance {
         }
         // Until the Nodes are listed the view is stale, so nobody takes these for current.
         view.nodes = stored.nodes;
+        if view.state.is_available() {
+            view.machines = stored.machines;
+        }
         for condition in &mut view.conditions {
             if condition.status == ConditionStatus::Unknown
                 && let Some(old) = stored

@@ -272,7 +272,8 @@ impl Describe for State {
         // While the cluster's work is parked, the last counts would claim that its Machines are
         // ready.
         view.machines = if view.state.is_available() {
-            self.counts.get()
+            // The Nodes may have been counted a moment before the first reconcile of these.
+            self.counts.get().or_else(|| count(&self.judge(true)))
         } else {
             count(&self.judge(false))
         };

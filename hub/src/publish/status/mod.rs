@@ -6,10 +6,10 @@
 
 mod plan;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use cluster_tracker::{
-    Action, BoxError, Cached, Cluster, ClusterId, Controller, ObjectKey, Priority, Queue,
+    Action, BoxError, Cache, Cached, Cluster, ClusterId, Controller, ObjectKey, Priority, Queue,
     Reconciler,
 };
 use clusterhub_api::WorkloadClusterStatus;
@@ -124,7 +124,7 @@ impl Reconciler for OutageWriter {
 }
 
 /// Keeps a queue parked while the cache of WorkloadClusters is behind.
-type Parking = cluster_tracker::Cache<WorkloadCluster>;
+type Parking = Cache<WorkloadCluster>;
 
 impl Statuses {
     /// Every change to a WorkloadCluster is announced on the fleet's feed, so this adds no keys.
@@ -150,12 +150,13 @@ impl Statuses {
             return Next::NoWrite(Action::Done);
         }
         let view = self.fleet.view(&cluster);
-        let state_age = Timestamp::now().duration_since(view.since);
+        // By this replica's own verdict, since the view's age may be inherited.
+        let state_age = Timestamp::now().duration_since(cluster.health().since);
         let circumstances = Circumstances {
             hub: &self.management.hub_name,
             generation: declaration.generation,
             // Negative if the clock was set back, which is no reason to wait.
-            state_age: state_age.try_into().unwrap_or(std::time::Duration::MAX),
+            state_age: state_age.try_into().unwrap_or(Duration::MAX),
             since_last_write: self.last_written.get(key).map(|written| written.elapsed()),
         };
         match plan(&stored, &view, &circumstances) {

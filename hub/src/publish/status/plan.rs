@@ -33,7 +33,7 @@ pub struct Circumstances<'a> {
     pub hub: &'a str,
     /// The generation of the spec that the view reflects.
     pub generation: i64,
-    /// How long the cluster has been in its state.
+    /// How long ago this replica gave the cluster its state.
     pub state_age: Duration,
     pub since_last_write: Option<Duration>,
 }
