@@ -6,6 +6,7 @@ mod features;
 mod fleet;
 mod footprint;
 mod isolation;
+mod mass_outage;
 mod peers;
 mod report;
 mod scale;
@@ -43,6 +44,8 @@ enum Scenario {
     Detection,
     /// A new Cluster API cluster while others are black-holed
     Discovery,
+    /// A healthy cluster's status while 2,400 of 3,000 go dark
+    MassOutage,
     /// A new node's HostEndpoint behind a backlog
     HostEndpoints,
     /// A ManifestSet change while some clusters are black-holed
@@ -101,6 +104,7 @@ async fn main() -> ExitCode {
             Scenario::IsolationLarge => isolation::large(report).await,
             Scenario::Detection => detection::run(hub, report).await,
             Scenario::Discovery => features::discovery(hub, report).await,
+            Scenario::MassOutage => mass_outage::run(hub, report).await,
             Scenario::HostEndpoints => features::host_endpoints(hub, report).await,
             Scenario::Manifests => features::manifests(hub, report).await,
             Scenario::Check => features::check(hub, report).await,
