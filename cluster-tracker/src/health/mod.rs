@@ -1,6 +1,7 @@
 //! Whether a cluster works: a pure breaker, the prober that feeds it, and the monitor that
 //! publishes its verdict.
 
+mod attempt;
 mod breaker;
 mod monitor;
 mod probe;

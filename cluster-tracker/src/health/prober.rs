@@ -1,23 +1,23 @@
 //! The task that waits, dials and probes on the breaker's behalf. Only it gives a cluster a new
 //! connection.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use jiff::Timestamp;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::{
+    attempt::{Attempt, adopt},
     monitor::{Assignment, Monitor, MonitorState},
-    probe::{Probe, ServerInfo},
+    probe::Probe,
 };
 use crate::{
     Access, Reason, Settings,
     access::Issued,
     pacing::CoarseTimer,
     slow_start::DialPermit,
-    transport::{Connection, Dialer, Hints, Loss, Session},
+    transport::{Connection, Dialer, Hints, Loss},
     verdict::Failure,
 };
 
@@ -37,41 +37,6 @@ pub(super) struct Prober {
 
 /// A newer registration has a prober of its own, so this one must change nothing more.
 struct Superseded;
-
-/// What came of one attempt. The later the step that failed, the more of it is filled in.
-struct Attempt {
-    outcome: Result<(), Failure>,
-    issued: Option<Issued>,
-    /// The connection that requests should use from now on.
-    connection: Option<Arc<Connection>>,
-    server: Option<ServerInfo>,
-    round_trip: Duration,
-}
-
-impl Attempt {
-    fn failed(failure: Failure, issued: Option<Issued>) -> Self {
-        Self {
-            outcome: Err(failure),
-            issued,
-            connection: None,
-            server: None,
-            round_trip: Duration::ZERO,
-        }
-    }
-
-    fn failure_reason(&self) -> Option<Reason> {
-        self.outcome.as_ref().err().map(|failure| failure.reason)
-    }
-
-    fn is_draining(&self) -> bool {
-        self.outcome.as_ref().is_err_and(|failure| failure.draining)
-    }
-
-    /// A server that says 429 or is draining still serves, so a connection to it is worth having.
-    fn was_answered(&self) -> bool {
-        self.is_draining() || matches!(self.failure_reason(), None | Some(Reason::Throttled))
-    }
-}
 
 /// What ends a wait between probes.
 enum Wakeup {
@@ -352,49 +317,5 @@ impl Prober {
 
     fn timer(&self) -> CoarseTimer {
         CoarseTimer::of(&self.settings, self.monitor.position)
-    }
-}
-
-/// Takes over what an attempt learnt, and its connection if that is still good. Gives back its
-/// outcome.
-fn adopt(state: &mut MonitorState, attempt: Attempt) -> Result<(), Failure> {
-    if attempt.outcome.is_ok() {
-        state.health.last_success = Some(Timestamp::now());
-        state.health.round_trip = Some(attempt.round_trip);
-    }
-    if let Some(server) = attempt.server {
-        adopt_server(state, server);
-    }
-    state
-        .session
-        .take_if(|session| session.connection.is_lost());
-    if let Some(issued) = attempt.issued {
-        state.health.credentials_expire_at = issued.expires;
-        if let Some(connection) = attempt
-            .connection
-            .filter(|connection| !connection.is_lost())
-        {
-            let unchanged = state.session.as_ref().is_some_and(|session| {
-                session.connection.serial == connection.serial
-                    && session.issued == issued
-                    && session.incarnation == state.incarnation
-            });
-            if !unchanged {
-                state.session = Some(Session::new(connection, issued, state.incarnation));
-            }
-        }
-    }
-    attempt.outcome
-}
-
-fn adopt_server(state: &mut MonitorState, server: ServerInfo) {
-    if server.version.is_some() {
-        state.health.kubernetes_version = server.version;
-    }
-    if server.uid.is_some() && server.uid != state.cluster_uid {
-        if state.cluster_uid.is_some() {
-            state.incarnation += 1;
-        }
-        state.cluster_uid = server.uid;
     }
 }

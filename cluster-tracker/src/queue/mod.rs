@@ -49,7 +49,12 @@ use crate::{
 ///         queue.watch(Source::new("v1", "nodes"), |queue, _| queue.add((), Priority::Fresh))
 ///     }
 ///
-///     async fn reconcile(&self, cluster: &Cluster, nodes: &Self::State, _: &()) -> Result<Action, BoxError> {
+///     async fn reconcile(
+///         &self,
+///         cluster: &Cluster,
+///         nodes: &Self::State,
+///         _: &(),
+///     ) -> Result<Action, BoxError> {
 ///         println!("{} has {} nodes", cluster.id(), nodes.all().len());
 ///         Ok(Action::Done)
 ///     }

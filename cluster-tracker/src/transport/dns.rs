@@ -18,16 +18,16 @@ use crate::access::Address;
 type Answer = Result<Vec<SocketAddr>, String>;
 type Lookup = Shared<BoxFuture<'static, Answer>>;
 
-/// In an outage of DNS each lookup holds its thread for many seconds, and a pod may run only so many
-/// threads. Names that failed last time have their own few, so they cannot use up the others'.
+/// In an outage of DNS each lookup holds its thread for many seconds, and a pod may run only so
+/// many threads. Names that failed last time have their own few, so they cannot use up the others'.
 static THREADS: Semaphore = Semaphore::const_new(384);
 static THREADS_FOR_FAILING_NAMES: Semaphore = Semaphore::const_new(128);
 
 /// One cluster's resolver.
 ///
 /// `getaddrinfo` blocks and cannot be cancelled, so each lookup gets a thread of its own and none
-/// from tokio's pool. A lookup that outlasts its dial is joined by the next one: a cluster never has two,
-/// and a slow answer is not lost.
+/// from tokio's pool. A lookup that outlasts its dial is joined by the next one: a cluster never
+/// has two, and a slow answer is not lost.
 pub(crate) struct Resolver {
     lookup: fn(&Address) -> io::Result<Vec<SocketAddr>>,
     pending: Mutex<Option<(Address, Lookup)>>,

@@ -175,6 +175,7 @@ impl ClusterView {
     pub(super) fn note_rejected_credentials(&mut self) {
         let were_rejected = match &self.reason {
             StateReason::Known(Reason::Unauthorized | Reason::InvalidCredentials) => true,
+            // Only the message says whose it is: the server's and ours share a reason and a stage.
             StateReason::Known(Reason::CertificateExpired) => {
                 self.message.contains("client certificate")
             }

@@ -86,8 +86,9 @@ impl Connections {
         self.main_tracker.run(reconciler, self.queue.clone())
     }
 
-    /// The same, for work that comes in floods and is not urgent. It has few requests waiting at any
-    /// time, so it uses what the others leave of the request rate, and delays none of them by much.
+    /// The same, for work that comes in floods and is not urgent. It has few requests waiting at
+    /// any time, so it uses what the others leave of the request rate, and delays none of them by
+    /// much.
     pub fn run_in_background<R: Reconciler>(&self, reconciler: R) -> Controller<R> {
         let queue = self.queue.clone().with_concurrency(BACKGROUND_AT_ONCE);
         self.main_tracker.run(reconciler, queue)

@@ -49,7 +49,8 @@ impl Management {
         let secrets = connections
             .main
             .watch(source.metadata_only(), move |event| {
-                // A refusal is an answer too. Every replica gets it, and each cluster's status says so.
+                // A refusal is an answer too. Every replica gets it, and each cluster's status says
+                // so.
                 if let Event::State(
                     CacheState::Synced | CacheState::Incomplete(_) | CacheState::Forbidden(_),
                 ) = event

@@ -50,10 +50,11 @@ impl Entry {
                 "certificate-authority-data": STANDARD.encode(pem),
             });
         }
+        let authority = (self.tls("insecure") != true).then(|| self.tls("caData"));
         let plugin_config = member(self.get("execProviderConfig"), "config");
         json!({
             "server": self.server,
-            "certificate-authority-data": (self.tls("insecure") != true).then(|| self.tls("caData")),
+            "certificate-authority-data": authority,
             "insecure-skip-tls-verify": self.tls("insecure"),
             "tls-server-name": self.tls("serverName"),
             "proxy-url": self.get("proxyUrl"),

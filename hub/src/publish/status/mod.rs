@@ -32,6 +32,11 @@ pub struct StatusWriter {
     outages: Controller<OutageWriter>,
 }
 
+pub struct Inputs {
+    _parking: Parking,
+    _changes: Listener<ClusterId>,
+}
+
 /// The reconciler of the second queue.
 struct OutageWriter(Arc<Statuses>);
 
@@ -71,20 +76,23 @@ impl StatusWriter {
 impl Reconciler for StatusWriter {
     const NAME: &'static str = "status";
     type Key = ObjectKey;
-    type State = (Parking, Listener<ClusterId>);
+    type State = Inputs;
 
-    fn attach(&self, _: &Cluster, queue: &Queue<ObjectKey>) -> Self::State {
+    fn attach(&self, _: &Cluster, queue: &Queue<ObjectKey>) -> Inputs {
         let parking = self.statuses.park_while_behind(queue);
         let queue = queue.clone();
         let changes = &self.statuses.fleet.changes;
         let listener = changes.listen(move |id| queue.add(key_of(id), Priority::Fresh));
-        (parking, listener)
+        Inputs {
+            _parking: parking,
+            _changes: listener,
+        }
     }
 
     async fn reconcile(
         &self,
         management: &Cluster,
-        _: &Self::State,
+        _: &Inputs,
         key: &ObjectKey,
     ) -> Result<Action, BoxError> {
         let write = match self.statuses.next(key) {

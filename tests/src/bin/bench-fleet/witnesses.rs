@@ -4,7 +4,7 @@
 //! get only faults that are no outage, and must never be `Unreachable`. The others are cut off from
 //! time to time, and must be `Unreachable` throughout, whatever happens to the hub meanwhile.
 
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
 use rustix::process::Signal;
@@ -48,8 +48,8 @@ struct Witness {
     /// When it may have its next fault.
     calm_until: Timestamp,
     outage: Option<Outage>,
-    /// When each past outage began and ended.
-    past_outages: Vec<(Timestamp, Timestamp)>,
+    /// For each past outage, the time in which `Unreachable` was a true verdict.
+    past_outages: Vec<Range<Timestamp>>,
 }
 
 struct Outage {
@@ -151,13 +151,10 @@ impl Witness {
     }
 
     fn was_cut_off_at(&self, at: Timestamp) -> bool {
-        let covers = |(began, ended): &(Timestamp, Timestamp)| {
-            (*began..*ended + CONNECT_TIMEOUT).contains(&at)
-        };
         self.outage
             .as_ref()
             .is_some_and(|outage| outage.began <= at)
-            || self.past_outages.iter().any(covers)
+            || self.past_outages.iter().any(|past| past.contains(&at))
     }
 
     fn judge_status(&mut self, status: &Value) {
@@ -217,7 +214,7 @@ impl Witness {
             return false;
         };
         self.link.set(Fault::None);
-        self.past_outages.push((outage.began, now));
+        self.past_outages.push(outage.began..now + CONNECT_TIMEOUT);
         self.calm_until = now + BETWEEN_BLIPS;
         true
     }

@@ -1,0 +1,92 @@
+//! The result of one round of dialling and probing, and how it changes a cluster's state.
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+
+use super::{monitor::MonitorState, probe::ServerInfo};
+use crate::{
+    Reason,
+    access::Issued,
+    transport::{Connection, Session},
+    verdict::Failure,
+};
+
+/// What came of one attempt. The later the step that failed, the more of it is filled in.
+pub(super) struct Attempt {
+    pub outcome: Result<(), Failure>,
+    pub issued: Option<Issued>,
+    /// The connection that requests should use from now on.
+    pub connection: Option<Arc<Connection>>,
+    pub server: Option<ServerInfo>,
+    pub round_trip: Duration,
+}
+
+impl Attempt {
+    pub fn failed(failure: Failure, issued: Option<Issued>) -> Self {
+        Self {
+            outcome: Err(failure),
+            issued,
+            connection: None,
+            server: None,
+            round_trip: Duration::ZERO,
+        }
+    }
+
+    pub fn failure_reason(&self) -> Option<Reason> {
+        self.outcome.as_ref().err().map(|failure| failure.reason)
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.outcome.as_ref().is_err_and(|failure| failure.draining)
+    }
+
+    /// A server that says 429 or is draining still serves, so a connection to it is worth having.
+    pub fn was_answered(&self) -> bool {
+        self.is_draining() || matches!(self.failure_reason(), None | Some(Reason::Throttled))
+    }
+}
+
+/// Takes over what an attempt learnt, and its connection if that is still good. Gives back its
+/// outcome.
+pub(super) fn adopt(state: &mut MonitorState, attempt: Attempt) -> Result<(), Failure> {
+    if attempt.outcome.is_ok() {
+        state.health.last_success = Some(Timestamp::now());
+        state.health.round_trip = Some(attempt.round_trip);
+    }
+    if let Some(server) = attempt.server {
+        adopt_server(state, server);
+    }
+    state
+        .session
+        .take_if(|session| session.connection.is_lost());
+    if let Some(issued) = attempt.issued {
+        state.health.credentials_expire_at = issued.expires;
+        if let Some(connection) = attempt
+            .connection
+            .filter(|connection| !connection.is_lost())
+        {
+            let unchanged = state.session.as_ref().is_some_and(|session| {
+                session.connection.serial == connection.serial
+                    && session.issued == issued
+                    && session.incarnation == state.incarnation
+            });
+            if !unchanged {
+                state.session = Some(Session::new(connection, issued, state.incarnation));
+            }
+        }
+    }
+    attempt.outcome
+}
+
+fn adopt_server(state: &mut MonitorState, server: ServerInfo) {
+    if server.version.is_some() {
+        state.health.kubernetes_version = server.version;
+    }
+    if server.uid.is_some() && server.uid != state.cluster_uid {
+        if state.cluster_uid.is_some() {
+            state.incarnation += 1;
+        }
+        state.cluster_uid = server.uid;
+    }
+}
