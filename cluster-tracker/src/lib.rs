@@ -6,6 +6,7 @@
 //!   [`Unavailable`] at once.
 //! - A [`Cache`] keeps a slim [`Projection`] of one kind, fed by a watch.
 //! - A [`Reconciler`] runs on a [`Queue`] per cluster, which is parked while that cluster is down.
+//! - A [`Link`] gives plain byte streams to a cluster, and cuts them when the network loses it.
 //!
 //! ```
 //! use cluster_tracker::{ClusterId, Kubeconfig, Registration, State, Tracker, Trust};
@@ -40,6 +41,7 @@ mod error;
 mod health;
 mod id;
 mod lag;
+mod link;
 mod observer;
 mod options;
 mod pacing;
@@ -56,7 +58,7 @@ mod tracker;
 mod transport;
 mod verdict;
 
-pub use access::{Access, AccessError, Kubeconfig, Trust};
+pub use access::{Access, AccessError, Address, Kubeconfig, Location, Route, Trust};
 pub use cache::{
     Cache, CacheState, CacheStatus, Cached, Change, Event, Index, ObjectKey, Projection, Source,
 };
@@ -64,6 +66,7 @@ pub use cluster::Cluster;
 pub use error::{BoxError, Error, Unavailable};
 pub use id::ClusterId;
 pub use kube;
+pub use link::{Link, LinkError, LinkOptions, LinkStream, Outage};
 pub use observer::{Observer, Outcome, ReconcileReport, RequestReport, TaskReport};
 pub use options::{TrackerOptions, WriteRequest};
 pub use priority::Priority;

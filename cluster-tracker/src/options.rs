@@ -22,6 +22,10 @@ pub struct TrackerOptions {
     pub admit_write: Arc<dyn Fn(&str) -> bool + Send + Sync>,
     /// The same, with the cluster and the method as well. A write is sent only if both agree.
     pub write_fence: Arc<dyn Fn(&WriteRequest<'_>) -> bool + Send + Sync>,
+    /// For a process that is itself an HTTP proxy, so that it can recognise its own dials. Each
+    /// CONNECT then has the header `Via: 1.1 NAME (proxy-url)`, or `Via: 1.1 NAME (environment)` if
+    /// the proxy is that of `HTTPS_PROXY`.
+    pub via: Option<Arc<str>>,
 }
 
 /// A write that is about to be sent.
@@ -53,6 +57,7 @@ impl Default for TrackerOptions {
             observer: Arc::new(()),
             admit_write: Arc::new(|_| true),
             write_fence: Arc::new(|_| true),
+            via: None,
         }
     }
 }

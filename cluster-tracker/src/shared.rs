@@ -6,6 +6,7 @@ use std::{
 };
 
 use futures::FutureExt;
+use tokio::{sync::watch, time::Instant};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -20,6 +21,8 @@ pub(crate) struct Shared {
     pub plugins: PluginSlots,
     pub lag: Lag,
     pub subscribers: Subscribers,
+    /// When a link last went silent.
+    pub alarm: watch::Sender<Option<Instant>>,
 }
 
 impl Shared {
@@ -33,6 +36,7 @@ impl Shared {
             plugins: PluginSlots::default(),
             lag: Lag::default(),
             subscribers: Subscribers::default(),
+            alarm: watch::Sender::new(None),
         }
     }
 

@@ -23,7 +23,7 @@ struct Inner {
     clusters: DashMap<ClusterId, Cluster>,
     /// Its lock also puts changes to the set in order.
     controllers: Mutex<Vec<Weak<dyn Attachment>>>,
-    /// Started with the first cluster, since a tracker may be made outside a runtime.
+    /// Started with the first cluster or link, since a tracker may be made outside a runtime.
     timers: OnceLock<DropGuard>,
 }
 
@@ -49,7 +49,7 @@ impl Tracker {
     /// unchanged registration costs nothing.
     pub fn upsert(&self, id: ClusterId, registration: Registration) -> Cluster {
         let inner = &*self.0;
-        inner.timers.get_or_init(|| inner.start_timers());
+        self.start_timers();
         let mut controllers = inner.controllers.lock();
         let cluster = match self.get(&id) {
             Some(cluster) => cluster,
@@ -139,18 +139,19 @@ impl Tracker {
         controllers.push(Arc::downgrade(&attachment));
         controller
     }
-}
 
-impl Inner {
-    fn start_timers(&self) -> DropGuard {
-        let stop = CancellationToken::new();
-        self.shared.spawn(
-            "timers",
-            None,
-            stop.clone(),
-            self.shared.clone().keep_time(),
-        );
-        stop.drop_guard()
+    pub(crate) fn shared(&self) -> &Arc<Shared> {
+        &self.0.shared
+    }
+
+    /// Starts them unless they run.
+    pub(crate) fn start_timers(&self) {
+        self.0.timers.get_or_init(|| {
+            let stop = CancellationToken::new();
+            let shared = self.shared();
+            shared.spawn("timers", None, stop.clone(), shared.clone().keep_time());
+            stop.drop_guard()
+        });
     }
 }
 

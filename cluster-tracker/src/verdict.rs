@@ -96,6 +96,19 @@ pub enum Stage {
 }
 
 impl Reason {
+    /// Whether it means that nothing at all comes back from the server.
+    pub fn is_network(self) -> bool {
+        matches!(
+            self,
+            Self::DnsFailed
+                | Self::ConnectionRefused
+                | Self::ConnectTimeout
+                | Self::ConnectFailed
+                | Self::ProxyFailed
+                | Self::ConnectionLost
+        )
+    }
+
     /// The stage at which this usually arises; none if it is no failure. [`Health::stage`] has the
     /// actual one.
     pub fn stage(self) -> Option<Stage> {

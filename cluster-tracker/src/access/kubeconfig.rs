@@ -13,7 +13,7 @@ use std::{
 use serde_json::Value;
 
 use super::{
-    Access, AccessError, Credentials, Details, Endpoint, Trust,
+    Access, AccessError, Credentials, Details, Endpoint, Location, Trust,
     fields::{Fields, member, read_limited, scalar},
 };
 
@@ -84,20 +84,7 @@ impl Kubeconfig {
     /// Validates one context: the named one, else the current one, else the only one. Blocks the
     /// thread to read the files that it names, where `trust` allows them.
     pub fn access(&self, context: Option<&str>, trust: Trust) -> Result<Access, AccessError> {
-        let only = self.contexts().next().filter(|_| self.contexts.len() == 1);
-        let Some(name) = context.or(self.current.as_deref()).or(only) else {
-            let count = self.contexts.len();
-            return Err(AccessError::new(format!(
-                "current-context: is not set, and there are {count} contexts"
-            )));
-        };
-        let context = section(&self.contexts, "context", name, trust)?;
-        let cluster = section(
-            &self.clusters,
-            "cluster",
-            &context.required("cluster")?,
-            trust,
-        )?;
+        let (context, cluster) = self.context_and_cluster(context, trust)?;
         let user = context
             .text("user")?
             .map(|user| section(&self.users, "user", &user, trust))
@@ -127,6 +114,35 @@ impl Kubeconfig {
             namespace,
             files,
         })))
+    }
+
+    /// Where a context's cluster is. It reads no file and no credentials, so it also answers for
+    /// many a context that [`Self::access`] refuses.
+    pub fn location(&self, context: Option<&str>) -> Result<Location, AccessError> {
+        let (_, cluster) = self.context_and_cluster(context, Trust::untrusted())?;
+        Location::from_cluster(&cluster)
+    }
+
+    fn context_and_cluster(
+        &self,
+        context: Option<&str>,
+        trust: Trust,
+    ) -> Result<(Fields<'_>, Fields<'_>), AccessError> {
+        let only = self.contexts().next().filter(|_| self.contexts.len() == 1);
+        let Some(name) = context.or(self.current.as_deref()).or(only) else {
+            let count = self.contexts.len();
+            return Err(AccessError::new(format!(
+                "current-context: is not set, and there are {count} contexts"
+            )));
+        };
+        let context = section(&self.contexts, "context", name, trust)?;
+        let cluster = section(
+            &self.clusters,
+            "cluster",
+            &context.required("cluster")?,
+            trust,
+        )?;
+        Ok((context, cluster))
     }
 
     fn merge(&mut self, bytes: &[u8], directory: &Path) -> Result<(), AccessError> {

@@ -1,5 +1,6 @@
 //! A validated endpoint and credentials.
 
+mod address;
 mod credentials;
 mod exec;
 mod fields;
@@ -7,17 +8,21 @@ mod issued;
 mod kubeconfig;
 mod no_proxy;
 mod provider;
+mod route;
 mod server;
 mod tls;
 mod token_file;
 
 use std::{fmt, path::PathBuf, sync::Arc};
 
+pub use address::Address;
 pub(crate) use credentials::Credentials;
 pub(crate) use exec::PluginSlots;
 pub(crate) use issued::Issued;
 pub use kubeconfig::Kubeconfig;
-pub(crate) use server::{Address, Proxy, ProxyScheme};
+pub use route::Route;
+pub(crate) use route::{Proxy, ProxyScheme};
+pub use server::Location;
 pub(crate) use tls::{Authority, ClientCertificate, client_config};
 
 /// What a kubeconfig may make this process do.
@@ -96,12 +101,11 @@ pub(crate) struct Details {
 /// What is fixed for the life of a connection, the client certificate aside.
 #[derive(PartialEq)]
 pub(crate) struct Endpoint {
-    pub address: Address,
+    pub route: Route,
     /// Scheme, authority and path prefix, without a trailing slash.
     pub url: String,
     /// None for plain HTTP.
     pub tls: Option<(Authority, rustls::pki_types::ServerName<'static>)>,
-    pub proxy: Option<Proxy>,
     pub compression: bool,
 }
 

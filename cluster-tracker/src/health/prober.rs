@@ -173,6 +173,7 @@ impl Prober {
             certificate: issued.certificate.clone(),
             settings: self.settings.clone(),
             resolver: self.monitor.resolver.clone(),
+            via: self.monitor.transport.shared.options.via.clone(),
         };
         let user_agent = self.monitor.transport.shared.options.user_agent.clone();
         let close_all = self.monitor.state.lock().close_all.clone();

@@ -15,6 +15,7 @@ use super::{
     dial::Dialer,
     http1, http2,
     lifeline::{Lifeline, Loss, SendError},
+    ping::Pinger,
     request_kind::Purpose,
 };
 use crate::{
@@ -91,6 +92,11 @@ impl Connection {
     /// Whether the connection finds out by itself that it has gone silent.
     pub fn has_pings(&self) -> bool {
         self.http2.is_some()
+    }
+
+    /// The pings of its newest socket.
+    pub fn pinger(&self) -> Option<Arc<Pinger>> {
+        self.http2.as_ref()?.newest_pinger()
     }
 
     /// Whether it has a new socket, which may lead to another cluster than the one that was probed.

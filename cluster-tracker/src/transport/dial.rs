@@ -1,39 +1,22 @@
-//! DNS, TCP, proxy and TLS, under one deadline, with a failure that names its stage.
+//! Opens a socket to an API server and verifies it, with a failure that names its stage.
 
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{io, sync::Arc};
 
-use base64::{Engine, engine::general_purpose::STANDARD};
-use futures::{StreamExt, TryFutureExt, future::BoxFuture, stream::FuturesUnordered};
-use http::{HeaderValue, Uri};
-use hyper_util::{
-    client::legacy::connect::proxy::{SocksV5, Tunnel},
-    rt::TokioIo,
-};
-use parking_lot::Mutex;
-use rustls::{AlertDescription, CertificateError, pki_types::ServerName};
-use socket2::{SockRef, TcpKeepalive};
-use tokio::{
-    io::{AsyncRead, AsyncWrite},
-    net::TcpStream,
-    time::{Instant, sleep, timeout_at},
-};
+use rustls::{AlertDescription, CertificateError};
+use tokio::time::{Instant, timeout_at};
 use tokio_rustls::TlsConnector;
-use tower::{ServiceExt, service_fn};
 
 use super::{
     dns::Resolver,
     pulse::{Metered, Pulse},
+    tcp::{Stream, TcpDial},
 };
 use crate::{
-    BoxError, Reason, Settings, Stage,
-    access::{Address, Authority, ClientCertificate, Endpoint, Proxy, ProxyScheme, client_config},
+    Address, Reason, Route, Settings, Stage,
+    access::{ClientCertificate, Endpoint, client_config},
     error::{causes, root_cause},
     verdict::Failure,
 };
-
-pub(super) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
-pub(super) type Stream = Box<dyn Io>;
 
 /// Everything needed to open a connection.
 pub(crate) struct Dialer {
@@ -41,6 +24,7 @@ pub(crate) struct Dialer {
     pub certificate: Option<ClientCertificate>,
     pub settings: Arc<Settings>,
     pub resolver: Arc<Resolver>,
+    pub via: Option<Arc<str>>,
 }
 
 pub(super) struct Dialled {
@@ -52,19 +36,20 @@ pub(super) struct Dialled {
 
 impl Dialer {
     pub(super) async fn dial(&self, offer_http2: bool) -> Result<Dialled, Failure> {
-        let due = Instant::now() + self.settings.connect_timeout;
-        let Endpoint {
-            address,
-            tls,
-            proxy,
-            ..
-        } = &*self.endpoint;
-        let pulse = Pulse::new();
-        let stream = match proxy {
-            None => self.connect(address, due, &pulse).await?,
-            Some(proxy) => self.through(proxy, due, &pulse).await?,
+        let tcp = TcpDial {
+            settings: &self.settings,
+            resolver: &self.resolver,
+            via: self.via.as_deref(),
+            started: Instant::now(),
+            limit: self.settings.connect_timeout,
         };
-        let Some((authority, name)) = tls else {
+        let Route { address, proxy } = &self.endpoint.route;
+        let pulse = Pulse::new();
+        let stream: Stream = match proxy {
+            None => Box::new(Metered::new(tcp.connect(address).await?, pulse.clone())),
+            Some(proxy) => tcp.through(proxy, address, pulse.clone()).await?,
+        };
+        let Some((authority, name)) = &self.endpoint.tls else {
             return Ok(Dialled {
                 stream,
                 pulse,
@@ -77,23 +62,13 @@ impl Dialer {
         }
         config.alpn_protocols.push(b"http/1.1".to_vec());
         let handshake = timeout_at(
-            due,
+            tcp.due(),
             TlsConnector::from(Arc::new(config)).connect(name.clone(), stream),
         )
         .await;
         let stream = handshake
-            .map_err(|_| self.timed_out("TLS", address).at(Stage::Tls))?
-            .map_err(|error| {
-                tls_failure(&error).unwrap_or_else(|| {
-                    let cause = root_cause(&error);
-                    let advice = "check the load balancer in front of the API server";
-                    Failure::new(
-                        Reason::ConnectionLost,
-                        format!("TLS: {address} hung up ({cause}); {advice}"),
-                    )
-                    .at(Stage::Tls)
-                })
-            })?;
+            .map_err(|_| tcp.timed_out("TLS", address).at(Stage::Tls))?
+            .map_err(|error| tls_failure(&error).unwrap_or_else(|| hung_up(address, &error)))?;
         let (_, tls_session) = stream.get_ref();
         let http2 = tls_session.alpn_protocol() == Some(b"h2");
         Ok(Dialled {
@@ -102,168 +77,14 @@ impl Dialer {
             http2,
         })
     }
-
-    fn timed_out(&self, stage: &str, address: &Address) -> Failure {
-        let limit = self.settings.connect_timeout;
-        let message = format!(
-            "{stage}: no answer from {address} within {limit:?}; check firewalls and routes"
-        );
-        Failure::timeout(Reason::ConnectTimeout, message, limit)
-    }
-
-    async fn connect(
-        &self,
-        address: &Address,
-        due: Instant,
-        pulse: &Pulse,
-    ) -> Result<Stream, Failure> {
-        let host = &address.host;
-        let limit = self.settings.connect_timeout;
-        let unresolved = |cause: &str| {
-            format!("DNS: cannot resolve {host} ({cause}); check the name and the resolver")
-        };
-        let candidates = timeout_at(due, self.resolver.resolve(address))
-            .await
-            .map_err(|_| {
-                Failure::timeout(
-                    Reason::DnsFailed,
-                    unresolved(&format!("no answer in {limit:?}")),
-                    limit,
-                )
-            })?
-            .map_err(|cause| Failure::new(Reason::DnsFailed, unresolved(&cause)))?;
-        let connected = timeout_at(due, first_to_answer(candidates))
-            .await
-            .map_err(|_| self.timed_out("TCP", address))?;
-        let stream = connected
-            .and_then(|stream| self.tune(&stream).map(|()| stream))
-            .map_err(|error| {
-                let (reason, advice) = match error.kind() {
-                    io::ErrorKind::ConnectionRefused => (
-                        Reason::ConnectionRefused,
-                        "check that the API server is running",
-                    ),
-                    _ => (
-                        Reason::ConnectFailed,
-                        "check routes, and this process's limit on open files",
-                    ),
-                };
-                Failure::new(
-                    reason,
-                    format!("TCP: cannot connect to {address}: {error}; {advice}"),
-                )
-            })?;
-        Ok(Box::new(Metered::new(stream, pulse.clone())))
-    }
-
-    /// HTTP/1.1 has no pings, so the kernel watches over its idle connections. Pings keep it quiet
-    /// under HTTP/2.
-    fn tune(&self, stream: &TcpStream) -> io::Result<()> {
-        let seconds = |duration: Duration| {
-            duration.clamp(Duration::from_secs(1), Duration::from_secs(32_000))
-        };
-        let Settings {
-            keepalive_interval,
-            keepalive_timeout,
-            ..
-        } = *self.settings;
-        let keepalive = TcpKeepalive::new()
-            .with_time(seconds(keepalive_interval + keepalive_timeout))
-            .with_interval(seconds(keepalive_timeout))
-            .with_retries(2);
-        SockRef::from(stream).set_tcp_keepalive(&keepalive)?;
-        // Otherwise the kernel takes a whole upload at once. Its progress could not be seen, and
-        // pings and probes would wait behind all of it.
-        #[cfg(target_os = "linux")]
-        SockRef::from(stream).set_tcp_notsent_lowat(16 << 10)?;
-        stream.set_nodelay(true)
-    }
-
-    async fn through(&self, proxy: &Proxy, due: Instant, pulse: &Pulse) -> Result<Stream, Failure> {
-        let target = &self.endpoint.address;
-        let failed = |cause: Failure| Failure {
-            reason: Reason::ProxyFailed,
-            message: format!("proxy {}: {}", proxy.address, cause.message),
-            stage: Some(Stage::Tcp),
-            ..cause
-        };
-        let stream = self
-            .connect(&proxy.address, due, pulse)
-            .await
-            .map_err(failed)?;
-        let opened = timeout_at(due, tunnel(proxy, stream, target)).await;
-        opened
-            .map_err(|_| failed(self.timed_out("tunnel", target)))?
-            .map_err(|error| {
-                let cause = root_cause(&*error);
-                failed(Failure::new(
-                    Reason::ProxyFailed,
-                    format!("no tunnel to {target} ({cause}); check proxy-url"),
-                ))
-            })
-    }
 }
 
-/// Tries the addresses side by side, a little apart, so that a black-holed one does not use up the
-/// deadline.
-async fn first_to_answer(candidates: Vec<SocketAddr>) -> io::Result<TcpStream> {
-    let attempt = |(candidate, place): (SocketAddr, u32)| async move {
-        if place > 0 {
-            sleep(Duration::from_millis(200) * place).await;
-        }
-        TcpStream::connect(candidate).await
-    };
-    let mut attempts: FuturesUnordered<_> =
-        candidates.into_iter().zip(0..16).map(attempt).collect();
-    let mut error = io::Error::other("the name has no address");
-    while let Some(result) = attempts.next().await {
-        match result {
-            Ok(stream) => return Ok(stream),
-            // A refusal says more than the errors of the other addresses, such as that IPv6 has no
-            // route.
-            Err(_) if error.kind() == io::ErrorKind::ConnectionRefused => {}
-            Err(failed) => error = failed,
-        }
-    }
-    Err(error)
-}
-
-async fn tunnel(proxy: &Proxy, mut stream: Stream, target: &Address) -> Result<Stream, BoxError> {
-    if proxy.scheme == ProxyScheme::Https {
-        // The proxy is neither vouched for by the cluster's CA nor shown the cluster's client
-        // certificate.
-        let connector = TlsConnector::from(Arc::new(client_config(&Authority::System, None)));
-        stream = Box::new(
-            connector
-                .connect(ServerName::try_from(proxy.address.host.clone())?, stream)
-                .await?,
-        );
-    }
-    Ok(handshake(proxy, stream, target)?.await?.into_inner())
-}
-
-type Opening = BoxFuture<'static, Result<TokioIo<Stream>, BoxError>>;
-
-fn handshake(proxy: &Proxy, stream: Stream, target: &Address) -> Result<Opening, BoxError> {
-    let stream = Arc::new(Mutex::new(Some(TokioIo::new(stream))));
-    let connected = service_fn(move |_: Uri| {
-        std::future::ready(stream.lock().take().ok_or(io::Error::other("used")))
-    });
-    let via: Uri = format!("http://{}", proxy.address).parse()?;
-    let target: Uri = format!("https://{target}").parse()?;
-    if proxy.scheme == ProxyScheme::Socks5 {
-        let mut socks = SocksV5::new(via, connected);
-        if let Some((user, password)) = proxy.login.clone() {
-            socks = socks.with_auth(user, password);
-        }
-        return Ok(Box::pin(socks.oneshot(target).err_into()));
-    }
-    let mut tunnel = Tunnel::new(via, connected);
-    if let Some((user, password)) = &proxy.login {
-        let login = STANDARD.encode(format!("{user}:{password}"));
-        tunnel = tunnel.with_auth(HeaderValue::try_from(format!("Basic {login}"))?);
-    }
-    Ok(Box::pin(tunnel.oneshot(target).err_into()))
+/// The other end closed the socket in the middle of the TLS handshake.
+pub(crate) fn hung_up(address: &Address, error: &io::Error) -> Failure {
+    let cause = root_cause(error);
+    let advice = "check the load balancer in front of the API server";
+    let message = format!("TLS: {address} hung up ({cause}); {advice}");
+    Failure::new(Reason::ConnectionLost, message).at(Stage::Tls)
 }
 
 fn tls_failure(error: &io::Error) -> Option<Failure> {

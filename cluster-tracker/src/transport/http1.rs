@@ -19,10 +19,11 @@ use tokio_util::sync::WaitForCancellationFutureOwned;
 use super::{
     body::Body,
     deadline::{Deadline, Route},
-    dial::{Dialled, Stream},
+    dial::Dialled,
     lifeline::{Lifeline, Loss, SendError, handshake_failure},
     pulse::Pulse,
     request_kind::Purpose,
+    tcp::Stream,
 };
 use crate::{Error, verdict::Failure};
 

@@ -13,6 +13,7 @@ mod lifeline;
 mod ping;
 mod pulse;
 mod request_kind;
+mod tcp;
 
 use std::sync::{Arc, atomic::AtomicU32};
 
@@ -20,7 +21,7 @@ pub(crate) use body::{Body, collect};
 use bytes::Bytes;
 pub(crate) use connection::{Connection, Exchange};
 pub(crate) use deadline::Deadline;
-pub(crate) use dial::Dialer;
+pub(crate) use dial::{Dialer, hung_up};
 pub(crate) use dns::Resolver;
 pub(crate) use gate::{Gate, Session};
 use http::{Request, Response};
@@ -28,7 +29,10 @@ pub(crate) use http2::SocketId;
 pub(crate) use layers::stack;
 pub(crate) use lifeline::{Loss, SendError};
 use parking_lot::Mutex;
+pub(crate) use ping::Pinger;
+pub(crate) use pulse::{Metered, Pulse};
 pub(crate) use request_kind::Purpose;
+pub(crate) use tcp::{Stream, TcpDial};
 use tokio::sync::{Notify, Semaphore, watch};
 use tower::ServiceExt;
 

@@ -8,7 +8,7 @@ use tokio::{sync::Mutex, time::Instant};
 use super::pulse::Pulse;
 
 /// The pings of one socket. h2 allows one at a time, so callers share them.
-pub(super) struct Pinger {
+pub(crate) struct Pinger {
     pub pulse: Pulse,
     pings: Mutex<Pings>,
 }

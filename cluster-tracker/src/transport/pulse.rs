@@ -16,7 +16,7 @@ use tokio::{
 
 /// When the other end of a socket last showed that it is there.
 #[derive(Clone)]
-pub(super) struct Pulse(Arc<Mutex<Instant>>);
+pub(crate) struct Pulse(Arc<Mutex<Instant>>);
 
 impl Pulse {
     pub fn new() -> Self {
@@ -44,7 +44,7 @@ impl Pulse {
 /// Every byte that arrives is a beat. A write is one only if it had to wait for room, because the
 /// kernel takes the first bytes whether or not anyone receives them, and makes room only as the
 /// other end acknowledges them.
-pub(super) struct Metered<S> {
+pub(crate) struct Metered<S> {
     stream: S,
     pulse: Pulse,
     waits_for_room: bool,
@@ -57,6 +57,10 @@ impl<S> Metered<S> {
             pulse,
             waits_for_room: false,
         }
+    }
+
+    pub fn get_ref(&self) -> &S {
+        &self.stream
     }
 
     fn note_write(&mut self, written: &Poll<io::Result<usize>>) {

@@ -32,17 +32,7 @@ const CAP_RECHECK: Duration = Duration::from_secs(30);
 /// Whether the status says that nothing at all comes back. Any answer, a 401 too, needs the other
 /// controller running, since it is what rotates the token.
 fn is_cut_off(cluster: &WorkloadCluster) -> bool {
-    let is_network = matches!(
-        cluster.reason(),
-        Some(
-            Reason::DnsFailed
-                | Reason::ConnectionRefused
-                | Reason::ConnectTimeout
-                | Reason::ConnectFailed
-                | Reason::ProxyFailed
-                | Reason::ConnectionLost
-        )
-    );
+    let is_network = cluster.reason().is_some_and(Reason::is_network);
     cluster.state() == Some(State::Unreachable) && is_network
 }
 

@@ -21,6 +21,7 @@ use super::{
     deadline::Deadline,
     dial::Dialled,
     lifeline::{Lifeline, Loss},
+    ping::Pinger,
     request_kind::Purpose,
 };
 use crate::{Reason, pacing::CoarseTimer, verdict::Failure};
@@ -87,6 +88,10 @@ impl Sockets {
             self.lifeline.lose(Loss::Failed(Box::new(failure.clone())));
         }
         added
+    }
+
+    pub fn newest_pinger(&self) -> Option<Arc<Pinger>> {
+        Some(self.open.lock().last()?.pinger.clone())
     }
 
     fn free_slot(&self, purpose: Purpose) -> Option<Slot> {
@@ -188,7 +193,7 @@ impl Sockets {
     }
 
     fn gone(&self, how: &str) -> Failure {
-        let address = &self.lifeline.dialer.endpoint.address;
+        let address = &self.lifeline.dialer.endpoint.route.address;
         let message = format!("connection: {address} {how}; check the network");
         Failure::new(Reason::ConnectionLost, message)
     }

@@ -25,9 +25,10 @@ use crate::{
     transport::{
         body::Body,
         deadline::{Deadline, Route},
-        dial::{Dialled, Stream},
+        dial::Dialled,
         lifeline::{SendError, handshake_failure},
         ping::Pinger,
+        tcp::Stream,
     },
     verdict::Failure,
 };

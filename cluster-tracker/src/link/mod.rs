@@ -1,0 +1,151 @@
+//! Byte streams to a cluster, which are cut when the network loses it.
+//!
+//! The breaker cannot decide that. It judges whether the tracker's own credentials get work done,
+//! and it takes its time. A link asks only whether anything at all comes back, and needs no
+//! credentials for that.
+
+mod options;
+mod sentinel;
+mod state;
+mod stream;
+mod timings;
+mod watcher;
+
+use std::{fmt, sync::Arc};
+
+use jiff::Timestamp;
+pub use options::{LinkError, LinkOptions, Outage};
+use state::{Activity, Core, Terms};
+pub use stream::LinkStream;
+use stream::Reservation;
+use timings::GRACE;
+use tokio::time::Instant;
+use watcher::Watcher;
+
+use crate::{Reason, Route, Tracker};
+
+/// Gives byte streams along one [`Route`], for callers that speak TLS to the server themselves.
+///
+/// While it has callers, a link checks that the server is still there: half a second after a dial or
+/// a write that gets no answer, after [`keepalive_interval`](crate::Settings::keepalive_interval) of
+/// silence, and when another link of the tracker goes silent. If the check hears nothing for
+/// [`keepalive_timeout`](crate::Settings::keepalive_timeout), the link is *lost*: its streams fail,
+/// and new ones are refused until a trial is answered.
+///
+/// Dropping a link cuts its streams.
+///
+/// ```no_run
+/// # use cluster_tracker::{Link, LinkOptions, Route, Tracker};
+/// # async fn example(tracker: Tracker) -> Result<(), Box<dyn std::error::Error>> {
+/// let route = Route::to("127.0.0.1:6443".parse()?)?;
+/// let link = Link::new(&tracker, route, LinkOptions::default());
+/// let stream = link.connect().await?;
+/// # Ok(()) }
+/// ```
+pub struct Link(Arc<Core>);
+
+impl Link {
+    /// A link that shares the tracker's limit on dials. It dials nothing until it has a caller.
+    /// Call it within a tokio runtime.
+    pub fn new(tracker: &Tracker, route: Route, options: LinkOptions) -> Self {
+        tracker.start_timers();
+        Self(Core::new(tracker.clone(), route, options))
+    }
+
+    /// Replaces the options. Open streams stay open.
+    pub fn set_options(&self, options: LinkOptions) {
+        let terms = Terms::new(options, &self.0.route);
+        let mut activity = self.0.activity.lock();
+        activity.terms = terms;
+        if !activity.terms.is_checked {
+            activity.loss = None;
+        }
+        if activity.streams > 0 {
+            self.watch(&mut activity);
+        }
+        self.0.wake.notify_one();
+    }
+
+    /// Whether new streams are refused.
+    pub fn is_lost(&self) -> bool {
+        self.0.activity.lock().loss.is_some()
+    }
+
+    /// Takes someone else's word, such as the breaker's, that nothing has come back since a time.
+    /// Call it before [`Self::connect`], to spare the first caller the wait for a check. It is
+    /// ignored if the link knows better: it has streams, or has had an answer since.
+    pub fn assume_lost(&self, since: Timestamp, outage: Outage) {
+        let mut activity = self.0.activity.lock();
+        let heard = self.0.pulse.last();
+        let has_answered_since =
+            heard > activity.created && Timestamp::now() - heard.elapsed() > since;
+        let knows_better = activity.streams > 0 || activity.loss.is_some() || has_answered_since;
+        if activity.terms.is_checked && !knows_better {
+            activity.last_demand = Instant::now();
+            self.0.lose(&mut activity, outage);
+            self.watch(&mut activity);
+        }
+    }
+
+    /// Opens a stream, or says at once that the link is lost. For a minute after each call, a lost
+    /// link is tried every two seconds, as far as [`dial_qps`](crate::TrackerOptions::dial_qps)
+    /// allows.
+    pub async fn connect(&self) -> Result<LinkStream, LinkError> {
+        let core = &self.0;
+        let reservation = self.reserve()?;
+        let terms = core.terms();
+        // Longer than a check, so that a link which is lost gives that as the cause.
+        let until_verdict = terms.timings.patience + GRACE * 2;
+        let dial = core.start_dial(&terms, terms.settings.connect_timeout.max(until_verdict));
+        core.note_asked();
+        match reservation
+            .cut
+            .run_until_cancelled(core.connect(&dial))
+            .await
+        {
+            Some(Ok(wire)) => Ok(LinkStream::new(wire, reservation)),
+            Some(Err(failure)) => Err(LinkError::Failed(Outage::of(failure))),
+            None => {
+                let loss = core.activity.lock().loss.clone();
+                let passed =
+                    || Outage::new(Reason::ConnectionLost, "the link was lost for a moment");
+                Err(LinkError::Released(
+                    loss.map_or_else(passed, |loss| loss.outage),
+                ))
+            }
+        }
+    }
+
+    fn reserve(&self) -> Result<Reservation, LinkError> {
+        let mut activity = self.0.activity.lock();
+        activity.last_demand = Instant::now();
+        self.watch(&mut activity);
+        match &activity.loss {
+            Some(loss) => Err(LinkError::Refused(loss.outage.clone())),
+            None => Ok(Reservation::new(&self.0, &mut activity)),
+        }
+    }
+
+    /// Starts the watcher, unless it runs. It ends by itself once the link has no callers.
+    fn watch(&self, activity: &mut Activity) {
+        if activity.terms.is_checked && !activity.is_watched {
+            activity.is_watched = true;
+            let core = &self.0;
+            let watcher = Watcher::new(core.clone());
+            core.shared
+                .spawn("link watcher", None, core.closed.clone(), watcher.run());
+        }
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.0.closed.cancel();
+    }
+}
+
+impl fmt::Debug for Link {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Link").field(&self.0.route).finish()
+    }
+}

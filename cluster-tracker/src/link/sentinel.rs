@@ -1,0 +1,81 @@
+//! The socket on which a link asks whether its server is there.
+//!
+//! It carries no request and no credentials, and nothing that arrives on it is used. So the server's
+//! certificate is not verified: a wrong CA in one kubeconfig must not close the address to others.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use h2::client::SendRequest;
+use rustls::pki_types::ServerName;
+use tokio::time::timeout_at;
+use tokio_rustls::{TlsConnector, client::TlsStream};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::state::{Core, Wire};
+use crate::{
+    Reason, Stage,
+    access::{Authority, client_config},
+    transport::{Pinger, Pulse, hung_up},
+    verdict::Failure,
+};
+
+/// An HTTP/2 socket that is kept for its pings, which cost far less than a new handshake.
+pub(super) struct Sentinel {
+    pinger: Arc<Pinger>,
+    driver: AbortOnDropHandle<()>,
+    /// h2 closes a socket on which no request could be sent.
+    _requests: SendRequest<Bytes>,
+}
+
+impl Sentinel {
+    /// Dials and begins TLS. Any bytes that come back beat the link's pulse, even if this fails.
+    /// Gives none for a server that does not speak HTTP/2.
+    pub async fn open(
+        core: Arc<Core>,
+        server_name: String,
+        limit: Duration,
+    ) -> Result<Option<Self>, Failure> {
+        let address = &core.route.address;
+        let name = ServerName::try_from(server_name)
+            .map_err(|error| Failure::new(Reason::TlsFailed, format!("TLS: {error}")))?;
+        let terms = core.terms();
+        let dial = core.start_dial(&terms, limit);
+        let wire = core.connect(&dial).await?;
+
+        let mut config = client_config(&Authority::Unverified, None);
+        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+        let handshake = async {
+            let connector = TlsConnector::from(Arc::new(config));
+            let stream = connector.connect(name, wire).await;
+            let stream = stream.map_err(|error| hung_up(address, &error))?;
+            Ok(Self::keep(stream, core.pulse.clone()).await)
+        };
+        timeout_at(dial.due(), handshake)
+            .await
+            .map_err(|_| dial.timed_out("TLS", address).at(Stage::Tls))?
+    }
+
+    async fn keep(stream: TlsStream<Wire>, pulse: Pulse) -> Option<Self> {
+        let (_, tls_session) = stream.get_ref();
+        if tls_session.alpn_protocol() != Some(b"h2") {
+            return None;
+        }
+        let (requests, mut driver) = h2::client::handshake(stream).await.ok()?;
+        let pinger = Arc::new(Pinger::new(driver.ping_pong()?, pulse));
+        let driver = tokio::spawn(async move {
+            // However it ends, the next check dials.
+            let _ = driver.await;
+        });
+        Some(Self {
+            pinger,
+            driver: AbortOnDropHandle::new(driver),
+            _requests: requests,
+        })
+    }
+
+    /// None once the socket has closed.
+    pub fn pinger(&self) -> Option<Arc<Pinger>> {
+        (!self.driver.is_finished()).then(|| self.pinger.clone())
+    }
+}

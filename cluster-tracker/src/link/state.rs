@@ -1,0 +1,159 @@
+//! What a link's handle, its streams and its watcher share.
+
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::{net::TcpStream, sync::Notify, time::Instant};
+use tokio_util::{either::Either, sync::CancellationToken};
+
+use super::{
+    options::{LinkOptions, Outage},
+    timings::{Timings, slowest},
+};
+use crate::{
+    ClusterId, Route, Settings, Tracker,
+    shared::Shared,
+    transport::{Metered, Pulse, Resolver, Stream, TcpDial},
+    verdict::Failure,
+};
+
+/// Each name costs a check one more dial.
+const MAX_SERVER_NAMES: usize = 8;
+
+/// A socket to the server, or a proxy's tunnel to it.
+pub(super) type Wire = Metered<Either<TcpStream, Stream>>;
+
+pub(super) struct Core {
+    pub route: Route,
+    pub tracker: Tracker,
+    pub shared: Arc<Shared>,
+    /// Every stream and every check keeps this one pulse, so each vouches for the others.
+    pub pulse: Pulse,
+    /// Tells the watcher that [`Activity`] has changed.
+    pub wake: Notify,
+    pub closed: CancellationToken,
+    pub activity: Mutex<Activity>,
+    resolver: Resolver,
+}
+
+/// The [`LinkOptions`], as the link uses them.
+pub(super) struct Terms {
+    pub settings: Settings,
+    pub timings: Timings,
+    pub server_names: Vec<String>,
+    pub clusters: Vec<ClusterId>,
+    pub is_checked: bool,
+}
+
+pub(super) struct Activity {
+    pub terms: Arc<Terms>,
+    /// Open or being dialled.
+    pub streams: usize,
+    /// When a caller last asked for a stream, or closed one.
+    pub last_demand: Instant,
+    /// The first dial or write since the pulse's last beat, or one before that beat.
+    pub asked: Option<Instant>,
+    pub loss: Option<Loss>,
+    /// Cancelled and replaced when the link is lost.
+    pub cut: CancellationToken,
+    pub is_watched: bool,
+    /// The pulse starts at this time, which is no answer.
+    pub created: Instant,
+}
+
+#[derive(Clone)]
+pub(super) struct Loss {
+    pub outage: Outage,
+    pub at: Instant,
+}
+
+impl Terms {
+    pub fn new(options: LinkOptions, route: &Route) -> Arc<Self> {
+        let settings = slowest(&options.settings);
+        let mut server_names = Vec::from_iter(options.server_names);
+        if server_names.is_empty() {
+            server_names.push(route.address.host.clone());
+        }
+        Arc::new(Self {
+            timings: Timings::of(&settings),
+            settings,
+            is_checked: options.checked && server_names.len() <= MAX_SERVER_NAMES,
+            server_names,
+            clusters: options.clusters,
+        })
+    }
+}
+
+impl Core {
+    pub fn new(tracker: Tracker, route: Route, options: LinkOptions) -> Arc<Self> {
+        let closed = CancellationToken::new();
+        let pulse = Pulse::new();
+        let activity = Activity {
+            terms: Terms::new(options, &route),
+            streams: 0,
+            last_demand: Instant::now(),
+            asked: None,
+            loss: None,
+            cut: closed.child_token(),
+            is_watched: false,
+            created: pulse.last(),
+        };
+        Arc::new(Self {
+            route,
+            shared: tracker.shared().clone(),
+            tracker,
+            pulse,
+            wake: Notify::new(),
+            closed,
+            activity: Mutex::new(activity),
+            resolver: Resolver::default(),
+        })
+    }
+
+    pub fn terms(&self) -> Arc<Terms> {
+        self.activity.lock().terms.clone()
+    }
+
+    /// Notes that a caller has dialled or written, and so expects to hear something.
+    pub fn note_asked(&self) {
+        let mut activity = self.activity.lock();
+        let heard = self.pulse.last();
+        if activity.asked.is_none_or(|asked| asked < heard) {
+            activity.asked = Some(Instant::now());
+            drop(activity);
+            self.wake.notify_one();
+        }
+    }
+
+    /// Cuts every stream, and refuses new ones.
+    pub fn lose(&self, activity: &mut Activity, outage: Outage) {
+        activity.loss = Some(Loss {
+            outage,
+            at: Instant::now(),
+        });
+        activity.asked = None;
+        activity.cut.cancel();
+        activity.cut = self.closed.child_token();
+        self.wake.notify_one();
+    }
+
+    pub fn start_dial<'a>(&'a self, terms: &'a Terms, limit: Duration) -> TcpDial<'a> {
+        TcpDial {
+            settings: &terms.settings,
+            resolver: &self.resolver,
+            via: self.shared.options.via.as_deref(),
+            started: Instant::now(),
+            limit,
+        }
+    }
+
+    pub async fn connect(&self, dial: &TcpDial<'_>) -> Result<Wire, Failure> {
+        let address = &self.route.address;
+        let wire = match &self.route.proxy {
+            None => Either::Left(dial.connect(address).await?),
+            // What the proxy itself says proves nothing of the server, so it has another pulse.
+            Some(proxy) => Either::Right(dial.through(proxy, address, Pulse::new()).await?),
+        };
+        Ok(Metered::new(wire, self.pulse.clone()))
+    }
+}

@@ -1,0 +1,273 @@
+//! The task that checks a link while it has callers, and tries it while it is lost.
+
+use std::{future::pending, sync::Arc, time::Duration};
+
+use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep_until},
+};
+
+use super::{
+    options::Outage,
+    sentinel::Sentinel,
+    state::Core,
+    timings::{Evidence, GRACE, Timings},
+};
+use crate::{Reason, State, transport::Pinger, verdict::Failure};
+
+/// How long a link is looked after once its callers have gone. client-go's informers wait up to a
+/// minute between tries, and should find at the next one that a cluster is back.
+const LINGER: Duration = Duration::from_secs(65);
+/// How often a check looks whether a stream has heard something.
+const GLANCE: Duration = Duration::from_millis(100);
+
+pub(super) struct Watcher {
+    core: Arc<Core>,
+    alarms: watch::Receiver<Option<Instant>>,
+    /// Silence from before this time says nothing, since nobody was listening.
+    started: Instant,
+    dials: FuturesUnordered<BoxFuture<'static, Result<Option<Sentinel>, Failure>>>,
+    sentinel: Option<Sentinel>,
+    /// Why the last dial of this check or trial failed.
+    failure: Option<Failure>,
+    /// How long the last check that was answered took.
+    last_check: Duration,
+}
+
+/// What the watcher does next.
+enum Step {
+    /// Until this time, or until something changes.
+    Wait(Instant),
+    Check,
+    /// The link has been lost since this time.
+    Try(Instant),
+    End,
+}
+
+impl Watcher {
+    pub fn new(core: Arc<Core>) -> Self {
+        Self {
+            alarms: core.shared.alarm.subscribe(),
+            core,
+            started: Instant::now(),
+            dials: FuturesUnordered::new(),
+            sentinel: None,
+            failure: None,
+            last_check: Duration::ZERO,
+        }
+    }
+
+    pub async fn run(mut self) {
+        loop {
+            match self.next_step() {
+                Step::Wait(until) => self.wait(until).await,
+                Step::Check => self.check().await,
+                Step::Try(lost_at) => self.try_once(lost_at).await,
+                Step::End => return,
+            }
+        }
+    }
+
+    fn next_step(&mut self) -> Step {
+        let now = Instant::now();
+        let alarm = *self.alarms.borrow_and_update();
+        let mut activity = self.core.activity.lock();
+        let has_streams = activity.streams > 0;
+        let last_caller = if has_streams {
+            now
+        } else {
+            activity.last_demand
+        };
+        let wanted_until = last_caller + LINGER;
+        if !activity.terms.is_checked || wanted_until <= now {
+            // With no trials, nothing would ever end the loss.
+            activity.loss = None;
+            activity.asked = None;
+            activity.is_watched = false;
+            return Step::End;
+        }
+        if let Some(loss) = &activity.loss {
+            return Step::Try(loss.at);
+        }
+        let heard = self.core.pulse.last();
+        let evidence = Evidence {
+            heard: heard.max(self.started),
+            unanswered: activity.asked.filter(|asked| *asked >= heard),
+            alarm,
+            has_streams,
+        };
+        match activity.terms.timings.check_due(evidence) {
+            Some(due) if due <= now => Step::Check,
+            Some(due) => Step::Wait(due.min(wanted_until)),
+            None => Step::Wait(wanted_until),
+        }
+    }
+
+    async fn wait(&mut self, until: Instant) {
+        let core = self.core.clone();
+        let mut alarms = self.alarms.clone();
+        tokio::select! {
+            () = self.tend_dials(until) => {}
+            _ = alarms.changed() => {}
+            () = core.wake.notified() => {
+                // Nothing is due so soon, and a busy link must not wake this task for each write.
+                self.tend_dials(until.min(Instant::now() + GRACE / 2)).await;
+            }
+        }
+    }
+
+    /// Lets the dials run, until one ends or this time has come.
+    async fn tend_dials(&mut self, until: Instant) {
+        let dialled = tokio::select! {
+            Some(dialled) = self.dials.next() => dialled,
+            () = sleep_until(until) => return,
+        };
+        match dialled {
+            Ok(sentinel) => self.sentinel = sentinel,
+            Err(failure) => self.failure = Some(failure),
+        }
+    }
+
+    fn dial(&mut self, limit: Duration) {
+        for name in &self.core.terms().server_names {
+            let opening = Sentinel::open(self.core.clone(), name.clone(), limit);
+            self.dials.push(opening.boxed());
+        }
+    }
+
+    async fn check(&mut self) {
+        let timings = self.core.terms().timings;
+        let started = Instant::now();
+        self.failure = None;
+        if self.ask(started, &timings).await {
+            self.last_check = started.elapsed();
+            return;
+        }
+        if self.core.shared.lag.excuses(timings.patience) {
+            return;
+        }
+        let address = &self.core.route.address;
+        let outage = self.failure.take().map_or_else(
+            || {
+                let limit = timings.patience;
+                let message =
+                    format!("no answer from {address} within {limit:?}; check the network");
+                Outage::new(Reason::ConnectionLost, &message)
+            },
+            Outage::of,
+        );
+        let mut activity = self.core.activity.lock();
+        // The options may have changed meanwhile.
+        if activity.terms.is_checked && activity.terms.timings.patience <= timings.patience {
+            self.core.lose(&mut activity, outage.clone());
+            drop(activity);
+            self.sentinel = None;
+            tracing::warn!(%address, %outage, "link lost; its callers are released");
+        }
+    }
+
+    /// Pings, and dials if that is not possible or not answered. Says whether anything was heard.
+    async fn ask(&mut self, started: Instant, timings: &Timings) -> bool {
+        let pinger = self.pinger();
+        let overdue = started + timings.overdue_after(self.last_check);
+        let deadline = started + timings.patience;
+        let [second_dial, third_dial] = timings.late_dials().map(|delay| started + delay);
+        let first_dial = if pinger.is_some() { overdue } else { started };
+        let mut dials_due = [first_dial, second_dial, third_dial].into_iter().peekable();
+        let mut has_raised_alarm = false;
+        let mut ping = std::pin::pin!(async {
+            match pinger {
+                Some(pinger) => pinger.round_trip().await,
+                None => pending().await,
+            }
+        });
+        while self.core.pulse.last() <= started {
+            let now = Instant::now();
+            if now >= deadline {
+                return false;
+            }
+            if now >= overdue && !has_raised_alarm {
+                has_raised_alarm = true;
+                self.raise_alarm(now);
+            }
+            if dials_due.next_if(|due| *due <= now).is_some() {
+                self.dial(timings.patience);
+            }
+            let next_dial = dials_due.peek().copied().unwrap_or(deadline);
+            tokio::select! {
+                () = &mut ping => {
+                    // The tracker's socket has a pulse of its own.
+                    self.core.pulse.beat();
+                    break;
+                }
+                () = self.tend_dials(next_dial.min(now + GLANCE)) => {}
+            }
+        }
+        true
+    }
+
+    /// The sentinel's, or else that of the tracker's connection to a cluster on this route.
+    fn pinger(&self) -> Option<Arc<Pinger>> {
+        if let Some(own) = self.sentinel.as_ref().and_then(Sentinel::pinger) {
+            return Some(own);
+        }
+        self.core.terms().clusters.iter().find_map(|id| {
+            let cluster = self.core.tracker.get(id)?;
+            let connection = cluster
+                .transport()
+                .gate
+                .borrow()
+                .session()?
+                .connection
+                .clone();
+            if connection.endpoint().route != self.core.route {
+                return None;
+            }
+            connection.pinger()
+        })
+    }
+
+    /// Outages come in groups, so the other links check too. Each alarm wakes them all, so those
+    /// that follow closely on another are left out.
+    fn raise_alarm(&self, now: Instant) {
+        self.core.shared.alarm.send_if_modified(|last| {
+            let is_new = last.is_none_or(|last| now >= last + GRACE);
+            if is_new {
+                *last = Some(now);
+            }
+            is_new
+        });
+    }
+
+    /// Dials once, and waits until the next trial is due or something is heard.
+    async fn try_once(&mut self, lost_at: Instant) {
+        let terms = self.core.terms();
+        self.sentinel = None;
+        self.core.shared.redials.take().await;
+        self.dial(terms.timings.patience.max(terms.settings.connect_timeout));
+        let next_trial = Instant::now() + terms.timings.trial_pace;
+        while self.core.pulse.last() <= lost_at {
+            if Instant::now() >= next_trial {
+                return;
+            }
+            self.tend_dials(next_trial).await;
+            if let Some(failure) = self.failure.take()
+                && let Some(loss) = &mut self.core.activity.lock().loss
+            {
+                loss.outage = Outage::of(failure);
+            }
+        }
+        self.core.activity.lock().loss = None;
+        tracing::info!(address = %self.core.route.address, "link is back");
+        for cluster in terms
+            .clusters
+            .iter()
+            .filter_map(|id| self.core.tracker.get(id))
+        {
+            if cluster.health().state == State::Unreachable {
+                cluster.probe_now();
+            }
+        }
+    }
+}

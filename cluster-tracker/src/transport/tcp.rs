@@ -1,0 +1,226 @@
+//! DNS, TCP and a proxy's tunnel, under one deadline, with a failure that names its stage.
+
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use futures::{StreamExt, TryFutureExt, future::BoxFuture, stream::FuturesUnordered};
+use http::{HeaderMap, HeaderValue, Uri, header::VIA};
+use hyper_util::{
+    client::legacy::connect::proxy::{SocksV5, Tunnel},
+    rt::TokioIo,
+};
+use parking_lot::Mutex;
+use rustls::pki_types::ServerName;
+use socket2::{SockRef, TcpKeepalive};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::TcpStream,
+    time::{Instant, sleep, timeout_at},
+};
+use tokio_rustls::TlsConnector;
+use tower::{ServiceExt, service_fn};
+
+use super::{
+    dns::Resolver,
+    pulse::{Metered, Pulse},
+};
+use crate::{
+    Address, BoxError, Reason, Settings, Stage,
+    access::{Authority, Proxy, ProxyScheme, client_config},
+    error::root_cause,
+    verdict::Failure,
+};
+
+pub(crate) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
+pub(crate) type Stream = Box<dyn Io>;
+
+/// One dial, up to where TLS begins.
+pub(crate) struct TcpDial<'a> {
+    pub settings: &'a Settings,
+    pub resolver: &'a Resolver,
+    /// See [`TrackerOptions::via`](crate::TrackerOptions::via).
+    pub via: Option<&'a str>,
+    pub started: Instant,
+    pub limit: Duration,
+}
+
+impl TcpDial<'_> {
+    pub fn due(&self) -> Instant {
+        self.started + self.limit
+    }
+
+    pub fn timed_out(&self, stage: &str, address: &Address) -> Failure {
+        let limit = self.limit;
+        let message = format!(
+            "{stage}: no answer from {address} within {limit:?}; check firewalls and routes"
+        );
+        Failure::timeout(Reason::ConnectTimeout, message, limit)
+    }
+
+    pub async fn connect(&self, address: &Address) -> Result<TcpStream, Failure> {
+        let host = &address.host;
+        let limit = self.limit;
+        let due = self.due();
+        let unresolved = |cause: &str| {
+            format!("DNS: cannot resolve {host} ({cause}); check the name and the resolver")
+        };
+        let candidates = timeout_at(due, self.resolver.resolve(address))
+            .await
+            .map_err(|_| {
+                Failure::timeout(
+                    Reason::DnsFailed,
+                    unresolved(&format!("no answer in {limit:?}")),
+                    limit,
+                )
+            })?
+            .map_err(|cause| Failure::new(Reason::DnsFailed, unresolved(&cause)))?;
+        let connected = timeout_at(due, first_to_answer(candidates))
+            .await
+            .map_err(|_| self.timed_out("TCP", address))?;
+        connected
+            .and_then(|stream| self.tune(&stream).map(|()| stream))
+            .map_err(|error| {
+                let (reason, advice) = match error.kind() {
+                    io::ErrorKind::ConnectionRefused => (
+                        Reason::ConnectionRefused,
+                        "check that the API server is running",
+                    ),
+                    _ => (
+                        Reason::ConnectFailed,
+                        "check routes, and this process's limit on open files",
+                    ),
+                };
+                Failure::new(
+                    reason,
+                    format!("TCP: cannot connect to {address}: {error}; {advice}"),
+                )
+            })
+    }
+
+    /// HTTP/1.1 has no pings, so the kernel watches over its idle connections. Pings keep it quiet
+    /// under HTTP/2.
+    fn tune(&self, stream: &TcpStream) -> io::Result<()> {
+        let seconds = |duration: Duration| {
+            duration.clamp(Duration::from_secs(1), Duration::from_secs(32_000))
+        };
+        let Settings {
+            keepalive_interval,
+            keepalive_timeout,
+            ..
+        } = *self.settings;
+        let keepalive = TcpKeepalive::new()
+            .with_time(seconds(keepalive_interval + keepalive_timeout))
+            .with_interval(seconds(keepalive_timeout))
+            .with_retries(2);
+        SockRef::from(stream).set_tcp_keepalive(&keepalive)?;
+        // Otherwise the kernel takes a whole upload at once. Its progress could not be seen, and
+        // pings and probes would wait behind all of it.
+        #[cfg(target_os = "linux")]
+        SockRef::from(stream).set_tcp_notsent_lowat(16 << 10)?;
+        stream.set_nodelay(true)
+    }
+
+    /// `pulse` is that of the socket to the proxy.
+    pub async fn through(
+        &self,
+        proxy: &Proxy,
+        target: &Address,
+        pulse: Pulse,
+    ) -> Result<Stream, Failure> {
+        let failed = |cause: Failure| Failure {
+            reason: Reason::ProxyFailed,
+            message: format!("proxy {}: {}", proxy.address, cause.message),
+            stage: Some(Stage::Tcp),
+            ..cause
+        };
+        let socket = self.connect(&proxy.address).await.map_err(failed)?;
+        let stream = Box::new(Metered::new(socket, pulse));
+        let opened = timeout_at(self.due(), tunnel(proxy, stream, target, self.via)).await;
+        opened
+            .map_err(|_| failed(self.timed_out("tunnel", target)))?
+            .map_err(|error| {
+                let cause = root_cause(&*error);
+                failed(Failure::new(
+                    Reason::ProxyFailed,
+                    format!("no tunnel to {target} ({cause}); check proxy-url"),
+                ))
+            })
+    }
+}
+
+/// Tries the addresses side by side, a little apart, so that a black-holed one does not use up the
+/// deadline.
+async fn first_to_answer(candidates: Vec<SocketAddr>) -> io::Result<TcpStream> {
+    let attempt = |(candidate, place): (SocketAddr, u32)| async move {
+        if place > 0 {
+            sleep(Duration::from_millis(200) * place).await;
+        }
+        TcpStream::connect(candidate).await
+    };
+    let mut attempts: FuturesUnordered<_> =
+        candidates.into_iter().zip(0..16).map(attempt).collect();
+    let mut error = io::Error::other("the name has no address");
+    while let Some(result) = attempts.next().await {
+        match result {
+            Ok(stream) => return Ok(stream),
+            // A refusal says more than the errors of the other addresses, such as that IPv6 has no
+            // route.
+            Err(_) if error.kind() == io::ErrorKind::ConnectionRefused => {}
+            Err(failed) => error = failed,
+        }
+    }
+    Err(error)
+}
+
+async fn tunnel(
+    proxy: &Proxy,
+    mut stream: Stream,
+    target: &Address,
+    via: Option<&str>,
+) -> Result<Stream, BoxError> {
+    if proxy.scheme == ProxyScheme::Https {
+        // The proxy is neither vouched for by the cluster's CA nor shown the cluster's client
+        // certificate.
+        let connector = TlsConnector::from(Arc::new(client_config(&Authority::System, None)));
+        stream = Box::new(
+            connector
+                .connect(ServerName::try_from(proxy.address.host.clone())?, stream)
+                .await?,
+        );
+    }
+    Ok(handshake(proxy, stream, target, via)?.await?.into_inner())
+}
+
+type Opening = BoxFuture<'static, Result<TokioIo<Stream>, BoxError>>;
+
+fn handshake(
+    proxy: &Proxy,
+    stream: Stream,
+    target: &Address,
+    via: Option<&str>,
+) -> Result<Opening, BoxError> {
+    let stream = Arc::new(Mutex::new(Some(TokioIo::new(stream))));
+    let connected = service_fn(move |_: Uri| {
+        std::future::ready(stream.lock().take().ok_or(io::Error::other("used")))
+    });
+    let first_hop: Uri = format!("http://{}", proxy.address).parse()?;
+    let target: Uri = format!("https://{target}").parse()?;
+    if proxy.scheme == ProxyScheme::Socks5 {
+        let mut socks = SocksV5::new(first_hop, connected);
+        if let Some((user, password)) = proxy.login.clone() {
+            socks = socks.with_auth(user, password);
+        }
+        return Ok(Box::pin(socks.oneshot(target).err_into()));
+    }
+    let mut tunnel = Tunnel::new(first_hop, connected);
+    if let Some(name) = via {
+        let value = HeaderValue::try_from(format!("1.1 {name} ({})", proxy.named_by))?;
+        tunnel = tunnel.with_headers(HeaderMap::from_iter([(VIA, value)]));
+    }
+    if let Some((user, password)) = &proxy.login {
+        let login = STANDARD.encode(format!("{user}:{password}"));
+        tunnel = tunnel.with_auth(HeaderValue::try_from(format!("Basic {login}"))?);
+    }
+    Ok(Box::pin(tunnel.oneshot(target).err_into()))
+}
