@@ -73,6 +73,7 @@ impl Run {
             replica_id: self.replica_id.clone(),
             mode,
             server,
+            proxy: self.proxy.config()?,
             cluster_defaults: self.clusters.settings(),
             dial_qps: self.clusters.dial_qps,
             reconcilers: ReconcilerConfig {
@@ -115,6 +116,7 @@ impl Run {
         let discover = DiscoverConfig {
             capi: flags.discover.contains(&Discover::Capi),
             argocd: flags.discover.contains(&Discover::Argocd),
+            flux: flags.discover.contains(&Discover::Flux),
             secrets: flags.discover.contains(&Discover::Secrets),
         };
         ensure!(

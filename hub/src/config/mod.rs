@@ -1,5 +1,6 @@
 //! How the hub is set up: its flags as plain structs, and the files that they name.
 
+pub mod allow;
 pub mod durations;
 pub mod files;
 pub mod kubeconfig;
@@ -12,6 +13,7 @@ use std::{
     time::Duration,
 };
 
+use allow::AllowPattern;
 use cluster_tracker::{QueueOptions, Settings, TrackerOptions, Trust};
 use http::HeaderValue;
 use ipnet::IpNet;
@@ -24,6 +26,7 @@ pub struct Config {
     pub replica_id: String,
     pub mode: Mode,
     pub server: ServerConfig,
+    pub proxy: Option<ProxyConfig>,
     /// What each cluster's own settings start from.
     pub cluster_defaults: Settings,
     pub dial_qps: f64,
@@ -66,6 +69,7 @@ pub struct ManagementConfig {
 pub struct DiscoverConfig {
     pub capi: bool,
     pub argocd: bool,
+    pub flux: bool,
     pub secrets: bool,
 }
 
@@ -98,6 +102,16 @@ pub struct ServerConfig {
     /// None if anyone may call.
     pub access_review: Option<AccessReviewConfig>,
     pub certificate: Option<CertificateFiles>,
+}
+
+#[derive(Clone)]
+pub struct ProxyConfig {
+    pub listen: SocketAddr,
+    /// None if anyone may call.
+    pub password_file: Option<PathBuf>,
+    pub allow: Vec<AllowPattern>,
+    pub max_streams: usize,
+    pub max_cluster_streams: usize,
 }
 
 #[derive(Clone, Copy)]

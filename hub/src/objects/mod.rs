@@ -6,6 +6,7 @@ pub mod conditions;
 pub mod converge;
 pub mod delivery;
 pub mod finalizer;
+pub mod flux;
 mod key;
 pub mod kinds;
 pub mod manifest_set;

@@ -1,6 +1,6 @@
 //! The objects of other tools that stand for a cluster.
 
-use cluster_tracker::{Index, Projection, Source};
+use cluster_tracker::{Address, Index, Projection, Source};
 use clusterhub_api::{SecretFormat, SecretRef};
 use kube::core::Expression;
 use serde::Deserialize;
@@ -34,12 +34,19 @@ pub trait Origin: Projection {
     const UID_IS_IDENTITY: bool = false;
     /// By `NAMESPACE/NAME` of its target.
     const BY_TARGET: Index<Self> = Index::new("target");
+    /// By `NAMESPACE/NAME` of its [`Self::secret_name`].
+    const BY_SECRET: Index<Self> = Index::new("secret");
 
     /// Where to find the kind, in the order of preference.
     fn sources(namespace: &str) -> [Source; 2];
     fn metadata(&self) -> &Meta;
     /// None if this object should have no WorkloadCluster.
     fn target(&self) -> Option<Target>;
+
+    /// The Secret of the WorkloadCluster that it asks for, now or later.
+    fn secret_name(&self) -> Option<String> {
+        Some(self.target()?.secret.name)
+    }
 
     fn is_paused(&self) -> bool {
         false
@@ -65,11 +72,16 @@ pub fn cluster_api_sources(plural: &str, namespace: &str) -> [Source; 2] {
         .map(|version| Source::new(version, plural).within(namespace).optional())
 }
 
-fn by_target<O: Origin>(origin: &O) -> Vec<(&'static str, String)> {
-    let Some(target) = origin.target() else {
-        return Vec::new();
-    };
-    vec![O::BY_TARGET.entry(format!("{}/{}", origin.metadata().namespace, target.name))]
+fn indexes<O: Origin>(origin: &O) -> Vec<(&'static str, String)> {
+    let namespace = &origin.metadata().namespace;
+    let mut entries = Vec::new();
+    if let Some(target) = origin.target() {
+        entries.push(O::BY_TARGET.entry(format!("{namespace}/{}", target.name)));
+    }
+    if let Some(secret) = origin.secret_name() {
+        entries.push(O::BY_SECRET.entry(format!("{namespace}/{secret}")));
+    }
+    entries
 }
 
 fn labelled_secrets(namespace: &str, (key, value): (&str, &str)) -> Source {
@@ -88,6 +100,8 @@ pub struct CapiCluster {
     metadata: Meta,
     paused: bool,
     initialised: bool,
+    /// Its `controlPlaneEndpoint`, which is set before the control plane is up.
+    pub endpoint: Option<Address>,
 }
 
 #[derive(Default, Deserialize)]
@@ -99,9 +113,26 @@ struct RawCluster {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct RawSpec {
     paused: Option<bool>,
+    #[serde(deserialize_with = "or_default")]
+    control_plane_endpoint: RawEndpoint,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RawEndpoint {
+    host: String,
+    port: i64,
+}
+
+impl RawEndpoint {
+    fn address(&self) -> Option<Address> {
+        let port = u16::try_from(self.port).ok().filter(|port| *port > 0)?;
+        // Read back, so that only a host which a CONNECT could name is kept.
+        Address::new(&self.host, port).to_string().parse().ok()
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -127,6 +158,7 @@ impl From<RawCluster> for CapiCluster {
         Self {
             metadata,
             paused: spec.paused == Some(true),
+            endpoint: spec.control_plane_endpoint.address(),
             initialised,
         }
     }
@@ -134,7 +166,7 @@ impl From<RawCluster> for CapiCluster {
 
 impl Projection for CapiCluster {
     fn indexes(&self) -> Vec<(&'static str, String)> {
-        by_target(self)
+        indexes(self)
     }
 }
 
@@ -152,16 +184,18 @@ impl Origin for CapiCluster {
     }
 
     fn target(&self) -> Option<Target> {
-        let name = self.metadata.name.clone();
-        let secret = self
-            .metadata
-            .annotation(SECRET_OVERRIDE)
-            .map(str::trim)
-            .filter(|secret| !secret.is_empty());
-        let secret = secret.map_or_else(|| format!("{name}-kubeconfig"), Into::into);
-        self.initialised.then(|| Target {
-            name,
+        let secret = self.secret_name().filter(|_| self.initialised)?;
+        Some(Target {
+            name: self.metadata.name.clone(),
             secret: build!(SecretRef { name: secret }),
+        })
+    }
+
+    fn secret_name(&self) -> Option<String> {
+        let chosen = self.metadata.annotation(SECRET_OVERRIDE).map(str::trim);
+        Some(match chosen {
+            None | Some("") => format!("{}-kubeconfig", self.metadata.name),
+            Some(secret) => secret.into(),
         })
     }
 
@@ -211,7 +245,7 @@ impl From<RawSecret> for ArgoSecret {
 
 impl Projection for ArgoSecret {
     fn indexes(&self) -> Vec<(&'static str, String)> {
-        by_target(self)
+        indexes(self)
     }
 }
 
@@ -263,7 +297,7 @@ pub struct KubeconfigSecret {
 
 impl Projection for KubeconfigSecret {
     fn indexes(&self) -> Vec<(&'static str, String)> {
-        by_target(self)
+        indexes(self)
     }
 }
 

@@ -1,5 +1,7 @@
 //! The flags of `clusterhub run`.
 
+mod proxy;
+
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use clap::{Args, ValueEnum, value_parser};
@@ -40,6 +42,8 @@ pub struct Run {
     pub log_level: LevelFilter,
     #[command(flatten, next_help_heading = "Server")]
     pub server: Server,
+    #[command(flatten, next_help_heading = "Proxy")]
+    pub proxy: proxy::Proxy,
     #[command(flatten, next_help_heading = "Each cluster")]
     pub clusters: Clusters,
     #[command(flatten, next_help_heading = "Reconcilers")]
@@ -346,6 +350,7 @@ pub struct Management {
 pub enum Discover {
     Capi,
     Argocd,
+    Flux,
     Secrets,
     None,
 }

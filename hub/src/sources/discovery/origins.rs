@@ -1,10 +1,10 @@
-//! Creates, updates and removes WorkloadClusters for the clusters that other tools know.
+//! Discovers the clusters for which one object of another tool stands.
 
 use std::{marker::PhantomData, sync::Arc, time::Duration};
 
 use cluster_tracker::{
-    Action, BoxError, Cache, CacheState, Cached, Change, Cluster, Controller, Event, ObjectKey,
-    Priority, Queue, Reconciler,
+    Action, BoxError, Cache, Cached, Change, Cluster, Controller, Event, ObjectKey, Priority,
+    Queue, Reconciler,
 };
 use clusterhub_api::SecretRef;
 use dashmap::DashMap;
@@ -12,12 +12,16 @@ use kube::core::{Selector, SelectorExt};
 use serde_json::json;
 use tokio::time::Instant;
 
+use super::{
+    log_problem, require_workload_clusters,
+    rivals::{RivalKinds, Rivals},
+};
 use crate::{
     config::ManagementConfig,
     management::Management,
     objects::{
         Key, Labels, Versioned, map_patch,
-        origins::{ArgoSecret, CapiCluster, KubeconfigSecret, Origin},
+        origins::Origin,
         workload_cluster::{DISCOVERED_FROM, ORIGIN_PAUSED, WorkloadCluster},
     },
 };
@@ -46,36 +50,11 @@ const TRACKING: [&str; 14] = [
     "config.k8s.io/owning-inventory",
 ];
 
-/// Runs until it is dropped.
-pub struct Discovery {
-    _capi: Option<Controller<Discoverer<CapiCluster>>>,
-    _argocd: Option<Controller<Discoverer<ArgoSecret>>>,
-    _secrets: Option<Controller<Discoverer<KubeconfigSecret>>>,
-}
-
-impl Discovery {
-    pub fn start(config: &ManagementConfig, management: &Arc<Management>) -> Self {
-        Self {
-            _capi: config
-                .discover
-                .capi
-                .then(|| Discoverer::start(config, management)),
-            _argocd: config
-                .discover
-                .argocd
-                .then(|| Discoverer::start(config, management)),
-            _secrets: config
-                .discover
-                .secrets
-                .then(|| Discoverer::start(config, management)),
-        }
-    }
-}
-
-struct Discoverer<O> {
+pub struct Discoverer<O> {
     management: Arc<Management>,
     served: Selector,
     grace: Duration,
+    rivals: RivalKinds,
     /// Of [`DISCOVERED_FROM`], up to the origin's name.
     prefix: String,
     /// Since when each WorkloadCluster has been without its origin.
@@ -85,7 +64,8 @@ struct Discoverer<O> {
     origin: PhantomData<O>,
 }
 
-struct State<O> {
+pub struct State<O> {
+    rivals: Rivals,
     origins: Arc<Versioned<O>>,
     queue: Queue<Key>,
     _workload_clusters: Cache<WorkloadCluster>,
@@ -122,6 +102,7 @@ impl<O: Origin> Reconciler for Discoverer<O> {
                 }
             });
         State {
+            rivals: Rivals::watch(self.rivals, &self.management.namespace, queue),
             origins,
             queue: queue.clone(),
             _workload_clusters: workload_clusters,
@@ -139,13 +120,8 @@ impl<O: Origin> Reconciler for Discoverer<O> {
             self.queue_all(&origins, &state.queue);
             return Ok(Action::Done);
         };
-        let workload_clusters = &self.management.workload_clusters;
-        if let Some(problem) = workload_clusters.state().problem()
-            && workload_clusters.is_empty()
-        {
-            return Err(format!("{}: {problem}", workload_clusters.source()).into());
-        }
-        let existing = workload_clusters.get(key);
+        require_workload_clusters(&self.management)?;
+        let existing = self.management.workload_clusters.get(key);
         let made_from = existing
             .as_ref()
             .and_then(|existing| self.origin_name(existing));
@@ -160,6 +136,7 @@ impl<O: Origin> Reconciler for Discoverer<O> {
             self.left_paused.remove(key);
         }
         match (origin, &existing, made_from) {
+            (Some(origin), None, _) if state.rivals.share_a_secret_with(&**origin) => {}
             (Some(origin), None, _) => self.create(key, origin).await?,
             (Some(origin), Some(existing), Some(_)) => self.update(existing, origin).await?,
             (None, Some(existing), Some(made_from)) => {
@@ -197,11 +174,16 @@ fn on_origin_change<O: Origin>(
 }
 
 impl<O: Origin> Discoverer<O> {
-    fn start(config: &ManagementConfig, management: &Arc<Management>) -> Controller<Self> {
+    pub fn start(
+        config: &ManagementConfig,
+        management: &Arc<Management>,
+        rivals: RivalKinds,
+    ) -> Controller<Self> {
         management.connections.run(Self {
             management: management.clone(),
             served: config.selector.clone(),
             grace: config.credentials_grace,
+            rivals,
             prefix: O::mark_prefix(&management.hub_name),
             missing: DashMap::new(),
             left_paused: Arc::default(),
@@ -218,13 +200,7 @@ impl<O: Origin> Discoverer<O> {
     }
 
     fn queue_all(&self, origins: &Cache<O>, queue: &Queue<Key>) {
-        let resource = origins.source();
-        let state = origins.state();
-        if state == CacheState::Absent {
-            tracing::info!(%resource, "not installed; discovery waits for it");
-        } else if let Some(problem) = state.problem() {
-            tracing::warn!(%resource, problem, "cannot discover");
-        }
+        log_problem(origins);
         self.management
             .workload_clusters
             .for_each(|key, _| queue.add(Key::One(key.clone()), Priority::Bulk));
