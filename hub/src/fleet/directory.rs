@@ -3,10 +3,13 @@
 
 use std::{collections::BTreeMap, ops::Bound, sync::Arc};
 
-use cluster_tracker::{Access, Cluster, ClusterId, Reason, Registration, Settings, State, Tracker};
+use cluster_tracker::{
+    Access, Cluster, ClusterId, Location, Reason, Registration, Settings, State, Tracker,
+};
 use parking_lot::{Mutex, RwLock};
 
 use super::{
+    endpoints::{Claim, Claimant, Endpoints},
     feed::Feed,
     inheritance::Inheritance,
     policy::{self, Overrides},
@@ -17,6 +20,8 @@ use crate::objects::{Labels, conditions::Condition};
 /// What a source knows of one cluster.
 pub struct ClusterSpec {
     pub access: Result<Access, NoAccess>,
+    /// Where it is. That may be known even if its credentials are of no use to the hub.
+    pub location: Option<Location>,
     pub labels: Labels,
     pub overrides: Overrides,
     /// None if the source has no such field. A suspension through REST then stays in force.
@@ -48,6 +53,7 @@ impl ClusterSpec {
     pub fn new(access: Result<Access, NoAccess>) -> Self {
         Self {
             access,
+            location: None,
             labels: Labels::new(),
             overrides: Overrides::default(),
             suspended: None,
@@ -67,6 +73,7 @@ struct Details {
 }
 
 pub struct Directory {
+    pub endpoints: Endpoints,
     tracker: Tracker,
     defaults: Settings,
     changes: Feed<ClusterId>,
@@ -80,6 +87,7 @@ pub struct Directory {
 impl Directory {
     pub fn new(tracker: Tracker, defaults: Settings, changes: Feed<ClusterId>) -> Self {
         Self {
+            endpoints: Endpoints::default(),
             tracker,
             defaults,
             changes,
@@ -94,8 +102,23 @@ impl Directory {
         self.changes.announce(id);
     }
 
+    /// Notes where a cluster is, whichever replica tracks it.
+    pub fn locate(&self, id: &ClusterId, spec: &ClusterSpec) {
+        let _changing = self.changing.lock();
+        let claim = spec.location.clone().map(|location| {
+            let settings = policy::resolve(&self.defaults, &spec.overrides).settings;
+            Claim {
+                suspended: spec.suspended.unwrap_or_else(|| self.is_suspended(id)),
+                ..Claim::of_registration(id, location, settings)
+            }
+        });
+        self.endpoints
+            .set(&Claimant::Registration(id.clone()), claim);
+    }
+
     /// Tracks a cluster here, or updates it.
     pub fn track(&self, id: &ClusterId, spec: ClusterSpec) -> Cluster {
+        self.locate(id, &spec);
         let resolved = policy::resolve(&self.defaults, &spec.overrides);
         let mut conditions = spec.conditions;
         conditions.extend(Condition::of_unusable_durations(&resolved.problems));
@@ -145,6 +168,8 @@ impl Directory {
     pub fn remove(&self, id: &ClusterId) {
         let _changing = self.changing.lock();
         self.clusters.write().remove(id);
+        self.endpoints
+            .set(&Claimant::Registration(id.clone()), None);
         self.tracker.remove(id);
         self.changes.announce(id);
     }
@@ -152,6 +177,14 @@ impl Directory {
     pub fn set_suspended(&self, id: &ClusterId, suspended: bool) {
         let _changing = self.changing.lock();
         self.tracker.set_suspended(id, suspended);
+        let claimant = Claimant::Registration(id.clone());
+        if let Some(claim) = self.endpoints.claim(&claimant) {
+            let changed = Claim {
+                suspended,
+                ..Claim::clone(&claim)
+            };
+            self.endpoints.set(&claimant, Some(changed));
+        }
     }
 
     fn is_suspended(&self, id: &ClusterId) -> bool {
@@ -166,6 +199,11 @@ impl Directory {
     /// The clusters that this replica tracks, in no order.
     pub fn all_tracked(&self) -> Vec<Cluster> {
         self.tracker.clusters()
+    }
+
+    /// How many clusters are known.
+    pub fn count(&self) -> usize {
+        self.clusters.read().len()
     }
 
     /// Every known cluster, sorted.

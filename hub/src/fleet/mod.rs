@@ -2,6 +2,7 @@
 //! to a view.
 
 pub mod directory;
+pub mod endpoints;
 pub mod feed;
 mod inheritance;
 pub mod policy;
@@ -10,7 +11,8 @@ pub mod view;
 use std::sync::Arc;
 
 use cluster_tracker::{
-    Cluster, ClusterId, Controller, QueueOptions, Reconciler, Settings, Tracker,
+    Cluster, ClusterId, Controller, Link, LinkOptions, QueueOptions, Reconciler, Route, Settings,
+    Tracker,
 };
 use directory::Directory;
 use feed::Feed;
@@ -77,6 +79,11 @@ impl Fleet {
             }
         }));
         controller
+    }
+
+    /// A link that shares the tracker's limit on dials, and its alarms.
+    pub fn link(&self, route: Route, options: LinkOptions) -> Link {
+        Link::new(&self.tracker, route, options)
     }
 
     pub fn view(&self, cluster: &Cluster) -> ClusterView {

@@ -60,7 +60,10 @@ fn context(kubeconfig: &Kubeconfig, name: &str) -> Context {
     });
     Context {
         id: ClusterId::new("default", name),
-        spec: ClusterSpec::new(access),
+        spec: ClusterSpec {
+            location: kubeconfig.location(Some(name)).ok(),
+            ..ClusterSpec::new(access)
+        },
         files,
     }
 }
@@ -80,6 +83,7 @@ pub fn start(
         last_good: HashMap::new(),
     };
     let files = loader.load()?;
+    fleet.directory.endpoints.set_known();
     Ok(loader.follow(files))
 }
 

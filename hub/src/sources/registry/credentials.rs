@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use cluster_tracker::{Access, Reason};
+use cluster_tracker::{Access, Location, Reason};
 use clusterhub_api::SecretRef;
 use tokio::time::Instant;
 
@@ -25,6 +25,10 @@ pub struct Credentials {
     /// What was read last, unless it must be read again.
     read: Option<SecretVersion>,
     last_good: Option<Access>,
+    /// Where the Secret last said that the cluster is.
+    location: Option<Location>,
+    /// Whether the Secret still says so. If not, the location goes with the last good credentials.
+    is_location_current: bool,
     failing: Option<Failing>,
 }
 
@@ -48,7 +52,21 @@ impl Credentials {
             .is_some_and(|read| read.reference != *reference)
         {
             self.last_good = None;
+            self.location = None;
         }
+    }
+
+    /// Notes where the Secret says that the cluster is, if it says.
+    pub fn locate(&mut self, location: Option<Location>) {
+        self.is_location_current = location.is_some();
+        if location.is_some() {
+            self.location = location;
+        }
+    }
+
+    pub fn location(&self) -> Option<Location> {
+        let holds = self.is_location_current || self.last_good.is_some();
+        self.location.clone().filter(|_| holds)
     }
 
     /// Notes what came of reading a version. Without one, the next reconcile reads again.

@@ -18,6 +18,7 @@ use crate::{
     fleet::{
         Fleet,
         directory::{ClusterSpec, Declaration, NoAccess},
+        endpoints::Claimant,
         policy::Overrides,
         view::ClusterView,
     },
@@ -37,29 +38,42 @@ pub struct Registry {
     ownership: Arc<Ownership>,
     management_id: ClusterId,
     controller: Controller<Registrar>,
+    known: Arc<DashMap<ClusterId, Known>>,
 }
 
 impl Registry {
+    /// With `locates_all`, it also reads the Secrets of the clusters that other replicas track.
     pub fn start(
         config: &ManagementConfig,
         management: &Arc<Management>,
         fleet: &Arc<Fleet>,
         ownership: &Arc<Ownership>,
+        locates_all: bool,
     ) -> Self {
+        let known = Arc::new(DashMap::new());
         let controller = management.connections.run(Registrar {
             management: management.clone(),
             fleet: fleet.clone(),
             ownership: ownership.clone(),
             trust: config.trust,
             grace: config.credentials_grace,
-            known: DashMap::new(),
+            locates_all,
+            known: known.clone(),
         });
         Self {
             fleet: fleet.clone(),
             ownership: ownership.clone(),
             management_id: management.connections.main.id().clone(),
             controller,
+            known,
         }
+    }
+
+    /// Whether a cluster's Secret has been asked for, and the management cluster has answered.
+    pub fn has_examined(&self, key: &ObjectKey) -> bool {
+        self.known
+            .get(&id_of(key))
+            .is_some_and(|known| known.is_examined)
     }
 
     /// Stops tracking what is no longer this replica's before it returns, and asks for what now is.
@@ -88,13 +102,15 @@ struct Registrar {
     ownership: Arc<Ownership>,
     trust: Trust,
     grace: Duration,
-    /// For each cluster that this replica owns.
-    known: DashMap<ClusterId, Known>,
+    locates_all: bool,
+    /// For each cluster whose Secret this replica reads.
+    known: Arc<DashMap<ClusterId, Known>>,
 }
 
 struct Known {
     uid: String,
     credentials: Credentials,
+    is_examined: bool,
 }
 
 struct Caches {
@@ -109,6 +125,12 @@ fn is_status_only(change: &Change<WorkloadCluster>) -> bool {
         return false;
     };
     old.metadata == new.metadata && old.status != new.status && old.status.hub == new.status.hub
+}
+
+/// Whether the management cluster has refused a request, so that asking again may never help.
+fn is_an_answer(error: &BoxError) -> bool {
+    let code = error.downcast_ref().and_then(cluster_tracker::Error::code);
+    code.is_some_and(|code| code != 429)
 }
 
 impl Reconciler for Registrar {
@@ -159,8 +181,9 @@ impl Reconciler for Registrar {
         };
         // The key may have been removed above after the watch had listed its successor.
         directory.list(&id);
-        if !self.ownership.owns(&id) {
+        if !self.locates_all && !self.ownership.owns(&id) {
             self.known.remove(&id);
+            directory.endpoints.set(&Claimant::Registration(id), None);
             return Ok(Action::Done);
         }
         let mut credentials = self.credentials_of(&id, declared.uid());
@@ -177,6 +200,7 @@ impl Reconciler for Registrar {
             .filter(|newer| newer.uid() == declared.uid());
         let declared = newer.unwrap_or(declared);
         let spec = self.spec(&declared, &credentials);
+        directory.locate(&id, &spec);
         self.ownership.while_owned(&id, || {
             directory.track(&id, spec);
         });
@@ -185,6 +209,7 @@ impl Reconciler for Registrar {
             Known {
                 uid: declared.uid().into(),
                 credentials,
+                is_examined: read.as_ref().err().is_none_or(is_an_answer),
             },
         );
         read?;
@@ -215,6 +240,7 @@ impl Registrar {
         conditions.push(credentials.condition());
         ClusterSpec {
             access: credentials.access(),
+            location: credentials.location(),
             labels: declared.metadata.labels.clone(),
             overrides: Overrides {
                 limits: declared.spec.limits.clone().unwrap_or_default(),
@@ -260,6 +286,7 @@ impl Registrar {
             reason: Reason::SecretNotFound,
             message: format!("Secret {key} does not exist; create it, or correct spec.secretRef"),
         };
+        let mut location = None;
         let result = match (&state, &version.resource_version) {
             (CacheState::Forbidden(problem), _) => {
                 Err(invalid(format!("cannot be read: {problem}")))
@@ -269,6 +296,7 @@ impl Registrar {
             (_, Some(_)) => {
                 match requests::get::<Secret>(management, &secrets.source().path(&key)).await {
                     Ok(fetched) => {
+                        location = secret::location(&fetched.data, reference);
                         secret::access(&fetched.data, reference, self.trust).map_err(invalid)
                     }
                     Err(error) if error.code() == Some(404) => Err(missing()),
@@ -282,6 +310,7 @@ impl Registrar {
                 }
             }
         };
+        credentials.locate(location);
         credentials.record(watch_works.then_some(version), result, Instant::now());
         Ok(())
     }

@@ -1,7 +1,9 @@
 //! Turns a Secret into access to a cluster, through the untrusted gate.
 
-use cluster_tracker::{Access, Kubeconfig, Trust};
+use cluster_tracker::{Access, Kubeconfig, Location, Trust};
 use clusterhub_api::{SecretFormat, SecretRef};
+
+use serde_json::json;
 
 use crate::{
     config::kubeconfig,
@@ -12,7 +14,6 @@ const KEYS: [&str; 4] = ["value", "value.yaml", "kubeconfig", "config"];
 
 /// The error continues the sentence "Secret NAME ...".
 pub fn access(data: &Data, reference: &SecretRef, trust: Trust) -> Result<Access, String> {
-    let unusable = |error: cluster_tracker::AccessError| format!("is unusable: {error}");
     if reference.format == Some(SecretFormat::ArgoCD) {
         let entry = argocd::Entry::read(data)?;
         let user = entry.user().ok_or(
@@ -25,6 +26,32 @@ pub fn access(data: &Data, reference: &SecretRef, trust: Trust) -> Result<Access
             .and_then(|config| config.access(None, trust))
             .map_err(unusable);
     }
+    parse(data, reference)?
+        .access(reference.context.as_deref(), trust)
+        .map_err(unusable)
+}
+
+/// Where the cluster is. Other controllers may be able to use credentials that the hub refuses, such
+/// as an exec plugin.
+pub fn location(data: &Data, reference: &SecretRef) -> Option<Location> {
+    if reference.format == Some(SecretFormat::ArgoCD) {
+        let cluster = argocd::Entry::read(data).ok()?.cluster(None);
+        return kubeconfig::single(&cluster, &json!({}))
+            .ok()?
+            .location(None)
+            .ok();
+    }
+    parse(data, reference)
+        .ok()?
+        .location(reference.context.as_deref())
+        .ok()
+}
+
+fn unusable(error: cluster_tracker::AccessError) -> String {
+    format!("is unusable: {error}")
+}
+
+fn parse(data: &Data, reference: &SecretRef) -> Result<Kubeconfig, String> {
     let wanted = reference
         .key
         .as_deref()
@@ -43,9 +70,7 @@ pub fn access(data: &Data, reference: &SecretRef, trust: Trust) -> Result<Access
                 wanted[0]
             )
         })?;
-    Kubeconfig::parse(&bytes.0)
-        .and_then(|config| config.access(reference.context.as_deref(), trust))
-        .map_err(unusable)
+    Kubeconfig::parse(&bytes.0).map_err(unusable)
 }
 
 #[cfg(test)]
