@@ -74,6 +74,30 @@ bodies! {
         /// Its watches. Only when one cluster is asked for.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub caches: Option<Vec<Cache>>,
+        /// Its callers through the proxy, over all replicas. Only when one cluster is asked for,
+        /// and the proxy is on.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub callers: Option<Callers>,
+        /// Up to 20 other registrations of the same API server, as `NAMESPACE/NAME`. Only when one
+        /// cluster is asked for.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub twins: Vec<String>,
+    }
+
+    /// What the proxy has done for those who call a cluster. Registrations that share an address and
+    /// a route share these figures. A replica counts from its start.
+    pub struct Callers {
+        /// Streams that are open or being dialled.
+        pub streams: u64,
+        /// Streams and dials that were cut, because the cluster was lost.
+        pub released: u64,
+        /// Requests that were refused, because the cluster was unreachable.
+        pub refused: u64,
+        /// Whether a replica is refusing them now.
+        pub refusing: bool,
+        /// The replicas that did not answer, and so are not counted.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub missing_replicas: Vec<String>,
     }
 
     /// A cluster's health probe.

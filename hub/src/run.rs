@@ -1,10 +1,12 @@
 //! Wires the hub together, and runs it until a signal comes or a task ends.
 
+mod management_work;
 mod supervisor;
 
 use std::sync::Arc;
 
-use cluster_tracker::{Controller, Tracker, TrackerOptions};
+use cluster_tracker::{Tracker, TrackerOptions};
+use management_work::ManagementWork;
 use supervisor::Supervisor;
 use tokio::{
     signal::unix::{SignalKind, signal},
@@ -13,19 +15,17 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    config::{self, Config, ElectionConfig, ManagementConfig, Mode},
+    config::{self, Config, Mode},
     fleet::Fleet,
     management::{Connections, Management},
-    publish::{
-        metrics::{Host, Metrics, Recorder},
-        pause::Pausers,
-        profiles::ProfileWriter,
-        status::StatusWriter,
+    publish::metrics::{Host, Metrics, Recorder},
+    reconcilers::Reconcilers,
+    replicas::Ownership,
+    server::{
+        self, Listener,
+        proxy::{Proxy, ProxyListener, ProxyParts},
     },
-    reconcilers::{LeaderReconcilers, Reconcilers},
-    replicas::{Contact, Elector, LeaderOnly, Leases, Ownership},
-    server::{self, Listener},
-    sources::{discovery::Discovery, registry::Registry, standalone},
+    sources::standalone,
 };
 
 pub async fn run(config: Config) -> anyhow::Result<()> {
@@ -41,7 +41,12 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
         Ok(()) => tracing::info!("shutting down"),
         Err(error) => tracing::error!(%error, "shutting down"),
     }
-    hub.stop().await;
+    // A second signal does not wait for the proxy's callers.
+    tokio::select! {
+        () = hub.stop() => {}
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
     outcome
 }
 
@@ -57,27 +62,6 @@ struct Graceful {
     stop: CancellationToken,
 }
 
-/// What every replica does in the management cluster. It runs until it is dropped.
-struct ManagementWork {
-    balance: Arc<Balance>,
-    _status: Controller<StatusWriter>,
-}
-
-/// The work that follows this replica's share.
-struct Balance {
-    ownership: Arc<Ownership>,
-    registry: Registry,
-    leader_jobs: LeaderOnly<LeaderJobs>,
-}
-
-/// What only the leader does. It runs until it is dropped.
-struct LeaderJobs {
-    _discovery: Discovery,
-    _pausers: Pausers,
-    _profiles: Option<Controller<ProfileWriter>>,
-    _reconcilers: LeaderReconcilers,
-}
-
 impl Hub {
     async fn start(config: Config) -> anyhow::Result<Self> {
         let mut supervisor = Supervisor::new();
@@ -85,6 +69,8 @@ impl Hub {
         if let Some(reloading) = reloading {
             supervisor.spawn("certificate reloader", reloading);
         }
+        // Bound before any cluster is dialled, since a cluster's `proxy-url` may name it.
+        let proxy_listener = config.proxy.as_ref().map(ProxyListener::bind).transpose()?;
         let election = config
             .management()
             .and_then(|management| management.election.as_ref());
@@ -132,8 +118,19 @@ impl Hub {
                 supervisor.spawn("management credentials", following);
                 let connected = Management::new(&config.hub_name, settings, connections);
                 reconcilers.start_with_management(settings, &connected, &fleet);
-                let work =
-                    ManagementWork::start(settings, &connected, &fleet, &ownership, &reconcilers);
+                let has_proxy = config.proxy.is_some();
+                let work = ManagementWork::start(
+                    settings,
+                    &connected,
+                    &fleet,
+                    &ownership,
+                    &reconcilers,
+                    has_proxy,
+                );
+                if has_proxy {
+                    let finding = work.find_endpoints(connected.clone(), fleet.clone());
+                    supervisor.spawn("endpoint finder", finding);
+                }
                 if let Some(election) = election {
                     let elector = work.elector(election, &connected, &listener, &config.replica_id);
                     let listing = connected.clone();
@@ -147,12 +144,35 @@ impl Hub {
             }
         }
 
+        let mut proxy = None;
+        if let Some((settings, (proxy_listener, reloading))) =
+            config.proxy.as_ref().zip(proxy_listener)
+        {
+            if let Some(reloading) = reloading {
+                supervisor.spawn("password reloader", reloading);
+            }
+            let parts = ProxyParts {
+                fleet: fleet.clone(),
+                management: management.clone(),
+                cluster_defaults: config.cluster_defaults.clone(),
+                via: via(&config),
+                server_address: listener.address(),
+            };
+            let started = Proxy::new(settings, &proxy_listener, parts);
+            supervisor.spawn("claim follower", started.follow_claims());
+            graceful.push(Graceful::spawn(&mut supervisor, "proxy", |stop| {
+                proxy_listener.serve(started.clone(), stop)
+            }));
+            proxy = Some(started);
+        }
+
         let parts = server::Parts {
             fleet,
             reconcilers,
             management,
             ownership,
             metrics,
+            proxy,
         };
         // Stopped last, so that the other replicas can forward to this one until they have taken
         // over.
@@ -200,85 +220,12 @@ fn tracker_options(
     let mut options = config::tracker_options();
     options.dial_qps = config.dial_qps;
     options.observer = observer;
+    options.via = config.proxy.is_some().then(|| via(config));
     options.write_fence = Arc::new(move |_| ownership.may_write());
     options
 }
 
-impl ManagementWork {
-    fn start(
-        config: &Arc<ManagementConfig>,
-        management: &Arc<Management>,
-        fleet: &Arc<Fleet>,
-        ownership: &Arc<Ownership>,
-        reconcilers: &Reconcilers,
-    ) -> Self {
-        // First, so that it hears of every cluster that the registry takes up.
-        let status = StatusWriter::start(management, fleet);
-        let balance = Arc::new(Balance {
-            ownership: ownership.clone(),
-            registry: Registry::start(config, management, fleet, ownership),
-            leader_jobs: LeaderJobs::when_leading(
-                config.clone(),
-                management.clone(),
-                reconcilers.clone(),
-            ),
-        });
-        balance.rebalance();
-        Self {
-            balance,
-            _status: status,
-        }
-    }
-
-    fn elector(
-        &self,
-        config: &ElectionConfig,
-        management: &Management,
-        listener: &Listener,
-        replica: &str,
-    ) -> Elector {
-        let replica = replica.to_owned();
-        let url = listener.url(config.advertise_address);
-        let certificate = listener.certificate();
-        let own_contact = move || Contact {
-            replica: replica.clone(),
-            url: url.clone(),
-            fingerprint: certificate
-                .as_ref()
-                .map(|certificate| certificate.fingerprint())
-                .unwrap_or_default(),
-        };
-        let balance = self.balance.clone();
-        Elector {
-            leases: Leases::new(management, config, own_contact),
-            timings: config.timings,
-            ownership: balance.ownership.clone(),
-            rebalance: Box::new(move || balance.rebalance()),
-        }
-    }
-}
-
-impl Balance {
-    /// Stops what is no longer this replica's before it returns, and starts what now is.
-    fn rebalance(&self) {
-        self.registry.rebalance();
-        self.leader_jobs.set_leading(self.ownership.leads());
-    }
-}
-
-impl LeaderJobs {
-    fn when_leading(
-        config: Arc<ManagementConfig>,
-        management: Arc<Management>,
-        reconcilers: Reconcilers,
-    ) -> LeaderOnly<Self> {
-        LeaderOnly::new(move || Self {
-            _discovery: Discovery::start(&config, &management),
-            _pausers: Pausers::start(config.pause, &management),
-            _profiles: config
-                .publish_cluster_profiles
-                .then(|| ProfileWriter::start(&management)),
-            _reconcilers: reconcilers.start_as_leader(),
-        })
-    }
+/// The name by which the proxy knows a dial of any replica of this hub.
+fn via(config: &Config) -> Arc<str> {
+    format!("clusterhub.{}", config.hub_name).into()
 }

@@ -121,6 +121,9 @@ fn facts(cluster: &rest::Cluster) -> String {
     facts.add("Since", moment(cluster.since));
     facts.add("Message", cluster.message.clone());
     facts.add("Server", cluster.server.clone());
+    if !cluster.twins.is_empty() {
+        facts.add("Twins", cluster.twins.join(", "));
+    }
     facts.add("Version", cluster.kubernetes_version.clone());
     facts.add("Last good probe", probe.last_success.map(moment));
     facts.add("Round trip", round_trip(cluster));
@@ -132,6 +135,7 @@ fn facts(cluster: &rest::Cluster) -> String {
     facts.add("Nodes ready", nodes(cluster));
     facts.add("Machines", machines(cluster));
     facts.add("Work", work(cluster));
+    facts.add("Proxy callers", cluster.callers.as_ref().map(callers));
     facts.add("Replica", cluster.replica.clone());
     facts.0
 }
@@ -154,6 +158,20 @@ fn work(cluster: &rest::Cluster) -> String {
         "{} ready, {} running, {} parked",
         queue.ready, queue.running, queue.parked
     )
+}
+
+fn callers(callers: &rest::Callers) -> String {
+    let mut text = format!(
+        "{} connected, {} released, {} refused",
+        callers.streams, callers.released, callers.refused
+    );
+    if callers.refusing {
+        text += "; refusing now";
+    }
+    if !callers.missing_replicas.is_empty() {
+        text += &format!("; no answer from {}", callers.missing_replicas.join(", "));
+    }
+    text
 }
 
 type Row = [String; 4];

@@ -89,6 +89,15 @@ impl Ownership {
         Some(owner.contact.clone())
     }
 
+    /// The live replicas other than this one.
+    pub fn peers(&self) -> Vec<Contact> {
+        self.peers
+            .read()
+            .iter()
+            .map(|peer| peer.contact.clone())
+            .collect()
+    }
+
     /// Says whether the share is another than before.
     pub(super) fn replace_share(&self, new: Share) -> bool {
         replace(&self.share, new)

@@ -69,6 +69,10 @@ impl Listener {
         Ok((listener, None))
     }
 
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
     pub fn url(&self, ip: IpAddr) -> String {
         let scheme = if self.certificate.is_some() {
             "https"
@@ -86,7 +90,7 @@ impl Listener {
         let connections = GracefulShutdown::new();
         let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         tracing::info!(url = self.url(self.address.ip()), "listening");
-        while let Some(stream) = stop.run_until_cancelled(self.accept()).await {
+        while let Some(stream) = stop.run_until_cancelled(accept(&self.socket)).await {
             let Ok(slot) = room.clone().try_acquire_owned() else {
                 continue;
             };
@@ -106,16 +110,16 @@ impl Listener {
         // What has not finished by then ends with the process.
         let _ = timeout(DRAIN_TIME, connections.shutdown()).await;
     }
+}
 
-    async fn accept(&self) -> TcpStream {
-        loop {
-            match self.socket.accept().await {
-                Ok((stream, _)) if stream.set_nodelay(true).is_ok() => return stream,
-                // The caller has hung up already.
-                Ok(_) => {}
-                // Usually no file descriptor is free, which takes a moment to change.
-                Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
-            }
+pub(super) async fn accept(listener: &TcpListener) -> TcpStream {
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) if stream.set_nodelay(true).is_ok() => return stream,
+            // The caller has hung up already.
+            Ok(_) => {}
+            // Usually no file descriptor is free, which takes a moment to change.
+            Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
         }
     }
 }

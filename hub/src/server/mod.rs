@@ -6,6 +6,7 @@ mod dashboard;
 mod guard;
 mod listener;
 mod problem;
+pub mod proxy;
 mod rest;
 mod state;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cluster_tracker::ClusterId;
 use tokio_util::sync::CancellationToken;
 
-use super::auth::Reviewer;
+use super::{auth::Reviewer, proxy::Proxy};
 use crate::{
     config::ServerConfig,
     fleet::{Fleet, view::ClusterView},
@@ -23,6 +23,7 @@ pub struct Parts {
     pub management: Option<Arc<Management>>,
     pub ownership: Arc<Ownership>,
     pub metrics: Arc<Metrics>,
+    pub proxy: Option<Arc<Proxy>>,
 }
 
 pub struct AppState {

@@ -6,7 +6,7 @@ mod snapshot;
 
 use std::fmt;
 
-use prometheus_client::{encoding::text, registry::Registry};
+use prometheus_client::{collector::Collector, encoding::text, registry::Registry};
 pub use recorder::{Host, Metrics, Recorder};
 use snapshot::Snapshot;
 
@@ -19,15 +19,19 @@ fn queue_labels(reconciler: &'static str) -> [Label; 2] {
     [("name", reconciler), ("controller", reconciler)]
 }
 
-/// The text of `/metrics`.
+/// The text of `/metrics`. `others` are the metrics of the listeners that only some hubs have.
 pub fn encode(
     metrics: &Metrics,
     fleet: &Fleet,
     management: Option<&Management>,
+    others: Vec<Box<dyn Collector>>,
 ) -> Result<String, fmt::Error> {
     let mut registry = Registry::default();
     metrics.register(&mut registry);
     registry.register_collector(Box::new(Snapshot::take(fleet, management)));
+    for collector in others {
+        registry.register_collector(collector);
+    }
     let mut encoded = String::new();
     text::encode(&mut encoded, &registry)?;
     Ok(encoded)

@@ -9,14 +9,15 @@ use axum::{
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use cluster_tracker::{Cluster, ClusterId};
 use clusterhub_api::rest;
-use http::StatusCode;
+use http::{HeaderMap, StatusCode};
 use kube::core::SelectorExt;
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::{
-    bodies,
+    bodies, callers,
     extract::{Named, Shared},
+    twins,
 };
 use crate::{
     fleet::view::{ClusterView, QueueDepth, STATES},
@@ -202,7 +203,7 @@ pub fn tracked(state: &AppState, id: &ClusterId) -> Result<Cluster, Problem> {
     }
 }
 
-/// One cluster, with its recent transitions and its caches.
+/// One cluster, with its recent transitions, its caches, its callers and its twins.
 #[utoipa::path(
     get, path = "/api/v1/clusters/{namespace}/{name}", params(Named),
     responses((status = 200, body = rest::Cluster))
@@ -211,6 +212,7 @@ pub async fn get(
     State(state): Shared,
     caller: Caller,
     Path(named): Path<Named>,
+    headers: HeaderMap,
 ) -> Result<Json<rest::Cluster>, Problem> {
     let id = named.id();
     caller
@@ -218,21 +220,22 @@ pub async fn get(
             namespace: named.namespace,
         })
         .await?;
-    let Some(cluster) = state.hub.fleet.directory.tracked(&id) else {
+    let mut body = match state.hub.fleet.directory.tracked(&id) {
+        Some(cluster) => in_detail(&state, &cluster),
         // Its owner did not answer, so nothing vouches for its status.
-        let stored = state.stored_view(&id).ok_or_else(|| not_found(&id))?;
-        return Ok(Json(bodies::cluster(stored)));
+        None => bodies::cluster(state.stored_view(&id).ok_or_else(|| not_found(&id))?),
     };
-    let mut body = bodies::cluster(state.hub.fleet.view(&cluster));
-    body.transitions = Some(
-        cluster
-            .transitions()
-            .into_iter()
-            .map(bodies::transition)
-            .collect(),
-    );
-    body.caches = Some(cluster.caches().into_iter().map(bodies::cache).collect());
+    body.twins = twins::visible(&state, &caller, &id, body.server.as_deref()).await?;
+    body.callers = callers::of_all_replicas(&state, &id, &headers).await;
     Ok(Json(body))
+}
+
+fn in_detail(state: &AppState, cluster: &Cluster) -> rest::Cluster {
+    let mut body = bodies::cluster(state.hub.fleet.view(cluster));
+    let transitions = cluster.transitions().into_iter();
+    body.transitions = Some(transitions.map(bodies::transition).collect());
+    body.caches = Some(cluster.caches().into_iter().map(bodies::cache).collect());
+    body
 }
 
 /// A cluster's Nodes, from the cache.

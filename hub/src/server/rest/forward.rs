@@ -35,15 +35,10 @@ pub async fn to_owner(
     };
     // A token that the management cluster does not accept goes no further.
     caller.scope().await?;
-    let mut headers = HeaderMap::new();
-    headers.insert(FORWARDED, HeaderValue::from_static("1"));
-    if let Some(token) = request.headers().get(header::AUTHORIZATION) {
-        headers.insert(header::AUTHORIZATION, token.clone());
-    }
     let call = Call {
         method: request.method().clone(),
         path: uri.path(),
-        headers,
+        headers: headers_for_a_peer(request.headers()),
         time_limit: TIME_LIMIT,
     };
     match state.peers.send(&owner, call).await {
@@ -60,10 +55,24 @@ fn other_owner(state: &AppState, named: &Named, headers: &HeaderMap) -> Option<C
     if headers.contains_key(FORWARDED) || state.hub.fleet.directory.tracked(&id).is_some() {
         return None;
     }
-    let owner = state.hub.ownership.owner(&id)?;
-    let would_send_token_in_clear = state.reviewer.is_some() && !owner.url.starts_with("https://");
-    if would_send_token_in_clear {
-        return None;
+    state
+        .hub
+        .ownership
+        .owner(&id)
+        .filter(|owner| may_have_tokens(state, owner))
+}
+
+/// The caller's token, and the mark of a request that must go no further.
+pub fn headers_for_a_peer(received: &HeaderMap) -> HeaderMap {
+    let mut headers = HeaderMap::new();
+    headers.insert(FORWARDED, HeaderValue::from_static("1"));
+    if let Some(token) = received.get(header::AUTHORIZATION) {
+        headers.insert(header::AUTHORIZATION, token.clone());
     }
-    Some(owner)
+    headers
+}
+
+/// False if a caller's token would travel to this replica in clear.
+pub fn may_have_tokens(state: &AppState, peer: &Contact) -> bool {
+    state.reviewer.is_none() || peer.url.starts_with("https://")
 }

@@ -2,12 +2,14 @@
 
 mod actions;
 mod bodies;
+mod callers;
 mod clusters;
 mod events;
 mod extract;
 mod forward;
 mod manifest_sets;
 mod operations;
+mod twins;
 
 use std::sync::Arc;
 
@@ -44,6 +46,7 @@ const MAX_BODY_BYTES: usize = 4 << 10;
         clusters::get,
         clusters::nodes,
         clusters::machines,
+        callers::own_callers,
         actions::probe,
         actions::suspend,
         actions::resume,
@@ -66,6 +69,7 @@ pub fn router(state: Arc<AppState>, sites: Sites) -> Router {
         .route("/probe", post(actions::probe))
         .route_layer(from_fn_with_state(state.clone(), forward::to_owner));
     let one_cluster = from_the_owner
+        .route("/callers", get(callers::own_callers))
         .route("/suspend", post(actions::suspend))
         .route("/resume", post(actions::resume));
     let router = Router::new()

@@ -6,6 +6,7 @@ use axum::{
 };
 use clusterhub_api::rest;
 use http::header::CONTENT_TYPE;
+use prometheus_client::collector::Collector;
 
 use super::extract::Shared;
 use crate::{
@@ -13,6 +14,7 @@ use crate::{
     server::{
         auth::{Caller, Right},
         problem::Problem,
+        proxy::ProxyMetrics,
     },
 };
 
@@ -25,7 +27,11 @@ pub async fn metrics(State(state): Shared, caller: Caller) -> Result<Response, P
     // A large fleet's metrics take long enough to delay other tasks.
     let encoding = tokio::task::spawn_blocking(move || {
         let hub = &state.hub;
-        encode(&hub.metrics, &hub.fleet, hub.management.as_deref())
+        let mut others: Vec<Box<dyn Collector>> = Vec::new();
+        if let Some(proxy) = &hub.proxy {
+            others.push(Box::new(ProxyMetrics::of(proxy)));
+        }
+        encode(&hub.metrics, &hub.fleet, hub.management.as_deref(), others)
     });
     let text = encoding
         .await
@@ -55,6 +61,9 @@ pub async fn readyz(State(state): Shared) -> Result<&'static str, Problem> {
         return Err(Problem::unavailable(
             "this replica has no Lease yet; the log says why",
         ));
+    }
+    if let Some(blocker) = state.hub.proxy.as_ref().and_then(|proxy| proxy.blocker()) {
+        return Err(Problem::unavailable(blocker));
     }
     Ok("ok\n")
 }

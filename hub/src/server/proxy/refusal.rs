@@ -1,0 +1,163 @@
+//! How the proxy says no.
+//!
+//! Go shows its caller only the reason phrase, so that holds the whole message. There is never a
+//! `Retry-After`, which would make client-go hold its worker and try again.
+
+use std::sync::Arc;
+
+use cluster_tracker::{Address, Outage};
+
+use super::{head::MAX_HEAD_BYTES, usage::Outcome};
+
+const MAX_PHRASE_BYTES: usize = 400;
+
+/// client-go repeats a request ten times if its error holds one of these.
+const RETRIED_WORDS: [(&str, &str); 3] = [
+    ("connection reset by peer", "reset by the other end"),
+    ("use of closed network connection", "closed"),
+    ("client connection lost", "lost"),
+];
+
+#[derive(Debug)]
+pub enum Refusal {
+    Malformed(&'static str),
+    TooLarge,
+    TooSlow,
+    NotConnect,
+    Unauthorized,
+    NotAllowed(Address),
+    /// The destination is the hub itself.
+    OwnAddress(Address),
+    /// The hub's own `HTTPS_PROXY` leads back to it.
+    Loop,
+    Starting,
+    NoRoute(String),
+    /// `whom` names a cluster, or all of them.
+    Full {
+        whom: Arc<str>,
+        limit: usize,
+    },
+    Unreachable {
+        whom: Arc<str>,
+        outage: Outage,
+        outcome: Outcome,
+    },
+}
+
+impl Refusal {
+    pub fn outcome(&self) -> Outcome {
+        match self {
+            Self::Malformed(_) | Self::TooLarge | Self::TooSlow | Self::NotConnect => {
+                Outcome::Malformed
+            }
+            Self::Unauthorized => Outcome::Unauthorized,
+            Self::NotAllowed(_) => Outcome::NotAllowed,
+            Self::OwnAddress(_) | Self::Loop => Outcome::Loop,
+            Self::Starting => Outcome::Starting,
+            Self::NoRoute(_) => Outcome::DialFailed,
+            Self::Full { .. } => Outcome::Full,
+            Self::Unreachable { outcome, .. } => *outcome,
+        }
+    }
+
+    pub fn response(&self) -> String {
+        let extra_header = match self {
+            Self::Unauthorized => "Proxy-Authenticate: Basic realm=\"clusterhub\"\r\n",
+            Self::NotConnect => "Allow: CONNECT\r\n",
+            _ => "",
+        };
+        format!(
+            "HTTP/1.1 {} clusterhub: {}\r\n{extra_header}\
+             Connection: close\r\nContent-Length: 0\r\n\r\n",
+            self.status(),
+            as_phrase(&self.message())
+        )
+    }
+
+    fn status(&self) -> u16 {
+        match self {
+            Self::Malformed(_) => 400,
+            Self::NotAllowed(_) => 403,
+            Self::NotConnect => 405,
+            Self::Unauthorized => 407,
+            Self::TooSlow => 408,
+            Self::TooLarge => 431,
+            Self::Starting | Self::NoRoute(_) | Self::Full { .. } | Self::Unreachable { .. } => 503,
+            Self::OwnAddress(_) | Self::Loop => 508,
+        }
+    }
+
+    fn message(&self) -> String {
+        match self {
+            Self::Malformed(problem) => (*problem).into(),
+            Self::TooLarge => format!("a request may have {MAX_HEAD_BYTES} bytes and 64 headers"),
+            Self::TooSlow => "the request came too slowly".into(),
+            Self::NotConnect => "only CONNECT is served; set HTTPS_PROXY, not HTTP_PROXY".into(),
+            Self::Unauthorized => "the proxy's password is missing or wrong".into(),
+            Self::NotAllowed(address) => format!(
+                "{address} is no registered cluster; register it, or add it to NO_PROXY or \
+                 --proxy-allow"
+            ),
+            Self::OwnAddress(address) => format!("{address} is the hub itself"),
+            Self::Loop => "the hub's own HTTPS_PROXY leads back to the hub; remove it".into(),
+            Self::Starting => "this replica does not know every cluster's address yet".into(),
+            Self::NoRoute(problem) => format!("the hub's own {problem}"),
+            Self::Full { whom, limit } => {
+                format!("{whom} has reached its limit of {limit} streams")
+            }
+            Self::Unreachable { whom, outage, .. } => format!("{whom} is unreachable: {outage}"),
+        }
+    }
+}
+
+/// Names and causes come from tenants and clusters, and must not end the line.
+fn as_phrase(message: &str) -> String {
+    let visible = |letter: char| {
+        if letter.is_ascii_graphic() {
+            letter
+        } else {
+            ' '
+        }
+    };
+    let mut phrase: String = message
+        .chars()
+        .take(MAX_PHRASE_BYTES)
+        .map(visible)
+        .collect();
+    for (retried, harmless) in RETRIED_WORDS {
+        phrase = phrase.replace(retried, harmless);
+    }
+    phrase
+}
+
+#[cfg(test)]
+mod tests {
+    use cluster_tracker::Reason;
+
+    use super::*;
+
+    fn status_line(whom: &str, cause: &str) -> String {
+        let refusal = Refusal::Unreachable {
+            whom: whom.into(),
+            outage: Outage::new(Reason::ConnectionLost, cause),
+            outcome: Outcome::Refused,
+        };
+        let response = refusal.response();
+        let (line, rest) = response.split_once("\r\n").unwrap();
+        assert_eq!(rest, "Connection: close\r\nContent-Length: 0\r\n\r\n");
+        line.into()
+    }
+
+    #[test]
+    fn a_name_cannot_add_a_header() {
+        assert_eq!(
+            status_line("a\r\nRetry-After: 9\u{1b}", "gone"),
+            "HTTP/1.1 503 clusterhub: a  Retry-After: 9  is unreachable: ConnectionLost: gone"
+        );
+    }
+
+    #[test]
+    fn a_cause_cannot_make_client_go_try_again() {
+        assert!(!status_line("a", "connection reset by peer").contains("reset by peer"));
+    }
+}

@@ -1,0 +1,134 @@
+//! What the callers hold, for one destination and in all, and what has become of them.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+use prometheus_client::metrics::counter::Counter;
+use rustix::process::{Resource, getrlimit};
+
+/// Files that the proxy leaves to the rest of the hub, besides those for each cluster.
+const RESERVED_FILES: usize = 512;
+/// Its own connection, and the one for a link's checks.
+const FILES_FOR_A_CLUSTER: usize = 2;
+const FILES_FOR_A_STREAM: usize = 2;
+
+/// What became of one request.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Outcome {
+    Connected,
+    /// Its cluster was lost already.
+    Refused,
+    /// Its cluster was found to be lost during the dial.
+    Released,
+    DialFailed,
+    Full,
+    Starting,
+    NotAllowed,
+    Unauthorized,
+    Malformed,
+    Loop,
+}
+
+impl Outcome {
+    /// With their labels, in the order of declaration.
+    pub const ALL: [(Self, &'static str); 10] = [
+        (Self::Connected, "connected"),
+        (Self::Refused, "refused"),
+        (Self::Released, "released"),
+        (Self::DialFailed, "dial_failed"),
+        (Self::Full, "full"),
+        (Self::Starting, "starting"),
+        (Self::NotAllowed, "not_allowed"),
+        (Self::Unauthorized, "unauthorized"),
+        (Self::Malformed, "malformed"),
+        (Self::Loop, "loop"),
+    ];
+}
+
+/// How much of something is in use.
+#[derive(Clone, Default)]
+pub struct Level(Arc<AtomicUsize>);
+
+/// A part of a [`Level`], which is given back when this is dropped.
+pub struct Share {
+    level: Level,
+    amount: usize,
+}
+
+impl Level {
+    pub fn get(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+
+    pub fn take(&self, amount: usize) -> Share {
+        self.0.fetch_add(amount, Relaxed);
+        Share {
+            level: self.clone(),
+            amount,
+        }
+    }
+
+    /// None if the limit has been reached.
+    pub fn take_one_within(&self, limit: usize) -> Option<Share> {
+        let one_more = |used: usize| (used < limit).then_some(used + 1);
+        self.0.try_update(Relaxed, Relaxed, one_more).ok()?;
+        Some(Share {
+            level: self.clone(),
+            amount: 1,
+        })
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.level.0.fetch_sub(self.amount, Relaxed);
+    }
+}
+
+/// One destination's.
+#[derive(Default)]
+pub struct Usage {
+    /// Open or being dialled.
+    pub streams: Level,
+    /// Read from one end of a stream, and not yet taken by the other.
+    pub buffered_bytes: Level,
+    /// Streams and dials that were cut, because the link was lost.
+    pub released: Counter,
+    /// Requests that got no stream, because the link was lost or their dial failed.
+    pub refused: Counter,
+}
+
+/// The whole proxy's.
+#[derive(Default)]
+pub struct Totals {
+    pub usage: Usage,
+    pub bytes_to_clusters: Counter,
+    pub bytes_to_callers: Counter,
+    requests: [Counter; Outcome::ALL.len()],
+    max_streams: usize,
+    max_files: usize,
+}
+
+impl Totals {
+    pub fn new(max_streams: usize) -> Self {
+        let max_files = getrlimit(Resource::Nofile).current;
+        Self {
+            max_streams,
+            max_files: max_files.map_or(usize::MAX, |files| files as usize),
+            ..Self::default()
+        }
+    }
+
+    pub fn requests(&self, outcome: Outcome) -> &Counter {
+        &self.requests[outcome as usize]
+    }
+
+    /// Callers must not take the files that the hub needs to probe its clusters.
+    pub fn stream_limit(&self, clusters: usize) -> usize {
+        let needed = RESERVED_FILES + clusters * FILES_FOR_A_CLUSTER;
+        let spare_files = self.max_files.saturating_sub(needed);
+        self.max_streams.min(spare_files / FILES_FOR_A_STREAM)
+    }
+}
