@@ -120,13 +120,14 @@ impl Link {
         let mut activity = self.0.activity.lock();
         activity.last_demand = Instant::now();
         self.watch(&mut activity);
+        self.0.wake.notify_one();
         match &activity.loss {
             Some(loss) => Err(LinkError::Refused(loss.outage.clone())),
             None => Ok(Reservation::new(&self.0, &mut activity)),
         }
     }
 
-    /// Starts the watcher, unless it runs. It ends by itself once the link has no callers.
+    /// Starts the watcher, unless it runs. It ends by itself long after the last caller.
     fn watch(&self, activity: &mut Activity) {
         if activity.terms.is_checked && !activity.is_watched {
             activity.is_watched = true;

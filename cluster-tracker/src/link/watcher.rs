@@ -16,9 +16,16 @@ use super::{
 };
 use crate::{Reason, State, transport::Pinger, verdict::Failure};
 
-/// How long a link is looked after once its callers have gone. client-go's informers wait up to a
-/// minute between tries, and should find at the next one that a cluster is back.
+/// How long after its last caller a lost link is tried. client-go's informers wait up to a minute
+/// between tries, and should find at the next one that a cluster is back.
 const LINGER: Duration = Duration::from_secs(65);
+/// After that a link is dormant, and only an alarm has it checked. Flux closes its connections
+/// between reconciles, and its workers would otherwise find the dead clusters one after another.
+const DORMANCY: Duration = Duration::from_hours(2);
+/// The least time between the checks of a dormant link.
+const DORMANT_PACE: Duration = Duration::from_secs(30);
+/// A dormant link is not tried, so it forgets a loss. By then the breaker has a verdict.
+const DORMANT_LOSS: Duration = Duration::from_secs(15);
 /// How often a check looks whether a stream has heard something.
 const GLANCE: Duration = Duration::from_millis(100);
 
@@ -33,6 +40,8 @@ pub(super) struct Watcher {
     failure: Option<Failure>,
     /// How long the last check that was answered took.
     last_check: Duration,
+    /// Until this time, an alarm does not concern a dormant link.
+    deaf_until: Instant,
 }
 
 /// What the watcher does next.
@@ -55,6 +64,7 @@ impl Watcher {
             sentinel: None,
             failure: None,
             last_check: Duration::ZERO,
+            deaf_until: Instant::now(),
         }
     }
 
@@ -79,26 +89,39 @@ impl Watcher {
         } else {
             activity.last_demand
         };
-        let wanted_until = last_caller + LINGER;
+        let wanted_until = last_caller + DORMANCY;
         if !activity.terms.is_checked || wanted_until <= now {
-            // With no trials, nothing would ever end the loss.
             activity.loss = None;
             activity.asked = None;
             activity.is_watched = false;
             return Step::End;
         }
-        if let Some(loss) = &activity.loss {
-            return Step::Try(loss.at);
+        let is_dormant = last_caller + LINGER <= now;
+        match &activity.loss {
+            Some(loss) if !is_dormant => return Step::Try(loss.at),
+            Some(loss) if now < loss.at + DORMANT_LOSS => {
+                return Step::Wait(loss.at + DORMANT_LOSS);
+            }
+            Some(_) => {
+                activity.loss = None;
+                self.deaf_until = self.deaf_until.max(now);
+            }
+            None => {}
         }
         let heard = self.core.pulse.last();
         let evidence = Evidence {
             heard: heard.max(self.started),
             unanswered: activity.asked.filter(|asked| *asked >= heard),
-            alarm,
+            alarm: alarm.filter(|alarm| !is_dormant || *alarm >= self.deaf_until),
             has_streams,
         };
         match activity.terms.timings.check_due(evidence) {
-            Some(due) if due <= now => Step::Check,
+            Some(due) if due <= now => {
+                if is_dormant {
+                    self.deaf_until = now + DORMANT_PACE;
+                }
+                Step::Check
+            }
             Some(due) => Step::Wait(due.min(wanted_until)),
             None => Step::Wait(wanted_until),
         }
@@ -231,6 +254,10 @@ impl Watcher {
     /// Outages come in groups, so the other links check too. Each alarm wakes them all, so those
     /// that follow closely on another are left out.
     fn raise_alarm(&self, now: Instant) {
+        // Otherwise dead links without callers would keep each other busy.
+        if self.core.activity.lock().streams == 0 {
+            return;
+        }
         self.core.shared.alarm.send_if_modified(|last| {
             let is_new = last.is_none_or(|last| now >= last + GRACE);
             if is_new {
