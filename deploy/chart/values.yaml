@@ -11,8 +11,22 @@ replicaCount: 2
 hubName: clusterhub
 # Serve only the release's namespace, with a Role in place of a ClusterRole.
 namespaced: false
-# Any of capi, argocd and secrets.
+# Any of capi, argocd, flux and secrets.
 discover: [capi]
+
+# A CONNECT proxy that keeps Flux, Cluster API and Argo CD from waiting for dead clusters. It needs Kubernetes 1.30.
+proxy:
+  enabled: false
+  # The namespaces of the controllers that use it, such as [flux-system]. The NetworkPolicy admits each, and each gets
+  # the Secret clusterhub-proxy, whose key `url` is the value for HTTPS_PROXY.
+  namespaces: []
+  # Other peers for the NetworkPolicy to admit.
+  from: []
+  # Other destinations to pass through, such as kms.*.amazonaws.com:443.
+  allow: []
+  # A Secret of your own, with the key `passwords`. Without one, the chart makes a password and keeps it across
+  # upgrades. Tools that only render the chart cannot keep it. There, set this, and make the controllers' Secrets too.
+  passwordSecretName: ""
 
 pause:
   # Such as 10m. Empty means never.

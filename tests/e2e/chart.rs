@@ -3,16 +3,17 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 use testbed::{
-    Api, ApiServer, Fault, Hub, Kubeconfig, Proxy, binaries, fixtures::*, process::Scratch,
-    until_eq,
+    Api, ApiServer, Fault, Hub, Kubeconfig, Kubectl, Proxy, binaries, fixtures::*,
+    process::Scratch, until, until_eq,
 };
 use tokio::process::Command;
 
 use crate::{access_control::may, bed::*, support::*};
 
 const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
-const EVERY_FEATURE: [&str; 12] = [
-    "discover={capi,argocd,secrets}",
+const EVERY_FEATURE: [&str; 13] = [
+    "discover={capi,argocd,flux,secrets}",
+    "proxy.enabled=true",
     "pause.capiAfter=1s",
     "pause.argocdAfter=1s",
     "publishClusterProfiles=true",
@@ -56,14 +57,22 @@ async fn run_deployment(server: &ApiServer) -> Hub {
     let path = "/apis/apps/v1/namespaces/default/deployments/clusterhub";
     let pod = &api.get(path).await["spec"]["template"]["spec"];
     let mounted = Scratch::default();
-    let tls_secret = pod["volumes"][0]["secret"]["secretName"].as_str().unwrap();
-    for key in ["tls.crt", "tls.key"] {
-        mounted.write(key, secret_value(&api, tls_secret, key).await);
+    for volume in pod["volumes"].as_array().unwrap() {
+        let name = volume["secret"]["secretName"].as_str().unwrap();
+        for key in api.get(&secret(name)).await["data"]
+            .as_object()
+            .unwrap()
+            .keys()
+        {
+            mounted.write(key, secret_value(&api, name, key).await);
+        }
     }
     let mut args = Vec::new();
     for arg in &pod["containers"][0]["args"].as_array().unwrap()[1..] {
         let arg = arg.as_str().unwrap().replace("$(POD_IP)", "127.0.0.1");
         let arg = arg.replace("=/tls/", &format!("={}", mounted.path("")));
+        let arg = arg.replace("=/proxy/", &format!("={}", mounted.path("")));
+        let arg = arg.replace("=:3128", "=127.0.0.1:0");
         args.push(arg.replace("=:8443", "=127.0.0.1:0"));
     }
     let args: Vec<&str> = args.iter().map(String::as_str).collect();
@@ -219,4 +228,63 @@ async fn the_service_monitor_can_verify_a_certificate_that_outlasts_upgrades() {
         .set("tls-server-name", text("/serverName"));
     let (_tracker, scraped) = track(&as_prometheus, |_| {}).await;
     assert_no_alarm(&scraped);
+}
+
+#[tokio::test]
+async fn a_patched_controller_gets_a_url_that_works_and_outlasts_upgrades() {
+    let (server, link) = server_without_a_hub().await;
+    let api = server.api();
+    let values = "--set=proxy.enabled=true,proxy.namespaces={default}";
+    helm(&server, &["install", "clusterhub", ".", values]).await;
+    let hub = run_deployment(&server).await;
+    helm(&server, &["upgrade", "clusterhub", ".", values]).await;
+    for path in [
+        "/apis/networking.k8s.io/v1/namespaces/default/networkpolicies/clusterhub-proxy",
+        "/apis/policy/v1/namespaces/default/poddisruptionbudgets/clusterhub",
+        "/api/v1/namespaces/default/services/clusterhub-proxy",
+    ] {
+        assert_eq!(api.code("GET", path).await, 200, "{path}");
+    }
+
+    let url = String::from_utf8(secret_value(&api, "clusterhub-proxy", "url").await).unwrap();
+    let (login, service) = url
+        .strip_prefix("http://")
+        .unwrap()
+        .split_once('@')
+        .unwrap();
+    assert_eq!(service, "clusterhub-proxy.default.svc:3128");
+    let caller = hub.caller().await.with_login(login);
+    let target = link.address.to_string();
+    until(async || caller.connect(&target).await, Result::is_ok)
+        .await
+        .unwrap();
+
+    let kubectl = Kubectl::new(&Kubeconfig::of(&server.url(), "admin"), &caller);
+    for (patch, container) in [
+        ("flux", "manager"),
+        ("cluster-api", "manager"),
+        ("argocd", "argocd-application-controller"),
+    ] {
+        kubectl
+            .run(&["create", "deployment", patch, "--image", container])
+            .await
+            .unwrap();
+        let file = format!(
+            "{}/../deploy/patches/{patch}.yaml",
+            env!("CARGO_MANIFEST_DIR")
+        );
+        kubectl
+            .run(&["patch", "deployment", patch, "--patch-file", &file])
+            .await
+            .unwrap();
+        let reference = json!({"name": "clusterhub-proxy", "key": "url"});
+        let env = json!([
+            {"name": "HTTPS_PROXY", "valueFrom": {"secretKeyRef": reference}},
+            {"name": "NO_PROXY"},
+        ]);
+        let pod = json!({"containers": [{"image": container, "env": env}]});
+        let path = format!("/apis/apps/v1/namespaces/default/deployments/{patch}");
+        api.shows(&path, json!({"spec": {"template": {"spec": pod}}}))
+            .await;
+    }
 }

@@ -62,3 +62,12 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ $name
 subjects:
   - {kind: ServiceAccount, name: {{ include "clusterhub.account" .root | quote }}, namespace: {{ .root.Release.Namespace | quote }}}
 {{- end }}
+
+{{/* Not empty if the proxy is on. `helm upgrade --reuse-values` from a release without it gives no such value. */}}
+{{- define "clusterhub.hasProxy" -}}
+{{ if (.Values.proxy).enabled }}true{{ end }}
+{{- end }}
+
+{{- define "clusterhub.passwordSecret" -}}
+{{ .Values.proxy.passwordSecretName | default (printf "%s-proxy-passwords" (include "clusterhub.name" .)) }}
+{{- end }}

@@ -4,6 +4,10 @@ metadata:
   {{- include "clusterhub.metadata" . | nindent 2 }}
 spec:
   replicas: {{ .Values.replicaCount }}
+  {{- $hasProxy := include "clusterhub.hasProxy" . }}
+  {{- if $hasProxy }}
+  strategy: {rollingUpdate: {maxUnavailable: 0, maxSurge: 1}}
+  {{- end }}
   selector:
     matchLabels:
       {{- include "clusterhub.selector" . | nindent 6 }}
@@ -19,6 +23,10 @@ spec:
       serviceAccountName: {{ include "clusterhub.account" . }}
       # A Service named clusterhub would otherwise set variables that look like flags.
       enableServiceLinks: false
+      {{- if $hasProxy }}
+      # The pause before the signal, the handover and the proxy's drain.
+      terminationGracePeriodSeconds: 45
+      {{- end }}
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
@@ -65,6 +73,13 @@ spec:
             - --tls-cert-file=/tls/tls.crt
             - --tls-key-file=/tls/tls.key
             {{- end }}
+            {{- if $hasProxy }}
+            - --proxy-listen=:3128
+            - --proxy-password-file=/proxy/passwords
+            {{- range .Values.proxy.allow }}
+            - {{ printf "--proxy-allow=%s" . | quote }}
+            {{- end }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -75,6 +90,11 @@ spec:
             {{- end }}
           ports:
             - {name: api, containerPort: 8443}
+          {{- if $hasProxy }}
+            - {name: proxy, containerPort: 3128}
+          # Callers keep arriving until every node has dropped this pod from the Service.
+          lifecycle: {preStop: {sleep: {seconds: 5}}}
+          {{- end }}
           livenessProbe:
             httpGet: {path: /healthz, port: api, scheme: {{ include "clusterhub.scheme" . | upper }}}
             timeoutSeconds: 5
@@ -92,6 +112,10 @@ spec:
           {{- with include "clusterhub.tlsSecret" . }}
           {{- $mounts = append $mounts (dict "name" "tls" "mountPath" "/tls" "readOnly" true) }}
           {{- $volumes = append $volumes (dict "name" "tls" "secret" (dict "secretName" .)) }}
+          {{- end }}
+          {{- if $hasProxy }}
+          {{- $mounts = append $mounts (dict "name" "proxy" "mountPath" "/proxy" "readOnly" true) }}
+          {{- $volumes = append $volumes (dict "name" "proxy" "secret" (dict "secretName" (include "clusterhub.passwordSecret" .))) }}
           {{- end }}
           {{- with $mounts }}
           volumeMounts: {{ toJson . }}

@@ -9,6 +9,12 @@
 {{- if has "capi" .Values.discover }}
 - {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [get, list, watch]}
 - {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [list, watch]}
+{{- else if include "clusterhub.hasProxy" . }}
+- {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [list, watch]}
+{{- end }}
+{{- if has "flux" .Values.discover }}
+- {apiGroups: [kustomize.toolkit.fluxcd.io], resources: [kustomizations], verbs: [list, watch]}
+- {apiGroups: [helm.toolkit.fluxcd.io], resources: [helmreleases], verbs: [list, watch]}
 {{- end }}
 {{- if .Values.pause.capiAfter }}
 - {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [patch]}
