@@ -1,14 +1,11 @@
 //! The hub's own traffic raises no alarm, and what is progressing does not time out.
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use cluster_tracker::{Cluster, Error, Registration, Settings, State, Tracker};
-use serde_json::{Value, json};
-use testbed::{ApiServer, Fault, Kubeconfig, Proxy, pki::AUTHORITY, until};
+use serde_json::Value;
+use testbed::{ApiServer, Fault, Kubeconfig, Proxy, fixtures, until};
 use tokio::net::TcpListener;
 
 use crate::support::*;
-
-const WEBHOOKS: &str = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
 
 /// A ConfigMap that is too random to compress.
 pub fn bulky(name: &str, bytes: usize) -> Value {
@@ -69,28 +66,7 @@ impl SilentWebhook {
         let api = server.api();
         let (config_maps, _) = playground(&api, namespace).await;
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let webhook = json!({
-            "name": "silent.shop.test",
-            "admissionReviewVersions": ["v1"],
-            "sideEffects": "None",
-            "timeoutSeconds": 3,
-            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
-            "clientConfig": {
-                "url": format!("https://{}", listener.local_addr().unwrap()),
-                "caBundle": STANDARD.encode(AUTHORITY.pem()),
-            },
-            "rules": [{
-                "apiGroups": [""],
-                "apiVersions": ["v1"],
-                "operations": ["CREATE"],
-                "resources": ["configmaps"],
-            }],
-        });
-        let configuration = json!({"metadata": {"name": namespace}, "webhooks": [webhook]});
-        api.post(WEBHOOKS, &configuration).await;
-        let dry_run = format!("{config_maps}?dryRun=All");
-        let trial = async || api.request("POST", &dry_run, Some(&digit("a", "1"))).await;
-        until(trial, |(code, _)| *code == 500).await;
+        fixtures::silent_webhook(&api, namespace, listener.local_addr().unwrap(), 3).await;
 
         let (tracker, cluster) = track(&Kubeconfig::of(&server.url(), namespace), adjust).await;
         Self {

@@ -83,6 +83,15 @@ pub fn tool(name: &str, package: &str) -> Result<PathBuf> {
     )
 }
 
+/// The one that came with the servers, else one from `PATH` or conda-forge.
+pub fn kubectl() -> Result<PathBuf> {
+    let beside_servers = servers()?.join("kubectl");
+    if beside_servers.exists() {
+        return Ok(beside_servers);
+    }
+    tool("kubectl", "kubernetes-client=1.34.3")
+}
+
 pub fn on_path(name: &str) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH")?)
         .map(|folder| folder.join(name))

@@ -1,6 +1,6 @@
 //! Objects for tests and benchmarks. The addresses in them are never dialled.
 
-use std::{path::Path, process::Command};
+use std::{net::SocketAddr, path::Path, process::Command};
 
 use serde_json::{Value, json};
 
@@ -290,4 +290,29 @@ pub fn deployment(image: &str) -> String {
             "spec": spec,
         })
     )
+}
+
+/// Makes each new ConfigMap of a namespace wait this long for a webhook at a silent address.
+pub async fn silent_webhook(api: &Api, namespace: &str, address: SocketAddr, seconds: u32) {
+    let webhook = json!({
+        "name": "silent.shop.test",
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "timeoutSeconds": seconds,
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}},
+        "clientConfig": {"url": format!("https://{address}")},
+        "rules": [{
+            "apiGroups": [""],
+            "apiVersions": ["v1"],
+            "operations": ["CREATE"],
+            "resources": ["configmaps"],
+        }],
+    });
+    let webhooks = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
+    let configuration = json!({"metadata": {"name": namespace}, "webhooks": [webhook]});
+    api.post(webhooks, &configuration).await;
+    let dry_run = format!("/api/v1/namespaces/{namespace}/configmaps?dryRun=All");
+    let object = json!({"metadata": {"name": "trial"}});
+    let trial = async || api.request("POST", &dry_run, Some(&object)).await;
+    crate::until(trial, |(code, _)| *code == 500).await;
 }

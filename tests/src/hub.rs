@@ -9,7 +9,7 @@ use std::{
 use serde_json::{Value, json};
 
 use crate::{
-    Api, Kubeconfig,
+    Api, Caller, Kubeconfig,
     process::{Process, Scratch},
     until,
 };
@@ -93,6 +93,21 @@ impl Hub {
             process,
             folder,
         }
+    }
+
+    /// A caller of its proxy, once that listens.
+    pub async fn caller(&self) -> Caller {
+        let address = async || {
+            let log = self.process.log();
+            let line = log
+                .lines()
+                .find(|line| line.contains("the proxy is listening"))?;
+            serde_json::from_str::<Value>(line).ok()?["address"]
+                .as_str()?
+                .parse()
+                .ok()
+        };
+        Caller::of(until(address, Option::is_some).await.unwrap())
     }
 
     /// Sends this token from now on.

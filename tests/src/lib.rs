@@ -7,11 +7,14 @@ pub mod binaries;
 pub mod compat;
 pub mod fixtures;
 pub mod hub;
+pub mod kubectl;
 pub mod mock;
 pub mod pki;
 pub mod process;
 pub mod proxy;
 pub mod server;
+pub mod service;
+pub mod tunnel;
 
 use std::{
     fmt::Debug,
@@ -20,8 +23,11 @@ use std::{
 
 pub use api::Api;
 pub use hub::Hub;
+pub use kubectl::Kubectl;
 pub use proxy::{Fault, Proxy};
 pub use server::{ApiServer, Kubeconfig};
+pub use service::Service;
+pub use tunnel::Caller;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 

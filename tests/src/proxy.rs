@@ -124,6 +124,11 @@ impl Proxy {
         format!("https://{}", self.address)
     }
 
+    /// What a CONNECT names for a kubeconfig from [`crate::Kubeconfig::for_go`].
+    pub fn target(&self) -> String {
+        format!("localhost:{}", self.address.port())
+    }
+
     pub fn set(&self, fault: Fault) {
         self.mode.send_modify(|mode| mode.fault = fault);
     }

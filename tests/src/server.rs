@@ -267,6 +267,13 @@ impl Kubeconfig {
         Self::default().with("default", url, certificate_user(&AUTHORITY.issue(user)))
     }
 
+    /// The same for a Go program that is to obey `HTTPS_PROXY`. Go skips that for loopback addresses
+    /// and for `localhost`, but not for `LOCALHOST`.
+    pub fn for_go(server: SocketAddr, user: &str) -> Self {
+        Self::of(&format!("https://LOCALHOST:{}", server.port()), user)
+            .set("tls-server-name", "localhost")
+    }
+
     pub fn with_token(url: &str, token: &str) -> Self {
         Self::default().with("default", url, json!({"token": token}))
     }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use clap::Parser;
 use serde_json::json;
-use testbed::{ApiServer, Fault, Hub, Kubeconfig, Proxy, fixtures::*, hub};
+use testbed::{ApiServer, Fault, Hub, Kubeconfig, Kubectl, Proxy, fixtures::*, hub};
 
 const STORES: [(&str, &str); 3] = [
     ("store-1", "north"),
@@ -52,7 +52,7 @@ impl Demo {
             register(
                 &api,
                 name,
-                &Kubeconfig::of(&link.url(), "clusterhub"),
+                &Kubeconfig::for_go(link.address, "clusterhub"),
                 json!({"region": region}),
             )
             .await;
@@ -61,11 +61,15 @@ impl Demo {
         let hub = Hub::start(
             &binary,
             &Kubeconfig::of(&management.url(), "clusterhub"),
-            &["--listen", &self.listen],
+            &["--listen", &self.listen, "--proxy-listen=127.0.0.1:0"],
             &[],
         )
         .await;
         let url = &hub.url;
+        let kubectl = Kubectl::new(
+            &Kubeconfig::for_go(links[2].address, "visitor"),
+            &hub.caller().await,
+        );
         let kubeconfig = hub.folder.path("kubeconfig");
         println!("\n  Dashboard:  {url}");
         println!("  Try:        {} status --server {url}", binary.display());
@@ -91,15 +95,35 @@ impl Demo {
                 .await;
             say(&format!("{} has price list {prices}", STORES[index].0));
         };
+        let count_nodes = async || {
+            let asked = Instant::now();
+            let outcome = kubectl.run(&["get", "nodes", "-o=name"]).await;
+            let waited = format!("{:.1}s", asked.elapsed().as_secs_f64());
+            say(&match outcome {
+                Ok(nodes) => format!(
+                    "kubectl got store-3's {} nodes through the proxy in {waited}",
+                    nodes.lines().count()
+                ),
+                Err(errors) => format!(
+                    "kubectl was released after {waited}: {}",
+                    errors.lines().last().unwrap_or_default()
+                ),
+            });
+        };
         let story = async {
             for index in 0..3 {
                 tell(index, "Healthy").await;
                 delivered(index, "1").await;
             }
+            count_nodes().await;
             say("-- Cutting off store-3: its packets now vanish.");
             links[2].set(Fault::BlackHole);
-            tell(2, "Degraded").await;
-            tell(2, "Unreachable").await;
+            let verdicts = async {
+                tell(2, "Degraded").await;
+                tell(2, "Unreachable").await;
+            };
+            tokio::join!(count_nodes(), verdicts);
+            count_nodes().await;
             say("-- Changing the ManifestSet to price list 2.");
             put_source(&api, "prices", &config_maps(["prices"], "2")).await;
             delivered(0, "2").await;
@@ -113,6 +137,7 @@ impl Demo {
             links[2].set(Fault::None);
             tell(2, "Healthy").await;
             delivered(2, "2").await;
+            count_nodes().await;
             println!("\nThe dashboard stays at {url}. Press Ctrl-C to stop.");
             std::future::pending::<()>().await;
         };

@@ -1,0 +1,67 @@
+//! The real kubectl, with `HTTPS_PROXY` set.
+
+use std::process::Command;
+
+use crate::{
+    Caller, Kubeconfig, binaries,
+    process::{Process, Scratch},
+};
+
+pub struct Kubectl {
+    folder: Scratch,
+    proxy_url: String,
+}
+
+impl Kubectl {
+    /// The kubeconfig's servers must be named as by [`Kubeconfig::for_go`].
+    pub fn new(kubeconfig: &Kubeconfig, caller: &Caller) -> Self {
+        let folder = Scratch::default();
+        folder.write("kubeconfig", kubeconfig.text());
+        Self {
+            folder,
+            proxy_url: caller.url(),
+        }
+    }
+
+    fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(binaries::kubectl().unwrap());
+        use_proxy(&mut command, Some(&self.proxy_url));
+        command
+            .args(args)
+            .env("HOME", self.folder.path(""))
+            .env("KUBECONFIG", self.folder.path("kubeconfig"));
+        command
+    }
+
+    /// Gives what it printed, or if it fails, its errors.
+    pub async fn run(&self, args: &[&str]) -> Result<String, String> {
+        let mut command = tokio::process::Command::from(self.command(args));
+        let output = command.kill_on_drop(true).output().await.unwrap();
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).trim().to_owned();
+        if output.status.success() {
+            Ok(text(&output.stdout))
+        } else {
+            Err(text(&output.stderr))
+        }
+    }
+
+    pub async fn apply(&self, manifests: &str) -> Result<String, String> {
+        let file = self.folder.write("manifests.yaml", manifests);
+        self.run(&["apply", "-f", &file]).await
+    }
+
+    pub fn spawn(&self, args: &[&str]) -> Process {
+        let log = self.folder.path(&format!("log-{}", fastrand::u32(..)));
+        Process::spawn(&mut self.command(args), log)
+    }
+}
+
+/// Replaces whatever proxy this machine has.
+pub fn use_proxy(command: &mut Command, url: Option<&str>) {
+    for name in ["HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY"] {
+        command.env_remove(name).env_remove(name.to_lowercase());
+    }
+    if let Some(url) = url {
+        command.env("HTTPS_PROXY", url);
+    }
+}
