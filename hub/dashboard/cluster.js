@@ -1,6 +1,6 @@
 // One cluster's page.
 
-import { badge, card, h, link, moment, span, table, view } from "./dom.js";
+import { badge, card, clusterLink, h, link, moment, span, table, view } from "./dom.js";
 import { get, hub, pathOf } from "./hub.js";
 import { nodeCount } from "./table.js";
 
@@ -77,6 +77,22 @@ function step(state, label) {
   return h("li", { class: state }, badge(state, label));
 }
 
+/** @param {NonNullable<Cluster["callers"]>} counts @returns {Child[]} */
+function callers({ streams, released, refused, refusing, missingReplicas }) {
+  return [
+    `${streams} connected, ${released} released, ${refused} refused`,
+    refusing && h("span", { class: "tag" }, "refusing"),
+    missingReplicas && h("span", { class: "tag" }, `without ${missingReplicas.join(", ")}`),
+  ];
+}
+
+/** @param {string} id @returns {Child[]} */
+function twin(id) {
+  const slash = id.indexOf("/");
+  const href = clusterLink({ namespace: id.slice(0, slash), name: id.slice(slash + 1) });
+  return [h("a", { href }, id), " "];
+}
+
 /** @param {Cluster} cluster @returns {Element} */
 function facts(cluster) {
   const { probe, queue, credentialsExpireAt: expiry } = cluster;
@@ -98,6 +114,8 @@ function facts(cluster) {
     ["Server", cluster.server],
     ["Replica", cluster.replica],
   ];
+  if (cluster.callers) entries.push(["Proxy callers", callers(cluster.callers)]);
+  if (cluster.twins) entries.push(["Twins", cluster.twins.flatMap(twin)]);
   return h(
     "dl",
     {},

@@ -31,6 +31,9 @@
  * @property {{name: string, state: string, revision: string, message: string}[]} [manifestSets]
  * @property {{at: string, state: string, reason: string, message: string}[]} [transitions]
  * @property {{resource: string, state: string, objects: number, message: ?string}[]} [caches]
+ * @property {{streams: number, released: number, refused: number, refusing: boolean,
+ *   missingReplicas?: string[]}} [callers]
+ * @property {string[]} [twins]
  */
 
 /** The stream has a heartbeat every 5 s, so this much silence means that the connection is dead. */

@@ -79,6 +79,9 @@ test(
     await page.locator("table a.name").press("Enter");
     await sees(".stages", "TLS failed");
     await sees("dd", /^in \d+s$/);
+    await sees("dd", "0 connected, 0 released, 0 refused");
+    bed.stdin.write("call 1\n");
+    await sees("dd", "0 released, 1 refused");
     await sees("td", "<img src=x>");
     assert.equal(await page.locator("main img").count(), 0);
     await page.emulateMedia({ colorScheme: "dark" });

@@ -57,7 +57,11 @@ async fn main() {
     let hub = Hub::start(
         &binary,
         &Kubeconfig::of(&server.url(), "hub"),
-        &["--auth=kubernetes", "--backoff-max=5s"],
+        &[
+            "--auth=kubernetes",
+            "--backoff-max=5s",
+            "--proxy-listen=127.0.0.1:0",
+        ],
         &[],
     )
     .await;
@@ -68,6 +72,11 @@ async fn main() {
             Some(("cut", region)) => (Fault::BlackHole, region),
             Some(("refuse", region)) => (Fault::Refuse, region),
             Some(("restore", region)) => (Fault::None, region),
+            Some(("call", number)) => {
+                let link = &links[number.parse::<usize>().unwrap()];
+                hub.caller().await.refusal(&link.address.to_string()).await;
+                continue;
+            }
             _ => return,
         };
         for (link, at) in links.iter().zip(REGIONS.iter().cycle()) {
