@@ -46,7 +46,7 @@ pub struct Link(Arc<Core>);
 
 impl Link {
     /// A link that shares the tracker's limit on dials. It dials nothing until it has a caller.
-    /// Call it within a tokio runtime.
+    /// Call it within a tokio runtime. Its checks run there, wherever its streams are used.
     pub fn new(tracker: &Tracker, route: Route, options: LinkOptions) -> Self {
         tracker.start_timers();
         Self(Core::new(tracker.clone(), route, options))
@@ -132,6 +132,7 @@ impl Link {
         if activity.terms.is_checked && !activity.is_watched {
             activity.is_watched = true;
             let core = &self.0;
+            let _entered = core.runtime.enter();
             let watcher = Watcher::new(core.clone());
             core.shared
                 .spawn("link watcher", None, core.closed.clone(), watcher.run());

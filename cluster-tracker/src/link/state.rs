@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use tokio::{net::TcpStream, sync::Notify, time::Instant};
+use tokio::{net::TcpStream, runtime::Handle, sync::Notify, time::Instant};
 use tokio_util::{either::Either, sync::CancellationToken};
 
 use super::{
@@ -27,6 +27,8 @@ pub(super) struct Core {
     pub route: Route,
     pub tracker: Tracker,
     pub shared: Arc<Shared>,
+    /// Where the watcher runs.
+    pub runtime: Handle,
     /// Every stream and every check keeps this one pulse, so each vouches for the others.
     pub pulse: Pulse,
     /// Tells the watcher that [`Activity`] has changed.
@@ -101,6 +103,7 @@ impl Core {
         Arc::new(Self {
             route,
             shared: tracker.shared().clone(),
+            runtime: Handle::current(),
             tracker,
             pulse,
             wake: Notify::new(),

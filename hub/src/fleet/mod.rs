@@ -17,6 +17,7 @@ use cluster_tracker::{
 use directory::Directory;
 use feed::Feed;
 use parking_lot::{Mutex, RwLock};
+use tokio::runtime::Handle;
 use view::ClusterView;
 
 /// What a reconciler's state for one cluster adds to that cluster's view.
@@ -37,6 +38,7 @@ pub struct Fleet {
     tracker: Tracker,
     queue: QueueOptions,
     describers: RwLock<Vec<Describer>>,
+    runtime: Handle,
 }
 
 impl Fleet {
@@ -54,6 +56,7 @@ impl Fleet {
             tracker,
             queue,
             describers: RwLock::default(),
+            runtime: Handle::current(),
         })
     }
 
@@ -81,8 +84,10 @@ impl Fleet {
         controller
     }
 
-    /// A link that shares the tracker's limit on dials, and its alarms.
+    /// A link that shares the tracker's limit on dials, and its alarms. Its checks run on the hub's main runtime,
+    /// whichever thread asks.
     pub fn link(&self, route: Route, options: LinkOptions) -> Link {
+        let _entered = self.runtime.enter();
         Link::new(&self.tracker, route, options)
     }
 

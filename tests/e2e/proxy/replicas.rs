@@ -105,7 +105,11 @@ async fn a_stopping_replica_answers_the_request_in_flight_and_takes_no_more() {
         hub.process.signal(Signal::TERM);
         hub.logs("the proxy is draining").await;
         assert_eq!(hub.code("GET", "/readyz").await, 503);
-        assert!(caller.refusal(&target).await.contains("refused"));
+        until(
+            async || caller.refusal(&target).await,
+            |error| error.contains("refused"),
+        )
+        .await;
         link.set(Fault::None);
     };
     assert!(tokio::join!(connection.is_answered(), stop).0);

@@ -119,7 +119,7 @@ async fn dial(proxy: &Proxy, admitted: Admitted) -> Result<Connected, Refusal> {
     let stream = dialled.map_err(|error| unreachable(proxy, &destination, error))?;
     if stream
         .socket()
-        .is_some_and(|socket| proxy.own_addresses.is_peer_of(socket))
+        .is_some_and(|socket| proxy.own_addresses.is_peer_of(socket, head.target.port()))
     {
         return Err(Refusal::OwnAddress(head.target));
     }

@@ -1,13 +1,18 @@
 //! Accepts the proxy's callers, and drains them when the hub stops.
+//!
+//! Callers are served on threads of their own, each with its own runtime. So their bytes never wait
+//! behind a reconcile or the decoding of a list, and no stream is handed from thread to thread.
 
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use futures::future::BoxFuture;
-use socket2::{SockRef, TcpKeepalive};
+use socket2::{Domain, Socket, TcpKeepalive, Type};
 use tokio::{
-    net::{TcpListener, TcpSocket, TcpStream},
+    net::TcpListener,
+    runtime,
     sync::{Notify, OwnedSemaphorePermit, Semaphore},
+    task::JoinSet,
     time::{Instant, sleep, timeout, timeout_at},
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -16,7 +21,9 @@ use super::{Proxy, caller, passwords::Passwords};
 use crate::{config::ProxyConfig, server::listener::accept};
 
 /// When another replica stops, all its callers arrive at once.
-const BACKLOG: u32 = 4096;
+const BACKLOG: i32 = 4096;
+/// Each is woken for every new caller, so more would cost more than they bring.
+const MAX_THREADS: usize = 4;
 /// Callers that have not been answered or given a stream yet.
 const MAX_WAITING: usize = 256;
 /// How long a caller may take over its request while others wait to be accepted.
@@ -24,7 +31,7 @@ const CROWDED_READ_TIME: Duration = Duration::from_secs(1);
 const DRAIN_TIME: Duration = Duration::from_secs(15);
 
 pub struct ProxyListener {
-    socket: TcpListener,
+    socket: std::net::TcpListener,
     address: SocketAddr,
     passwords: Option<Arc<Passwords>>,
 }
@@ -43,6 +50,7 @@ impl Place {
     }
 }
 
+#[derive(Clone)]
 struct Places {
     free: Arc<Semaphore>,
     crowded: Arc<Notify>,
@@ -88,42 +96,74 @@ impl ProxyListener {
 
     /// Serves until `stop`. Then it closes the port, and gives the streams time to end.
     pub async fn serve(self, proxy: Arc<Proxy>, stop: CancellationToken) {
-        let callers = TaskTracker::new();
         let places = Places {
             free: Arc::new(Semaphore::new(MAX_WAITING)),
             crowded: Arc::default(),
         };
-        tracing::info!(address = %self.address, "the proxy is listening");
-        let next_caller = async || (places.take().await, accept(&self.socket).await);
-        while let Some((place, socket)) = stop.run_until_cancelled(next_caller()).await {
-            // It fails only if the caller has hung up already.
-            if tune(&socket).is_ok() {
-                callers.spawn(caller::serve(proxy.clone(), socket, place));
-            }
+        // Half of the cores are left to the rest of the hub.
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let mut threads = JoinSet::new();
+        for _ in 0..(cores / 2).clamp(1, MAX_THREADS) {
+            let socket = self.socket.try_clone();
+            let worker = Worker {
+                proxy: proxy.clone(),
+                places: places.clone(),
+            };
+            threads.spawn_blocking(move || {
+                let runtime = runtime::Builder::new_current_thread()
+                    .enable_all()
+                    .build()?;
+                runtime.block_on(worker.serve(socket?))
+            });
         }
         drop(self.socket);
-        let deadline = Instant::now() + DRAIN_TIME;
+        tracing::info!(address = %self.address, "the proxy is listening");
+        let failure = stop.run_until_cancelled(threads.join_next()).await;
+        if failure.is_some() {
+            tracing::error!(?failure, "a thread of the proxy has ended");
+        }
         // Nothing else sets it.
-        let _ = proxy.drain_deadline.set(deadline);
-        tracing::info!(streams = callers.len(), "the proxy is draining");
-        callers.close();
-        // What has not finished by then ends with the process.
-        let _ = timeout_at(deadline, callers.wait()).await;
+        let _ = proxy.drain_deadline.set(Instant::now() + DRAIN_TIME);
+        tracing::info!(
+            streams = proxy.totals.usage.streams.get(),
+            "the proxy is draining"
+        );
+        while threads.join_next().await.is_some() {}
     }
 }
 
-fn listen(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = match address {
-        SocketAddr::V4(_) => TcpSocket::new_v4()?,
-        SocketAddr::V6(_) => TcpSocket::new_v6()?,
-    };
-    socket.set_reuseaddr(true)?;
-    socket.bind(address)?;
-    socket.listen(BACKLOG)
+/// One thread's share of the callers.
+struct Worker {
+    proxy: Arc<Proxy>,
+    places: Places,
 }
 
-fn tune(socket: &TcpStream) -> io::Result<()> {
-    let socket = SockRef::from(socket);
+impl Worker {
+    async fn serve(self, socket: std::net::TcpListener) -> io::Result<()> {
+        let socket = TcpListener::from_std(socket)?;
+        let callers = TaskTracker::new();
+        let next_caller = async || (self.places.take().await, accept(&socket).await);
+        let deadline = loop {
+            tokio::select! {
+                deadline = self.proxy.drain_deadline.wait() => break *deadline,
+                (place, stream) = next_caller() => {
+                    callers.spawn(caller::serve(self.proxy.clone(), stream, place));
+                }
+            }
+        };
+        drop(socket);
+        callers.close();
+        // What has not finished by then ends with this thread's runtime.
+        let _ = timeout_at(deadline, callers.wait()).await;
+        Ok(())
+    }
+}
+
+/// Each caller's socket inherits the options.
+fn listen(address: SocketAddr) -> io::Result<std::net::TcpListener> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
+    socket.set_nonblocking(true)?;
+    socket.set_reuse_address(true)?;
     // Otherwise the kernel queues megabytes for each caller that has stopped reading.
     #[cfg(target_os = "linux")]
     socket.set_tcp_notsent_lowat(128 << 10)?;
@@ -132,5 +172,8 @@ fn tune(socket: &TcpStream) -> io::Result<()> {
         .with_time(Duration::from_secs(60))
         .with_interval(Duration::from_secs(10))
         .with_retries(3);
-    socket.set_tcp_keepalive(&keepalive)
+    socket.set_tcp_keepalive(&keepalive)?;
+    socket.bind(&address.into())?;
+    socket.listen(BACKLOG)?;
+    Ok(socket.into())
 }

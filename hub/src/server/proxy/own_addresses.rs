@@ -24,11 +24,14 @@ impl OwnAddresses {
 
     /// Asked of a connected socket, since any name may resolve to the hub. REST on loopback checks
     /// nobody, and must not be opened to the proxy's callers.
-    pub fn is_peer_of(&self, socket: &TcpStream) -> bool {
+    pub fn is_peer_of(&self, socket: &TcpStream, port: u16) -> bool {
+        let listeners = [self.proxy, self.server];
+        if listeners.iter().all(|listener| listener.port() != port) {
+            return false;
+        }
         let (Ok(peer), Ok(local)) = (socket.peer_addr(), socket.local_addr()) else {
             return false;
         };
-        let listeners = [self.proxy, self.server];
         listeners
             .into_iter()
             .any(|listener| reaches(listener, peer, Some(local.ip())))
