@@ -14,24 +14,8 @@ pub const GO: &str = "controller-runtime";
 pub const KUBE_10: &str = "kube-rs, 10 workers";
 pub const KUBE: &str = "kube-rs, no limit";
 
-static GO_PEER: LazyLock<PathBuf> = LazyLock::new(|| {
-    let binary = std::env::current_exe()
-        .unwrap()
-        .with_file_name("controller-runtime-peer");
-    let mut build = Command::new("go");
-    build
-        .arg("build")
-        .arg("-o")
-        .arg(&binary)
-        .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/peers"));
-    assert!(
-        build
-            .status()
-            .expect("this scenario needs Go, for the controller-runtime peer")
-            .success()
-    );
-    binary
-});
+static GO_PEER: LazyLock<PathBuf> =
+    LazyLock::new(|| crate::go::build("peers", ".", "controller-runtime-peer"));
 
 pub struct Contender {
     pub process: Process,

@@ -1,13 +1,17 @@
 //! `cargo bench-fleet`: measures the hub on real API servers, beside its peers.
 
+mod callers;
 mod contender;
+mod controllers;
 mod detection;
 mod features;
 mod fleet;
 mod footprint;
+mod go;
 mod isolation;
 mod mass_outage;
 mod peers;
+mod relay;
 mod report;
 mod scale;
 mod soak;
@@ -62,6 +66,14 @@ enum Scenario {
     Steady,
     /// 5,000 clusters, REST under load, and one cluster of 5,000 nodes
     Scale,
+    /// Real Flux, alone and through the proxy
+    Flux,
+    /// Real Cluster API: alone, with pausing and through the proxy
+    ClusterApi,
+    /// How soon the proxy releases and readmits callers, and a client-go informer through it
+    Callers,
+    /// The proxy's latency, CPU and memory, beside squid and tinyproxy
+    Relay,
     /// Random faults against the whole product
     Soak,
 }
@@ -113,6 +125,10 @@ async fn main() -> ExitCode {
             Scenario::Storm => footprint::storm(hub, report).await,
             Scenario::Steady => steady::run(hub, report).await,
             Scenario::Scale => scale::run(hub, report).await,
+            Scenario::Flux => controllers::flux::run(hub, report).await,
+            Scenario::ClusterApi => controllers::cluster_api::run(hub, report).await,
+            Scenario::Callers => callers::run(hub, report).await,
+            Scenario::Relay => relay::run(hub, report).await,
             Scenario::Soak => soak::run(hub, bench.seed, bench.duration, report).await,
         }
     }

@@ -1,0 +1,70 @@
+//! When each change reaches the workload cluster.
+
+use std::{collections::HashMap, sync::Arc};
+
+use futures::StreamExt;
+use kube::{
+    ResourceExt,
+    api::{ApiResource, DynamicObject},
+    runtime::{WatchStreamExt, watcher},
+};
+use parking_lot::Mutex;
+use testbed::Api;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::report::now;
+
+struct Arrival {
+    value: u64,
+    at: f64,
+}
+
+pub struct Arrivals {
+    /// By the object's name, oldest first.
+    seen: Arc<Mutex<HashMap<String, Vec<Arrival>>>>,
+    last_value: u64,
+    _watch: AbortOnDropHandle<()>,
+}
+
+impl Arrivals {
+    pub fn watch(workload: Api, kind: ApiResource, label: &'static str) -> Self {
+        let seen = Arc::<Mutex<HashMap<String, Vec<Arrival>>>>::default();
+        let noted = seen.clone();
+        let objects = kube::Api::<DynamicObject>::all_with(workload.client, &kind);
+        let changes = watcher(objects, watcher::Config::default()).applied_objects();
+        let noting = changes.for_each(move |object| {
+            let object = object.unwrap();
+            let text = object.labels().get(label);
+            if let Some(value) = text.and_then(|text| text.strip_prefix('v')?.parse().ok()) {
+                let arrival = Arrival { value, at: now() };
+                noted
+                    .lock()
+                    .entry(object.name_any())
+                    .or_default()
+                    .push(arrival);
+            }
+            std::future::ready(())
+        });
+        Self {
+            seen,
+            last_value: 0,
+            _watch: AbortOnDropHandle::new(tokio::spawn(noting)),
+        }
+    }
+
+    /// Greater than any before. In a label it follows a `v`, so that YAML reads it as text.
+    pub fn next_value(&mut self) -> u64 {
+        self.last_value += 1;
+        self.last_value
+    }
+
+    /// When the object first had this value or a later one.
+    pub fn time(&self, object: &str, value: u64) -> Option<f64> {
+        let seen = self.seen.lock();
+        let first = seen
+            .get(object)?
+            .iter()
+            .find(|arrival| arrival.value >= value)?;
+        Some(first.at)
+    }
+}

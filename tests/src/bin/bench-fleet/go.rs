@@ -1,0 +1,33 @@
+//! Builds the Go programs that the benchmarks run.
+
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+/// `module` is a folder of the test crate.
+fn go(module: &str, args: &[&str]) -> String {
+    let output = Command::new("go")
+        .args(args)
+        .current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(module))
+        .output()
+        .expect("this scenario needs Go");
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    String::from_utf8(output.stdout).unwrap().trim().into()
+}
+
+pub fn build(module: &str, package: &str, name: &str) -> PathBuf {
+    eprintln!("    building {name}, which can take minutes the first time");
+    let binary = std::env::current_exe().unwrap().with_file_name(name);
+    go(module, &["build", "-o", binary.to_str().unwrap(), package]);
+    binary
+}
+
+/// Where the source of one of a module's dependencies is.
+pub fn source_of(module: &str, dependency: &str) -> PathBuf {
+    go(module, &["list", "-m", "-f", "{{.Dir}}", dependency]).into()
+}
