@@ -29,7 +29,7 @@ proxy:
   passwordSecretName: ""
 
 pause:
-  # Such as 10m. Empty means never.
+  # Such as 1m. Empty means never. docs/pausing.md says what a pause gains, and what it blocks.
   capiAfter: ""
   argocdAfter: ""
 publishClusterProfiles: false
