@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use testbed::{ApiServer, Proxy, fixtures::*, process::Scratch, until, until_eq};
-use tokio::net::TcpStream;
+use tokio::{io::AsyncReadExt, net::TcpStream};
 
 use super::{LISTEN, Single, assert_refused};
 use crate::{bed::*, support::*};
@@ -116,11 +116,9 @@ async fn callers_that_send_nothing_make_way_for_one_that_does() {
         silent.push(TcpStream::connect(single.caller.proxy).await.unwrap());
     }
     single.caller.connect(&single.target).await.unwrap();
-    let dropped = single
-        .hub
-        .metric("clusterhub_proxy_requests_total", "malformed")
-        .await;
-    assert!((1.0..300.0).contains(&dropped), "{dropped}");
+    let mut answer = String::new();
+    silent[0].read_to_string(&mut answer).await.unwrap();
+    assert_refused(&answer, 408, "while others waited");
 }
 
 #[tokio::test]

@@ -11,10 +11,10 @@ use super::{
     Proxy,
     destinations::{Choice, Destination},
     head::{self, Head, Sender},
-    listener::Place,
     refusal::Refusal,
     relay::{Accounts, Relay},
     usage::{Outcome, Share, Usage},
+    waiting::Place,
 };
 use crate::server::listener::READ_TIME;
 
@@ -66,7 +66,7 @@ async fn connect(
         read = timeout(READ_TIME, head::read(socket, &proxy.via)) => {
             read.map_err(|_| Refusal::TooSlow)??
         }
-        () = place.until_needed() => return Err(Refusal::TooSlow),
+        () = place.until_needed() => return Err(Refusal::CrowdedOut),
     };
     let Some(head) = head else { return Ok(None) };
     let admitted = admit(proxy, head).await?;

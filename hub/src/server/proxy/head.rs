@@ -4,10 +4,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use cluster_tracker::Address;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use super::refusal::Refusal;
-
-pub const MAX_HEAD_BYTES: usize = 8 << 10;
-const MAX_HEADERS: usize = 64;
+use super::refusal::{MAX_HEAD_BYTES, MAX_HEADERS, Refusal};
 
 pub struct Head {
     pub target: Address,

@@ -11,64 +11,24 @@ use socket2::{Domain, Socket, TcpKeepalive, Type};
 use tokio::{
     net::TcpListener,
     runtime,
-    sync::{Notify, OwnedSemaphorePermit, Semaphore},
     task::JoinSet,
-    time::{Instant, sleep, timeout, timeout_at},
+    time::{Instant, timeout_at},
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{Proxy, caller, passwords::Passwords};
+use super::{Proxy, caller, passwords::Passwords, waiting::Places};
 use crate::{config::ProxyConfig, server::listener::accept};
 
 /// When another replica stops, all its callers arrive at once.
 const BACKLOG: i32 = 4096;
 /// Each is woken for every new caller, so more would cost more than they bring.
 const MAX_THREADS: usize = 4;
-/// Callers that have not been answered or given a stream yet.
-const MAX_WAITING: usize = 256;
-/// How long a caller may take over its request while others wait to be accepted.
-const CROWDED_READ_TIME: Duration = Duration::from_secs(1);
 const DRAIN_TIME: Duration = Duration::from_secs(15);
 
 pub struct ProxyListener {
     socket: std::net::TcpListener,
     address: SocketAddr,
     passwords: Option<Arc<Passwords>>,
-}
-
-/// One of the [`MAX_WAITING`] places.
-pub struct Place {
-    _permit: OwnedSemaphorePermit,
-    crowded: Arc<Notify>,
-}
-
-impl Place {
-    /// Waits until the holder has had its time, and someone else needs the place.
-    pub async fn until_needed(&self) {
-        sleep(CROWDED_READ_TIME).await;
-        self.crowded.notified().await;
-    }
-}
-
-#[derive(Clone)]
-struct Places {
-    free: Arc<Semaphore>,
-    crowded: Arc<Notify>,
-}
-
-impl Places {
-    async fn take(&self) -> Place {
-        loop {
-            let free = self.free.clone().acquire_owned();
-            if let Ok(Ok(permit)) = timeout(CROWDED_READ_TIME / 20, free).await {
-                return Place {
-                    _permit: permit,
-                    crowded: self.crowded.clone(),
-                };
-            }
-            self.crowded.notify_waiters();
-        }
-    }
 }
 
 impl ProxyListener {
@@ -96,10 +56,7 @@ impl ProxyListener {
 
     /// Serves until `stop`. Then it closes the port, and gives the streams time to end.
     pub async fn serve(self, proxy: Arc<Proxy>, stop: CancellationToken) {
-        let places = Places {
-            free: Arc::new(Semaphore::new(MAX_WAITING)),
-            crowded: Arc::default(),
-        };
+        let places = Places::new();
         // Half of the cores are left to the rest of the hub.
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let mut threads = JoinSet::new();

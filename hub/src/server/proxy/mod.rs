@@ -15,6 +15,7 @@ mod relay;
 mod routing;
 mod usage;
 mod verdicts;
+mod waiting;
 
 use std::{net::SocketAddr, sync::Arc};
 

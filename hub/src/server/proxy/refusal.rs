@@ -7,8 +7,11 @@ use std::sync::Arc;
 
 use cluster_tracker::{Address, Outage};
 
-use super::{head::MAX_HEAD_BYTES, usage::Outcome};
+use super::usage::Outcome;
 
+/// The limits of a request, which a refusal names.
+pub const MAX_HEAD_BYTES: usize = 8 << 10;
+pub const MAX_HEADERS: usize = 64;
 const MAX_PHRASE_BYTES: usize = 400;
 
 /// client-go repeats a request ten times if its error holds one of these.
@@ -23,6 +26,8 @@ pub enum Refusal {
     Malformed(&'static str),
     TooLarge,
     TooSlow,
+    /// It has sent no request, and other callers need its place.
+    CrowdedOut,
     NotConnect,
     Unauthorized,
     NotAllowed(Address),
@@ -47,9 +52,11 @@ pub enum Refusal {
 impl Refusal {
     pub fn outcome(&self) -> Outcome {
         match self {
-            Self::Malformed(_) | Self::TooLarge | Self::TooSlow | Self::NotConnect => {
-                Outcome::Malformed
-            }
+            Self::Malformed(_)
+            | Self::TooLarge
+            | Self::TooSlow
+            | Self::CrowdedOut
+            | Self::NotConnect => Outcome::Malformed,
             Self::Unauthorized => Outcome::Unauthorized,
             Self::NotAllowed(_) => Outcome::NotAllowed,
             Self::OwnAddress(_) | Self::Loop => Outcome::Loop,
@@ -80,7 +87,7 @@ impl Refusal {
             Self::NotAllowed(_) => 403,
             Self::NotConnect => 405,
             Self::Unauthorized => 407,
-            Self::TooSlow => 408,
+            Self::TooSlow | Self::CrowdedOut => 408,
             Self::TooLarge => 431,
             Self::Starting | Self::NoRoute(_) | Self::Full { .. } | Self::Unreachable { .. } => 503,
             Self::OwnAddress(_) | Self::Loop => 508,
@@ -90,8 +97,11 @@ impl Refusal {
     fn message(&self) -> String {
         match self {
             Self::Malformed(problem) => (*problem).into(),
-            Self::TooLarge => format!("a request may have {MAX_HEAD_BYTES} bytes and 64 headers"),
+            Self::TooLarge => {
+                format!("a request may have {MAX_HEAD_BYTES} bytes and {MAX_HEADERS} headers")
+            }
             Self::TooSlow => "the request came too slowly".into(),
+            Self::CrowdedOut => "the request came too slowly, while others waited".into(),
             Self::NotConnect => "only CONNECT is served; set HTTPS_PROXY, not HTTP_PROXY".into(),
             Self::Unauthorized => "the proxy's password is missing or wrong".into(),
             Self::NotAllowed(address) => format!(
