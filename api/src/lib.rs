@@ -2,10 +2,12 @@
 //!
 //! Every struct can gain fields: start from `Default` and set what you need.
 
+mod link_profile;
 mod manifest_set;
 pub mod rest;
 mod workload_cluster;
 
+pub use link_profile::*;
 pub use manifest_set::*;
 pub use workload_cluster::*;
 

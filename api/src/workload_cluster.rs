@@ -25,6 +25,7 @@ use crate::{DURATION, Delivery, unobserved};
     status = "WorkloadClusterStatus",
     doc = "A cluster that the hub tracks."
 )]
+#[kube(selectable = ".status.state")]
 #[kube(printcolumn(name = "State", type_ = "string", json_path = ".status.state"))]
 #[kube(printcolumn(name = "Reason", type_ = "string", json_path = ".status.reason"))]
 #[kube(printcolumn(name = "Since", type_ = "date", json_path = ".status.since"))]
@@ -39,6 +40,16 @@ use crate::{DURATION, Delivery, unobserved};
     name = "Age",
     type_ = "date",
     json_path = ".metadata.creationTimestamp"
+))]
+#[kube(printcolumn(
+    name = "Flag",
+    type_ = "string",
+    json_path = ".status.conditions[?(@.reason==\"NodesNotReady\")].reason"
+))]
+#[kube(printcolumn(
+    name = "Expected",
+    type_ = "boolean",
+    json_path = ".status.expectedOffline"
 ))]
 #[kube(printcolumn(
     name = "Replica",
@@ -66,6 +77,22 @@ pub struct WorkloadClusterSpec {
     /// Overrides the hub's health timings.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub health: Option<HealthTimings>,
+    /// Planned downtime, which raises no alert.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub maintenance: Option<Maintenance>,
+}
+
+/// A time until which a cluster is expected to be offline.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, ToSchema)]
+#[non_exhaustive]
+pub struct Maintenance {
+    /// When it ends, such as 2027-01-04T06:00:00Z.
+    #[schemars(with = "Time")]
+    pub until: String,
+    /// What is being done.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 256))]
+    pub note: Option<String>,
 }
 
 /// Where the credentials are.
@@ -173,6 +200,8 @@ pub struct WorkloadClusterStatus {
     pub message: Option<String>,
     /// When it entered this state.
     pub since: Option<Time>,
+    /// True while it is Unreachable in planned downtime.
+    pub expected_offline: Option<bool>,
     /// The API server's URL.
     pub server: Option<String>,
     /// The API server's version.
@@ -184,6 +213,8 @@ pub struct WorkloadClusterStatus {
     /// How each ManifestSet stands here.
     #[serde(default)]
     pub manifest_sets: Vec<Delivery>,
+    /// Its outages, in the hub's own versioned format. `clusterhub outages` reads them.
+    pub history: Option<String>,
     /// The hub that writes this status. No other does until it is cleared.
     pub hub: Option<String>,
     /// The replica of the hub that tracks it.

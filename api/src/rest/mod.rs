@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use crate::{Delivery, DeliveryCounts, MachineCounts, NodeCounts};
+use crate::{Delivery, DeliveryCounts, MachineCounts, Maintenance, NodeCounts};
 
 macro_rules! bodies {
     ($($body:item)*) => {$(
@@ -16,6 +16,12 @@ macro_rules! bodies {
         $body
     )*};
 }
+
+mod history;
+mod hub;
+
+pub use history::*;
+pub use hub::*;
 
 bodies! {
     /// One cluster.
@@ -35,6 +41,16 @@ bodies! {
         /// The stage that failed, if one did: Config, Dns, Tcp, Tls, Auth, Readiness or Caches.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub stage: Option<String>,
+        /// Whether it is in an offline window or in maintenance, whatever its state.
+        pub expected_offline: bool,
+        /// When that ends; none if it is not within a week.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub expected_offline_until: Option<Timestamp>,
+        /// Its maintenance, while that lasts.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub maintenance: Option<Maintenance>,
+        /// The LinkProfile that applies to it.
+        pub link_profile: Option<String>,
         /// When it entered this state.
         pub since: Timestamp,
         /// The API server's URL.
@@ -193,6 +209,18 @@ bodies! {
         pub name: String,
         /// Whether its Ready condition is True.
         pub ready: bool,
+        /// Why it is not ready.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub reason: Option<String>,
+        /// The same, for a person.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub message: Option<String>,
+        /// Since when it is not ready, by its cluster's clock.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub since: Option<Timestamp>,
+        /// Those of MemoryPressure, DiskPressure and PIDPressure that hold.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub pressures: Vec<String>,
         /// Whether it is cordoned.
         pub unschedulable: bool,
         /// Its kubelet's version.
@@ -246,6 +274,10 @@ bodies! {
         pub states: BTreeMap<String, usize>,
         /// How many may be out of date.
         pub stale: usize,
+        /// How many are Unreachable in planned downtime. They count under `states` too.
+        pub expected_offline: usize,
+        /// How many have a Node that is not ready.
+        pub with_unready_nodes: usize,
         /// Their Nodes.
         pub nodes: NodeCounts,
         /// How many run each Kubernetes version.
@@ -288,12 +320,24 @@ bodies! {
         pub reason: String,
         /// The message of its Ready condition.
         pub message: String,
+        /// Whether it cannot go on without a person, as when a source is broken.
+        pub stalled: bool,
         /// Its clusters, by progress.
         pub clusters: DeliveryCounts,
         /// How it stands on each selected cluster, by the cluster's name. Only when one set is
         /// asked for.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub deliveries: Option<BTreeMap<String, Delivery>>,
+    }
+
+    /// Puts a cluster into maintenance. Give one of `until` and `for`.
+    pub struct MaintenanceRequest {
+        /// When it ends.
+        pub until: Option<Timestamp>,
+        /// How long it lasts from now, such as 2h.
+        pub r#for: Option<String>,
+        /// What is being done, in up to 256 characters.
+        pub note: Option<String>,
     }
 
     /// An error, as RFC 9457 describes it.

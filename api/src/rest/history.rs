@@ -1,0 +1,106 @@
+//! Outages and availability.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+bodies! {
+    /// A cluster's outages that overlap a range of time.
+    pub struct OutageList {
+        /// Oldest first.
+        pub items: Vec<Outage>,
+        /// The start of the range, rounded down where detail has been merged.
+        pub since: Timestamp,
+        /// Its end, rounded up likewise.
+        pub until: Timestamp,
+    }
+
+    /// One outage, or all those of an hour or a day whose detail has been merged.
+    pub struct Outage {
+        /// When the cluster last answered a probe.
+        pub start: Timestamp,
+        /// When it answered again; none while it lasts. If it returned while no hub watched, when it
+        /// was last seen down.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub end: Option<Timestamp>,
+        /// The reason of its first verdict.
+        pub reason: String,
+        /// The message of that verdict. Only the latest messages are kept.
+        pub message: String,
+        /// Whether all of it was in planned downtime.
+        pub expected: bool,
+        /// How much of it was not in planned downtime.
+        pub down_seconds: i64,
+        /// How much of it was.
+        pub expected_seconds: i64,
+        /// For merged detail, how many outages began between `start` and `end`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub merged: Option<u32>,
+    }
+
+    /// A page of clusters, sorted by namespace and name.
+    pub struct AvailabilityList {
+        /// The clusters.
+        pub items: Vec<Availability>,
+        /// Pass it as `continue` for the next page; null on the last.
+        pub r#continue: Option<String>,
+        /// The start of the range that was asked for. Pass it on, so that all pages agree.
+        pub since: Timestamp,
+        /// Its end.
+        pub until: Timestamp,
+    }
+
+    /// How one cluster spent a range of time. The four times add up to the range.
+    pub struct Availability {
+        /// The namespace of its registration.
+        pub namespace: String,
+        /// The name of its registration.
+        pub name: String,
+        /// The labels of its registration.
+        pub labels: BTreeMap<String, String>,
+        /// The start of the range, rounded down where detail has been merged.
+        pub since: Timestamp,
+        /// Its end, rounded up likewise.
+        pub until: Timestamp,
+        /// Healthy or Degraded.
+        pub up_seconds: i64,
+        /// Unreachable, outside planned downtime.
+        pub down_seconds: i64,
+        /// Unreachable, in planned downtime.
+        pub expected_seconds: i64,
+        /// No hub watched it: none ran, or it was Connecting, Suspended, Invalid or not registered.
+        pub unobserved_seconds: i64,
+        /// How many outages overlap the range, expected ones included.
+        pub outages: u32,
+        /// The reason of the outage that cost the most.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub reason: Option<String>,
+        /// The range that was asked for, in equal parts. Only if `steps` is given.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub steps: Vec<Step>,
+    }
+
+    /// One part of a range. Merged detail is spread evenly over its hour or day.
+    pub struct Step {
+        /// When it starts.
+        pub start: Timestamp,
+        /// For one cluster, seconds. In a timeline, the clusters that count under none of the others.
+        pub up: i64,
+        /// Seconds, or the clusters that were down at some moment.
+        pub down: i64,
+        /// Seconds, or the other clusters that were offline as expected at some moment.
+        pub expected: i64,
+        /// Seconds, or the other clusters that no hub watched at some moment.
+        pub unobserved: i64,
+    }
+
+    /// The fleet's outages over a range of time.
+    pub struct Timeline {
+        /// Oldest first.
+        pub items: Vec<Step>,
+        /// The end of the last step.
+        pub until: Timestamp,
+    }
+}
