@@ -41,6 +41,7 @@ pub enum Mode {
 pub struct StandaloneConfig {
     pub kubeconfig: Option<PathBuf>,
     pub context_globs: Vec<String>,
+    pub state_dir: Option<PathBuf>,
 }
 
 pub struct ManagementConfig {
@@ -61,6 +62,8 @@ pub struct ManagementConfig {
     pub publish_cluster_profiles: bool,
     pub load_balancers: Option<LoadBalancerConfig>,
     pub manifest_sets: bool,
+    /// Where the Leases are, for the election and for the replicas' shifts.
+    pub lease_namespace: String,
     /// None if this is the only replica.
     pub election: Option<ElectionConfig>,
 }
@@ -81,7 +84,6 @@ pub struct PauseConfig {
 }
 
 pub struct ElectionConfig {
-    pub namespace: String,
     pub timings: LeaseTimings,
     /// Where the other replicas reach this one.
     pub advertise_address: IpAddr,

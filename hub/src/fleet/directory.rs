@@ -9,6 +9,7 @@ use cluster_tracker::{
 use parking_lot::{Mutex, RwLock};
 
 use super::{
+    downtime::{Downtime, Schedule},
     endpoints::{Claim, Claimant, Endpoints},
     feed::Feed,
     inheritance::Inheritance,
@@ -74,6 +75,7 @@ struct Details {
 
 pub struct Directory {
     pub endpoints: Endpoints,
+    pub downtime: Downtime,
     tracker: Tracker,
     defaults: Settings,
     changes: Feed<ClusterId>,
@@ -88,6 +90,7 @@ impl Directory {
     pub fn new(tracker: Tracker, defaults: Settings, changes: Feed<ClusterId>) -> Self {
         Self {
             endpoints: Endpoints::default(),
+            downtime: Downtime::new(changes.clone()),
             tracker,
             defaults,
             changes,
@@ -121,7 +124,10 @@ impl Directory {
         self.locate(id, &spec);
         let resolved = policy::resolve(&self.defaults, &spec.overrides);
         let mut conditions = spec.conditions;
-        conditions.extend(Condition::of_unusable_durations(&resolved.problems));
+        conditions.extend(Condition::of_unusable_settings(
+            &resolved.problems,
+            &spec.overrides.schedule_problems,
+        ));
         let registration = match spec.access {
             Ok(access) => Registration::new(access),
             Err(missing) => Registration::unusable(missing.reason, &missing.message),
@@ -168,6 +174,7 @@ impl Directory {
     pub fn remove(&self, id: &ClusterId) {
         let _changing = self.changing.lock();
         self.clusters.write().remove(id);
+        self.downtime.set(id, Schedule::default());
         self.endpoints
             .set(&Claimant::Registration(id.clone()), None);
         self.tracker.remove(id);
@@ -199,6 +206,10 @@ impl Directory {
     /// The clusters that this replica tracks, in no order.
     pub fn all_tracked(&self) -> Vec<Cluster> {
         self.tracker.clusters()
+    }
+
+    pub fn contains(&self, id: &ClusterId) -> bool {
+        self.clusters.read().contains_key(id)
     }
 
     /// How many clusters are known.

@@ -2,11 +2,14 @@
 //! to a view.
 
 pub mod directory;
+pub mod downtime;
 pub mod endpoints;
 pub mod feed;
 mod inheritance;
 pub mod policy;
+pub mod state_dir;
 pub mod view;
+pub mod windows;
 
 use std::sync::Arc;
 
@@ -101,6 +104,7 @@ impl Fleet {
         if let Some(inheritance) = self.directory.inheritance(cluster.id()) {
             inheritance.complete(&mut view, || cluster.transitions());
         }
+        view.note_downtime(&self.directory.downtime);
         view.note_rejected_credentials();
         view
     }

@@ -1,11 +1,22 @@
-//! Which settings a cluster gets. No I/O.
+//! Which settings and planned downtime a cluster gets: from its spec, else its profile, else the
+//! flags. No I/O.
 
 use std::time::Duration;
 
 use cluster_tracker::Settings;
 use clusterhub_api::{HealthTimings, Limits};
 
-use crate::config::durations;
+use super::{
+    downtime::Schedule,
+    windows::{self, Window},
+};
+use crate::{
+    config::durations,
+    objects::{
+        link_profile::{LinkProfile, TIME_ZONE},
+        workload_cluster::WorkloadCluster,
+    },
+};
 
 /// Whoever writes a WorkloadCluster does not pay for its probes, pings and redials. So those come
 /// no faster than this, unless the hub's own flags say so.
@@ -16,6 +27,16 @@ const FASTEST_PACE: Duration = Duration::from_secs(1);
 pub struct Overrides {
     pub limits: Limits,
     pub health: HealthTimings,
+    /// The LinkProfile that the values come from which the cluster's spec does not have.
+    pub profile: Option<ProfileValues>,
+    /// One sentence for each part of its planned downtime that cannot be used.
+    pub schedule_problems: Vec<String>,
+}
+
+pub struct ProfileValues {
+    name: String,
+    limits: Limits,
+    health: HealthTimings,
 }
 
 pub struct Resolved {
@@ -24,8 +45,85 @@ pub struct Resolved {
     pub problems: Vec<String>,
 }
 
-pub fn resolve(defaults: &Settings, overrides: &Overrides) -> Resolved {
-    let Overrides { limits, health } = overrides;
+/// What a WorkloadCluster and its profile ask for.
+pub fn declared(cluster: &WorkloadCluster, profile: Option<&LinkProfile>) -> (Overrides, Schedule) {
+    let mut schedule_problems = Vec::new();
+    let schedule = Schedule {
+        profile: profile.map(|profile| profile.metadata.name.clone()),
+        windows: read_windows(cluster, profile, &mut schedule_problems),
+        maintenance: cluster.spec.maintenance.clone(),
+    };
+    if let Some(maintenance) = &schedule.maintenance
+        && let Err(error) = maintenance.until.parse::<jiff::Timestamp>()
+    {
+        schedule_problems.push(format!("spec.maintenance.until: {error}"));
+    }
+    let overrides = Overrides {
+        limits: cluster.spec.limits.clone().unwrap_or_default(),
+        health: cluster.spec.health.clone().unwrap_or_default(),
+        profile: profile.map(|profile| ProfileValues {
+            name: profile.metadata.name.clone(),
+            limits: profile.spec.limits.clone().unwrap_or_default(),
+            health: profile.spec.health.clone().unwrap_or_default(),
+        }),
+        schedule_problems,
+    };
+    (overrides, schedule)
+}
+
+fn read_windows(
+    cluster: &WorkloadCluster,
+    profile: Option<&LinkProfile>,
+    problems: &mut Vec<String>,
+) -> Vec<Window> {
+    let own_zone = cluster.metadata.annotation(TIME_ZONE).map(windows::zone);
+    let own_zone = own_zone.transpose().unwrap_or_else(|problem| {
+        problems.push(format!("the annotation {TIME_ZONE}: {problem}"));
+        None
+    });
+    let Some(profile) = profile else {
+        return Vec::new();
+    };
+    let name = &profile.metadata.name;
+    let mut usable = Vec::new();
+    for (index, window) in profile.spec.expected_offline.iter().enumerate() {
+        match Window::read(window, own_zone.as_ref()) {
+            Ok(window) => usable.push(window),
+            Err(problem) => {
+                problems.push(format!(
+                    "LinkProfile {name}: spec.expectedOffline[{index}].{problem}"
+                ));
+            }
+        }
+    }
+    usable
+}
+
+pub fn resolve(flags: &Settings, overrides: &Overrides) -> Resolved {
+    let Some(profile) = &overrides.profile else {
+        return apply(flags, flags, &overrides.limits, &overrides.health);
+    };
+    let shared = apply(flags, flags, &profile.limits, &profile.health);
+    let mut own = apply(
+        flags,
+        &shared.settings,
+        &overrides.limits,
+        &overrides.health,
+    );
+    for problem in shared.problems {
+        own.problems
+            .push(format!("LinkProfile {}: {problem}", profile.name));
+    }
+    own
+}
+
+/// `defaults` apply where nothing is given.
+fn apply(
+    flags: &Settings,
+    defaults: &Settings,
+    limits: &Limits,
+    health: &HealthTimings,
+) -> Resolved {
     let mut settings = defaults.clone();
     settings.qps = limits.qps.unwrap_or(defaults.qps);
     settings.burst = limits.burst.unwrap_or(defaults.burst);
@@ -61,16 +159,19 @@ pub fn resolve(defaults: &Settings, overrides: &Overrides) -> Resolved {
             "spec.health.probeInterval",
             &health.probe_interval,
             &mut settings.probe_interval,
+            flags.probe_interval,
         ),
         (
             "spec.health.keepaliveInterval",
             &health.keepalive_interval,
             &mut settings.keepalive_interval,
+            flags.keepalive_interval,
         ),
         (
             "spec.health.backoffMax",
             &health.backoff_max,
             &mut settings.backoff_max,
+            flags.backoff_max,
         ),
     ];
     let mut problems = Vec::new();
@@ -79,9 +180,9 @@ pub fn resolve(defaults: &Settings, overrides: &Overrides) -> Resolved {
             *setting = timeout;
         }
     }
-    for (field, given, setting) in paces {
+    for (field, given, setting, flag) in paces {
         if let Some(interval) = read(field, given.as_deref(), &mut problems) {
-            let floor = FASTEST_PACE.min(*setting);
+            let floor = FASTEST_PACE.min(flag);
             *setting = interval.max(floor);
         }
     }
@@ -108,6 +209,7 @@ mod tests {
         let overrides = Overrides {
             limits: serde_json::from_value(limits).unwrap(),
             health: serde_json::from_value(health).unwrap(),
+            ..Overrides::default()
         };
         resolve(defaults, &overrides)
     }
@@ -145,6 +247,22 @@ mod tests {
             resolved(&Settings::default(), limits, health).settings,
             expected
         );
+    }
+
+    #[test]
+    fn a_setting_comes_from_the_spec_else_the_profile_else_the_flags() {
+        let spec = json!({"secretRef": {"name": "a"}, "limits": {"burst": 1}});
+        let cluster = serde_json::from_value(json!({"metadata": {}, "spec": spec})).unwrap();
+        let limits = json!({"burst": 2, "concurrency": 3, "connectTimeout": "9000h"});
+        let spec = json!({"clusterSelector": {}, "limits": limits});
+        let profile = json!({"metadata": {"name": "ships"}, "spec": spec});
+        let (overrides, _) = declared(&cluster, Some(&serde_json::from_value(profile).unwrap()));
+        let resolved = resolve(&Settings::default(), &overrides);
+        assert_eq!(
+            resolved.settings,
+            Settings::default().with_burst(1).with_concurrency(3)
+        );
+        assert!(resolved.problems[0].starts_with("LinkProfile ships: spec.limits.connectTimeout"));
     }
 
     #[test]

@@ -7,6 +7,7 @@ use cluster_tracker::{Cluster, ClusterId, QueueStats, Reason, Stage, State};
 use clusterhub_api::{MachineCounts, NodeCounts};
 use jiff::Timestamp;
 
+use super::downtime::{Downtime, Expectation};
 use crate::objects::{
     Labels,
     conditions::{CREDENTIALS_VALID, Condition, ConditionStatus},
@@ -32,6 +33,8 @@ pub struct ClusterView {
     pub message: String,
     /// The stage that failed, if one did.
     pub stage: Option<Stage>,
+    pub expectation: Expectation,
+    pub link_profile: Option<String>,
     /// When it entered this state.
     pub since: Timestamp,
     pub server: Option<String>,
@@ -148,6 +151,8 @@ impl ClusterView {
             reason: StateReason::Known(health.reason),
             message: health.message,
             stage: health.stage,
+            expectation: Expectation::default(),
+            link_profile: None,
             since: health.since,
             server: health.server,
             kubernetes_version: health.kubernetes_version,
@@ -169,6 +174,19 @@ impl ClusterView {
             queue: QueueDepth::of(cluster),
             replica: Some(replica.into()),
         }
+    }
+
+    pub fn note_downtime(&mut self, downtime: &Downtime) {
+        self.expectation = downtime.expectation(&self.id);
+        self.link_profile = downtime.profile(&self.id);
+    }
+
+    pub fn is_offline_as_expected(&self) -> bool {
+        self.state == State::Unreachable && self.expectation.is_offline
+    }
+
+    pub fn has_unready_nodes(&self) -> bool {
+        self.nodes.is_some_and(|nodes| nodes.ready < nodes.total)
     }
 
     /// A Secret can hold well-formed credentials that do not work.
@@ -209,6 +227,8 @@ impl ClusterView {
                 .clone()
                 .unwrap_or_else(|| "waiting for the hub to take it up".into()),
             stage: stored.reason().and_then(Reason::stage),
+            expectation: Expectation::default(),
+            link_profile: None,
             since: status
                 .since
                 .as_ref()

@@ -7,8 +7,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition as StoredConditio
 
 pub const READY: &str = "Ready";
 pub const CREDENTIALS_VALID: &str = "CredentialsValid";
+pub const NODES_READY: &str = "NodesReady";
 const RECONCILING: &str = "Reconciling";
-const STALLED: &str = "Stalled";
+pub const STALLED: &str = "Stalled";
 /// Present, and false, only while a value of the spec cannot be used.
 const SETTINGS_VALID: &str = "SettingsValid";
 const MAX_MESSAGE_CHARS: usize = 700;
@@ -76,6 +77,16 @@ impl Condition {
             problems.join("; ")
         );
         Some(Self::fails(SETTINGS_VALID, "InvalidDuration", &message))
+    }
+
+    /// The same for a cluster, whose planned downtime may have problems too.
+    pub fn of_unusable_settings(durations: &[String], schedule: &[String]) -> Option<Self> {
+        if schedule.is_empty() {
+            return Self::of_unusable_durations(durations);
+        }
+        let problems = [schedule, durations].concat().join("; ");
+        let message = format!("{problems}; it is ignored until that is corrected");
+        Some(Self::fails(SETTINGS_VALID, "InvalidSchedule", &message))
     }
 
     pub fn from_stored(stored: &StoredCondition) -> Self {

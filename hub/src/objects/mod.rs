@@ -9,6 +9,7 @@ pub mod finalizer;
 pub mod flux;
 mod key;
 pub mod kinds;
+pub mod link_profile;
 pub mod manifest_set;
 pub mod marks;
 pub mod origins;
@@ -16,6 +17,7 @@ pub mod quantity;
 pub mod requests;
 pub mod secret;
 pub mod selector;
+pub mod version;
 mod versioned;
 pub mod workload_cluster;
 

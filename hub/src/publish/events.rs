@@ -71,6 +71,7 @@ fn event(object: &Cached<WorkloadCluster>, view: &ClusterView) -> Event {
     note.truncate(note.floor_char_boundary(MAX_NOTE_BYTES));
     let severity = match view.state {
         State::Healthy | State::Suspended => "Normal",
+        _ if view.is_offline_as_expected() => "Normal",
         _ => "Warning",
     };
     Event {

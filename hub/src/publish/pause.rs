@@ -36,6 +36,10 @@ fn is_cut_off(cluster: &WorkloadCluster) -> bool {
     cluster.state() == Some(State::Unreachable) && is_network
 }
 
+fn is_expected(cluster: &WorkloadCluster) -> bool {
+    cluster.status.expected_offline == Some(true)
+}
+
 #[derive(Clone, Copy, Default)]
 struct Situation {
     cut_off: bool,
@@ -123,6 +127,8 @@ struct Pauser<O> {
 struct Outage {
     since: Instant,
     paused_by_us: bool,
+    /// Planned downtime says nothing of the hub's own network, so the cap does not apply to it.
+    is_expected: bool,
 }
 
 struct Inputs<O> {
@@ -201,7 +207,8 @@ impl<O: Pausable> Reconciler for Pauser<O> {
                 if cut_off_for < self.after {
                     return Ok(Action::RequeueAfter(self.after - cut_off_for));
                 }
-                if !self.has_room_for_a_pause(&origins) {
+                let is_exempt = outage.is_some_and(|outage| outage.is_expected);
+                if !is_exempt && !self.has_room_for_a_pause(&origins) {
                     tracing::debug!(origin = %key, "not pausing: --pause-max-fraction is reached");
                     return Ok(Action::RequeueAfter(self.after.min(CAP_RECHECK)));
                 }
@@ -240,9 +247,7 @@ impl<O: Pausable> Pauser<O> {
         workload_clusters: &Cache<WorkloadCluster>,
     ) -> Option<Outage> {
         let key = origin.key();
-        let prefix = O::mark_prefix(&self.management.hub_name);
-        let mark = format!("{}/{prefix}{}", key.namespace(), key.name());
-        let clusters = workload_clusters.find(WorkloadCluster::BY_ORIGIN, &mark);
+        let clusters = workload_clusters.find(WorkloadCluster::BY_ORIGIN, &self.mark_of(key));
         if !clusters.iter().any(|cluster| is_cut_off(cluster)) {
             self.outages.remove(key);
             return None;
@@ -250,21 +255,34 @@ impl<O: Pausable> Pauser<O> {
         let mut outage = self.outages.entry(key.clone()).or_insert_with(|| Outage {
             since: Instant::now(),
             paused_by_us: false,
+            is_expected: false,
         });
+        outage.is_expected = clusters.iter().any(|cluster| is_expected(cluster));
         if self.has_our(PAUSED_BY, origin) {
             outage.paused_by_us = true;
         }
         Some(*outage)
     }
 
+    /// The index entry of an origin's WorkloadCluster.
+    fn mark_of(&self, origin: &ObjectKey) -> String {
+        let prefix = O::mark_prefix(&self.management.hub_name);
+        format!("{}/{prefix}{}", origin.namespace(), origin.name())
+    }
+
     fn has_room_for_a_pause(&self, origins: &Cache<O>) -> bool {
-        let mut paused_by_us: u32 = 0;
-        origins.for_each(|_, origin| {
+        let mut counted = Vec::new();
+        origins.for_each(|key, origin| {
             if origin.is_paused() && self.has_our(PAUSED_BY, origin) {
-                paused_by_us += 1;
+                counted.push(key.clone());
             }
         });
-        f64::from(paused_by_us + 1) <= origins.len() as f64 * self.max_fraction
+        let workload_clusters = &self.management.workload_clusters;
+        counted.retain(|key| {
+            let clusters = workload_clusters.find(WorkloadCluster::BY_ORIGIN, &self.mark_of(key));
+            !clusters.iter().any(|cluster| is_expected(cluster))
+        });
+        (counted.len() + 1) as f64 <= origins.len() as f64 * self.max_fraction
     }
 }
 

@@ -15,6 +15,7 @@ use crate::{
     fleet::{
         Fleet,
         directory::{ClusterSpec, NoAccess},
+        state_dir::StateDir,
     },
     objects::conditions::{CREDENTIALS_VALID, Condition},
 };
@@ -72,10 +73,12 @@ fn context(kubeconfig: &Kubeconfig, name: &str) -> Context {
 pub fn start(
     config: &StandaloneConfig,
     fleet: &Arc<Fleet>,
+    state_dir: Option<Arc<StateDir>>,
 ) -> anyhow::Result<impl Future<Output = ()> + use<>> {
     let paths = kubeconfig::paths(config.kubeconfig.as_deref());
     let mut loader = Loader {
         fleet: fleet.clone(),
+        state_dir,
         kubeconfig: Files::new(paths.clone()),
         paths,
         globs: config.context_globs.clone(),
@@ -89,6 +92,7 @@ pub fn start(
 
 struct Loader {
     fleet: Arc<Fleet>,
+    state_dir: Option<Arc<StateDir>>,
     paths: Vec<PathBuf>,
     globs: Vec<String>,
     /// The kubeconfig's own files, as they were at the last load.
@@ -131,6 +135,7 @@ impl Loader {
         let mut named_files = BTreeSet::new();
         for mut context in contexts {
             self.bridge_a_replacement(&context.id, &mut context.spec);
+            self.restore(&context.id, &mut context.spec);
             self.fleet.directory.track(&context.id, context.spec);
             wanted.insert(context.id);
             named_files.extend(context.files);
@@ -144,6 +149,17 @@ impl Loader {
             }
         }
         Ok(files)
+    }
+
+    /// Gives a context that is not tracked yet what `--state-dir` has kept of it.
+    fn restore(&self, id: &ClusterId, spec: &mut ClusterSpec) {
+        let directory = &self.fleet.directory;
+        let folder = self.state_dir.as_ref().filter(|_| !directory.contains(id));
+        if let Some(saved) = folder.and_then(|folder| folder.saved(id)) {
+            spec.suspended = Some(saved.suspended);
+            spec.stored = saved.view();
+            directory.downtime.set_maintenance(id, saved.maintenance);
+        }
     }
 
     /// A certificate and its key are replaced one after the other, and a file may be emptied before

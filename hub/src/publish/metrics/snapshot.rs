@@ -156,6 +156,11 @@ impl Snapshot {
             |cluster| Some(cluster.since.as_second() as f64),
         )?;
         figure(
+            "clusterhub_cluster_expected_offline",
+            "Whether the cluster is in an offline window or in maintenance.",
+            |cluster| Some(cluster.expectation.is_offline.into()),
+        )?;
+        figure(
             "clusterhub_cluster_probe_duration_seconds",
             "How long the last good probe took.",
             |cluster| Some(cluster.probe.round_trip?.as_secs_f64()),

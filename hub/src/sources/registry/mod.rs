@@ -7,7 +7,7 @@ use std::{sync::Arc, time::Duration};
 
 use cluster_tracker::{
     Action, BoxError, Cache, CacheState, Cached, Change, Cluster, ClusterId, Controller, Event,
-    ObjectKey, Priority, Queue, Reason, Reconciler, Trust,
+    ObjectKey, Priority, Queue, Reason, Reconciler, Source, Trust,
 };
 use credentials::{Credentials, SecretVersion};
 use dashmap::DashMap;
@@ -19,12 +19,13 @@ use crate::{
         Fleet,
         directory::{ClusterSpec, Declaration, NoAccess},
         endpoints::Claimant,
-        policy::Overrides,
+        policy::{self, Overrides},
         view::ClusterView,
     },
     management::Management,
     objects::{
         conditions::Condition,
+        link_profile::LinkProfile,
         requests,
         secret::{Secret, VersionOnly},
         workload_cluster::{WorkloadCluster, id_of, key_of},
@@ -116,6 +117,43 @@ struct Known {
 struct Caches {
     workload_clusters: Cache<WorkloadCluster>,
     secrets: Cache<VersionOnly>,
+    profiles: Cache<LinkProfile>,
+}
+
+impl Caches {
+    /// Notes the cluster's planned downtime, whichever replica tracks it.
+    fn plan(&self, fleet: &Fleet, declared: &Cached<WorkloadCluster>) -> Overrides {
+        let profile = LinkProfile::choose(&self.profiles, &declared.metadata);
+        let (overrides, schedule) = policy::declared(declared, profile.as_deref());
+        fleet
+            .directory
+            .downtime
+            .set(&id_of(declared.key()), schedule);
+        overrides
+    }
+}
+
+/// Only the settings of a cluster that a profile really changes are applied again, and the tracker
+/// paces the probes that follow.
+fn on_profile_event(
+    queue: &Queue<ObjectKey>,
+    event: Event<LinkProfile>,
+    clusters: &Cache<WorkloadCluster>,
+) {
+    match event {
+        Event::Changed(change) => {
+            if let Some(Err(problem)) = change.new.map(LinkProfile::selector) {
+                tracing::warn!(profile = %change.key, problem, "the LinkProfile selects nothing");
+            }
+            for cluster in clusters.find(WorkloadCluster::BY_NAMESPACE, change.key.namespace()) {
+                queue.add(cluster.key().clone(), Priority::Bulk);
+            }
+        }
+        Event::State(CacheState::Forbidden(problem)) => {
+            tracing::warn!(%problem, "cannot read the LinkProfiles, so none applies");
+        }
+        _ => {}
+    }
 }
 
 /// A new UID with equal contents is a change too, and so is a change of the hub that keeps the
@@ -160,9 +198,17 @@ impl Reconciler for Registrar {
             }
             _ => all.for_each(|key, _| queue.add(key.clone(), Priority::Bulk)),
         });
+        let all = workload_clusters.clone();
+        let source = Source::of::<clusterhub_api::LinkProfile>()
+            .within(&self.management.namespace)
+            .optional();
+        let profiles = queue.watch(source, move |queue, event| {
+            on_profile_event(queue, event, &all)
+        });
         Caches {
             workload_clusters,
             secrets,
+            profiles,
         }
     }
 
@@ -181,6 +227,7 @@ impl Reconciler for Registrar {
         };
         // The key may have been removed above after the watch had listed its successor.
         directory.list(&id);
+        caches.plan(&self.fleet, &declared);
         if !self.locates_all && !self.ownership.owns(&id) {
             self.known.remove(&id);
             directory.endpoints.set(&Claimant::Registration(id), None);
@@ -199,7 +246,7 @@ impl Reconciler for Registrar {
             .get(key)
             .filter(|newer| newer.uid() == declared.uid());
         let declared = newer.unwrap_or(declared);
-        let spec = self.spec(&declared, &credentials);
+        let spec = self.spec(&declared, &credentials, caches.plan(&self.fleet, &declared));
         directory.locate(&id, &spec);
         self.ownership.while_owned(&id, || {
             directory.track(&id, spec);
@@ -230,7 +277,12 @@ impl Registrar {
         Credentials::default()
     }
 
-    fn spec(&self, declared: &Cached<WorkloadCluster>, credentials: &Credentials) -> ClusterSpec {
+    fn spec(
+        &self,
+        declared: &Cached<WorkloadCluster>,
+        credentials: &Credentials,
+        overrides: Overrides,
+    ) -> ClusterSpec {
         let mut conditions = Vec::new();
         let is_foreign = self.management.is_foreign(declared.status.hub.as_deref());
         if is_foreign && let Some(rival) = &declared.status.hub {
@@ -242,10 +294,7 @@ impl Registrar {
             access: credentials.access(),
             location: credentials.location(),
             labels: declared.metadata.labels.clone(),
-            overrides: Overrides {
-                limits: declared.spec.limits.clone().unwrap_or_default(),
-                health: declared.spec.health.clone().unwrap_or_default(),
-            },
+            overrides,
             suspended: Some(declared.spec.suspend),
             declaration: Some(Declaration {
                 uid: declared.uid().into(),
