@@ -126,7 +126,7 @@ fn join(machines: &[Cached<Machine>], nodes: Option<&[Cached<Node>]>) -> Vec<Jud
             .map(|node| node.name.clone());
         let state = match node {
             _ if nodes.is_none() => MachineState::Unknown,
-            Some(node) if node.ready && !node.under_pressure => MachineState::Ready,
+            Some(node) if node.ready && node.pressures().next().is_none() => MachineState::Ready,
             Some(_) => MachineState::Unhealthy,
             None if last_known_node.is_some() => MachineState::NodeLost,
             None => MachineState::Pending,

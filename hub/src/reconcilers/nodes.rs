@@ -7,6 +7,7 @@ use cluster_tracker::{
     Source,
 };
 use clusterhub_api::NodeCounts;
+use jiff::Timestamp;
 use serde::Deserialize;
 
 use crate::{
@@ -15,17 +16,27 @@ use crate::{
         feed::Feed,
         view::{Capacity, ClusterView},
     },
-    objects::{ObservedCondition, is_true, or_default, quantity::quantity},
+    objects::{
+        conditions::{Condition, NODES_READY, clip},
+        or_default,
+        quantity::quantity,
+    },
 };
 
 /// More distinct versions than this are not a fleet's own doing, and are left uncounted.
 const MAX_VERSIONS: usize = 32;
+/// How many unready Nodes the condition names.
+const MAX_NAMED: usize = 5;
+const PRESSURES: [&str; 3] = ["MemoryPressure", "DiskPressure", "PIDPressure"];
 
 #[derive(PartialEq, Deserialize)]
 #[serde(from = "RawNode")]
 pub struct Node {
     pub ready: bool,
-    pub under_pressure: bool,
+    /// None for a Node that is ready, so that its heartbeats change nothing.
+    pub trouble: Option<Box<Trouble>>,
+    /// For each of [`PRESSURES`].
+    pressures: [bool; 3],
     pub unschedulable: bool,
     pub provider_id: Box<str>,
     pub kubelet_version: Box<str>,
@@ -33,6 +44,53 @@ pub struct Node {
 }
 
 impl Projection for Node {}
+
+impl Node {
+    pub fn pressures(&self) -> impl Iterator<Item = &'static str> {
+        let all = PRESSURES.into_iter().zip(self.pressures);
+        all.filter_map(|(name, holds)| holds.then_some(name))
+    }
+}
+
+/// Why a Node is not ready.
+#[derive(PartialEq)]
+pub struct Trouble {
+    pub reason: String,
+    pub message: String,
+    pub since: Option<Timestamp>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct RawCondition {
+    r#type: String,
+    status: String,
+    reason: String,
+    message: String,
+    last_transition_time: Option<String>,
+}
+
+impl Trouble {
+    fn of(ready: Option<&RawCondition>) -> Option<Box<Self>> {
+        let trouble = match ready {
+            Some(condition) if condition.status == "True" => return None,
+            Some(condition) => Self {
+                reason: clip(&condition.reason),
+                message: clip(&condition.message),
+                since: condition
+                    .last_transition_time
+                    .as_ref()
+                    .and_then(|time| time.parse().ok()),
+            },
+            None => Self {
+                reason: "NeverReported".into(),
+                message: "its kubelet has not reported a Ready condition".into(),
+                since: None,
+            },
+        };
+        Some(Box::new(trouble))
+    }
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -53,7 +111,7 @@ struct RawSpec {
 #[serde(default, rename_all = "camelCase")]
 struct RawStatus {
     #[serde(deserialize_with = "or_default")]
-    conditions: Vec<ObservedCondition>,
+    conditions: Vec<RawCondition>,
     capacity: RawCapacity,
     node_info: RawInfo,
 }
@@ -74,12 +132,13 @@ struct RawInfo {
 
 impl From<RawNode> for Node {
     fn from(RawNode { spec, status }: RawNode) -> Self {
-        let pressures = ["MemoryPressure", "DiskPressure", "PIDPressure"];
+        let condition = |kind: &str| status.conditions.iter().find(|one| one.r#type == kind);
+        let trouble = Trouble::of(condition("Ready"));
         Self {
-            ready: is_true(&status.conditions, "Ready"),
-            under_pressure: pressures
-                .iter()
-                .any(|kind| is_true(&status.conditions, kind)),
+            ready: trouble.is_none(),
+            trouble,
+            pressures: PRESSURES
+                .map(|kind| condition(kind).is_some_and(|one| one.status == "True")),
             unschedulable: spec.unschedulable,
             provider_id: spec.provider_id.into(),
             kubelet_version: status.node_info.kubelet_version.chars().take(64).collect(),
@@ -97,10 +156,38 @@ struct Totals {
     nodes: NodeCounts,
     capacity: Capacity,
     versions: BTreeMap<String, i64>,
+    /// The first few by name, each with its reason.
+    unready: BTreeMap<String, String>,
 }
 
 impl Totals {
-    fn add(&mut self, node: &Node) {
+    fn condition(&self) -> Condition {
+        let NodeCounts { total, ready, .. } = self.nodes;
+        if ready == total {
+            let reason = if total == 0 { "NoNodes" } else { "AllReady" };
+            return Condition::holds(NODES_READY, reason, "");
+        }
+        let named = self
+            .unready
+            .iter()
+            .map(|(name, reason)| format!("{name} ({reason})"));
+        let named = named.collect::<Vec<_>>().join(", ");
+        let more = if total - ready > MAX_NAMED as i64 {
+            " and others"
+        } else {
+            ""
+        };
+        let message = format!("{ready} of {total} nodes are ready; not ready: {named}{more}");
+        Condition::fails(NODES_READY, "NodesNotReady", &message)
+    }
+
+    fn add(&mut self, name: &str, node: &Node) {
+        if let Some(trouble) = &node.trouble {
+            self.unready.insert(name.into(), trouble.reason.clone());
+            if self.unready.len() > MAX_NAMED {
+                self.unready.pop_last();
+            }
+        }
         self.nodes.total += 1;
         self.nodes.ready += i64::from(node.ready);
         self.capacity += node.capacity;
@@ -161,7 +248,9 @@ impl Reconciler for NodeCounter {
     async fn reconcile(&self, _: &Cluster, state: &State, (): &()) -> Result<Action, BoxError> {
         if state.nodes.state().is_synced() || !state.nodes.is_empty() {
             let mut totals = Totals::default();
-            state.nodes.for_each(|_, node| totals.add(node));
+            state
+                .nodes
+                .for_each(|key, node| totals.add(key.name(), node));
             state.totals.set(Some(totals));
         }
         Ok(Action::Done)
@@ -172,9 +261,11 @@ impl Describe for State {
     fn describe(&self, view: &mut ClusterView) {
         let Some(totals) = self.totals.get() else {
             view.stale = true;
+            view.conditions.push(Condition::pending(NODES_READY));
             return;
         };
         view.stale |= !self.nodes.state().is_synced();
+        view.conditions.push(totals.condition());
         view.nodes = Some(totals.nodes);
         view.capacity = Some(totals.capacity);
         view.kubelet_versions = totals.versions;
