@@ -16,9 +16,12 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     config::{self, Config, Mode},
-    fleet::Fleet,
+    fleet::{Fleet, state_dir::StateDir},
     management::{Connections, Management},
-    publish::metrics::{Host, Metrics, Recorder},
+    publish::{
+        history::History,
+        metrics::{Host, Metrics, Recorder},
+    },
     reconcilers::Reconcilers,
     replicas::Ownership,
     server::{
@@ -104,13 +107,30 @@ impl Hub {
             metrics.history.clone().keep_sampling(fleet.clone()),
         );
 
+        let planned = fleet.clone();
+        supervisor.spawn("downtime clock", async move {
+            planned.directory.downtime.keep_time().await
+        });
+
         let mut reconcilers = Reconcilers::start(&config, &fleet);
         let mut graceful = Vec::new();
         let mut management = None;
         let mut management_work = None;
-        match &config.mode {
+        let history = match &config.mode {
             Mode::Standalone(contexts) => {
-                supervisor.spawn("kubeconfig reloader", standalone::start(contexts, &fleet)?);
+                let folder = contexts
+                    .state_dir
+                    .as_deref()
+                    .map(StateDir::open)
+                    .transpose()?
+                    .map(Arc::new);
+                let history = History::standalone(&fleet, folder.clone());
+                supervisor.spawn("history recorder", history.record());
+                supervisor.spawn(
+                    "kubeconfig reloader",
+                    standalone::start(contexts, &fleet, folder)?,
+                );
+                history
             }
             Mode::Management(settings) => {
                 let (connections, following) =
@@ -126,6 +146,7 @@ impl Hub {
                     &ownership,
                     &reconcilers,
                     has_proxy,
+                    &mut supervisor,
                 );
                 if has_proxy {
                     let finding = work.find_endpoints(connected.clone(), fleet.clone());
@@ -140,9 +161,14 @@ impl Hub {
                     }));
                 }
                 management = Some(connected);
-                management_work = Some(work);
+                management_work.insert(work).history.clone()
             }
-        }
+        };
+        // Stopped first, so that the replica which takes over finds the end of this one's shift.
+        let shifts = Graceful::spawn(&mut supervisor, "shift keeper", |stop| {
+            history.clone().keep_shifts(stop)
+        });
+        graceful.insert(0, shifts);
 
         let mut proxy = None;
         if let Some((settings, (proxy_listener, reloading))) =
@@ -172,6 +198,7 @@ impl Hub {
             management,
             ownership,
             metrics,
+            history,
             proxy,
         };
         // Stopped last, so that the other replicas can forward to this one until they have taken

@@ -18,6 +18,7 @@ pub struct Management {
     pub hub_name: String,
     /// The only namespace that the hub serves; empty if it serves all.
     pub namespace: String,
+    pub lease_namespace: String,
     pub connections: Arc<Connections>,
     pub workload_clusters: Cache<WorkloadCluster>,
     pub secrets: Cache<VersionOnly>,
@@ -61,6 +62,7 @@ impl Management {
         Arc::new(Self {
             hub_name: hub_name.into(),
             namespace,
+            lease_namespace: config.lease_namespace.clone(),
             connections,
             workload_clusters,
             secrets,

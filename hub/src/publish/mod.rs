@@ -2,6 +2,7 @@
 //! metrics.
 
 mod events;
+pub mod history;
 pub mod metrics;
 pub mod pause;
 pub mod profiles;

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, Uri, header::CONTENT_TYPE};
-use http_body_util::Empty;
+use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::{
@@ -36,19 +36,21 @@ pub enum Accept {
     Any,
 }
 
-/// One request. No route of a hub needs a body.
+/// One request.
 pub struct Call<'a> {
     pub method: Method,
     /// With its query, if it has one.
     pub path: &'a str,
     pub headers: HeaderMap,
+    /// JSON, or nothing.
+    pub body: Bytes,
     /// Until the response's headers.
     pub time_limit: Duration,
 }
 
 /// Cheap to clone; the clones share their connections.
 #[derive(Clone)]
-pub struct Client(legacy::Client<HttpsConnector<HttpConnector>, Empty<Bytes>>);
+pub struct Client(legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>);
 
 impl Client {
     pub fn new(accept: Accept) -> Result<Self, rustls::Error> {
@@ -91,7 +93,7 @@ impl Client {
         let mut request = Request::builder()
             .method(call.method)
             .uri(uri)
-            .body(Empty::new())?;
+            .body(Full::new(call.body))?;
         *request.headers_mut() = call.headers;
         request
             .headers_mut()

@@ -107,7 +107,7 @@ impl Leases {
                 marks::digest(this_process, 8)
             ),
             cluster: management.connections.dedicated("leases"),
-            namespace: config.namespace.clone(),
+            namespace: management.lease_namespace.clone(),
             hub,
             duration: config.timings.lease,
             own_contact: Box::new(own_contact),

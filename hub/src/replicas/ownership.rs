@@ -6,6 +6,7 @@ use std::sync::{
 };
 
 use cluster_tracker::ClusterId;
+use jiff::Timestamp;
 use parking_lot::{Mutex, RwLock};
 use tokio::time::Instant;
 
@@ -34,6 +35,8 @@ pub struct Ownership {
     deadline: Mutex<Option<Instant>>,
     peers: RwLock<Vec<Peer>>,
     has_held_lease: AtomicBool,
+    /// None until the share first changes.
+    last_change: Mutex<Option<Timestamp>>,
 }
 
 impl Ownership {
@@ -89,6 +92,11 @@ impl Ownership {
         Some(owner.contact.clone())
     }
 
+    /// When the share last changed. No other replica has watched one of its clusters since.
+    pub fn last_change(&self) -> Timestamp {
+        self.last_change.lock().unwrap_or_else(Timestamp::now)
+    }
+
     /// The live replicas other than this one.
     pub fn peers(&self) -> Vec<Contact> {
         self.peers
@@ -100,7 +108,11 @@ impl Ownership {
 
     /// Says whether the share is another than before.
     pub(super) fn replace_share(&self, new: Share) -> bool {
-        replace(&self.share, new)
+        let changed = replace(&self.share, new);
+        if changed {
+            *self.last_change.lock() = Some(Timestamp::now());
+        }
+        changed
     }
 
     /// Says whether the peers are others than before.

@@ -4,11 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use cluster_tracker::Controller;
 
+use super::supervisor::Supervisor;
 use crate::{
     config::{ElectionConfig, ManagementConfig},
     fleet::Fleet,
     management::Management,
-    publish::{pause::Pausers, profiles::ProfileWriter, status::StatusWriter},
+    publish::{history::History, pause::Pausers, profiles::ProfileWriter, status::StatusWriter},
     reconcilers::{LeaderReconcilers, Reconcilers},
     replicas::{Contact, Elector, LeaderOnly, Leases, Ownership},
     server::Listener,
@@ -22,6 +23,7 @@ const START_POLL: Duration = Duration::from_millis(50);
 pub struct ManagementWork {
     balance: Arc<Balance>,
     _status: Controller<StatusWriter>,
+    pub history: Arc<History>,
 }
 
 /// The work that follows this replica's share.
@@ -47,9 +49,12 @@ impl ManagementWork {
         ownership: &Arc<Ownership>,
         reconcilers: &Reconcilers,
         has_proxy: bool,
+        supervisor: &mut Supervisor,
     ) -> Self {
-        // First, so that it hears of every cluster that the registry takes up.
-        let status = StatusWriter::start(management, fleet);
+        // First, so that they hear of every cluster that the registry takes up.
+        let history = History::in_status(fleet, ownership, management);
+        supervisor.spawn("history recorder", history.record());
+        let status = StatusWriter::start(management, fleet, &history);
         let balance = Arc::new(Balance {
             ownership: ownership.clone(),
             registry: Registry::start(config, management, fleet, ownership, has_proxy),
@@ -63,6 +68,7 @@ impl ManagementWork {
         Self {
             balance,
             _status: status,
+            history,
         }
     }
 

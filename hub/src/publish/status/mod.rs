@@ -15,16 +15,23 @@ use cluster_tracker::{
 use clusterhub_api::WorkloadClusterStatus;
 use dashmap::DashMap;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use plan::{Circumstances, Plan, SPACING, concerns_an_outage, plan};
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::events::EventRecorder;
+use super::{
+    events::EventRecorder,
+    history::{History, ToStore},
+};
 use crate::{
     fleet::{Fleet, feed::Listener, view::ClusterView},
     management::Management,
     objects::workload_cluster::{WorkloadCluster, id_of, key_of},
 };
+
+/// How long after the server has dropped a history another is offered, in case the CRD is new.
+const HISTORY_RETRY: Duration = Duration::from_mins(1);
 
 /// The reconciler of the first queue.
 pub struct StatusWriter {
@@ -45,6 +52,9 @@ struct Statuses {
     fleet: Arc<Fleet>,
     last_written: DashMap<ObjectKey, Instant>,
     events: EventRecorder,
+    history: Arc<History>,
+    /// When the server last dropped a history, as the CRD of an earlier release makes it do.
+    history_dropped: Mutex<Option<Instant>>,
 }
 
 /// What a key calls for.
@@ -60,12 +70,18 @@ struct Write {
 }
 
 impl StatusWriter {
-    pub fn start(management: &Arc<Management>, fleet: &Arc<Fleet>) -> Controller<Self> {
+    pub fn start(
+        management: &Arc<Management>,
+        fleet: &Arc<Fleet>,
+        history: &Arc<History>,
+    ) -> Controller<Self> {
         let statuses = Arc::new(Statuses {
             management: management.clone(),
             fleet: fleet.clone(),
             last_written: DashMap::new(),
             events: EventRecorder::new(),
+            history: history.clone(),
+            history_dropped: Mutex::default(),
         });
         let connections = &management.connections;
         let outages = connections.run_in_background(OutageWriter(statuses.clone()));
@@ -157,7 +173,17 @@ impl Statuses {
         {
             return Next::NoWrite(Action::Done);
         }
-        let view = self.fleet.view(&cluster);
+        let mut view = self.fleet.view(&cluster);
+        let history = match self.history.observe(&id) {
+            ToStore::NotYet => return Next::NoWrite(Action::RequeueAfter(SPACING / 10)),
+            ToStore::Unchanged => None,
+            ToStore::Text(text) => Some(text),
+            ToStore::Unreadable(condition) => {
+                view.conditions.push(condition);
+                None
+            }
+        };
+        let dropped = *self.history_dropped.lock();
         // By this replica's own verdict, since the view's age may be inherited.
         let state_age = Timestamp::now().duration_since(cluster.health().since);
         let circumstances = Circumstances {
@@ -165,6 +191,8 @@ impl Statuses {
             generation: declaration.generation,
             // Negative if the clock was set back, which is no reason to wait.
             state_age: state_age.try_into().unwrap_or(Duration::MAX),
+            history: history.as_deref(),
+            keeps_history: dropped.is_none_or(|at| at.elapsed() > HISTORY_RETRY),
             since_last_write: self.last_written.get(key).map(|written| written.elapsed()),
         };
         match plan(&stored, &view, &circumstances) {
@@ -188,12 +216,18 @@ impl Statuses {
         let patch =
             json!({"metadata": {"resourceVersion": stored.resource_version()}, "status": status});
         let workload_clusters = &self.management.workload_clusters;
-        match workload_clusters.patch_status(key, &patch).await {
+        let written = match workload_clusters.patch_status_and_get(key, &patch).await {
             // The watch is about to bring the newer object, or its removal.
             Err(error) if matches!(error.code(), Some(404 | 409)) => {
                 return Ok(Action::RequeueAfter(SPACING));
             }
             written => written?,
+        };
+        if status.history.is_some() && written.status.history.is_none() {
+            tracing::warn!(
+                "the WorkloadCluster CRD cannot hold outage history; apply `clusterhub crds`"
+            );
+            *self.history_dropped.lock() = Some(Instant::now());
         }
         self.last_written.insert(key.clone(), Instant::now());
         if stored.state() != Some(view.state) {

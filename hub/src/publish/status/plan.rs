@@ -36,6 +36,10 @@ pub struct Circumstances<'a> {
     /// How long ago this replica gave the cluster its state.
     pub state_age: Duration,
     pub since_last_write: Option<Duration>,
+    /// None if the stored history is to stay.
+    pub history: Option<&'a str>,
+    /// False if the CRD is that of an earlier release, which drops the history and `expectedOffline`.
+    pub keeps_history: bool,
 }
 
 /// Whether a write tells of an outage or of its end. Those come by the thousand.
@@ -97,11 +101,14 @@ fn status_of(
         Some(since) if stored.state() == Some(view.state) => since.clone(),
         _ => conditions::whole_seconds(view.since),
     };
+    let new_history = now.history.filter(|_| now.keeps_history);
     build!(WorkloadClusterStatus {
         state: Some(view.state.to_string()),
         reason: Some(view.reason.as_str().into()),
         message: Some(view.message.clone()),
         since: Some(since),
+        expected_offline: (now.keeps_history && view.is_offline_as_expected()).then_some(true),
+        history: new_history.map(Into::into).or(old.history.clone()),
         server: view.server.clone().or(old.server.clone()),
         kubernetes_version: view
             .kubernetes_version
@@ -129,6 +136,8 @@ mod tests {
         generation: 1,
         state_age: Duration::from_secs(60),
         since_last_write: None,
+        history: None,
+        keeps_history: true,
     };
 
     /// A WorkloadCluster as the hub left it, and the view that it was written from.

@@ -1,0 +1,251 @@
+//! One cluster's history, as an unbroken line of spans. It is handed the time, and does no I/O.
+//!
+//! When there are too many spans, the oldest are merged into totals for each UTC hour, and after two
+//! days for each UTC day. Merging loses when things happened within those, and no second of a total.
+
+use std::{ops::Range, sync::Arc};
+
+/// Since the Unix epoch, or between two such times.
+pub type Seconds = i64;
+pub type Interval = Range<Seconds>;
+
+pub const HOUR: Seconds = 3600;
+pub const DAY: Seconds = 24 * HOUR;
+pub const RETENTION: Seconds = 40 * DAY;
+const HOURS_KEPT: Seconds = 2 * DAY;
+const MAX_SPANS: usize = 500;
+/// How many are merged at a time, at least.
+const SPANS_MERGED: usize = 50;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Cause {
+    pub reason: String,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Kind {
+    Up,
+    Down { cause: Arc<Cause>, expected: bool },
+    Unobserved,
+}
+
+/// It lasts until the next one starts.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Span {
+    pub start: Seconds,
+    pub kind: Kind,
+}
+
+/// What is not in one of these was unobserved.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Totals {
+    pub up: Seconds,
+    pub down: Seconds,
+    pub expected: Seconds,
+}
+
+/// Merged spans. It lasts until the next one starts, or else the first span.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Bucket {
+    pub start: Seconds,
+    pub totals: Totals,
+    /// How many outages began in it.
+    pub outages: u32,
+    /// That of the last one.
+    pub reason: String,
+    /// Whether an outage goes on past its end.
+    pub ends_down: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ledger {
+    pub buckets: Vec<Bucket>,
+    /// Never empty.
+    pub spans: Vec<Span>,
+    /// The replica that last recorded something. Its shifts say how much of the time since `through`
+    /// was watched, so a cluster that stays as it is needs no write.
+    pub watcher: String,
+    pub through: Seconds,
+}
+
+impl Kind {
+    /// An outage keeps the cause of its first verdict.
+    pub fn is_like(&self, other: &Self) -> bool {
+        match (self, other) {
+            (
+                Self::Down { expected, .. },
+                Self::Down {
+                    expected: other, ..
+                },
+            ) => expected == other,
+            _ => self == other,
+        }
+    }
+}
+
+impl Totals {
+    pub fn count(&mut self, kind: &Kind, seconds: Seconds) {
+        match kind {
+            Kind::Up => self.up += seconds,
+            Kind::Down {
+                expected: false, ..
+            } => self.down += seconds,
+            Kind::Down { expected: true, .. } => self.expected += seconds,
+            Kind::Unobserved => {}
+        }
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.up += other.up;
+        self.down += other.down;
+        self.expected += other.expected;
+    }
+
+    pub fn unobserved(&self, within: &Interval) -> Seconds {
+        within.end - within.start - self.up - self.down - self.expected
+    }
+}
+
+fn floor(time: Seconds, unit: Seconds) -> Seconds {
+    time - time.rem_euclid(unit)
+}
+
+impl Ledger {
+    pub fn new(watcher: &str, start: Seconds) -> Self {
+        Self {
+            buckets: Vec::new(),
+            spans: vec![Span {
+                start,
+                kind: Kind::Unobserved,
+            }],
+            watcher: watcher.into(),
+            through: start,
+        }
+    }
+
+    pub fn last(&self) -> &Span {
+        &self.spans[self.spans.len() - 1]
+    }
+
+    /// Starts a span. It cannot start before the last one did, whatever a clock says.
+    pub fn record(&mut self, at: Seconds, kind: Kind) {
+        let start = at.max(self.last().start);
+        let replaces_a_gap = start == self.last().start && self.last().kind == Kind::Unobserved;
+        if replaces_a_gap {
+            self.spans.pop();
+        }
+        if !self
+            .spans
+            .last()
+            .is_some_and(|last| last.kind.is_like(&kind))
+        {
+            self.spans.push(Span { start, kind });
+        }
+    }
+
+    /// Brings it up to `now`. The last span goes on during the watcher's shifts, which are sorted,
+    /// and the rest was unobserved.
+    pub fn settle(&mut self, shifts: &[Interval], now: Seconds) {
+        let kind = self.last().kind.clone();
+        let mut watched_until = self.through;
+        for shift in shifts.iter().filter(|shift| shift.start <= now) {
+            if shift.start > watched_until {
+                self.record(watched_until, Kind::Unobserved);
+                self.record(shift.start, kind.clone());
+            }
+            watched_until = watched_until.max(shift.end);
+        }
+        if watched_until < now {
+            self.record(watched_until, Kind::Unobserved);
+        }
+        self.through = self.through.max(now);
+    }
+
+    /// Forgets what is too old, and merges what is too much.
+    pub fn compact(&mut self, now: Seconds) {
+        let horizon = floor(now, DAY) - RETENTION;
+        let old_buckets = self
+            .bucket_intervals()
+            .filter(|(_, at)| at.end <= horizon)
+            .count();
+        self.buckets.drain(..old_buckets);
+        let old_spans = self.spans[1..].partition_point(|next| next.start <= horizon);
+        self.spans.drain(..old_spans);
+        if self.spans.len() > MAX_SPANS {
+            let at_least = self.spans.len() - MAX_SPANS + SPANS_MERGED;
+            // An outage is kept whole, unless it has very many spans itself.
+            let mut following = self.spans[at_least..].iter().take(SPANS_MERGED);
+            let to_the_next_up = following.position(|span| span.kind == Kind::Up);
+            self.merge_spans(at_least + to_the_next_up.unwrap_or(0), horizon);
+        }
+        self.merge_hours(floor(now - HOURS_KEPT, DAY));
+    }
+
+    pub fn bucket_intervals(&self) -> impl Iterator<Item = (&Bucket, Interval)> {
+        let later_starts = self.buckets.iter().skip(1).map(|next| next.start);
+        let ends = later_starts.chain([self.spans[0].start]);
+        self.buckets
+            .iter()
+            .zip(ends)
+            .map(|(bucket, end)| (bucket, bucket.start..end))
+    }
+
+    fn merge_spans(&mut self, count: usize, horizon: Seconds) {
+        let merged: Vec<Span> = self.spans.drain(..count).collect();
+        let ends = merged
+            .iter()
+            .skip(1)
+            .map(|next| next.start)
+            .chain([self.spans[0].start]);
+        for (span, end) in merged.iter().zip(ends) {
+            let mut start = span.start.max(horizon);
+            // Once at least, since an outage may be shorter than a second.
+            loop {
+                let piece_end = end.min(floor(start, HOUR) + HOUR);
+                self.merge_piece(&span.kind, start..piece_end);
+                if piece_end == end {
+                    break;
+                }
+                start = piece_end;
+            }
+        }
+    }
+
+    /// The piece lies within one hour.
+    fn merge_piece(&mut self, kind: &Kind, piece: Interval) {
+        let is_this_hour = |last: &mut Bucket| floor(last.start, HOUR) == floor(piece.start, HOUR);
+        let mut bucket = self.buckets.pop_if(is_this_hour).unwrap_or_else(|| Bucket {
+            start: piece.start,
+            ends_down: self.buckets.last().is_some_and(|last| last.ends_down),
+            ..Bucket::default()
+        });
+        bucket.totals.count(kind, piece.end - piece.start);
+        match kind {
+            Kind::Up => bucket.ends_down = false,
+            Kind::Down { cause, .. } => {
+                bucket.outages += u32::from(!bucket.ends_down);
+                bucket.ends_down = true;
+                bucket.reason.clone_from(&cause.reason);
+            }
+            Kind::Unobserved => {}
+        }
+        self.buckets.push(bucket);
+    }
+
+    fn merge_hours(&mut self, before: Seconds) {
+        self.buckets.dedup_by(|later, earlier| {
+            let is_same_day = floor(later.start, DAY) == floor(earlier.start, DAY);
+            if later.start >= before || !is_same_day {
+                return false;
+            }
+            earlier.totals.add(later.totals);
+            earlier.outages += later.outages;
+            earlier.ends_down = later.ends_down;
+            if !later.reason.is_empty() {
+                earlier.reason = std::mem::take(&mut later.reason);
+            }
+            true
+        });
+    }
+}

@@ -1,0 +1,150 @@
+//! Each cluster's outages, over crashes, handovers and upgrades.
+//!
+//! The replica that tracks a cluster keeps its [`Ledger`]. With a management cluster the ledger is a
+//! field of the WorkloadCluster's status. So it costs no write beyond that of the outage itself, and
+//! every replica has every ledger in its cache.
+
+mod format;
+mod leases;
+pub mod ledger;
+pub mod questions;
+mod recorder;
+mod shifts;
+mod storage;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use cluster_tracker::{ClusterId, State};
+use dashmap::DashMap;
+use ledger::Ledger;
+use recorder::{Recording, Verdict};
+use shifts::Shifts;
+pub use shifts::now;
+use storage::Storage;
+
+use crate::{fleet::Fleet, objects::conditions::Condition, replicas::Ownership};
+
+pub struct History {
+    fleet: Arc<Fleet>,
+    ownership: Arc<Ownership>,
+    shifts: Arc<Shifts>,
+    storage: Storage,
+    /// Kept after a cluster is handed over, since its last change may not have been stored.
+    entries: DashMap<ClusterId, Entry>,
+}
+
+struct Entry {
+    /// Of the WorkloadCluster. One that is created again starts a new history.
+    uid: Option<String>,
+    is_tracked: bool,
+    recording: Recording,
+}
+
+/// What is to be stored of a cluster's history.
+pub enum ToStore {
+    /// The replicas' shifts have not been read yet.
+    NotYet,
+    /// Nothing has been observed here.
+    Unchanged,
+    Text(Arc<str>),
+    /// What is stored must be left as it is. The condition says why.
+    Unreadable(Condition),
+}
+
+impl History {
+    /// Gives the ledger as of `now`. A cluster that has none was never observed.
+    pub fn read(&self, id: &ClusterId, now: ledger::Seconds) -> Ledger {
+        self.observe(id);
+        let tracked = self.entries.get(id).filter(|entry| entry.is_tracked);
+        if let Some(mut ledger) = tracked.map(|entry| entry.recording.ledger.clone()) {
+            ledger.settle(&self.shifts.own(), now);
+            return ledger;
+        }
+        let latest = self.latest(id).ok().flatten();
+        let mut ledger = latest.unwrap_or_else(|| Ledger::new("", now));
+        ledger.settle(&self.shifts.as_of(&ledger.watcher, now), now);
+        ledger
+    }
+
+    /// Records the cluster's present verdict, if that is news.
+    pub fn observe(&self, id: &ClusterId) -> ToStore {
+        let directory = &self.fleet.directory;
+        if !directory.contains(id) && !matches!(self.storage, Storage::Disk(_)) {
+            self.entries.remove(id);
+            return ToStore::Unchanged;
+        }
+        // Before the verdict is read, so that an older one cannot be recorded after a newer one.
+        let mut entry = self.entries.get_mut(id);
+        let uid = directory.declaration(id).map(|declaration| declaration.uid);
+        let health = directory.tracked(id).map(|cluster| cluster.health());
+        let verdict = match &health {
+            Some(health) => Verdict::of(health, directory.downtime.expectation(id).is_offline),
+            None => Verdict::none(now()),
+        };
+        if let Some(entry) = &mut entry
+            && entry.is_tracked
+            && (health.is_none() || entry.uid == uid)
+        {
+            entry.is_tracked = health.is_some();
+            entry.recording.observe(&verdict, now(), &self.shifts);
+            return ToStore::Text(entry.recording.text.clone());
+        }
+        drop(entry);
+        let is_declared = uid.is_some() || !self.storage.has_declarations();
+        if !is_declared || health.is_none_or(|health| health.state == State::Connecting) {
+            return ToStore::Unchanged;
+        }
+        self.adopt(id, uid, &verdict)
+    }
+
+    fn adopt(&self, id: &ClusterId, uid: Option<String>, first: &Verdict) -> ToStore {
+        if !self.storage.has_shifts() {
+            return ToStore::NotYet;
+        }
+        let latest = match self.latest(id) {
+            Ok(latest) => latest,
+            Err(problem) => {
+                let message = format!(
+                    "the stored history {problem}; it is left as it is, and no outage is recorded \
+                     until it is removed"
+                );
+                return ToStore::Unreadable(Condition::fails(
+                    "HistoryKept",
+                    "Unreadable",
+                    &message,
+                ));
+            }
+        };
+        let owned_since = self.ownership.last_change().as_second();
+        let recording = Recording::adopt(latest, first, owned_since, &self.shifts);
+        let adopted = Entry {
+            uid,
+            is_tracked: true,
+            recording,
+        };
+        let entry = match self.entries.entry(id.clone()) {
+            // Another task was quicker.
+            dashmap::Entry::Occupied(known)
+                if known.get().is_tracked && known.get().uid == adopted.uid =>
+            {
+                known.into_ref()
+            }
+            slot => slot.insert(adopted),
+        };
+        ToStore::Text(entry.recording.text.clone())
+    }
+
+    /// The stored ledger, or this replica's own if no other replica has written one since.
+    fn latest(&self, id: &ClusterId) -> Result<Option<Ledger>, String> {
+        let (uid, text) = self.storage.load(id);
+        let stored = text.as_deref().map(format::decode).transpose()?;
+        let own = self.entries.get(id).filter(|entry| entry.uid == uid);
+        let own = own.map(|entry| entry.recording.ledger.clone());
+        Ok(match stored {
+            Some(stored) if stored.watcher != self.shifts.own_name => Some(stored),
+            stored => own.or(stored),
+        })
+    }
+}
