@@ -11,7 +11,7 @@ use crate::{
     fleet::{Fleet, view::ClusterView},
     management::Management,
     objects::workload_cluster::key_of,
-    publish::metrics::Metrics,
+    publish::{history::History, metrics::Metrics},
     reconcilers::Reconcilers,
     replicas::{Ownership, PeerClients},
 };
@@ -23,6 +23,7 @@ pub struct Parts {
     pub management: Option<Arc<Management>>,
     pub ownership: Arc<Ownership>,
     pub metrics: Arc<Metrics>,
+    pub history: Arc<History>,
     pub proxy: Option<Arc<Proxy>>,
 }
 
@@ -71,7 +72,9 @@ impl AppState {
             .as_ref()?
             .workload_clusters
             .get(&key_of(id))?;
-        Some(ClusterView::of_stored(&stored))
+        let mut view = ClusterView::of_stored(&stored);
+        view.note_downtime(&self.hub.fleet.directory.downtime);
+        Some(view)
     }
 
     /// Whether the status is from the live replica that owns the cluster, and reaches us.

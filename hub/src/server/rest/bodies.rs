@@ -21,6 +21,10 @@ pub fn cluster(view: ClusterView) -> rest::Cluster {
         message: view.message,
         stage: view.stage.map(|stage| stage.to_string()),
         since: whole_millis(view.since),
+        expected_offline: view.expectation.is_offline,
+        expected_offline_until: view.expectation.until,
+        maintenance: view.expectation.maintenance,
+        link_profile: view.link_profile,
         server: view.server,
         kubernetes_version: view.kubernetes_version,
         credentials_expire_at: view.credentials_expire_at,
@@ -98,9 +102,14 @@ pub fn cache(cache: CacheStatus) -> rest::Cache {
 }
 
 pub fn node(name: &str, node: &Node, sriov_node: Option<&SriovNode>) -> rest::Node {
+    let trouble = node.trouble.as_deref();
     build!(rest::Node {
         name: name.into(),
         ready: node.ready,
+        reason: trouble.map(|trouble| trouble.reason.clone()),
+        message: trouble.map(|trouble| trouble.message.clone()),
+        since: trouble.and_then(|trouble| trouble.since),
+        pressures: node.pressures().map(Into::into).collect(),
         unschedulable: node.unschedulable,
         kubelet_version: node.kubelet_version.to_string(),
         capacity: capacity(node.capacity),

@@ -6,106 +6,24 @@ use axum::{
     Json,
     extract::{Path, Query, State},
 };
-use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use cluster_tracker::{Cluster, ClusterId};
 use clusterhub_api::rest;
-use http::{HeaderMap, StatusCode};
-use kube::core::SelectorExt;
-use serde::Deserialize;
-use utoipa::IntoParams;
+use http::HeaderMap;
 
 use super::{
     bodies, callers,
-    extract::{Named, Shared},
+    extract::{Named, Shared, not_found},
+    filter::{Filter, each_view},
     twins,
 };
 use crate::{
     fleet::view::{ClusterView, QueueDepth, STATES},
-    objects::selector,
     server::{
         auth::{Caller, Right},
         problem::Problem,
         state::AppState,
     },
 };
-
-/// How many clusters are looked at before other tasks get a turn.
-const BATCH: usize = 128;
-
-#[derive(Deserialize, IntoParams)]
-#[serde(rename_all = "camelCase")]
-#[into_params(parameter_in = Query)]
-pub struct Filter {
-    /// States, separated by commas.
-    state: Option<String>,
-    /// Only this namespace.
-    namespace: Option<String>,
-    /// A label selector, as kubectl takes it.
-    label_selector: Option<String>,
-    /// The most to return; without it, all.
-    limit: Option<usize>,
-    /// The `continue` of the page before.
-    r#continue: Option<String>,
-}
-
-fn parse_states(list: &str) -> Result<Vec<cluster_tracker::State>, Problem> {
-    let mut states = Vec::new();
-    for name in list.split(',').filter(|name| !name.is_empty()) {
-        let Some(state) = STATES
-            .into_iter()
-            .find(|state| state.as_str().eq_ignore_ascii_case(name.trim()))
-        else {
-            let known = STATES.map(cluster_tracker::State::as_str).join(", ");
-            return Err(Problem::bad_request(format!(
-                "state {name:?} is not one of {known}"
-            )));
-        };
-        states.push(state);
-    }
-    Ok(states)
-}
-
-fn continue_token(last: &rest::Cluster) -> String {
-    URL_SAFE_NO_PAD.encode(serde_json::json!([last.namespace, last.name]).to_string())
-}
-
-fn parse_continue_token(token: &str) -> Result<ClusterId, Problem> {
-    let invalid = || Problem::bad_request("continue is not a token from this API");
-    let json = URL_SAFE_NO_PAD.decode(token).map_err(|_| invalid())?;
-    let (namespace, name): (String, String) =
-        serde_json::from_slice(&json).map_err(|_| invalid())?;
-    Ok(ClusterId::new(&namespace, &name))
-}
-
-/// Hands over the views that the caller may see, in order.
-async fn each_view(
-    state: &AppState,
-    caller: &Caller,
-    namespace: Option<&str>,
-    mut after: Option<ClusterId>,
-    mut visit: impl FnMut(ClusterView) -> ControlFlow<()>,
-) -> Result<(), Problem> {
-    let mut scope = caller.scope().await?;
-    loop {
-        let mut ids = state.hub.fleet.directory.ids_after(after.as_ref(), BATCH);
-        for id in &ids {
-            if namespace.is_some_and(|only| only != id.namespace())
-                || !scope.includes(id.namespace()).await?
-            {
-                continue;
-            }
-            let Some(view) = state.view(id) else { continue };
-            if visit(view).is_break() {
-                return Ok(());
-            }
-        }
-        after = ids.pop();
-        if after.is_none() {
-            return Ok(());
-        }
-        tokio::task::yield_now().await;
-    }
-}
 
 /// Lists clusters, sorted by namespace and name.
 #[utoipa::path(
@@ -117,33 +35,9 @@ pub async fn list(
     caller: Caller,
     Query(filter): Query<Filter>,
 ) -> Result<Json<rest::ClusterList>, Problem> {
-    let states = parse_states(&filter.state.unwrap_or_default())?;
-    let labels = selector::parse(&filter.label_selector.unwrap_or_default())
-        .map_err(|problem| Problem::bad_request(format!("labelSelector: {problem}")))?;
-    let after = match filter.r#continue.as_deref() {
-        None | Some("") => None,
-        Some(token) => Some(parse_continue_token(token)?),
-    };
-    let namespace = filter.namespace.filter(|namespace| !namespace.is_empty());
-    let limit = filter
-        .limit
-        .filter(|limit| *limit > 0)
-        .unwrap_or(usize::MAX);
-
     let mut page = rest::ClusterList::default();
-    let add = |view: ClusterView| {
-        let state_matches = states.is_empty() || states.contains(&view.state);
-        if !state_matches || !labels.matches(&view.labels) {
-            return ControlFlow::Continue(());
-        }
-        if page.items.len() == limit {
-            page.r#continue = page.items.last().map(continue_token);
-            return ControlFlow::Break(());
-        }
-        page.items.push(bodies::cluster(view));
-        ControlFlow::Continue(())
-    };
-    each_view(&state, &caller, namespace.as_deref(), after, add).await?;
+    let add = |view| page.items.push(bodies::cluster(view));
+    page.r#continue = filter.each_on_the_page(&state, &caller, add).await?;
     Ok(Json(page))
 }
 
@@ -156,6 +50,8 @@ pub async fn summary(State(state): Shared, caller: Caller) -> Result<Json<rest::
     let add = |view: ClusterView| {
         sum.total += 1;
         sum.stale += usize::from(view.stale);
+        sum.expected_offline += usize::from(view.is_offline_as_expected());
+        sum.with_unready_nodes += usize::from(view.has_unready_nodes());
         *by_state.entry(view.state).or_default() += 1;
         if let Some(version) = view.kubernetes_version {
             *sum.versions.entry(version).or_default() += 1;
@@ -185,10 +81,6 @@ pub async fn history(State(state): Shared, caller: Caller) -> Result<Json<rest::
         history.items = samples.into_iter().map(bodies::sample).collect();
     }
     Ok(Json(history))
-}
-
-pub fn not_found(id: &ClusterId) -> Problem {
-    Problem::new(StatusCode::NOT_FOUND, format!("there is no cluster {id}"))
 }
 
 /// A cluster that this replica tracks. Had another owner answered, the request would not have come

@@ -29,6 +29,10 @@ impl Named {
     }
 }
 
+pub fn not_found(id: &ClusterId) -> Problem {
+    Problem::new(StatusCode::NOT_FOUND, format!("there is no cluster {id}"))
+}
+
 impl FromRequestParts<Arc<AppState>> for Caller {
     type Rejection = Problem;
 
@@ -37,9 +41,9 @@ impl FromRequestParts<Arc<AppState>> for Caller {
     }
 }
 
-/// A POST must say that it is JSON, which no HTML form can. Its body is read, so that the limits
-/// apply, and dropped.
-pub async fn discard_json_body(request: Request) -> Result<Request, Problem> {
+/// A POST must say that it is JSON, which no HTML form can. Its body is read here, so that the
+/// limits apply to every route.
+pub async fn read_json_body(request: Request) -> Result<Request, Problem> {
     let (head, body) = request.into_parts();
     let content_type = head
         .headers
@@ -55,7 +59,7 @@ pub async fn discard_json_body(request: Request) -> Result<Request, Problem> {
         ));
     }
     match to_bytes(body, usize::MAX).await {
-        Ok(_) => Ok(Request::from_parts(head, Body::empty())),
+        Ok(bytes) => Ok(Request::from_parts(head, Body::from(bytes))),
         Err(error) if is_timeout(&error) => Err(Problem::new(
             StatusCode::REQUEST_TIMEOUT,
             "the body came too slowly",

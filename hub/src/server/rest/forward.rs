@@ -8,6 +8,7 @@ use axum::{
     middleware::Next,
     response::Response,
 };
+use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, header};
 
 use super::extract::{Named, Shared};
@@ -39,6 +40,7 @@ pub async fn to_owner(
         method: request.method().clone(),
         path: uri.path(),
         headers: headers_for_a_peer(request.headers()),
+        body: Bytes::new(),
         time_limit: TIME_LIMIT,
     };
     match state.peers.send(&owner, call).await {
@@ -52,7 +54,7 @@ pub async fn to_owner(
 
 fn other_owner(state: &AppState, named: &Named, headers: &HeaderMap) -> Option<Contact> {
     let id = named.id();
-    if headers.contains_key(FORWARDED) || state.hub.fleet.directory.tracked(&id).is_some() {
+    if is_from_a_peer(headers) || state.hub.fleet.directory.tracked(&id).is_some() {
         return None;
     }
     state
@@ -60,6 +62,10 @@ fn other_owner(state: &AppState, named: &Named, headers: &HeaderMap) -> Option<C
         .ownership
         .owner(&id)
         .filter(|owner| may_have_tokens(state, owner))
+}
+
+pub fn is_from_a_peer(received: &HeaderMap) -> bool {
+    received.contains_key(FORWARDED)
 }
 
 /// The caller's token, and the mark of a request that must go no further.

@@ -10,7 +10,10 @@ use http::StatusCode;
 
 use super::extract::{Named, Shared};
 use crate::{
-    objects::{conditions::READY, manifest_set::ManifestSet},
+    objects::{
+        conditions::{READY, STALLED},
+        manifest_set::ManifestSet,
+    },
     server::{
         auth::{Caller, Right},
         problem::Problem,
@@ -89,6 +92,11 @@ fn body(set: &ManifestSet) -> rest::ManifestSet {
         revision: set.status.revision.clone(),
         reason: ready.map_or_else(|| "Pending".into(), |ready| ready.reason.clone()),
         message: ready.map(|ready| ready.message.clone()).unwrap_or_default(),
+        stalled: set
+            .status
+            .conditions
+            .iter()
+            .any(|condition| condition.type_ == STALLED),
         clusters: set.status.clusters.unwrap_or_default(),
     })
 }

@@ -6,10 +6,15 @@ mod callers;
 mod clusters;
 mod events;
 mod extract;
+mod filter;
 mod forward;
+mod hub;
 mod manifest_sets;
 mod operations;
+mod outages;
+mod peers;
 mod twins;
+mod warnings;
 
 use std::sync::Arc;
 
@@ -30,7 +35,7 @@ use super::{
     state::AppState,
 };
 
-/// No route needs a body. This leaves room for a client that sends `{}` or the like.
+/// The longest body that a route needs is a note on maintenance.
 const MAX_BODY_BYTES: usize = 4 << 10;
 
 #[derive(OpenApi)]
@@ -50,6 +55,13 @@ const MAX_BODY_BYTES: usize = 4 << 10;
         actions::probe,
         actions::suspend,
         actions::resume,
+        actions::start_maintenance,
+        actions::end_maintenance,
+        outages::outages,
+        outages::availability,
+        outages::timeline,
+        hub::hub,
+        hub::work,
         events::stream,
         manifest_sets::list_sets,
         manifest_sets::get_set,
@@ -71,12 +83,22 @@ pub fn router(state: Arc<AppState>, sites: Sites) -> Router {
     let one_cluster = from_the_owner
         .route("/callers", get(callers::own_callers))
         .route("/suspend", post(actions::suspend))
-        .route("/resume", post(actions::resume));
+        .route("/resume", post(actions::resume))
+        .route(
+            "/maintenance",
+            post(actions::start_maintenance).delete(actions::end_maintenance),
+        )
+        .route("/outages", get(outages::outages));
+    let parameters = warnings::Parameters::of(&serde_json::json!(Api::openapi()));
     let router = Router::new()
         .nest("/api/v1/clusters/{namespace}/{name}", one_cluster)
         .route("/api/v1/clusters", get(clusters::list))
         .route("/api/v1/summary", get(clusters::summary))
         .route("/api/v1/history", get(clusters::history))
+        .route("/api/v1/availability", get(outages::availability))
+        .route("/api/v1/timeline", get(outages::timeline))
+        .route("/api/v1/hub", get(hub::hub))
+        .route("/api/v1/work", get(hub::work))
         .route("/api/v1/manifestsets", get(manifest_sets::list_sets))
         .route(
             "/api/v1/manifestsets/{namespace}/{name}",
@@ -93,7 +115,11 @@ pub fn router(state: Arc<AppState>, sites: Sites) -> Router {
                 "no such route; /openapi.json lists them",
             )
         })
-        .layer(map_request(extract::discard_json_body))
+        .layer(from_fn_with_state(
+            parameters,
+            warnings::of_unknown_parameters,
+        ))
+        .layer(map_request(extract::read_json_body))
         .layer(RequestBodyDeadlineLayer::new(READ_TIME))
         .with_state(state);
     guard::protect(router, sites, MAX_BODY_BYTES)

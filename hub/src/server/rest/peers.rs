@@ -1,0 +1,74 @@
+//! Asks every other replica for its part of an answer.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::future::join_all;
+use http::{HeaderMap, Method, StatusCode};
+use http_body_util::{BodyExt, Limited};
+use serde::de::DeserializeOwned;
+use tokio::time::timeout;
+
+use super::forward::{headers_for_a_peer, may_have_tokens};
+use crate::{
+    replicas::{Contact, client::Call},
+    server::state::AppState,
+};
+
+/// Well within the time that another replica gives this one to answer.
+const TIME_LIMIT: Duration = Duration::from_secs(1);
+const MAX_ANSWER_BYTES: usize = 16 << 20;
+
+pub struct Answers<T> {
+    pub parts: Vec<T>,
+    /// The replicas that gave none.
+    pub missing: Vec<String>,
+}
+
+/// `received` are the headers of a caller whose token has been accepted.
+pub async fn ask_all<T: DeserializeOwned>(
+    state: &AppState,
+    path: &str,
+    received: &HeaderMap,
+) -> Answers<T> {
+    let peers = state.hub.ownership.peers();
+    let asking = peers
+        .iter()
+        .map(|peer| timeout(TIME_LIMIT, ask(state, peer, path, received)));
+    let replies = join_all(asking).await;
+    let mut answers = Answers {
+        parts: Vec::new(),
+        missing: Vec::new(),
+    };
+    for (peer, reply) in peers.into_iter().zip(replies) {
+        match reply {
+            Ok(Some(part)) => answers.parts.push(part),
+            _ => answers.missing.push(peer.replica),
+        }
+    }
+    answers
+}
+
+async fn ask<T: DeserializeOwned>(
+    state: &AppState,
+    peer: &Contact,
+    path: &str,
+    received: &HeaderMap,
+) -> Option<T> {
+    if !may_have_tokens(state, peer) {
+        return None;
+    }
+    let call = Call {
+        method: Method::GET,
+        path,
+        headers: headers_for_a_peer(received),
+        body: Bytes::new(),
+        time_limit: TIME_LIMIT,
+    };
+    let response = state.peers.send(peer, call).await.ok()?;
+    if response.status() != StatusCode::OK {
+        return None;
+    }
+    let body = Limited::new(response.into_body(), MAX_ANSWER_BYTES);
+    serde_json::from_slice(&body.collect().await.ok()?.to_bytes()).ok()
+}
