@@ -1,7 +1,9 @@
 //! The command line.
 
+mod actions;
 mod check;
 mod flags;
+mod outages;
 mod output;
 mod release;
 mod remote;
@@ -15,7 +17,7 @@ use std::process::ExitCode;
 use clap::{
     Arg, Command, CommandFactory, FromArgMatches, Parser, Subcommand, builder::BoolishValueParser,
 };
-use clusterhub_api::{ManifestSet, WorkloadCluster};
+use clusterhub_api::{LinkProfile, ManifestSet, WorkloadCluster};
 use kube::CustomResourceExt;
 use output::{plain, print};
 
@@ -63,15 +65,26 @@ Every flag can also be set by a variable: --log-level by CLUSTERHUB_LOG_LEVEL.")
         #[command(flatten)]
         target: target::Target,
     },
-    /// Probe a cluster now; exits 1 if that fails
+    /// Probe clusters now; exits 1 if any fails
     #[command(after_help = "Example:\n  clusterhub probe store-17")]
-    Probe(target::Target),
-    /// Close a cluster's connection and park its work
+    Probe(target::Targets),
+    /// Close the connection to clusters, and park their work
     #[command(after_help = "Example:\n  clusterhub suspend store-17 -n edge")]
-    Suspend(target::Target),
+    Suspend(target::Targets),
     /// End a suspension
     #[command(after_help = "Example:\n  clusterhub resume store-17 -n edge")]
-    Resume(target::Target),
+    Resume(target::Targets),
+    /// Show which clusters were down, for how long, and why
+    #[command(after_help = "Examples:
+  clusterhub outages --since 12h
+  clusterhub outages store-17 --since 7d
+  clusterhub outages --since 2027-01-01 --until 2027-02-01 --by region -o csv")]
+    Outages(outages::Outages),
+    /// Expect clusters to be offline for a time, so that they raise no alert
+    #[command(after_help = "Examples:
+  clusterhub maintenance store-17 --for 2h --note 'new router'
+  clusterhub maintenance -l region=north --end")]
+    Maintenance(actions::Maintenance),
     /// Test every context of a kubeconfig, with no hub; exits 1 if any fails
     #[command(after_help = "Example:\n  clusterhub check --context 'prod-*'")]
     Check(check::Check),
@@ -90,7 +103,16 @@ Every flag can also be set by a variable: --log-level by CLUSTERHUB_LOG_LEVEL.")
 }
 
 fn command() -> Command {
-    Cli::command().mut_subcommands(|subcommand| subcommand.mut_args(with_variable))
+    Cli::command().mut_subcommands(|subcommand| {
+        let with_variables = subcommand.mut_args(with_variable);
+        match with_variables.get_name() {
+            // `CLUSTERHUB_SELECTOR` is also the hub's own. It must not choose what these act on.
+            "probe" | "suspend" | "resume" | "maintenance" => {
+                with_variables.mut_arg("selector", |selector| selector.env(None))
+            }
+            _ => with_variables,
+        }
+    })
 }
 
 /// Lets a `CLUSTERHUB_*` variable stand in for a flag.
@@ -141,9 +163,13 @@ async fn perform(
         }
         Subcommands::Status(status) => status.run().await?,
         Subcommands::Describe { output, target } => target.describe(output).await?,
-        Subcommands::Probe(target) => return target.probe().await,
-        Subcommands::Suspend(target) => target.act("suspend", "suspended").await?,
-        Subcommands::Resume(target) => target.act("resume", "resumed").await?,
+        Subcommands::Probe(targets) => return actions::probe(&targets).await,
+        Subcommands::Suspend(targets) => {
+            return actions::post(&targets, "suspend", "suspended").await;
+        }
+        Subcommands::Resume(targets) => return actions::post(&targets, "resume", "resumed").await,
+        Subcommands::Outages(outages) => outages.run().await?,
+        Subcommands::Maintenance(maintenance) => return maintenance.run().await,
         Subcommands::Check(check) => return check.run().await,
         Subcommands::Completions { shell } => {
             let mut script = Vec::new();
@@ -154,6 +180,7 @@ async fn perform(
             let documents = [
                 serde_saphyr::to_string(&WorkloadCluster::crd())?,
                 serde_saphyr::to_string(&ManifestSet::crd())?,
+                serde_saphyr::to_string(&LinkProfile::crd())?,
             ];
             print(&documents.join("---\n"))?;
         }

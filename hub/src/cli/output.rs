@@ -4,6 +4,7 @@ use std::io::{ErrorKind, IsTerminal, Write};
 
 use clap::ValueEnum;
 use serde::Serialize;
+use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
 /// Writes to standard output, and ends the program quietly if nobody reads it any more.
@@ -118,4 +119,35 @@ pub fn print_data(value: &impl Serialize, format: Format) -> anyhow::Result<()> 
         serde_saphyr::to_string(value)?
     };
     print(&text.chars().map(escape).collect::<String>())
+}
+
+/// Prints these fields of each item.
+pub fn print_csv(fields: &[&str], items: &[impl Serialize]) -> anyhow::Result<()> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    writer.write_record(fields)?;
+    for item in items {
+        let item = serde_json::to_value(item)?;
+        writer.write_record(fields.iter().map(|field| csv_cell(&item[field])))?;
+    }
+    print(&String::from_utf8(writer.into_inner()?)?)
+}
+
+fn csv_cell(value: &Value) -> String {
+    let text = match value {
+        Value::Null => return String::new(),
+        Value::String(text) => plain(text),
+        other => return other.to_string(),
+    };
+    // A spreadsheet would run these as formulas. Some split at a semicolon, whatever the quotes say.
+    let as_text = |part: &str| {
+        let is_formula = part
+            .trim_start_matches([' ', '"'])
+            .starts_with(['=', '+', '-', '@']);
+        if is_formula {
+            format!("'{part}")
+        } else {
+            part.to_owned()
+        }
+    };
+    text.split(';').map(as_text).collect::<Vec<_>>().join(";")
 }

@@ -3,9 +3,13 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, bail, ensure};
+use bytes::Bytes;
 use clap::Args;
 use clusterhub_api::rest;
-use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, header::AUTHORIZATION};
+use http::{
+    HeaderMap, HeaderValue, Method, Response, StatusCode,
+    header::{AUTHORIZATION, WARNING},
+};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use rustls::{
@@ -13,7 +17,9 @@ use rustls::{
     pki_types::{CertificateDer, pem::PemObject},
 };
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
+use super::output::plain;
 use crate::replicas::client::{Accept, Call, Client};
 
 /// Also the longest silence on the event stream, which has a heartbeat.
@@ -100,11 +106,17 @@ impl Connection {
 
 impl Remote {
     /// Gives the response only if it is a success.
-    pub async fn send(&self, method: Method, path: &str) -> anyhow::Result<Response<Incoming>> {
+    pub async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        body: Bytes,
+    ) -> anyhow::Result<Response<Incoming>> {
         let call = Call {
             method,
             path,
             headers: self.headers.clone(),
+            body,
             time_limit: PATIENCE,
         };
         let advice = || {
@@ -118,6 +130,13 @@ impl Remote {
             .send(&self.url, call)
             .await
             .with_context(advice)?;
+        for warning in response.headers().get_all(WARNING) {
+            let text = String::from_utf8_lossy(warning.as_bytes());
+            eprintln!(
+                "warning: {}",
+                plain(text.trim_start_matches("299 - ").trim_matches('"'))
+            );
+        }
         let status = response.status();
         if !status.is_success() {
             let problem: rest::Problem = read(response).await.unwrap_or_default();
@@ -132,12 +151,29 @@ impl Remote {
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<T> {
-        read(self.send(Method::GET, path).await?).await
+        read(self.send(Method::GET, path, Bytes::new()).await?).await
     }
 
-    pub async fn post<T: DeserializeOwned>(&self, path: &str) -> anyhow::Result<T> {
-        read(self.send(Method::POST, path).await?).await
+    /// Asks for a change to a cluster.
+    pub async fn act(
+        &self,
+        method: Method,
+        path: &str,
+        body: &Value,
+    ) -> anyhow::Result<rest::Cluster> {
+        read(self.send(method, path, body.to_string().into()).await?).await
     }
+}
+
+/// A path with a query. Parameters without a value are left out.
+pub fn with_query(path: &str, parameters: &[(&str, Option<String>)]) -> String {
+    let given = parameters
+        .iter()
+        .filter_map(|(name, value)| Some((name, value.as_ref()?)));
+    let query = form_urlencoded::Serializer::new(String::new())
+        .extend_pairs(given)
+        .finish();
+    format!("{path}?{query}")
 }
 
 async fn read<T: DeserializeOwned>(response: Response<Incoming>) -> anyhow::Result<T> {

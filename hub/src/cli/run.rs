@@ -56,6 +56,7 @@ impl Run {
             Mode::Standalone(StandaloneConfig {
                 kubeconfig: self.kubeconfig.clone(),
                 context_globs: self.context.clone(),
+                state_dir: self.state_dir.clone(),
             })
         } else {
             Mode::Management(Arc::new(self.management_config()?))
@@ -148,6 +149,11 @@ impl Run {
             publish_cluster_profiles: flags.publish_cluster_profiles,
             load_balancers: self.load_balancer_config(),
             manifest_sets: self.reconcilers.manifest_sets,
+            lease_namespace: self
+                .replicas
+                .leader_elect_namespace
+                .clone()
+                .unwrap_or_else(kubeconfig::own_namespace),
             election: self.election_config()?,
         })
     }
@@ -183,12 +189,7 @@ impl Run {
             !advertise_address.is_unspecified(),
             "--listen names no address for the other replicas; add --advertise-address"
         );
-        let namespace = flags
-            .leader_elect_namespace
-            .clone()
-            .unwrap_or_else(kubeconfig::own_namespace);
         Ok(Some(ElectionConfig {
-            namespace,
             timings,
             advertise_address,
         }))

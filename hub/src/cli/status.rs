@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::bail;
+use bytes::Bytes;
 use clap::Args;
 use clusterhub_api::{NodeCounts, rest};
 use eventsource_stream::Eventsource;
@@ -13,10 +14,10 @@ use tokio_stream::StreamExt;
 
 use super::{
     output::{Format, Table, print, print_data},
-    remote::{Connection, PATIENCE},
+    remote::{Connection, PATIENCE, with_query},
     views,
 };
-use crate::objects::selector;
+use crate::objects::{selector, version::is_of_version};
 
 #[derive(Args)]
 pub struct Status {
@@ -29,6 +30,12 @@ pub struct Status {
     /// Only these states, separated by commas
     #[arg(long, value_name = "STATES", value_delimiter = ',')]
     state: Vec<String>,
+    /// Only clusters that have a node which is not ready
+    #[arg(long)]
+    unready_nodes: bool,
+    /// Only this version of Kubernetes, such as 1.34
+    #[arg(long, value_name = "VERSION")]
+    kubernetes_version: Option<String>,
     /// The form of the output
     #[arg(
         long,
@@ -50,7 +57,11 @@ impl Status {
         let remote = self.connection.open()?;
         // Opened first, so that no change falls between the list and the stream.
         let events = if self.watch {
-            Some(remote.send(Method::GET, "/api/v1/events").await?)
+            Some(
+                remote
+                    .send(Method::GET, "/api/v1/events", Bytes::new())
+                    .await?,
+            )
         } else {
             None
         };
@@ -91,15 +102,17 @@ impl Status {
     }
 
     fn list_path(&self) -> String {
-        let query = form_urlencoded::Serializer::new(String::new())
-            .append_pair("namespace", self.namespace.as_deref().unwrap_or_default())
-            .append_pair("state", &self.state.join(","))
-            .append_pair(
+        let parameters = [
+            ("namespace", self.namespace.clone()),
+            ("state", Some(self.state.join(","))),
+            (
                 "labelSelector",
-                &self.selector.clone().unwrap_or_default().to_string(),
-            )
-            .finish();
-        format!("/api/v1/clusters?{query}")
+                self.selector.as_ref().map(Selector::to_string),
+            ),
+            ("unreadyNodes", self.unready_nodes.then(|| "true".into())),
+            ("kubernetesVersion", self.kubernetes_version.clone()),
+        ];
+        with_query("/api/v1/clusters", &parameters)
     }
 
     /// The event stream has no filters, so those of the list are applied here as well.
@@ -117,7 +130,13 @@ impl Status {
                 .state
                 .iter()
                 .any(|state| state.trim().eq_ignore_ascii_case(&cluster.state));
-        in_namespace && has_labels && in_state
+        let by_nodes = !self.unready_nodes || views::has_unready_nodes(cluster);
+        let version = cluster.kubernetes_version.as_deref();
+        let by_version = self
+            .kubernetes_version
+            .as_ref()
+            .is_none_or(|wanted| is_of_version(version, wanted));
+        in_namespace && has_labels && in_state && by_nodes && by_version
     }
 }
 
@@ -141,6 +160,7 @@ struct Gist {
     reason: String,
     nodes: Option<NodeCounts>,
     stale: bool,
+    expected_offline: bool,
 }
 
 impl Printer<'_> {
@@ -154,6 +174,7 @@ impl Printer<'_> {
                 reason: cluster.reason.clone(),
                 nodes: cluster.nodes,
                 stale: cluster.stale,
+                expected_offline: cluster.expected_offline,
             };
             let is_news = match self.shown.get(&key) {
                 Some(shown) => *shown != gist,

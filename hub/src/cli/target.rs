@@ -1,17 +1,17 @@
-//! The commands about one cluster of a running hub.
-
-use std::{process::ExitCode, time::Duration};
+//! Finds the clusters that a command names, and describes one.
 
 use anyhow::{bail, ensure};
 use clap::Args;
 use clusterhub_api::rest;
+use kube::core::Selector;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{
-    output::{Format, plain, print, print_data},
-    remote::{Connection, PATIENCE, Remote},
+    output::{Format, print, print_data},
+    remote::{Connection, Remote, with_query},
     views,
 };
+use crate::objects::selector;
 
 #[derive(Args)]
 pub struct Target {
@@ -24,92 +24,115 @@ pub struct Target {
     connection: Connection,
 }
 
-impl Target {
+/// One cluster by its name, or several by their labels.
+#[derive(Args)]
+pub struct Targets {
+    /// The cluster, as NAME or NAMESPACE/NAME
+    #[arg(required_unless_present = "selector")]
+    cluster: Option<String>,
+    /// In place of a name, every cluster with these labels
+    #[arg(long, short = 'l', value_name = "SELECTOR", value_parser = some_labels, conflicts_with = "cluster")]
+    selector: Option<Selector>,
+    /// Only this namespace; needed with a name only if several have a cluster of that name
+    #[arg(long, short, value_name = "NAME")]
+    namespace: Option<String>,
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
+/// An unset shell variable must not turn into an action on the whole fleet.
+fn some_labels(text: &str) -> Result<Selector, String> {
+    if text.trim().is_empty() {
+        return Err("is empty, and would select every cluster".into());
+    }
+    selector::parse(text)
+}
+
+/// A cluster that a command is about.
+pub struct Found {
+    /// `NAMESPACE/NAME`.
+    pub id: String,
+    /// In the REST API.
+    pub path: String,
+}
+
+impl Found {
+    fn new(namespace: &str, name: &str) -> Self {
+        let encode = |part| utf8_percent_encode(part, NON_ALPHANUMERIC);
+        Self {
+            id: format!("{namespace}/{name}"),
+            path: format!("/api/v1/clusters/{}/{}", encode(namespace), encode(name)),
+        }
+    }
+
     /// A context's name may itself contain a slash, so the list decides what was meant.
-    async fn path(&self, remote: &Remote) -> anyhow::Result<String> {
-        let encode = |part: &str| utf8_percent_encode(part, NON_ALPHANUMERIC).to_string();
-        let path = |namespace: &str, name: &str| {
-            format!("/api/v1/clusters/{}/{}", encode(namespace), encode(name))
-        };
-        if let Some(namespace) = &self.namespace {
-            return Ok(path(namespace, &self.cluster));
+    pub async fn by_name(
+        remote: &Remote,
+        name: &str,
+        namespace: Option<&str>,
+    ) -> anyhow::Result<Self> {
+        if let Some(namespace) = namespace {
+            return Ok(Self::new(namespace, name));
         }
         let mut found = remote
             .get::<rest::ClusterList>("/api/v1/clusters")
             .await?
             .items;
         found.retain(|cluster| {
-            cluster.name == self.cluster
-                || format!("{}/{}", cluster.namespace, cluster.name) == self.cluster
+            cluster.name == name || format!("{}/{}", cluster.namespace, cluster.name) == name
         });
         match found.as_slice() {
-            [only] => Ok(path(&only.namespace, &only.name)),
-            [] => bail!(
-                "there is no cluster {}; `clusterhub status` lists them",
-                self.cluster
-            ),
+            [only] => Ok(Self::new(&only.namespace, &only.name)),
+            [] => bail!("there is no cluster {name}; `clusterhub status` lists them"),
             [first, second, ..] => {
                 bail!(
-                    "{} is in {} and {}; add --namespace",
-                    self.cluster,
+                    "{name} is in {} and {}; add --namespace",
                     first.namespace,
                     second.namespace
                 )
             }
         }
     }
+}
 
+impl Targets {
+    pub async fn find(&self, remote: &Remote) -> anyhow::Result<Vec<Found>> {
+        if let Some(name) = &self.cluster {
+            return Ok(vec![
+                Found::by_name(remote, name, self.namespace.as_deref()).await?,
+            ]);
+        }
+        let labels = self.selector.as_ref().map(Selector::to_string);
+        let parameters = [
+            ("namespace", self.namespace.clone()),
+            ("labelSelector", labels),
+        ];
+        let list: rest::ClusterList = remote
+            .get(&with_query("/api/v1/clusters", &parameters))
+            .await?;
+        ensure!(!list.items.is_empty(), "no cluster matches the selector");
+        Ok(list
+            .items
+            .iter()
+            .map(|cluster| Found::new(&cluster.namespace, &cluster.name))
+            .collect())
+    }
+}
+
+impl Target {
     pub async fn describe(&self, format: Format) -> anyhow::Result<()> {
         let remote = self.connection.open()?;
-        let cluster: rest::Cluster = remote.get(&self.path(&remote).await?).await?;
+        let Found { path, .. } =
+            Found::by_name(&remote, &self.cluster, self.namespace.as_deref()).await?;
+        let cluster: rest::Cluster = remote.get(&path).await?;
         if format.is_data() {
-            print_data(&cluster, format)
-        } else {
-            print(&views::description(&cluster))
+            return print_data(&cluster, format);
         }
-    }
-
-    pub async fn act(&self, action: &str, done: &str) -> anyhow::Result<()> {
-        let remote = self.connection.open()?;
-        let path = self.path(&remote).await?;
-        let cluster: rest::Cluster = remote.post(&format!("{path}/{action}")).await?;
-        print(&format!(
-            "{}/{} {done}\n",
-            plain(&cluster.namespace),
-            plain(&cluster.name)
+        // Only its owner has the Nodes. The rest is worth showing while it has none.
+        let nodes = remote.get::<rest::NodeList>(&format!("{path}/nodes")).await;
+        print(&views::description(
+            &cluster,
+            &nodes.unwrap_or_default().items,
         ))
-    }
-
-    /// Waits for the probe's outcome, and fails unless it passed.
-    pub async fn probe(&self) -> anyhow::Result<ExitCode> {
-        let remote = self.connection.open()?;
-        let path = self.path(&remote).await?;
-        let before: rest::Cluster = remote.post(&format!("{path}/probe")).await?;
-        let outcome = |cluster: &rest::Cluster| {
-            (
-                cluster.probe.last_success,
-                cluster.probe.consecutive_failures,
-            )
-        };
-        let mut now = before.clone();
-        let asked = tokio::time::Instant::now();
-        while outcome(&now) == outcome(&before) {
-            ensure!(
-                asked.elapsed() < PATIENCE,
-                "the probe has no result after {PATIENCE:?}; see `clusterhub describe`"
-            );
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            now = remote.get(&path).await?;
-        }
-        let verdict = format!(
-            "{}/{} is {} ({}): {}",
-            now.namespace, now.name, now.state, now.reason, now.message
-        );
-        print(&(plain(&verdict) + "\n"))?;
-        Ok(if now.probe.consecutive_failures == 0 {
-            ExitCode::SUCCESS
-        } else {
-            ExitCode::FAILURE
-        })
     }
 }

@@ -1,6 +1,6 @@
 //! Clusters as text for a person.
 
-use clusterhub_api::{Delivery, rest};
+use clusterhub_api::{Delivery, Maintenance, rest};
 use jiff::Timestamp;
 
 use super::output::{Table, plain};
@@ -24,7 +24,11 @@ const COLUMNS: [&str; 12] = [
 
 /// The distance between a time and now, such as `3m12s`.
 fn span(time: Timestamp) -> String {
-    match time.duration_since(Timestamp::now()).as_secs().abs() {
+    length(time.duration_since(Timestamp::now()).as_secs().abs())
+}
+
+pub fn length(seconds: i64) -> String {
+    match seconds {
         seconds @ ..60 => format!("{seconds}s"),
         seconds @ ..3600 => format!("{}m{}s", seconds / 60, seconds % 60),
         seconds @ ..172_800 => format!("{}h{}m", seconds / 3600, seconds / 60 % 60),
@@ -40,9 +44,38 @@ fn moment(time: Timestamp) -> String {
     }
 }
 
+pub fn has_unready_nodes(cluster: &rest::Cluster) -> bool {
+    cluster.nodes.is_some_and(|nodes| nodes.ready < nodes.total)
+}
+
+fn reason(cluster: &rest::Cluster) -> String {
+    let is_expected = cluster.expected_offline && cluster.state == "Unreachable";
+    let note = if is_expected { " (expected)" } else { "" };
+    format!("{}{note}", cluster.reason)
+}
+
+fn expectation(cluster: &rest::Cluster) -> Option<String> {
+    let until = cluster
+        .expected_offline_until
+        .map_or("further notice".into(), moment);
+    cluster.expected_offline.then(|| format!("until {until}"))
+}
+
+fn maintenance(cluster: &rest::Cluster) -> Option<String> {
+    let Maintenance { until, note, .. } = cluster.maintenance.as_ref()?;
+    Some(match note {
+        Some(note) => format!("until {until}: {note}"),
+        None => format!("until {until}"),
+    })
+}
+
 fn nodes(cluster: &rest::Cluster) -> Option<String> {
     let nodes = cluster.nodes?;
-    let warning = if cluster.stale { " (stale)" } else { "" };
+    let warning = match (cluster.stale, has_unready_nodes(cluster)) {
+        (true, _) => " (stale)",
+        (false, true) => " (NotReady)",
+        (false, false) => "",
+    };
     Some(format!("{}/{}{warning}", nodes.ready, nodes.total))
 }
 
@@ -56,7 +89,7 @@ pub fn cluster_row(cluster: &rest::Cluster) -> Vec<String> {
         Some(cluster.namespace.clone()),
         Some(cluster.name.clone()),
         Some(cluster.state.clone()),
-        Some(cluster.reason.clone()),
+        Some(reason(cluster)),
         Some(span(cluster.since)),
         nodes(cluster),
         cluster.kubernetes_version.clone(),
@@ -69,12 +102,19 @@ pub fn cluster_row(cluster: &rest::Cluster) -> Vec<String> {
     cells.map(|cell| cell.unwrap_or_else(|| "-".into())).into()
 }
 
-pub fn description(cluster: &rest::Cluster) -> String {
+pub fn description(cluster: &rest::Cluster, nodes: &[rest::Node]) -> String {
     let mut text = facts(cluster);
     let conditions = cluster.conditions.iter();
     text += &section(
         ["CONDITION", "STATUS", "REASON", "MESSAGE"],
         conditions.map(condition_row),
+    );
+    let troubled = nodes
+        .iter()
+        .filter(|node| !node.ready || !node.pressures.is_empty());
+    text += &section(
+        ["NODE", "STATUS", "SINCE", "MESSAGE"],
+        troubled.map(node_row),
     );
     let sets = cluster.manifest_sets.iter();
     text += &section(
@@ -120,6 +160,9 @@ fn facts(cluster: &rest::Cluster) -> String {
     facts.add("State", format!("{} ({})", cluster.state, cluster.reason));
     facts.add("Since", moment(cluster.since));
     facts.add("Message", cluster.message.clone());
+    facts.add("Expected offline", expectation(cluster));
+    facts.add("Maintenance", maintenance(cluster));
+    facts.add("Link profile", cluster.link_profile.clone());
     facts.add("Server", cluster.server.clone());
     if !cluster.twins.is_empty() {
         facts.add("Twins", cluster.twins.join(", "));
@@ -187,6 +230,21 @@ fn section(header: [&'static str; 4], rows: impl Iterator<Item = Row>) -> String
 
 fn condition_row(row: &rest::Condition) -> Row {
     [&row.r#type, &row.status, &row.reason, &row.message].map(String::clone)
+}
+
+fn node_row(node: &rest::Node) -> Row {
+    let readiness = if node.ready { "Ready" } else { "NotReady" };
+    let status = [&[readiness.to_owned()], &node.pressures[..]]
+        .concat()
+        .join(",");
+    let since = node.since.map_or("-".into(), span);
+    let why: Vec<&str> = node
+        .reason
+        .iter()
+        .chain(&node.message)
+        .map(String::as_str)
+        .collect();
+    [node.name.clone(), status, since, why.join(": ")]
 }
 
 fn delivery_row(row: &Delivery) -> Row {

@@ -23,6 +23,10 @@ pub struct Run {
     /// management cluster's
     #[arg(long, value_name = "GLOB")]
     pub context: Vec<String>,
+    /// With --standalone, keep history, suspensions and maintenance in this folder; without it,
+    /// nothing is written to disk
+    #[arg(long, value_name = "DIR", requires = "standalone")]
+    pub state_dir: Option<PathBuf>,
     /// Marks what this hub owns; two hubs that share a cluster need different names
     #[arg(long, value_name = "NAME", default_value = "clusterhub", value_parser = hub_name)]
     pub hub_name: String,
