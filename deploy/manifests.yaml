@@ -66,6 +66,12 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .status.conditions[?(@.reason=="NodesNotReady")].reason
+      name: Flag
+      type: string
+    - jsonPath: .status.expectedOffline
+      name: Expected
+      type: boolean
     - jsonPath: .status.replica
       name: Replica
       priority: 1
@@ -162,6 +168,22 @@ spec:
                     nullable: true
                     pattern: ^(0+(\.0+)?(ms|s|m|h))*([0-9]*[1-9][0-9]*(\.[0-9]+)?|0+\.[0-9]*[1-9][0-9]*)(ms|s|m|h)([0-9]+(\.[0-9]+)?(ms|s|m|h))*$
                     type: string
+                type: object
+              maintenance:
+                description: Planned downtime, which raises no alert.
+                nullable: true
+                properties:
+                  note:
+                    description: What is being done.
+                    maxLength: 256
+                    nullable: true
+                    type: string
+                  until:
+                    description: When it ends, such as 2027-01-04T06:00:00Z.
+                    format: date-time
+                    type: string
+                required:
+                - until
                 type: object
               secretRef:
                 description: The Secret, in the same namespace, that holds the endpoint
@@ -266,6 +288,15 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              expectedOffline:
+                description: True while it is Unreachable in planned downtime.
+                nullable: true
+                type: boolean
+              history:
+                description: Its outages, in the hub's own versioned format. `clusterhub
+                  outages` reads them.
+                nullable: true
+                type: string
               hub:
                 description: The hub that writes this status. No other does until
                   it is cleared.
@@ -386,6 +417,8 @@ spec:
         - spec
         title: WorkloadCluster
         type: object
+    selectableFields:
+    - jsonPath: .status.state
     served: true
     storage: true
     subresources:
@@ -679,6 +712,219 @@ spec:
     subresources:
       status: {}
 ---
+# Source: clusterhub/templates/crds.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: linkprofiles.clusterhub.dev
+spec:
+  group: clusterhub.dev
+  names:
+    kind: LinkProfile
+    plural: linkprofiles
+    singular: linkprofile
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.priority
+      name: Priority
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Limits, health settings and offline windows for clusters of the
+          same namespace.
+        properties:
+          spec:
+            description: Settings and offline windows for the clusters on one kind
+              of link.
+            properties:
+              clusterSelector:
+                description: Selects WorkloadClusters of the same namespace; {} selects
+                  all.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: A label selector requirement is a selector that
+                        contains values, a key, and an operator that relates the key
+                        and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: operator represents a key's relationship to
+                            a set of values. Valid operators are In, NotIn, Exists
+                            and DoesNotExist.
+                          type: string
+                        values:
+                          description: values is an array of string values. If the
+                            operator is In or NotIn, the values array must be non-empty.
+                            If the operator is Exists or DoesNotExist, the values
+                            array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: matchLabels is a map of {key,value} pairs. A single
+                      {key,value} in the matchLabels map is equivalent to an element
+                      of matchExpressions, whose key field is "key", the operator
+                      is "In", and the values array contains only "value". The requirements
+                      are ANDed.
+                    type: object
+                type: object
+              expectedOffline:
+                description: When the clusters may be unreachable without an alert.
+                items:
+                  description: A time of day, by the site's own clock, at which a
+                    cluster may be offline.
+                  properties:
+                    days:
+                      description: The days on which it opens, such as Mon or Monday.
+                        By default every day.
+                      items:
+                        maxLength: 16
+                        type: string
+                      maxItems: 7
+                      type: array
+                    from:
+                      description: When it opens, such as 22:00.
+                      pattern: ^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$
+                      type: string
+                    timeZone:
+                      description: |-
+                        An IANA name, such as Europe/Berlin. By default UTC. A cluster's annotation
+                        clusterhub.dev/time-zone overrides it.
+                      maxLength: 64
+                      nullable: true
+                      type: string
+                    to:
+                      description: When it closes. A time that is not later than `from`
+                        is on the next day.
+                      pattern: ^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$
+                      type: string
+                  required:
+                  - from
+                  - to
+                  type: object
+                maxItems: 32
+                type: array
+              health:
+                description: Overrides the hub's health timings, where the cluster's
+                  own spec does not.
+                nullable: true
+                properties:
+                  backoffMax:
+                    description: The longest delay before a reconnect.
+                    maxLength: 16
+                    nullable: true
+                    pattern: ^(0+(\.0+)?(ms|s|m|h))*([0-9]*[1-9][0-9]*(\.[0-9]+)?|0+\.[0-9]*[1-9][0-9]*)(ms|s|m|h)([0-9]+(\.[0-9]+)?(ms|s|m|h))*$
+                    type: string
+                  failureThreshold:
+                    description: Failures in a row that make the cluster Unreachable.
+                    format: int32
+                    maximum: 1000
+                    minimum: 1
+                    nullable: true
+                    type: integer
+                  keepaliveInterval:
+                    description: Silence after which the connection is pinged.
+                    maxLength: 16
+                    nullable: true
+                    pattern: ^(0+(\.0+)?(ms|s|m|h))*([0-9]*[1-9][0-9]*(\.[0-9]+)?|0+\.[0-9]*[1-9][0-9]*)(ms|s|m|h)([0-9]+(\.[0-9]+)?(ms|s|m|h))*$
+                    type: string
+                  keepaliveTimeout:
+                    description: How long a ping waits for its answer.
+                    maxLength: 16
+                    nullable: true
+                    pattern: ^(0+(\.0+)?(ms|s|m|h))*([0-9]*[1-9][0-9]*(\.[0-9]+)?|0+\.[0-9]*[1-9][0-9]*)(ms|s|m|h)([0-9]+(\.[0-9]+)?(ms|s|m|h))*$
+                    type: string
+                  probeInterval:
+                    description: Time between probes, such as 1m.
+                    maxLength: 16
+                    nullable: true
+                    pattern: ^(0+(\.0+)?(ms|s|m|h))*([0-9]*[1-9][0-9]*(\.[0-9]+)?|0+\.[0-9]*[1-9][0-9]*)(ms|s|m|h)([0-9]+(\.[0-9]+)?(ms|s|m|h))*$
+                    type: string
+                  probeTimeout:
+                    description: How long a probe waits for its answer.
+                    maxLength: 16
+                    nullable: true
+                    pattern: ^(0+(\.0+)?(ms|s|m|h))*([0-9]*[1-9][0-9]*(\.[0-9]+)?|0+\.[0-9]*[1-9][0-9]*)(ms|s|m|h)([0-9]+(\.[0-9]+)?(ms|s|m|h))*$
+                    type: string
+                type: object
+              limits:
+                description: Overrides the hub's limits, where the cluster's own spec
+                  does not.
+                nullable: true
+                properties:
+                  burst:
+                    description: Requests allowed at once above qps.
+                    format: int32
+                    maximum: 100000
+                    minimum: 1
+                    nullable: true
+                    type: integer
+                  concurrency:
+                    description: Requests in flight.
+                    format: int32
+                    maximum: 1000
+                    minimum: 1
+                    nullable: true
+                    type: integer
+                  connectTimeout:
+                    description: DNS, TCP, proxy and TLS together, such as 20s.
+                    maxLength: 16
+                    nullable: true
+                    pattern: ^(0+(\.0+)?(ms|s|m|h))*([0-9]*[1-9][0-9]*(\.[0-9]+)?|0+\.[0-9]*[1-9][0-9]*)(ms|s|m|h)([0-9]+(\.[0-9]+)?(ms|s|m|h))*$
+                    type: string
+                  qps:
+                    description: Requests a second.
+                    format: double
+                    nullable: true
+                    type: number
+                    x-kubernetes-validations:
+                    - message: must be at least 0.01
+                      rule: self >= 0.01
+                  requestTimeout:
+                    description: One request, body included.
+                    maxLength: 16
+                    nullable: true
+                    pattern: ^(0+(\.0+)?(ms|s|m|h))*([0-9]*[1-9][0-9]*(\.[0-9]+)?|0+\.[0-9]*[1-9][0-9]*)(ms|s|m|h)([0-9]+(\.[0-9]+)?(ms|s|m|h))*$
+                    type: string
+                type: object
+              priority:
+                default: 0
+                description: |-
+                  Of the profiles that select a cluster, only the highest applies. Ties go to the name that
+                  sorts first.
+                format: int32
+                type: integer
+            required:
+            - clusterSelector
+            type: object
+        required:
+        - spec
+        title: LinkProfile
+        type: object
+    served: true
+    storage: true
+---
 # Source: clusterhub/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -687,6 +933,7 @@ metadata:
 rules:
   - {apiGroups: [clusterhub.dev], resources: [workloadclusters], verbs: [get, list, watch, patch]}
   - {apiGroups: [clusterhub.dev], resources: [workloadclusters/status], verbs: [patch]}
+  - {apiGroups: [clusterhub.dev], resources: [linkprofiles], verbs: [list, watch]}
   - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   - {apiGroups: [clusterhub.dev], resources: [workloadclusters], verbs: [create, delete]}
@@ -704,6 +951,15 @@ metadata:
 rules:
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+---
+# Source: clusterhub/templates/rbac.yaml
+# Bind it to whoever may see the dashboard, the outages and the hub's objects. It is bound to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: clusterhub:clusterhub-viewer
+rules:
+  - {apiGroups: [clusterhub.dev], resources: [workloadclusters, manifestsets, linkprofiles], verbs: [get, list, watch]}
 ---
 # Source: clusterhub/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -67,3 +67,53 @@ tests:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 5m
         exp_samples: [{labels: '{alertname="HubDown"}', value: 1}]
+  - name: of four shops in a window that closes at 60m, only the one that stays off pages, and only after that
+    interval: 1m
+    input_series:
+      - {series: 'clusterhub_build_info{job="hub"}', values: 1x100}
+      - {series: 'clusterhub_cluster_expected_offline{cluster_name="returns"}', values: 1x59 0x40}
+      - {series: 'clusterhub_cluster_state{cluster_name="returns",state="Unreachable"}', values: 1x61 0x38}
+      - {series: 'clusterhub_cluster_state{cluster_name="returns",state="Healthy"}', values: 0x61 1x38}
+      - {series: 'clusterhub_cluster_expected_offline{cluster_name="stays-off"}', values: 1x59 0x40}
+      - {series: 'clusterhub_cluster_state{cluster_name="stays-off",state="Unreachable"}', values: 1x100}
+      - {series: 'clusterhub_cluster_expected_offline{cluster_name="flaps"}', values: 1x59 0x40}
+      - {series: 'clusterhub_cluster_state{cluster_name="flaps",state="Unreachable"}', values: 1x48 0 1 0 1 0 1 0 1 0x43}
+      - {series: 'clusterhub_cluster_state{cluster_name="flaps",state="Healthy"}', values: 0x48 1 0 1 0 1 0 1 0 1x43}
+      # The hub is replaced in the night, with two minutes of no series.
+      - {series: 'clusterhub_cluster_expected_offline{pod="old",cluster_name="moves"}', values: 1x29 stale}
+      - {series: 'clusterhub_cluster_state{pod="old",cluster_name="moves",state="Unreachable"}', values: 1x29 stale}
+      - {series: 'clusterhub_cluster_expected_offline{pod="new",cluster_name="moves"}', values: _x32 1x27 0x40}
+      - {series: 'clusterhub_cluster_state{pod="new",cluster_name="moves",state="Unreachable"}', values: _x32 1x25 0x42}
+      - {series: 'clusterhub_cluster_state{pod="new",cluster_name="moves",state="Healthy"}', values: _x32 0x25 1x42}
+    promql_expr_test:
+      - {expr: 'max_over_time(ALERTS[59m])', eval_time: 59m, exp_samples: []}
+      - expr: count by (alertname, cluster_name) (max_over_time(ALERTS{alertstate="firing"}[100m]))
+        eval_time: 100m
+        exp_samples: [{labels: '{alertname="ClusterUnreachable",cluster_name="stays-off"}', value: 1}]
+  - name: planned downtime does not excuse a registration that cannot be used
+    interval: 1m
+    input_series:
+      - {series: 'clusterhub_build_info{job="hub"}', values: 1x10}
+      - {series: 'clusterhub_cluster_expected_offline{cluster_name="a"}', values: 1x10}
+      - {series: 'clusterhub_cluster_state{cluster_name="a",state="Invalid"}', values: 1x10}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples: [{labels: '{alertname="ClusterUnreachable"}', value: 1}]
+  - name: unready nodes page for a cluster that is up, unless they recover or it is in planned downtime
+    interval: 1m
+    input_series:
+      - {series: 'clusterhub_cluster_nodes{cluster_name="broken"}', values: 2x20}
+      - {series: 'clusterhub_cluster_nodes_ready{cluster_name="broken"}', values: 0x20}
+      - {series: 'clusterhub_cluster_nodes{cluster_name="rebooted"}', values: 2x20}
+      - {series: 'clusterhub_cluster_nodes_ready{cluster_name="rebooted"}', values: 1x8 2x11}
+      - {series: 'clusterhub_cluster_nodes{cluster_name="planned"}', values: 2x20}
+      - {series: 'clusterhub_cluster_nodes_ready{cluster_name="planned"}', values: 0x20}
+      - {series: 'clusterhub_cluster_expected_offline{cluster_name="planned"}', values: 1x20}
+      - {series: 'clusterhub_cluster_nodes{cluster_name="cut-off"}', values: 2x20}
+      - {series: 'clusterhub_cluster_nodes_ready{cluster_name="cut-off"}', values: 0x20}
+      - {series: 'clusterhub_cluster_state{cluster_name="cut-off",state="Unreachable"}', values: 1x20}
+    promql_expr_test:
+      - expr: count by (cluster_name) (max_over_time(ALERTS{alertname="ClusterNodesNotReady",alertstate="firing"}[20m]))
+        eval_time: 20m
+        exp_samples: [{labels: '{cluster_name="broken"}', value: 1}]

@@ -56,6 +56,19 @@ tls:
   # as Argo CD does, cannot keep it. There, set secretName, or set this to false to let each replica sign its own.
   generate: true
 
+# For the dashboard and REST. The hub speaks HTTPS, and streams events that must not be buffered; most ingress
+# controllers need annotations for both. With networkPolicy.enabled, add the controller to networkPolicy.from.
+ingress:
+  enabled: false
+  className: ""
+  host: ""
+  # Any other path must end in a slash, and the ingress controller must strip it.
+  path: /
+  pathType: Prefix
+  # By default the ingress controller's own certificate.
+  tlsSecretName: ""
+  annotations: {}
+
 # Any other flag of `clusterhub run`.
 extraArgs: []
 extraEnv: []

@@ -3,11 +3,18 @@
 groups:
   - name: clusterhub
     rules:
-      # Down when it was last judged. `Connecting` is no verdict.
+      # In planned downtime now, or when its series were last there.
+      - record: clusterhub:cluster_expected_offline
+        expr: >-
+          (max by (cluster_namespace, cluster_name) (clusterhub_cluster_expected_offline)
+          or max by (cluster_namespace, cluster_name) (last_over_time(clusterhub_cluster_expected_offline[3m]))) == 1
+      # Down when it was last judged. `Connecting` is no verdict, and planned downtime excuses only `Unreachable`.
       - record: clusterhub:cluster_down
         expr: >-
           max by (cluster_namespace, cluster_name, state)
-          (max_over_time(clusterhub_cluster_state{state=~"Unreachable|Invalid"}[3m])) == 1
+          (max_over_time(clusterhub_cluster_state{state="Invalid"}[3m])
+          or (max_over_time(clusterhub_cluster_state{state="Unreachable"}[3m])
+          unless on (cluster_namespace, cluster_name) clusterhub:cluster_expected_offline)) == 1
           unless on (cluster_namespace, cluster_name) clusterhub_cluster_state{state=~"Healthy|Degraded|Suspended"} == 1
       - alert: ClusterUnreachable
         expr: max by (cluster_namespace, cluster_name) (clusterhub:cluster_down)
@@ -27,11 +34,28 @@ groups:
           summary: "{{ $value }} clusters are unreachable at once"
           runbook_url: docs/troubleshooting.md#manyclustersunreachable
       - alert: ClusterFlapping
-        expr: sum by (cluster_namespace, cluster_name) (changes(clusterhub_cluster_state{state="Unreachable"}[30m])) >= 6
+        # A site that is switched off and on in its window must not page once that has closed.
+        expr: >-
+          sum by (cluster_namespace, cluster_name) (changes(clusterhub_cluster_state{state="Unreachable"}[30m])) >= 6
+          unless on (cluster_namespace, cluster_name) max_over_time(clusterhub_cluster_expected_offline[30m]) == 1
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.cluster_namespace }}/{{ $labels.cluster_name }} keeps dropping out"
           runbook_url: docs/troubleshooting.md#clusterflapping
+      # An unreachable cluster's counts are old, and it has its own alert.
+      - alert: ClusterNodesNotReady
+        expr: >-
+          (max by (cluster_namespace, cluster_name) (clusterhub_cluster_nodes - clusterhub_cluster_nodes_ready)
+          or max by (cluster_namespace, cluster_name)
+          (last_over_time(clusterhub_cluster_nodes[3m]) - last_over_time(clusterhub_cluster_nodes_ready[3m]))) > 0
+          unless on (cluster_namespace, cluster_name)
+          max_over_time(clusterhub_cluster_state{state=~"Unreachable|Invalid|Suspended"}[3m]) == 1
+          unless on (cluster_namespace, cluster_name) clusterhub:cluster_expected_offline
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} nodes of {{ $labels.cluster_namespace }}/{{ $labels.cluster_name }} are not ready"
+          runbook_url: docs/troubleshooting.md#clusternodesnotready
       # A short-lived token is always close to its end, so only an expiry that has stopped moving counts.
       - alert: ClusterCredentialsExpiring
         expr: >-

@@ -1,6 +1,7 @@
 {{- define "clusterhub.rules" -}}
 - {apiGroups: [clusterhub.dev], resources: [workloadclusters], verbs: [get, list, watch, patch]}
 - {apiGroups: [clusterhub.dev], resources: [workloadclusters/status], verbs: [patch]}
+- {apiGroups: [clusterhub.dev], resources: [linkprofiles], verbs: [list, watch]}
 - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
 {{- if .Values.discover }}
@@ -52,4 +53,18 @@ metadata:
 {{- $reviews := "- {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}\n- {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}" }}
 {{- include "clusterhub.grant" (dict "root" . "suffix" "-reviews" "cluster" true "rules" $reviews) }}
 {{- end }}
+{{- $kind := ternary "Role" "ClusterRole" .Values.namespaced }}
+---
+# Bind it to whoever may see the dashboard, the outages and the hub's objects. It is bound to nobody.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  {{- if .Values.namespaced }}
+  name: {{ include "clusterhub.name" . }}-viewer
+  namespace: {{ .Release.Namespace | quote }}
+  {{- else }}
+  name: {{ .Release.Namespace }}:{{ include "clusterhub.name" . }}-viewer
+  {{- end }}
+rules:
+  - {apiGroups: [clusterhub.dev], resources: [workloadclusters, manifestsets, linkprofiles], verbs: [get, list, watch]}
 {{- end }}
