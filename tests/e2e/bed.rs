@@ -115,6 +115,10 @@ pub fn set(name: &str) -> String {
     format!("{}/{name}", fixtures::SETS)
 }
 
+pub fn link_profile(name: &str) -> String {
+    format!("{}/{name}", fixtures::LINK_PROFILES)
+}
+
 pub fn secret(name: &str) -> String {
     format!("{}/{name}", fixtures::SECRETS)
 }

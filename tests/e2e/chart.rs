@@ -11,9 +11,11 @@ use tokio::process::Command;
 use crate::{access_control::may, bed::*, support::*};
 
 const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
-const EVERY_FEATURE: [&str; 13] = [
+const EVERY_FEATURE: [&str; 15] = [
     "discover={capi,argocd,flux,secrets}",
     "proxy.enabled=true",
+    "ingress.enabled=true",
+    "ingress.host=hub.shop.test",
     "pause.capiAfter=1s",
     "pause.argocdAfter=1s",
     "publishClusterProfiles=true",
@@ -187,6 +189,21 @@ async fn an_upgrade_to_every_feature_is_denied_nothing() {
     let pending = json!({"conditions": [{"type": "LoadBalancersReady", "counts": {"pending": 1}}]});
     hub.cluster_shows("a", pending).await;
     hub.act("b", "resume").await;
+    let viewer = api
+        .get(&format!("{RBAC}/clusterroles/default:clusterhub-viewer"))
+        .await;
+    hub.sign_in(&api.account("viewer", viewer["rules"].clone()).await);
+    assert_eq!(hub.items("/api/v1/availability").await.len(), 2);
+    assert_eq!(
+        hub.code("POST", "/api/v1/clusters/default/b/suspend").await,
+        403
+    );
+    let ingress = "/apis/networking.k8s.io/v1/namespaces/default/ingresses/clusterhub";
+    api.shows(
+        ingress,
+        json!({"spec": {"tls": [{"hosts": ["hub.shop.test"]}]}}),
+    )
+    .await;
 
     let endpoint = "/apis/projectcalico.org/v3/hostendpoints/node-0-auto-hep";
     api.shows(endpoint, json!({})).await;

@@ -13,7 +13,6 @@ use testbed::{Fault, Hub, Kubeconfig, Proxy, fixtures::*, until, until_eq};
 use crate::{access_control::may, bed::*, support::*};
 
 const FLEET: usize = 18;
-const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/default/leases";
 const EVENTS: &str = "/api/v1/namespaces/default/events";
 const QUICK_LEASES: [&str; 3] = [
     "--leader-elect-lease-duration=5s",

@@ -5,7 +5,6 @@ use testbed::{Fault, Hub, Kubeconfig, Proxy, api::contains, fixtures::*, until};
 
 use crate::{bed::*, support::*};
 
-const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/default/leases";
 /// A hub with this flag gives no verdict on a black hole for as long as a test lasts.
 const NO_VERDICT: &str = "--connect-timeout=1h";
 

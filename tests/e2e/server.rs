@@ -141,7 +141,8 @@ async fn every_route_of_the_openapi_document_answers() {
         // A standalone hub has no ManifestSets.
         let names_a_set = path.contains("manifestsets/");
         for method in operations.as_object().unwrap().keys() {
-            let response = hub.open(&method.to_uppercase(), &path, None).await;
+            let body = (method == "post").then(|| serde_json::json!({"for": "1m"}));
+            let response = hub.open(&method.to_uppercase(), &path, body.as_ref()).await;
             let status = response.unwrap().status();
             assert!(
                 status.is_success() || names_a_set,

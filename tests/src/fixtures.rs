@@ -9,6 +9,10 @@ use crate::{Api, Kubeconfig};
 pub const NODES: &str = "/api/v1/nodes";
 pub const CLUSTERS: &str = "/apis/clusterhub.dev/v1alpha1/namespaces/default/workloadclusters";
 pub const SETS: &str = "/apis/clusterhub.dev/v1alpha1/namespaces/default/manifestsets";
+pub const LINK_PROFILES: &str = "/apis/clusterhub.dev/v1alpha1/namespaces/default/linkprofiles";
+/// Those by which replicas share the clusters.
+pub const LEASES: &str =
+    "/apis/coordination.k8s.io/v1/namespaces/default/leases?labelSelector=clusterhub.dev/hub";
 pub const CAPI: &str = "/apis/cluster.x-k8s.io/v1beta2/namespaces/default";
 pub const PROFILES: &str =
     "/apis/multicluster.x-k8s.io/v1alpha1/namespaces/default/clusterprofiles";

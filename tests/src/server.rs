@@ -53,8 +53,11 @@ impl Audited {
         rest.split('&').next()?.parse().ok()
     }
 
+    /// A replica's heartbeat does not count, since it goes on however quiet the fleet is.
     pub fn is_write(&self) -> bool {
-        ["create", "update", "patch", "delete"].contains(&self.verb.as_str())
+        let is_heartbeat = self.resource == "leases" && self.name.contains("-shifts-");
+        !is_heartbeat
+            && ["create", "update", "patch", "delete"].contains(&self.verb.as_str())
             && !self.resource.ends_with("reviews")
     }
 

@@ -90,12 +90,7 @@ async fn roll(released: &Path, current: &Path) {
 
     fixtures::install_own(&installation.api, current).await;
     let new = installation.start_replica(current, "new").await;
-    let leases = async || {
-        installation
-            .api
-            .items("/apis/coordination.k8s.io/v1/namespaces/default/leases")
-            .await
-    };
+    let leases = async || installation.api.items(testbed::fixtures::LEASES).await;
     let believed = |lease: &Value| {
         let claim = lease["metadata"]["annotations"]["clusterhub.dev/replicas"]
             .as_str()

@@ -65,6 +65,13 @@ fn add_option(command: &str, option: &str, facts: &mut Facts) {
     let noted = |label: &str| Some(description.split_once(label)?.1.split_once(']')?.0);
     let (short, long) = usage.split_once(", ").unwrap_or(("", usage));
     let flag = format!("flag {command} {long}");
+    // An argument that has become optional can still be given.
+    if let Some(name) = long
+        .strip_prefix('[')
+        .and_then(|rest| rest.strip_suffix(']'))
+    {
+        facts.insert(format!("flag {command} <{name}>"));
+    }
     if !short.is_empty() {
         facts.insert(format!("{flag} short {short}"));
     }

@@ -358,10 +358,13 @@ fn lasting(objects: &Objects) -> Objects {
         object["metadata"]["managedFields"] = Value::Null;
         if object["kind"] == "WorkloadCluster" || object["kind"] == "ClusterProfile" {
             let status = &mut object["status"];
-            for field in ["replica", "server", "message"] {
+            for field in ["replica", "server", "message", "history"] {
                 status[field] = Value::Null;
             }
-            for condition in status["conditions"].as_array_mut().unwrap() {
+            let conditions = status["conditions"].as_array_mut().unwrap();
+            // Like the history, the first release did not have it.
+            conditions.retain(|condition| condition["type"] != "NodesReady");
+            for condition in conditions {
                 condition["message"] = Value::Null;
             }
         }

@@ -11,6 +11,7 @@ mod go;
 mod isolation;
 mod mass_outage;
 mod peers;
+mod profiles;
 mod relay;
 mod report;
 mod scale;
@@ -74,6 +75,10 @@ enum Scenario {
     Callers,
     /// The proxy's latency, CPU and memory, beside squid and tinyproxy
     Relay,
+    /// An idle cluster's traffic under each shipped LinkProfile
+    ProfileTraffic,
+    /// An edit to the LinkProfile of 5,000 clusters
+    ProfileEdit,
     /// Random faults against the whole product
     Soak,
 }
@@ -129,6 +134,8 @@ async fn main() -> ExitCode {
             Scenario::ClusterApi => controllers::cluster_api::run(hub, report).await,
             Scenario::Callers => callers::run(hub, report).await,
             Scenario::Relay => relay::run(hub, report).await,
+            Scenario::ProfileTraffic => profiles::traffic(hub, report).await,
+            Scenario::ProfileEdit => profiles::edit(hub, report).await,
             Scenario::Soak => soak::run(hub, bench.seed, bench.duration, report).await,
         }
     }

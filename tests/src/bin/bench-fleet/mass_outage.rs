@@ -31,12 +31,7 @@ pub async fn run(binary: &Path, report: &mut Report) {
         } else {
             "bright"
         };
-        json!({
-            "apiVersion": "clusterhub.dev/v1alpha1",
-            "kind": "WorkloadCluster",
-            "metadata": {"name": name(number)},
-            "spec": {"secretRef": {"name": secret}},
-        })
+        declaration(number, secret)
     };
     api.post_all(CLUSTERS, (0..FLEET - 1).map(declare)).await;
     let kubeconfig = Kubeconfig::of(&watched.url(), "bench");
@@ -75,7 +70,8 @@ pub async fn run(binary: &Path, report: &mut Report) {
     );
 }
 
-async fn status_writes(hub: &Hub) -> usize {
+/// The replica's heartbeats are counted too, which adds one every five seconds.
+pub async fn status_writes(hub: &Hub) -> usize {
     let patches = hub.metric("rest_client_requests_total", r#"method="PATCH""#);
     patches.await as usize
 }
@@ -96,4 +92,14 @@ async fn time_changes(management: &Api, workload: &Api, changes: usize) -> Vec<f
         pause(SECONDS_BETWEEN_CHANGES).await;
     }
     delays
+}
+
+/// A WorkloadCluster, labelled with the name of its Secret as its `link`.
+pub fn declaration(number: usize, secret: &str) -> Value {
+    json!({
+        "apiVersion": "clusterhub.dev/v1alpha1",
+        "kind": "WorkloadCluster",
+        "metadata": {"name": name(number), "labels": {"link": secret}},
+        "spec": {"secretRef": {"name": secret}},
+    })
 }
