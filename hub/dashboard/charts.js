@@ -1,9 +1,11 @@
 // The picture of isolation: parked work rises with an outage, while ready work and its wait stay
 // flat.
 
-import { card, h, span } from "./dom.js";
+import { span } from "./clock.js";
+import { card, h, tag } from "./dom.js";
+import { work } from "./resources.js";
 
-/** @typedef {import("./hub.js").Sample} Sample */
+/** @typedef {import("./api.js").Sample} Sample */
 /** @typedef {{name: string, style: string, value: (sample: Sample) => number}} Series */
 
 /**
@@ -11,9 +13,10 @@ import { card, h, span } from "./dom.js";
  * @param {string} unit
  * @param {Sample[]} samples
  * @param {Series[]} series
+ * @param {import("./dom.js").Child} warning
  * @returns {Element}
  */
-function chart(title, unit, samples, series) {
+function chart(title, unit, samples, series, warning) {
   const highest = Math.max(10, ...series.flatMap(({ value }) => samples.map(value)));
   const magnitude = 10 ** Math.floor(Math.log10(highest));
   const top = Math.ceil(highest / magnitude) * magnitude;
@@ -35,7 +38,7 @@ function chart(title, unit, samples, series) {
     ),
   );
   return card(
-    [title, h("span", { class: "legend" }, legend)],
+    [title, warning, h("span", { class: "legend" }, legend)],
     h(
       "div",
       { class: "chart" },
@@ -54,24 +57,33 @@ function chart(title, unit, samples, series) {
         "div",
         { class: "axis x" },
         h("span", {}, `${span(samples[0].at)} ago`),
-        h("span", {}, "now"),
+        h("span", {}, `${span(latest.at)} ago`),
       ),
     ),
   );
 }
 
-/** @param {Sample[]} samples @returns {Element} */
-export function charts(samples) {
-  if (samples.length < 2) return h("div");
+/** @returns {Element} */
+export function charts() {
+  const { data, warning: outdated } = work();
+  const { samples = [], missingReplicas = [] } = data ?? {};
+  if (samples.length < 2) return h("div", { class: "pair" });
+  /** A tag can stand in one place only. */
+  const warning = () =>
+    outdated instanceof Node
+      ? outdated.cloneNode(true)
+      : missingReplicas.length > 0 && tag(`without ${missingReplicas.join(", ")}`);
+  /** @type {Series[]} */
+  const depths = [
+    { name: "parked", style: "parked", value: ({ queue }) => queue.parked },
+    { name: "ready", style: "ready", value: ({ queue }) => queue.ready },
+  ];
+  /** @type {Series[]} */
+  const waits = [{ name: "longest", style: "ready", value: ({ maxWaitMillis }) => maxWaitMillis }];
   return h(
     "div",
     { class: "pair" },
-    chart("Work", "", samples, [
-      { name: "parked", style: "parked", value: ({ queue }) => queue.parked },
-      { name: "ready", style: "ready", value: ({ queue }) => queue.ready },
-    ]),
-    chart("Queue wait", " ms", samples, [
-      { name: "longest", style: "ready", value: ({ maxWaitMillis }) => maxWaitMillis },
-    ]),
+    chart("Work", "", samples, depths, warning()),
+    chart("Queue wait", " ms", samples, waits, warning()),
   );
 }

@@ -4,7 +4,7 @@
 /** @typedef {Node | string | number | false | null | undefined} Child */
 /** @typedef {Record<string, string | number | boolean | null | undefined>} Attributes */
 
-const SVG = new Set(["svg", "path", "line"]);
+const SVG = new Set(["svg", "path", "line", "rect", "title"]);
 
 /** Worst first. */
 export const STATES = ["Unreachable", "Invalid", "Degraded", "Connecting", "Suspended", "Healthy"];
@@ -30,129 +30,143 @@ export function h(tag, attributes = {}, ...children) {
   return element;
 }
 
+/** @param {Node} node @returns {?string} */
+function keyOf(node) {
+  return node instanceof Element ? node.getAttribute("data-key") : null;
+}
+
 /**
  * Makes `live` look like `wanted` in place, which keeps focus, selection and scrolling through live
- * updates.
+ * updates. An element with a `data-key` is only ever reused for the same key, so focus stays with
+ * its cluster when rows move.
  * @param {Element} live @param {Element} wanted
  */
 export function morph(live, wanted) {
-  const children = [...wanted.childNodes];
-  children.forEach((child, index) => {
-    const old = live.childNodes[index];
-    if (!old) live.append(child);
-    else if (old.nodeName !== child.nodeName) old.replaceWith(child);
-    else if (!(old instanceof Element && child instanceof Element)) {
-      if (old.nodeValue !== child.nodeValue) old.nodeValue = child.nodeValue;
-    } else if (!(old instanceof HTMLCanvasElement)) {
-      for (const name of old.getAttributeNames())
-        if (!child.hasAttribute(name)) old.removeAttribute(name);
-      for (const { name, value } of child.attributes)
-        if (old.getAttribute(name) !== value) old.setAttribute(name, value);
-      const value = "value" in child ? child.value : undefined;
-      morph(old, child);
-      if (old.matches("select, [type=search]") && "value" in old && old !== document.activeElement)
-        old.value = value;
-    }
+  const unused = Map.groupBy([...live.childNodes], (old) => `${old.nodeName} ${keyOf(old)}`);
+  const children = [...wanted.childNodes].map((child) => {
+    const old = unused.get(`${child.nodeName} ${keyOf(child)}`)?.shift();
+    if (old) update(old, child);
+    return old ?? child;
   });
-  while (live.childNodes.length > children.length) live.lastChild?.remove();
+  for (const old of [...unused.values()].flat()) old.remove();
+  arrange(live, children);
 }
 
-/**
- * The view, which lives in the URL.
- * @returns {URLSearchParams}
- */
-export function view() {
-  return new URLSearchParams(location.hash.slice(1));
-}
-
-/**
- * A link to the present view with some of it changed.
- * @param {Record<string, string>} changes
- * @returns {string}
- */
-export function link(changes) {
-  const next = view();
-  for (const [name, value] of Object.entries({ page: "", ...changes })) {
-    if (value) next.set(name, value);
-    else next.delete(name);
+/** @param {Node} old @param {Node} wanted */
+function update(old, wanted) {
+  if (!(old instanceof Element && wanted instanceof Element)) {
+    if (old.nodeValue !== wanted.nodeValue) old.nodeValue = wanted.nodeValue;
+    return;
   }
-  return `#${next}`;
-}
-
-/** @param {{namespace: string, name: string}} cluster @returns {string} */
-export function clusterLink({ namespace, name }) {
-  return link({ namespace, cluster: name, page: view().get("page") ?? "", rows: "" });
+  if (old instanceof HTMLCanvasElement) return;
+  for (const name of old.getAttributeNames())
+    if (!wanted.hasAttribute(name)) old.removeAttribute(name);
+  for (const { name, value } of wanted.attributes)
+    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  const value = "value" in wanted ? wanted.value : undefined;
+  morph(old, wanted);
+  // Also while it has the focus, or it would contradict the page after Back.
+  if (old.matches("select, [type=search]") && "value" in old && old.value !== value)
+    old.value = value;
 }
 
 /**
- * The distance between a time and now.
- * @param {string | number} time
- * @returns {string}
+ * Moving an element takes its focus away, so the others are moved around the one that has it.
+ * @param {Element} parent @param {ChildNode[]} children
  */
-export function span(time) {
-  const seconds = Math.round(Math.abs(Date.now() - new Date(time).getTime()) / 1000);
-  if (seconds < 60) return `${seconds}s`;
-  if (seconds < 3600) return `${Math.floor(seconds / 60)}m ${seconds % 60}s`;
-  if (seconds < 172800) return `${Math.floor(seconds / 3600)}h ${Math.floor(seconds / 60) % 60}m`;
-  return `${Math.floor(seconds / 86400).toLocaleString("en")}d`;
-}
-
-/** @param {string} time @returns {Element} */
-export function moment(time) {
-  const text = Date.parse(time) > Date.now() ? `in ${span(time)}` : `${span(time)} ago`;
-  return h("time", { datetime: time, title: new Date(time).toLocaleString() }, text);
+function arrange(parent, children) {
+  if (!children.length) return;
+  const focused = children.findIndex((child) => child.contains(document.activeElement));
+  const fixed = Math.max(0, focused);
+  if (children[fixed].parentNode !== parent) parent.prepend(children[fixed]);
+  for (let index = fixed - 1; index >= 0; index--)
+    if (children[index].nextSibling !== children[index + 1])
+      children[index + 1].before(children[index]);
+  for (let index = fixed + 1; index < children.length; index++)
+    if (children[index].previousSibling !== children[index - 1])
+      children[index - 1].after(children[index]);
 }
 
 /**
  * A word with the shape and colour of a state.
- * @param {string} state
+ * @param {string} state One of {@link STATES}, or `Expected`.
  * @param {string} word
  * @returns {Element}
  */
 export function badge(state, word = state) {
-  return h("span", { class: `badge ${STATES.includes(state) ? state : "Connecting"}` }, word);
+  const isKnown = STATES.includes(state) || state === "Expected";
+  return h("span", { class: `badge ${isKnown ? state : "Connecting"}` }, word);
 }
 
+/** @param {Child[]} words @returns {Element} A small warning. */
+export function tag(...words) {
+  return h("span", { class: "tag" }, words);
+}
+
+/** @param {Child} text @returns {Element} */
+export function prose(text) {
+  return h("span", { class: "prose" }, text);
+}
+
+/** @param {Child[]} text @returns {Element} */
+export function empty(...text) {
+  return h("p", { class: "empty" }, text);
+}
+
+/** @typedef {{key: string, cells: (Child | Child[])[]}} Row */
+
 /**
- * @param {Child[]} titles
- * @param {(Child | Child[])[][]} rows
+ * On a narrow screen each row becomes a block, and each cell gets its column's title.
+ * @param {(string | Element)[]} titles
+ * @param {Row[]} rows
  * @returns {Element}
  */
 export function table(titles, rows) {
-  const head = h(
-    "tr",
-    {},
-    titles.map((title) => (title instanceof Element ? title : h("th", {}, title))),
-  );
-  const body = rows.map((cells) =>
+  const labels = titles.map((title) => (title instanceof Element ? title.textContent : title));
+  const head = titles.map((title) => (title instanceof Element ? title : h("th", {}, title)));
+  const body = rows.map(({ key, cells }) =>
     h(
       "tr",
-      {},
-      cells.map((cell) => h("td", {}, cell)),
+      { "data-key": key },
+      cells.map((cell, column) => h("td", { "data-label": labels[column] }, h("div", {}, cell))),
     ),
   );
-  return h("div", { class: "scroll" }, h("table", {}, h("thead", {}, head), h("tbody", {}, body)));
+  return h("table", {}, h("thead", {}, h("tr", {}, head)), h("tbody", {}, body));
 }
 
 /**
- * @param {Child | Child[]} title
+ * @param {string | [string, ...Child[]]} title
  * @param {(Child | Child[])[]} contents
  * @returns {Element}
  */
 export function card(title, ...contents) {
-  return h("section", { class: "card" }, h("h2", {}, title), ...contents);
+  const key = typeof title === "string" ? title : title[0];
+  return h("section", { class: "card", "data-key": key }, h("h2", {}, title), ...contents);
+}
+
+/** @param {[string, Child | Child[]][]} entries @returns {Element} */
+export function facts(entries) {
+  return h(
+    "dl",
+    {},
+    entries.map(([name, value]) =>
+      h("div", { "data-key": name }, h("dt", {}, name), h("dd", {}, value ?? "–")),
+    ),
+  );
 }
 
 /**
+ * A choice that the URL holds is always offered, so that the control cannot hide a filter.
  * @param {string} name
  * @param {string} label
- * @param {string[]} options
+ * @param {[string, string][]} options Each is a value and its text.
  * @param {string} chosen
- * @param {string} none
+ * @returns {Element}
  */
-export function select(name, label, options, chosen, none = "") {
-  const choices = (none ? ["", ...options] : options).map((value) =>
-    h("option", { value, selected: value === chosen }, value || none),
+export function select(name, label, options, chosen) {
+  const isOffered = options.some(([value]) => value === chosen);
+  const choices = (isOffered ? options : [...options, [chosen, chosen]]).map(([value, text]) =>
+    h("option", { value, selected: value === chosen, "data-key": value }, text),
   );
-  return h("select", { name, "aria-label": label }, choices);
+  return h("select", { name, "aria-label": label, "data-key": name }, choices);
 }

@@ -1,8 +1,10 @@
 // Every cluster as one mark. It is a canvas, so that 10,000 cost no more than a picture.
 
-import { STATES, clusterLink } from "./dom.js";
+import { STATES } from "./dom.js";
+import { detailLink } from "./navigation.js";
+import { FLAGS } from "./verdicts.js";
 
-/** @typedef {import("./hub.js").Cluster} Cluster */
+/** @typedef {import("./api.js").Cluster} Cluster */
 
 /**
  * Corners within a unit square; the other states are round.
@@ -14,6 +16,12 @@ const SHAPES = {
     [1, 0],
     [1, 1],
     [0, 1],
+  ],
+  Expected: [
+    [0.1, 0.1],
+    [0.9, 0.1],
+    [0.9, 0.9],
+    [0.1, 0.9],
   ],
   Invalid: [
     [0.5, 0],
@@ -34,6 +42,13 @@ const SHAPES = {
   ],
 };
 
+/** @param {Cluster} cluster @returns {string} The state whose shape and colour it gets. */
+function look(cluster) {
+  if (FLAGS.expected.holds(cluster)) return "Expected";
+  const isFlagged = FLAGS.nodes.holds(cluster) || FLAGS.registration.holds(cluster);
+  return cluster.state === "Healthy" && isFlagged ? "Degraded" : cluster.state;
+}
+
 /** @param {HTMLCanvasElement} canvas @param {Cluster[]} clusters */
 export function drawGrid(canvas, clusters) {
   const width = canvas.clientWidth;
@@ -48,17 +63,20 @@ export function drawGrid(canvas, clusters) {
   pen.lineWidth = size / 5;
   const style = getComputedStyle(canvas);
   const colours = Object.fromEntries(
-    STATES.map((state) => [state, style.getPropertyValue(`--${state}`)]),
+    [...STATES, "Expected"].map((state) => [state, style.getPropertyValue(`--${state}`)]),
   );
-  clusters.forEach(({ state, stale }, index) => {
+  clusters.forEach((cluster, index) => {
+    const state = look(cluster);
     const x = (index % columns) * step;
     const y = Math.floor(index / columns) * step;
-    const hollow = state === "Connecting" || (state === "Healthy" && stale);
+    const hollow =
+      ["Connecting", "Expected"].includes(state) || (state === "Healthy" && cluster.stale);
     pen.fillStyle = pen.strokeStyle = colours[state] ?? colours.Connecting;
     pen.beginPath();
     if (state in SHAPES)
       for (const [right, down] of SHAPES[state]) pen.lineTo(x + right * size, y + down * size);
     else pen.arc(x + size / 2, y + size / 2, size * (hollow ? 0.36 : 0.44), 0, 2 * Math.PI);
+    pen.closePath();
     if (hollow) pen.stroke();
     else pen.fill();
   });
@@ -75,6 +93,7 @@ export function drawGrid(canvas, clusters) {
   };
   canvas.onclick = (event) => {
     const cluster = under(event);
-    if (cluster) location.hash = clusterLink(cluster);
+    if (cluster)
+      location.hash = detailLink({ namespace: cluster.namespace, cluster: cluster.name });
   };
 }

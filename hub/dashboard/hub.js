@@ -1,150 +1,185 @@
-// What the page knows, kept current through the public REST API.
+// The fleet, and whether what the page knows of it is current.
 
-/**
- * @typedef {{ready: number, running: number, parked: number}} Queue
- * @typedef {{at: string, queue: Queue, maxWaitMillis: number}} Sample
- * @typedef {{name: string, ready: boolean, unschedulable: boolean, kubeletVersion: string,
- *   capacity: {cpuMillis: number, memoryBytes: number},
- *   sriov?: {syncStatus: string, lastSyncError: string, configuredVfs: number, totalVfs: number}}}
- * ClusterNode
- * @typedef {{name: string, state: string, node: ?string}} Machine
- * @typedef {object} Cluster
- * @property {string} namespace
- * @property {string} name
- * @property {Record<string, string>} labels
- * @property {string} state
- * @property {string} reason
- * @property {?string} [stage]
- * @property {string} message
- * @property {string} since
- * @property {boolean} stale
- * @property {?string} server
- * @property {?string} replica
- * @property {?string} kubernetesVersion
- * @property {?string} credentialsExpireAt
- * @property {{lastSuccess: ?string, nextAttempt: ?string, consecutiveFailures: number,
- *   roundTripMillis: ?number}} probe
- * @property {?{total: number, ready: number}} nodes
- * @property {Queue} queue
- * @property {{type: string, status: string, reason: string, message: string,
- *   counts?: Record<string, number>}[]} [conditions]
- * @property {{name: string, state: string, revision: string, message: string}[]} [manifestSets]
- * @property {{at: string, state: string, reason: string, message: string}[]} [transitions]
- * @property {{resource: string, state: string, objects: number, message: ?string}[]} [caches]
- * @property {{streams: number, released: number, refused: number, refusing: boolean,
- *   missingReplicas?: string[]}} [callers]
- * @property {string[]} [twins]
- */
+import { get, idOf, request } from "./api.js";
+import { setClock } from "./clock.js";
+
+/** @typedef {import("./api.js").Cluster} Cluster */
 
 /** The stream has a heartbeat every 5 s, so this much silence means that the connection is dead. */
 const SILENCE = 12_000;
+const PACE = 2000;
+/** A browser opens six HTTP/1.1 connections to a host for all its tabs, and a stream holds one. */
+const STREAMS = 3;
+export const byText = new Intl.Collator("en", { numeric: true }).compare;
 
 export const hub = {
-  /** @type {Map<string, Cluster>} */
+  /** @type {Map<string, Cluster>} By {@link idOf}. */
   clusters: new Map(),
-  /** @type {Sample[]} */
-  history: [],
-  /** @type {"loading" | "live" | "lost" | "signIn"} */
-  connection: "loading",
-  problem: "",
+  /** @type {import("./api.js").HubFacts | undefined} */
+  facts: undefined,
+  /** Whether the clusters have been listed for this caller and these rights. */
+  isListed: false,
+  needsToken: false,
+  /** Why the hub's facts, or the clusters, are not being kept current. */
+  problems: { facts: "", clusters: "" },
+  /** When the clusters were last known to be current, by `performance.now`. */
   lastHeard: 0,
+  /** Is aborted when all that has been fetched must be forgotten. */
+  knowledge: new AbortController(),
   onChange() {},
 };
 
-/** @param {{namespace: string, name: string}} cluster @returns {string} */
-export function pathOf({ namespace, name }) {
-  return `clusters/${encodeURIComponent(namespace)}/${encodeURIComponent(name)}`;
+/** @type {string[] | undefined} Sorting is slow, so it is done only when a cluster comes or goes. */
+let sortedIds;
+/** Is aborted when the caller changes. */
+let session = new AbortController();
+
+/** @returns {Cluster[]} Sorted by namespace and name. */
+export function allClusters() {
+  sortedIds ??= [...hub.clusters.keys()].sort(byText);
+  return sortedIds.map((id) => /** @type {Cluster} */ (hub.clusters.get(id)));
 }
 
-/**
- * @param {string} path
- * @param {string} method
- * @param {AbortSignal} signal
- * @returns {Promise<Response>}
- */
-export async function request(path, method = "GET", signal = AbortSignal.timeout(30_000)) {
-  const token = sessionStorage.getItem("token");
-  const headers = {
-    "Content-Type": "application/json",
-    ...(token && { Authorization: `Bearer ${token}` }),
-  };
-  const response = await fetch(`api/v1/${path}`, { method, headers, signal });
-  if (response.ok) return response;
-  const problem = await response.json().catch(() => ({}));
-  throw new Error(problem.detail ?? `the hub answered ${response.status}`, {
-    cause: response.status,
-  });
+function forget() {
+  hub.knowledge.abort();
+  hub.knowledge = new AbortController();
+  hub.clusters = new Map();
+  hub.isListed = false;
+  sortedIds = undefined;
 }
 
-/** @param {string} path @returns {Promise<any>} */
-export async function get(path) {
-  return (await request(path)).json();
+/** @param {number} milliseconds @returns {Promise<void>} */
+function sleep(milliseconds) {
+  return new Promise((resume) => setTimeout(resume, milliseconds));
 }
 
-/** @param {string} event @param {Cluster} data */
-async function apply(event, data) {
-  if (event === "cluster") hub.clusters.set(pathOf(data), data);
-  if (event === "removed") hub.clusters.delete(pathOf(data));
-  if (event === "resync") {
-    /** @type {{items: Cluster[]}} */
-    const { items } = await get("clusters");
-    hub.clusters = new Map(items.map((cluster) => [pathOf(cluster), cluster]));
-    hub.connection = "live";
+/** @param {string} why Forgets the token and all that it showed. */
+export function signOut(why) {
+  session.abort();
+  sessionStorage.removeItem("token");
+  forget();
+  hub.facts = undefined;
+  hub.needsToken = true;
+  hub.problems = { facts: why, clusters: "" };
+  hub.onChange();
+}
+
+/** Follows the hub with the present token, until that is refused. */
+export async function follow() {
+  session.abort();
+  session = new AbortController();
+  const { signal } = session;
+  hub.needsToken = false;
+  hub.problems = { facts: "", clusters: "" };
+  hub.onChange();
+  while (!signal.aborted) {
+    try {
+      noteFacts(await get("hub", signal, SILENCE / 2));
+    } catch (error) {
+      if (!signal.aborted) noteProblem("facts", /** @type {Error} */ (error));
+    }
+    hub.onChange();
+    await sleep(PACE);
   }
 }
 
-async function listen() {
-  const stop = new AbortController();
-  const giveUp = () => setTimeout(() => stop.abort(new Error("the hub has gone silent")), SILENCE);
+/** @param {import("./api.js").HubFacts} facts */
+function noteFacts(facts) {
+  setClock(facts.now);
+  const hasOtherRights = facts.scope !== hub.facts?.scope;
+  hub.facts = facts;
+  hub.problems.facts = "";
+  if (hasOtherRights) {
+    forget();
+    followClusters(hub.knowledge.signal);
+  }
+}
+
+/** @param {"facts" | "clusters"} part @param {Error} error */
+function noteProblem(part, error) {
+  if (error.cause === 401) signOut(sessionStorage.getItem("token") ? error.message : "");
+  else hub.problems[part] = error.name === "TimeoutError" ? "it does not answer" : error.message;
+}
+
+/** @param {AbortSignal} stop */
+async function followClusters(stop) {
+  while (!stop.aborted) {
+    try {
+      if (!(await listenIfThereIsRoom(stop))) await list(stop);
+    } catch (error) {
+      if (!stop.aborted) noteProblem("clusters", /** @type {Error} */ (error));
+    }
+    hub.onChange();
+    await sleep(PACE + hub.clusters.size / 2);
+  }
+}
+
+/**
+ * The tabs that find no room ask for the whole list every few seconds. So do all tabs of a page that
+ * is served in clear from another host, since that has no locks.
+ * @param {AbortSignal} stop
+ * @returns {Promise<boolean>}
+ */
+async function listenIfThereIsRoom(stop) {
+  for (let slot = 0; navigator.locks && slot < STREAMS; slot++) {
+    const listened = await navigator.locks.request(
+      `stream-${slot}`,
+      { ifAvailable: true },
+      (lock) => lock && listen(stop).then(() => true),
+    );
+    if (listened) return true;
+  }
+  return false;
+}
+
+/** @param {AbortSignal} stop */
+async function list(stop) {
+  /** @type {{items: Cluster[]}} */
+  const { items } = await get("clusters", stop);
+  stop.throwIfAborted();
+  const hasSameIds =
+    items.length === hub.clusters.size && items.every((cluster) => hub.clusters.has(idOf(cluster)));
+  if (!hasSameIds) sortedIds = undefined;
+  hub.clusters = new Map(items.map((cluster) => [idOf(cluster), cluster]));
+  hub.isListed = true;
+  hub.problems.clusters = "";
+  hub.lastHeard = performance.now();
+}
+
+/** @param {string} event @param {Cluster} cluster */
+function apply(event, cluster) {
+  const before = hub.clusters.size;
+  if (event === "cluster") hub.clusters.set(idOf(cluster), cluster);
+  if (event === "removed") hub.clusters.delete(idOf(cluster));
+  if (hub.clusters.size !== before) sortedIds = undefined;
+}
+
+/** @param {AbortSignal} stop @returns {Promise<never>} */
+async function listen(stop) {
+  const ended = new AbortController();
+  const giveUp = () => setTimeout(() => ended.abort(new Error("it has gone silent")), SILENCE);
   let watchdog = giveUp();
   try {
-    const reader = (await request("events", "GET", stop.signal)).body
-      ?.pipeThrough(new TextDecoderStream())
-      .getReader();
+    const { body } = await request("events", AbortSignal.any([stop, ended.signal]));
+    const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
     let pending = "";
     for (let chunk = await reader?.read(); chunk?.value; chunk = await reader?.read()) {
       clearTimeout(watchdog);
       const blocks = (pending + chunk.value).split("\n\n");
       pending = blocks.pop() ?? "";
       for (const block of blocks) {
+        stop.throwIfAborted();
         const [, event, data] = /^event: (\w+)\ndata: (.*)$/s.exec(block) ?? [];
-        if (event) await apply(event, JSON.parse(data));
+        if (event === "resync") await list(stop);
+        else if (event) apply(event, JSON.parse(data));
       }
       watchdog = giveUp();
-      hub.lastHeard = Date.now();
+      hub.lastHeard = performance.now();
       hub.onChange();
     }
-    throw new Error("the hub closed the connection");
+    throw new Error("it closed the connection");
   } finally {
     clearTimeout(watchdog);
-    stop.abort();
-  }
-}
-
-/** Follows the event stream, and reconnects, until a token is needed. */
-export async function follow() {
-  hub.connection = "loading";
-  for (;;) {
-    const error = await listen().catch((/** @type {Error} */ error) => error);
-    const signIn = error?.cause === 401;
-    hub.connection = signIn ? "signIn" : "lost";
-    hub.problem = signIn && !sessionStorage.getItem("token") ? "" : (error?.message ?? "");
-    hub.onChange();
-    if (signIn) return;
-    await new Promise((resume) => setTimeout(resume, 2000));
-  }
-}
-
-/** Queues change without an event, so the charts and the parked work are fetched. */
-export async function refreshWork() {
-  /** @type {[{items: Sample[]}, {items: Cluster[]}]} */
-  const [history, paused] = await Promise.all([
-    get("history"),
-    get("clusters?state=Unreachable,Suspended,Invalid"),
-  ]);
-  hub.history = history.items;
-  for (const cluster of paused.items) {
-    const known = hub.clusters.get(pathOf(cluster));
-    if (known?.state === cluster.state) known.queue = cluster.queue;
+    ended.abort();
   }
 }

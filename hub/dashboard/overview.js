@@ -1,61 +1,64 @@
 // The fleet at a glance.
 
+import { idOf } from "./api.js";
 import { charts } from "./charts.js";
-import { STATES, badge, card, clusterLink, h, link, select, span, view } from "./dom.js";
-import { hub } from "./hub.js";
-import { byText, clusterTable } from "./table.js";
+import { span } from "./clock.js";
+import { STATES, badge, card, empty, h, select, tag } from "./dom.js";
+import { allClusters, byText, hub } from "./hub.js";
+import { chosen, detailLink, filterLink, link } from "./navigation.js";
+import { fleetTimeline } from "./outages.js";
+import { parkedKeys } from "./resources.js";
+import { clusterTable } from "./table.js";
+import { FLAGS, isUnexpectedlyDown } from "./verdicts.js";
 
-/** @typedef {import("./hub.js").Cluster} Cluster */
+/** @typedef {import("./api.js").Cluster} Cluster */
+/** @typedef {import("./dom.js").Child} Child */
+
+/** More groups than this are shown on request. */
+const GROUPS = 12;
 
 /**
  * Largest first.
+ * @template Key
  * @param {Cluster[]} clusters
- * @param {(cluster: Cluster) => string} key
- * @returns {[string, Cluster[]][]}
+ * @param {(cluster: Cluster) => Key} key
+ * @returns {[Key, Cluster[]][]}
  */
 function groups(clusters, key) {
   return [...Map.groupBy(clusters, key)].sort(([, a], [, b]) => b.length - a.length);
 }
 
+/** @param {Record<string, string>} filters @param {Child[]} text @returns {Element} */
+function listLink(filters, ...text) {
+  return h("a", { href: filterLink(filters), "data-jump": true }, text);
+}
+
 /** @param {Cluster[]} down @returns {Element} */
 function byReason(down) {
-  return card(
-    "Unreachable, by reason",
-    groups(down, ({ reason }) => reason).map(([reason, members]) => {
-      const oldest = members.reduce((a, b) => (Date.parse(b.since) < Date.parse(a.since) ? b : a));
-      const parked = members.reduce((sum, { queue }) => sum + queue.parked, 0);
-      return h(
+  const parked = parkedKeys();
+  const rows = groups(down, ({ reason }) => reason).map(([reason, members]) => {
+    const oldest = members.reduce((a, b) => (Date.parse(b.since) < Date.parse(a.since) ? b : a));
+    const keys = members.reduce((sum, cluster) => sum + (parked.get(idOf(cluster)) ?? 0), 0);
+    const age = `for ${members.length > 1 ? "up to " : ""}${span(oldest.since)} · `;
+    const names = members.slice(0, 4).map((cluster) => {
+      const href = detailLink({ namespace: cluster.namespace, cluster: cluster.name });
+      return h("a", { href, "data-key": `down ${idOf(cluster)}` }, cluster.name);
+    });
+    const more = members.length - names.length;
+    return h(
+      "div",
+      { class: "group", "data-key": reason },
+      h(
         "div",
-        { class: "group" },
-        h(
-          "div",
-          { class: "line" },
-          h(
-            "a",
-            { href: link({ state: "Unreachable", q: reason }), "data-jump": true },
-            h("b", {}, members.length),
-            ` ${reason}`,
-          ),
-          h(
-            "span",
-            { class: "muted" },
-            `for ${members.length > 1 ? "up to " : ""}${span(oldest.since)} · `,
-            parked,
-            " parked",
-          ),
-        ),
-        h(
-          "div",
-          { class: "names" },
-          members
-            .slice(0, 4)
-            .map((cluster) => h("a", { href: clusterLink(cluster) }, cluster.name)),
-          members.length > 4 && h("span", { class: "muted" }, "and ", members.length - 4, " more"),
-        ),
-        h("div", { class: "muted" }, oldest.message),
-      );
-    }),
-  );
+        { class: "line" },
+        listLink({ flag: "unexpected", reason }, h("b", {}, members.length), ` ${reason}`),
+        h("span", { class: "muted" }, age, keys, " parked"),
+      ),
+      h("div", { class: "names" }, names, more > 0 && h("span", {}, "and ", more, " more")),
+      h("div", { class: "muted" }, oldest.message),
+    );
+  });
+  return card("Unreachable, by reason", rows);
 }
 
 /**
@@ -66,100 +69,117 @@ function byReason(down) {
  * @returns {Element}
  */
 function byLabel(all, down, keys, label) {
-  if (!label)
-    return card(
-      "Unreachable, by label",
-      h(
-        "p",
-        { class: "empty" },
-        "Label your clusters, by region for example, to see what an outage has in common.",
-      ),
+  const advice = "Label your clusters, by region for example, to see what an outage has in common.";
+  if (!label) return card("Unreachable, by label", empty(advice));
+  /** @param {Cluster} cluster @returns {string} The selector for the clusters with its value. */
+  const selector = ({ labels }) =>
+    Object.hasOwn(labels, label) ? `${label}=${labels[label]}` : `!${label}`;
+  const totals = Map.groupBy(all, selector);
+  const affected = groups(down, selector);
+  const shown = chosen("groups") ? affected : affected.slice(0, GROUPS);
+  const rows = shown.map(([q, members]) => {
+    const total = totals.get(q)?.length ?? members.length;
+    const name = q.startsWith("!") ? "(none)" : members[0].labels[label] || "(empty)";
+    return h(
+      "div",
+      { class: "share", "data-key": q },
+      listLink({ flag: "unexpected", q }, name),
+      h("progress", { max: total, value: members.length, "aria-label": `${name} unreachable` }),
+      h("span", {}, h("b", {}, members.length), " of ", total),
     );
-  const totals = Map.groupBy(all, ({ labels }) => labels[label] ?? "");
-  const rows = groups(down, ({ labels }) => labels[label] ?? "")
-    .slice(0, 6)
-    .map(([value, { length }]) => {
-      const total = totals.get(value)?.length ?? length;
-      return h(
-        "div",
-        { class: "share" },
-        h(
-          "a",
-          {
-            href: link({ state: "Unreachable", q: value && `${label}=${value}` }),
-            "data-jump": true,
-          },
-          value || "(none)",
-        ),
-        h("progress", { max: total, value: length, "aria-label": `${value} unreachable` }),
-        h("span", {}, h("b", {}, length), " of ", total),
-      );
-    });
-  return card(["Unreachable, by ", select("by", "Label to group by", keys, label)], rows);
+  });
+  const href = link({ groups: "all" });
+  const more = shown.length < affected.length && h("a", { href }, "Show all ", affected.length);
+  /** @type {[string, string][]} */
+  const options = keys.map((key) => [key, key]);
+  return card(["Unreachable, by ", select("by", "Label to group by", options, label)], rows, more);
 }
 
-/** @returns {{element: Element, grid: Cluster[]}} */
-export function overview() {
-  const all = [...hub.clusters.values()].sort(
-    (a, b) => byText(a.namespace, b.namespace) || byText(a.name, b.name),
-  );
-  if (!all.length) {
-    const advice =
-      "Create a WorkloadCluster, or let the hub find clusters with --discover. " +
-      "You see only namespaces where you may list WorkloadClusters.";
-    return { element: card("No clusters yet", h("p", { class: "empty" }, advice)), grid: [] };
-  }
+/** @param {Cluster[]} all @returns {Element[]} */
+function tiles(all) {
   const states = Map.groupBy(all, ({ state }) => state);
-  const down = states.get("Unreachable") ?? [];
-  const healthy = states.get("Healthy") ?? [];
-  const keys = [...new Set(all.flatMap(({ labels }) => Object.keys(labels)))].sort();
-  const label =
-    keys.find((key) => key === view().get("by")) ??
-    keys.find((key) => key.endsWith("region")) ??
-    keys[0] ??
-    "";
-  const stale = healthy.filter((cluster) => cluster.stale).length;
-  const total = all.length.toLocaleString("en");
-  const verb = down.length === 1 ? "is" : "are";
-  const headline = down.length
-    ? `${down.length.toLocaleString("en")} of ${total} clusters ${verb} unreachable`
-    : `${healthy.length.toLocaleString("en")} of ${total} clusters are healthy`;
-  const tiles = STATES.map((state) => {
-    const count = states.get(state)?.length ?? 0;
-    const chosen = view().get("state") === state;
+  return STATES.map((state) => {
+    const members = states.get(state) ?? [];
+    const isChosen = chosen("state") === state;
+    const stale = state === "Healthy" ? members.filter((cluster) => cluster.stale).length : 0;
+    const expected = members.filter(FLAGS.expected.holds).length;
+    const isAllExpected = expected > 0 && expected === members.length;
     const attributes = {
-      class: `tile ${state}${count ? "" : " none"}`,
-      href: link({ state: chosen ? "" : state, q: "" }),
-      "aria-current": chosen && "true",
-      "data-jump": !chosen,
+      class: `tile ${isAllExpected ? "Expected" : state}${members.length ? "" : " none"}`,
+      href: filterLink({ state: isChosen ? "" : state }),
+      "aria-current": isChosen && "true",
+      "data-jump": !isChosen,
+      "data-key": state,
     };
     return h(
       "a",
       attributes,
-      h("b", {}, count),
-      badge(state),
-      state === "Healthy" && stale > 0 && h("span", { class: "tag" }, stale, " stale"),
+      h("b", {}, members.length),
+      badge(isAllExpected ? "Expected" : state, state),
+      stale > 0 && tag(stale, " stale"),
+      expected > 0 && h("span", { class: "tag calm" }, expected, " expected"),
     );
   });
+}
+
+/** @param {Cluster[]} all @returns {Element} What the states do not show. */
+function flagLinks(all) {
+  const links = ["nodes", "registration", "expected"].map((flag) => {
+    const { text, holds } = FLAGS[flag];
+    const count = all.filter(holds).length;
+    const style = flag === "expected" ? "Expected" : "Degraded";
+    const words = `${count.toLocaleString("en")} ${text.toLowerCase()}`;
+    return count > 0 && h("span", { "data-key": flag }, listLink({ flag }, badge(style, words)));
+  });
+  return h("div", { class: "names flags" }, links);
+}
+
+/** @param {Cluster[]} all @param {Cluster[]} down @returns {string} */
+function headline(all, down) {
+  const total = all.length.toLocaleString("en");
+  if (down.length) {
+    const verb = down.length === 1 ? "is" : "are";
+    return `${down.length.toLocaleString("en")} of ${total} clusters ${verb} unreachable`;
+  }
+  const healthy = all.filter(({ state, stale }) => state === "Healthy" && !stale).length;
+  return `${healthy.toLocaleString("en")} of ${total} clusters are healthy`;
+}
+
+/** @returns {{element: Element, grid: Cluster[]}} */
+export function overview() {
+  const all = allClusters();
+  if (!all.length) {
+    const advice =
+      "Create a WorkloadCluster, or let the hub find clusters with --discover. " +
+      "You see only namespaces where you may list WorkloadClusters.";
+    const unknown = card("The clusters are not known", empty(hub.facts?.notListed));
+    const element = hub.facts?.notListed ? unknown : card("No clusters yet", empty(advice));
+    return { element, grid: [] };
+  }
+  const down = all.filter(isUnexpectedlyDown);
+  const keys = [...new Set(all.flatMap(({ labels }) => Object.keys(labels)))].sort();
+  const label =
+    keys.find((key) => key === chosen("by")) ??
+    keys.find((key) => key.endsWith("region")) ??
+    keys[0] ??
+    "";
+  const causes = down.length > 0 && [byReason(down), byLabel(all, down, keys, label)];
   const element = h(
     "div",
     { class: "stack" },
-    h("h1", {}, headline),
-    h("div", { class: "tiles" }, tiles),
-    h(
-      "div",
-      { class: "pair" },
-      down.length > 0 && [byReason(down), byLabel(all, down, keys, label)],
-    ),
+    h("h1", {}, headline(all, down)),
+    flagLinks(all),
+    h("div", { class: "tiles" }, tiles(all)),
+    h("div", { class: "pair" }, causes),
+    fleetTimeline(),
     card(
       ["Fleet", label && h("span", { class: "legend" }, `ordered by ${label}`)],
-      h("canvas", { role: "img", "aria-label": headline }),
+      h("canvas", { role: "img", "aria-label": "One mark for each cluster" }),
     ),
-    charts(hub.history),
+    charts(),
     clusterTable(all),
   );
-  return {
-    element,
-    grid: all.toSorted((a, b) => byText(a.labels[label] ?? "", b.labels[label] ?? "")),
-  };
+  const byValue = [...Map.groupBy(all, ({ labels }) => String(labels[label] ?? ""))];
+  const grid = byValue.sort(([a], [b]) => byText(a, b)).flatMap(([, members]) => members);
+  return { element, grid };
 }

@@ -1,129 +1,119 @@
 // The table of clusters. Its search, filters, order and page are in the URL.
 
-import { STATES, badge, card, clusterLink, h, link, select, span, table, view } from "./dom.js";
+import { idOf } from "./api.js";
+import { span } from "./clock.js";
+import { STATES, card, empty, h, select, table } from "./dom.js";
+import { byText } from "./hub.js";
+import { chosen, filterLink, link, nameLink, paged } from "./navigation.js";
+import { period, strips } from "./outages.js";
+import { parkedKeys } from "./resources.js";
+import { parseSearch } from "./search.js";
+import { FLAGS, isOfflineAsExpected, nodeCount, stateWithFlags } from "./verdicts.js";
 
-/** @typedef {import("./hub.js").Cluster} Cluster */
+/** @typedef {import("./api.js").Cluster} Cluster */
+/** @typedef {(cluster: Cluster, index: number) => string | number} SortKey */
 
-const PAGE = 50;
-export const byText = new Intl.Collator("en", { numeric: true }).compare;
-
-/** @type {Record<string, (cluster: Cluster) => string | number>} */
-const ORDERS = {
-  Cluster: ({ namespace, name }) => `${namespace}/${name}`,
-  State: ({ state }) => STATES.indexOf(state),
-  Reason: ({ reason }) => reason,
-  Since: ({ since }) => -Date.parse(since),
-  Nodes: ({ nodes }) => nodes?.total ?? -1,
-  Parked: ({ queue }) => -queue.parked,
-  Version: ({ kubernetesVersion }) => kubernetesVersion ?? "",
-};
-
-/**
- * `key=value` must be a label; any other word may stand anywhere.
- * @param {Cluster} cluster
- * @param {string} word
- */
-function matches({ namespace, name, reason, message, labels, kubernetesVersion }, word) {
-  const pairs = Object.entries(labels).map(([key, value]) => `${key}=${value}`.toLowerCase());
-  if (word.includes("=") && pairs.includes(word)) return true;
-  const others = word.includes("=") ? "" : pairs.join(" ");
-  return `${namespace}/${name} ${reason} ${message} ${kubernetesVersion ?? ""} ${others}`
-    .toLowerCase()
-    .includes(word);
+/** @param {Cluster} cluster @returns {number} What needs attention comes first. */
+function urgency(cluster) {
+  const isFlagged = FLAGS.nodes.holds(cluster) || FLAGS.registration.holds(cluster);
+  if (isOfflineAsExpected(cluster)) return STATES.indexOf("Suspended") - 0.5;
+  if (cluster.state === "Healthy" && isFlagged) return STATES.indexOf("Degraded") + 0.5;
+  return STATES.indexOf(cluster.state);
 }
 
-/** @param {Cluster} cluster @returns {import("./dom.js").Child[]} */
-export function nodeCount({ nodes, stale }) {
-  return [
-    nodes ? `${nodes.ready} / ${nodes.total}` : "–",
-    stale && nodes && h("span", { class: "tag" }, "stale"),
-  ];
+/** @param {Map<string, number>} parked @returns {Record<string, SortKey>} */
+function sortKeys(parked) {
+  return {
+    Cluster: (_, index) => index,
+    State: urgency,
+    Reason: ({ reason }) => reason,
+    Since: ({ since }) => -Date.parse(since),
+    Nodes: ({ nodes }) => nodes?.total ?? -1,
+    Parked: (cluster) => -(parked.get(idOf(cluster)) ?? 0),
+    Version: ({ kubernetesVersion }) => kubernetesVersion ?? "",
+  };
+}
+
+/**
+ * @param {Cluster[]} clusters
+ * @param {SortKey} sortKey
+ * @param {boolean} isDescending
+ * @returns {Cluster[]} Those with equal keys keep their order.
+ */
+function sorted(clusters, sortKey, isDescending) {
+  const groups = [...Map.groupBy(clusters, sortKey)];
+  groups.sort(([a], [b]) => (typeof a === "string" ? byText(a, String(b)) : a - Number(b)));
+  if (isDescending) groups.reverse();
+  return groups.flatMap(([, members]) => members);
+}
+
+/** @param {Cluster[]} all @param {number} found @returns {Element} */
+function controls(all, found) {
+  /** @param {string} none @param {string[]} values @returns {[string, string][]} */
+  const options = (none, values) => ["", ...values].map((value) => [value, value || none]);
+  const reasons = [...new Set(all.map(({ reason }) => reason))].sort();
+  /** @type {[string, string][]} */
+  const flags = Object.entries(FLAGS).map(([name, { text }]) => [name, text]);
+  return h(
+    "div",
+    { class: "controls", id: "clusters" },
+    h("input", {
+      type: "search",
+      name: "q",
+      value: chosen("q"),
+      "aria-label": "Search",
+      placeholder: "Name, reason or label selector  ( / )",
+    }),
+    select("state", "State", options("All states", STATES), chosen("state")),
+    select("reason", "Reason", options("All reasons", reasons), chosen("reason")),
+    select("flag", "Flag", [["", "Any or no flag"], ...flags], chosen("flag")),
+    h("span", { class: "muted" }, found, " of ", all.length),
+  );
 }
 
 /** @param {Cluster[]} all Sorted by name. @returns {Element} */
 export function clusterTable(all) {
-  const [state, search, sort] = ["state", "q", "sort"].map((name) => view().get(name) ?? "");
-  const words = search.toLowerCase().split(/\s+/).filter(Boolean);
-  const column = Object.keys(ORDERS).find((title) => title === sort.replace("-", "")) ?? "State";
-  const direction = sort.startsWith("-") ? -1 : 1;
-  const found = all
-    .filter(
-      (cluster) =>
-        (!state || cluster.state === state) && words.every((word) => matches(cluster, word)),
-    )
-    .map((cluster) => ({ cluster, key: ORDERS[column](cluster) }))
-    .sort(
-      ({ key: a }, { key: b }) =>
-        direction * (typeof a === "string" ? byText(a, String(b)) : a - Number(b)),
-    );
-  const page = Math.max(
-    1,
-    Math.min(Math.floor(Number(view().get("page"))) || 1, Math.ceil(found.length / PAGE)),
+  const [state, reason, flag, sort] = ["state", "reason", "flag", "sort"].map(chosen);
+  const search = parseSearch(chosen("q"));
+  const found = all.filter(
+    (cluster) =>
+      (!state || cluster.state === state) &&
+      (!reason || cluster.reason === reason) &&
+      (!flag || (Object.hasOwn(FLAGS, flag) && FLAGS[flag].holds(cluster))) &&
+      search.matches(cluster),
   );
-  const titles = Object.keys(ORDERS).map((title) => {
-    const order = title === column && (direction > 0 ? "ascending" : "descending");
-    return h(
-      "th",
-      { "aria-sort": order },
-      h("a", { href: link({ sort: order === "ascending" ? `-${title}` : title }) }, title),
-    );
+  const parked = parkedKeys();
+  const keys = sortKeys(parked);
+  const column = Object.keys(keys).find((title) => title === sort.replace("-", "")) ?? "State";
+  const isDescending = sort.startsWith("-");
+  const { shown, pager } = paged(sorted(found, keys[column], isDescending));
+
+  const titles = Object.keys(keys).map((title) => {
+    const order = title === column && (isDescending ? "descending" : "ascending");
+    const href = link({ sort: order === "ascending" ? `-${title}` : title });
+    return h("th", { "aria-sort": order, class: "sortable" }, h("a", { href }, title));
   });
-  const rows = found
-    .slice((page - 1) * PAGE, page * PAGE)
-    .map(({ cluster }) => [
-      h(
-        "a",
-        { href: clusterLink(cluster), class: "name" },
-        h("span", { class: "muted" }, `${cluster.namespace}/`),
-        cluster.name,
-      ),
-      badge(cluster.state),
+  const history = strips(shown);
+  const rows = shown.map((cluster) => ({
+    key: idOf(cluster),
+    cells: [
+      nameLink(cluster),
+      stateWithFlags(cluster),
       h("span", { title: cluster.message }, cluster.reason),
       span(cluster.since),
       nodeCount(cluster),
-      cluster.queue.parked || "–",
+      parked.get(idOf(cluster)) ?? "–",
       cluster.kubernetesVersion ?? "–",
-    ]);
-  /** @param {string} text @param {number} to */
-  const turn = (text, to) =>
-    h(
-      "a",
-      {
-        class: "button",
-        href: to >= 1 && (to - 1) * PAGE < found.length && link({ page: String(to) }),
-      },
-      text,
-    );
+      history.of(cluster),
+    ],
+  }));
+  const clear = h("a", { href: filterLink({}) }, "Clear the filters");
   return card(
-    "Clusters",
-    h(
-      "div",
-      { class: "controls", id: "clusters" },
-      h("input", {
-        type: "search",
-        name: "q",
-        value: search,
-        "aria-label": "Search",
-        placeholder: "Search names, reasons or label=value  ( / )",
-      }),
-      select("state", "State", STATES, state, "All states"),
-      h("span", { class: "muted" }, found.length, " of ", all.length),
-    ),
+    ["Clusters", history.warning],
+    controls(all, found.length),
     rows.length
-      ? table(titles, rows)
-      : h(
-          "p",
-          { class: "empty" },
-          "No cluster matches. ",
-          h("a", { href: link({ q: "", state: "" }) }, "Clear the filters"),
-        ),
-    found.length > PAGE &&
-      h(
-        "nav",
-        { class: "controls", "aria-label": "Pages" },
-        turn("Previous", page - 1),
-        h("span", { class: "muted" }, "Page ", page, " of ", Math.ceil(found.length / PAGE)),
-        turn("Next", page + 1),
-      ),
+      ? table([...titles, `Last ${period()}`], rows)
+      : empty(search.problem || "No cluster matches.", " ", clear),
+    pager,
   );
 }

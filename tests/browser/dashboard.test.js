@@ -1,107 +1,301 @@
-// Drives the dashboard in headless Chromium, against a hub with real clusters. Run it with `npm
-// test`.
-// CHROMIUM names the browser, CLUSTERS the size of the fleet, and SCREENSHOTS a folder for a
-// picture of each view.
+// The dashboard in a real browser, behind a path prefix, on a hub with two replicas. The tests share
+// one fleet, and each leaves it healthy.
+// CHROMIUM names the browser, and SCREENSHOTS a folder for a picture of each page.
 
 import assert from "node:assert/strict";
-import { execSync, spawn } from "node:child_process";
-import { createInterface } from "node:readline";
-import test from "node:test";
-import { chromium } from "playwright-core";
+import { after, before, test } from "node:test";
+import { CLUSTERS, CORE, size, startBed } from "./bed.js";
 
-const size = Number(process.env.CLUSTERS ?? 3);
+const total = size.toLocaleString("en");
+const inRegion = size / 8;
+const ALL_HEALTHY = `${total} of ${total} clusters are healthy`;
+const STORE_1 = "#namespace=default&cluster=store-1";
+const NODE_STATUS = "/api/v1/nodes/node-0/status";
 
-test(
-  "the page follows an outage without a reload, and suspends and resumes a cluster",
-  { timeout: 1_800_000 },
-  async (t) => {
-    const profile = size > 100 ? ["--release"] : [];
-    const bed = spawn(
-      "cargo",
-      ["run", "--quiet", ...profile, "--package", "testbed", "--bin", "browser-bed", String(size)],
-      { stdio: ["pipe", "pipe", "inherit"] },
-    );
-    t.after(() => bed.stdin.end());
-    const { url, token } = JSON.parse(
-      (await createInterface({ input: bed.stdout })[Symbol.asyncIterator]().next()).value,
-    );
-    const executablePath =
-      process.env.CHROMIUM ??
-      execSync("command -v chromium || command -v google-chrome").toString().trim();
-    const browser = await chromium.launch({
-      executablePath,
-      args: ["--disable-background-networking", "--disable-component-update"],
-    });
-    t.after(() => browser.close());
-    const page = await browser.newPage({
-      ignoreHTTPSErrors: true,
-      viewport: { width: 1280, height: 900 },
-    });
-    page.setDefaultTimeout(90_000);
-    const faults = [];
-    let loads = 0;
-    page.on("load", () => loads++);
-    page.on("pageerror", (error) => faults.push(error.message));
-    page.on(
-      "console",
-      (message) =>
-        message.text().includes("Content Security Policy") && faults.push(message.text()),
-    );
-    page.on("request", (request) => request.url().startsWith(url) || faults.push(request.url()));
-    const sees = (selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
-    const picture = async (name) =>
-      process.env.SCREENSHOTS &&
-      page.screenshot({
-        path: `${process.env.SCREENSHOTS}/${size}-${name}.png`,
-        fullPage: size < 100,
-      });
-    const total = size.toLocaleString("en");
+let bed;
+before(async () => (bed = await startBed()), { timeout: 1_800_000 });
+after(() => bed.close());
 
-    await page.goto(url);
-    await page.getByLabel("Token").fill("wrong");
-    await page.keyboard.press("Enter");
-    await sees("[role=alert]", "does not accept this token");
-    await picture("sign-in");
-    await page.getByLabel("Token").fill(token);
-    await page.keyboard.press("Enter");
-    await sees("h1", `${total} of ${total} clusters are healthy`);
+async function openHealthy(t, options) {
+  await bed.ask("restore", "all");
+  const tab = await bed.open(t, options);
+  await tab.sees("h1", ALL_HEALTHY);
+  return tab;
+}
 
-    bed.stdin.write("cut south\nrefuse islands\n");
-    await sees(".group", "ConnectTimeout");
-    await sees(".share", "south");
-    await sees(".key.parked", /parked [1-9]/);
-    await picture("overview");
-
-    await page.keyboard.press("/");
-    await page.keyboard.type("store=1");
-    await sees("#clusters", `1 of ${total}`);
-    assert.match(page.url(), /q=store%3D1/);
-    await page.locator("table a.name").press("Enter");
-    await sees(".stages", "TLS failed");
-    await sees("dd", /^in \d+s$/);
-    await sees("dd", "0 connected, 0 released, 0 refused");
-    bed.stdin.write("call 1\n");
-    await sees("dd", "0 released, 1 refused");
-    await sees("td", "<img src=x>");
-    assert.equal(await page.locator("main img").count(), 0);
-    await page.emulateMedia({ colorScheme: "dark" });
-    await picture("cluster");
-
-    await page.getByRole("button", { name: "Suspend" }).click();
-    await sees(".verdict h2", "Suspended");
-    bed.stdin.write("restore south\n");
-    await page.getByRole("button", { name: "Resume" }).click();
-    await sees(".verdict h2", "Healthy");
-
-    await page.setViewportSize({ width: 375, height: 800 });
-    const fits = () => page.evaluate(() => document.documentElement.scrollWidth <= innerWidth);
-    assert.ok(await fits());
-    await page.getByText("All clusters").click();
-    await sees("h2", "Fleet");
-    assert.ok(await fits());
-    bed.stdin.end();
-    await sees("[role=alert]", "No connection to the hub");
-    await picture("phone-offline");
-    assert.deepEqual([loads, faults], [1, []]);
+const readiness = (status) => ({
+  status: {
+    conditions: [
+      { type: "Ready", status, reason: "KubeletNotReady", message: "PLEG is not healthy" },
+      { type: "DiskPressure", status: status === "True" ? "False" : "True" },
+    ],
   },
-);
+});
+
+test("an outage, a window and a handover reach every page, at both widths", async (t) => {
+  const { page, sees, find, picture } = await openHealthy(t, { hash: "#since=15m" });
+  const planned = {
+    spec: { maintenance: { until: "2099-01-01T00:00:00Z", note: "<b>router</b>" } },
+  };
+  await bed.ask("PATCH", `${CLUSTERS}/store-2`, planned);
+  await bed.ask("cut", "south");
+  await bed.ask("refuse", "islands");
+  await sees("h1", `${2 * inRegion - 1} of ${total} clusters are unreachable`);
+  await sees(".flags a", "1 offline as expected");
+  await bed.ask("stop", 1);
+  await bed.ask("start", 1);
+  await bed.ask("PATCH", NODE_STATUS, readiness("False"));
+  await sees("tr .tag", "nodes not ready");
+  await page.locator(".timeline rect.down:not([height='0'])").first().waitFor();
+
+  const pages = [
+    ["fleet", "#since=15m", "tr .strip rect.down"],
+    ["outages", "#tab=outages&since=15m", "tr .strip rect.expected"],
+    ["sets", "#tab=sets", "a.name"],
+    ["set", "#tab=sets&namespace=default&set=prices", "a.name"],
+    ["cluster", `${STORE_1}&since=15m`, ".wide rect.down"],
+    ["nodes", "#namespace=default&cluster=store-0&since=15m", "td .tag"],
+  ];
+  for (const width of [1280, 375]) {
+    await page.setViewportSize({ width, height: 900 });
+    for (const [name, hash, landmark] of pages) {
+      await page.evaluate((to) => (location.hash = to), hash);
+      await sees(landmark);
+      const overflowing = await page.evaluate(() =>
+        [document.documentElement, ...document.querySelectorAll(".card, td > div")]
+          .filter((element) => element.scrollWidth > element.clientWidth + 1)
+          .map((element) => element.textContent.slice(0, 40)),
+      );
+      assert.deepEqual(overflowing, [], `${name} at ${width}`);
+      await picture(`${name}-${width}`);
+    }
+  }
+  await sees("td", "KubeletNotReady: PLEG is not healthy");
+  await sees("td .tag", "DiskPressure");
+  await sees("td", "<img src=x>");
+  assert.equal(await page.locator("main img").count(), 0);
+
+  await page.evaluate((to) => (location.hash = to), STORE_1);
+  await sees(".stages", "TLS failed");
+  await bed.ask("call", 1);
+  await sees("dd", "0 released, 1 refused");
+  await sees("td", "ongoing");
+  await bed.ask("restore", "all");
+  await find("td", "ongoing").waitFor({ state: "detached" });
+  const outages = page.locator("[data-key='Availability, '] tbody tr");
+  assert.equal(await outages.count(), 1, "the handover divided the outage");
+  await bed.ask("PATCH", NODE_STATUS, readiness("True"));
+  await bed.ask("PATCH", `${CLUSTERS}/store-2`, { spec: { maintenance: null } });
+});
+
+test("parked work is counted at both replicas, and a chart that stops says so", async (t) => {
+  const { page, sees } = await openHealthy(t);
+  await bed.ask("refuse", "all");
+  await sees("h1", `${total} of ${total} clusters are unreachable`);
+  await page.waitForFunction(() => {
+    const cells = [...document.querySelectorAll("td[data-label=Parked]")];
+    const sum = cells.reduce((sum, cell) => sum + Number(cell.textContent), 0);
+    return sum > 0 && Number(document.querySelector(".key.parked b")?.textContent) >= sum;
+  });
+  await page.route("**/work", (route) => route.abort());
+  await sees("[data-key=Work] .tag", "not updated for");
+});
+
+test("ages follow the hub's clock, whatever the browser's says", async (t) => {
+  const before = (page) => page.clock.setSystemTime(Date.now() + 3 * 86_400_000);
+  const { find } = await openHealthy(t, { before });
+  assert.match(await find("td[data-label=Since]").textContent(), /^(\d+m )?\d+s$/);
+});
+
+test("a set is not green while its source is broken or a cluster is behind", async (t) => {
+  const { page, sees, loses, find } = await openHealthy(t);
+  const source = `${CORE}/configmaps/prices`;
+  const { data } = await bed.ask("GET", source);
+  await page.evaluate((to) => (location.hash = to), STORE_1);
+  const row = "[data-key=ManifestSets] tr";
+  await sees(`${row} .badge.Healthy`, "Applied");
+  await bed.ask("PATCH", source, { data: { "all.yaml": "kind: [" } });
+  await sees(`${row} .badge.Unreachable`);
+  await sees(".tabs", "1 failing");
+  await find(`${row} a`).click();
+  await sees(".verdict p", "all.yaml");
+
+  await bed.ask("refuse", "south");
+  await page.goBack();
+  await sees(".verdict h2", "Unreachable");
+  await bed.ask("PATCH", source, { data: { "all.yaml": data["all.yaml"].replace('"1"', '"2"') } });
+  await sees(`${row} .badge`, /Behind|Waiting/);
+  await loses(`${row} .badge.Healthy`);
+});
+
+test("a deleted Secret shows while its cluster is still healthy", async (t) => {
+  const { sees, find } = await openHealthy(t);
+  const { data } = await bed.ask("GET", `${CORE}/secrets/store-3`);
+  await bed.ask("DELETE", `${CORE}/secrets/store-3`);
+  await sees(".flags", "1 with a broken registration");
+  await find("tr[data-key='default/store-3']", "SecretNotFound").locator("a").click();
+  await sees(".problem", "does not exist");
+  await bed.ask("POST", `${CORE}/secrets`, { metadata: { name: "store-3" }, data });
+});
+
+test("focus stays on its cluster while the rows move", async (t) => {
+  const { page, sees, find } = await openHealthy(t);
+  await find("tr[data-key='default/store-4'] a").focus();
+  const focused = () => page.evaluate(() => document.activeElement.textContent);
+  await bed.ask("refuse", "plain");
+  await sees("tbody tr:first-child", "Unreachable");
+  assert.equal(await focused(), "default/store-4");
+  await bed.ask("refuse", "west");
+  await sees("tbody tr:first-child", "store-4");
+  assert.equal(await focused(), "default/store-4");
+});
+
+test("a slow double click suspends once, and a refused action is reported", async (t) => {
+  const { page, sees, button } = await openHealthy(t);
+  await page.evaluate((to) => (location.hash = to), STORE_1);
+  const actions = [];
+  page.on(
+    "request",
+    (sent) => sent.method() === "POST" && actions.push(sent.url().split("/").pop()),
+  );
+  const { x, y } = await button("Suspend").boundingBox();
+  await page.mouse.dblclick(x + 9, y + 9);
+  await sees(".verdict h2", "Suspended");
+  await page.mouse.click(x + 9, y + 9);
+  await button("Resume").click();
+  await sees(".verdict h2", "Healthy");
+  assert.deepEqual(actions, ["suspend", "resume"]);
+
+  const viewer = await bed.open(t, { account: "viewer", hash: STORE_1 });
+  await viewer.sees(".verdict h2", "Healthy");
+  // No later refresh can be what shows it.
+  await viewer.page.route("**/clusters/default/store-1", () => {});
+  await viewer.button("Suspend").click();
+  await viewer.sees("[role=alert]", "Could not suspend default/store-1: you may not patch");
+});
+
+test("a wrong token is cleared, and a sign-in that gets no answer can be left", async (t) => {
+  const { page, sees, signIn, button, picture } = await bed.open(t, { account: null });
+  await signIn("wrong");
+  await sees("[role=alert]", "does not accept this token");
+  assert.equal(await page.getByLabel("Token").inputValue(), "");
+  assert.equal(await page.evaluate(() => sessionStorage.length), 0);
+  await picture("sign-in");
+  await page.route("**/api/**", (route) => route.abort());
+  await signIn("unanswered");
+  await sees("[role=alert]", "No connection to the hub");
+  await button("Sign out").click();
+  await page.unroute("**/api/**");
+  await signIn(bed.tokens.viewer);
+  await sees("header .badge.Healthy", "Live");
+});
+
+test("what a caller saw goes with their rights or their token", async (t) => {
+  const leaver = await openHealthy(t, { account: "leaver" });
+  const expiring = await openHealthy(t, { account: "expiring" });
+  await bed.ask("DELETE", "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/leaver");
+  await bed.ask("DELETE", `${CORE}/serviceaccounts/expiring`);
+  await leaver.sees("h2", "No clusters yet");
+  await expiring.sees("h2", "Sign in");
+  // The next user has no rights, and must not be shown the last one's clusters meanwhile.
+  await expiring.page.route("**/api/v1/clusters", () => {});
+  await expiring.signIn(bed.tokens.leaver);
+  await expiring.sees("main", "Connecting to the hub");
+  assert.doesNotMatch(await expiring.page.content(), /store-/);
+});
+
+test("search takes label selectors, and the summary's links are exact", async (t) => {
+  const { page, sees, find } = await openHealthy(t);
+  const finds = async (query, count) => {
+    await page.getByLabel("Search").fill(query);
+    assert.equal(await find("#clusters .muted").textContent(), `${count} of ${total}`, query);
+  };
+  await finds("34", 0);
+  await finds("1.34", size);
+  await finds("1.3", 0);
+  await finds("region != north", size - inRegion);
+  await finds("region in (north, south),store!=0", 2 * inRegion - 1);
+  await finds("region notin (north) !zone store-15", 1);
+  await finds("region in (north", 0);
+  await sees(".empty", "is not like key=value");
+
+  await bed.ask("refuse", "all");
+  await sees("h1", `${total} of ${total} clusters are unreachable`);
+  assert.equal(await page.locator(".share").count(), 8);
+  await page.getByLabel("Label to group by").selectOption("store");
+  await find("a", `Show all ${total}`).click();
+  await sees(".share[data-key='store=15']");
+  await find(".share[data-key='store=1'] a").click();
+  await sees("#clusters .muted", new RegExp(`^1 of ${total}$`));
+});
+
+test("Back undoes a search and a choice, and returns to the same place", async (t) => {
+  const { page, sees, find } = await openHealthy(t);
+  await page.keyboard.press("/");
+  await page.keyboard.type("store-1");
+  await page.getByLabel("State", { exact: true }).selectOption("Invalid");
+  await sees("#clusters .muted", `0 of ${total}`);
+  await page.goBack();
+  await sees("tr[data-key='default/store-1']");
+  assert.equal(await page.getByLabel("State", { exact: true }).inputValue(), "");
+  await page.goBack();
+  await sees("#clusters .muted", `${total} of ${total}`);
+  assert.equal(await page.getByLabel("Search").inputValue(), "");
+
+  await sees("tr[data-key='default/store-15'] .strip");
+  const link = find("tr[data-key='default/store-15'] a");
+  await link.focus();
+  const top = await page.evaluate(() => scrollY);
+  assert.ok(top > 0);
+  await page.keyboard.press("Enter");
+  await sees("h1", "store-15");
+  await page.goBack();
+  await link.waitFor();
+  const place = () => [scrollY, document.activeElement.textContent];
+  assert.deepEqual(await page.evaluate(place), [top, "default/store-15"]);
+});
+
+test("eight tabs load over HTTP/1.1, and the last follows an outage", async (t) => {
+  let tab = await openHealthy(t);
+  for (let count = 1; count < 8; count++) {
+    tab = await bed.open(t, { context: tab.page.context() });
+    await tab.sees("h1", ALL_HEALTHY);
+  }
+  await bed.ask("refuse", "north");
+  await tab.sees("h1", `${inRegion} of ${total} clusters are unreachable`);
+});
+
+test("10,000 clusters make a page of bounded size that can be searched", async (t) => {
+  const multiply = async (route) => {
+    const { items } = await (await route.fetch()).json();
+    const copy = (_, index) => ({ ...items[index % items.length], name: `copy-${index}` });
+    await route.fulfill({ json: { items: Array.from({ length: 10_000 }, copy) } });
+  };
+  const before = (page) => page.route("**/api/v1/clusters", multiply);
+  const { page, sees } = await bed.open(t, { before });
+  await sees("#clusters .muted", /of 10,0\d\d$/);
+  assert.ok((await page.locator("main *").count()) < 6000);
+  const redraw = await page.evaluate(() => {
+    const start = performance.now();
+    for (let count = 0; count < 10; count++) dispatchEvent(new PopStateEvent("popstate"));
+    return (performance.now() - start) / 10;
+  });
+  t.diagnostic(`a redraw takes ${Math.round(redraw)} ms`);
+  await page.getByLabel("Search").fill("copy-9999");
+  await sees("#clusters .muted", /^1 of/);
+});
+
+test("a management outage shows, also after a restart, and so does a lost hub", async (t) => {
+  const { sees, loses } = await openHealthy(t);
+  await bed.ask("refuse", "management");
+  await sees("[role=alert]", "cannot reach its management cluster");
+  await loses("header .badge.Healthy");
+  await bed.ask("kill", 0);
+  await sees("[role=alert]", "No connection to the hub");
+  await bed.ask("start", 0, "--auth=none");
+  await sees("h2", "The clusters are not known");
+  await sees("header .badge", "Not live");
+  await bed.ask("restore", "management");
+  await sees("h1", ALL_HEALTHY);
+  await sees("header .badge.Healthy", "Live");
+});

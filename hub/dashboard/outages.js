@@ -1,0 +1,235 @@
+// History: the fleet's timeline, each cluster's strip, and the page that says who was down.
+
+import { idOf, pathOf } from "./api.js";
+import { length, wallClock } from "./clock.js";
+import { badge, card, empty, facts, h, prose, select, table } from "./dom.js";
+import { hub } from "./hub.js";
+import { chosen, nameLink, paged } from "./navigation.js";
+import { resource } from "./resources.js";
+
+/** @typedef {import("./api.js").Step} Step */
+/** @typedef {import("./api.js").Named} Named */
+/** @typedef {import("./api.js").Availability} Availability */
+/** @typedef {import("./dom.js").Child} Child */
+/** @typedef {"down" | "expected" | "unobserved" | "up"} Kind */
+/** @template Data @typedef {import("./resources.js").Resource<Data>} Resource */
+
+const PERIODS = ["15m", "1h", "12h", "24h", "7d", "35d"];
+/** @type {Kind[]} */
+const KINDS = ["down", "expected", "unobserved", "up"];
+
+/** @returns {string} How far back the page looks. */
+export function period() {
+  return PERIODS.includes(chosen("since")) ? chosen("since") : "12h";
+}
+
+/** @returns {number} The hub reads every cluster's history for an answer about the fleet. */
+function fleetPace() {
+  return 5000 + hub.clusters.size * 3;
+}
+
+/** @returns {Element} */
+function periodChoice() {
+  /** @type {[string, string][]} */
+  const options = PERIODS.map((name) => [name, `last ${name}`]);
+  return select("since", "Period", options, period());
+}
+
+/** @param {Kind[]} kinds @returns {Element} */
+function legend(kinds) {
+  const keys = kinds.map((kind) => h("span", { class: `swatch ${kind}` }, kind));
+  return h("span", { class: "legend" }, keys);
+}
+
+/** @param {string} since @param {string} until @returns {Element} */
+function timeAxis(since, until) {
+  const ends = [since, until].map((time) => h("span", {}, wallClock(time)));
+  return h("div", { class: "axis x" }, ends);
+}
+
+/**
+ * @param {number} steps
+ * @param {string} label
+ * @param {string} style
+ * @param {Element[]} bars
+ * @returns {Element} A picture one unit high, and one wide for each step.
+ */
+function picture(steps, label, style, bars) {
+  const frame = { viewBox: `0 0 ${steps} 1`, preserveAspectRatio: "none" };
+  return h("svg", { ...frame, class: style, role: "img", "aria-label": label }, bars);
+}
+
+/**
+ * @param {string} kind
+ * @param {{x: number, y: number, height: number}} place
+ * @param {string} title
+ * @returns {Element}
+ */
+function bar(kind, place, title) {
+  return h("rect", { class: kind, width: 0.86, ...place }, h("title", {}, title));
+}
+
+/** @param {Step} step @param {(amount: number) => string} unit @returns {string} */
+function explanation(step, unit) {
+  const parts = KINDS.filter((kind) => step[kind]).map((kind) => `${unit(step[kind])} ${kind}`);
+  return `From ${wallClock(step.start)}: ${parts.join(", ")}`;
+}
+
+/** @param {Availability} cluster @returns {string} Rounded down, so that any outage shows. */
+function share({ upSeconds, downSeconds }) {
+  const watched = upSeconds + downSeconds;
+  return watched ? `${(Math.floor((upSeconds * 10_000) / watched) / 100).toFixed(2)}%` : "–";
+}
+
+/** @param {Availability} cluster @returns {Element} Each step shows the worst that it held. */
+function strip(cluster) {
+  const { steps = [] } = cluster;
+  const bars = steps.map((step, x) => {
+    const trouble = (step.down && "down") || (step.expected && "expected");
+    const kind = trouble || (step.unobserved ? "unobserved" : "up");
+    const height = trouble ? 1 : 0.5;
+    return bar(kind, { x, y: 1 - height, height }, explanation(step, length));
+  });
+  return picture(steps.length, `${share(cluster)} available`, "strip", bars);
+}
+
+/**
+ * @param {Named[]} clusters
+ * @param {number} steps
+ * @returns {Resource<{items: Availability[]}>}
+ */
+function availabilityOf(clusters, steps) {
+  if (!clusters.length) return { warning: false };
+  const names = clusters.map(idOf).sort().join("\n");
+  const query = new URLSearchParams({ since: period(), steps: String(steps), clusters: names });
+  return resource(`availability?${query}`, fleetPace(), `strips ${period()} ${steps}`);
+}
+
+/** @param {Named[]} clusters @returns {{of: (cluster: Named) => Child, warning: Child}} */
+export function strips(clusters) {
+  const { data, warning } = availabilityOf(clusters, 24);
+  const known = new Map(data?.items.map((cluster) => [idOf(cluster), cluster]));
+  /** @param {Named} cluster */
+  const of = (cluster) => {
+    const found = known.get(idOf(cluster));
+    return found && strip(found);
+  };
+  return { of, warning };
+}
+
+/** @returns {Element} How many clusters were down at each time. */
+export function fleetTimeline() {
+  /** @type {Resource<{items: Step[], until: string}>} */
+  const { data, warning } = resource(`timeline?since=${period()}`, fleetPace());
+  const steps = data?.items ?? [];
+  const top = Math.max(1, ...steps.map(({ down, expected }) => down + expected));
+  const bars = steps.flatMap((step, x) => {
+    const title = explanation(step, String);
+    const [down, expected] = [step.down / top, step.expected / top];
+    return [
+      bar(step.unobserved ? "unobserved" : "calm", { x, y: 0, height: 1 }, title),
+      bar("down", { x, y: 1 - down, height: down }, title),
+      bar("expected", { x, y: 1 - down - expected, height: expected }, title),
+    ];
+  });
+  return card(
+    ["Clusters down, ", periodChoice(), warning, legend(["down", "expected", "unobserved"])],
+    h(
+      "div",
+      { class: "chart" },
+      h("div", { class: "axis y" }, h("span", {}, top), h("span", {}, 0)),
+      picture(steps.length || 1, "Clusters down over time", "timeline", bars),
+      data && steps.length > 0 && timeAxis(steps[0].start, data.until),
+    ),
+  );
+}
+
+/** @param {number} seconds @returns {string} */
+function unlessZero(seconds) {
+  return seconds ? length(seconds) : "–";
+}
+
+/** @returns {Element} */
+export function outagesPage() {
+  /** @type {Resource<{items: Availability[], since: string}>} */
+  const { data, warning } = resource(`availability?since=${period()}`, fleetPace());
+  const affected = (data?.items ?? [])
+    .filter(({ outages }) => outages > 0)
+    .sort((a, b) => b.downSeconds - a.downSeconds || b.expectedSeconds - a.expectedSeconds);
+  const { shown, pager } = paged(affected);
+  const history = strips(shown);
+  const rows = shown.map((cluster) => ({
+    key: idOf(cluster),
+    cells: [
+      [nameLink(cluster), cluster.since !== data?.since && rounding(cluster.since)],
+      cluster.outages,
+      unlessZero(cluster.downSeconds),
+      unlessZero(cluster.expectedSeconds),
+      unlessZero(cluster.unobservedSeconds),
+      share(cluster),
+      cluster.reason,
+      history.of(cluster),
+    ],
+  }));
+  const titles = ["Cluster", "Outages", "Down", "Expected", "Unobserved", "Available", "Reason"];
+  const counts = [affected.length, " of ", data?.items.length, " clusters had outages"];
+  return h(
+    "div",
+    { class: "stack" },
+    h("h1", {}, data ? counts : "Outages"),
+    fleetTimeline(),
+    card(
+      ["Longest down first", warning],
+      rows.length
+        ? table([...titles, `Last ${period()}`], rows)
+        : data && empty("No outage was seen in this time."),
+      pager,
+    ),
+  );
+}
+
+/** @param {string} since @returns {Element} */
+function rounding(since) {
+  return h("div", { class: "muted" }, `counted from ${wallClock(since)}`);
+}
+
+/** @param {import("./api.js").Outage} outage @returns {import("./dom.js").Row} */
+function outageRow({ start, end, reason, message, expected, merged, ...totals }) {
+  const detail = merged === undefined ? message : `merged detail; ${merged} outages began in it`;
+  const cells = [
+    wallClock(start),
+    end ? wallClock(end) : "ongoing",
+    unlessZero(totals.downSeconds),
+    unlessZero(totals.expectedSeconds),
+    badge(expected ? "Expected" : "Unreachable", reason),
+    prose(detail),
+  ];
+  return { key: start, cells };
+}
+
+/** @param {Named} cluster @returns {Element} */
+export function clusterHistory(cluster) {
+  const { data, warning } = availabilityOf([cluster], 96);
+  const totals = data?.items.find((item) => idOf(item) === idOf(cluster));
+  /** @type {Resource<{items: import("./api.js").Outage[]}>} */
+  const outages = resource(`${pathOf(cluster)}/outages?since=${period()}`, 3000);
+  const { shown, pager } = paged(outages.data?.items.toReversed() ?? [], "outages");
+  const titles = ["Start", "End", "Down", "Expected", "Reason", "Message"];
+  const kinds = legend(["up", "down", "expected", "unobserved"]);
+  return card(
+    ["Availability, ", periodChoice(), warning || outages.warning, kinds],
+    totals && [
+      h("div", { class: "wide" }, strip(totals)),
+      timeAxis(totals.steps?.[0].start ?? totals.since, totals.until),
+      facts([
+        ["Available", share(totals)],
+        ["Down", unlessZero(totals.downSeconds)],
+        ["Expected", unlessZero(totals.expectedSeconds)],
+        ["Unobserved", unlessZero(totals.unobservedSeconds)],
+        ["Counted from", wallClock(totals.since)],
+      ]),
+    ],
+    shown.length > 0 && table(titles, shown.map(outageRow)),
+    pager,
+  );
+}

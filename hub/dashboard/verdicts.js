@@ -1,0 +1,107 @@
+// How a state is shown. Nothing looks good unless it is known to be good now.
+
+import { badge, h, tag } from "./dom.js";
+
+/** @typedef {import("./api.js").Cluster} Cluster */
+/** @typedef {import("./api.js").ManifestSet} ManifestSet */
+/** @typedef {import("./dom.js").Child} Child */
+
+const GOOD = ["True", "Synced", "Ready", "Applied", "Succeeded"];
+const BAD = ["False", "Failed", "Forbidden", "Conflict", "NodeLost", "Unhealthy", "NotReady"];
+
+/** @param {string} word @param {boolean} isStale @returns {Element} */
+export function verdict(word, isStale = false) {
+  if (BAD.includes(word)) return badge("Unreachable", word);
+  return badge(GOOD.includes(word) && !isStale ? "Healthy" : "Connecting", word);
+}
+
+/** @param {Cluster} cluster @returns {boolean} */
+export function isOfflineAsExpected({ state, expectedOffline }) {
+  return state === "Unreachable" && expectedOffline;
+}
+
+/** @param {Cluster} cluster @returns {boolean} */
+export function isUnexpectedlyDown({ state, expectedOffline }) {
+  return state === "Unreachable" && !expectedOffline;
+}
+
+/** @param {Cluster} cluster @returns {boolean} */
+export function hasUnreadyNodes({ nodes }) {
+  return nodes !== null && nodes.ready < nodes.total;
+}
+
+/**
+ * What is wrong with its registration although its state may not show it yet, such as a Secret
+ * that has been deleted.
+ * @param {Cluster} cluster
+ * @returns {{type: string, reason: string, message: string}[]}
+ */
+export function registrationProblems({ conditions = [], reason: ownReason }) {
+  const types = ["CredentialsValid", "SettingsValid", "HistoryKept"];
+  return conditions.filter(
+    ({ type, status, reason }) =>
+      types.includes(type) && status === "False" && reason !== ownReason,
+  );
+}
+
+/** @type {Record<string, {text: string, holds: (cluster: Cluster) => boolean}>} */
+export const FLAGS = {
+  unexpected: { text: "Down unexpectedly", holds: isUnexpectedlyDown },
+  expected: { text: "Offline as expected", holds: isOfflineAsExpected },
+  nodes: { text: "With unready nodes", holds: hasUnreadyNodes },
+  registration: {
+    text: "With a broken registration",
+    holds: (cluster) => registrationProblems(cluster).length > 0,
+  },
+};
+
+/** @param {Cluster} cluster @returns {Element} */
+export function stateBadge(cluster) {
+  if (isOfflineAsExpected(cluster)) return badge("Expected", "Unreachable, as expected");
+  if (cluster.state === "Healthy" && cluster.stale) return badge("Connecting", "Healthy");
+  return badge(cluster.state);
+}
+
+/** @param {Cluster} cluster @returns {Child[]} Its state, and what that does not show. */
+export function stateWithFlags(cluster) {
+  return [
+    stateBadge(cluster),
+    hasUnreadyNodes(cluster) && tag("nodes not ready"),
+    ...registrationProblems(cluster).map(({ reason }) => tag(reason)),
+  ];
+}
+
+/** @param {Cluster} cluster @returns {Child[]} */
+export function nodeCount({ nodes, stale }) {
+  return [nodes ? `${nodes.ready} / ${nodes.total}` : "–", stale && nodes && tag("stale")];
+}
+
+/** @param {ManifestSet} set @returns {boolean} */
+export function isFailing({ stalled, clusters }) {
+  return stalled || clusters.failed > 0;
+}
+
+/** @param {ManifestSet} set @param {boolean} isStale @returns {Element} */
+export function setBadge(set, isStale) {
+  if (isFailing(set)) return badge("Unreachable", set.reason);
+  if (set.reason === "Suspended") return badge("Suspended");
+  return verdict(set.reason, isStale);
+}
+
+/**
+ * What a cluster reports of a set, corrected by what is known of the set and of the cluster.
+ * @param {import("./api.js").Delivery} delivery
+ * @param {ManifestSet | undefined} set
+ * @param {Cluster | undefined} cluster
+ * @returns {{badge: Element, message: string}}
+ */
+export function deliveryVerdict({ state, revision, message }, set, cluster) {
+  if (set?.stalled && set.reason !== "RolloutHalted")
+    return { badge: badge("Unreachable", set.reason), message: set.message };
+  if (state !== "Applied") return { badge: verdict(state), message };
+  if (set && set.revision !== revision)
+    return { badge: badge("Degraded", "Behind"), message: `the set is at ${set.revision}` };
+  const isCurrent = set !== undefined && cluster !== undefined && !cluster.stale;
+  const shown = h("span", {}, verdict(state, !isCurrent), cluster?.stale && tag("stale"));
+  return { badge: shown, message };
+}
