@@ -86,7 +86,8 @@ function strip(cluster) {
   const { steps = [] } = cluster;
   const bars = steps.map((step, x) => {
     const trouble = (step.down && "down") || (step.expected && "expected");
-    const kind = trouble || (step.unobserved ? "unobserved" : "up");
+    // The seconds of a handover would otherwise grey out half an hour. The bar's title has them.
+    const kind = trouble || (step.unobserved > step.up / 20 ? "unobserved" : "up");
     const height = trouble ? 1 : 0.5;
     return bar(kind, { x, y: 1 - height, height }, explanation(step, length));
   });
@@ -117,7 +118,7 @@ export function strips(clusters) {
   return { of, warning };
 }
 
-/** @returns {Element} How many clusters were down at each time. */
+/** @returns {Element} How many clusters were down, and behind that the share that was unobserved. */
 export function fleetTimeline() {
   /** @type {Resource<{items: Step[], until: string}>} */
   const { data, warning } = resource(`timeline?since=${period()}`, fleetPace());
@@ -125,9 +126,11 @@ export function fleetTimeline() {
   const top = Math.max(1, ...steps.map(({ down, expected }) => down + expected));
   const bars = steps.flatMap((step, x) => {
     const title = explanation(step, String);
+    const clusters = step.up + step.down + step.expected + step.unobserved;
     const [down, expected] = [step.down / top, step.expected / top];
     return [
-      bar(step.unobserved ? "unobserved" : "calm", { x, y: 0, height: 1 }, title),
+      bar("calm", { x, y: 0, height: 1 }, title),
+      bar("unobserved", { x, y: 0, height: step.unobserved / Math.max(1, clusters) }, title),
       bar("down", { x, y: 1 - down, height: down }, title),
       bar("expected", { x, y: 1 - down - expected, height: expected }, title),
     ];

@@ -26,7 +26,13 @@ async function openHealthy(t, options) {
 const readiness = (status) => ({
   status: {
     conditions: [
-      { type: "Ready", status, reason: "KubeletNotReady", message: "PLEG is not healthy" },
+      {
+        type: "Ready",
+        status,
+        lastTransitionTime: new Date(Date.now() - 300_000),
+        reason: "KubeletNotReady",
+        message: "PLEG is not healthy",
+      },
       { type: "DiskPressure", status: status === "True" ? "False" : "True" },
     ],
   },
@@ -54,7 +60,7 @@ test("an outage, a window and a handover reach every page, at both widths", asyn
     ["sets", "#tab=sets", "a.name"],
     ["set", "#tab=sets&namespace=default&set=prices", "a.name"],
     ["cluster", `${STORE_1}&since=15m`, ".wide rect.down"],
-    ["nodes", "#namespace=default&cluster=store-0&since=15m", "td .tag"],
+    ["nodes", "#namespace=default&cluster=store-0&since=15m", ".wide rect"],
   ];
   for (const width of [1280, 375]) {
     await page.setViewportSize({ width, height: 900 });

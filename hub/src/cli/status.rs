@@ -65,9 +65,13 @@ impl Status {
         } else {
             None
         };
-        let list: rest::ClusterList = remote.get(&self.list_path()).await?;
+        let mut list: rest::ClusterList = remote.get(&self.list_path()).await?;
         if self.output.is_data() && !self.watch {
             return print_data(&list, self.output);
+        }
+        // A hub of an earlier release has no such route.
+        if let Ok(work) = remote.get("/api/v1/work").await {
+            add_parked_work(&mut list, work);
         }
         if list.items.is_empty() {
             eprintln!("No clusters found.");
@@ -137,6 +141,17 @@ impl Status {
             .as_ref()
             .is_none_or(|wanted| is_of_version(version, wanted));
         in_namespace && has_labels && in_state && by_nodes && by_version
+    }
+}
+
+/// A list has the queues of the replica that answers, and of no other.
+fn add_parked_work(list: &mut rest::ClusterList, work: rest::Work) {
+    let by_cluster = |parked: rest::ParkedWork| ((parked.namespace, parked.name), parked.keys);
+    let parked: HashMap<_, _> = work.parked.into_iter().map(by_cluster).collect();
+    for cluster in &mut list.items {
+        if let Some(keys) = parked.get(&(cluster.namespace.clone(), cluster.name.clone())) {
+            cluster.queue.parked = *keys;
+        }
     }
 }
 

@@ -226,7 +226,7 @@ impl ClusterView {
                 .message
                 .clone()
                 .unwrap_or_else(|| "waiting for the hub to take it up".into()),
-            stage: stored.reason().and_then(Reason::stage),
+            stage: stored_stage(stored),
             expectation: Expectation::default(),
             link_profile: None,
             since: status
@@ -254,6 +254,16 @@ impl ClusterView {
     }
 }
 
+/// A status has no stage. Its reason gives it, except that a dial can time out at two.
+fn stored_stage(stored: &WorkloadCluster) -> Option<Stage> {
+    let reason = stored.reason()?;
+    let message = stored.status.message.as_deref().unwrap_or_default();
+    if reason == Reason::ConnectTimeout && message.starts_with("TLS:") {
+        return Some(Stage::Tls);
+    }
+    reason.stage()
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -277,6 +287,17 @@ mod tests {
         assert_eq!(
             clusterhub_api::Delivery::from(view.deliveries.remove(0)).state,
             "Soaking"
+        );
+    }
+
+    #[test]
+    fn a_stored_timeout_keeps_its_stage() {
+        let status = json!({"reason": "ConnectTimeout", "message": "TLS: no answer"});
+        let stored =
+            json!({"metadata": {}, "spec": {"secretRef": {"name": "a"}}, "status": status});
+        assert_eq!(
+            stored_stage(&serde_json::from_value(stored).unwrap()),
+            Some(Stage::Tls)
         );
     }
 }

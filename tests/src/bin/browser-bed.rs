@@ -93,7 +93,7 @@ impl Bed {
             .await;
         capi_machine(api, "store-1", 0).await;
         let spec = json!({"clusterSelector": {"matchLabels": {"store": "1"}}});
-        put_set(api, "prices", &config_maps(["prices"], "1"), spec).await;
+        put_set(api, "prices", &config_maps(["price-list"], "1"), spec).await;
     }
 
     async fn start(&mut self, replica: usize, auth: &str) {
