@@ -92,6 +92,7 @@ impl Link {
     /// allows.
     pub async fn connect(&self) -> Result<LinkStream, LinkError> {
         let core = &self.0;
+        core.heed_the_tracker();
         let reservation = self.reserve()?;
         let terms = core.terms();
         // Longer than a check, so that a link which is lost gives that as the cause.

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::{net::TcpStream, runtime::Handle, sync::Notify, time::Instant};
 use tokio_util::{either::Either, sync::CancellationToken};
@@ -11,14 +12,16 @@ use super::{
     timings::{Timings, slowest},
 };
 use crate::{
-    ClusterId, Route, Settings, Tracker,
+    Cluster, ClusterId, Route, Settings, Tracker,
     shared::Shared,
-    transport::{Metered, Pulse, Resolver, Stream, TcpDial},
+    transport::{Connection, Metered, Pulse, Resolver, Stream, TcpDial},
     verdict::Failure,
 };
 
 /// Each name costs a check one more dial.
 const MAX_SERVER_NAMES: usize = 8;
+/// They are asked for each refusal, which must stay cheap.
+const MAX_CLUSTERS_HEEDED: usize = 8;
 
 /// A socket to the server, or a proxy's tunnel to it.
 pub(super) type Wire = Metered<Either<TcpStream, Stream>>;
@@ -125,6 +128,31 @@ impl Core {
             activity.asked = Some(Instant::now());
             drop(activity);
             self.wake.notify_one();
+        }
+    }
+
+    /// The tracker's connection to a cluster, if it is open and takes this route.
+    pub fn connection_of(&self, cluster: &Cluster) -> Option<Arc<Connection>> {
+        let gate = cluster.transport().gate.borrow();
+        let connection = &gate.session()?.connection;
+        (connection.endpoint().route == self.route).then(|| connection.clone())
+    }
+
+    /// Ends a loss without waiting for a trial, if one of the tracker's probes has passed since.
+    pub fn heed_the_tracker(&self) {
+        let Some(lost_at) = self.activity.lock().loss.as_ref().map(|loss| loss.at) else {
+            return;
+        };
+        let lost_since = Timestamp::now() - lost_at.elapsed();
+        let terms = self.terms();
+        let ids = terms.clusters.iter().take(MAX_CLUSTERS_HEEDED);
+        let is_back = ids.filter_map(|id| self.tracker.get(id)).any(|cluster| {
+            self.connection_of(&cluster).is_some()
+                && cluster.health().last_success > Some(lost_since)
+        });
+        if is_back {
+            self.pulse.beat();
+            self.activity.lock().loss = None;
         }
     }
 

@@ -237,17 +237,7 @@ impl Watcher {
         }
         self.core.terms().clusters.iter().find_map(|id| {
             let cluster = self.core.tracker.get(id)?;
-            let connection = cluster
-                .transport()
-                .gate
-                .borrow()
-                .session()?
-                .connection
-                .clone();
-            if connection.endpoint().route != self.core.route {
-                return None;
-            }
-            connection.pinger()
+            self.core.connection_of(&cluster)?.pinger()
         })
     }
 
@@ -278,7 +268,9 @@ impl Watcher {
             if Instant::now() >= next_trial {
                 return;
             }
-            self.tend_dials(next_trial).await;
+            // The loss may also be ended by a probe of the tracker.
+            self.tend_dials(next_trial.min(Instant::now() + GRACE))
+                .await;
             if let Some(failure) = self.failure.take()
                 && let Some(loss) = &mut self.core.activity.lock().loss
             {

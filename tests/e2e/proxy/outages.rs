@@ -128,6 +128,31 @@ async fn a_cluster_that_the_breaker_has_lost_is_refused_at_once_and_demand_bring
 }
 
 #[tokio::test]
+async fn a_cluster_that_the_hub_has_found_again_is_not_refused_until_the_next_trial() {
+    let rare_trials = [
+        "--backoff-initial=10m",
+        "--backoff-max=10m",
+        "--failure-threshold=1",
+    ];
+    let Single {
+        hub,
+        caller,
+        link,
+        target,
+    } = Single::start(&rare_trials).await;
+    link.set(Fault::BlackHole);
+    hub.reaches("default", "Unreachable").await;
+    let dials = link.dials().len();
+    assert_refused(&caller.refusal(&target).await, 503, "is unreachable");
+    until(async || link.dials().len(), |now| *now > dials).await;
+
+    link.set(Fault::None);
+    hub.act("default", "probe").await;
+    hub.reaches("default", "Healthy").await;
+    caller.connect(&target).await.unwrap();
+}
+
+#[tokio::test]
 async fn a_slow_link_an_idle_watch_and_a_slow_webhook_cut_nothing() {
     let server = ApiServer::shared();
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
