@@ -253,7 +253,7 @@ async fn commands_act_on_every_cluster_that_a_selector_matches_and_on_no_other()
 async fn the_pause_of_a_cluster_that_is_offline_as_expected_is_outside_the_cap() {
     let bed = Bed::new(&CAPI_CRDS).await;
     let mut links: Vec<Proxy> = Vec::new();
-    for name in ["shop-1", "shop-2", "shop-3", "depot"] {
+    for name in ["shop-1", "depot", "shop-2", "shop-3"] {
         links.push(bed.capi_cluster(name).await);
         bed.patch(&capi(name), &labelled(json!({"kind": &name[..4]})))
             .await;
@@ -268,7 +268,7 @@ async fn the_pause_of_a_cluster_that_is_offline_as_expected_is_outside_the_cap()
     let _hub = bed
         .hub(&["--capi-pause-after=1ms", "--pause-max-fraction=0.25"])
         .await;
-    for (name, link) in ["shop-1", "shop-2", "shop-3", "depot"]
+    for (name, link) in ["shop-1", "depot", "shop-2", "shop-3"]
         .into_iter()
         .zip(&links)
     {

@@ -243,6 +243,8 @@ async fn a_later_releases_history_is_left_as_it_is() {
     let hub = bed.hub(&[]).await;
     bed.status("a", condition("HistoryKept", "Unreadable"))
         .await;
+    hub.cluster_shows("a", condition("HistoryKept", "Unreadable"))
+        .await;
     bed.assert_has(&path, &json!({"status": later})).await;
 
     bed.patch(&path, &json!({"status": {"history": null}}))
@@ -251,7 +253,7 @@ async fn a_later_releases_history_is_left_as_it_is() {
 }
 
 #[tokio::test]
-async fn the_crd_of_an_earlier_release_causes_a_warning_and_no_loop_of_writes() {
+async fn the_crd_of_an_earlier_release_causes_a_warning_and_no_needless_write() {
     let bed = Bed::new(&[]).await;
     let path =
         "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/workloadclusters.clusterhub.dev";
@@ -265,6 +267,8 @@ async fn the_crd_of_an_earlier_release_causes_a_warning_and_no_loop_of_writes() 
     hub.logs("cannot hold outage history").await;
     settle(&hub, "a").await;
     let written = bed.count("hub", "patch", "workloadclusters");
+    bed.patch(&cluster("a"), &labelled(json!({"touched": "yes"})))
+        .await;
     settle(&hub, "a").await;
     assert_eq!(bed.count("hub", "patch", "workloadclusters"), written);
 }

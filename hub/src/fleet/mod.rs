@@ -79,12 +79,17 @@ impl Fleet {
     pub fn run<R: Reconciler<State: Describe>>(&self, reconciler: R) -> Controller<R> {
         let controller = self.tracker.run(reconciler, self.queue.clone());
         let kept = controller.clone();
-        self.describers.write().push(Box::new(move |view| {
+        self.describe_with(move |view| {
             if let Some(state) = kept.state(&view.id) {
                 state.describe(view);
             }
-        }));
+        });
         controller
+    }
+
+    /// Adds to the view of every tracked cluster for good.
+    pub fn describe_with(&self, describe: impl Fn(&mut ClusterView) + Send + Sync + 'static) {
+        self.describers.write().push(Box::new(describe));
     }
 
     /// A link that shares the tracker's limit on dials, and its alarms. Its checks run on the hub's main runtime,

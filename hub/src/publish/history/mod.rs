@@ -33,6 +33,8 @@ pub struct History {
     storage: Storage,
     /// Kept after a cluster is handed over, since its last change may not have been stored.
     entries: DashMap<ClusterId, Entry>,
+    /// The clusters whose stored history must be left as it is, each with the condition that says why.
+    unreadable: Arc<DashMap<ClusterId, Condition>>,
 }
 
 struct Entry {
@@ -46,11 +48,9 @@ struct Entry {
 pub enum ToStore {
     /// The replicas' shifts have not been read yet.
     NotYet,
-    /// Nothing has been observed here.
+    /// Nothing has been observed here, or what is stored cannot be read.
     Unchanged,
     Text(Arc<str>),
-    /// What is stored must be left as it is. The condition says why.
-    Unreadable(Condition),
 }
 
 impl History {
@@ -73,6 +73,7 @@ impl History {
         let directory = &self.fleet.directory;
         if !directory.contains(id) && !matches!(self.storage, Storage::Disk(_)) {
             self.entries.remove(id);
+            self.unreadable.remove(id);
             return ToStore::Unchanged;
         }
         // Before the verdict is read, so that an older one cannot be recorded after a newer one.
@@ -110,13 +111,16 @@ impl History {
                     "the stored history {problem}; it is left as it is, and no outage is recorded \
                      until it is removed"
                 );
-                return ToStore::Unreadable(Condition::fails(
-                    "HistoryKept",
-                    "Unreadable",
-                    &message,
-                ));
+                let condition = Condition::fails("HistoryKept", "Unreadable", &message);
+                if self.unreadable.insert(id.clone(), condition).is_none() {
+                    self.fleet.changes.announce(id);
+                }
+                return ToStore::Unchanged;
             }
         };
+        if self.unreadable.remove(id).is_some() {
+            self.fleet.changes.announce(id);
+        }
         let owned_since = self.ownership.last_change().as_second();
         let recording = Recording::adopt(latest, first, owned_since, &self.shifts);
         let adopted = Entry {

@@ -22,7 +22,7 @@ use crate::{
         state_dir::{Saved, StateDir},
     },
     management::Management,
-    objects::workload_cluster::key_of,
+    objects::{conditions::Condition, workload_cluster::key_of},
     replicas::Ownership,
 };
 
@@ -104,12 +104,19 @@ impl History {
         shifts: Arc<Shifts>,
         storage: Storage,
     ) -> Arc<Self> {
+        let unreadable = Arc::new(DashMap::<ClusterId, Condition>::new());
+        let shown = unreadable.clone();
+        fleet.describe_with(move |view| {
+            view.conditions
+                .extend(shown.get(&view.id).map(|condition| condition.clone()));
+        });
         Arc::new(Self {
             fleet: fleet.clone(),
             ownership,
             shifts,
             storage,
             entries: DashMap::new(),
+            unreadable,
         })
     }
 

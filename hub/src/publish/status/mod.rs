@@ -173,15 +173,11 @@ impl Statuses {
         {
             return Next::NoWrite(Action::Done);
         }
-        let mut view = self.fleet.view(&cluster);
+        let view = self.fleet.view(&cluster);
         let history = match self.history.observe(&id) {
             ToStore::NotYet => return Next::NoWrite(Action::RequeueAfter(SPACING / 10)),
             ToStore::Unchanged => None,
             ToStore::Text(text) => Some(text),
-            ToStore::Unreadable(condition) => {
-                view.conditions.push(condition);
-                None
-            }
         };
         let dropped = *self.history_dropped.lock();
         // By this replica's own verdict, since the view's age may be inherited.
