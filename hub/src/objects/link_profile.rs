@@ -5,7 +5,7 @@ use clusterhub_api::LinkProfileSpec;
 use kube::core::{Selector, SelectorExt};
 use serde::Deserialize;
 
-use super::Meta;
+use super::{Meta, selector};
 
 /// Annotation on a WorkloadCluster: the zone in which its profile's windows apply.
 pub const TIME_ZONE: &str = "clusterhub.dev/time-zone";
@@ -20,8 +20,7 @@ impl LinkProfile {
     const BY_NAMESPACE: Index<Self> = Index::new("namespace");
 
     pub fn selector(&self) -> Result<Selector, String> {
-        Selector::try_from(self.spec.cluster_selector.clone())
-            .map_err(|error| format!("spec.clusterSelector: {}", error.0))
+        selector::of_clusters(&self.spec.cluster_selector)
     }
 
     /// The one that applies to a cluster.

@@ -5,7 +5,7 @@ use clusterhub_api::{DeletionPolicy, ManifestSetSpec, ManifestSetStatus, SourceK
 use kube::core::{Selector, SelectorExt};
 use serde::Deserialize;
 
-use super::{Labels, Meta, marks};
+use super::{Labels, Meta, marks, selector};
 
 /// The reason of a set's conditions while a failure halts its rollout.
 pub const ROLLOUT_HALTED: &str = "RolloutHalted";
@@ -24,8 +24,7 @@ impl ManifestSet {
     pub const BY_SOURCE: Index<Self> = Index::new("source");
 
     pub fn selector(&self) -> Result<Selector, String> {
-        Selector::try_from(self.spec.cluster_selector.clone())
-            .map_err(|error| format!("spec.clusterSelector: {}", error.0))
+        selector::of_clusters(&self.spec.cluster_selector)
     }
 
     /// None if the selector is invalid, which is no evidence either way.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::{Expression, Selector};
 
 /// Parses `a=b,c!=d,e in (f,g),h notin (i),j,!k`. Empty text selects everything.
@@ -23,6 +24,11 @@ pub fn parse(text: &str) -> Result<Selector, String> {
             .ok_or_else(|| format!("{term:?} is not like key=value, key in (a,b) or !key"))
     };
     text.split(separates).map(parse).collect()
+}
+
+/// Reads a `spec.clusterSelector`. The error names that field.
+pub fn of_clusters(spec: &LabelSelector) -> Result<Selector, String> {
+    Selector::try_from(spec.clone()).map_err(|error| format!("spec.clusterSelector: {}", error.0))
 }
 
 fn expression(term: &str) -> Option<Expression> {

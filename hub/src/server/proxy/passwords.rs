@@ -10,9 +10,8 @@ use std::{
 use anyhow::{Context, ensure};
 use futures::future::BoxFuture;
 use parking_lot::RwLock;
-use ring::digest::{SHA256, digest};
 
-use crate::config::files::Files;
+use crate::{config::files::Files, objects::marks::sha256};
 
 const MAX_FILE_BYTES: usize = 16 << 10;
 
@@ -51,7 +50,7 @@ impl Passwords {
 }
 
 fn digest_of(password: &[u8]) -> Digest {
-    digest(&SHA256, password).as_ref().to_vec()
+    sha256(password).as_ref().to_vec()
 }
 
 fn read(path: &Path) -> anyhow::Result<Vec<Digest>> {

@@ -10,14 +10,10 @@ use http::HeaderMap;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::{
-    extract::{Named, Shared, not_found},
+    extract::{Named, Shared},
     peers,
 };
-use crate::server::{
-    auth::{Caller, Right},
-    problem::Problem,
-    state::AppState,
-};
+use crate::server::{auth::Caller, problem::Problem, state::AppState};
 
 /// A cluster's callers through the proxy of the replica that answers.
 #[utoipa::path(
@@ -29,13 +25,7 @@ pub async fn own_callers(
     caller: Caller,
     Path(named): Path<Named>,
 ) -> Result<Json<rest::Callers>, Problem> {
-    let id = named.id();
-    caller
-        .require(Right::List {
-            namespace: named.namespace,
-        })
-        .await?;
-    state.view(&id).ok_or_else(|| not_found(&id))?;
+    let id = named.visible_cluster(&state, &caller).await?;
     let proxy = state.hub.proxy.as_ref();
     Ok(Json(
         proxy.map(|proxy| proxy.callers(&id)).unwrap_or_default(),

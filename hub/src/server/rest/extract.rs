@@ -13,7 +13,11 @@ use tower_http::timeout::TimeoutError;
 use utoipa::IntoParams;
 
 use super::MAX_BODY_BYTES;
-use crate::server::{auth::Caller, problem::Problem, state::AppState};
+use crate::server::{
+    auth::{Caller, Right},
+    problem::Problem,
+    state::AppState,
+};
 
 pub type Shared = State<Arc<AppState>>;
 
@@ -26,6 +30,22 @@ pub struct Named {
 impl Named {
     pub fn id(&self) -> ClusterId {
         ClusterId::new(&self.namespace, &self.name)
+    }
+
+    /// Fails unless the caller may list the namespace's clusters, and this one exists.
+    pub async fn visible_cluster(
+        self,
+        state: &AppState,
+        caller: &Caller,
+    ) -> Result<ClusterId, Problem> {
+        let id = self.id();
+        caller
+            .require(Right::List {
+                namespace: self.namespace,
+            })
+            .await?;
+        state.view(&id).ok_or_else(|| not_found(&id))?;
+        Ok(id)
     }
 }
 

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::{
-    extract::{Named, Shared, not_found},
+    extract::{Named, Shared},
     filter::Filter,
 };
 use crate::{
@@ -23,10 +23,7 @@ use crate::{
         now,
         questions::{self, Outage},
     },
-    server::{
-        auth::{Caller, Right},
-        problem::Problem,
-    },
+    server::{auth::Caller, problem::Problem},
 };
 
 const MAX_STEPS: u16 = 200;
@@ -124,13 +121,7 @@ pub async fn outages(
     Path(named): Path<Named>,
     Query(period): Query<Period>,
 ) -> Result<Json<rest::OutageList>, Problem> {
-    let id = named.id();
-    caller
-        .require(Right::List {
-            namespace: named.namespace,
-        })
-        .await?;
-    state.view(&id).ok_or_else(|| not_found(&id))?;
+    let id = named.visible_cluster(&state, &caller).await?;
     let now = now();
     let ledger = state.hub.history.read(&id, now);
     let range = ledger.rounded(&period.range(now)?);
