@@ -53,7 +53,7 @@ async fn secret_value(api: &Api, name: &str, key: &str) -> Vec<u8> {
         .unwrap()
 }
 
-/// Runs the hub as the chart's Deployment in `default` would.
+/// Runs the hub as the chart's Deployment in `default` would, and waits until it is ready.
 async fn run_deployment(server: &ApiServer) -> Hub {
     let api = server.api();
     let path = "/apis/apps/v1/namespaces/default/deployments/clusterhub";
@@ -80,7 +80,9 @@ async fn run_deployment(server: &ApiServer) -> Hub {
     let args: Vec<&str> = args.iter().map(String::as_str).collect();
     let account = pod["serviceAccountName"].as_str().unwrap();
     let token = api.token("default", account).await;
-    start_hub(&Kubeconfig::with_token(&server.url(), &token), &args).await
+    let hub = start_hub(&Kubeconfig::with_token(&server.url(), &token), &args).await;
+    until_eq(async || hub.code("GET", "/readyz").await, 200).await;
+    hub
 }
 
 /// Applies `workload-rbac.yaml`, binds its optional roles too, and gives its account's token.
