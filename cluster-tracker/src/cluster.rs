@@ -14,7 +14,7 @@ use tower::{ServiceExt, service_fn};
 
 use crate::{
     BoxError, Cache, CacheStatus, ClusterId, Error, Event, Health, Observer, Projection,
-    QueueStats, Source, Transition, Unavailable,
+    QueueStats, Settings, Source, Transition, Unavailable,
     cache::Informers,
     health::Monitor,
     queue_stats::StatsSource,
@@ -68,6 +68,11 @@ impl Cluster {
             .monitor
             .registration(|registration| registration.labels.clone())
             .unwrap_or_default()
+    }
+
+    /// The timeouts and limits that are in force.
+    pub fn settings(&self) -> Settings {
+        Settings::clone(&self.transport().settings())
     }
 
     /// How it stands now.

@@ -64,16 +64,31 @@ impl Serial {
 
 /// Untrusted text made fit for a log line or a status: one line, no terminal escapes, bounded.
 pub(crate) fn printable(text: &str) -> String {
-    text.trim()
-        .chars()
-        .take(500)
-        .map(|c| if c.is_control() { ' ' } else { c })
-        .collect()
+    const START: usize = 320;
+    const END: usize = 177;
+    let text = text.trim();
+    let start_ends = text.char_indices().nth(START);
+    let end_starts = text.char_indices().nth_back(END - 1);
+    let short = match (start_ends, end_starts) {
+        // An API server quotes the value first, however long, and then says what is wrong with it.
+        (Some((cut, _)), Some((resume, _))) if cut + 3 < resume => {
+            format!("{}...{}", &text[..cut], &text[resume..])
+        }
+        _ => text.into(),
+    };
+    short.replace(char::is_control, " ")
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_long_message_loses_its_middle_and_keeps_its_cause() {
+        let short = printable(&format!("Job x: {}: field is immutable", "é\n".repeat(900)));
+        assert_eq!(short.chars().count(), 500);
+        assert!(short.starts_with("Job x: é é") && short.ends_with(": field is immutable"));
+    }
 
     #[test]
     fn the_text_of_an_id_is_as_released() {

@@ -37,6 +37,7 @@ impl Informers {
             handle,
             shared_store,
             handler,
+            brief_answers: false,
         }
     }
 

@@ -209,6 +209,8 @@ pub struct Cache<P> {
     shared_store: Arc<shared_store::SharedStore<P>>,
     /// The store holds it only weakly, so it stops being called when the last clone goes.
     handler: Arc<Handler<P>>,
+    /// See [`Cache::with_brief_answers`].
+    brief_answers: bool,
 }
 
 impl<P> Clone for Cache<P> {
@@ -217,6 +219,7 @@ impl<P> Clone for Cache<P> {
             handle: self.handle.clone(),
             shared_store: self.shared_store.clone(),
             handler: self.handler.clone(),
+            brief_answers: self.brief_answers,
         }
     }
 }

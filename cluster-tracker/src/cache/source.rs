@@ -198,17 +198,20 @@ impl Source {
         } else {
             "List"
         };
-        let accept = if self.metadata_only {
-            let metadata = format!("as=PartialObjectMetadata{kind};g=meta.k8s.io;v=v1");
-            format!("application/json;{metadata},application/json")
-        } else {
-            "application/json".into()
-        };
         Ok(Request::builder()
             .method(Method::GET)
             .uri(uri)
-            .header(header::ACCEPT, accept)
+            .header(header::ACCEPT, self.accept(kind))
             .body(Bytes::new())?)
+    }
+
+    /// The `Accept` header for an object, or with the suffix `List` for a list.
+    pub(super) fn accept(&self, suffix: &str) -> String {
+        if !self.metadata_only {
+            return "application/json".into();
+        }
+        let metadata = format!("as=PartialObjectMetadata{suffix};g=meta.k8s.io;v=v1");
+        format!("application/json;{metadata},application/json")
     }
 }
 

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use http::{Method, Request, header::CONTENT_TYPE};
+use http::{
+    Method, Request,
+    header::{ACCEPT, CONTENT_TYPE},
+};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -42,6 +45,14 @@ impl AnswerMeta {
 }
 
 impl<P: Projection> Cache<P> {
+    /// If the source is [`metadata_only`](crate::Source::metadata_only), has the server answer
+    /// writes and [`Self::get_live`] with metadata too. A large object then crosses the link once.
+    #[must_use]
+    pub fn with_brief_answers(mut self) -> Self {
+        self.brief_answers = true;
+        self
+    }
+
     /// Creates an object in a namespace, which is empty for a cluster-scoped kind.
     pub async fn create(&self, namespace: &str, object: &impl Serialize) -> Result<(), Error> {
         self.write(Method::POST, self.collection_path(namespace), JSON, object)
@@ -150,7 +161,9 @@ impl<P: Projection> Cache<P> {
     /// Asks the server for one object, whether or not the source selects it. A cache can lag, so
     /// confirm an absence with this before deleting anything because of it.
     pub async fn get_live(&self, key: &ObjectKey) -> Result<Option<Cached<P>>, Error> {
-        let request = Request::get(self.source().path(key)).body(Bytes::new())?;
+        let request = self
+            .request(Method::GET, self.source().path(key))
+            .body(Bytes::new())?;
         match self.handle.informer.monitor.transport.fetch(request).await {
             Ok(body) => decode(&body).map(Some),
             // A 404 without the object's name is about the kind, or comes from a proxy: it proves
@@ -208,13 +221,24 @@ impl<P: Projection> Cache<P> {
         format: &str,
         body: &impl Serialize,
     ) -> Result<Bytes, Error> {
-        let body = Bytes::from(serde_json::to_vec(body)?);
-        let request = Request::builder()
-            .method(method)
-            .uri(path)
+        let mut body = serde_json::to_string(body)?;
+        if format == APPLY_PATCH {
+            body = escaped_for_yaml(&body);
+        }
+        let request = self
+            .request(method, path)
             .header(CONTENT_TYPE, format)
-            .body(body)?;
+            .body(Bytes::from(body))?;
         self.handle.informer.monitor.transport.fetch(request).await
+    }
+
+    fn request(&self, method: Method, path: String) -> http::request::Builder {
+        let request = Request::builder().method(method).uri(path);
+        if self.brief_answers {
+            request.header(ACCEPT, self.source().accept(""))
+        } else {
+            request
+        }
     }
 
     fn record(&self, body: &[u8]) -> Result<(), Error> {
@@ -237,6 +261,20 @@ impl<P: Projection> Cache<P> {
         }
         Ok(())
     }
+}
+
+/// The server reads an apply as YAML, which folds or refuses some characters that JSON leaves bare.
+fn escaped_for_yaml(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for character in json.chars() {
+        match character {
+            '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{fffe}' | '\u{ffff}' => {
+                escaped += &format!("\\u{:04x}", u32::from(character));
+            }
+            _ => escaped.push(character),
+        }
+    }
+    escaped
 }
 
 fn decode<P: Projection>(body: &[u8]) -> Result<Cached<P>, Error> {
