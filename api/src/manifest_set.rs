@@ -5,7 +5,7 @@
 )]
 
 use k8s_openapi::apimachinery::pkg::{
-    apis::meta::v1::{Condition, LabelSelector},
+    apis::meta::v1::{Condition, LabelSelector, Time},
     util::intstr::IntOrString,
 };
 use kube::CustomResource;
@@ -39,6 +39,11 @@ use crate::{DURATION, unobserved};
     json_path = ".status.clusters.applied"
 ))]
 #[kube(printcolumn(
+    name = "Healthy",
+    type_ = "integer",
+    json_path = ".status.clusters.healthy"
+))]
+#[kube(printcolumn(
     name = "Waiting",
     type_ = "integer",
     json_path = ".status.clusters.waiting"
@@ -63,9 +68,17 @@ use crate::{DURATION, unobserved};
 pub struct ManifestSetSpec {
     /// Selects WorkloadClusters of the same namespace; {} selects all.
     pub cluster_selector: LabelSelector,
-    /// Where the manifests are, in the same namespace.
+    /// Where the manifests are, in the same namespace. `clusterhub deliver` fills this in.
     #[schemars(length(min = 1, max = 32))]
     pub sources: Vec<ManifestSource>,
+    /// The namespace of objects that name none. `default` by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63), pattern(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
+    pub target_namespace: Option<String>,
+    /// Replaces ${cluster.name}, ${cluster.namespace}, ${labels.KEY} and ${annotations.KEY} inside
+    /// strings, with the values of each WorkloadCluster. Each may end in :-DEFAULT.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub substitute: bool,
     /// Whether to delete what leaves the sources. True by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("default" = true))]
@@ -127,6 +140,60 @@ pub struct Rollout {
         "message": "must be at least 1, or a percentage from 1% to 100%",
     }]))]
     pub max_unavailable: IntOrString,
+    /// Groups of clusters that take a revision one after another. A cluster is in the first wave
+    /// that selects it, and clusters in no wave come last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub waves: Vec<Wave>,
+}
+
+/// A group of clusters that must prove a revision before the next group gets it.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Wave {
+    /// Selects among the set's clusters.
+    pub cluster_selector: LabelSelector,
+    /// How long its clusters must stay healthy before the next wave starts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 16), pattern(DURATION))]
+    pub soak: Option<String>,
+}
+
+/// How far the current revision has come through the waves.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct WaveProgress {
+    /// How many waves have proved the revision.
+    pub passed: i64,
+    /// Since when all clusters of the next wave have been healthy.
+    pub soaking_since: Option<Time>,
+    /// A digest of the waves' selectors. If they change, the waves start again.
+    pub selectors: String,
+}
+
+/// A revision that the hub keeps, to repair clusters that still have it and to go back to it.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct KeptRevision {
+    /// Counts up. A revision that comes back gets a new number.
+    pub number: i64,
+    /// The digest of its manifests.
+    pub revision: String,
+    /// When it last became the set's revision.
+    pub time: Option<Time>,
+    /// How many objects it has.
+    pub objects: i64,
+    /// The hub's copy of its manifests.
+    pub sources: Vec<ManifestSource>,
+    /// As it was in the spec.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target_namespace: Option<String>,
+    /// As it was in the spec.
+    #[serde(default)]
+    pub substitute: bool,
 }
 
 /// How far the manifests have come.
@@ -144,10 +211,18 @@ pub struct ManifestSetStatus {
     /// The first few clusters that failed.
     #[serde(default)]
     pub failures: Vec<DeliveryFailure>,
+    /// Absent unless the rollout has waves.
+    pub waves: Option<WaveProgress>,
+    /// The latest revisions, newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub revisions: Vec<KeptRevision>,
+    /// The first few Helm hooks that are not applied, since they are for a delete, a rollback or a
+    /// test.
+    pub skipped_hooks: Option<Vec<String>>,
     /// The generation that this status describes.
     #[serde(default = "unobserved")]
     pub observed_generation: i64,
-    /// Ready, Reconciling and Stalled as kstatus reads them, and Conflict.
+    /// Ready, Reconciling and Stalled as kstatus reads them, Healthy, and Conflict.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -166,8 +241,12 @@ pub struct DeliveryCounts {
     pub applied: i64,
     /// Those of the applied whose workloads are healthy.
     pub healthy: i64,
-    /// Those that are unreachable or await their turn.
+    /// Those of the applied with a workload that has failed.
+    pub unhealthy: i64,
+    /// Those that are unreachable, await their turn, or are still being written to.
     pub waiting: i64,
+    /// Those of the waiting that are suspended or offline as expected, and were not updated.
+    pub offline: i64,
     /// Those with a failure or a conflict.
     pub failed: i64,
 }
@@ -193,6 +272,13 @@ pub struct Delivery {
     pub revision: String,
     /// Applied, Progressing, Failed, Conflict, Waiting or Removed.
     pub state: String,
-    /// The object and the cause, unless Applied.
+    /// The object and the cause, unless all is well.
     pub message: String,
+    /// Healthy, Progressing or Unhealthy. Absent until the whole revision is applied.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub health: Option<String>,
+    /// MissingValue, if it Failed because the cluster lacks a value to substitute. Nothing was
+    /// written then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
 }

@@ -318,13 +318,23 @@ spec:
                 items:
                   description: How one ManifestSet stands on one cluster.
                   properties:
+                    health:
+                      description: Healthy, Progressing or Unhealthy. Absent until the whole revision is applied.
+                      nullable: true
+                      type: string
                     message:
                       default: ""
-                      description: The object and the cause, unless Applied.
+                      description: The object and the cause, unless all is well.
                       type: string
                     name:
                       default: ""
                       description: The ManifestSet's name.
+                      type: string
+                    reason:
+                      description: |-
+                        MissingValue, if it Failed because the cluster lacks a value to substitute. Nothing was
+                        written then.
+                      nullable: true
                       type: string
                     revision:
                       default: ""
@@ -413,6 +423,9 @@ spec:
       type: integer
     - jsonPath: .status.clusters.applied
       name: Applied
+      type: integer
+    - jsonPath: .status.clusters.healthy
+      name: Healthy
       type: integer
     - jsonPath: .status.clusters.waiting
       name: Waiting
@@ -508,11 +521,75 @@ spec:
                     x-kubernetes-validations:
                     - message: must be at least 1, or a percentage from 1% to 100%
                       rule: "type(self) == int ? self >= 1 : self.matches('^([1-9][0-9]?|100)%$')"
+                  waves:
+                    description: |-
+                      Groups of clusters that take a revision one after another. A cluster is in the first wave
+                      that selects it, and clusters in no wave come last.
+                    items:
+                      description: A group of clusters that must prove a revision before the next group gets it.
+                      properties:
+                        clusterSelector:
+                          description: Selects among the set's clusters.
+                          properties:
+                            matchExpressions:
+                              description: >-
+                                matchExpressions is a list of label selector requirements. The requirements are
+                                ANDed.
+                              items:
+                                description: >-
+                                  A label selector requirement is a selector that contains values, a key, and an
+                                  operator that relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector applies to.
+                                    type: string
+                                  operator:
+                                    description: >-
+                                      operator represents a key's relationship to a set of values. Valid operators
+                                      are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: >-
+                                      values is an array of string values. If the operator is In or NotIn, the values
+                                      array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                      array must be empty. This array is replaced during a strategic merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: >-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                "key", the operator is "In", and the values array contains only "value". The
+                                requirements are ANDed.
+                              type: object
+                          type: object
+                        soak:
+                          description: How long its clusters must stay healthy before the next wave starts.
+                          maxLength: 16
+                          nullable: true
+                          pattern: >-
+                            ^(0+(\.0+)?(ms|s|m|h))*([0-9]*[1-9][0-9]*(\.[0-9]+)?|0+\.[0-9]*[1-9][0-9]*)(ms|s|m|h)([0-9]+(\.[0-9]+)?(ms|s|m|h))*$
+                          type: string
+                      required:
+                      - clusterSelector
+                      type: object
+                    maxItems: 32
+                    type: array
                 required:
                 - maxUnavailable
                 type: object
               sources:
-                description: Where the manifests are, in the same namespace.
+                description: >-
+                  Where the manifests are, in the same namespace. `clusterhub deliver` fills this
+                  in.
                 items:
                   description: >-
                     A ConfigMap, or a Secret of type clusterhub.dev/manifests. Each of its keys
@@ -537,10 +614,21 @@ spec:
                 maxItems: 32
                 minItems: 1
                 type: array
+              substitute:
+                description: |-
+                  Replaces ${cluster.name}, ${cluster.namespace}, ${labels.KEY} and ${annotations.KEY} inside
+                  strings, with the values of each WorkloadCluster. Each may end in :-DEFAULT.
+                type: boolean
               suspend:
                 default: false
                 description: Stops applying, repairing and pruning.
                 type: boolean
+              targetNamespace:
+                description: The namespace of objects that name none. `default` by default.
+                maxLength: 63
+                nullable: true
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
             required:
             - clusterSelector
             - sources
@@ -570,20 +658,32 @@ spec:
                     description: Those of the applied whose workloads are healthy.
                     format: int64
                     type: integer
+                  offline:
+                    default: 0
+                    description: >-
+                      Those of the waiting that are suspended or offline as expected, and were not
+                      updated.
+                    format: int64
+                    type: integer
                   selected:
                     default: 0
                     description: Those that the selector matches.
                     format: int64
                     type: integer
+                  unhealthy:
+                    default: 0
+                    description: Those of the applied with a workload that has failed.
+                    format: int64
+                    type: integer
                   waiting:
                     default: 0
-                    description: Those that are unreachable or await their turn.
+                    description: Those that are unreachable, await their turn, or are still being written to.
                     format: int64
                     type: integer
                 type: object
               conditions:
                 default: []
-                description: Ready, Reconciling and Stalled as kstatus reads them, and Conflict.
+                description: Ready, Reconciling and Stalled as kstatus reads them, Healthy, and Conflict.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -663,6 +763,96 @@ spec:
                 description: A digest of the manifests.
                 nullable: true
                 type: string
+              revisions:
+                description: The latest revisions, newest first.
+                items:
+                  description: >-
+                    A revision that the hub keeps, to repair clusters that still have it and to go
+                    back to it.
+                  properties:
+                    number:
+                      description: Counts up. A revision that comes back gets a new number.
+                      format: int64
+                      type: integer
+                    objects:
+                      description: How many objects it has.
+                      format: int64
+                      type: integer
+                    revision:
+                      description: The digest of its manifests.
+                      type: string
+                    sources:
+                      description: The hub's copy of its manifests.
+                      items:
+                        description: >-
+                          A ConfigMap, or a Secret of type clusterhub.dev/manifests. Each of its keys
+                          holds YAML or JSON.
+                        properties:
+                          kind:
+                            description: ConfigMap or Secret.
+                            enum:
+                            - ConfigMap
+                            - Secret
+                            type: string
+                          name:
+                            description: Its name.
+                            maxLength: 253
+                            minLength: 1
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - kind
+                        - name
+                        type: object
+                      type: array
+                    substitute:
+                      default: false
+                      description: As it was in the spec.
+                      type: boolean
+                    targetNamespace:
+                      description: As it was in the spec.
+                      nullable: true
+                      type: string
+                    time:
+                      description: When it last became the set's revision.
+                      format: date-time
+                      nullable: true
+                      type: string
+                  required:
+                  - number
+                  - objects
+                  - revision
+                  - sources
+                  type: object
+                type: array
+              skippedHooks:
+                description: |-
+                  The first few Helm hooks that are not applied, since they are for a delete, a rollback or a
+                  test.
+                items:
+                  type: string
+                nullable: true
+                type: array
+              waves:
+                description: Absent unless the rollout has waves.
+                nullable: true
+                properties:
+                  passed:
+                    description: How many waves have proved the revision.
+                    format: int64
+                    type: integer
+                  selectors:
+                    description: A digest of the waves' selectors. If they change, the waves start again.
+                    type: string
+                  soakingSince:
+                    description: Since when all clusters of the next wave have been healthy.
+                    format: date-time
+                    nullable: true
+                    type: string
+                required:
+                - passed
+                - selectors
+                type: object
             type: object
         required:
         - spec

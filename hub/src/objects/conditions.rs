@@ -8,6 +8,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition as StoredConditio
 pub const READY: &str = "Ready";
 pub const CREDENTIALS_VALID: &str = "CredentialsValid";
 pub const NODES_READY: &str = "NodesReady";
+/// Of a ManifestSet's workloads.
+pub const HEALTHY: &str = "Healthy";
 const RECONCILING: &str = "Reconciling";
 pub const STALLED: &str = "Stalled";
 /// Present, and false, only while a value of the spec cannot be used.
@@ -163,7 +165,15 @@ pub fn whole_seconds(at: Timestamp) -> Time {
     Time(Timestamp::from_second(at.as_second()).unwrap_or(at))
 }
 
-/// Bounds text that came from a cluster.
+/// Bounds text that came from a cluster. The middle goes, since the cause is often at the end.
 pub fn clip(text: &str) -> String {
-    text.chars().take(MAX_MESSAGE_CHARS).collect()
+    const GAP: &str = "...";
+    const END_CHARS: usize = 250;
+    let length = text.chars().count();
+    if length <= MAX_MESSAGE_CHARS {
+        return text.into();
+    }
+    let start = text.chars().take(MAX_MESSAGE_CHARS - END_CHARS - GAP.len());
+    let end = text.chars().skip(length - END_CHARS);
+    start.chain(GAP.chars()).chain(end).collect()
 }

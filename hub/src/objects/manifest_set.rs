@@ -2,6 +2,7 @@
 
 use cluster_tracker::{Index, ObjectKey, Projection};
 use clusterhub_api::{DeletionPolicy, ManifestSetSpec, ManifestSetStatus, SourceKind};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::core::{Selector, SelectorExt};
 use serde::Deserialize;
 
@@ -9,6 +10,10 @@ use super::{Labels, Meta, marks, selector};
 
 /// The reason of a set's conditions while a failure halts its rollout.
 pub const ROLLOUT_HALTED: &str = "RolloutHalted";
+/// The reason while no cluster of a wave can prove the revision.
+pub const WAVE_UNPROVEN: &str = "WaveUnproven";
+/// The reason while its sources cannot be read.
+pub const SOURCE_INVALID: &str = "SourceInvalid";
 
 #[derive(PartialEq, Deserialize)]
 pub struct ManifestSet {
@@ -35,6 +40,13 @@ impl ManifestSet {
     /// Whether its objects go when a cluster stops matching or the set is deleted.
     pub fn deletes(&self) -> bool {
         self.spec.deletion_policy == DeletionPolicy::Delete
+    }
+
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.status
+            .conditions
+            .iter()
+            .find(|condition| condition.type_ == kind)
     }
 
     /// The revision whose rollout is halted.

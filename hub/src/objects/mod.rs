@@ -5,6 +5,7 @@ mod common;
 pub mod conditions;
 pub mod converge;
 pub mod delivery;
+pub mod event;
 pub mod finalizer;
 pub mod flux;
 mod key;

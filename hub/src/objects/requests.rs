@@ -1,12 +1,28 @@
 //! Requests for objects that no cache holds.
 
 use cluster_tracker::{Cluster, Error};
-use http::{Method, Request, header::CONTENT_TYPE};
+use http::{
+    Method, Request,
+    header::{ACCEPT, CONTENT_TYPE},
+};
 use kube::Resource;
 use serde::{Serialize, de::DeserializeOwned};
 
 pub async fn get<T: DeserializeOwned>(cluster: &Cluster, path: &str) -> Result<T, Error> {
     cluster.call(Request::get(path).body(Vec::new())?).await
+}
+
+/// Asks for nothing but the metadata of an object, or with the suffix `List` of a list's objects.
+pub async fn get_metadata<T: DeserializeOwned>(
+    cluster: &Cluster,
+    path: &str,
+    suffix: &str,
+) -> Result<T, Error> {
+    let accept = format!(
+        "application/json;as=PartialObjectMetadata{suffix};g=meta.k8s.io;v=v1,application/json"
+    );
+    let request = Request::get(path).header(ACCEPT, accept);
+    cluster.call(request.body(Vec::new())?).await
 }
 
 /// Creates an object in the namespace that it names, if any, and gives the server's answer.

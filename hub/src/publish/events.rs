@@ -5,19 +5,12 @@ use std::{num::NonZeroU32, time::Duration};
 use cluster_tracker::{Cached, Cluster, ObjectKey, State};
 use dashmap::DashMap;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
-use jiff::Timestamp;
-use k8s_openapi::{
-    api::{core::v1::ObjectReference, events::v1::Event},
-    apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta},
-};
+use k8s_openapi::api::events::v1::Event;
 
 use crate::{
     fleet::view::ClusterView,
-    objects::{marks, requests, workload_cluster::WorkloadCluster},
+    objects::{event::Occurrence, requests, workload_cluster::WorkloadCluster},
 };
-
-/// The API server refuses a longer note.
-const MAX_NOTE_BYTES: usize = 1024;
 
 /// An Event beyond its limits is dropped: the status has the same news.
 pub struct EventRecorder {
@@ -66,35 +59,14 @@ impl EventRecorder {
 }
 
 fn event(object: &Cached<WorkloadCluster>, view: &ClusterView) -> Event {
-    let key = object.key();
-    let mut note = format!("{}: {}", view.reason.as_str(), view.message);
-    note.truncate(note.floor_char_boundary(MAX_NOTE_BYTES));
-    let severity = match view.state {
-        State::Healthy | State::Suspended => "Normal",
-        _ if view.is_offline_as_expected() => "Normal",
-        _ => "Warning",
+    let is_well = matches!(view.state, State::Healthy | State::Suspended);
+    let occurrence = Occurrence {
+        kind: "WorkloadCluster",
+        is_warning: !is_well && !view.is_offline_as_expected(),
+        action: "Probe",
+        reason: &view.state.to_string(),
+        note: &format!("{}: {}", view.reason.as_str(), view.message),
+        reporter: view.replica.as_deref(),
     };
-    Event {
-        metadata: ObjectMeta {
-            namespace: Some(key.namespace().into()),
-            generate_name: Some(format!("{}-", marks::slug(key.name(), 50))),
-            ..ObjectMeta::default()
-        },
-        event_time: Some(MicroTime(Timestamp::now())),
-        type_: Some(severity.into()),
-        reason: Some(view.state.to_string()),
-        action: Some("Probe".into()),
-        note: Some(note),
-        reporting_controller: Some("clusterhub.dev/hub".into()),
-        reporting_instance: view.replica.as_deref().map(marks::label_value),
-        regarding: Some(ObjectReference {
-            api_version: Some("clusterhub.dev/v1alpha1".into()),
-            kind: Some("WorkloadCluster".into()),
-            namespace: Some(key.namespace().into()),
-            name: Some(key.name().into()),
-            uid: Some(object.uid().into()),
-            ..ObjectReference::default()
-        }),
-        ..Event::default()
-    }
+    occurrence.event_about(object)
 }
