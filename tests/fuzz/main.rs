@@ -147,24 +147,19 @@ fn watch(input: &[u8]) {
 fn manifests(input: &[u8]) {
     let read = |text: &[u8]| {
         let mut reader = manifests::Reader::default();
-        reader
-            .source("source", false, [("key", text)])
-            .map(|()| reader.finish())
+        reader.file("source", false, text).map(|()| reader.finish())
     };
     match read(input) {
         Err(error) => assert!(error.starts_with("source")),
         Ok(bundle) => {
-            for mut manifest in bundle.manifests {
-                manifest.body["metadata"]["namespace"] = json!(manifest.identity.namespace);
-                let again = read(manifest.body.to_string().as_bytes())
-                    .unwrap()
-                    .manifests;
+            for manifest in bundle.manifests {
                 assert_eq!(
-                    (&again[0].identity, &again[0].digest),
-                    (&manifest.identity, &manifest.digest)
+                    read(manifest.json.as_bytes()).unwrap().manifests[0],
+                    manifest
                 );
-                manifest.body["metadata"]["labels"][marks::HUB] = json!("hub");
-                manifest.body["metadata"]["annotations"][marks::OWNER] = json!("owner");
+                let mut body = manifest.body();
+                body["metadata"]["labels"][marks::HUB] = json!("hub");
+                body["metadata"]["annotations"][marks::OWNER] = json!("owner");
             }
         }
     }

@@ -5,15 +5,16 @@
 
 use serde_json::Value;
 
+use super::{
+    scalars::json_number,
+    yaml::{self, SyntaxError},
+};
+
 /// What stands between two `---` lines.
 pub struct Document<'a> {
-    text: &'a str,
+    pub text: &'a str,
     /// Counted from 1 in the whole text.
     first_line: u64,
-}
-
-pub struct SyntaxError {
-    pub line: u64,
 }
 
 pub fn split(text: &str) -> Vec<Document<'_>> {
@@ -54,29 +55,54 @@ impl Document<'_> {
         self.first_line + blank.count() as u64
     }
 
-    /// Usually one value, but JSON objects may follow each other without a separator.
+    /// Usually one value, but JSON objects may follow each other without a separator. An error's
+    /// line is counted from 1 in the whole text.
     pub fn values(&self, max_scalar_bytes: usize) -> Result<Vec<Value>, SyntaxError> {
         if self.text.trim_start().starts_with('{') {
             let stream = serde_json::Deserializer::from_str(self.text);
-            if let Ok(values) = stream.into_iter().collect() {
+            if let Ok(mut values) = stream.into_iter().collect::<Result<Vec<Value>, _>>() {
+                values.iter_mut().for_each(write_numbers_as_go_does);
                 return Ok(values);
             }
         }
+        // kubectl ends the last line too, which shows in a block scalar.
+        let text = format!("{}\n", self.text.strip_suffix('\n').unwrap_or(self.text));
+        yaml::values(text, max_scalar_bytes).or_else(|error| {
+            let as_released = error
+                .offset
+                .and_then(|_| self.as_yaml_1_2(max_scalar_bytes));
+            as_released.ok_or(SyntaxError {
+                line: self.first_line + error.line,
+                ..error
+            })
+        })
+    }
+
+    /// The first release read YAML 1.2, which has syntax that kubectl refuses, such as `[::1]`.
+    /// Users have such sources stored.
+    fn as_yaml_1_2(&self, max_scalar_bytes: usize) -> Option<Vec<Value>> {
+        let max_nodes = yaml::SPARE_NODES + self.text.len();
         let options = serde_saphyr::options! {
             legacy_octal_numbers: true,
             budget: serde_saphyr::budget! {
-                max_nodes: 10_000 + self.text.len(),
-                max_events: 20_000 + 2 * self.text.len(),
+                max_nodes: max_nodes,
+                max_events: 2 * max_nodes,
                 max_total_scalar_bytes: max_scalar_bytes,
-                max_depth: 100,
+                max_depth: yaml::MAX_DEPTH,
                 enforce_alias_anchor_ratio: false,
             },
         };
-        serde_saphyr::from_multiple_with_options(self.text, options).map_err(|error| {
-            let offset = error.location().map_or(0, |at| at.line().saturating_sub(1));
-            SyntaxError {
-                line: self.first_line + offset,
-            }
-        })
+        serde_saphyr::from_multiple_with_options(self.text, options).ok()
+    }
+}
+
+fn write_numbers_as_go_does(value: &mut Value) {
+    match value {
+        Value::Number(number) if !number.is_i64() => {
+            *value = json_number(number.as_f64().unwrap_or_default());
+        }
+        Value::Array(items) => items.iter_mut().for_each(write_numbers_as_go_does),
+        Value::Object(fields) => fields.values_mut().for_each(write_numbers_as_go_does),
+        _ => {}
     }
 }

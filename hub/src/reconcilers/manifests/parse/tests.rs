@@ -9,15 +9,21 @@ const ONE: &str =
 const TWO: &str = "apiVersion: v1\nkind: Namespace\nmetadata: {name: b}\n";
 
 fn read(text: impl AsRef<[u8]>) -> Result<Bundle, String> {
-    let mut reader = Reader::default();
-    reader.source("Secret s", false, [("k", text.as_ref())])?;
+    read_with(text, ReadOptions::default())
+}
+
+fn read_with(text: impl AsRef<[u8]>, options: ReadOptions) -> Result<Bundle, String> {
+    let mut reader = Reader::new(options);
+    reader.source("Secret s", |reader| {
+        reader.file("Secret s, key k", false, text.as_ref())
+    })?;
     Ok(reader.finish())
 }
 
 #[test]
 fn every_usual_form_gives_the_same_bundle() {
     let clean = read(format!("{ONE}---\n{TWO}")).unwrap();
-    let [two, one] = [0, 1].map(|index| &clean.manifests[index].body);
+    let [two, one] = [0, 1].map(|index| clean.manifests[index].body());
     assert_eq!(
         (&two["kind"], &one["data"]["text"]),
         (&json!("Namespace"), &json!("x\n---\n"))
@@ -38,7 +44,11 @@ fn every_usual_form_gives_the_same_bundle() {
             ONE.replace("name: a", "name: a\n  namespace: default\n  uid: x")
         ),
     ] {
-        assert_eq!(read(&variant).unwrap(), clean, "{variant}");
+        assert_eq!(
+            read(&variant).unwrap().revision,
+            clean.revision,
+            "{variant}"
+        );
     }
     let old_yaml = read(format!(
         "{TWO}spec: {{mode: 0644, on_off: yes, 80: x, base: &b {{c: 1}}, merged: {{<<: *b}}}}"
@@ -46,7 +56,7 @@ fn every_usual_form_gives_the_same_bundle() {
     .unwrap();
     let spec =
         json!({"mode": 420, "on_off": true, "80": "x", "base": {"c": 1}, "merged": {"c": 1}});
-    assert_eq!(old_yaml.manifests[0].body["spec"], spec);
+    assert_eq!(old_yaml.manifests[0].body()["spec"], spec);
 }
 
 #[test]
@@ -67,10 +77,11 @@ fn an_error_gives_the_place_and_none_of_the_text() {
             )
         })
         .collect();
+    let (deep, closed) = ("[".repeat(60), "]".repeat(60));
     let long = "x".repeat(50_000);
     let aliases = "*a,".repeat(50);
     let dropped =
-        |start: &str| format!("---\napiVersion: v1\n{start}: [&a {long}, {aliases}]\n").repeat(4);
+        |start: &str| format!("---\napiVersion: v1\n{start}: [&a {long}, {aliases}]\n").repeat(14);
     for (text, expected) in [
         (
             format!("---\n{TWO}---\nkind: A\npassword: hunter2: x\n"),
@@ -100,13 +111,137 @@ fn an_error_gives_the_place_and_none_of_the_text() {
             format!("{TWO}---\napiVersion: v1\nkind: List\nitems: {{a: hunter2}}"),
             "items must be a list",
         ),
-        (" ".repeat(MAX_BYTES + 1), "larger than 8 MiB"),
+        (" ".repeat(MAX_BYTES + 1), "larger than 32 MiB"),
+        (" ".repeat(MAX_DOCUMENT_BYTES + 1), "larger than 8 MiB"),
+        ("[".repeat(1_000_000), "nested more than 100 deep"),
+        (
+            format!("a: &a {deep}{closed}\nb: {deep}*a{closed}"),
+            "nested more than 100 deep",
+        ),
+        (
+            "a: *hunter2".into(),
+            "line 1: not valid YAML or JSON: an alias has no anchor",
+        ),
+        (
+            format!("{}\n", hook("Job", "x", "test")),
+            "holds no objects",
+        ),
     ] {
         let error = read(text).unwrap_err();
         assert!(
             error.contains(expected) && !error.contains("hunter2"),
             "{error}"
         );
+    }
+}
+
+#[test]
+fn syntax_that_only_the_first_release_accepted_still_reads() {
+    let bundle = read(format!("{TWO}spec: {{a: [::1]}}")).unwrap();
+    assert_eq!(bundle.manifests[0].body()["spec"], json!({"a": ["::1"]}));
+}
+
+fn hook(kind: &str, name: &str, events: &str) -> Value {
+    let metadata = json!({"name": name, "annotations": {"helm.sh/hook": events}});
+    json!({"apiVersion": "batch/v1", "kind": kind, "metadata": metadata})
+}
+
+#[test]
+fn only_hooks_for_an_install_or_an_upgrade_are_kept_and_each_has_its_place() {
+    let skipped = [
+        "pre-delete",
+        " Post-Delete ",
+        "pre-rollback,post-rollback",
+        "test-success",
+    ];
+    let kept = ["post-install", "", "pre-delete, Pre-Upgrade"];
+    let jobs = kept.iter().chain(&skipped).enumerate();
+    let text: String = jobs
+        .map(|(name, events)| hook("Job", &name.to_string(), events).to_string())
+        .collect();
+    let bundle = read(text).unwrap();
+    let names: Vec<_> = bundle
+        .manifests
+        .iter()
+        .map(|job| &job.identity.name)
+        .collect();
+    assert_eq!(names, ["2", "1", "0"]);
+    assert_eq!(bundle.skipped_hooks.len(), skipped.len());
+    assert_eq!(bundle.skipped_hooks[0].to_string(), "Job 3 (pre-delete)");
+}
+
+/// The data of a ConfigMap with this text in the cluster `edge/shop`, beside the ConfigMap `a`.
+fn substituted(name: &str, text: &str) -> Result<Vec<Value>, String> {
+    let template = json!({
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": name},
+        "data": {"${cluster.name}": text},
+    });
+    let options = ReadOptions {
+        target_namespace: None,
+        substitute: true,
+    };
+    let bundle = read_with(format!("{ONE}---\n{template}"), options).unwrap();
+    let labels = [("a.io/zone", "north"), ("empty", ""), ("first", "a")];
+    let annotations = [
+        ("yaml", "\"\n---\nx: ${cluster.name}".into()),
+        ("long", "x".repeat(1 << 20)),
+    ];
+    let manifests = bundle.for_cluster(&Values {
+        name: "shop",
+        namespace: "edge",
+        labels: &labels.map(|(key, value)| (key.into(), value.into())).into(),
+        annotations: &annotations.map(|(key, value)| (key.into(), value)).into(),
+    })?;
+    let own = manifests
+        .iter()
+        .filter(|manifest| manifest.identity.name != "a");
+    Ok(own
+        .map(|manifest| manifest.body()["data"].clone())
+        .collect())
+}
+
+#[test]
+fn variables_are_replaced_once_and_only_in_values() {
+    let untouched = "${HOME} ${cluster.uid} ${labels.} $cluster.name ${labels.a b} ${labels.x:-";
+    for (text, expected) in [
+        ("${cluster.namespace}/${cluster.name}", "edge/shop"),
+        ("é${labels.a.io/zone}é${labels.empty}", "énorthé"),
+        (
+            "${labels.a.io/zone:-x} ${labels.b:-a:-b} ${labels.empty:-c}${labels.b:-}",
+            "north a:-b c",
+        ),
+        ("${ZONE:-${labels.a.io/zone}}", "${ZONE:-north}"),
+        ("${annotations.yaml}", "\"\n---\nx: ${cluster.name}"),
+        (untouched, untouched),
+    ] {
+        let data = substituted("b", text).unwrap();
+        assert_eq!(data, [json!({"${cluster.name}": expected})]);
+    }
+}
+
+#[test]
+fn values_that_are_missing_clash_or_are_too_large_are_named() {
+    for (name, text, expected) in [
+        (
+            "b",
+            "${labels.region}",
+            "ConfigMap b: the WorkloadCluster has no label region",
+        ),
+        (
+            "${labels.first}",
+            "",
+            "ConfigMap a: this cluster's values give two objects this name",
+        ),
+        (
+            "b",
+            &"${annotations.long}".repeat(9),
+            "the annotation long makes the set too large",
+        ),
+    ] {
+        let problem = substituted(name, text).unwrap_err();
+        assert!(problem.ends_with(expected), "{problem}");
     }
 }
 

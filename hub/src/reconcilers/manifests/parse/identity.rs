@@ -1,0 +1,91 @@
+//! What names an object, and where its kind comes in the order of applying.
+
+use serde::{Deserialize, Serialize};
+
+/// Names an object, whatever its API version.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, Serialize)]
+pub struct Identity {
+    pub group: String,
+    pub kind: String,
+    /// The set's target namespace if the manifest names none. It means nothing for a kind that
+    /// turns out to be cluster-scoped.
+    pub namespace: String,
+    pub name: String,
+}
+
+impl std::fmt::Display for Identity {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.namespace.as_str() {
+            "default" => write!(f, "{} {}", self.kind, self.name),
+            namespace => write!(f, "{} {namespace}/{}", self.kind, self.name),
+        }
+    }
+}
+
+/// The objects of one stage are applied side by side, after those of the stage before. They are
+/// pruned in the reverse order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    /// Namespaces and CRDs.
+    Definitions,
+    /// Accounts, roles and classes, to which the next stage refers.
+    Accounts,
+    /// What a pod needs when it starts.
+    Configuration,
+    PreInstallJobs,
+    Workloads,
+    /// They go before their operator does, so that it can still clean up after them.
+    CustomResources,
+    /// A webhook whose server is not up yet would refuse the rest.
+    Admission,
+    PostInstallJobs,
+}
+
+impl Identity {
+    pub fn is(&self, group: &str, kind: &str) -> bool {
+        self.group == group && self.kind == kind
+    }
+
+    pub fn is_job(&self) -> bool {
+        self.is("batch", "Job")
+    }
+
+    pub fn is_crd(&self) -> bool {
+        self.is("apiextensions.k8s.io", "CustomResourceDefinition")
+    }
+
+    /// Deleting a Namespace, a CRD or a claim destroys data that no manifest brings back.
+    pub fn holds_data(&self) -> bool {
+        self.stage() == Stage::Definitions || self.is("", "PersistentVolumeClaim")
+    }
+
+    pub fn stage(&self) -> Stage {
+        match (self.group.as_str(), self.kind.as_str()) {
+            ("", "Namespace") | ("apiextensions.k8s.io", "CustomResourceDefinition") => {
+                Stage::Definitions
+            }
+            ("", "ServiceAccount")
+            | ("rbac.authorization.k8s.io", "Role" | "ClusterRole")
+            | ("scheduling.k8s.io" | "storage.k8s.io" | "node.k8s.io", _) => Stage::Accounts,
+            ("", "Pod" | "ReplicationController")
+            | ("apps" | "batch" | "autoscaling" | "apiregistration.k8s.io", _) => Stage::Workloads,
+            ("" | "policy" | "rbac.authorization.k8s.io" | "networking.k8s.io", _) => {
+                Stage::Configuration
+            }
+            ("admissionregistration.k8s.io", _) => Stage::Admission,
+            _ => Stage::CustomResources,
+        }
+    }
+
+    /// Its place in a revision's digest. Never change it: every set would get a new revision.
+    pub(super) fn rank_in_revision(&self) -> u8 {
+        match (self.group.as_str(), self.kind.as_str()) {
+            ("", "Namespace") | ("apiextensions.k8s.io", "CustomResourceDefinition") => 0,
+            ("", "ServiceAccount" | "ConfigMap" | "Secret")
+            | ("scheduling.k8s.io", _)
+            | (_, "Role" | "ClusterRole") => 1,
+            ("admissionregistration.k8s.io", _) => 3,
+            _ => 2,
+        }
+    }
+}

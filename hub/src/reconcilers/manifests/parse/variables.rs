@@ -1,0 +1,153 @@
+//! Replaces `${cluster.name}` and its like inside strings. Keys, `apiVersion` and `kind` are left
+//! alone, and a value is never read again, so no value can add a field or an object.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+const KEPT_AS_WRITTEN: [&str; 2] = ["apiVersion", "kind"];
+
+/// One WorkloadCluster's values.
+pub struct Values<'a> {
+    pub name: &'a str,
+    pub namespace: &'a str,
+    pub labels: &'a BTreeMap<String, String>,
+    pub annotations: &'a BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Variable {
+    Name,
+    Namespace,
+    Label(String),
+    Annotation(String),
+}
+
+/// One `${...}` in a string.
+struct Reference<'a> {
+    before: &'a str,
+    variable: Variable,
+    default: Option<&'a str>,
+    after: &'a str,
+}
+
+impl Values<'_> {
+    pub fn get(&self, variable: &Variable) -> Option<&str> {
+        match variable {
+            Variable::Name => Some(self.name),
+            Variable::Namespace => Some(self.namespace),
+            Variable::Label(key) => self.labels.get(key).map(String::as_str),
+            Variable::Annotation(key) => self.annotations.get(key).map(String::as_str),
+        }
+    }
+}
+
+impl Variable {
+    fn named(name: &str) -> Option<Self> {
+        match name.split_once('.')? {
+            ("cluster", "name") => Some(Self::Name),
+            ("cluster", "namespace") => Some(Self::Namespace),
+            (_, "") => None,
+            ("labels", key) => Some(Self::Label(key.into())),
+            ("annotations", key) => Some(Self::Annotation(key.into())),
+            _ => None,
+        }
+    }
+}
+
+impl std::fmt::Display for Variable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Name => f.write_str("name"),
+            Self::Namespace => f.write_str("namespace"),
+            Self::Label(key) => write!(f, "label {key}"),
+            Self::Annotation(key) => write!(f, "annotation {key}"),
+        }
+    }
+}
+
+fn first_reference(text: &str) -> Option<Reference<'_>> {
+    let is_in_name = |c: char| c.is_ascii_alphanumeric() || "-_./".contains(c);
+    for (start, opening) in text.match_indices("${") {
+        let inside = &text[start + opening.len()..];
+        let rest = inside.trim_start_matches(is_in_name);
+        let Some(variable) = Variable::named(&inside[..inside.len() - rest.len()]) else {
+            continue;
+        };
+        let (default, after) = if let Some(after) = rest.strip_prefix('}') {
+            (None, after)
+        } else if let Some(rest) = rest.strip_prefix(":-") {
+            let (default, after) = rest.split_once('}')?;
+            (Some(default), after)
+        } else {
+            continue;
+        };
+        return Some(Reference {
+            before: &text[..start],
+            variable,
+            default,
+            after,
+        });
+    }
+    None
+}
+
+/// The strings of an object in which variables count.
+fn strings(object: &mut Value) -> Vec<&mut String> {
+    let fields = object.as_object_mut().into_iter().flatten();
+    let mut pending: Vec<&mut Value> = fields
+        .filter(|(key, _)| !KEPT_AS_WRITTEN.contains(&key.as_str()))
+        .map(|(_, value)| value)
+        .collect();
+    let mut found = Vec::new();
+    while let Some(value) = pending.pop() {
+        match value {
+            Value::String(text) => found.push(text),
+            Value::Array(items) => pending.extend(items),
+            Value::Object(fields) => pending.extend(fields.values_mut()),
+            _ => {}
+        }
+    }
+    found
+}
+
+pub fn used_in(mut object: Value) -> Vec<Variable> {
+    let mut used = Vec::new();
+    for text in strings(&mut object) {
+        let mut rest = text.as_str();
+        while let Some(reference) = first_reference(rest) {
+            used.push(reference.variable);
+            rest = reference.after;
+        }
+    }
+    used
+}
+
+/// `room` is how many bytes the values may still add to the set.
+pub fn substitute(object: &mut Value, values: &Values, room: &mut usize) -> Result<(), String> {
+    for text in strings(object) {
+        let mut replaced = String::new();
+        let mut rest = text.as_str();
+        while let Some(Reference {
+            before,
+            variable,
+            default,
+            after,
+        }) = first_reference(rest)
+        {
+            // As in a shell, the default also stands in for an empty value.
+            let value = match (values.get(&variable), default) {
+                (None | Some(""), Some(default)) => default,
+                (Some(value), _) => value,
+                (None, None) => return Err(format!("the WorkloadCluster has no {variable}")),
+            };
+            *room = room
+                .checked_sub(value.len())
+                .ok_or_else(|| format!("the {variable} makes the set too large"))?;
+            replaced.extend([before, value]);
+            rest = after;
+        }
+        *text = replaced + rest;
+    }
+    Ok(())
+}

@@ -1,0 +1,287 @@
+//! Turns YAML into JSON values as kubectl does.
+//!
+//! kubectl's parser is a port of libyaml, and so is this one. The serde libraries for YAML refuse
+//! some of that syntax and repeated keys, and give scalars other meanings.
+
+use std::collections::HashMap;
+
+use libyaml_safer::{EventData, Parser, ScalarStyle};
+use serde_json::{Map, Value};
+
+use super::scalars::Scalar;
+
+pub const MAX_DEPTH: usize = 100;
+/// How many nodes aliases may add beyond one for each byte of the text.
+pub const SPARE_NODES: usize = 10_000;
+/// Each anchor keeps a copy of its node. This many nested ones may each hold a whole document.
+const ANCHOR_COPIES: usize = 4;
+
+/// Each of the two things that only kubectl's port accepts costs another pass over the document.
+const MAX_MENDS: usize = 16;
+/// Stands in for a colon that libyaml would refuse. Unicode reserves it for a program's own use.
+const COLON: &str = "\u{fdd0}";
+
+/// What is wrong, in words that quote nothing of the text.
+pub struct SyntaxError {
+    /// Counted from 0.
+    pub line: u64,
+    pub problem: &'static str,
+    /// The byte at which libyaml gave up. None if the syntax is sound.
+    pub offset: Option<usize>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Size {
+    nodes: usize,
+    bytes: usize,
+}
+
+#[derive(Clone)]
+enum Node {
+    Scalar(Scalar),
+    /// The key `<<`.
+    Merge,
+    Collection(Value),
+}
+
+struct Anchored {
+    node: Node,
+    size: Size,
+    height: usize,
+}
+
+struct Composer<'a> {
+    parser: Parser<&'a [u8]>,
+    line: u64,
+    failed_at: Option<usize>,
+    anchors: HashMap<String, Anchored>,
+    limit: Size,
+    /// Of the values so far, with aliases expanded.
+    size: Size,
+    /// Of the anchors' copies.
+    copied: Size,
+    /// The greatest depth within the node that is being read.
+    deepest: usize,
+}
+
+/// The documents of a text that ends in a line break. Together they may hold `max_bytes` of scalars.
+pub fn values(mut text: String, max_bytes: usize) -> Result<Vec<Value>, SyntaxError> {
+    for _ in 0..MAX_MENDS {
+        match compose(&text, max_bytes) {
+            Err(error) if mend(&mut text, &error) => {}
+            composed => return composed,
+        }
+    }
+    compose(&text, max_bytes)
+}
+
+/// Rewrites what only kubectl accepts: `\'` in double quotes, and `[a:]` for a text with a colon.
+fn mend(text: &mut String, error: &SyntaxError) -> bool {
+    let Some((at, rest)) = error.offset.and_then(|at| Some((at, text.get(at..)?))) else {
+        return false;
+    };
+    let (length, mended) = match error.problem {
+        "found unknown escape character" if rest.starts_with("\\'") => {
+            // All up to the next double quote is in the same scalar.
+            let scalar = rest.split('"').next().unwrap_or_default();
+            let pieces: Vec<String> = scalar
+                .split("\\\\")
+                .map(|piece| piece.replace("\\'", "'"))
+                .collect();
+            (scalar.len(), pieces.join("\\\\"))
+        }
+        "found unexpected ':'" if rest.starts_with(':') => (1, COLON.into()),
+        _ => return false,
+    };
+    text.replace_range(at..at + length, &mended);
+    true
+}
+
+fn compose(text: &str, max_bytes: usize) -> Result<Vec<Value>, SyntaxError> {
+    let mut parser = Parser::new();
+    parser.set_input(text.as_bytes());
+    let mut composer = Composer {
+        parser,
+        line: 0,
+        failed_at: None,
+        anchors: HashMap::new(),
+        limit: Size {
+            nodes: SPARE_NODES + text.len(),
+            bytes: max_bytes,
+        },
+        size: Size::default(),
+        copied: Size::default(),
+        deepest: 0,
+    };
+    composer.documents().map_err(|problem| SyntaxError {
+        line: composer.line,
+        problem,
+        offset: composer.failed_at,
+    })
+}
+
+impl Size {
+    fn add(&mut self, more: Self, limit: Self, times: usize) -> Result<(), &'static str> {
+        self.nodes += more.nodes;
+        self.bytes += more.bytes;
+        if self.nodes > limit.nodes * times || self.bytes > limit.bytes * times {
+            return Err("too many aliases");
+        }
+        Ok(())
+    }
+}
+
+impl Node {
+    fn into_value(self) -> Result<Value, &'static str> {
+        match self {
+            Self::Scalar(scalar) => scalar.into_value().ok_or("a number is infinite or NaN"),
+            Self::Merge => Ok("<<".into()),
+            Self::Collection(value) => Ok(value),
+        }
+    }
+}
+
+impl Composer<'_> {
+    fn event(&mut self) -> Result<EventData, &'static str> {
+        match self.parser.parse() {
+            Ok(event) => {
+                self.line = event.start_mark.line;
+                Ok(event.data)
+            }
+            Err(error) => {
+                self.line = error.problem_mark().map_or(self.line, |mark| mark.line);
+                self.failed_at = error.problem_mark().map(|mark| mark.index as usize);
+                Err(error.problem())
+            }
+        }
+    }
+
+    fn documents(&mut self) -> Result<Vec<Value>, &'static str> {
+        let mut values = Vec::new();
+        loop {
+            match self.event()? {
+                EventData::StreamEnd => return Ok(values),
+                EventData::StreamStart { .. }
+                | EventData::DocumentStart { .. }
+                | EventData::DocumentEnd { .. } => {}
+                start => values.push(self.node(start, 0)?.into_value()?),
+            }
+        }
+    }
+
+    fn grow(&mut self, size: Size, depth: usize) -> Result<(), &'static str> {
+        if depth > MAX_DEPTH {
+            return Err("nested more than 100 deep");
+        }
+        self.deepest = self.deepest.max(depth);
+        self.size.add(size, self.limit, 1)
+    }
+
+    /// Reads the node that begins with this event.
+    fn node(&mut self, start: EventData, depth: usize) -> Result<Node, &'static str> {
+        let size_before = self.size;
+        let deepest_before = std::mem::take(&mut self.deepest);
+        self.grow(Size { nodes: 1, bytes: 0 }, depth)?;
+        let (anchor, node) = match start {
+            EventData::Alias { anchor } => (None, self.alias(&anchor, depth)?),
+            EventData::Scalar {
+                anchor,
+                tag,
+                value,
+                style,
+                ..
+            } => {
+                self.grow(
+                    Size {
+                        nodes: 0,
+                        bytes: value.len(),
+                    },
+                    depth,
+                )?;
+                (anchor, scalar(value, tag.as_deref(), style)?)
+            }
+            EventData::SequenceStart { anchor, .. } => (anchor, self.sequence(depth + 1)?),
+            EventData::MappingStart { anchor, .. } => (anchor, self.mapping(depth + 1)?),
+            _ => return Err("a value is missing"),
+        };
+        if let Some(name) = anchor {
+            let size = Size {
+                nodes: self.size.nodes - size_before.nodes,
+                bytes: self.size.bytes - size_before.bytes,
+            };
+            self.copied.add(size, self.limit, ANCHOR_COPIES)?;
+            let anchored = Anchored {
+                node: node.clone(),
+                size,
+                height: self.deepest - depth,
+            };
+            self.anchors.insert(name, anchored);
+        }
+        self.deepest = self.deepest.max(deepest_before);
+        Ok(node)
+    }
+
+    fn alias(&mut self, name: &str, depth: usize) -> Result<Node, &'static str> {
+        let anchored = self.anchors.get(name).ok_or("an alias has no anchor")?;
+        self.grow(anchored.size, depth + anchored.height)?;
+        Ok(self.anchors[name].node.clone())
+    }
+
+    fn sequence(&mut self, depth: usize) -> Result<Node, &'static str> {
+        let mut items = Vec::new();
+        loop {
+            match self.event()? {
+                EventData::SequenceEnd => return Ok(Node::Collection(items.into())),
+                start => items.push(self.node(start, depth)?.into_value()?),
+            }
+        }
+    }
+
+    /// Whatever comes later wins, be it a repeated key or a merge.
+    fn mapping(&mut self, depth: usize) -> Result<Node, &'static str> {
+        const BAD_KEY: &str = "a key is empty, a list or a mapping";
+        let mut fields = Map::new();
+        loop {
+            let key = match self.event()? {
+                EventData::MappingEnd => return Ok(Node::Collection(fields.into())),
+                start => self.node(start, depth)?,
+            };
+            let start = self.event()?;
+            let value = self.node(start, depth)?.into_value()?;
+            match key {
+                Node::Merge => merge(&mut fields, value)?,
+                Node::Scalar(key) => {
+                    fields.insert(key.into_key().ok_or(BAD_KEY)?, value);
+                }
+                Node::Collection(_) => return Err(BAD_KEY),
+            }
+        }
+    }
+}
+
+fn scalar(mut text: String, tag: Option<&str>, style: ScalarStyle) -> Result<Node, &'static str> {
+    let is_plain = style == ScalarStyle::Plain;
+    if is_plain && text.contains(COLON) {
+        text = text.replace(COLON, ":");
+    }
+    if text == "<<" && tag.map_or(is_plain, |tag| tag.ends_with(":merge")) {
+        return Ok(Node::Merge);
+    }
+    let scalar = Scalar::new(text, tag, is_plain).ok_or("a value does not fit its tag")?;
+    Ok(Node::Scalar(scalar))
+}
+
+/// Of several mappings to merge, the first wins.
+fn merge(fields: &mut Map<String, Value>, merged: Value) -> Result<(), &'static str> {
+    let mappings = match merged {
+        Value::Array(mappings) => mappings,
+        one => vec![one],
+    };
+    for mapping in mappings.into_iter().rev() {
+        let Value::Object(mapping) = mapping else {
+            return Err("<< needs a mapping or a list of mappings");
+        };
+        fields.extend(mapping);
+    }
+    Ok(())
+}
