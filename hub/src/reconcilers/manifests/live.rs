@@ -1,7 +1,7 @@
 //! An applied object as the hub watches it: whose it is, whether our fields are intact, and whether
 //! it is healthy.
 
-use cluster_tracker::Projection;
+use cluster_tracker::{ClusterId, Projection};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -10,9 +10,52 @@ use crate::objects::{Labels, marks, or_default};
 
 /// Annotation: `true` lets a protected kind be pruned, and `false` protects any object.
 const PRUNE: &str = "clusterhub.dev/prune";
+/// Annotation: `keep` is how a chart protects an object.
+const HELM_POLICY: &str = "helm.sh/resource-policy";
+
+/// Annotation: the digest of the manifest that was last applied. It shows a late write of an older
+/// revision, which changes values but not who holds them.
+pub const DIGEST: &str = "clusterhub.dev/digest";
 
 /// Label on every applied object: the set's name, shortened to fit.
 pub const SET_LABEL: &str = "clusterhub.dev/set";
+
+/// What [`DIGEST`] says on a Job that is suspended until the inventory records it.
+pub fn held_digest(digest: &str) -> String {
+    format!("{digest}-held")
+}
+
+/// One set on one cluster.
+#[derive(Clone)]
+pub struct Owner {
+    pub hub: String,
+    pub set: String,
+    /// As the annotation [`marks::OWNER`] has it.
+    pub mark: String,
+}
+
+impl Owner {
+    pub fn new(hub: &str, cluster: &ClusterId, set: &str) -> Self {
+        Self {
+            hub: hub.into(),
+            set: set.into(),
+            mark: format!("{}/{set}", marks::owner(hub, cluster)),
+        }
+    }
+
+    pub fn owns(&self, live: &LiveObject) -> bool {
+        live.owner.as_ref() == Some(&self.mark)
+    }
+
+    pub fn manager(&self) -> String {
+        manager(&self.mark)
+    }
+
+    /// The name of the set with this mark, if it is of the same hub and registration.
+    pub fn neighbour<'a>(&self, mark: &'a str) -> Option<&'a str> {
+        mark.strip_prefix(self.mark.strip_suffix(&self.set)?)
+    }
+}
 
 /// The field manager of the set that an owner mark names.
 pub fn manager(owner: &str) -> String {
@@ -22,11 +65,18 @@ pub fn manager(owner: &str) -> String {
     )
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub enum Health {
+    #[default]
     Current,
     InProgress(String),
     Failed(String),
+}
+
+impl Health {
+    pub fn of_failed_job() -> Self {
+        Self::Failed("the Job failed".into())
+    }
 }
 
 #[derive(PartialEq, Deserialize)]
@@ -38,6 +88,10 @@ pub struct LiveObject {
     /// them takes it out of that list, so metadata alone shows drift, while a status update or
     /// another field leaves it as it is.
     pub fields: String,
+    /// None on an object that an earlier release applied.
+    pub digest: Option<String>,
+    /// Others than the owner have written more than its status.
+    pub has_other_managers: bool,
     prune: Option<bool>,
     pub deleting: bool,
     pub health: Health,
@@ -69,22 +123,25 @@ impl From<Raw> for LiveObject {
     fn from(mut raw: Raw) -> Self {
         let owner = raw.metadata.annotations.remove(marks::OWNER);
         let ours = manager(owner.as_deref().unwrap_or_default());
-        let entry = raw
-            .metadata
-            .managed_fields
-            .iter()
-            .find(|entry| entry["manager"] == ours && entry["operation"] == "Apply");
+        let is_ours = |entry: &&Value| entry["manager"] == ours && entry["operation"] == "Apply";
+        let managers = &raw.metadata.managed_fields;
+        let entry = managers.iter().find(is_ours);
+        let annotation = |name: &str| raw.metadata.annotations.get(name).map(|value| value.trim());
+        let is_kept_by_helm =
+            annotation(HELM_POLICY).is_some_and(|policy| policy.eq_ignore_ascii_case("keep"));
         Self {
             owner,
             fields: entry
                 .map(|entry| marks::digest(entry["fieldsV1"].to_string(), 16))
                 .unwrap_or_default(),
+            digest: annotation(DIGEST).map(String::from),
+            has_other_managers: managers
+                .iter()
+                .any(|entry| !is_ours(&entry) && entry["subresource"] != "status"),
             // Anything but a clear yes keeps the object.
-            prune: raw
-                .metadata
-                .annotations
-                .get(PRUNE)
-                .map(|value| value.trim().eq_ignore_ascii_case("true")),
+            prune: annotation(PRUNE)
+                .map(|value| value.eq_ignore_ascii_case("true"))
+                .or(is_kept_by_helm.then_some(false)),
             deleting: raw.metadata.deletion_timestamp.is_some(),
             health: health(&raw),
             uid: raw.metadata.uid,
@@ -93,15 +150,16 @@ impl From<Raw> for LiveObject {
 }
 
 impl LiveObject {
-    /// Deleting a Namespace, a CRD or a claim destroys data that no manifest brings back.
     pub fn may_be_pruned(&self, identity: &Identity) -> bool {
-        let precious = identity.rank() == 0
-            || (identity.group.is_empty() && identity.kind == "PersistentVolumeClaim");
-        self.prune.unwrap_or(!precious)
+        self.prune.unwrap_or(!identity.holds_data())
+    }
+
+    pub fn is_held_at(&self, digest: &str) -> bool {
+        self.digest == Some(held_digest(digest))
     }
 }
 
-/// Whether a rollout waits for this kind, and so must see more than its metadata.
+/// Whether this kind's health is judged, for which its watch needs more than metadata.
 pub fn has_health(identity: &Identity) -> bool {
     matches!(
         (identity.group.as_str(), identity.kind.as_str()),
@@ -163,7 +221,7 @@ impl Raw {
                 .is_some_and(|condition| condition["status"] == "True")
         };
         if holds("Failed") {
-            return Health::Failed("the Job failed".into());
+            return Health::of_failed_job();
         }
         current_if(holds("Complete") || !self.status["startTime"].is_null())
     }
