@@ -46,6 +46,9 @@ pub struct Entry {
     pub digest: String,
     /// [`LiveObject::fields`](super::live::LiveObject::fields) just after the apply.
     pub fields: String,
+    /// It is a Job that has failed, which must be known after its TTL has removed it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub failed: bool,
 }
 
 #[derive(Deserialize, Serialize)]

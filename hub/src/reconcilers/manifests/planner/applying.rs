@@ -1,0 +1,198 @@
+//! Which objects to write, and how.
+
+use tokio::time::Instant;
+
+use super::pass::{Mode, Planner};
+use crate::reconcilers::manifests::{
+    apply::Takeover,
+    fault::{Fault, Problem, Severity},
+    inventory::Entry,
+    live::{Health, LiveObject, has_health, manager},
+    parse::{Identity, Manifest},
+};
+
+/// How to make an existing object what its manifest says.
+pub enum Write {
+    Update(Takeover),
+    /// Tell [`Planner::replacing`], save the inventory, delete the object and create it.
+    Replace,
+}
+
+impl Planner<'_> {
+    /// The watch has shown that the Job with this UID failed.
+    pub fn job_failed(&mut self, identity: &Identity, uid: &str) {
+        let entry = self.entry(identity);
+        if entry.uid == uid && !entry.failed {
+            self.record(
+                identity,
+                Entry {
+                    failed: true,
+                    ..entry
+                },
+            );
+        }
+    }
+
+    /// Whether the object, as the watch shows it, is new, changed or has drifted, and may be
+    /// written now.
+    pub fn needs_write(
+        &mut self,
+        manifest: &Manifest,
+        watched: Option<&LiveObject>,
+        now: Instant,
+    ) -> bool {
+        let identity = &manifest.identity;
+        let entry = self.entry(identity);
+        let was_applied = entry.digest == manifest.digest;
+        if was_applied && let Some(health) = self.health_if_in_place(manifest, &entry, watched) {
+            self.memory.setbacks.remove(identity);
+            self.note_in_place(identity, &health);
+            return false;
+        }
+        if self.mode == Mode::Repair {
+            let has_new_values = manifest.per_cluster && !entry.digest.is_empty();
+            let has_moved = watched.is_some_and(|live| !self.owner.owns(live));
+            if has_moved || !(was_applied || has_new_values) {
+                return false;
+            }
+        }
+        if self.is_backing_off(identity, now) || (was_applied && self.is_fought_over(identity, now))
+        {
+            return false;
+        }
+        if !entry.uid.is_empty() && watched.is_none_or(|live| live.uid != entry.uid) {
+            self.expect_new_object(identity, entry);
+        }
+        true
+    }
+
+    /// `live` is the object whoever owns it. `has_let_go` is asked with the mark of another owner.
+    pub fn plan_write(
+        &self,
+        manifest: &Manifest,
+        live: &LiveObject,
+        has_let_go: impl FnOnce(&str) -> bool,
+    ) -> Result<Write, Fault> {
+        let other_owner = live.owner.as_ref().filter(|_| !self.owner.owns(live));
+        if let Some(other) = other_owner
+            && (self.mode == Mode::Repair || !has_let_go(other))
+        {
+            return Err(Fault::new(
+                Severity::Conflict,
+                format!("belongs to {other}"),
+            ));
+        }
+        if live.deleting {
+            return Err(Fault::still_being_deleted());
+        }
+        let is_other_version = live
+            .digest
+            .as_ref()
+            .is_some_and(|digest| *digest != manifest.digest)
+            && !live.is_held_at(&manifest.digest);
+        if self.is_changed_job(manifest) && is_other_version {
+            return Ok(Write::Replace);
+        }
+        let applied_fields = self.entry(&manifest.identity).fields;
+        Ok(Write::Update(Takeover {
+            adopting: live.owner.is_none(),
+            from_set: other_owner.map(|mark| manager(mark)),
+            drifted: !applied_fields.is_empty() && live.fields != applied_fields,
+        }))
+    }
+
+    /// Whether it is a Job that has not run in this version.
+    pub fn is_changed_job(&self, manifest: &Manifest) -> bool {
+        manifest.identity.is_job() && self.entry(&manifest.identity).digest != manifest.digest
+    }
+
+    pub fn replacing(&mut self, manifest: &Manifest) {
+        self.expect_new_object(&manifest.identity, Entry::unapplied(manifest));
+    }
+
+    pub fn applied(&mut self, manifest: &Manifest, written: &LiveObject, now: Instant) {
+        let identity = &manifest.identity;
+        let was_a_repair = self.entry(identity).digest == manifest.digest;
+        if was_a_repair {
+            self.memory
+                .drifts
+                .entry(identity.clone())
+                .or_default()
+                .repaired(now);
+        } else {
+            self.memory.drifts.remove(identity);
+        }
+        let entry = Entry {
+            api_version: manifest.api_version.clone(),
+            uid: written.uid.clone(),
+            digest: manifest.digest.clone(),
+            fields: written.fields.clone(),
+            failed: false,
+        };
+        self.record(identity, entry);
+        self.memory.setbacks.remove(identity);
+        self.memory.missing_since.remove(identity);
+        if identity.is_crd() {
+            self.memory.crd_applied_at = Some(now);
+        }
+        self.outcome.has_written = true;
+        if !written.is_held_at(&manifest.digest) {
+            self.note_in_place(identity, &written.health);
+        }
+    }
+
+    /// For an object whose entry has its manifest's digest.
+    fn health_if_in_place(
+        &self,
+        manifest: &Manifest,
+        entry: &Entry,
+        watched: Option<&LiveObject>,
+    ) -> Option<Health> {
+        let Some(live) = watched.filter(|live| live.uid == entry.uid) else {
+            // A Job runs once, whatever removed it.
+            let health = if entry.failed {
+                Health::of_failed_job()
+            } else {
+                Health::Current
+            };
+            return manifest.identity.is_job().then_some(health);
+        };
+        let has_our_values = live
+            .digest
+            .as_ref()
+            .is_none_or(|digest| *digest == manifest.digest);
+        let is_intact = self.owner.owns(live) && live.fields == entry.fields && has_our_values;
+        is_intact.then(|| live.health.clone())
+    }
+
+    /// Whether the repair of an object that has drifted must wait.
+    fn is_fought_over(&mut self, identity: &Identity, now: Instant) -> bool {
+        let wait = self
+            .memory
+            .drifts
+            .entry(identity.clone())
+            .or_default()
+            .wait(now);
+        if wait.is_zero() {
+            return false;
+        }
+        self.outcome.revisit_in(wait);
+        self.outcome.note_problem(&Problem {
+            severity: Severity::Conflict,
+            message: format!(
+                "{identity}: something keeps changing fields that the manifest sets; leave those \
+                 out of it"
+            ),
+        });
+        true
+    }
+
+    fn note_in_place(&mut self, identity: &Identity, health: &Health) {
+        let health = if has_health(identity) {
+            health
+        } else {
+            &Health::Current
+        };
+        self.outcome.note_in_place(identity, health);
+    }
+}
