@@ -39,7 +39,7 @@ pub struct Fleet {
     /// This replica's name.
     pub replica: String,
     tracker: Tracker,
-    queue: QueueOptions,
+    pub queue: QueueOptions,
     describers: RwLock<Vec<Describer>>,
     runtime: Handle,
 }

@@ -1,315 +1,392 @@
-//! Takes the planner's steps against a cluster. It reads, writes and waits; the planner decides.
+//! Makes one pass over one set in one cluster. It reads, writes and waits; the planner decides.
 
-use std::time::Duration;
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
-use cluster_tracker::{Cache, Cached, Cluster, Error, ObjectKey, Source};
-use serde::de::IgnoredAny;
-use serde_json::json;
-use tokio::time::{Instant, sleep};
+use cluster_tracker::{Cache, Cached, Cluster};
+use futures::{StreamExt, stream};
+use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use super::{
-    catalog::Catalog,
-    inventory::{self, Inventory},
-    live::{LiveObject, SET_LABEL, manager},
+    apply::{Pace, Refusal, Target},
+    claims::Claims,
+    fault::Fault,
+    inventory_store::InventoryStore,
+    live::LiveObject,
     parse::{Identity, Manifest},
-    planner::{Drifts, Fault, Leaving, Outcome, Planner, Prune, Step},
-    watches::{Detail, Watches},
+    planner::{Leaving, Outcome, Planner, Prune, Write},
+    watches::Watches,
 };
-use crate::objects::{
-    converge::converge,
-    kinds::{Kind, Kinds},
-    manifest_set::ManifestSet,
-    marks, requests,
-};
+use crate::objects::kinds::{Kind, Kinds};
 
-/// A CRD that was applied a moment ago is not served at once. Its kind is asked for this often,
-/// this far apart.
-const NEW_KIND_ATTEMPTS: u32 = 25;
-const NEW_KIND_PAUSE: Duration = Duration::from_millis(200);
+/// A manifest up to this size is sent before the server is asked whether the object exists.
+const CHEAP_TO_SEND_TWICE: usize = 16 << 10;
 
 /// What all sets share in one cluster.
 #[derive(Default)]
 pub struct SharedBySets {
     kinds: Kinds,
-    /// Held from the look at an object's owner until the write to it, so that two sets cannot both
-    /// find it free.
-    claiming: tokio::sync::Mutex<()>,
+    pace: Pace,
 }
 
 pub struct Executor<'a> {
-    pub cluster: &'a Cluster,
-    pub catalog: &'a Catalog,
-    pub set: &'a Cached<ManifestSet>,
-    pub shared: &'a SharedBySets,
-    pub watches: &'a mut Watches,
+    cluster: &'a Cluster,
+    shared: &'a SharedBySets,
+    watches: &'a Watches,
+    claims: Claims<'a>,
+    planner: Mutex<Planner<'a>>,
+    store: tokio::sync::Mutex<InventoryStore<'a>>,
+    /// An object that was taken for new existed, so others probably do.
+    is_adopting: AtomicBool,
 }
 
-impl Executor<'_> {
-    pub async fn run(&mut self, mut planner: Planner<'_>) -> Outcome {
-        while let Some(step) = planner.next() {
-            let result = match &step {
-                Step::SaveInventory => self.save_inventory(planner.inventory()).await,
-                Step::Apply(manifest) => self.apply(&mut planner, manifest).await,
-                Step::Prune(leaving) => self.prune(&mut planner, leaving).await,
-            };
-            if let Err(fault) = result {
-                planner.failed(&step, fault);
+/// A kind that the cluster serves, with the watch on its applied objects.
+struct Watched {
+    kind: Kind,
+    objects: Cache<LiveObject>,
+}
+
+/// By API version and kind.
+type WatchedKinds<'a> = HashMap<(&'a str, &'a str), Watched>;
+
+impl<'a> Executor<'a> {
+    pub fn new(
+        cluster: &'a Cluster,
+        shared: &'a SharedBySets,
+        claims: Claims<'a>,
+        store: InventoryStore<'a>,
+        planner: Planner<'a>,
+    ) -> Self {
+        Self {
+            cluster,
+            shared,
+            watches: store.watches,
+            claims,
+            planner: Mutex::new(planner),
+            store: store.into(),
+            is_adopting: AtomicBool::new(false),
+        }
+    }
+
+    /// `wanted` is what the planner was given.
+    pub async fn run(self, wanted: &[Arc<Manifest>]) -> Outcome {
+        if let Err(fault) = self.take_all_steps(wanted).await {
+            self.planner.lock().failed_in_general(fault);
+        }
+        self.planner.into_inner().finish(Instant::now())
+    }
+
+    async fn take_all_steps(&self, wanted: &[Arc<Manifest>]) -> Result<(), Fault> {
+        for stage in wanted.chunk_by(|one, next| one.stage == next.stage) {
+            if self.planner.lock().goes_on() {
+                self.apply_stage(stage).await?;
+                self.planner.lock().stage_ended(stage[0].stage);
             }
         }
-        let outcome = planner.finish();
-        if outcome.ran_to_the_end {
+        let leaving = self.planner.lock().leaving();
+        for stage in leaving.chunk_by(|one, next| one.identity.stage() == next.identity.stage()) {
+            if self.planner.lock().goes_on() {
+                self.prune_stage(stage).await;
+            }
+        }
+        if self.planner.lock().goes_on() {
             self.watches.close_unused();
         }
-        outcome
+        self.save_inventory().await
     }
 
-    /// Takes the whole set out of the cluster, and says whether that is done.
-    pub async fn withdraw(&mut self, may_be_there: bool) -> Result<bool, Fault> {
-        // Asked directly, since most clusters that a set does not select have no inventory and need
-        // no watch.
-        let owner = self.watches.owner.clone();
-        let path = Source::new("v1", "configmaps").path(&inventory::key(&owner));
-        match requests::get::<IgnoredAny>(self.cluster, &path).await {
-            Ok(_) => {}
-            Err(error) if error.code() == Some(404) => return Ok(true),
-            Err(error) if error.code() == Some(403) && !may_be_there => return Ok(true),
-            Err(error) => return Err(Fault::from(error).about("the inventory")),
-        }
-        let inventory = self.load_inventory().await?;
-        // An inventory that the watch has yet to show is not an empty one.
-        let has_seen_inventory = !inventory.objects.is_empty();
-        let outcome = self
-            .run(Planner::withdraw(&owner, inventory, &mut Drifts::new()))
-            .await;
-        outcome.result?;
-        Ok(has_seen_inventory && outcome.inventory_is_empty)
+    /// Leaves a quarter of the cluster's requests in flight to other work.
+    async fn side_by_side<T>(&self, tasks: Vec<impl Future<Output = T>>) -> Vec<T> {
+        let limit = self.cluster.settings().concurrency as usize * 3 / 4;
+        stream::iter(tasks)
+            .buffer_unordered(limit.max(1))
+            .collect()
+            .await
     }
 
-    pub async fn load_inventory(&mut self) -> Result<Inventory, Fault> {
-        let key = inventory::key(&self.watches.owner);
-        let Some(stored) = self.watches.inventory().await?.get(&key) else {
-            return Ok(Inventory::default());
-        };
-        Inventory::read(&stored)
-            .map_err(|problem| Fault::Failed(format!("the inventory, ConfigMap {key}, {problem}")))
-    }
-
-    /// Writes the inventory if it changed, and deletes it once it lists nothing.
-    async fn save_inventory(&mut self, inventory: &Inventory) -> Result<(), Fault> {
-        let config_maps = self.watches.inventory().await?;
-        let Watches { hub, owner, .. } = &*self.watches;
-        let key = inventory::key(owner);
-        let existing = config_maps.get(&key);
-        let wanted = if inventory.objects.is_empty() {
-            None
-        } else {
-            Some(inventory.to_config_map(hub, owner, existing.as_deref()))
-        };
-        let saved = converge(&config_maps, &key, existing.as_ref(), wanted.as_ref()).await;
-        saved.map_err(|error| Fault::from(error).about("the inventory"))
-    }
-
-    async fn apply(&mut self, planner: &mut Planner<'_>, manifest: &Manifest) -> Result<(), Fault> {
-        let kind = match self.discover(manifest, planner.has_applied_crd()).await {
-            Ok(kind) => kind,
-            Err(fault) => {
-                planner.skip_kind_of(manifest);
-                return Err(fault);
-            }
-        };
-        let detail = if planner.waits_for_health_of(manifest) {
-            Detail::Whole
-        } else {
-            Detail::Metadata
-        };
-        let objects = self
-            .watches
-            .objects(&kind, detail, &self.shared.kinds)
-            .await?;
-        let key = key_of(&kind, &manifest.identity);
-        if !planner.needs_write(manifest, objects.get(&key).as_deref(), Instant::now())? {
-            return Ok(());
-        }
-
-        let shared = self.shared;
-        let _claiming = shared.claiming.lock().await;
-        let live = match objects.get(&key) {
-            // The watch shows neither another hub's objects nor unmarked ones.
-            None => objects.get_live(&key).await?,
-            cached => cached,
-        };
-        let has_let_go = |other: &str| self.has_let_go(other, &manifest.identity, &kind);
-        let write = planner.plan_write(manifest, live.as_deref(), has_let_go)?;
-        if write.save_inventory_first {
-            self.save_inventory(planner.inventory()).await?;
-        }
-        let written = self
-            .write(&objects, &key, manifest, write.take_from.as_deref())
-            .await?;
-        planner.applied(manifest, &written, Instant::now());
+    async fn save_inventory(&self) -> Result<(), Fault> {
+        let mut store = self.store.lock().await;
+        let inventory = self.planner.lock().inventory().clone();
+        store.save(&inventory).await?;
+        self.planner.lock().saved(inventory);
         Ok(())
     }
 
-    async fn discover(&self, manifest: &Manifest, may_be_new: bool) -> Result<Kind, Fault> {
-        let attempts = if may_be_new { NEW_KIND_ATTEMPTS } else { 1 };
-        for attempt in 1..=attempts {
-            let found = self
-                .shared
-                .kinds
-                .find(self.cluster, &manifest.api_version, &manifest.identity.kind)
-                .await?;
-            if let Some(kind) = found {
-                return Ok(kind);
+    async fn apply_stage(&self, stage: &[Arc<Manifest>]) -> Result<(), Fault> {
+        let mut examples = BTreeMap::new();
+        for manifest in stage {
+            let kind = (
+                manifest.api_version.as_str(),
+                manifest.identity.kind.as_str(),
+            );
+            examples.entry(kind).or_insert(&**manifest);
+        }
+        let mut lookups = Vec::new();
+        for (kind, example) in examples {
+            lookups.push(async move { Some((kind, self.watch_wanted_kind(example).await?)) });
+        }
+        let kinds: WatchedKinds = self
+            .side_by_side(lookups)
+            .await
+            .into_iter()
+            .flatten()
+            .collect();
+
+        let mut writes = Vec::new();
+        for manifest in stage {
+            let identity = &manifest.identity;
+            let Some(watched) = kinds.get(&(&manifest.api_version, &identity.kind)) else {
+                continue;
+            };
+            let target = Target {
+                cluster: self.cluster,
+                pace: &self.shared.pace,
+                owner: &self.watches.owner,
+                manifest,
+                objects: &watched.objects,
+                key: watched.kind.key(&identity.namespace, &identity.name),
+            };
+            let live = watched.objects.get(&target.key);
+            let mut planner = self.planner.lock();
+            if let Some(uid) = self.watches.failed_job(&target.key) {
+                planner.job_failed(identity, &uid);
             }
-            if attempt < attempts {
-                sleep(NEW_KIND_PAUSE).await;
+            if planner.needs_write(manifest, live.as_deref(), Instant::now()) {
+                writes.push(self.apply(target, &watched.kind, live));
             }
         }
-        Err(Fault::Failed(format!(
-            "the cluster does not serve this kind in {}",
-            manifest.api_version
-        )))
+        if !writes.is_empty() && self.planner.lock().must_save_before_writing() {
+            self.save_inventory().await?;
+        }
+        self.side_by_side(writes).await;
+        Ok(())
+    }
+
+    /// None, with the problem noted, if the kind cannot be watched.
+    async fn watch_wanted_kind(&self, example: &Manifest) -> Option<Watched> {
+        let Manifest {
+            identity,
+            api_version,
+            ..
+        } = example;
+        let watched = match self
+            .shared
+            .kinds
+            .find(self.cluster, api_version, &identity.kind)
+            .await
+        {
+            Ok(Some(kind)) => self.watch(kind, identity).await,
+            Ok(None) => Err(self.planner.lock().unknown_kind(example, Instant::now())),
+            Err(error) => Err(Fault::of_api(error, api_version)),
+        };
+        let note = |fault: Fault| self.planner.lock().failed_in_general(fault.about(identity));
+        watched.map_err(note).ok()
+    }
+
+    async fn watch(&self, kind: Kind, example: &Identity) -> Result<Watched, Fault> {
+        let objects = self
+            .watches
+            .objects(&kind, example, &self.shared.kinds)
+            .await?;
+        Ok(Watched { kind, objects })
+    }
+
+    async fn apply(&self, target: Target<'_>, kind: &Kind, watched: Option<Cached<LiveObject>>) {
+        let identity = &target.manifest.identity;
+        if !self.planner.lock().may_start(identity, Instant::now()) {
+            return;
+        }
+        if let Err(fault) = self.write_and_release(&target, kind, watched).await {
+            self.planner
+                .lock()
+                .failed(identity, fault.about(identity), Instant::now());
+        }
+    }
+
+    /// Writes an object. If it is a Job that is held, records it and lets it run.
+    async fn write_and_release(
+        &self,
+        target: &Target<'_>,
+        kind: &Kind,
+        watched: Option<Cached<LiveObject>>,
+    ) -> Result<(), Fault> {
+        let manifest = target.manifest;
+        let mut written = self.write(target, kind, watched).await?;
+        if written.is_held_at(&manifest.digest) {
+            self.planner
+                .lock()
+                .applied(manifest, &written, Instant::now());
+            self.save_inventory().await?;
+            written = target.update(&written, &Default::default()).await?;
+        }
+        self.planner
+            .lock()
+            .applied(manifest, &written, Instant::now());
+        Ok(())
     }
 
     async fn write(
         &self,
-        objects: &Cache<LiveObject>,
-        key: &ObjectKey,
-        manifest: &Manifest,
-        take_from: Option<&str>,
-    ) -> Result<Cached<LiveObject>, Fault> {
-        let Watches { hub, owner, .. } = &*self.watches;
-        let mut body = manifest.body.clone();
-        body["metadata"]["labels"][marks::HUB] = json!(hub);
-        body["metadata"]["labels"][SET_LABEL] = json!(marks::label_value(self.set.key().name()));
-        body["metadata"]["annotations"][marks::OWNER] = json!(owner);
-        let written = objects
-            .apply(key, &manager(owner), &body)
-            .await
-            .map_err(|error| refusal(error, manifest))?;
-        let Some(previous_owner) = take_from else {
-            return Ok(written);
-        };
-
-        // Otherwise the fields that both sets gave could never be removed.
-        let nothing = json!({
-            "apiVersion": manifest.api_version,
-            "kind": manifest.identity.kind,
-            "metadata": {"name": manifest.identity.name},
-        });
-        Ok(objects
-            .apply(key, &manager(previous_owner), &nothing)
-            .await?)
-    }
-
-    async fn prune(&mut self, planner: &mut Planner<'_>, leaving: &Leaving) -> Result<(), Fault> {
-        let shared = self.shared;
-        let identity = &leaving.identity;
-        let kind = shared
-            .kinds
-            .find_in_group(self.cluster, &leaving.api_version, &identity.kind)
-            .await?;
-        let Some(kind) = kind else {
-            // Its objects went with the kind.
-            planner.forget(identity);
-            return Ok(());
-        };
-        let objects = self
-            .watches
-            .objects(&kind, Detail::Metadata, &shared.kinds)
-            .await?;
-        let _claiming = shared.claiming.lock().await;
-        let Some(live) = objects.get_live(&key_of(&kind, identity)).await? else {
-            planner.forget(identity);
-            return Ok(());
-        };
-        match planner.plan_prune(identity, &live, || self.may_be_claimed(identity, &kind)) {
-            Prune::Wait => return Ok(()),
-            Prune::Delete => objects.delete(&live).await?,
-            Prune::Forget => {}
-        }
-        planner.forget(identity);
-        Ok(())
-    }
-
-    /// Only a set of the same hub and registration can let go, and only while its sources can be
-    /// read.
-    fn has_let_go(&self, other_owner: &str, identity: &Identity, kind: &Kind) -> bool {
-        let our_prefix = format!("{}/", marks::owner(&self.watches.hub, self.cluster.id()));
-        let Some(name) = other_owner.strip_prefix(&our_prefix) else {
-            return false;
-        };
-        let Some(other) = self
-            .catalog
-            .sets
-            .get(&ObjectKey::new(self.set.key().namespace(), name))
-        else {
-            return true;
-        };
-        let is_readable = self
-            .catalog
-            .current(&other)
-            .is_some_and(|loaded| loaded.bundle.is_ok());
-        (is_readable || other.metadata.is_deleting())
-            && self.claims(&other, identity, kind) == Some(false)
-    }
-
-    fn may_be_claimed(&self, identity: &Identity, kind: &Kind) -> bool {
-        let sets = self
-            .catalog
-            .sets
-            .find(ManifestSet::BY_NAMESPACE, self.set.key().namespace());
-        let mut others = sets.iter().filter(|other| other.key() != self.set.key());
-        others.any(|other| self.claims(other, identity, kind) != Some(false))
-    }
-
-    /// Whether another set lays claim to an object on this cluster. None until its sources are
-    /// read.
-    fn claims(
-        &self,
-        other: &Cached<ManifestSet>,
-        identity: &Identity,
+        target: &Target<'_>,
         kind: &Kind,
-    ) -> Option<bool> {
-        if other.metadata.is_deleting() || other.selects(&self.cluster.labels()) == Some(false) {
-            return Some(false);
+        mut live: Option<Cached<LiveObject>>,
+    ) -> Result<Cached<LiveObject>, Fault> {
+        let manifest = target.manifest;
+        let looks_first = manifest.json.len() > CHEAP_TO_SEND_TWICE
+            || self.is_adopting.load(Relaxed)
+            || self.planner.lock().has_failed_before(&manifest.identity);
+        if live.is_none() && looks_first {
+            live = target.look().await?;
         }
-        let is_same_object = |theirs: &Identity| {
-            theirs.group == identity.group
-                && theirs.kind == identity.kind
-                && key_of(kind, theirs) == key_of(kind, identity)
+        if live.is_none() {
+            if let Some(created) = target.create().await? {
+                return Ok(created);
+            }
+            self.is_adopting.store(true, Relaxed);
+            live = target.look().await?;
+        }
+        let Some(live) = live else {
+            return target.create_unconditionally().await;
         };
-        let loaded = self.catalog.current(other)?;
-        let Some(bundle) = &loaded.last_good else {
-            return Some(false);
+
+        let has_let_go = |other: &str| self.claims.has_let_go(other, &manifest.identity, kind);
+        let write = self
+            .planner
+            .lock()
+            .plan_write(manifest, &live, has_let_go)?;
+        let Write::Update(takeover) = write else {
+            return self.replace(target, &live).await;
         };
-        Some(
-            bundle
-                .manifests
-                .iter()
-                .any(|manifest| is_same_object(&manifest.identity)),
-        )
+        if live.is_held_at(&manifest.digest) && self.watches.owner.owns(&live) {
+            return Ok(live);
+        }
+        match target.update(&live, &takeover).await {
+            Err(Refusal::Immutable(_))
+                if self.planner.lock().is_changed_job(manifest) || target.may_be_recreated() =>
+            {
+                // The attempt may have changed its version.
+                let live = target
+                    .look()
+                    .await?
+                    .filter(|now| now.uid == live.uid)
+                    .unwrap_or(live);
+                self.replace(target, &live).await
+            }
+            updated => Ok(updated?),
+        }
     }
-}
 
-fn key_of(kind: &Kind, identity: &Identity) -> ObjectKey {
-    kind.key(&identity.namespace, &identity.name)
-}
+    async fn replace(
+        &self,
+        target: &Target<'_>,
+        old: &Cached<LiveObject>,
+    ) -> Result<Cached<LiveObject>, Fault> {
+        self.planner.lock().replacing(target.manifest);
+        self.save_inventory().await?;
+        target.delete(old).await?;
+        target
+            .create()
+            .await?
+            .ok_or_else(Fault::still_being_deleted)
+    }
 
-/// The server quotes the values that it dislikes, so for a secret object only its fields are named.
-fn refusal(error: Error, manifest: &Manifest) -> Fault {
-    match error {
-        Error::Api(status) if manifest.secret => {
-            let causes = status.details.iter().flat_map(|details| &details.causes);
-            let fields: Vec<&str> = causes.map(|cause| cause.field.as_str()).collect();
-            let problem = format!(
-                "HTTP {} {} {}",
-                status.code,
-                status.reason,
-                fields.join(", ")
-            );
-            Fault::Failed(problem.trim().into())
+    async fn prune_stage(&self, stage: &[Leaving]) {
+        let same_kind = |one: &Leaving, next: &Leaving| {
+            one.identity.is(&next.identity.group, &next.identity.kind)
+        };
+        let mut lookups = Vec::new();
+        for of_one_kind in stage.chunk_by(same_kind) {
+            lookups.push(async move {
+                Some((of_one_kind, self.watch_leaving_kind(of_one_kind).await?))
+            });
         }
-        error => error.into(),
+        let kinds = self.side_by_side(lookups).await;
+        let mut prunes = Vec::new();
+        for (of_one_kind, watched) in kinds.iter().flatten() {
+            for leaving in *of_one_kind {
+                prunes.push(self.prune(&leaving.identity, watched));
+            }
+        }
+        self.side_by_side(prunes).await;
+    }
+
+    /// None if the kind cannot be watched, or is gone and took its objects with it.
+    async fn watch_leaving_kind(&self, of_one_kind: &[Leaving]) -> Option<Watched> {
+        let Leaving {
+            identity,
+            api_version,
+        } = of_one_kind.first()?;
+        let kinds = &self.shared.kinds;
+        let watched = match kinds
+            .find_in_group(self.cluster, api_version, &identity.kind)
+            .await
+        {
+            Ok(Some(kind)) => self.watch(kind, identity).await,
+            Ok(None) => {
+                for leaving in of_one_kind {
+                    self.planner.lock().forget(&leaving.identity);
+                }
+                return None;
+            }
+            Err(error) => Err(Fault::of_api(error, api_version)),
+        };
+        let note = |fault: Fault| {
+            self.planner
+                .lock()
+                .failed_in_general(fault.about(format!("pruning {identity}")))
+        };
+        watched.map_err(note).ok()
+    }
+
+    async fn prune(&self, identity: &Identity, watched: &Watched) {
+        if let Err(error) = self.try_to_prune(identity, watched).await {
+            let fault = Fault::of_api(error, &watched.kind.api_version)
+                .about(format!("pruning {identity}"));
+            self.planner.lock().failed(identity, fault, Instant::now());
+        }
+    }
+
+    async fn try_to_prune(
+        &self,
+        identity: &Identity,
+        watched: &Watched,
+    ) -> Result<(), cluster_tracker::Error> {
+        let Watched { kind, objects } = watched;
+        let key = kind.key(&identity.namespace, &identity.name);
+        let mut live = objects.get(&key);
+        if !self
+            .planner
+            .lock()
+            .needs_prune(identity, live.is_some(), Instant::now())
+        {
+            return Ok(());
+        }
+        if live.is_none() {
+            live = objects.get_live(&key).await?;
+        }
+        let Some(live) = live else {
+            self.planner.lock().note_gone(identity, Instant::now());
+            return Ok(());
+        };
+        let may_be_claimed = || self.claims.may_be_claimed(identity, kind);
+        let prune = self
+            .planner
+            .lock()
+            .plan_prune(identity, &live, may_be_claimed);
+        match prune {
+            Prune::Wait => {}
+            Prune::Forget => self.planner.lock().forget(identity),
+            Prune::Delete => {
+                objects.delete(&live).await?;
+                self.planner.lock().note_gone(identity, Instant::now());
+            }
+        }
+        Ok(())
     }
 }

@@ -17,6 +17,8 @@ pub struct Facts {
     pub cluster_has_revision: bool,
     pub admitted: bool,
     pub halted: bool,
+    /// The cluster was last written to at another revision.
+    pub cluster_has_older: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,6 +26,8 @@ pub enum Intent {
     /// Change nothing, not even what is reported. Whatever ends the wait brings the set back.
     Wait,
     Deliver,
+    /// Keep the revision that the cluster has in repair, until its turn comes.
+    Repair,
     Withdraw,
     /// Leave the objects where they are, and stop watching and reporting them.
     Forget,
@@ -43,8 +47,12 @@ pub fn intent(facts: Facts) -> Intent {
     // Without the finalizer, deleting the set would leave its objects behind.
     let could_leak = facts.deletes && !facts.has_finalizer;
     let its_turn = !facts.paced || facts.cluster_has_revision || (facts.admitted && !facts.halted);
-    if facts.has_bundle && its_turn && !could_leak {
+    if !facts.has_bundle || could_leak {
+        Intent::Wait
+    } else if its_turn {
         Intent::Deliver
+    } else if facts.cluster_has_older {
+        Intent::Repair
     } else {
         Intent::Wait
     }
@@ -55,7 +63,7 @@ mod tests {
     use super::*;
 
     fn every_case() -> impl Iterator<Item = Facts> {
-        (0..512u16).map(|bits| {
+        (0..1024u16).map(|bits| {
             let [
                 frozen,
                 wanted,
@@ -66,6 +74,7 @@ mod tests {
                 cluster_has_revision,
                 admitted,
                 halted,
+                cluster_has_older,
             ] = std::array::from_fn(|bit| bits >> bit & 1 == 1);
             Facts {
                 frozen,
@@ -77,6 +86,7 @@ mod tests {
                 cluster_has_revision,
                 admitted,
                 halted,
+                cluster_has_older,
             }
         })
     }
@@ -99,13 +109,17 @@ mod tests {
         for facts in every_case().filter(ready) {
             let expected = facts.cluster_has_revision || (facts.admitted && !facts.halted);
             assert_eq!(intent(facts) == Intent::Deliver, expected);
+            assert_eq!(
+                intent(facts) == Intent::Repair,
+                !expected && facts.cluster_has_older
+            );
         }
     }
 
     #[test]
     fn nothing_is_delivered_that_the_sets_deletion_would_leave_behind() {
         for facts in every_case().filter(|facts| facts.deletes && !facts.has_finalizer) {
-            assert_ne!(intent(facts), Intent::Deliver);
+            assert!(!matches!(intent(facts), Intent::Deliver | Intent::Repair));
         }
     }
 }

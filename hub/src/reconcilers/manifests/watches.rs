@@ -3,20 +3,23 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    sync::Arc,
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
 use cluster_tracker::{
-    Cache, CacheState, Change, Cluster, Error, Event, Priority, Projection, Queue, Source,
+    Cache, CacheState, Change, Cluster, Error, Event, ObjectKey, Priority, Projection, Queue,
+    Source,
 };
 use kube::core::{Expression, Selector};
+use parking_lot::Mutex;
 use tokio::{sync::Notify, time::timeout};
 
 use super::{
+    fault::{Fault, Severity},
     inventory::{self, InventoryConfigMap},
-    live::{LiveObject, SET_LABEL},
-    planner::Fault,
+    live::{Health, LiveObject, Owner, SET_LABEL, has_health},
+    parse::Identity,
 };
 use crate::objects::{
     kinds::{Kind, Kinds},
@@ -26,118 +29,124 @@ use crate::objects::{
 /// How often a wait for a watch looks whether the cluster is still available.
 const AVAILABILITY_CHECK: Duration = Duration::from_millis(250);
 
-/// How much of each object a watch needs.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Detail {
-    /// Enough to see drift.
-    Metadata,
-    /// Enough to judge its health.
-    Whole,
-}
-
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct WatchKey {
     api_version: String,
     plural: String,
-    detail: Detail,
 }
 
 pub struct Watches {
-    pub hub: String,
-    /// The owner mark of this set on this cluster.
-    pub owner: String,
-    set: String,
+    pub owner: Owner,
     cluster: Cluster,
     queue: Queue<String>,
     state_changed: Arc<Notify>,
-    inventory: Option<Cache<InventoryConfigMap>>,
-    objects: HashMap<WatchKey, Cache<LiveObject>>,
+    inventory: OnceLock<Cache<InventoryConfigMap>>,
+    objects: Mutex<HashMap<WatchKey, Cache<LiveObject>>>,
     /// Those asked for since the last [`Self::close_unused`].
-    used: HashSet<WatchKey>,
+    used: Mutex<HashSet<WatchKey>>,
+    /// The UID of each Job that failed. Its TTL may remove it before a reconcile looks.
+    failed_jobs: Arc<Mutex<HashMap<ObjectKey, String>>>,
 }
 
 impl Watches {
-    pub fn new(hub: &str, cluster: &Cluster, set: &str, queue: &Queue<String>) -> Self {
+    pub fn new(owner: Owner, cluster: &Cluster, queue: &Queue<String>) -> Self {
         Self {
-            hub: hub.into(),
-            owner: format!("{}/{set}", marks::owner(hub, cluster.id())),
-            set: set.into(),
+            owner,
             cluster: cluster.clone(),
             queue: queue.clone(),
             state_changed: Arc::default(),
-            inventory: None,
-            objects: HashMap::new(),
-            used: HashSet::new(),
+            inventory: OnceLock::new(),
+            objects: Mutex::default(),
+            used: Mutex::default(),
+            failed_jobs: Arc::default(),
         }
     }
 
     /// The watch on this hub's inventories, once it has caught up.
-    pub async fn inventory(&mut self) -> Result<Cache<InventoryConfigMap>, Fault> {
-        let cache = match &self.inventory {
-            Some(cache) => cache.clone(),
-            None => {
-                let key = inventory::key(&self.owner);
-                self.open(inventory::source(&self.hub), move |change| {
-                    *change.key == key
-                })
-            }
-        };
-        self.inventory = Some(cache.clone());
-        self.until_synced(&cache).await?;
+    pub async fn inventory(&self) -> Result<&Cache<InventoryConfigMap>, Fault> {
+        let cache = self.inventory.get_or_init(|| {
+            let key = inventory::key(&self.owner.mark);
+            self.open(inventory::source(&self.owner.hub), move |change| {
+                *change.key == key
+            })
+        });
+        self.until_synced(cache).await?;
         Ok(cache)
     }
 
-    /// The watch on a kind's applied objects, once it has caught up.
+    pub fn shows_inventory(&self) -> bool {
+        let key = inventory::key(&self.owner.mark);
+        self.inventory
+            .get()
+            .is_some_and(|cache| cache.get(&key).is_some())
+    }
+
+    /// The watch on the applied objects of this object's kind, once it has caught up.
     pub async fn objects(
-        &mut self,
+        &self,
         kind: &Kind,
-        detail: Detail,
+        example: &Identity,
         kinds: &Kinds,
     ) -> Result<Cache<LiveObject>, Fault> {
         let key = WatchKey {
             api_version: kind.api_version.clone(),
             plural: kind.plural.clone(),
-            detail,
         };
-        let cache = match self.objects.get(&key) {
-            Some(cache) => cache.clone(),
-            None => self.open_objects(&key),
-        };
-        self.objects.insert(key.clone(), cache.clone());
-        self.used.insert(key.clone());
+        let cache = self
+            .objects
+            .lock()
+            .entry(key.clone())
+            .or_insert_with(|| self.open_objects(&key, example))
+            .clone();
+        self.used.lock().insert(key.clone());
         let synced = self.until_synced(&cache).await;
         if cache.state() == CacheState::Absent {
             kinds.forget(kind);
-            self.objects.remove(&key);
+            self.objects.lock().remove(&key);
         }
         synced.map(|()| cache)
     }
 
-    /// Call it after a run that asked for every watch that it needs.
-    pub fn close_unused(&mut self) {
-        let used = std::mem::take(&mut self.used);
-        self.objects.retain(|key, _| used.contains(key));
+    /// The UID of the last Job of this name that was seen to fail.
+    pub fn failed_job(&self, key: &ObjectKey) -> Option<String> {
+        self.failed_jobs.lock().get(key).cloned()
     }
 
-    fn open_objects(&self, key: &WatchKey) -> Cache<LiveObject> {
+    /// Call it after a pass that asked for every watch that it needs.
+    pub fn close_unused(&self) {
+        let used = std::mem::take(&mut *self.used.lock());
+        self.objects.lock().retain(|key, _| used.contains(key));
+    }
+
+    fn open_objects(&self, key: &WatchKey, example: &Identity) -> Cache<LiveObject> {
         let ours = Selector::from_iter([
-            Expression::Equal(marks::HUB.into(), self.hub.clone()),
+            Expression::Equal(marks::HUB.into(), self.owner.hub.clone()),
             Expression::Exists(SET_LABEL.into()),
         ]);
         let mut source = Source::new(&key.api_version, &key.plural)
             .labelled(ours)
             .optional();
-        if key.detail == Detail::Metadata {
+        if !has_health(example) {
             source = source.metadata_only();
         }
-        let owner = self.owner.clone();
-        self.open(source, move |change: &Change<LiveObject>| {
+        let mark = self.owner.mark.clone();
+        let failed_jobs = example.is_job().then(|| self.failed_jobs.clone());
+        let cache = self.open(source, move |change: &Change<LiveObject>| {
             let old_owner = change.old.and_then(|old| old.owner.as_ref());
             let new_owner = change.new.and_then(|new| new.owner.as_ref());
+            let is_ours = new_owner == Some(&mark);
+            if let (true, Some(failed_jobs), Some(job)) = (is_ours, &failed_jobs, change.new)
+                && matches!(job.health, Health::Failed(_))
+            {
+                failed_jobs
+                    .lock()
+                    .insert(change.key.clone(), job.uid.clone());
+            }
             // Another set's object that goes, or changes hands, may end a conflict.
             let was_released = old_owner.is_some() && old_owner != new_owner;
-            new_owner == Some(&owner) || was_released
-        })
+            is_ours || was_released
+        });
+        cache.with_brief_answers()
     }
 
     /// Starts a watch that brings the set back on a change that concerns it, and on most changes of
@@ -148,7 +157,7 @@ impl Watches {
         concerns_set: impl Fn(&Change<P>) -> bool + Send + Sync + 'static,
     ) -> Cache<P> {
         let queue = self.queue.clone();
-        let set = self.set.clone();
+        let set = self.owner.set.clone();
         let state_changed = self.state_changed.clone();
         self.cluster.watch(source, move |event| match event {
             Event::Changed(change) if !concerns_set(&change) => {}
@@ -168,7 +177,14 @@ impl Watches {
                 return Ok(());
             }
             if let Some(problem) = state.problem() {
-                return Err(Fault::Failed(format!("{}: {problem}", cache.source())));
+                let severity = match state {
+                    CacheState::Forbidden(_) | CacheState::Incomplete(_) => Severity::Failed,
+                    _ => Severity::Transient,
+                };
+                return Err(Fault::new(
+                    severity,
+                    format!("{}: {problem}", cache.source()),
+                ));
             }
             if !self.cluster.health().state.is_available() {
                 return Err(Fault::Interrupted(Error::Connection(
