@@ -31,6 +31,8 @@
 - {apiGroups: [clusterhub.dev], resources: [manifestsets], verbs: [list, watch, patch]}
 - {apiGroups: [clusterhub.dev], resources: [manifestsets/status], verbs: [patch]}
 - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch]}
+{{- /* For the copies of each set's revisions. */}}
+- {apiGroups: [""], resources: [configmaps, secrets], verbs: [create, delete]}
 {{- end }}
 {{- if .Values.loadBalancers.enabled }}
 - {apiGroups: [""], resources: [services], verbs: [list, watch, create, patch, delete]}

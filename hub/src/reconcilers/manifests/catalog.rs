@@ -1,33 +1,34 @@
 //! Reads each ManifestSet's sources once, for all of its clusters.
 
 use std::{
-    collections::BTreeMap,
     sync::{Arc, OnceLock},
     time::Duration,
 };
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use cluster_tracker::{
     Action, BoxError, Cache, Cached, Cluster, Controller, Event, ObjectKey, Priority, Queue,
     Reconciler,
 };
 use clusterhub_api::{ManifestSource, SourceKind};
 use dashmap::DashMap;
-use serde::Deserialize;
 use tokio::time::Instant;
 
-use super::parse::{Bundle, Reader};
+use super::{
+    parse::{Bundle, ReadOptions},
+    storage::sources::{self, SourceError},
+};
 use crate::{
     fleet::feed::Feed,
     management::Management,
     objects::{
         manifest_set::{ManifestSet, source_index},
-        or_default, requests,
-        secret::{Data, VersionOnly},
+        secret::VersionOnly,
     },
 };
 
-const SECRET_TYPE: &str = "clusterhub.dev/manifests";
+/// A cluster that is repaired at an older revision holds on to it. The cache is there so that many
+/// that ask at once cause one read.
+const OLDER_REVISIONS_CACHED: u64 = 8;
 const FETCH_RETRY: Duration = Duration::from_secs(5);
 
 /// The ManifestSets, with what their sources hold.
@@ -35,7 +36,10 @@ pub struct Catalog {
     pub sets: Cache<ManifestSet>,
     /// Names each set that changed or was read again.
     pub changes: Feed<ObjectKey>,
+    management: Cluster,
     loaded: DashMap<ObjectKey, Arc<Loaded>>,
+    /// By the first part of the hub's copy. None if that copy is gone or damaged.
+    older: moka::future::Cache<ObjectKey, Option<Arc<Bundle>>>,
     /// Started by the first set that needs each, so a hub without sets watches no ConfigMaps.
     config_maps: OnceLock<Cache<VersionOnly>>,
     secrets: OnceLock<Cache<VersionOnly>>,
@@ -44,10 +48,26 @@ pub struct Catalog {
 /// What came of reading a set's sources.
 pub struct Loaded {
     read: Vec<SourceVersion>,
+    options: ReadOptions,
     pub bundle: Result<Arc<Bundle>, String>,
     /// The newest bundle that could be read, as the set's claim on its objects.
     pub last_good: Option<Arc<Bundle>>,
-    pub at: Instant,
+    at: Instant,
+}
+
+impl Loaded {
+    pub fn bundle_and_age(&self) -> Option<(&Arc<Bundle>, Duration)> {
+        Some((self.bundle.as_ref().ok()?, self.at.elapsed()))
+    }
+}
+
+impl From<&clusterhub_api::ManifestSetSpec> for ReadOptions {
+    fn from(spec: &clusterhub_api::ManifestSetSpec) -> Self {
+        Self {
+            target_namespace: spec.target_namespace.clone(),
+            substitute: spec.substitute,
+        }
+    }
 }
 
 #[derive(PartialEq)]
@@ -63,7 +83,9 @@ impl Catalog {
         Arc::new(Self {
             sets: management.connections.main.watch(source, |_| {}),
             changes: Feed::default(),
+            management: management.connections.main.clone(),
             loaded: DashMap::new(),
+            older: moka::future::Cache::new(OLDER_REVISIONS_CACHED),
             config_maps: OnceLock::new(),
             secrets: OnceLock::new(),
         })
@@ -72,7 +94,46 @@ impl Catalog {
     /// The set's manifests; none while a change to them is still being read.
     pub fn current(&self, set: &Cached<ManifestSet>) -> Option<Arc<Loaded>> {
         let loaded = self.loaded.get(set.key())?.clone();
-        (loaded.read == self.versions(set)).then_some(loaded)
+        let is_current = loaded.read == self.versions(set) && loaded.options == (&set.spec).into();
+        is_current.then_some(loaded)
+    }
+
+    /// An older revision, if the hub has kept it.
+    pub async fn kept(
+        &self,
+        set: &ManifestSet,
+        revision: &str,
+    ) -> Result<Option<Arc<Bundle>>, Arc<SourceError>> {
+        let namespace = &set.metadata.namespace;
+        let mut revisions = set.status.revisions.iter();
+        let Some(kept) =
+            revisions.find(|kept| kept.revision == revision && !kept.sources.is_empty())
+        else {
+            return Ok(None);
+        };
+        let options = ReadOptions {
+            target_namespace: kept.target_namespace.clone(),
+            substitute: kept.substitute,
+        };
+        let load = async {
+            match sources::load(&self.management, namespace, &kept.sources, options).await {
+                Ok(bundle) if bundle.revision == revision => Ok(Some(Arc::new(bundle))),
+                Ok(_) | Err(SourceError::Invalid(_)) => {
+                    let set = &set.metadata.name;
+                    tracing::warn!(
+                        namespace,
+                        set,
+                        revision,
+                        "a kept revision is gone or damaged"
+                    );
+                    Ok(None)
+                }
+                Err(unread) => Err(unread),
+            }
+        };
+        self.older
+            .try_get_with(ObjectKey::new(namespace, &kept.sources[0].name), load)
+            .await
     }
 
     fn watched(&self, kind: SourceKind) -> &OnceLock<Cache<VersionOnly>> {
@@ -108,31 +169,6 @@ pub struct Loader {
 pub struct Inputs {
     sets: Cache<ManifestSet>,
     queue: Queue<ObjectKey>,
-}
-
-/// A ConfigMap or Secret that was read.
-struct Fetched {
-    /// Such as `ConfigMap base`.
-    name: String,
-    is_secret: bool,
-    contents: Contents,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Contents {
-    r#type: String,
-    #[serde(deserialize_with = "or_default")]
-    data: BTreeMap<String, String>,
-    #[serde(deserialize_with = "or_default")]
-    binary_data: Data,
-}
-
-enum FetchError {
-    /// The watch will tell when that changes.
-    Absent(String),
-    /// Only a retry will.
-    Failed(String),
 }
 
 impl Reconciler for Loader {
@@ -187,7 +223,7 @@ impl Reconciler for Loader {
                 .current(&set)
                 .is_none_or(|loaded| loaded.bundle.is_err())
             {
-                action = self.load(management, &inputs.queue, &set).await?;
+                action = self.load(management, &inputs.queue, &set).await;
             }
         } else {
             self.catalog.loaded.remove(key);
@@ -207,12 +243,10 @@ impl Loader {
 
     fn watch(&self, queue: &Queue<ObjectKey>, kind: SourceKind) -> &Cache<VersionOnly> {
         self.catalog.watched(kind).get_or_init(|| {
-            let plural = if kind == SourceKind::Secret {
-                "secrets"
-            } else {
-                "configmaps"
-            };
-            let source = self.management.source("v1", plural).metadata_only();
+            let source = self
+                .management
+                .source("v1", sources::plural(kind))
+                .metadata_only();
             let sets = self.catalog.sets.clone();
             queue.watch(source, move |queue, event| {
                 let users = match event {
@@ -233,22 +267,26 @@ impl Loader {
         management: &Cluster,
         queue: &Queue<ObjectKey>,
         set: &Cached<ManifestSet>,
-    ) -> Result<Action, BoxError> {
+    ) -> Action {
         let read = self.catalog.versions(set);
-        let mut action = Action::Done;
-        let bundle = match self
-            .fetch(management, queue, set.key().namespace(), &read)
-            .await
-        {
-            Ok(sources) => tokio::task::spawn_blocking(move || parse(&sources))
-                .await?
-                .map(Arc::new),
-            Err(FetchError::Absent(problem)) => Err(problem),
-            Err(FetchError::Failed(problem)) => {
-                action = Action::RequeueAfter(FETCH_RETRY);
-                Err(problem)
+        let options = ReadOptions::from(&set.spec);
+        let bundle = match self.first_absent(queue, &read) {
+            Some(problem) => Err(SourceError::Invalid(problem)),
+            None => {
+                sources::load(
+                    management,
+                    set.key().namespace(),
+                    &set.spec.sources,
+                    options.clone(),
+                )
+                .await
             }
         };
+        let action = match bundle {
+            Err(SourceError::Unread(_)) => Action::RequeueAfter(FETCH_RETRY),
+            _ => Action::Done,
+        };
+        let bundle = bundle.map(Arc::new).map_err(|error| error.to_string());
         let last_good = match &bundle {
             Ok(bundle) => Some(bundle.clone()),
             Err(_) => self
@@ -259,6 +297,7 @@ impl Loader {
         };
         let loaded = Loaded {
             read,
+            options,
             bundle,
             last_good,
             at: Instant::now(),
@@ -266,74 +305,17 @@ impl Loader {
         self.catalog
             .loaded
             .insert(set.key().clone(), Arc::new(loaded));
-        Ok(action)
+        action
     }
 
-    async fn fetch(
-        &self,
-        management: &Cluster,
-        queue: &Queue<ObjectKey>,
-        namespace: &str,
-        sources: &[SourceVersion],
-    ) -> Result<Vec<Fetched>, FetchError> {
-        let mut fetched = Vec::new();
-        for SourceVersion {
-            source,
-            resource_version,
-        } in sources
-        {
-            let name = format!("{:?} {}", source.kind, source.name);
-            let cache = self.watch(queue, source.kind);
-            if resource_version.is_none() {
-                let state = cache.state();
-                let problem = state.problem().unwrap_or("does not exist");
-                return Err(FetchError::Absent(format!("{name}: {problem}")));
-            }
-            let path = cache
-                .source()
-                .path(&ObjectKey::new(namespace, &source.name));
-            match requests::get(management, &path).await {
-                Ok(contents) => fetched.push(Fetched {
-                    name,
-                    is_secret: source.kind == SourceKind::Secret,
-                    contents,
-                }),
-                Err(error) => return Err(FetchError::Failed(format!("{name}: {error}"))),
-            }
-        }
-        Ok(fetched)
+    /// Why the first source is missing that the watch does not show. The watch will tell when it comes.
+    fn first_absent(&self, queue: &Queue<ObjectKey>, read: &[SourceVersion]) -> Option<String> {
+        let absent = &read
+            .iter()
+            .find(|version| version.resource_version.is_none())?
+            .source;
+        let state = self.watch(queue, absent.kind).state();
+        let problem = state.problem().unwrap_or("does not exist");
+        Some(format!("{}: {problem}", sources::describe(absent)))
     }
-}
-
-fn parse(sources: &[Fetched]) -> Result<Bundle, String> {
-    let mut reader = Reader::default();
-    for Fetched {
-        name,
-        is_secret,
-        contents,
-    } in sources
-    {
-        if *is_secret && contents.r#type != SECRET_TYPE {
-            // Otherwise any Secret of the namespace could be copied out to a cluster.
-            return Err(format!("{name}: must have the type {SECRET_TYPE}"));
-        }
-        let mut keys = BTreeMap::new();
-        for (key, text) in &contents.data {
-            let bytes = if *is_secret {
-                STANDARD.decode(text).unwrap_or_default()
-            } else {
-                text.clone().into_bytes()
-            };
-            keys.insert(key.as_str(), bytes);
-        }
-        for (key, bytes) in &contents.binary_data {
-            keys.insert(key.as_str(), bytes.0.clone());
-        }
-        reader.source(
-            name,
-            *is_secret,
-            keys.iter().map(|(key, bytes)| (*key, bytes.as_slice())),
-        )?;
-    }
-    Ok(reader.finish())
 }
