@@ -117,3 +117,13 @@ tests:
       - expr: count by (cluster_name) (max_over_time(ALERTS{alertname="ClusterNodesNotReady",alertstate="firing"}[20m]))
         eval_time: 20m
         exp_samples: [{labels: '{cluster_name="broken"}', value: 1}]
+  - name: a halted rollout alerts once, however many replicas there are, unless it goes on soon
+    interval: 1m
+    input_series:
+      - {series: 'clusterhub_manifest_set_halted{set_name="broken",pod="one"}', values: 1x3 stale}
+      - {series: 'clusterhub_manifest_set_halted{set_name="broken",pod="two"}', values: 1x10}
+      - {series: 'clusterhub_manifest_set_halted{set_name="mended",pod="two"}', values: 1 0x9}
+    promql_expr_test:
+      - expr: count by (set_name) (max_over_time(ALERTS{alertname="ManifestSetRolloutHalted",alertstate="firing"}[10m]))
+        eval_time: 10m
+        exp_samples: [{labels: '{set_name="broken"}', value: 1}]

@@ -42,10 +42,12 @@
  */
 
 /**
- * @typedef {{name: string, state: string, revision: string, message: string}} Delivery
+ * @typedef {{name: string, state: string, revision: string, message: string,
+ *   health?: string}} Delivery
  * @typedef {{namespace: string, name: string, revision: ?string, reason: string, message: string,
  *   stalled: boolean, deliveries?: Record<string, Delivery>,
- *   clusters: {selected: number, applied: number, waiting: number, failed: number}}} ManifestSet
+ *   clusters: {selected: number, applied: number, healthy: number, unhealthy: number,
+ *     waiting: number, failed: number}}} ManifestSet
  * @typedef {{now: string, notListed: ?string, managementOutage: ?string, scope: string}} HubFacts
  * @typedef {{samples: Sample[], parked: {namespace: string, name: string, keys: number}[],
  *   missingReplicas: string[]}} Work

@@ -29,6 +29,7 @@ export function setsPage() {
       nameLink(set, "set"),
       setBadge(set, isStale(warning)),
       `${set.clusters.applied} / ${set.clusters.selected}`,
+      set.clusters.healthy,
       set.clusters.waiting || "–",
       set.clusters.failed || "–",
       prose(set.message),
@@ -43,18 +44,23 @@ export function setsPage() {
     card(
       ["Sets", warning],
       rows.length
-        ? table(["Set", "State", "Applied", "Waiting", "Failed", "Message"], rows)
+        ? table(["Set", "State", "Applied", "Healthy", "Waiting", "Failed", "Message"], rows)
         : data && empty("There is no ManifestSet that you may see."),
       pager,
     ),
   );
 }
 
+/** @param {import("./api.js").Delivery} delivery @returns {number} */
+function rank({ state, health }) {
+  if (health === "Unhealthy") return 0;
+  return DELIVERY_STATES.indexOf(state === "Applied" && health === "Progressing" ? health : state);
+}
+
 /** @param {ManifestSet} set @returns {Element} */
 function deliveries(set) {
   const worstFirst = Object.entries(set.deliveries ?? {}).sort(
-    ([name, { state }], [otherName, other]) =>
-      DELIVERY_STATES.indexOf(state) - DELIVERY_STATES.indexOf(other.state) ||
+    ([name, one], [otherName, other]) => rank(one) - rank(other) ||
       byText(name, otherName),
   );
   const { shown, pager } = paged(worstFirst, "rows");
@@ -89,6 +95,7 @@ export function setPage(named) {
       ["Revision", set.revision && h("code", {}, set.revision)],
       ["Selected", set.clusters.selected],
       ["Applied", set.clusters.applied],
+      ["Healthy", set.clusters.healthy],
       ["Waiting", set.clusters.waiting],
       ["Failed", set.clusters.failed],
     ]),

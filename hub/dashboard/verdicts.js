@@ -78,12 +78,13 @@ export function nodeCount({ nodes, stale }) {
 
 /** @param {ManifestSet} set @returns {boolean} */
 export function isFailing({ stalled, clusters }) {
-  return stalled || clusters.failed > 0;
+  return stalled || clusters.failed > 0 || clusters.unhealthy > 0;
 }
 
 /** @param {ManifestSet} set @param {boolean} isStale @returns {Element} */
 export function setBadge(set, isStale) {
-  if (isFailing(set)) return badge("Unreachable", set.reason);
+  if (isFailing(set))
+    return badge("Unreachable", set.reason === "Applied" ? "Unhealthy" : set.reason);
   if (set.reason === "Suspended") return badge("Suspended");
   return verdict(set.reason, isStale);
 }
@@ -95,12 +96,14 @@ export function setBadge(set, isStale) {
  * @param {Cluster | undefined} cluster
  * @returns {{badge: Element, message: string}}
  */
-export function deliveryVerdict({ state, revision, message }, set, cluster) {
+export function deliveryVerdict({ state, revision, message, health }, set, cluster) {
   if (set?.stalled && set.reason !== "RolloutHalted")
     return { badge: badge("Unreachable", set.reason), message: set.message };
   if (state !== "Applied") return { badge: verdict(state), message };
+  if (health === "Unhealthy") return { badge: badge("Unreachable", health), message };
   if (set && set.revision !== revision)
     return { badge: badge("Degraded", "Behind"), message: `the set is at ${set.revision}` };
+  if (health === "Progressing") return { badge: verdict(health), message };
   const isCurrent = set !== undefined && cluster !== undefined && !cluster.stale;
   const shown = h("span", {}, verdict(state, !isCurrent), cluster?.stale && tag("stale"));
   return { badge: shown, message };

@@ -84,6 +84,13 @@ groups:
         annotations:
           summary: No replica of the hub is being scraped
           runbook_url: docs/troubleshooting.md#hubdown
+      - alert: ManifestSetRolloutHalted
+        expr: max by (set_namespace, set_name) (clusterhub_manifest_set_halted) == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "A failure halts the rollout of {{ $labels.set_namespace }}/{{ $labels.set_name }}"
+          runbook_url: docs/troubleshooting.md#manifestsetrollouthalted
       - alert: SriovNodesFailing
         expr: >-
           sum by (cluster_namespace, cluster_name) (

@@ -14,7 +14,7 @@ use cluster_tracker::{ClusterId, Controller, Priority, Reconciler};
 use host_endpoints::HostEndpoints;
 use load_balancers::{LoadBalancers, Teardown};
 use machines::Machines;
-use manifests::{ManifestSets, RolloutController};
+use manifests::ManifestSets;
 use nodes::NodeCounter;
 use sriov::SriovWatcher;
 
@@ -39,7 +39,7 @@ pub struct Reconcilers {
 /// The parts that only one replica may run. They run until this is dropped.
 pub struct LeaderReconcilers {
     _teardown: Option<Controller<Teardown>>,
-    _rollouts: Option<Controller<RolloutController>>,
+    _manifest_sets: Option<manifests::LeaderJobs>,
 }
 
 impl Reconcilers {
@@ -90,10 +90,10 @@ impl Reconcilers {
                 .load_balancers
                 .as_deref()
                 .map(LoadBalancers::start_teardown),
-            _rollouts: self
+            _manifest_sets: self
                 .manifest_sets
                 .as_deref()
-                .map(ManifestSets::start_rollouts),
+                .map(ManifestSets::start_leader_jobs),
         }
     }
 }

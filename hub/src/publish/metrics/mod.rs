@@ -1,13 +1,16 @@
 //! Prometheus metrics, and the recent history of the queues.
 
+mod gauge;
 pub mod history;
 mod recorder;
+mod sets;
 mod snapshot;
 
 use std::fmt;
 
 use prometheus_client::{collector::Collector, encoding::text, registry::Registry};
 pub use recorder::{Host, Metrics, Recorder};
+pub use sets::SetMetrics;
 use snapshot::Snapshot;
 
 use crate::{fleet::Fleet, management::Management};
@@ -19,7 +22,7 @@ fn queue_labels(reconciler: &'static str) -> [Label; 2] {
     [("name", reconciler), ("controller", reconciler)]
 }
 
-/// The text of `/metrics`. `others` are the metrics of the listeners that only some hubs have.
+/// The text of `/metrics`. `others` are the metrics of the parts that only some hubs have.
 pub fn encode(
     metrics: &Metrics,
     fleet: &Fleet,

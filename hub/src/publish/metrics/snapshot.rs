@@ -3,13 +3,9 @@
 use std::{collections::BTreeMap, fmt, time::Duration};
 
 use cluster_tracker::Cluster;
-use prometheus_client::{
-    collector::Collector,
-    encoding::{DescriptorEncoder, MetricEncoder},
-    metrics::MetricType,
-};
+use prometheus_client::{collector::Collector, encoding::DescriptorEncoder};
 
-use super::queue_labels;
+use super::{gauge::Gauge, queue_labels};
 use crate::{
     fleet::{
         Fleet,
@@ -33,37 +29,6 @@ struct QueueTotals {
     depth: QueueDepth,
     unfinished: Duration,
     longest_running: Duration,
-}
-
-/// One gauge whose series are being written.
-struct Gauge<'a>(MetricEncoder<'a>);
-
-impl<'a> Gauge<'a> {
-    fn start(
-        out: &'a mut DescriptorEncoder,
-        name: &'a str,
-        help: &str,
-    ) -> Result<Self, fmt::Error> {
-        out.encode_descriptor(name, help, None, MetricType::Gauge)
-            .map(Self)
-    }
-
-    fn set(&mut self, labels: &[(&str, &str)], value: impl Into<f64>) -> fmt::Result {
-        self.0.encode_family(&labels)?.encode_gauge(&value.into())
-    }
-
-    fn set_for(
-        &mut self,
-        cluster: &ClusterView,
-        labels: &[(&str, &str)],
-        value: impl Into<f64>,
-    ) -> fmt::Result {
-        let own = [
-            ("cluster_namespace", cluster.id.namespace()),
-            ("cluster_name", cluster.id.name()),
-        ];
-        self.set(&[&own, labels].concat(), value)
-    }
 }
 
 impl Snapshot {

@@ -2,19 +2,27 @@
 //! other.
 //!
 //! The [`catalog`] reads each set's sources once. On each cluster the [`deliverer`] asks [`intent`]
-//! whether to deliver or withdraw a set, and the [`executor`] takes the steps of the [`planner`].
-//! The leader's [`rollout`] controller admits clusters to a new revision and writes the set's
-//! status.
+//! whether to deliver, repair or withdraw a set, and the [`executor`] makes the writes that the
+//! [`planner`] asks for. The leader's [`rollout`] controller admits clusters to a new revision and
+//! writes the set's status, and [`revisions`] keeps a copy of each revision.
 
+mod apply;
 mod catalog;
+mod claims;
 mod deliverer;
 mod executor;
+mod fault;
 mod intent;
 mod inventory;
+mod inventory_store;
 mod live;
-mod parse;
+pub mod parse;
 mod planner;
+mod reconcile;
+mod report;
+mod revisions;
 mod rollout;
+pub mod storage;
 mod watches;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -22,7 +30,8 @@ use std::{collections::BTreeMap, sync::Arc};
 use catalog::{Catalog, Loader};
 use cluster_tracker::{Cache, Cached, Controller, Event, ObjectKey, Priority};
 use deliverer::Deliverer;
-pub use rollout::RolloutController;
+use revisions::RevisionKeeper;
+use rollout::RolloutController;
 
 use super::enqueue;
 use crate::{
@@ -44,6 +53,12 @@ pub struct ManifestSets {
     _cluster_changes: Cache<WorkloadCluster>,
 }
 
+/// What only the leader does. Runs until it is dropped.
+pub struct LeaderJobs {
+    _rollouts: Controller<RolloutController>,
+    _revisions: Controller<RevisionKeeper>,
+}
+
 impl ManifestSets {
     pub fn start(management: &Arc<Management>, fleet: &Arc<Fleet>) -> Self {
         let catalog = Catalog::new(management);
@@ -51,6 +66,7 @@ impl ManifestSets {
             management: management.clone(),
             catalog: catalog.clone(),
             changes: fleet.changes.clone(),
+            options: fleet.queue.clone(),
         });
         let set_changes = follow_sets(management, &catalog, fleet, deliverer.clone());
         let cluster_changes = follow_clusters(management, &catalog, deliverer);
@@ -63,11 +79,18 @@ impl ManifestSets {
         }
     }
 
-    pub fn start_rollouts(&self) -> Controller<RolloutController> {
-        self.management.connections.run(RolloutController {
-            management: self.management.clone(),
-            catalog: self.catalog.clone(),
-        })
+    pub fn start_leader_jobs(&self) -> LeaderJobs {
+        let connections = &self.management.connections;
+        LeaderJobs {
+            _rollouts: connections.run(RolloutController {
+                management: self.management.clone(),
+                catalog: self.catalog.clone(),
+            }),
+            _revisions: connections.run(RevisionKeeper {
+                management: self.management.clone(),
+                catalog: self.catalog.clone(),
+            }),
+        }
     }
 
     pub fn all(&self) -> Vec<Cached<ManifestSet>> {
@@ -91,6 +114,12 @@ impl ManifestSets {
     }
 }
 
+/// Whether an object that is as its manifest says would be deleted on leaving its set.
+pub fn may_be_pruned(manifest: &parse::Manifest) -> bool {
+    let object = serde_json::from_value::<live::LiveObject>(manifest.body());
+    object.map_or(true, |object| object.may_be_pruned(&manifest.identity))
+}
+
 /// What the cluster reports, unless that is about another revision than the set's.
 fn delivery(set: &ManifestSet, cluster: &WorkloadCluster) -> Option<Delivery> {
     let name = &set.metadata.name;
@@ -108,13 +137,10 @@ fn delivery(set: &ManifestSet, cluster: &WorkloadCluster) -> Option<Delivery> {
     } else {
         format!("the cluster is {}", ClusterView::of_stored(cluster).state)
     };
+    let revision = reported.as_ref().map_or("", |reported| &reported.revision);
     Some(Delivery {
-        set: name.clone(),
-        revision: reported
-            .map(|reported| reported.revision)
-            .unwrap_or_default(),
-        state: DeliveryState::Waiting,
-        message,
+        health: reported.as_ref().and_then(|reported| reported.health),
+        ..Delivery::new(name, revision, DeliveryState::Waiting, &message)
     })
 }
 
@@ -148,7 +174,7 @@ fn follow_sets(
     })
 }
 
-/// Brings every set back on a cluster whose labels or admissions changed.
+/// Brings every set back on a cluster whose labels or annotations changed.
 fn follow_clusters(
     management: &Management,
     catalog: &Catalog,

@@ -81,22 +81,14 @@ pub async fn get_set(
 }
 
 fn body(set: &ManifestSet) -> rest::ManifestSet {
-    let ready = set
-        .status
-        .conditions
-        .iter()
-        .find(|condition| condition.type_ == READY);
+    let ready = set.condition(READY);
     build!(rest::ManifestSet {
         namespace: set.metadata.namespace.clone(),
         name: set.metadata.name.clone(),
         revision: set.status.revision.clone(),
         reason: ready.map_or_else(|| "Pending".into(), |ready| ready.reason.clone()),
         message: ready.map(|ready| ready.message.clone()).unwrap_or_default(),
-        stalled: set
-            .status
-            .conditions
-            .iter()
-            .any(|condition| condition.type_ == STALLED),
+        stalled: set.condition(STALLED).is_some(),
         clusters: set.status.clusters.unwrap_or_default(),
     })
 }

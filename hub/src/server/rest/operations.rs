@@ -10,7 +10,7 @@ use prometheus_client::collector::Collector;
 
 use super::extract::Shared;
 use crate::{
-    publish::metrics::encode,
+    publish::metrics::{SetMetrics, encode},
     server::{
         auth::{Caller, Right},
         problem::Problem,
@@ -30,6 +30,9 @@ pub async fn metrics(State(state): Shared, caller: Caller) -> Result<Response, P
         let mut others: Vec<Box<dyn Collector>> = Vec::new();
         if let Some(proxy) = &hub.proxy {
             others.push(Box::new(ProxyMetrics::of(proxy)));
+        }
+        if let Some(sets) = &hub.reconcilers.manifest_sets {
+            others.push(Box::new(SetMetrics::of(&sets.all())));
         }
         encode(&hub.metrics, &hub.fleet, hub.management.as_deref(), others)
     });

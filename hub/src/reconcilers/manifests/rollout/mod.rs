@@ -4,16 +4,21 @@
 //! so it needs no word with the replicas that do the applying, and loses nothing in a restart.
 
 mod plan;
+mod standing;
+mod summary;
 #[cfg(test)]
 mod tests;
+mod waves;
 
 use std::{sync::Arc, time::Duration};
 
 use cluster_tracker::{
     Action, BoxError, Cache, Cached, Cluster, Error, Event, ObjectKey, Priority, Queue, Reconciler,
 };
+use clusterhub_api::ManifestSetStatus;
 use jiff::Timestamp;
-use plan::{Plan, Situation, Sources};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use plan::{Plan, Situation, Sources, Update};
 use serde_json::json;
 
 use super::catalog::Catalog;
@@ -21,8 +26,10 @@ use crate::{
     fleet::feed::Listener,
     management::Management,
     objects::{
+        event::Occurrence,
         finalizer,
-        manifest_set::{ManifestSet, admission_annotation},
+        manifest_set::{ManifestSet, ROLLOUT_HALTED, WAVE_UNPROVEN, admission_annotation},
+        requests,
         workload_cluster::WorkloadCluster,
     },
 };
@@ -77,7 +84,7 @@ impl Reconciler for RolloutController {
 
     async fn reconcile(
         &self,
-        _: &Cluster,
+        management: &Cluster,
         inputs: &Inputs,
         key: &ObjectKey,
     ) -> Result<Action, BoxError> {
@@ -87,7 +94,11 @@ impl Reconciler for RolloutController {
             .workload_clusters
             .find(WorkloadCluster::BY_NAMESPACE, key.namespace());
         let Some(set) = inputs.sets.get(key) else {
-            remove_admissions(&inputs.workload_clusters, &clusters, &annotation).await?;
+            for cluster in &clusters {
+                if cluster.metadata.annotation(&annotation).is_some() {
+                    set_admission(&inputs.workload_clusters, cluster, &annotation, None).await?;
+                }
+            }
             return Ok(Action::Done);
         };
         if self.management.is_foreign(set.status.hub.as_deref()) {
@@ -97,7 +108,7 @@ impl Reconciler for RolloutController {
         let sources = match loaded.as_ref().map(|loaded| &loaded.bundle) {
             None => Sources::Unread,
             Some(Err(problem)) => Sources::Invalid(problem),
-            Some(Ok(bundle)) => Sources::Revision(&bundle.revision),
+            Some(Ok(bundle)) => Sources::Read(bundle),
         };
         let neighbours: Vec<&WorkloadCluster> = clusters.iter().map(|cluster| &**cluster).collect();
         let plan = plan::plan(&Situation {
@@ -123,27 +134,33 @@ impl Reconciler for RolloutController {
                 finalizer::set(&inputs.sets, &set, &set.metadata, hub, false).await?;
                 Ok(Action::Done)
             }
-            Plan::Update {
-                admit,
-                status,
-                revisit,
-            } => {
-                for cluster in admit.into_iter().map(|index| &clusters[index]) {
-                    let metadata = json!({
-                        "uid": cluster.uid(),
-                        "annotations": {&annotation: status.revision},
-                    });
-                    inputs
-                        .workload_clusters
-                        .patch(cluster.key(), &json!({"metadata": metadata}))
-                        .await?;
+            Plan::Update(update) => {
+                let Update {
+                    turn_back,
+                    admit,
+                    status,
+                    revisit,
+                } = *update;
+                let cache = &inputs.workload_clusters;
+                for position in turn_back {
+                    set_admission(cache, &clusters[position], &annotation, None).await?;
                 }
-                if *status != set.status {
+                for position in admit {
+                    set_admission(
+                        cache,
+                        &clusters[position],
+                        &annotation,
+                        status.revision.as_deref(),
+                    )
+                    .await?;
+                }
+                if status != set.status {
                     let patch = json!({
                         "metadata": {"resourceVersion": set.resource_version()},
                         "status": status,
                     });
                     inputs.sets.patch_status(key, &patch).await?;
+                    self.warn_if_stopped(management, &set, &status).await;
                 }
                 tokio::time::sleep(SPACING).await;
                 Ok(revisit.map_or(Action::Done, Action::RequeueAfter))
@@ -152,16 +169,50 @@ impl Reconciler for RolloutController {
     }
 }
 
-async fn remove_admissions(
-    cache: &Cache<WorkloadCluster>,
-    clusters: &[Cached<WorkloadCluster>],
-    annotation: &str,
-) -> Result<(), Error> {
-    let patch = json!({"metadata": {"annotations": {annotation: null}}});
-    for cluster in clusters {
-        if cluster.metadata.annotation(annotation).is_some() {
-            cache.patch(cluster.key(), &patch).await?;
+impl RolloutController {
+    /// Records an Event when a rollout comes to need a person.
+    async fn warn_if_stopped(
+        &self,
+        management: &Cluster,
+        set: &Cached<ManifestSet>,
+        new: &ManifestSetStatus,
+    ) {
+        let Some(stop) = stopped_by(new) else {
+            return;
+        };
+        let was_told = set.status.revision == new.revision
+            && stopped_by(&set.status).is_some_and(|old| old.reason == stop.reason);
+        if was_told {
+            return;
+        }
+        let occurrence = Occurrence {
+            kind: "ManifestSet",
+            is_warning: true,
+            action: "Rollout",
+            reason: &stop.reason,
+            note: &stop.message,
+            reporter: Some(&self.management.hub_name),
+        };
+        if let Err(error) = requests::create(management, &occurrence.event_about(set)).await {
+            tracing::warn!(set = %set.key(), %error, "cannot record an Event");
         }
     }
-    Ok(())
+}
+
+fn stopped_by(status: &ManifestSetStatus) -> Option<&Condition> {
+    let mut conditions = status.conditions.iter();
+    conditions
+        .find(|condition| [ROLLOUT_HALTED, WAVE_UNPROVEN].contains(&condition.reason.as_str()))
+}
+
+async fn set_admission(
+    cache: &Cache<WorkloadCluster>,
+    cluster: &Cached<WorkloadCluster>,
+    annotation: &str,
+    revision: Option<&str>,
+) -> Result<(), Error> {
+    let metadata = json!({"uid": cluster.uid(), "annotations": {annotation: revision}});
+    cache
+        .patch(cluster.key(), &json!({"metadata": metadata}))
+        .await
 }

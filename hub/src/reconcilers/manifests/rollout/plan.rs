@@ -3,25 +3,30 @@
 
 use std::time::Duration;
 
-use clusterhub_api::{DeliveryCounts, DeliveryFailure, ManifestSetStatus, Rollout};
+use clusterhub_api::{ManifestSetStatus, Rollout};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::{Selector, SelectorExt};
 
+use super::{
+    standing::{Advance, Presence, Standing, some_of},
+    summary::{self, Awaited},
+    waves::{Hold, Waves},
+};
 use crate::{
     config::durations,
     objects::{
-        conditions::{self, Condition, Progress, kstatus},
-        delivery::{Delivery, DeliveryState},
+        conditions::{Condition, Progress, clip, kstatus},
+        delivery::DeliveryState,
         finalizer,
-        manifest_set::{ManifestSet, ROLLOUT_HALTED, admission_annotation},
+        manifest_set::{ManifestSet, SOURCE_INVALID},
         workload_cluster::WorkloadCluster,
     },
+    reconcilers::manifests::parse::Bundle,
 };
 
-/// How many clusters a status names.
-const NAMED_AT_MOST: usize = 5;
 const DEFAULT_ORPHAN_AFTER: Duration = Duration::from_hours(1);
+const HOOKS_NAMED_AT_MOST: usize = 20;
 
 pub struct Situation<'a> {
     pub hub: &'a str,
@@ -36,7 +41,7 @@ pub struct Situation<'a> {
 pub enum Sources<'a> {
     Unread,
     Invalid(&'a str),
-    Revision(&'a str),
+    Read(&'a Bundle),
 }
 
 #[derive(Debug, PartialEq)]
@@ -47,33 +52,18 @@ pub enum Plan {
     GiveUpWaiting {
         clusters: String,
     },
-    Update {
-        /// Positions in [`Situation::clusters`] of those to admit to the revision in the status.
-        admit: Vec<usize>,
-        status: Box<ManifestSetStatus>,
-        revisit: Option<Duration>,
-    },
+    Update(Box<Update>),
 }
 
-/// How far one cluster has come with the set's current revision.
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Advance {
-    Behind,
-    /// On an older revision, which is not well there.
-    BehindAndUnwell,
-    Admitted,
-    Progressing,
-    Healthy,
-    Failed,
-}
-
-struct Selected<'a> {
-    /// In [`Situation::clusters`].
-    position: usize,
-    name: &'a str,
-    advance: Advance,
-    available: bool,
-    reported: Option<Delivery>,
+/// Clusters are given by their positions in [`Situation::clusters`].
+#[derive(Debug, Default, PartialEq)]
+pub struct Update {
+    /// Those that went offline before they began. They must not all begin at once on their return.
+    pub turn_back: Vec<usize>,
+    /// Those that may take the revision in the status.
+    pub admit: Vec<usize>,
+    pub status: ManifestSetStatus,
+    pub revisit: Option<Duration>,
 }
 
 pub fn plan(situation: &Situation) -> Plan {
@@ -84,17 +74,26 @@ pub fn plan(situation: &Situation) -> Plan {
     if finalizer::is_on(&set.metadata, situation.hub) != set.deletes() {
         return Plan::SetFinalizer(set.deletes());
     }
-    let stalled = |reason: &str, problem: &str| Plan::Update {
-        admit: Vec::new(),
+    let stalled = |reason: &str, problem: &str| Update {
         status: status(situation, kstatus(Progress::Failed, reason, problem)),
-        revisit: None,
+        ..Update::default()
     };
-    match (situation.sources, set.selector()) {
-        (Sources::Unread, _) => Plan::Wait,
-        (_, Err(problem)) => stalled("InvalidSelector", &problem),
-        (Sources::Invalid(problem), _) => stalled("SourceInvalid", problem),
-        (Sources::Revision(revision), Ok(selector)) => plan_rollout(situation, &selector, revision),
-    }
+    let waves = Waves::new(
+        set.spec
+            .rollout
+            .as_ref()
+            .map_or(&[], |rollout| &rollout.waves),
+    );
+    let update = match (situation.sources, set.selector(), waves) {
+        (Sources::Unread, ..) => return Plan::Wait,
+        (_, Err(problem), _) => stalled("InvalidSelector", &problem),
+        (Sources::Invalid(problem), ..) => stalled(SOURCE_INVALID, problem),
+        (.., Err(problem)) => stalled("InvalidWave", &problem),
+        (Sources::Read(bundle), Ok(selector), Ok(waves)) => {
+            plan_rollout(situation, &selector, &waves, bundle)
+        }
+    };
+    Plan::Update(Box::new(update))
 }
 
 fn plan_deletion(situation: &Situation, deleted_at: Timestamp) -> Plan {
@@ -127,14 +126,14 @@ fn plan_deletion(situation: &Situation, deleted_at: Timestamp) -> Plan {
         };
     }
     let message = format!("waiting to remove the objects from {}", some_of(&waiting));
-    Plan::Update {
-        admit: Vec::new(),
+    Plan::Update(Box::new(Update {
         status: status(
             situation,
             kstatus(Progress::Reconciling, "Deleting", &message),
         ),
         revisit: Some(time_left),
-    }
+        ..Update::default()
+    }))
 }
 
 fn orphan_after(set: &ManifestSet) -> Result<Duration, String> {
@@ -144,58 +143,64 @@ fn orphan_after(set: &ManifestSet) -> Result<Duration, String> {
     }
 }
 
-fn plan_rollout(situation: &Situation, selector: &Selector, revision: &str) -> Plan {
-    let set = situation.set;
-    let annotation = admission_annotation(&set.metadata.name);
+fn plan_rollout(
+    situation: &Situation,
+    selector: &Selector,
+    waves: &Waves,
+    bundle: &Bundle,
+) -> Update {
+    let Situation { set, now, .. } = *situation;
     let mut selected = Vec::new();
     for (position, cluster) in situation.clusters.iter().enumerate() {
         if selector.matches(&cluster.metadata.labels) {
-            let reported = cluster.delivery(&set.metadata.name);
-            let admitted = cluster.metadata.annotation(&annotation) == Some(revision);
-            selected.push(Selected {
-                position,
-                name: &cluster.metadata.name,
-                advance: advance(reported.as_ref(), admitted, revision),
-                available: cluster.is_available(),
-                reported,
-            });
+            selected.push(Standing::new(position, cluster, set, &bundle.revision));
         }
     }
-    let admit = match &set.spec.rollout {
-        Some(rollout) if !set.spec.suspend => admit(&selected, budget(rollout, selected.len())),
-        _ => Vec::new(),
-    };
-    let mut status = status(situation, rollout_conditions(set, &selected));
-    status.revision = Some(revision.into());
-    status.clusters = Some(counts(&selected));
-    status.failures = failures(&selected)
-        .take(NAMED_AT_MOST)
-        .map(|(cluster, delivery)| {
-            build!(DeliveryFailure {
-                cluster: cluster.into(),
-                message: delivery.message.clone()
-            })
-        })
-        .collect();
-    Plan::Update {
-        admit,
-        status,
-        revisit: None,
-    }
-}
+    let is_stopped = set.spec.suspend
+        || selected
+            .iter()
+            .any(|cluster| cluster.advance == Advance::Failed);
+    let is_same_revision = set.status.revision.as_ref() == Some(&bundle.revision);
+    let stored = set.status.waves.as_ref().filter(|_| is_same_revision);
+    let position = waves.advance(stored, &selected, is_stopped, now);
+    let passed = position.progress.passed;
+    let has_turn = |cluster: &Standing| waves.before(cluster.labels) as i64 <= passed;
 
-fn advance(reported: Option<&Delivery>, admitted: bool, revision: &str) -> Advance {
-    let of_this_revision = reported.filter(|delivery| delivery.revision == revision);
-    match of_this_revision.map(|delivery| &delivery.state) {
-        Some(DeliveryState::Applied) => Advance::Healthy,
-        Some(DeliveryState::Progressing) => Advance::Progressing,
-        Some(DeliveryState::Failed | DeliveryState::Conflict) => Advance::Failed,
-        _ if admitted => Advance::Admitted,
-        _ if reported.is_some_and(|older| older.state != DeliveryState::Applied) => {
-            Advance::BehindAndUnwell
-        }
-        _ => Advance::Behind,
+    let mut update = Update::default();
+    if let Some(rollout) = set.spec.rollout.as_ref().filter(|_| !is_stopped) {
+        update.admit = admit(&selected, budget(rollout, selected.len()), has_turn);
     }
+    for cluster in &selected {
+        if cluster.advance == Advance::Admitted && cluster.presence == Presence::Excused {
+            update.turn_back.push(cluster.position);
+        }
+    }
+    if let Some(Hold::Soaking { until }) = position.hold {
+        update.revisit = until.duration_since(now).try_into().ok();
+    }
+
+    let is_awaited = selected
+        .iter()
+        .any(|cluster| cluster.is_behind() && !has_turn(cluster));
+    let awaited = position
+        .hold
+        .as_ref()
+        .filter(|_| is_awaited)
+        .map(|hold| Awaited {
+            wave: passed + 1,
+            hold,
+        });
+    let mut conditions = summary::conditions(set, &selected, awaited);
+    conditions.push(summary::health(&selected));
+    let hooks = bundle.skipped_hooks.iter().take(HOOKS_NAMED_AT_MOST);
+    let hooks: Vec<String> = hooks.map(|hook| clip(&hook.to_string())).collect();
+    update.status = status(situation, conditions);
+    update.status.revision = Some(bundle.revision.clone());
+    update.status.clusters = Some(summary::counts(&selected));
+    update.status.failures = summary::failures(&selected);
+    update.status.waves = (!waves.is_empty()).then_some(position.progress);
+    update.status.skipped_hooks = (!hooks.is_empty()).then_some(hooks);
+    update
 }
 
 /// How many clusters may be updated and not yet healthy.
@@ -209,108 +214,39 @@ fn budget(rollout: &Rollout, selected: usize) -> usize {
     }
 }
 
-fn admit(selected: &[Selected], budget: usize) -> Vec<usize> {
-    if selected
-        .iter()
-        .any(|cluster| cluster.advance == Advance::Failed)
-    {
-        return Vec::new();
-    }
-    let uses_budget = |cluster: &&Selected| match cluster.advance {
-        Advance::Behind | Advance::BehindAndUnwell => false,
-        // A cluster lost after its update keeps its slot, since the update may be the cause.
-        Advance::Healthy => !cluster.available,
-        Advance::Admitted | Advance::Progressing | Advance::Failed => true,
-    };
-    let room = budget.saturating_sub(selected.iter().filter(uses_budget).count());
-    let reachable_at = |advance: Advance| {
+fn admit(selected: &[Standing], budget: usize, has_turn: impl Fn(&Standing) -> bool) -> Vec<usize> {
+    let room = budget.saturating_sub(
         selected
             .iter()
-            .filter(move |cluster| cluster.available && cluster.advance == advance)
-    };
+            .filter(|cluster| cluster.holds_slot())
+            .count(),
+    );
+    let mut ready: Vec<&Standing> = selected
+        .iter()
+        .filter(|cluster| {
+            cluster.is_behind() && cluster.presence == Presence::Available && has_turn(cluster)
+        })
+        .collect();
     // A fix goes first to where the fault is.
-    let in_order = reachable_at(Advance::BehindAndUnwell).chain(reachable_at(Advance::Behind));
-    in_order
+    ready.sort_by_key(|cluster| cluster.advance != Advance::BehindAndUnwell);
+    ready
+        .iter()
         .take(room)
         .map(|cluster| cluster.position)
         .collect()
 }
 
-fn counts(selected: &[Selected]) -> DeliveryCounts {
-    let mut counts = DeliveryCounts::default();
-    for cluster in selected {
-        counts.selected += 1;
-        match cluster.advance {
-            Advance::Behind | Advance::BehindAndUnwell | Advance::Admitted => counts.waiting += 1,
-            Advance::Progressing => counts.applied += 1,
-            Advance::Healthy => {
-                counts.applied += 1;
-                counts.healthy += 1;
-            }
-            Advance::Failed => counts.failed += 1,
-        }
-    }
-    counts
-}
-
-/// The name and the report of each cluster on which the revision failed.
-fn failures<'a>(selected: &'a [Selected]) -> impl Iterator<Item = (&'a str, &'a Delivery)> {
-    let failed = selected
-        .iter()
-        .filter(|cluster| cluster.advance == Advance::Failed);
-    failed.filter_map(|cluster| Some((cluster.name, cluster.reported.as_ref()?)))
-}
-
-fn rollout_conditions(set: &ManifestSet, selected: &[Selected]) -> Vec<Condition> {
-    let describe =
-        |(cluster, delivery): (&str, &Delivery)| format!("{cluster}: {}", delivery.message);
-    let unfinished = selected
-        .iter()
-        .filter(|cluster| cluster.advance != Advance::Healthy);
-    let unfinished: Vec<&str> = unfinished.map(|cluster| cluster.name).collect();
-    let mut conditions = match failures(selected).next().map(describe) {
-        _ if set.spec.suspend => kstatus(Progress::Resting, "Suspended", "paused on request"),
-        Some(first) if set.spec.rollout.is_some() => {
-            kstatus(Progress::Failed, ROLLOUT_HALTED, &first)
-        }
-        Some(first) => kstatus(Progress::Reconciling, "ApplyFailed", &first),
-        None if unfinished.is_empty() => kstatus(Progress::Current, "Applied", ""),
-        None => kstatus(
-            Progress::Reconciling,
-            "Progressing",
-            &format!("waiting for {}", some_of(&unfinished)),
-        ),
-    };
-    if let Some(conflict) =
-        failures(selected).find(|(_, delivery)| delivery.state == DeliveryState::Conflict)
-    {
-        conditions.push(Condition::holds(
-            "Conflict",
-            "Conflict",
-            &describe(conflict),
-        ));
-    }
-    conditions
-}
-
 /// The stored status, with these conditions.
-fn status(situation: &Situation, mut wanted: Vec<Condition>) -> Box<ManifestSetStatus> {
+fn status(situation: &Situation, mut wanted: Vec<Condition>) -> ManifestSetStatus {
     let set = situation.set;
+    let generation = set.metadata.generation;
     wanted.extend(Condition::of_unusable_durations(
         orphan_after(set).err().as_slice(),
     ));
-    let mut status = Box::new(set.status.clone());
+    let mut status = set.status.clone();
     status.hub = Some(situation.hub.into());
-    status.observed_generation = set.metadata.generation;
-    status.conditions = conditions::merge(&set.status.conditions, &wanted, set.metadata.generation);
+    status.observed_generation = generation;
+    let to_store = |condition: &Condition| condition.to_stored(&set.status.conditions, generation);
+    status.conditions = wanted.iter().map(to_store).collect();
     status
-}
-
-fn some_of(names: &[&str]) -> String {
-    let (shown, rest) = names.split_at(names.len().min(NAMED_AT_MOST));
-    if rest.is_empty() {
-        shown.join(", ")
-    } else {
-        format!("{} and {} more", shown.join(", "), rest.len())
-    }
 }

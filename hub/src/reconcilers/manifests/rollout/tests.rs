@@ -12,10 +12,12 @@ use crate::objects::{
     manifest_set::{ManifestSet, admission_annotation},
     workload_cluster::WorkloadCluster,
 };
+use crate::reconcilers::manifests::parse::Reader;
 
 struct Model {
     set: ManifestSet,
     revision: String,
+    now: Timestamp,
     clusters: Vec<WorkloadCluster>,
 }
 
@@ -37,16 +39,19 @@ impl Model {
             set: serde_json::from_value(json!({"metadata": {"name": "set"}, "spec": spec}))
                 .unwrap(),
             revision: "first".into(),
+            now: Timestamp::UNIX_EPOCH,
             clusters: (0..clusters).map(cluster).collect(),
         }
     }
 
     fn plan(&self, now: Timestamp) -> Plan {
         let clusters: Vec<_> = self.clusters.iter().collect();
+        let mut bundle = Reader::default().finish();
+        bundle.revision.clone_from(&self.revision);
         plan(&Situation {
             hub: "hub",
             set: &self.set,
-            sources: Sources::Revision(&self.revision),
+            sources: Sources::Read(&bundle),
             clusters: &clusters,
             now,
         })
@@ -54,15 +59,48 @@ impl Model {
 
     /// Carries out a plan, and gives the clusters that it admitted.
     fn reconcile(&mut self) -> Vec<usize> {
-        let Plan::Update { admit, status, .. } = self.plan(Timestamp::UNIX_EPOCH) else {
+        let Plan::Update(update) = self.plan(self.now) else {
             panic!("no update")
         };
-        self.set.status = *status;
-        for position in &admit {
+        self.set.status = update.status;
+        for position in &update.turn_back {
+            self.clusters[*position].metadata.annotations.clear();
+        }
+        for position in &update.admit {
             let annotations = &mut self.clusters[*position].metadata.annotations;
             annotations.insert(admission_annotation("set"), self.revision.clone());
         }
-        admit
+        update.admit
+    }
+
+    /// Two canaries that soak for ten minutes, and two clusters in no wave.
+    fn with_canaries() -> Self {
+        let wave = json!({"clusterSelector": {"matchLabels": {"ring": "canary"}}, "soak": "10m"});
+        let mut model = Self::new(
+            4,
+            json!({"rollout": {"maxUnavailable": "100%", "waves": [wave]}}),
+        );
+        for canary in &mut model.clusters[..2] {
+            canary
+                .metadata
+                .labels
+                .insert("ring".into(), "canary".into());
+        }
+        model
+    }
+
+    fn reconcile_after(&mut self, minutes: u64) -> Vec<usize> {
+        self.now += Duration::from_mins(minutes);
+        self.reconcile()
+    }
+
+    fn reason(&self) -> &str {
+        &self.set.condition("Ready").unwrap().reason
+    }
+
+    fn goes_offline_as_expected(&mut self, cluster: usize) {
+        self.set_available(cluster, false);
+        self.clusters[cluster].status.expected_offline = Some(true);
     }
 
     fn is_admitted(&self, cluster: usize) -> bool {
@@ -86,12 +124,7 @@ impl Model {
     /// A cluster reports on the current revision, if it could have got that.
     fn report(&mut self, cluster: usize, state: DeliveryState) {
         if self.is_admitted(cluster) && self.clusters[cluster].is_available() {
-            let delivery = Delivery {
-                set: "set".into(),
-                revision: self.revision.clone(),
-                state,
-                message: String::new(),
-            };
+            let delivery = Delivery::new("set", &self.revision, state, "");
             self.clusters[cluster].status.manifest_sets = vec![delivery.into()];
         }
     }
@@ -118,7 +151,7 @@ proptest! {
 
     #[test]
     fn the_budget_holds_a_failure_halts_and_calm_brings_every_cluster_along(
-        events in prop::collection::vec((0..8u8, 0..6usize), 1..80),
+        events in prop::collection::vec((0..9u8, 0..6usize), 1..80),
         budget in 1..4usize,
     ) {
         let mut model = Model::new(6, json!({"rollout": {"maxUnavailable": budget}}));
@@ -129,6 +162,7 @@ proptest! {
                 2 => model.set_available(cluster, true),
                 3 => model.report(cluster, DeliveryState::Progressing),
                 4 => model.report(cluster, DeliveryState::Failed),
+                5 => model.report(cluster, DeliveryState::Waiting),
                 _ => model.report(cluster, DeliveryState::Applied),
             }
             let has_failure = (0..6).any(|cluster| model.has(cluster, &DeliveryState::Failed));
@@ -178,7 +212,9 @@ fn a_fix_goes_first_to_where_the_fault_is() {
 fn a_deleted_set_waits_for_its_clusters_until_orphan_after() {
     let model = Model::deleted(json!({"deletionPolicy": "Delete", "orphanAfter": "1m30s"}));
     let after = |seconds: u64| model.plan(Timestamp::UNIX_EPOCH + Duration::from_secs(seconds));
-    assert!(matches!(after(60), Plan::Update { revisit: Some(left), .. } if left.as_secs() == 30));
+    assert!(
+        matches!(after(60), Plan::Update(update) if update.revisit == Some(Duration::from_secs(30)))
+    );
     assert_eq!(
         after(90),
         Plan::GiveUpWaiting {
@@ -204,5 +240,92 @@ fn an_unusable_orphan_after_is_reported() {
         condition
             .message
             .starts_with(r#"spec.orphanAfter is "9000h""#)
+    );
+}
+
+#[test]
+fn a_wave_passes_only_after_an_unbroken_soak_and_each_revision_starts_again() {
+    let mut model = Model::with_canaries();
+    assert_eq!(model.reconcile(), [0, 1]);
+    model.report(0, DeliveryState::Applied);
+    assert!(model.reconcile_after(60).is_empty());
+    model.report(1, DeliveryState::Applied);
+    assert!(model.reconcile().is_empty());
+    assert_eq!(model.reason(), "Soaking");
+
+    model.report(1, DeliveryState::Progressing);
+    assert!(model.reconcile_after(9).is_empty());
+    model.report(1, DeliveryState::Applied);
+    assert!(model.reconcile().is_empty() && model.reconcile_after(9).is_empty());
+    assert_eq!(model.reconcile_after(1), [2, 3]);
+
+    model.revision = "second".into();
+    assert_eq!(model.reconcile(), [0, 1]);
+}
+
+#[test]
+fn a_canary_that_is_offline_as_expected_holds_its_wave_only_while_its_update_is_unproved() {
+    for (reported, holds) in [
+        (None, false),
+        (Some(DeliveryState::Waiting), true),
+        (Some(DeliveryState::Progressing), true),
+        (Some(DeliveryState::Applied), false),
+    ] {
+        let mut model = Model::with_canaries();
+        model.reconcile();
+        model.report(0, DeliveryState::Applied);
+        if let Some(state) = reported.clone() {
+            model.report(1, state);
+        }
+        model.goes_offline_as_expected(1);
+        model.reconcile();
+        assert_eq!(model.reconcile_after(10).is_empty(), holds, "{reported:?}");
+        assert_eq!(model.is_admitted(1), reported.is_some());
+    }
+}
+
+#[test]
+fn a_canary_that_is_lost_during_the_soak_holds_its_wave() {
+    let mut model = Model::with_canaries();
+    model.reconcile();
+    model.report(0, DeliveryState::Applied);
+    model.report(1, DeliveryState::Applied);
+    model.reconcile();
+    model.set_available(1, false);
+    assert!(model.reconcile_after(60).is_empty());
+}
+
+#[test]
+fn a_wave_that_is_empty_or_all_offline_waits_and_says_so() {
+    let mut offline = Model::with_canaries();
+    offline.goes_offline_as_expected(0);
+    offline.set_available(1, false);
+    let mut empty = Model::with_canaries();
+    empty.clusters.drain(..2);
+    for mut model in [offline, empty] {
+        assert!(model.reconcile().is_empty() && model.reconcile_after(60).is_empty());
+        assert_eq!(model.reason(), "WaveUnproven");
+    }
+}
+
+#[test]
+fn a_suspended_cluster_gives_up_its_slot_once_it_has_proved_healthy() {
+    let mut model = Model::new(2, json!({"rollout": {"maxUnavailable": 1}}));
+    assert_eq!(model.reconcile(), [0]);
+    model.report(0, DeliveryState::Applied);
+    model.clusters[0].status.state = Some("Suspended".into());
+    assert_eq!(model.reconcile(), [1]);
+}
+
+#[test]
+fn a_missing_value_fails_its_cluster_and_halts_no_other() {
+    let mut model = Model::new(2, json!({"rollout": {"maxUnavailable": 1}}));
+    assert_eq!(model.reconcile(), [0]);
+    model.report(0, DeliveryState::Failed);
+    model.clusters[0].status.manifest_sets[0].reason = Some("MissingValue".into());
+    assert_eq!(model.reconcile(), [1]);
+    assert_eq!(
+        (model.reason(), model.set.status.failures.len()),
+        ("ApplyFailed", 1)
     );
 }
