@@ -3,11 +3,13 @@
 mod actions;
 mod check;
 mod flags;
+mod management;
 mod outages;
 mod output;
 mod release;
 mod remote;
 mod run;
+mod sets;
 mod status;
 mod target;
 mod views;
@@ -85,6 +87,19 @@ Every flag can also be set by a variable: --log-level by CLUSTERHUB_LOG_LEVEL.")
   clusterhub maintenance store-17 --for 2h --note 'new router'
   clusterhub maintenance -l region=north --end")]
     Maintenance(actions::Maintenance),
+    /// Pack rendered manifests, and switch a ManifestSet to them in one step
+    #[command(after_help = "Examples:
+  helm template addons ./chart --include-crds | clusterhub deliver addons -n edge -f - --dry-run
+  clusterhub deliver addons -n edge -f manifests/ --clusters region=north --wait")]
+    Deliver(sets::Deliver),
+    /// Follow, list and undo the revisions of a ManifestSet
+    #[command(
+        subcommand,
+        after_help = "Examples:
+  clusterhub rollout status addons -n edge
+  clusterhub rollout undo addons -n edge"
+    )]
+    Rollout(sets::Rollout),
     /// Test every context of a kubeconfig, with no hub; exits 1 if any fails
     #[command(after_help = "Example:\n  clusterhub check --context 'prod-*'")]
     Check(check::Check),
@@ -110,6 +125,7 @@ fn command() -> Command {
             "probe" | "suspend" | "resume" | "maintenance" => {
                 with_variables.mut_arg("selector", |selector| selector.env(None))
             }
+            "rollout" => with_variables.mut_subcommands(|action| action.mut_args(with_variable)),
             _ => with_variables,
         }
     })
@@ -170,6 +186,8 @@ async fn perform(
         Subcommands::Resume(targets) => return actions::post(&targets, "resume", "resumed").await,
         Subcommands::Outages(outages) => outages.run().await?,
         Subcommands::Maintenance(maintenance) => return maintenance.run().await,
+        Subcommands::Deliver(deliver) => deliver.run().await?,
+        Subcommands::Rollout(rollout) => rollout.run().await?,
         Subcommands::Check(check) => return check.run().await,
         Subcommands::Completions { shell } => {
             let mut script = Vec::new();

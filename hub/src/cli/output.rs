@@ -19,6 +19,11 @@ pub fn print(text: &str) -> anyhow::Result<()> {
     }
 }
 
+/// Prints one line, which may hold someone else's text.
+pub fn say(line: &str) -> anyhow::Result<()> {
+    print(&format!("{}\n", plain(line)))
+}
+
 /// Whether a character could move the cursor, recolour the screen or reorder the line.
 fn is_unsafe(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

@@ -1,21 +1,14 @@
 //! `clusterhub release`: takes back what would block an uninstall or a move.
 
-use std::{path::PathBuf, time::Duration};
+use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use clap::Args;
-use cluster_tracker::{
-    Cache, CacheState, Cluster, ClusterId, Error, ObjectKey, Projection, Registration, Settings,
-    Source, State, Tracker,
-};
+use cluster_tracker::{Cache, CacheState, Cluster, Error, ObjectKey, Projection, Source, State};
 use clusterhub_api::{ManifestSet, WorkloadCluster};
 
-use super::{
-    flags::hub_name,
-    output::{plain, print},
-};
+use super::{flags::hub_name, management::ManagementFlags, output::say};
 use crate::{
-    config::{kubeconfig, tracker_options},
     objects::{
         MetaOnly, finalizer,
         origins::{ArgoSecret, CapiCluster, Pausable},
@@ -28,12 +21,8 @@ pub struct Release {
     /// Only print what would change
     #[arg(long)]
     dry_run: bool,
-    /// The management cluster's kubeconfig
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The management cluster's context
-    #[arg(long, value_name = "NAME")]
-    context: Option<String>,
+    #[command(flatten)]
+    management: ManagementFlags,
     /// Only this namespace; by default all
     #[arg(
         long,
@@ -56,19 +45,10 @@ struct Releasing<'a> {
 
 impl Release {
     pub async fn run(&self) -> anyhow::Result<()> {
-        let (access, _files) =
-            kubeconfig::management(self.kubeconfig.as_deref(), self.context.as_deref())?;
-        let settings = Settings::default()
-            .with_qps(100.0)
-            .with_max_cache_bytes(usize::MAX / 2);
-        let tracker = Tracker::new(tracker_options());
-        let cluster = tracker.upsert(
-            ClusterId::new("management", "api"),
-            Registration::new(access).with_settings(settings),
-        );
+        let connection = self.management.connect().await?;
         let mut work = Releasing {
             flags: self,
-            cluster,
+            cluster: connection.cluster.clone(),
             changes: 0,
             failures: Vec::new(),
         };
@@ -87,10 +67,6 @@ impl Release {
         }
         Ok(())
     }
-}
-
-fn say(line: &str) -> anyhow::Result<()> {
-    print(&format!("{}\n", plain(line)))
 }
 
 impl Releasing<'_> {

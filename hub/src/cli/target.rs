@@ -41,7 +41,7 @@ pub struct Targets {
 }
 
 /// An unset shell variable must not turn into an action on the whole fleet.
-fn some_labels(text: &str) -> Result<Selector, String> {
+pub fn some_labels(text: &str) -> Result<Selector, String> {
     if text.trim().is_empty() {
         return Err("is empty, and would select every cluster".into());
     }
