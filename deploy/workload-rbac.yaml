@@ -39,3 +39,12 @@ rules:
   - {apiGroups: [""], resources: [services], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [services/status], verbs: [patch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+---
+# For ManifestSets. This is as good as cluster-admin: an add-on brings roles of its own, and only a caller with
+# `escalate` and `bind` may create and bind a role that grants more than the caller has.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: clusterhub-delivery}
+rules:
+  - {apiGroups: ["*"], resources: ["*"], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, clusterroles], verbs: [escalate, bind]}

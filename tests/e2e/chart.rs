@@ -85,8 +85,8 @@ async fn run_deployment(server: &ApiServer) -> Hub {
     hub
 }
 
-/// Applies `workload-rbac.yaml`, binds its optional roles too, and gives its account's token.
-async fn install_workload_roles(api: &Api) -> String {
+/// Applies `workload-rbac.yaml`, binds these optional roles too, and gives its account's token.
+async fn install_workload_roles(api: &Api, optional: &[&str]) -> String {
     let bindings = format!("{RBAC}/clusterrolebindings");
     for object in documents(include_bytes!("../../deploy/workload-rbac.yaml")) {
         let collection = match object["kind"].as_str().unwrap() {
@@ -95,7 +95,7 @@ async fn install_workload_roles(api: &Api) -> String {
         };
         api.post(&collection, &object).await;
         let name = &object["metadata"]["name"];
-        if name != "clusterhub" {
+        if optional.iter().any(|role| name == role) {
             let mut binding = api.get(&format!("{bindings}/clusterhub")).await;
             binding["metadata"] = json!({"name": name});
             binding["roleRef"]["name"] = name.clone();
@@ -120,7 +120,9 @@ async fn server_without_a_hub() -> (ApiServer, Proxy) {
     let restricted = labelled(json!({"pod-security.kubernetes.io/warn": "restricted"}));
     api.patch("/api/v1/namespaces/default", &restricted).await;
     let link = Proxy::to(server.address);
-    let kubeconfig = Kubeconfig::with_token(&link.url(), &install_workload_roles(&api).await);
+    let roles = ["clusterhub-host-endpoints", "clusterhub-load-balancers"];
+    let kubeconfig =
+        Kubeconfig::with_token(&link.url(), &install_workload_roles(&api, &roles).await);
     capi_cluster(&api, "a", &kubeconfig, json!({})).await;
     api.post(NODES, &node(0)).await;
     (server, link)
@@ -184,7 +186,7 @@ async fn an_upgrade_to_every_feature_is_denied_nothing() {
         "rollout": {"maxUnavailable": 1},
     });
     put_set(&api, "set", &config_maps(["delivered"], "1"), spec).await;
-    let delivered = json!({"status": {"clusters": {"healthy": 1}}});
+    let delivered = json!({"status": {"clusters": {"healthy": 1}, "revisions": [{"number": 1}]}});
     api.shows(&set("set"), delivered).await;
 
     api.post(SERVICES, &load_balancer("web", "Cluster")).await;
@@ -222,6 +224,44 @@ async fn an_upgrade_to_every_feature_is_denied_nothing() {
 
     hub.stop().await;
     assert_nothing_was_denied(&server);
+}
+
+#[tokio::test]
+async fn the_delivery_role_can_install_and_remove_roles_that_grant_more_than_it_has() {
+    const ADD_ON: &str = "
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: add-on}
+rules:
+  - {apiGroups: ['*'], resources: ['*'], verbs: [update, impersonate]}
+  - {nonResourceURLs: [/metrics], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: add-on-viewers}
+aggregationRule: {clusterRoleSelectors: [{matchLabels: {viewers: 'true'}}]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: add-on}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: add-on}
+subjects: [{kind: ServiceAccount, name: add-on}]
+";
+    let bed = Bed::new(&[]).await;
+    let token = install_workload_roles(&bed, &["clusterhub-delivery"]).await;
+    register(
+        &bed,
+        "a",
+        &Kubeconfig::with_token(&bed.server.url(), &token),
+        json!({}),
+    )
+    .await;
+    put_set(&bed, "base", ADD_ON, json!({"deletionPolicy": "Delete"})).await;
+    let _hub = bed.hub(&[]).await;
+    bed.set_status("base", condition("Ready", "Applied")).await;
+    bed.delete(&set("base")).await;
+    bed.shows(&format!("{RBAC}/clusterroles/add-on"), Value::Null)
+        .await;
 }
 
 #[tokio::test]

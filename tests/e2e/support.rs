@@ -35,6 +35,7 @@ pub async fn command(args: &[&str]) -> (i32, String) {
     let output = tokio::process::Command::new(BINARY)
         .args(args)
         .env_remove("KUBECONFIG")
+        .kill_on_drop(true)
         .output()
         .await
         .unwrap();

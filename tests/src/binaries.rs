@@ -83,13 +83,17 @@ pub fn tool(name: &str, package: &str) -> Result<PathBuf> {
     )
 }
 
-/// The one that came with the servers, else one from `PATH` or conda-forge.
 pub fn kubectl() -> Result<PathBuf> {
-    let beside_servers = servers()?.join("kubectl");
-    if beside_servers.exists() {
-        return Ok(beside_servers);
+    beside_servers("kubectl", "kubernetes-client=1.34.3")
+}
+
+/// The one that came with the servers, else one from `PATH` or conda-forge.
+pub fn beside_servers(name: &str, package: &str) -> Result<PathBuf> {
+    let beside = servers()?.join(name);
+    if beside.exists() {
+        return Ok(beside);
     }
-    tool("kubectl", "kubernetes-client=1.34.3")
+    tool(name, package)
 }
 
 pub fn on_path(name: &str) -> Option<PathBuf> {

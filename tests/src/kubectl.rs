@@ -1,4 +1,4 @@
-//! The real kubectl, with `HTTPS_PROXY` set.
+//! The real kubectl.
 
 use std::process::Command;
 
@@ -9,23 +9,30 @@ use crate::{
 
 pub struct Kubectl {
     folder: Scratch,
-    proxy_url: String,
+    proxy_url: Option<String>,
 }
 
 impl Kubectl {
-    /// The kubeconfig's servers must be named as by [`Kubeconfig::for_go`].
+    /// With `HTTPS_PROXY` set. The kubeconfig's servers must be named as by [`Kubeconfig::for_go`].
     pub fn new(kubeconfig: &Kubeconfig, caller: &Caller) -> Self {
+        Self {
+            proxy_url: Some(caller.url()),
+            ..Self::direct(kubeconfig)
+        }
+    }
+
+    pub fn direct(kubeconfig: &Kubeconfig) -> Self {
         let folder = Scratch::default();
         folder.write("kubeconfig", kubeconfig.text());
         Self {
             folder,
-            proxy_url: caller.url(),
+            proxy_url: None,
         }
     }
 
     fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(binaries::kubectl().unwrap());
-        use_proxy(&mut command, Some(&self.proxy_url));
+        use_proxy(&mut command, self.proxy_url.as_deref());
         command
             .args(args)
             .env("HOME", self.folder.path(""))
@@ -48,6 +55,16 @@ impl Kubectl {
     pub async fn apply(&self, manifests: &str) -> Result<String, String> {
         let file = self.folder.write("manifests.yaml", manifests);
         self.run(&["apply", "-f", &file]).await
+    }
+
+    pub async fn apply_server_side(
+        &self,
+        manifests: &str,
+        namespace: &str,
+    ) -> Result<String, String> {
+        let file = self.folder.write("manifests.yaml", manifests);
+        self.run(&["apply", "--server-side", "-n", namespace, "-f", &file])
+            .await
     }
 
     pub fn spawn(&self, args: &[&str]) -> Process {

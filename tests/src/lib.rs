@@ -5,6 +5,7 @@
 pub mod api;
 pub mod binaries;
 pub mod compat;
+pub mod controller_manager;
 pub mod fixtures;
 pub mod hub;
 pub mod kubectl;
@@ -22,6 +23,7 @@ use std::{
 };
 
 pub use api::Api;
+pub use controller_manager::ControllerManager;
 pub use hub::Hub;
 pub use kubectl::Kubectl;
 pub use proxy::{Fault, Proxy};

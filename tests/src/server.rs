@@ -247,6 +247,8 @@ fn launch_server(
         "--bind-address=127.0.0.1",
         "--advertise-address=127.0.0.1",
         "--endpoint-reconciler-type=none",
+        // A webhook's Service is then looked up by its endpoints, so no cluster IP is dialled.
+        "--enable-aggregator-routing",
         "--service-account-issuer=https://testbed.invalid",
         "--service-cluster-ip-range=10.96.0.0/16,fd00:96::/112",
         "--authorization-mode=RBAC",

@@ -1,14 +1,24 @@
 //! ManifestSets.
 
 mod applying;
+mod commands;
+mod health;
+mod jobs;
+mod links;
+mod other_writers;
 mod pruning;
 mod rollout;
 mod sources;
+mod values;
+mod waves;
+mod yaml;
 
 use serde_json::{Value, json};
-use testbed::{Hub, Proxy, fixtures::put_set};
+use testbed::{
+    ApiServer, Hub, Kubeconfig, Kubectl, Proxy, fixtures::put_set, process::Scratch, until,
+};
 
-use crate::bed::*;
+use crate::{bed::*, support::command};
 
 const WEB: &str = "/apis/apps/v1/namespaces/default/deployments/web";
 
@@ -35,4 +45,77 @@ fn applied_once() -> Value {
 /// What a ConfigMap of `fixtures::config_maps` holds.
 fn value(value: &str) -> Value {
     json!({"data": {"value": value}})
+}
+
+fn documents_of(objects: &[Value]) -> String {
+    objects
+        .iter()
+        .map(|object| format!("---\n{object}\n"))
+        .collect()
+}
+
+fn kubectl(server: &ApiServer) -> Kubectl {
+    Kubectl::direct(&Kubeconfig::of(&server.url(), "admin"))
+}
+
+/// Waits until the status of the set `base` has these words, and gives all of it.
+async fn status_says(bed: &Bed, words: &str) -> String {
+    let status = async || bed.get(&set("base")).await["status"].to_string();
+    until(status, |status| status.contains(words)).await
+}
+
+/// Waits until the set `base` is `Ready` at another revision than `before`, and gives that.
+async fn next_revision(bed: &Bed, before: &Value) -> Value {
+    let is_next = |set: &Value| {
+        let status = &set["status"];
+        status["revision"] != *before && status["conditions"][0]["reason"] == "Applied"
+    };
+    until(async || bed.get(&set("base")).await, is_next).await["status"]["revision"].clone()
+}
+
+/// The command line, with a kubeconfig for the management cluster.
+struct Operator {
+    folder: Scratch,
+    kubeconfig: String,
+}
+
+impl Operator {
+    fn of(bed: &Bed) -> Self {
+        Self::with(&Kubeconfig::of(&bed.server.url(), "operator"))
+    }
+
+    fn with(kubeconfig: &Kubeconfig) -> Self {
+        let folder = Scratch::default();
+        Self {
+            kubeconfig: folder.write("kubeconfig", kubeconfig.text()),
+            folder,
+        }
+    }
+
+    async fn run(&self, args: &[&str]) -> (i32, String) {
+        let args = [args, &["--kubeconfig", &self.kubeconfig]].concat();
+        let patience = std::time::Duration::from_secs(90);
+        tokio::time::timeout(patience, command(&args))
+            .await
+            .unwrap()
+    }
+
+    async fn succeeds(&self, args: &[&str]) -> String {
+        let (code, output) = self.run(args).await;
+        assert_eq!(code, 0, "{output}");
+        output
+    }
+
+    /// Runs `clusterhub deliver base`.
+    async fn deliver(&self, manifests: &str, flags: &[&str]) -> (i32, String) {
+        let file = self.folder.write("manifests.yaml", manifests);
+        self.run(&[&["deliver", "base", "-f", &file], flags].concat())
+            .await
+    }
+
+    async fn delivers(&self, manifests: &str, flags: &[&str]) -> String {
+        let (code, output) = self.deliver(manifests, flags).await;
+        assert_eq!(code, 0, "{output}");
+        output
+    }
 }

@@ -1,12 +1,13 @@
 //! Rollouts over three clusters, each a server of its own.
 
 use serde_json::{Value, json};
-use testbed::{Api, ApiServer, Fault, Hub, Proxy, fixtures::*, until_eq};
+use testbed::{Api, ApiServer, Fault, Hub, Proxy, fixtures::*};
 
-use super::WEB;
+use super::{
+    WEB,
+    health::{self, AVAILABLE, STUCK},
+};
 use crate::bed::*;
-
-const AVAILABLE: &str = "NewReplicaSetAvailable";
 
 struct Workload {
     api: Api,
@@ -22,21 +23,11 @@ impl Workload {
     }
 
     async fn image(&self) -> Value {
-        self.api.get(WEB).await["spec"]["template"]["spec"]["containers"][0]["image"].clone()
+        health::image(&self.api).await
     }
 
-    /// Waits for an image, and then writes what the Deployment controller would.
     async fn report(&self, image: &str, reason: &str) {
-        until_eq(async || self.image().await, image).await;
-        let status = json!({"status": {
-            "observedGeneration": self.api.get(WEB).await["metadata"]["generation"],
-            "conditions": [{"type": "Progressing", "status": "True", "reason": reason}],
-            "replicas": 1,
-            "updatedReplicas": 1,
-            "readyReplicas": 1,
-            "availableReplicas": 1,
-        }});
-        self.api.patch(&format!("{WEB}/status"), &status).await;
+        health::report(&self.api, image, reason).await;
     }
 }
 
@@ -105,7 +96,7 @@ async fn a_failure_halts_the_rollout_for_all_until_a_new_revision_comes() {
         .await;
 
     put_source(bed, "web", &deployment("web:2")).await;
-    b.report("web:2", "ProgressDeadlineExceeded").await;
+    b.report("web:2", STUCK).await;
     let halted = json!({
         "failures": [{"cluster": "b"}],
         "conditions": [{"type": "Stalled", "reason": "RolloutHalted"}],

@@ -255,7 +255,8 @@ impl Installation {
             .collect()
     }
 
-    /// Checks that a replica changed nothing but its Leases and the statuses that name it.
+    /// Checks that a replica changed nothing but its Leases and the statuses that name it, and
+    /// added nothing but its copy of the set's revision.
     pub fn assert_unchanged_by(&self, replica: &str, before: &Objects, after: &Objects) {
         let before = lasting(before);
         let after = lasting(after);
@@ -271,8 +272,10 @@ impl Installation {
             .audit(replica)
             .into_iter()
             .filter(Audited::is_write);
-        let unexpected =
-            |write: &Audited| write.resource != "leases" && !write.uri.ends_with("/status");
+        let unexpected = |write: &Audited| {
+            let keeps_revision = write.verb == "create" && write.resource == "configmaps";
+            write.resource != "leases" && !write.uri.ends_with("/status") && !keeps_revision
+        };
         let unexpected: Vec<_> = writes.filter(unexpected).collect();
         assert!(unexpected.is_empty(), "{unexpected:#?}");
     }
@@ -354,8 +357,11 @@ fn annotated(key: &str, value: Value) -> Value {
 fn lasting(objects: &Objects) -> Objects {
     let mut objects = objects.clone();
     objects.retain(|_, object| object["kind"] != "Lease");
+    objects
+        .retain(|_, object| object["metadata"]["labels"]["clusterhub.dev/revision-of"].is_null());
     for object in objects.values_mut() {
         object["metadata"]["managedFields"] = Value::Null;
+        without_health_and_revisions(object);
         if object["kind"] == "WorkloadCluster" || object["kind"] == "ClusterProfile" {
             let status = &mut object["status"];
             for field in ["replica", "server", "message", "history"] {
@@ -370,4 +376,23 @@ fn lasting(objects: &Objects) -> Objects {
         }
     }
     objects
+}
+
+/// The first release had neither, and counted a set as healthy wherever it was applied.
+fn without_health_and_revisions(object: &mut Value) {
+    if object["kind"] == "ManifestSet" {
+        let status = &mut object["status"];
+        status["revisions"] = Value::Null;
+        for count in ["healthy", "unhealthy", "offline"] {
+            status["clusters"][count] = Value::Null;
+        }
+        let conditions = status["conditions"].as_array_mut().unwrap();
+        conditions.retain(|condition| condition["type"] != "Healthy");
+    }
+    if let Some(Value::Array(deliveries)) = object.pointer_mut("/status/manifestSets") {
+        for delivery in deliveries {
+            delivery["health"] = Value::Null;
+            delivery["message"] = Value::Null;
+        }
+    }
 }
