@@ -15,7 +15,7 @@ use crate::{
     report::{Report, now, pause, percentile},
 };
 
-async fn managing(binary: &Path, server: &ApiServer, args: &[&str]) -> Hub {
+pub async fn managing(binary: &Path, server: &ApiServer, args: &[&str]) -> Hub {
     install_own(&server.api(), binary).await;
     Hub::start(binary, &Kubeconfig::of(&server.url(), "hub"), args, &[]).await
 }

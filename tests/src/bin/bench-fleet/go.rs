@@ -1,4 +1,4 @@
-//! Builds the Go programs that the benchmarks run.
+//! Builds the Go programs that the benchmarks run, and fetches the modules that they read.
 
 use std::{
     path::{Path, PathBuf},
@@ -30,4 +30,11 @@ pub fn build(module: &str, package: &str, name: &str) -> PathBuf {
 /// Where the source of one of a module's dependencies is.
 pub fn source_of(module: &str, dependency: &str) -> PathBuf {
     go(module, &["list", "-m", "-f", "{{.Dir}}", dependency]).into()
+}
+
+/// Fetches `MODULE@VERSION`, and gives its folder.
+pub fn download(module: &str) -> PathBuf {
+    let answer = go(".", &["mod", "download", "-json", module]);
+    let answer: serde_json::Value = serde_json::from_str(&answer).unwrap();
+    answer["Dir"].as_str().unwrap().into()
 }

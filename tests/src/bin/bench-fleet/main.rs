@@ -1,8 +1,10 @@
 //! `cargo bench-fleet`: measures the hub on real API servers, beside its peers.
 
+mod add_ons;
 mod callers;
 mod contender;
 mod controllers;
+mod delivery;
 mod detection;
 mod features;
 mod fleet;
@@ -55,6 +57,10 @@ enum Scenario {
     HostEndpoints,
     /// A ManifestSet change while some clusters are black-holed
     Manifests,
+    /// 300 objects over a long link, beside kubectl
+    Delivery,
+    /// Four real add-ons from install to uninstall, the largest over a bad link
+    AddOns,
     /// `clusterhub check` on 100 contexts
     Check,
     /// 1,000 clusters, half of them dead, from a cold start
@@ -124,6 +130,8 @@ async fn main() -> ExitCode {
             Scenario::MassOutage => mass_outage::run(hub, report).await,
             Scenario::HostEndpoints => features::host_endpoints(hub, report).await,
             Scenario::Manifests => features::manifests(hub, report).await,
+            Scenario::Delivery => delivery::run(hub, report).await,
+            Scenario::AddOns => add_ons::run(hub, report).await,
             Scenario::Check => features::check(hub, report).await,
             Scenario::Startup => footprint::startup(hub, report).await,
             Scenario::Memory => footprint::memory(hub, report).await,
