@@ -7,7 +7,8 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::Request;
+use http::{Request, Response};
+use http_body_util::BodyExt;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tower::{ServiceExt, service_fn};
@@ -19,7 +20,7 @@ use crate::{
     health::Monitor,
     queue_stats::StatsSource,
     shared::Shared,
-    transport::{Transport, stack},
+    transport::{CallerBody, Impersonation, Transport, stack},
 };
 
 /// A handle on one tracked cluster. Cheap to clone.
@@ -102,6 +103,42 @@ impl Cluster {
             .await;
         open.map(drop)
             .ok_or_else(|| Unavailable::not_registered(self.id().clone()))
+    }
+
+    /// Waits until the cluster takes no requests, or is removed, and says why.
+    pub async fn unavailable(&self) -> Unavailable {
+        self.transport().refused().await
+    }
+
+    /// Sends someone else's request with the cluster's credentials, impersonating that person.
+    ///
+    /// It fails at once while the breaker is open, and if the server ignores impersonation. But it
+    /// has a socket of its own, passes no limit, deadline or write fence, and its answer causes no
+    /// verdict. Both bodies stream, and an upgrade works with `hyper::upgrade::on`. End what goes on
+    /// for long when [`Self::unavailable`] returns.
+    ///
+    /// Any credentials and impersonation in the request are replaced. Its path and its other headers
+    /// go out as they are, so check those first.
+    pub async fn send_as<B>(
+        &self,
+        caller: &Impersonation,
+        request: Request<B>,
+    ) -> Result<Response<hyper::body::Incoming>, Error>
+    where
+        B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static,
+    {
+        let request = request.map(|body| CallerBody::new(body.map_err(Into::into)));
+        let send = async {
+            let session = self.transport().session().await;
+            let (callers, issued) = (session.connection.callers(), session.issued.clone());
+            drop(session);
+            callers.send(&issued, caller, request).await
+        };
+        tokio::select! {
+            biased;
+            refusal = self.unavailable() => Err(refusal.into()),
+            sent = send => sent,
+        }
     }
 
     /// An ordinary client, or at once the reason why the cluster takes no requests.

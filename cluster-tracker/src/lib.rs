@@ -76,4 +76,5 @@ pub use registration::Registration;
 pub use settings::Settings;
 pub use subscription::Subscription;
 pub use tracker::Tracker;
+pub use transport::Impersonation;
 pub use verdict::{Health, Reason, Stage, State, Transition, UnknownName};

@@ -10,7 +10,7 @@ use std::{
     sync::Arc,
 };
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     Access, AccessError, Credentials, Details, Endpoint, Location, Trust,
@@ -121,6 +121,32 @@ impl Kubeconfig {
     pub fn location(&self, context: Option<&str>) -> Result<Location, AccessError> {
         let (_, cluster) = self.context_and_cluster(context, Trust::untrusted())?;
         Location::from_cluster(&cluster)
+    }
+
+    /// The `token`, `tokenFile` or `exec` of a context's user, as the `user` of another kubeconfig.
+    /// Its paths are absolute.
+    pub fn token_login(&self, context: Option<&str>) -> Result<Value, AccessError> {
+        let trust = Trust::operator();
+        let (context, _) = self.context_and_cluster(context, trust)?;
+        let user = section(&self.users, "user", &context.required("user")?, trust)?;
+        if let Some(path) = user.path("tokenFile")? {
+            return Ok(json!({"tokenFile": path.to_string_lossy()}));
+        }
+        if let Some(token) = user.text("token")? {
+            return Ok(json!({"token": token.trim()}));
+        }
+        let Some(exec @ Value::Object(fields)) = user.get("exec") else {
+            return Err(user.error("token", "is not set, and nor is tokenFile or exec"));
+        };
+        let mut fields = fields.clone();
+        let command = user.within("exec", exec).required("command")?;
+        if command.contains('/') {
+            fields.insert(
+                "command".into(),
+                user.directory.join(command).to_string_lossy().into(),
+            );
+        }
+        Ok(json!({"exec": fields}))
     }
 
     fn context_and_cluster(

@@ -115,6 +115,25 @@ impl Access {
         &self.0.endpoint.url
     }
 
+    /// The bearer token that it signs in with now, for which an exec plugin may be run. None if it
+    /// has only a client certificate or a password.
+    pub async fn bearer_token(&self) -> Result<Option<String>, AccessError> {
+        let issued = self
+            .0
+            .credentials
+            .issue(&PluginSlots::default(), false)
+            .await;
+        let (issued, _) = issued.map_err(AccessError::new)?;
+        let mut values = issued
+            .headers
+            .iter()
+            .filter(|(name, _)| name == http::header::AUTHORIZATION);
+        Ok(
+            values
+                .find_map(|(_, value)| Some(value.to_str().ok()?.strip_prefix("Bearer ")?.into())),
+        )
+    }
+
     /// The certificate and key files that were read. Build the `Access` again when one changes.
     pub fn files(&self) -> &[PathBuf] {
         &self.0.files

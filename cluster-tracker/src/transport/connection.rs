@@ -3,7 +3,7 @@
 //! hyper-util's pool is not used, because it cannot say that a connection was lost, and opens no
 //! second HTTP/2 socket when the first is full.
 
-use std::sync::{Arc, atomic::Ordering::SeqCst};
+use std::sync::{Arc, OnceLock, atomic::Ordering::SeqCst};
 
 use bytes::Bytes;
 use http::{Request, Response, header};
@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     body::{self, Body},
+    callers::Callers,
     deadline::Deadline,
     dial::Dialer,
     http1, http2,
@@ -38,6 +39,8 @@ pub(crate) struct Connection {
     /// None if the server does not speak it.
     http2: Option<Arc<http2::Sockets>>,
     http1: Arc<http1::Sockets>,
+    /// Made on first use, since most clusters never have a caller.
+    callers: OnceLock<Arc<Callers>>,
 }
 
 /// How one request is to be sent.
@@ -64,6 +67,7 @@ impl Connection {
             user_agent,
             http2: None,
             http1: http1::Sockets::new(lifeline.clone()),
+            callers: OnceLock::new(),
         };
         if first.http2 {
             connection.http2 = Some(http2::Sockets::open(first, lifeline, timer).await?);
@@ -87,6 +91,13 @@ impl Connection {
 
     pub fn endpoint(&self) -> &Endpoint {
         &self.lifeline.dialer.endpoint
+    }
+
+    /// The sockets for other people's requests. Those in use outlive the connection.
+    pub fn callers(&self) -> Arc<Callers> {
+        self.callers
+            .get_or_init(|| Arc::new(Callers::new(&self.lifeline)))
+            .clone()
     }
 
     /// Whether the connection finds out by itself that it has gone silent.

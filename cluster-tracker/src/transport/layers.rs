@@ -70,9 +70,7 @@ async fn span(transport: Arc<Transport>, request: Request<Bytes>, next: Http) ->
 
 /// Fails at once while the breaker is open, and cancels what is in flight when it opens.
 async fn gate(transport: Arc<Transport>, request: Request<Bytes>, next: Http) -> Reply {
-    let mut closed = Box::pin(async move {
-        Error::Unavailable(transport.find_in_gate(|gate| gate.refusal().cloned()).await)
-    });
+    let mut closed = Box::pin(async move { Error::Unavailable(transport.refused().await) });
     let response = tokio::select! {
         biased;
         error = &mut closed => return Err(error),

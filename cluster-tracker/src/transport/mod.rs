@@ -1,6 +1,7 @@
 //! One cluster's connection, and the layers that every request passes on its way there.
 
 mod body;
+mod callers;
 mod connection;
 mod deadline;
 mod dial;
@@ -19,6 +20,8 @@ use std::sync::{Arc, atomic::AtomicU32};
 
 pub(crate) use body::{Body, collect};
 use bytes::Bytes;
+pub(crate) use callers::CallerBody;
+pub use callers::Impersonation;
 pub(crate) use connection::{Connection, Exchange};
 pub(crate) use deadline::Deadline;
 pub(crate) use dial::{Dialer, hung_up};
@@ -132,6 +135,11 @@ impl Transport {
     pub async fn until(&self, condition: impl Fn(&Gate) -> bool) {
         self.find_in_gate(|gate| condition(gate).then_some(()))
             .await;
+    }
+
+    /// Waits until requests are refused, and says why.
+    pub async fn refused(&self) -> Unavailable {
+        self.find_in_gate(|gate| gate.refusal().cloned()).await
     }
 
     /// Waits until requests can go out.

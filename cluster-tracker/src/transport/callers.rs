@@ -1,0 +1,231 @@
+//! Requests that are made for other people, on sockets of their own.
+//!
+//! They speak HTTP/1.1, with a socket for each request in flight. So a reader that stalls delays
+//! nobody else, and no caller takes a stream or a permit from the probe or from a reconciler.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, Uri, header};
+use http_body_util::{BodyExt, combinators::UnsyncBoxBody};
+use hyper::body::Incoming;
+use hyper_util::{
+    client::legacy::{
+        Client,
+        connect::{Connected, Connection},
+    },
+    rt::{TokioExecutor, TokioIo, TokioTimer},
+};
+
+use super::{lifeline::Lifeline, tcp::Stream};
+use crate::{BoxError, Error, access::Issued};
+
+/// Less than the time after which a NAT may forget an idle socket.
+const IDLE_TIME: Duration = Duration::from_secs(25);
+const IDLE_SOCKETS: usize = 16;
+/// Bounds a response's headers, and what is read ahead of a reader that stalls.
+const BUFFER_BYTES: usize = 32 << 10;
+const USER: HeaderName = HeaderName::from_static("impersonate-user");
+const GROUP: HeaderName = HeaderName::from_static("impersonate-group");
+
+pub(crate) type CallerBody = UnsyncBoxBody<Bytes, BoxError>;
+
+/// Whom the API server should take a request to be from.
+#[derive(Clone, Debug)]
+pub struct Impersonation {
+    user: HeaderValue,
+    groups: Vec<HeaderValue>,
+}
+
+impl Impersonation {
+    /// None if a name is empty, or would not arrive as it is: it has a control character, or a space
+    /// at either end.
+    pub fn new(user: &str, groups: impl IntoIterator<Item = impl AsRef<str>>) -> Option<Self> {
+        let value = |name: &str| {
+            let is_exact =
+                !name.is_empty() && name.trim() == name && !name.contains(char::is_control);
+            HeaderValue::from_bytes(name.as_bytes())
+                .ok()
+                .filter(|_| is_exact)
+        };
+        Some(Self {
+            user: value(user)?,
+            groups: groups
+                .into_iter()
+                .map(|group| value(group.as_ref()))
+                .collect::<Option<_>>()?,
+        })
+    }
+}
+
+pub(crate) struct Callers {
+    url: String,
+    pooled: Client<Connector, CallerBody>,
+    /// A socket on which an upgrade was refused may lead on to a kubelet, so it is never used again.
+    for_upgrades: Client<Connector, CallerBody>,
+    honours_impersonation: AtomicBool,
+}
+
+#[derive(Clone)]
+struct Connector(Arc<Lifeline>);
+
+impl Callers {
+    pub(super) fn new(lifeline: &Arc<Lifeline>) -> Self {
+        let client = |idle_sockets: usize| {
+            Client::builder(TokioExecutor::new())
+                .pool_timer(TokioTimer::new())
+                .pool_idle_timeout(IDLE_TIME)
+                .pool_max_idle_per_host(idle_sockets)
+                .http1_max_buf_size(BUFFER_BYTES)
+                .build(Connector(lifeline.clone()))
+        };
+        Self {
+            url: lifeline.dialer.endpoint.url.clone(),
+            pooled: client(IDLE_SOCKETS),
+            for_upgrades: client(0),
+            honours_impersonation: AtomicBool::new(false),
+        }
+    }
+
+    pub async fn send(
+        &self,
+        issued: &Issued,
+        caller: &Impersonation,
+        mut request: Request<CallerBody>,
+    ) -> Result<Response<Incoming>, Error> {
+        if !self.honours_impersonation.load(Relaxed) {
+            Box::pin(self.check_impersonation(issued)).await?;
+        }
+        let headers = request.headers_mut();
+        sign(headers, issued);
+        headers.insert(USER, caller.user.clone());
+        for group in &caller.groups {
+            headers.append(GROUP, group.clone());
+        }
+        self.exchange(request).await
+    }
+
+    /// A proxy in front of the server that dropped the headers would give each caller the rights of
+    /// our own credentials. An API server that sees them refuses a group without a user.
+    async fn check_impersonation(&self, issued: &Issued) -> Result<(), Error> {
+        let mut request = Request::get("/version").body(CallerBody::default())?;
+        sign(request.headers_mut(), issued);
+        request
+            .headers_mut()
+            .insert(GROUP, HeaderValue::from_static("nobody"));
+        let (head, body) = self.exchange(request).await?.into_parts();
+        // Read to its end, so that the request which waits for this can have the socket.
+        let body = body
+            .map_err(|error| Error::connection(&error))
+            .boxed_unsync();
+        let body = super::collect(body, BUFFER_BYTES).await?;
+        match head.status.as_u16() {
+            400 | 500 => {
+                self.honours_impersonation.store(true, Relaxed);
+                Ok(())
+            }
+            200..300 => Err(Error::Malformed(
+                "the server ignores impersonation; check the proxy in front of it".into(),
+            )),
+            code => Err(Error::api(code, &body)),
+        }
+    }
+
+    async fn exchange(
+        &self,
+        mut request: Request<CallerBody>,
+    ) -> Result<Response<Incoming>, Error> {
+        let path = request
+            .uri()
+            .path_and_query()
+            .map_or("/", |path| path.as_str());
+        *request.uri_mut() = format!("{}{path}", self.url)
+            .parse()
+            .map_err(http::Error::from)?;
+        *request.version_mut() = http::Version::HTTP_11;
+        let is_upgrade = request.headers().contains_key(header::UPGRADE);
+        let client = if is_upgrade {
+            &self.for_upgrades
+        } else {
+            &self.pooled
+        };
+        client
+            .request(request)
+            .await
+            .map_err(|error| Error::connection(&error))
+    }
+}
+
+/// Leaves our credentials as the only claim to an identity. Their own impersonation is left out too,
+/// or it would stand in for the caller's.
+fn sign(headers: &mut HeaderMap, issued: &Issued) {
+    let is_identity = |name: &&HeaderName| {
+        *name == header::AUTHORIZATION || name.as_str().starts_with("impersonate-")
+    };
+    for name in headers
+        .keys()
+        .filter(is_identity)
+        .cloned()
+        .collect::<Vec<_>>()
+    {
+        headers.remove(name);
+    }
+    let own = issued
+        .headers
+        .iter()
+        .filter(|(name, _)| name == header::AUTHORIZATION);
+    headers.extend(own.cloned());
+}
+
+impl tower::Service<Uri> for Connector {
+    type Response = TokioIo<Stream>;
+    type Error = BoxError;
+    type Future = BoxFuture<'static, Result<Self::Response, BoxError>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, _: Uri) -> Self::Future {
+        let lifeline = self.0.clone();
+        Box::pin(async move {
+            let dialled = lifeline.dialer.dial(false).await;
+            Ok(TokioIo::new(
+                dialled.map_err(|failure| failure.message)?.stream,
+            ))
+        })
+    }
+}
+
+impl Connection for Stream {
+    fn connected(&self) -> Connected {
+        Connected::new()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_that_would_arrive_as_another_is_refused() {
+        for name in [
+            "",
+            "dana ",
+            "\tdana",
+            "dana\r\nimpersonate-group: system:masters",
+        ] {
+            assert!(Impersonation::new(name, [""; 0]).is_none());
+            assert!(Impersonation::new("dana", [name]).is_none());
+        }
+        assert!(Impersonation::new("Zoë B", ["a, b"]).is_some());
+    }
+}
