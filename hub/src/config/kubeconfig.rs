@@ -43,21 +43,26 @@ pub fn management(
     flag: Option<&Path>,
     context: Option<&str>,
 ) -> anyhow::Result<(Access, Vec<PathBuf>)> {
-    let service = std::env::var("KUBERNETES_SERVICE_HOST")
-        .ok()
-        .zip(std::env::var("KUBERNETES_SERVICE_PORT").ok());
-    let (kubeconfig, mut files) = match service.filter(|_| named(flag).is_none()) {
-        Some((host, port)) => (in_cluster(&host, &port)?, Vec::new()),
-        None => (
-            read(&paths(flag)).context("found no management cluster")?,
-            paths(flag),
-        ),
-    };
+    let (kubeconfig, mut files) = of_management(flag)?;
     let access = kubeconfig
         .access(context, Trust::operator())
         .context("the management cluster's kubeconfig")?;
     files.extend_from_slice(access.files());
     Ok((access, files))
+}
+
+/// The kubeconfig that names the management cluster, and the files that it was read from.
+pub fn of_management(flag: Option<&Path>) -> anyhow::Result<(Kubeconfig, Vec<PathBuf>)> {
+    let service = std::env::var("KUBERNETES_SERVICE_HOST")
+        .ok()
+        .zip(std::env::var("KUBERNETES_SERVICE_PORT").ok());
+    Ok(match service.filter(|_| named(flag).is_none()) {
+        Some((host, port)) => (in_cluster(&host, &port)?, Vec::new()),
+        None => (
+            read(&paths(flag)).context("found no management cluster")?,
+            paths(flag),
+        ),
+    })
 }
 
 /// The pod's namespace, or `default` outside one.

@@ -27,6 +27,7 @@ pub struct Config {
     pub mode: Mode,
     pub server: ServerConfig,
     pub proxy: Option<ProxyConfig>,
+    pub gateway: Option<GatewayConfig>,
     /// What each cluster's own settings start from.
     pub cluster_defaults: Settings,
     pub dial_qps: f64,
@@ -112,6 +113,13 @@ pub struct ProxyConfig {
     /// None if anyone may call.
     pub password_file: Option<PathBuf>,
     pub allow: Vec<AllowPattern>,
+    pub max_streams: usize,
+    pub max_cluster_streams: usize,
+}
+
+pub struct GatewayConfig {
+    pub listen: SocketAddr,
+    pub access_review: AccessReviewConfig,
     pub max_streams: usize,
     pub max_cluster_streams: usize,
 }

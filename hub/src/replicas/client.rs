@@ -7,7 +7,7 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, Uri, header::CONTENT_TYPE};
 use http_body_util::Full;
 use hyper::body::Incoming;
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder, builderstates::WantsSchemes};
 use hyper_util::{
     client::legacy::{self, connect::HttpConnector},
     rt::{TokioExecutor, TokioTimer},
@@ -23,7 +23,7 @@ use crate::{config::tls::provider, objects::marks::digest};
 
 /// Less than the time after which a hub closes an idle connection, so that no request meets one
 /// that is closing.
-const IDLE_TIME: Duration = Duration::from_secs(5);
+pub const IDLE_TIME: Duration = Duration::from_secs(5);
 /// An HTTP/2 connection that has been silent for this long is pinged, and given up after as long
 /// again.
 const PING_TIME: Duration = Duration::from_secs(10);
@@ -54,25 +54,10 @@ pub struct Client(legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>);
 
 impl Client {
     pub fn new(accept: Accept) -> Result<Self, rustls::Error> {
-        let tls = ClientConfig::builder_with_provider(provider())
-            .with_safe_default_protocol_versions()?;
-        let tls = match accept {
-            Accept::SignedBy(roots) => tls.with_root_certificates(roots),
-            Accept::Fingerprint(wanted) => tls
-                .dangerous()
-                .with_custom_certificate_verifier(Arc::new(Pinned(Some(wanted)))),
-            Accept::Any => tls
-                .dangerous()
-                .with_custom_certificate_verifier(Arc::new(Pinned(None))),
-        };
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        let connector = HttpsConnectorBuilder::new()
-            .with_tls_config(tls.with_no_client_auth())
+        let connector = connector(accept)?
             .https_or_http()
             .enable_all_versions()
-            .wrap_connector(tcp);
+            .wrap_connector(tcp());
         let client = legacy::Client::builder(TokioExecutor::new())
             .timer(TokioTimer::new())
             .pool_timer(TokioTimer::new())
@@ -103,6 +88,28 @@ impl Client {
             Err(_) => bail!("no answer within {:?}", call.time_limit),
         }
     }
+}
+
+pub fn connector(accept: Accept) -> Result<HttpsConnectorBuilder<WantsSchemes>, rustls::Error> {
+    let tls =
+        ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+    let tls = match accept {
+        Accept::SignedBy(roots) => tls.with_root_certificates(roots),
+        Accept::Fingerprint(wanted) => tls
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(Pinned(Some(wanted)))),
+        Accept::Any => tls
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(Pinned(None))),
+    };
+    Ok(HttpsConnectorBuilder::new().with_tls_config(tls.with_no_client_auth()))
+}
+
+pub fn tcp() -> HttpConnector {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp
 }
 
 /// Accepts the certificate with this SHA-256, or any.

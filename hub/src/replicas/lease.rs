@@ -1,5 +1,6 @@
 //! The Leases in the management cluster.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use cluster_tracker::{Cache, Cluster, Error, ObjectKey, Projection, Source};
@@ -21,6 +22,7 @@ use crate::{
 
 const CLAIM: &str = "clusterhub.dev/replicas";
 const URL: &str = "clusterhub.dev/url";
+const GATEWAY_URL: &str = "clusterhub.dev/gateway-url";
 const FINGERPRINT: &str = "clusterhub.dev/certificate-sha256";
 
 /// How to reach a replica.
@@ -28,6 +30,8 @@ const FINGERPRINT: &str = "clusterhub.dev/certificate-sha256";
 pub struct Contact {
     pub replica: String,
     pub url: String,
+    /// Empty if it has no gateway.
+    pub gateway_url: String,
     /// Of its serving certificate; empty without TLS.
     pub fingerprint: String,
 }
@@ -70,6 +74,7 @@ impl WatchedLease {
         Contact {
             replica: holder.unwrap_or_default(),
             url: self.annotation(URL),
+            gateway_url: self.annotation(GATEWAY_URL),
             fingerprint: self.annotation(FINGERPRINT),
         }
     }
@@ -126,17 +131,20 @@ impl Leases {
 
     fn own_lease(&self, claim: &Claim) -> Lease {
         let contact = (self.own_contact)();
-        let annotations = [
+        let mut annotations = BTreeMap::from([
             (CLAIM.into(), claim.join(",")),
             (URL.into(), contact.url),
             (FINGERPRINT.into(), contact.fingerprint),
-        ];
+        ]);
+        if !contact.gateway_url.is_empty() {
+            annotations.insert(GATEWAY_URL.into(), contact.gateway_url);
+        }
         Lease {
             metadata: ObjectMeta {
                 namespace: Some(self.namespace.clone()),
                 name: Some(self.own_name.clone()),
                 labels: Some([(marks::HUB.into(), self.hub.clone())].into()),
-                annotations: Some(annotations.into()),
+                annotations: Some(annotations),
                 ..ObjectMeta::default()
             },
             spec: Some(LeaseSpec {

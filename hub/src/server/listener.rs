@@ -34,29 +34,38 @@ pub(super) const MAX_HEADER_BYTES: usize = 32 << 10;
 /// For the TLS handshake, the headers and the body, each. It also ends an idle HTTP/1.1 connection.
 pub(super) const READ_TIME: Duration = Duration::from_secs(10);
 const MAX_CONNECTIONS: usize = 2048;
-/// On one HTTP/2 connection.
-const MAX_STREAMS: u32 = 100;
+/// What HTTP/2 holds of a response whose reader stalls.
+const SEND_BUFFER_BYTES: usize = 32 << 10;
 const DRAIN_TIME: Duration = Duration::from_secs(3);
 
 pub struct Listener {
-    socket: TcpListener,
+    /// It joins a runtime only when it is served, since the gateway has its own.
+    socket: std::net::TcpListener,
     address: SocketAddr,
     certificate: Option<ServingCertificate>,
+    audience: Audience,
+}
+
+#[derive(Clone, Copy)]
+enum Audience {
+    Rest,
+    Gateway,
+}
+
+impl Audience {
+    /// On one HTTP/2 connection. `clusterhub get` asks many clusters through one.
+    fn max_streams(self) -> u32 {
+        match self {
+            Self::Rest => 100,
+            Self::Gateway => 1000,
+        }
+    }
 }
 
 impl Listener {
     /// If the certificate comes from files, this also gives the task that reloads it.
-    pub async fn bind(
-        config: &ServerConfig,
-    ) -> anyhow::Result<(Self, Option<BoxFuture<'static, ()>>)> {
-        let socket = TcpListener::bind(config.listen)
-            .await
-            .with_context(|| format!("cannot listen on {}", config.listen))?;
-        let mut listener = Self {
-            address: socket.local_addr()?,
-            socket,
-            certificate: None,
-        };
+    pub fn bind(config: &ServerConfig) -> anyhow::Result<(Self, Option<BoxFuture<'static, ()>>)> {
+        let mut listener = Self::at(config.listen, Audience::Rest)?;
         if let Some(files) = &config.certificate {
             let (certificate, reloading) = ServingCertificate::from_files(files.clone())?;
             listener.certificate = Some(certificate);
@@ -67,6 +76,26 @@ impl Listener {
             listener.certificate = Some(ServingCertificate::self_signed()?);
         }
         Ok((listener, None))
+    }
+
+    /// Another listener with the same certificate.
+    pub fn for_gateway(&self, address: SocketAddr) -> anyhow::Result<Self> {
+        Ok(Self {
+            certificate: self.certificate(),
+            ..Self::at(address, Audience::Gateway)?
+        })
+    }
+
+    fn at(address: SocketAddr, audience: Audience) -> anyhow::Result<Self> {
+        let socket = std::net::TcpListener::bind(address)
+            .with_context(|| format!("cannot listen on {address}"))?;
+        socket.set_nonblocking(true)?;
+        Ok(Self {
+            address: socket.local_addr()?,
+            socket,
+            certificate: None,
+            audience,
+        })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -89,14 +118,23 @@ impl Listener {
     pub(super) async fn serve(self, router: Router, stop: CancellationToken) {
         let connections = GracefulShutdown::new();
         let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        tracing::info!(url = self.url(self.address.ip()), "listening");
-        while let Some(stream) = stop.run_until_cancelled(accept(&self.socket)).await {
+        let url = self.url(self.address.ip());
+        let socket = match TcpListener::from_std(self.socket) {
+            Ok(socket) => socket,
+            Err(error) => return tracing::error!(url, %error, "cannot listen"),
+        };
+        match self.audience {
+            Audience::Rest => tracing::info!(url, "listening"),
+            Audience::Gateway => tracing::info!(url, "the gateway is listening"),
+        }
+        while let Some(stream) = stop.run_until_cancelled(accept(&socket)).await {
             let Ok(slot) = room.clone().try_acquire_owned() else {
                 continue;
             };
             let connection = Connection {
                 router: router.clone(),
                 shutdown: connections.watcher(),
+                audience: self.audience,
             };
             let certificate = self.certificate.clone();
             tokio::spawn(async move {
@@ -128,6 +166,7 @@ pub(super) async fn accept(listener: &TcpListener) -> TcpStream {
 struct Connection {
     router: Router,
     shutdown: Watcher,
+    audience: Audience,
 }
 
 impl Connection {
@@ -151,7 +190,7 @@ impl Connection {
                 std::future::pending::<()>().await;
             }
         };
-        let protocols = protocols();
+        let protocols = protocols(self.audience);
         let connection = protocols.serve_connection_with_upgrades(TokioIo::new(stream), service);
         tokio::select! {
             _ = self.shutdown.watch(connection) => {}
@@ -160,7 +199,7 @@ impl Connection {
     }
 }
 
-fn protocols() -> auto::Builder<TokioExecutor> {
+fn protocols(audience: Audience) -> auto::Builder<TokioExecutor> {
     let mut protocols = auto::Builder::new(TokioExecutor::new());
     protocols
         .http1()
@@ -170,7 +209,8 @@ fn protocols() -> auto::Builder<TokioExecutor> {
     protocols
         .http2()
         .timer(TokioTimer::new())
-        .max_concurrent_streams(MAX_STREAMS)
+        .max_concurrent_streams(audience.max_streams())
+        .max_send_buf_size(SEND_BUFFER_BYTES)
         .max_header_list_size(MAX_HEADER_BYTES as u32)
         // Frees the slot of a caller that has gone without closing its connection.
         .keep_alive_interval(READ_TIME)

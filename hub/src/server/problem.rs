@@ -17,8 +17,8 @@ const MAX_REFUSAL_BYTES: usize = 64 << 10;
 /// An error that is sent as an RFC 9457 document.
 #[derive(Debug)]
 pub struct Problem {
-    status: StatusCode,
-    detail: String,
+    pub status: StatusCode,
+    pub detail: String,
 }
 
 impl Problem {

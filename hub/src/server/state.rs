@@ -40,7 +40,7 @@ impl AppState {
     pub fn new(config: &ServerConfig, hub: Parts, stopping: CancellationToken) -> Self {
         let reviewer = match (&hub.management, config.access_review) {
             (Some(management), Some(review)) => {
-                Some(Arc::new(Reviewer::new(management, review.grace)))
+                Some(Arc::new(Reviewer::new(management, "reviews", review.grace)))
             }
             _ => None,
         };

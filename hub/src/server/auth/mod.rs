@@ -6,8 +6,7 @@ mod reviewer;
 use std::sync::Arc;
 
 use http::{HeaderMap, StatusCode, header};
-use reviewer::Token;
-pub use reviewer::{Reviewer, Right};
+pub use reviewer::{ProxyVerb, Reviewer, Right, Token};
 
 use super::problem::Problem;
 
@@ -28,15 +27,10 @@ impl Caller {
         let Some(reviewer) = reviewer else {
             return Ok(Self::Unchecked);
         };
-        match bearer_token(headers) {
-            Some(token) if (1..=MAX_TOKEN_BYTES).contains(&token.len()) => Ok(Self::Bearer {
-                reviewer: reviewer.clone(),
-                token: Token::new(token),
-            }),
-            _ => Err(Problem::unauthorized(
-                "send a bearer token of the management cluster",
-            )),
-        }
+        Ok(Self::Bearer {
+            reviewer: reviewer.clone(),
+            token: token_of(headers)?,
+        })
     }
 
     pub async fn require(&self, right: Right) -> Result<(), Problem> {
@@ -79,6 +73,15 @@ impl Caller {
             Self::Unchecked => Ok(true),
             Self::Bearer { reviewer, token } => reviewer.allows(token, right).await,
         }
+    }
+}
+
+pub fn token_of(headers: &HeaderMap) -> Result<Token, Problem> {
+    match bearer_token(headers) {
+        Some(token) if (1..=MAX_TOKEN_BYTES).contains(&token.len()) => Ok(Token::new(token)),
+        _ => Err(Problem::unauthorized(
+            "send a bearer token of the management cluster",
+        )),
     }
 }
 

@@ -20,9 +20,36 @@ use crate::{
 /// A namespace is empty for all of them.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Right {
-    List { namespace: String },
-    Patch { namespace: String },
+    List {
+        namespace: String,
+    },
+    Patch {
+        namespace: String,
+    },
     Metrics,
+    /// Use a cluster's API through the gateway. The name is empty for all of the namespace.
+    Proxy {
+        namespace: String,
+        name: String,
+        verb: ProxyVerb,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum ProxyVerb {
+    /// For reads.
+    Get,
+    /// For all else.
+    Create,
+}
+
+impl ProxyVerb {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Get => "get",
+            Self::Create => "create",
+        }
+    }
 }
 
 impl fmt::Display for Right {
@@ -35,6 +62,17 @@ impl fmt::Display for Right {
                 write!(f, "patch workloadclusters in namespace {namespace:?}")
             }
             Self::Metrics => f.write_str("get /metrics"),
+            Self::Proxy {
+                namespace,
+                name,
+                verb,
+            } => {
+                let verb = verb.as_str();
+                write!(
+                    f,
+                    "{verb} workloadclusters/proxy of {name:?} in namespace {namespace:?}"
+                )
+            }
         }
     }
 }
@@ -42,7 +80,14 @@ impl fmt::Display for Right {
 impl Right {
     /// Only these outlast an outage of the management cluster.
     fn only_reads(&self) -> bool {
-        !matches!(self, Self::Patch { .. })
+        !matches!(
+            self,
+            Self::Patch { .. }
+                | Self::Proxy {
+                    verb: ProxyVerb::Create,
+                    ..
+                }
+        )
     }
 }
 
@@ -64,29 +109,35 @@ impl Token {
 
 pub struct Reviewer {
     /// The only namespace that the hub serves; empty if it serves all.
-    pub(super) served_namespace: String,
+    pub served_namespace: String,
     management: Cluster,
     users: Answers<String, Arc<UserInfo>>,
     rights: Answers<(String, Right), ()>,
 }
 
 impl Reviewer {
-    pub fn new(management: &Management, grace: Duration) -> Self {
+    /// It has a connection of its own, with this name.
+    pub fn new(management: &Management, connection: &str, grace: Duration) -> Self {
         Self {
             served_namespace: management.namespace.clone(),
-            management: management.connections.dedicated("reviews"),
+            management: management.connections.dedicated(connection),
             users: Answers::new(grace),
             rights: Answers::new(grace),
         }
     }
 
-    pub async fn allows(&self, token: &Token, right: &Right) -> Result<bool, Problem> {
+    /// Whose token it is, for a caller that wants this right.
+    pub async fn user(&self, token: &Token, wanted: &Right) -> Result<Arc<UserInfo>, Problem> {
         let user = self
-            .decide(&self.users, &token.digest, right, self.identify(token))
+            .decide(&self.users, &token.digest, wanted, self.identify(token))
             .await?;
-        let user = user.ok_or_else(|| {
+        user.ok_or_else(|| {
             Problem::unauthorized("the management cluster does not accept this token")
-        })?;
+        })
+    }
+
+    pub async fn allows(&self, token: &Token, right: &Right) -> Result<bool, Problem> {
+        let user = self.user(token, right).await?;
         let question = (token.digest.clone(), right.clone());
         let allowed = self
             .decide(&self.rights, &question, right, self.authorize(&user, right))
@@ -163,6 +214,17 @@ impl Reviewer {
             }
             Right::Patch { namespace } => {
                 spec.resource_attributes = Some(on_workload_clusters("patch", namespace))
+            }
+            Right::Proxy {
+                namespace,
+                name,
+                verb,
+            } => {
+                spec.resource_attributes = Some(ResourceAttributes {
+                    subresource: Some("proxy".into()),
+                    name: Some(name.clone()),
+                    ..on_workload_clusters(verb.as_str(), namespace)
+                });
             }
             Right::Metrics => {
                 spec.non_resource_attributes = Some(NonResourceAttributes {
