@@ -26,6 +26,7 @@ use crate::{
     replicas::Ownership,
     server::{
         self, Listener,
+        gateway::Gateway,
         proxy::{Proxy, ProxyListener, ProxyParts},
     },
     sources::standalone,
@@ -68,12 +69,17 @@ struct Graceful {
 impl Hub {
     async fn start(config: Config) -> anyhow::Result<Self> {
         let mut supervisor = Supervisor::new();
-        let (listener, reloading) = Listener::bind(&config.server).await?;
+        let (listener, reloading) = Listener::bind(&config.server)?;
         if let Some(reloading) = reloading {
             supervisor.spawn("certificate reloader", reloading);
         }
         // Bound before any cluster is dialled, since a cluster's `proxy-url` may name it.
         let proxy_listener = config.proxy.as_ref().map(ProxyListener::bind).transpose()?;
+        let gateway_listener = config
+            .gateway
+            .as_ref()
+            .map(|gateway| listener.for_gateway(gateway.listen))
+            .transpose()?;
         let election = config
             .management()
             .and_then(|management| management.election.as_ref());
@@ -153,7 +159,13 @@ impl Hub {
                     supervisor.spawn("endpoint finder", finding);
                 }
                 if let Some(election) = election {
-                    let elector = work.elector(election, &connected, &listener, &config.replica_id);
+                    let elector = work.elector(
+                        election,
+                        &connected,
+                        &listener,
+                        gateway_listener.as_ref(),
+                        &config.replica_id,
+                    );
                     let listing = connected.clone();
                     let listed = async move { listing.until_listed().await };
                     graceful.push(Graceful::spawn(&mut supervisor, "elector", |stop| {
@@ -190,6 +202,15 @@ impl Hub {
                 proxy_listener.serve(started.clone(), stop)
             }));
             proxy = Some(started);
+        }
+
+        if let (Some(settings), Some(listener), Some(management)) =
+            (&config.gateway, gateway_listener, &management)
+        {
+            let serving = Gateway::prepare(settings, listener, &fleet, management, &ownership)?;
+            graceful.push(Graceful::spawn(&mut supervisor, "gateway", |stop| {
+                serving.run(stop)
+            }));
         }
 
         let parts = server::Parts {

@@ -75,6 +75,7 @@ impl Run {
             mode,
             server,
             proxy: self.proxy.config()?,
+            gateway: self.gateway.config(self.server.auth_grace),
             cluster_defaults: self.clusters.settings(),
             dial_qps: self.clusters.dial_qps,
             reconcilers: ReconcilerConfig {

@@ -103,14 +103,17 @@ impl ManagementWork {
         config: &ElectionConfig,
         management: &Management,
         listener: &Listener,
+        gateway: Option<&Listener>,
         replica: &str,
     ) -> Elector {
         let replica = replica.to_owned();
         let url = listener.url(config.advertise_address);
+        let gateway_url = gateway.map(|gateway| gateway.url(config.advertise_address));
         let certificate = listener.certificate();
         let own_contact = move || Contact {
             replica: replica.clone(),
             url: url.clone(),
+            gateway_url: gateway_url.clone().unwrap_or_default(),
             fingerprint: certificate
                 .as_ref()
                 .map(|certificate| certificate.fingerprint())

@@ -3,6 +3,7 @@
 mod auth;
 mod certificate;
 mod dashboard;
+pub mod gateway;
 mod guard;
 mod listener;
 mod problem;

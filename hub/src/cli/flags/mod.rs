@@ -1,5 +1,6 @@
 //! The flags of `clusterhub run`.
 
+mod gateway;
 mod proxy;
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
@@ -48,6 +49,8 @@ pub struct Run {
     pub server: Server,
     #[command(flatten, next_help_heading = "Proxy")]
     pub proxy: proxy::Proxy,
+    #[command(flatten, next_help_heading = "Gateway")]
+    pub gateway: gateway::Gateway,
     #[command(flatten, next_help_heading = "Each cluster")]
     pub clusters: Clusters,
     #[command(flatten, next_help_heading = "Reconcilers")]

@@ -1,0 +1,19 @@
+//! What the gateway's requests share.
+
+use std::sync::Arc;
+
+use tokio_util::sync::CancellationToken;
+
+use super::{limits::Limits, peers::Peers};
+use crate::{fleet::Fleet, management::Management, replicas::Ownership, server::auth::Reviewer};
+
+pub struct GatewayState {
+    pub fleet: Arc<Fleet>,
+    pub management: Arc<Management>,
+    pub ownership: Arc<Ownership>,
+    /// Its own, so that its callers delay no review for the dashboard.
+    pub reviewer: Arc<Reviewer>,
+    pub limits: Arc<Limits>,
+    pub peers: Peers,
+    pub stopping: CancellationToken,
+}
