@@ -1,15 +1,18 @@
 //! `clusterhub check`: tests a kubeconfig's contexts side by side, with no hub.
 
-use std::{io::IsTerminal, path::PathBuf, process::ExitCode, time::Duration};
+use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use clap::Args;
-use cluster_tracker::{Cluster, Health, Reason, Settings, Stage, State, Tracker};
+use cluster_tracker::{Cluster, Health, Reason, Settings, Stage, Tracker};
 use futures::{StreamExt, stream::FuturesUnordered};
 use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
 };
 
-use super::output::{Table, print};
+use super::{
+    management::first_verdict,
+    output::{Table, print, show_progress},
+};
 use crate::{
     config::{durations, kubeconfig, tracker_options},
     fleet::{directory::Directory, feed::Feed},
@@ -154,17 +157,8 @@ impl Check {
     }
 }
 
-fn show_progress(text: &str) {
-    if std::io::stderr().is_terminal() {
-        eprint!("\r{text:<40}\r");
-    }
-}
-
 async fn test(cluster: &Cluster) -> Finding {
-    while cluster.health().state == State::Connecting {
-        tokio::time::sleep(Duration::from_millis(20)).await;
-    }
-    let health = cluster.health();
+    let health = first_verdict(cluster).await;
     let context = cluster.id().name().to_owned();
     if !health.state.is_available() {
         return Finding {

@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::ensure;
 use clap::Args;
-use cluster_tracker::{Cluster, ClusterId, Registration, Settings, State, Tracker};
+use cluster_tracker::{Cluster, ClusterId, Health, Registration, Settings, State, Tracker};
 
 use crate::config::{kubeconfig, tracker_options};
 
@@ -37,10 +37,7 @@ impl ManagementFlags {
             ClusterId::new("management", "api"),
             Registration::new(access).with_settings(settings),
         );
-        while cluster.health().state == State::Connecting {
-            tokio::time::sleep(Duration::from_millis(5)).await;
-        }
-        let health = cluster.health();
+        let health = first_verdict(&cluster).await;
         ensure!(
             health.state.is_available(),
             "the management cluster is unreachable: {}",
@@ -51,4 +48,13 @@ impl ManagementFlags {
             _tracker: tracker,
         })
     }
+}
+
+/// Waits until a cluster has passed or failed its first probe.
+pub async fn first_verdict(cluster: &Cluster) -> Health {
+    while cluster.health().state == State::Connecting {
+        // A success ends this wait early. Only a failure is found by looking again.
+        let _ = tokio::time::timeout(Duration::from_millis(50), cluster.available()).await;
+    }
+    cluster.health()
 }

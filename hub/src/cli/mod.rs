@@ -3,6 +3,8 @@
 mod actions;
 mod check;
 mod flags;
+mod gateway;
+mod get;
 mod management;
 mod outages;
 mod output;
@@ -87,6 +89,15 @@ Every flag can also be set by a variable: --log-level by CLUSTERHUB_LOG_LEVEL.")
   clusterhub maintenance store-17 --for 2h --note 'new router'
   clusterhub maintenance -l region=north --end")]
     Maintenance(actions::Maintenance),
+    /// List a resource in every cluster; exits 1 if any gives no answer
+    #[command(after_help = "Examples:
+  clusterhub get pods -A --field-selector status.phase!=Running --context 'prod-*'
+  clusterhub get deploy web -n shop -o wide --gateway https://hub.example:8445")]
+    Get(get::Get),
+    /// Print a kubeconfig with a context for each cluster that you may reach through a gateway
+    #[command(after_help = "Example:
+  clusterhub kubeconfig --gateway https://hub.example:8445 >~/.kube/fleet")]
+    Kubeconfig(gateway::PrintKubeconfig),
     /// Pack rendered manifests, and switch a ManifestSet to them in one step
     #[command(after_help = "Examples:
   helm template addons ./chart --include-crds | clusterhub deliver addons -n edge -f - --dry-run
@@ -122,7 +133,7 @@ fn command() -> Command {
         let with_variables = subcommand.mut_args(with_variable);
         match with_variables.get_name() {
             // `CLUSTERHUB_SELECTOR` is also the hub's own. It must not choose what these act on.
-            "probe" | "suspend" | "resume" | "maintenance" => {
+            "probe" | "suspend" | "resume" | "maintenance" | "get" => {
                 with_variables.mut_arg("selector", |selector| selector.env(None))
             }
             "rollout" => with_variables.mut_subcommands(|action| action.mut_args(with_variable)),
@@ -186,6 +197,8 @@ async fn perform(
         Subcommands::Resume(targets) => return actions::post(&targets, "resume", "resumed").await,
         Subcommands::Outages(outages) => outages.run().await?,
         Subcommands::Maintenance(maintenance) => return maintenance.run().await,
+        Subcommands::Get(get) => return get.run().await,
+        Subcommands::Kubeconfig(kubeconfig) => kubeconfig.run().await?,
         Subcommands::Deliver(deliver) => deliver.run().await?,
         Subcommands::Rollout(rollout) => rollout.run().await?,
         Subcommands::Check(check) => return check.run().await,

@@ -7,6 +7,9 @@ use serde::Serialize;
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
+/// One long cell does not widen every other row beyond this.
+const WIDEST_PADDING: usize = 120;
+
 /// Writes to standard output, and ends the program quietly if nobody reads it any more.
 pub fn print(text: &str) -> anyhow::Result<()> {
     let mut stdout = std::io::stdout().lock();
@@ -41,28 +44,32 @@ pub fn wants_colour(stream: &impl IsTerminal) -> bool {
 /// Aligned columns. Rows that are rendered later keep to the widths so far, and get no second
 /// header.
 pub struct Table {
-    header: Vec<&'static str>,
+    header: Vec<String>,
     widths: Vec<usize>,
+    /// The least width of the first column, for rows that are still to come.
+    pub first_width: usize,
 }
 
 impl Table {
     /// Cells beyond the header's are left out.
-    pub fn new(header: &[&'static str]) -> Self {
+    pub fn new(header: &[impl AsRef<str>]) -> Self {
         Self {
-            header: header.into(),
+            header: header.iter().map(|title| title.as_ref().into()).collect(),
             widths: Vec::new(),
+            first_width: 0,
         }
     }
 
     pub fn render(&mut self, mut rows: Vec<Vec<String>>) -> String {
         if self.widths.is_empty() && !rows.is_empty() {
             self.widths = vec![0; self.header.len()];
-            rows.insert(0, self.header.iter().map(|title| (*title).into()).collect());
+            self.widths[0] = self.first_width;
+            rows.insert(0, self.header.clone());
         }
         for row in &mut rows {
             for (cell, width) in row.iter_mut().zip(&mut self.widths) {
                 *cell = plain(cell);
-                *width = cell.width().max(*width);
+                *width = cell.width().min(WIDEST_PADDING).max(*width);
             }
         }
         let colour = wants_colour(&std::io::stdout());
@@ -71,7 +78,7 @@ impl Table {
             let mut line = String::new();
             for (cell, width) in row.iter().zip(&self.widths) {
                 line += &if colour { painted(cell) } else { cell.clone() };
-                line += &" ".repeat(width - cell.width() + 2);
+                line += &" ".repeat(width.saturating_sub(cell.width()) + 2);
             }
             text += line.trim_end();
             text.push('\n');
@@ -110,20 +117,25 @@ impl Format {
 }
 
 pub fn print_data(value: &impl Serialize, format: Format) -> anyhow::Result<()> {
-    // JSON leaves some control characters unescaped, and a terminal would act on them.
-    let escape = |c: char| {
-        if is_unsafe(c) && c != '\n' {
-            format!("\\u{:04x}", c as u32)
-        } else {
-            c.into()
-        }
-    };
+    print(&data_text(value, format)?)
+}
+
+pub fn data_text(value: &impl Serialize, format: Format) -> anyhow::Result<String> {
     let text = if format == Format::Json {
         serde_json::to_string_pretty(value)? + "\n"
     } else {
         serde_saphyr::to_string(value)?
     };
-    print(&text.chars().map(escape).collect::<String>())
+    // JSON leaves some control characters unescaped, and a terminal would act on them.
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_unsafe(c) && c != '\n' {
+            escaped += &format!("\\u{:04x}", c as u32);
+        } else {
+            escaped.push(c);
+        }
+    }
+    Ok(escaped)
 }
 
 /// Prints these fields of each item.
@@ -155,4 +167,11 @@ fn csv_cell(value: &Value) -> String {
         }
     };
     text.split(';').map(as_text).collect::<Vec<_>>().join(";")
+}
+
+/// Replaces the line of progress on a terminal. Empty text clears it.
+pub fn show_progress(text: &str) {
+    if std::io::stderr().is_terminal() {
+        eprint!("\r{text:<60}\r");
+    }
 }

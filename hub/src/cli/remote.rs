@@ -1,6 +1,9 @@
 //! The connection from a command to a running hub.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
@@ -91,17 +94,27 @@ impl Connection {
         if self.insecure_skip_tls_verify {
             return Ok(Accept::Any);
         }
-        let mut roots = RootCertStore::empty();
-        if let Some(path) = &self.certificate_authority {
-            let certificates = CertificateDer::pem_file_iter(path)
-                .with_context(|| format!("--certificate-authority {path:?}"))?;
-            roots.add_parsable_certificates(certificates.flatten());
-            ensure!(!roots.is_empty(), "{path:?} holds no PEM certificate");
-        } else if url.starts_with("https") {
-            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        if self.certificate_authority.is_none() && !url.starts_with("https") {
+            return Ok(Accept::SignedBy(RootCertStore::empty()));
         }
-        Ok(Accept::SignedBy(roots))
+        Ok(Accept::SignedBy(roots(
+            self.certificate_authority.as_deref(),
+        )?))
     }
+}
+
+/// The CAs of the file that `--certificate-authority` names, else the system's.
+pub fn roots(file: Option<&Path>) -> anyhow::Result<RootCertStore> {
+    let mut roots = RootCertStore::empty();
+    let Some(path) = file else {
+        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        return Ok(roots);
+    };
+    let certificates = CertificateDer::pem_file_iter(path)
+        .with_context(|| format!("--certificate-authority {path:?}"))?;
+    roots.add_parsable_certificates(certificates.flatten());
+    ensure!(!roots.is_empty(), "{path:?} holds no PEM certificate");
+    Ok(roots)
 }
 
 impl Remote {
