@@ -48,3 +48,11 @@ metadata: {name: clusterhub-delivery}
 rules:
   - {apiGroups: ["*"], resources: ["*"], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, clusterroles], verbs: [escalate, bind]}
+---
+# For the gateway. The hub impersonates only names that start with `clusterhub:`, but RBAC cannot match a prefix. So
+# whoever holds this account's token can act as anyone, cluster-admin included. docs/gateway.md shows how to narrow it.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: clusterhub-gateway}
+rules:
+  - {apiGroups: [""], resources: [users, groups], verbs: [impersonate]}

@@ -28,6 +28,18 @@ proxy:
   # upgrades. Tools that only render the chart cannot keep it. There, set this, and make the controllers' Secrets too.
   passwordSecretName: ""
 
+# One address for kubectl and `clusterhub get` to reach every cluster. It needs a certificate, from `tls`.
+gateway:
+  enabled: false
+  # The names by which callers reach it from outside. A generated certificate gets them when it is first made.
+  hosts: []
+  # TLS must reach the hub unopened, so use a Service of type LoadBalancer or an ingress that passes TLS through.
+  service:
+    type: ClusterIP
+    annotations: {}
+  # Peers for the NetworkPolicy to admit. Empty admits all, since each caller needs a token.
+  from: []
+
 pause:
   # Such as 1m. Empty means never. docs/pausing.md says what a pause gains, and what it blocks.
   capiAfter: ""

@@ -71,3 +71,8 @@ subjects:
 {{- define "clusterhub.passwordSecret" -}}
 {{ .Values.proxy.passwordSecretName | default (printf "%s-proxy-passwords" (include "clusterhub.name" .)) }}
 {{- end }}
+
+{{/* Not empty if the gateway is on. */}}
+{{- define "clusterhub.hasGateway" -}}
+{{ if (.Values.gateway).enabled }}true{{ end }}
+{{- end }}

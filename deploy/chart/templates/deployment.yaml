@@ -80,6 +80,9 @@ spec:
             - {{ printf "--proxy-allow=%s" . | quote }}
             {{- end }}
             {{- end }}
+            {{- if include "clusterhub.hasGateway" . }}
+            - --gateway-listen=:8445
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -90,6 +93,9 @@ spec:
             {{- end }}
           ports:
             - {name: api, containerPort: 8443}
+          {{- if include "clusterhub.hasGateway" . }}
+            - {name: gateway, containerPort: 8445}
+          {{- end }}
           {{- if $hasProxy }}
             - {name: proxy, containerPort: 3128}
           # Callers keep arriving until every node has dropped this pod from the Service.

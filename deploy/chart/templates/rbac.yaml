@@ -51,7 +51,7 @@ metadata:
 {{- include "clusterhub.grant" (dict "root" . "suffix" "" "cluster" (not .Values.namespaced) "rules" (include "clusterhub.rules" .)) }}
 {{- $leases := "- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch, create, patch, delete]}" }}
 {{- include "clusterhub.grant" (dict "root" . "suffix" "-leases" "cluster" false "rules" $leases) }}
-{{- if eq .Values.auth "kubernetes" }}
+{{- if or (eq .Values.auth "kubernetes") (include "clusterhub.hasGateway" .) }}
 {{- $reviews := "- {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}\n- {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}" }}
 {{- include "clusterhub.grant" (dict "root" . "suffix" "-reviews" "cluster" true "rules" $reviews) }}
 {{- end }}

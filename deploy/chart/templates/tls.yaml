@@ -15,6 +15,9 @@ data: {{ toJson $existing.data }}
 {{- /* The CA's key is kept nowhere, so it can sign nothing else. */}}
 {{- $authority := genCA (printf "%s-ca" $name) 3650 }}
 {{- $hosts := list (include "clusterhub.host" .) (printf "%s.%s" $name .Release.Namespace) $name "localhost" }}
+{{- if include "clusterhub.hasGateway" . }}
+{{- $hosts = concat $hosts (list (printf "%s-gateway.%s.svc" $name .Release.Namespace)) (.Values.gateway.hosts | default list) }}
+{{- end }}
 {{- $certificate := genSignedCert $name (list "127.0.0.1") $hosts 3650 $authority }}
 data:
   ca.crt: {{ b64enc $authority.Cert }}
