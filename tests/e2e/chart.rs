@@ -11,7 +11,9 @@ use tokio::process::Command;
 use crate::{access_control::may, bed::*, support::*};
 
 const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
-const EVERY_FEATURE: [&str; 15] = [
+const EVERY_FEATURE: [&str; 17] = [
+    "gateway.enabled=true",
+    "gateway.hosts={hub.shop.test}",
     "discover={capi,argocd,flux,secrets}",
     "proxy.enabled=true",
     "ingress.enabled=true",
@@ -75,6 +77,7 @@ async fn run_deployment(server: &ApiServer) -> Hub {
         let arg = arg.replace("=/tls/", &format!("={}", mounted.path("")));
         let arg = arg.replace("=/proxy/", &format!("={}", mounted.path("")));
         let arg = arg.replace("=:3128", "=127.0.0.1:0");
+        let arg = arg.replace("=:8445", "=127.0.0.1:0");
         args.push(arg.replace("=:8443", "=127.0.0.1:0"));
     }
     let args: Vec<&str> = args.iter().map(String::as_str).collect();
@@ -86,7 +89,7 @@ async fn run_deployment(server: &ApiServer) -> Hub {
 }
 
 /// Applies `workload-rbac.yaml`, binds these optional roles too, and gives its account's token.
-async fn install_workload_roles(api: &Api, optional: &[&str]) -> String {
+pub async fn install_workload_roles(api: &Api, optional: &[&str]) -> String {
     let bindings = format!("{RBAC}/clusterrolebindings");
     for object in documents(include_bytes!("../../deploy/workload-rbac.yaml")) {
         let collection = match object["kind"].as_str().unwrap() {
@@ -188,6 +191,14 @@ async fn an_upgrade_to_every_feature_is_denied_nothing() {
     put_set(&api, "set", &config_maps(["delivered"], "1"), spec).await;
     let delivered = json!({"status": {"clusters": {"healthy": 1}, "revisions": [{"number": 1}]}});
     api.shows(&set("set"), delivered).await;
+
+    let token = api
+        .account("dana", crate::gateway::may_proxy(&["get"], &[]))
+        .await;
+    let dana = Api::new(&hub.gateway_url().await, None).with_token(&token);
+    assert_eq!(dana.code("GET", "/clusters/default/b/version").await, 200);
+    api.shows(&format!("{SERVICES}/clusterhub-gateway"), json!({}))
+        .await;
 
     api.post(SERVICES, &load_balancer("web", "Cluster")).await;
     let pending = json!({"conditions": [{"type": "LoadBalancersReady", "counts": {"pending": 1}}]});

@@ -10,6 +10,7 @@ mod discovery;
 mod downtime;
 mod false_alarms;
 mod flux;
+mod gateway;
 mod history;
 mod host_endpoints;
 mod key_files;

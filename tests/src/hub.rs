@@ -53,6 +53,20 @@ pub fn build() -> PathBuf {
         .with_file_name("clusterhub")
 }
 
+/// The flags for a gateway on a free port. The files are `tls.crt`, `tls.key` and `ca.crt`.
+pub fn gateway_flags(folder: &Scratch) -> [String; 3] {
+    let pair = crate::pki::AUTHORITY.issue("hub");
+    folder.write("ca.crt", crate::pki::AUTHORITY.pem());
+    [
+        "--gateway-listen=127.0.0.1:0".into(),
+        format!(
+            "--tls-cert-file={}",
+            folder.write("tls.crt", pair.certificate)
+        ),
+        format!("--tls-key-file={}", folder.write("tls.key", pair.key)),
+    ]
+}
+
 impl Hub {
     /// Runs `clusterhub run` on a free port unless `args` name one, and waits until it listens.
     pub async fn start(
@@ -97,17 +111,30 @@ impl Hub {
 
     /// A caller of its proxy, once that listens.
     pub async fn caller(&self) -> Caller {
-        let address = async || {
-            let log = self.process.log();
-            let line = log
-                .lines()
-                .find(|line| line.contains("the proxy is listening"))?;
-            serde_json::from_str::<Value>(line).ok()?["address"]
-                .as_str()?
+        Caller::of(
+            self.logged("the proxy is listening", "address")
+                .await
                 .parse()
-                .ok()
+                .unwrap(),
+        )
+    }
+
+    /// Its gateway's URL, once that listens.
+    pub async fn gateway_url(&self) -> String {
+        self.logged("the gateway is listening", "url").await
+    }
+
+    async fn logged(&self, message: &str, field: &str) -> String {
+        let find = async || {
+            let log = self.process.log();
+            let line = log.lines().find(|line| line.contains(message))?;
+            Some(
+                serde_json::from_str::<Value>(line).ok()?[field]
+                    .as_str()?
+                    .to_owned(),
+            )
         };
-        Caller::of(until(address, Option::is_some).await.unwrap())
+        until(find, Option::is_some).await.unwrap()
     }
 
     /// Sends this token from now on.

@@ -22,21 +22,29 @@ impl Kubectl {
     }
 
     pub fn direct(kubeconfig: &Kubeconfig) -> Self {
+        Self::with_text(&kubeconfig.text())
+    }
+
+    pub fn with_text(kubeconfig: &str) -> Self {
         let folder = Scratch::default();
-        folder.write("kubeconfig", kubeconfig.text());
+        folder.write("kubeconfig", kubeconfig);
         Self {
             folder,
             proxy_url: None,
         }
     }
 
-    fn command(&self, args: &[&str]) -> Command {
+    pub fn kubeconfig_path(&self) -> String {
+        self.folder.path("kubeconfig")
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(binaries::kubectl().unwrap());
         use_proxy(&mut command, self.proxy_url.as_deref());
         command
             .args(args)
             .env("HOME", self.folder.path(""))
-            .env("KUBECONFIG", self.folder.path("kubeconfig"));
+            .env("KUBECONFIG", self.kubeconfig_path());
         command
     }
 

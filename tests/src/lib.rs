@@ -9,6 +9,7 @@ pub mod controller_manager;
 pub mod fixtures;
 pub mod hub;
 pub mod kubectl;
+pub mod kubelet;
 pub mod mock;
 pub mod pki;
 pub mod process;

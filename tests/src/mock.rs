@@ -18,6 +18,7 @@ pub struct Reply {
     pub code: u16,
     pub body: String,
     pub retry_after: Option<u32>,
+    pub headers: Vec<(&'static str, String)>,
     /// The body never ends.
     pub stalls: bool,
 }
@@ -32,13 +33,13 @@ pub fn reply(code: u16, body: impl ToString) -> Reply {
 
 pub struct Mock {
     pub address: SocketAddr,
-    requests: Arc<Mutex<Vec<String>>>,
+    requests: Arc<Mutex<Vec<(String, http::HeaderMap)>>>,
     _task: AbortOnDropHandle<()>,
 }
 
 impl Mock {
-    /// `answer` gets `METHOD /path?query`. What it leaves unanswered gets an empty 200, which
-    /// passes the probe.
+    /// `answer` gets `METHOD /path?query`, and ` impersonating` after that if it names a group.
+    /// What it leaves unanswered gets an empty 200, which passes the probe.
     pub async fn new(answer: impl Fn(&str) -> Option<Reply> + Send + Sync + 'static) -> Self {
         Self::serving(&AUTHORITY.issue("mock"), answer).await
     }
@@ -54,18 +55,25 @@ impl Mock {
         let log = requests.clone();
         let answer = Arc::new(answer);
         let service = service_fn(move |request: http::Request<hyper::body::Incoming>| {
-            let line = format!("{} {}", request.method(), request.uri());
+            let mut line = format!("{} {}", request.method(), request.uri());
+            if request.headers().contains_key("impersonate-group") {
+                line += " impersonating";
+            }
             let Reply {
                 code,
                 body,
                 retry_after,
+                headers,
                 stalls,
             } = answer(&line).unwrap_or_else(|| reply(200, "{}"));
-            log.lock().push(line);
+            log.lock().push((line, request.headers().clone()));
             let frames = stream::iter([Ok::<_, Infallible>(Frame::data(Bytes::from(body)))]);
             let mut response = http::Response::builder().status(code);
             if let Some(seconds) = retry_after {
                 response = response.header("retry-after", seconds);
+            }
+            for (name, value) in headers {
+                response = response.header(name, value);
             }
             std::future::ready(response.body(StreamBody::new(
                 frames.chain(stream::pending().take(stalls.into())),
@@ -98,10 +106,13 @@ impl Mock {
 
     /// How many requests so far contain this text.
     pub fn count(&self, text: &str) -> usize {
-        self.requests
-            .lock()
-            .iter()
-            .filter(|line| line.contains(text))
-            .count()
+        self.headers_of(text).len()
+    }
+
+    /// The headers of each of those requests.
+    pub fn headers_of(&self, text: &str) -> Vec<http::HeaderMap> {
+        let requests = self.requests.lock();
+        let matching = requests.iter().filter(|(line, _)| line.contains(text));
+        matching.map(|(_, headers)| headers.clone()).collect()
     }
 }
