@@ -9,6 +9,7 @@ mod detection;
 mod features;
 mod fleet;
 mod footprint;
+mod gateway;
 mod go;
 mod isolation;
 mod mass_outage;
@@ -81,6 +82,12 @@ enum Scenario {
     Callers,
     /// The proxy's latency, CPU and memory, beside squid and tinyproxy
     Relay,
+    /// The gateway's latency and CPU, beside kubectl proxy
+    Gateway,
+    /// `clusterhub get` on 1,000 contexts, beside xargs and kubectl
+    Get,
+    /// The same through the gateway
+    GetThroughGateway,
     /// An idle cluster's traffic under each shipped LinkProfile
     ProfileTraffic,
     /// An edit to the LinkProfile of 5,000 clusters
@@ -142,6 +149,9 @@ async fn main() -> ExitCode {
             Scenario::ClusterApi => controllers::cluster_api::run(hub, report).await,
             Scenario::Callers => callers::run(hub, report).await,
             Scenario::Relay => relay::run(hub, report).await,
+            Scenario::Gateway => gateway::latency(hub, report).await,
+            Scenario::Get => gateway::get_directly(hub, report).await,
+            Scenario::GetThroughGateway => gateway::get_through_gateway(hub, report).await,
             Scenario::ProfileTraffic => profiles::traffic(hub, report).await,
             Scenario::ProfileEdit => profiles::edit(hub, report).await,
             Scenario::Soak => soak::run(hub, bench.seed, bench.duration, report).await,
