@@ -20,13 +20,15 @@ pub fn sha256(bytes: &[u8]) -> ring::digest::Digest {
 
 /// The first `length` hex digits of the SHA-256.
 pub fn digest(bytes: impl AsRef<[u8]>, length: usize) -> String {
-    let mut hex: String = sha256(bytes.as_ref())
+    let hash = sha256(bytes.as_ref());
+    let nibbles = hash
         .as_ref()
         .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect();
-    hex.truncate(length);
-    hex
+        .flat_map(|byte| [byte >> 4, byte & 0xf]);
+    nibbles
+        .filter_map(|nibble| char::from_digit(nibble.into(), 16))
+        .take(length)
+        .collect()
 }
 
 /// Whether the text can name a WorkloadCluster.

@@ -1,20 +1,21 @@
 //! One request to one cluster: from its checks to the start of its response.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use axum::{body::Body, response::Response};
 use cluster_tracker::{Cluster, ClusterId, Error, State};
 use http::{HeaderValue, Method, Request, StatusCode, header, request::Parts};
 use hyper::{body::Incoming, upgrade::OnUpgrade};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{
     access::Visitor,
+    audit::Entry,
     headers::{self, Upgrade},
     limits::Slot,
     path,
     peers::FORWARDED,
-    relay::{self, Cut},
+    relay::{self, Answered, Cut},
     state::GatewayState,
 };
 use crate::{
@@ -26,6 +27,7 @@ use crate::{
 /// How long a request waits for a cluster that a replica is starting to serve.
 const HANDOVER_WAIT: Duration = Duration::from_secs(3);
 const HANDOVER_CHECK: Duration = Duration::from_millis(25);
+const USUAL_ANSWER_TIME: Duration = Duration::from_millis(500);
 /// Longer than an API server takes to give up on a request by itself.
 const ANSWER_TIME: Duration = Duration::from_secs(90);
 
@@ -60,8 +62,18 @@ impl Exchange<'_> {
             Ok(response) => response.status(),
             Err(problem) => problem.status,
         };
-        // The query is left out, since a command for exec may hold a secret.
-        tracing::info!(user = visitor.name(), cluster = %self.id, %method, path = self.rest, code = code.as_u16(), "gateway request");
+        let entry = Entry {
+            visitor,
+            cluster: self.id.clone(),
+            method: method.clone(),
+            path: self.rest.into(),
+            code,
+        };
+        if is_read {
+            self.state.audit.log_soon(entry);
+        } else {
+            entry.log();
+        }
         result
     }
 
@@ -78,14 +90,23 @@ impl Exchange<'_> {
             })?;
         let destination = self.destination().await?;
         let mut cut = self.cut(visitor.clone(), &destination, slot);
-        let answer = tokio::select! {
-            biased;
-            problem = &mut cut => return Err(problem),
-            answer = self.send(visitor, &destination, protocol, body) => answer?,
-            () = sleep(ANSWER_TIME) => {
-                let message = format!("cluster {} gave no answer within {ANSWER_TIME:?}", self.id);
-                return Err(Problem::new(StatusCode::GATEWAY_TIMEOUT, message));
-            }
+        let mut asking = pin!(async {
+            let answer = self.send(visitor, &destination, protocol, body).await?;
+            relay::read_if_short(answer)
+                .await
+                .map_err(|error| Problem::unavailable(format!("cluster {}: {error}", self.id)))
+        });
+        // Most answers come before it is worth watching for a reason to cut them.
+        let answer = match timeout(USUAL_ANSWER_TIME, &mut asking).await {
+            Ok(answer) => answer?,
+            Err(_slow) => tokio::select! {
+                biased;
+                problem = &mut cut => return Err(problem),
+                answer = timeout(ANSWER_TIME, asking) => answer.map_err(|_| {
+                    let message = format!("cluster {} gave no answer in time", self.id);
+                    Problem::new(StatusCode::GATEWAY_TIMEOUT, message)
+                })??,
+            },
         };
         self.respond(answer, &destination, protocol, cut)
     }
@@ -220,7 +241,7 @@ impl Exchange<'_> {
 
     fn respond(
         &self,
-        mut answer: Response<Incoming>,
+        mut answer: Response<Answered>,
         from: &Destination,
         protocol: Option<&'static str>,
         cut: Cut,

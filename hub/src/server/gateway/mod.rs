@@ -4,6 +4,7 @@
 //! [`path`] and [`headers`] what may pass, and [`limits`] how much.
 
 mod access;
+mod audit;
 mod exchange;
 mod headers;
 mod limits;
@@ -16,6 +17,7 @@ mod status;
 
 use std::{num::NonZero, sync::Arc, time::Duration};
 
+use audit::Audit;
 use axum::{
     Router,
     extract::{Request, State},
@@ -80,6 +82,7 @@ impl Gateway {
             )),
             limits: Limits::new(config.max_streams, config.max_cluster_streams),
             peers: Peers::new(),
+            audit: Audit::default(),
             stopping: CancellationToken::new(),
         };
         Ok(Self {
@@ -91,8 +94,9 @@ impl Gateway {
 
     /// Serves until `stop`, and then lets the requests in flight finish.
     pub async fn run(self, stop: CancellationToken) {
-        let stopping = self.state.stopping.clone();
-        let router = Router::new().fallback(handle).with_state(self.state);
+        let router = Router::new()
+            .fallback(handle)
+            .with_state(self.state.clone());
         let Some(runtime) = &self.threads.0 else {
             return;
         };
@@ -100,14 +104,16 @@ impl Gateway {
         let end_streams = async {
             stop.cancelled().await;
             tokio::time::sleep(STREAM_GRACE).await;
-            stopping.cancel();
+            self.state.stopping.cancel();
             std::future::pending().await
         };
         // If it has panicked, the supervisor learns that by this task's end.
         tokio::select! {
             _ = serving => {}
             () = end_streams => {}
+            () = self.state.audit.keep_logging() => {}
         }
+        self.state.audit.flush();
     }
 }
 

@@ -1,14 +1,18 @@
 //! Moves a response's bytes to the caller until they end or the stream is cut.
 //!
-//! Each has a task of its own, so that a stream is cut and freed also while its caller reads nothing.
+//! Each stream has a task, so that it is cut and freed also while its caller reads nothing.
 
 use std::io;
 
 use axum::body::Body;
 use bytes::Bytes;
 use futures::{future::BoxFuture, stream};
+use http::Response;
 use http_body_util::BodyExt;
-use hyper::{body::Incoming, upgrade::OnUpgrade};
+use hyper::{
+    body::{Body as _, Incoming},
+    upgrade::OnUpgrade,
+};
 use hyper_util::rt::TokioIo;
 use tokio::sync::mpsc;
 
@@ -17,6 +21,23 @@ use crate::server::problem::Problem;
 /// Resolves when a stream must end. It owns the stream's slot.
 pub type Cut = BoxFuture<'static, Problem>;
 
+/// A body that says it is no longer than this is read whole, and leaves with its headers.
+const SHORT_BYTES: u64 = 4 << 10;
+
+pub enum Answered {
+    Whole(Bytes),
+    Streaming(Incoming),
+}
+
+pub async fn read_if_short(answer: Response<Incoming>) -> hyper::Result<Response<Answered>> {
+    let (head, body) = answer.into_parts();
+    let body = match body.size_hint().exact() {
+        Some(..=SHORT_BYTES) => Answered::Whole(body.collect().await?.to_bytes()),
+        _ => Answered::Streaming(body),
+    };
+    Ok(Response::from_parts(head, body))
+}
+
 enum Piece {
     Data(Bytes),
     End,
@@ -24,7 +45,11 @@ enum Piece {
 
 /// A watch that is cut ends cleanly, so that its client resumes it. Any other body fails, so that
 /// part of it is not taken for the whole.
-pub fn body(answer: Incoming, cut: Cut, is_watch: bool) -> Body {
+pub fn body(answer: Answered, cut: Cut, is_watch: bool) -> Body {
+    let answer = match answer {
+        Answered::Whole(bytes) => return bytes.into(),
+        Answered::Streaming(answer) => answer,
+    };
     let (sender, receiver) = mpsc::channel(2);
     tokio::spawn(async move {
         tokio::select! {

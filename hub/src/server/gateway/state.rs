@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::{limits::Limits, peers::Peers};
+use super::{audit::Audit, limits::Limits, peers::Peers};
 use crate::{fleet::Fleet, management::Management, replicas::Ownership, server::auth::Reviewer};
 
 pub struct GatewayState {
@@ -15,5 +15,6 @@ pub struct GatewayState {
     pub reviewer: Arc<Reviewer>,
     pub limits: Arc<Limits>,
     pub peers: Peers,
+    pub audit: Audit,
     pub stopping: CancellationToken,
 }

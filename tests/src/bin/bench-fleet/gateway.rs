@@ -2,6 +2,7 @@
 
 use std::{path::Path, process::Stdio};
 
+use futures::{StreamExt, stream};
 use serde_json::json;
 use testbed::{
     Api, ApiServer, Fault, Hub, Kubeconfig, Kubectl, binaries,
@@ -19,7 +20,8 @@ use crate::{
     report::{Report, now, percentile},
 };
 
-const REQUESTS: usize = 15_000;
+const REQUESTS: usize = 10_000;
+const AT_ONCE: usize = 16;
 const CLUSTERS: usize = 1000;
 const DARK_PERCENT: usize = 40;
 const LIVE: usize = CLUSTERS * (100 - DARK_PERCENT) / 100;
@@ -112,10 +114,23 @@ pub async fn latency(binary: &Path, report: &mut Report) {
         "µs",
         Some(("no more than kubectl proxy", ours <= theirs)),
     );
-    let [ours, theirs] = [0, 1]
-        .map(|which| (cpu_seconds(processes[which]) - cpu_before[which]) * 1e6 / REQUESTS as f64);
+    report_cpu(report, "one at a time", processes, cpu_before);
+
+    let cpu_before = processes.map(cpu_seconds);
+    for (api, path) in &ways[1..] {
+        let get = async |_| assert_eq!(api.code("GET", path).await, 200);
+        stream::iter(0..REQUESTS)
+            .for_each_concurrent(AT_ONCE, get)
+            .await;
+    }
+    report_cpu(report, "16 at a time", processes, cpu_before);
+}
+
+fn report_cpu(report: &mut Report, pace: &str, processes: [&Process; 2], before: [f64; 2]) {
+    let [ours, theirs] =
+        [0, 1].map(|which| (cpu_seconds(processes[which]) - before[which]) * 1e6 / REQUESTS as f64);
     report.compare(
-        "CPU for a GET",
+        &format!("CPU for a GET, {pace}"),
         &[("hub", ours), ("kubectl proxy", theirs)],
         "µs",
         Some(("half of kubectl proxy's", ours <= theirs / 2.0)),
@@ -126,10 +141,11 @@ pub async fn latency(binary: &Path, report: &mut Report) {
 struct Timing {
     last_row: f64,
     end: f64,
+    rows: usize,
 }
 
-/// Runs a command that prints a line with `node-0` for each of `rows` clusters.
-async fn time(mut command: std::process::Command, rows: usize) -> Timing {
+/// Runs a command that prints a line with `node-0` for each cluster that answers.
+async fn time(mut command: std::process::Command) -> Timing {
     use_proxy(&mut command, None);
     command.stdout(Stdio::piped()).stderr(Stdio::null());
     let started = now();
@@ -145,9 +161,10 @@ async fn time(mut command: std::process::Command, rows: usize) -> Timing {
         }
     }
     running.wait().await.unwrap();
-    assert_eq!(times.len(), rows);
+
     Timing {
-        last_row: times[rows - 1],
+        last_row: *times.last().unwrap(),
+        rows: times.len(),
         end: now() - started,
     }
 }
@@ -178,15 +195,22 @@ pub async fn get_directly(binary: &Path, report: &mut Report) {
             .env("HOME", folder.path(""));
         xargs
     };
-    time(xargs(), CLUSTERS).await;
+    time(xargs()).await;
 
     fleet.afflict(DARK_PERCENT, Fault::BlackHole);
-    let theirs = time(xargs(), LIVE).await;
-    let ours = time(
-        get_nodes(binary, &folder.write("all", fleet.kubeconfig().text())),
-        LIVE,
-    )
-    .await;
+    let theirs = time(xargs()).await;
+    let everything = folder.write("all", fleet.kubeconfig().text());
+    let ours = time(get_nodes(binary, &everything)).await;
+    let rows = [
+        ("clusterhub get", ours.rows as f64),
+        ("xargs -P 32 kubectl", theirs.rows as f64),
+    ];
+    report.compare(
+        "live clusters that gave their row",
+        &rows,
+        "",
+        Some(("all 600", ours.rows == LIVE)),
+    );
     report.compare(
         "the last live row of 1,000 contexts, 400 of them dark",
         &[
@@ -248,7 +272,9 @@ pub async fn get_through_gateway(binary: &Path, report: &mut Report) {
                 "--certificate-authority",
                 &gateway.folder.path("ca.crt"),
             ]);
-            ends.push(time(command, rows).await.end);
+            let timing = time(command).await;
+            assert_eq!(timing.rows, rows);
+            ends.push(timing.end);
         }
         percentile(ends, 50)
     };

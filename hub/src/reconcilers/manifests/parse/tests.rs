@@ -285,4 +285,9 @@ proptest! {
             Err(error) => prop_assert!(error.starts_with("Secret s")),
         }
     }
+
+    #[test]
+    fn no_jumble_of_yamls_punctuation_panics(text in r#"([-?:,\[\]{}#&*!|>'"%@\\<+1aé \t\r\n\u{85}\u{feff}]|: |- ){0,24}"#) {
+        prop_assert!(read(text).is_err());
+    }
 }

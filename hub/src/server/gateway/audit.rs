@@ -1,0 +1,66 @@
+//! Logs who did what.
+//!
+//! A write is logged at once. Reads are logged in batches, since waking the log's thread for each
+//! costs a good part of what the request itself does.
+
+use std::{sync::Arc, time::Duration};
+
+use cluster_tracker::ClusterId;
+use http::{Method, StatusCode};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::access::Visitor;
+
+const BATCH_TIME: Duration = Duration::from_millis(200);
+
+pub struct Entry {
+    pub visitor: Arc<Visitor>,
+    pub cluster: ClusterId,
+    pub method: Method,
+    /// Without the query, since a command for exec may hold a secret.
+    pub path: String,
+    pub code: StatusCode,
+}
+
+#[derive(Default)]
+pub struct Audit {
+    reads: Mutex<Vec<Entry>>,
+    has_reads: Notify,
+}
+
+impl Entry {
+    pub fn log(&self) {
+        let Self {
+            visitor,
+            cluster,
+            method,
+            path,
+            code,
+        } = self;
+        tracing::info!(user = visitor.name(), %cluster, %method, path, code = code.as_u16(), "gateway request");
+    }
+}
+
+impl Audit {
+    pub fn log_soon(&self, read: Entry) {
+        let mut reads = self.reads.lock();
+        reads.push(read);
+        if reads.len() == 1 {
+            self.has_reads.notify_one();
+        }
+    }
+
+    pub async fn keep_logging(&self) {
+        loop {
+            self.has_reads.notified().await;
+            tokio::time::sleep(BATCH_TIME).await;
+            self.flush();
+        }
+    }
+
+    pub fn flush(&self) {
+        let reads = std::mem::take(&mut *self.reads.lock());
+        reads.iter().for_each(Entry::log);
+    }
+}
