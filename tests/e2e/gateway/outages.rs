@@ -33,7 +33,7 @@ async fn a_dead_cluster_ends_its_watches_and_is_refused_in_the_cheapest_form() {
         );
         assert_says(&status["message"], "cluster default/a is Unreachable (");
     }
-    let refusal = kubectl.run(&["get", "--raw=/version"]).await.unwrap_err();
+    let refusal = kubectl.run(&["get", "nodes"]).await.unwrap_err();
     assert!(refusal.contains("default/a is Unreachable"), "{refusal}");
     assert_eq!(
         gated.dana.code("GET", "/clusters/default/absent/api").await,

@@ -28,6 +28,13 @@ pub fn of(problem: Problem, is_watch: bool) -> Response {
         "message": problem.detail,
     });
     let mut response = (code, Json(status)).into_response();
+    // kubectl discards the body of a failed discovery, but prints a warning.
+    let warning = format!("299 - \"{}\"", problem.detail.replace(['"', '\\'], "'"));
+    if problem.status == StatusCode::SERVICE_UNAVAILABLE
+        && let Ok(warning) = HeaderValue::try_from(warning)
+    {
+        response.headers_mut().insert(header::WARNING, warning);
+    }
     if is_over_limit {
         response
             .headers_mut()
