@@ -60,8 +60,7 @@ function rank({ state, health }) {
 /** @param {ManifestSet} set @returns {Element} */
 function deliveries(set) {
   const worstFirst = Object.entries(set.deliveries ?? {}).sort(
-    ([name, one], [otherName, other]) => rank(one) - rank(other) ||
-      byText(name, otherName),
+    ([name, one], [otherName, other]) => rank(one) - rank(other) || byText(name, otherName),
   );
   const { shown, pager } = paged(worstFirst, "rows");
   const rows = shown.map(([name, delivery]) => {
