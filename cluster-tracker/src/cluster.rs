@@ -114,11 +114,11 @@ impl Cluster {
     ///
     /// It fails at once while the breaker is open, and if the server ignores impersonation. But it
     /// has a socket of its own, passes no limit, deadline or write fence, and its answer causes no
-    /// verdict. Both bodies stream, and an upgrade works with `hyper::upgrade::on`. End what goes on
-    /// for long when [`Self::unavailable`] returns.
+    /// verdict. Both bodies stream, and an upgrade works with `hyper::upgrade::on`. End what goes
+    /// on for long when [`Self::unavailable`] returns.
     ///
-    /// Any credentials and impersonation in the request are replaced. Its path and its other headers
-    /// go out as they are, so check those first.
+    /// Any credentials and impersonation in the request are replaced. Its path and its other
+    /// headers go out as they are, so check those first.
     pub async fn send_as<B>(
         &self,
         caller: &Impersonation,

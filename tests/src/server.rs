@@ -272,8 +272,8 @@ impl Kubeconfig {
         Self::default().with("default", url, certificate_user(&AUTHORITY.issue(user)))
     }
 
-    /// The same for a Go program that is to obey `HTTPS_PROXY`. Go skips that for loopback addresses
-    /// and for `localhost`, but not for `LOCALHOST`.
+    /// The same for a Go program that is to obey `HTTPS_PROXY`. Go skips that for loopback
+    /// addresses and for `localhost`, but not for `LOCALHOST`.
     pub fn for_go(server: SocketAddr, user: &str) -> Self {
         Self::of(&format!("https://LOCALHOST:{}", server.port()), user)
             .set("tls-server-name", "localhost")

@@ -46,8 +46,8 @@ pub struct Impersonation {
 }
 
 impl Impersonation {
-    /// None if a name is empty, or would not arrive as it is: it has a control character, or a space
-    /// at either end.
+    /// None if a name is empty, or would not arrive as it is: it has a control character, or a
+    /// space at either end.
     pub fn new(user: &str, groups: impl IntoIterator<Item = impl AsRef<str>>) -> Option<Self> {
         let value = |name: &str| {
             let is_exact =
@@ -69,7 +69,8 @@ impl Impersonation {
 pub(crate) struct Callers {
     url: String,
     pooled: Client<Connector, CallerBody>,
-    /// A socket on which an upgrade was refused may lead on to a kubelet, so it is never used again.
+    /// A socket on which an upgrade was refused may lead on to a kubelet, so it is never used
+    /// again.
     for_upgrades: Client<Connector, CallerBody>,
     honours_impersonation: AtomicBool,
 }
@@ -164,8 +165,8 @@ impl Callers {
     }
 }
 
-/// Leaves our credentials as the only claim to an identity. Their own impersonation is left out too,
-/// or it would stand in for the caller's.
+/// Leaves our credentials as the only claim to an identity. Their own impersonation is left out
+/// too, or it would stand in for the caller's.
 fn sign(headers: &mut HeaderMap, issued: &Issued) {
     let is_identity = |name: &&HeaderName| {
         *name == header::AUTHORIZATION || name.as_str().starts_with("impersonate-")

@@ -1,4 +1,5 @@
-//! The connection of the commands that talk to the management cluster, with the caller's own rights.
+//! The connection of the commands that talk to the management cluster, with the caller's own
+//! rights.
 
 use std::{path::PathBuf, time::Duration};
 

@@ -155,7 +155,8 @@ fn csv_cell(value: &Value) -> String {
         Value::String(text) => plain(text),
         other => return other.to_string(),
     };
-    // A spreadsheet would run these as formulas. Some split at a semicolon, whatever the quotes say.
+    // A spreadsheet would run these as formulas. Some split at a semicolon, whatever the quotes
+    // say.
     let as_text = |part: &str| {
         let is_formula = part
             .trim_start_matches([' ', '"'])

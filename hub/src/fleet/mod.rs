@@ -92,8 +92,8 @@ impl Fleet {
         self.describers.write().push(Box::new(describe));
     }
 
-    /// A link that shares the tracker's limit on dials, and its alarms. Its checks run on the hub's main runtime,
-    /// whichever thread asks.
+    /// A link that shares the tracker's limit on dials, and its alarms. Its checks run on the hub's
+    /// main runtime, whichever thread asks.
     pub fn link(&self, route: Route, options: LinkOptions) -> Link {
         let _entered = self.runtime.enter();
         Link::new(&self.tracker, route, options)

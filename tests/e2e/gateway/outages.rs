@@ -1,4 +1,5 @@
-//! The gateway when a cluster, a replica or the management cluster is in trouble, or a caller greedy.
+//! The gateway when a cluster, a replica or the management cluster is in trouble, or a caller
+//! greedy.
 
 use serde_json::json;
 use testbed::{

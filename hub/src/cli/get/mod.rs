@@ -81,7 +81,8 @@ struct FleetFlags {
     /// The kubeconfig; by default $KUBECONFIG, then ~/.kube/config
     #[arg(long, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
-    /// The contexts to ask, as a glob that may be repeated; with --gateway, the management cluster's
+    /// The contexts to ask, as a glob that may be repeated; with --gateway, the management
+    /// cluster's
     #[arg(long, value_name = "GLOB")]
     context: Vec<String>,
     /// Without --gateway, the limit on DNS, TCP, proxy and TLS together

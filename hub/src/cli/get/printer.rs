@@ -72,8 +72,8 @@ impl Printer {
         }
     }
 
-    /// Clusters of different versions may have different columns. Cells go by their title, and a new
-    /// title starts a new header.
+    /// Clusters of different versions may have different columns. Cells go by their title, and a
+    /// new title starts a new header.
     fn rows(&mut self, page: &Page) -> String {
         let has_namespace = self.shows_namespaces && page.resource.namespaced;
         let is_shown = |column: &Column| column.priority == 0 || self.format == Format::Wide;

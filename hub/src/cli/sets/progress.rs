@@ -22,7 +22,8 @@ pub enum Progress {
 }
 
 impl Progress {
-    /// A rollout is done once every cluster is healthy that is not suspended or offline as expected.
+    /// A rollout is done once every cluster is healthy that is not suspended or offline as
+    /// expected.
     pub fn of(set: &ManifestSet) -> Self {
         let status = &set.status;
         let message = |kind: &str| {

@@ -308,7 +308,8 @@ impl Loader {
         action
     }
 
-    /// Why the first source is missing that the watch does not show. The watch will tell when it comes.
+    /// Why the first source is missing that the watch does not show. The watch will tell when it
+    /// comes.
     fn first_absent(&self, queue: &Queue<ObjectKey>, read: &[SourceVersion]) -> Option<String> {
         let absent = &read
             .iter()

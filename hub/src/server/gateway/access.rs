@@ -1,4 +1,5 @@
-//! Who a caller is, and whether that caller may use a cluster, now and for as long as a stream lasts.
+//! Who a caller is, and whether that caller may use a cluster, now and for as long as a stream
+//! lasts.
 
 use std::{sync::Arc, time::Duration};
 
@@ -61,8 +62,8 @@ impl Visitor {
         })
     }
 
-    /// The widest right is asked first, so that a query of the fleet does not cost a review for each
-    /// cluster.
+    /// The widest right is asked first, so that a query of the fleet does not cost a review for
+    /// each cluster.
     pub async fn may_use(&self, id: &ClusterId) -> Result<bool, Problem> {
         let served = self.reviewer.served_namespace.as_str();
         let widest = (served.is_empty()).then_some(("", ""));

@@ -36,7 +36,8 @@ use super::{auth::Reviewer, listener::Listener, problem::Problem};
 use crate::{config::GatewayConfig, fleet::Fleet, management::Management, replicas::Ownership};
 
 const MAX_THREADS: usize = 4;
-/// At a shutdown, how long requests may take before they are cut. It is less than the listener waits.
+/// At a shutdown, how long requests may take before they are cut. It is less than the listener
+/// waits.
 const STREAM_GRACE: Duration = Duration::from_secs(2);
 
 pub struct Gateway {

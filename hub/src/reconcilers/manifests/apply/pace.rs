@@ -17,7 +17,8 @@ const SMALLEST_LIMIT: usize = 32 << 10;
 
 #[derive(Default)]
 pub struct Pace {
-    /// Held while a request waits for room, so that small ones do not overtake a large one for ever.
+    /// Held while a request waits for room, so that small ones do not overtake a large one for
+    /// ever.
     turn: tokio::sync::Mutex<()>,
     window: Mutex<Window>,
     landed: Notify,
@@ -95,7 +96,8 @@ impl Flight<'_> {
         window.delivered += self.bytes as u64;
         let meanwhile = (window.delivered - self.delivered_before) as f64;
         let carried = meanwhile * FLIGHT_TIME.div_duration_f64(self.started.elapsed());
-        // A shaped link lets a first burst through quickly, so the limit grows only by what arrives.
+        // A shaped link lets a first burst through quickly, so the limit grows only by what
+        // arrives.
         window.measured = (carried as usize).min(window.limit() + self.bytes);
     }
 }

@@ -64,7 +64,8 @@ struct Composer<'a> {
     deepest: usize,
 }
 
-/// The documents of a text that ends in a line break. Together they may hold `max_bytes` of scalars.
+/// The documents of a text that ends in a line break. Together they may hold `max_bytes` of
+/// scalars.
 pub fn values(mut text: String, max_bytes: usize) -> Result<Vec<Value>, SyntaxError> {
     for _ in 0..MAX_MENDS {
         match compose(&text, max_bytes) {

@@ -362,7 +362,8 @@ proptest! {
         }
 
         model.objects.retain(|_, object| object.owner.as_deref() != Some(RIVAL));
-        // The last late write lands after the first of these, and is given up for lost in the second.
+        // The last late write lands after the first of these, and is given up for lost in the
+        // second.
         for _ in 0..2 {
             model.reconcile(&sources, Mishap::None);
         }

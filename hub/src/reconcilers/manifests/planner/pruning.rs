@@ -29,7 +29,8 @@ pub enum Prune {
 }
 
 impl Planner<'_> {
-    /// The objects to prune, last stage first. There are none unless all that is wanted is in place.
+    /// The objects to prune, last stage first. There are none unless all that is wanted is in
+    /// place.
     pub fn leaving(&mut self) -> Vec<Leaving> {
         if self.mode == Mode::Repair || !self.goes_on() || self.outcome.in_place < self.wanted.len()
         {
@@ -76,8 +77,8 @@ impl Planner<'_> {
         !self.is_backing_off(identity, now) && self.may_start(identity, now)
     }
 
-    /// The server does not have a leaving object, or no longer. If its creation was never confirmed, that request
-    /// may still land, so the object stays listed for a while.
+    /// The server does not have a leaving object, or no longer. If its creation was never
+    /// confirmed, that request may still land, so the object stays listed for a while.
     pub fn note_gone(&mut self, identity: &Identity, now: Instant) {
         let since = *self
             .memory

@@ -98,7 +98,8 @@ impl Waves {
                     members: members.len(),
                 });
             } else if !soak.is_zero() {
-                // Rounded up, since the status keeps whole seconds and a soak must not be cut short.
+                // Rounded up, since the status keeps whole seconds and a soak must not be cut
+                // short.
                 let since = soaking_since
                     .get_or_insert_with(|| whole_seconds(now + Duration::from_millis(999)));
                 let until = since.0.saturating_add(*soak).unwrap_or(Timestamp::MAX);
