@@ -202,6 +202,7 @@ async fn check_names_the_stage_at_which_each_context_fails() {
 async fn every_metric_and_link_of_the_alerts_and_the_grafana_dashboard_exists() {
     let bed = Bed::new(&["sriovnetworknodestates.sriovnetwork.openshift.io"]).await;
     let _a = bed.register("a", &bed.server).await;
+    fixtures::put_set(&bed, "base", "", json!({})).await;
     let hub = bed.hub(&[]).await;
     let alerts =
         fixtures::documents(include_bytes!("../../deploy/chart/files/alerts.yaml")).remove(0);
