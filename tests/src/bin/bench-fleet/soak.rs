@@ -198,10 +198,15 @@ impl<'a> World<'a> {
         witnesses.note_a_restart();
     }
 
-    /// The resources of what the hub has deleted in either cluster, its own Leases aside.
+    /// The resources of what the hub has deleted in either cluster. Its own Leases and its copies
+    /// of the set's old revisions are left out, since it is meant to delete those.
     fn deleted(&self) -> Vec<String> {
-        let mut requests = [self.workload.audit(USER), self.management.audit("hub")].concat();
-        requests.retain(|request| request.verb == "delete" && request.resource != "leases");
+        let mut requests = self.management.audit("hub");
+        requests.retain(|request| {
+            request.resource != "leases" && !request.name.starts_with("set-revision-")
+        });
+        requests.extend(self.workload.audit(USER));
+        requests.retain(|request| request.verb == "delete");
         requests.into_iter().map(|one| one.resource).collect()
     }
 
