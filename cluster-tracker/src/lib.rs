@@ -7,6 +7,7 @@
 //! - A [`Cache`] keeps a slim [`Projection`] of one kind, fed by a watch.
 //! - A [`Reconciler`] runs on a [`Queue`] per cluster, which is parked while that cluster is down.
 //! - A [`Link`] gives plain byte streams to a cluster, and cuts them when the network loses it.
+//! - A [`Carrier`] takes the place of TCP for a cluster that cannot be dialled.
 //!
 //! ```
 //! use cluster_tracker::{ClusterId, Kubeconfig, Registration, State, Tracker, Trust};
@@ -36,6 +37,7 @@
 
 mod access;
 mod cache;
+mod carrier;
 mod cluster;
 mod error;
 mod health;
@@ -62,6 +64,7 @@ pub use access::{Access, AccessError, Address, Kubeconfig, Location, Route, Trus
 pub use cache::{
     Cache, CacheState, CacheStatus, Cached, Change, Event, Index, ObjectKey, Projection, Source,
 };
+pub use carrier::{ByteStream, Carrier, CarrierError};
 pub use cluster::Cluster;
 pub use error::{BoxError, Error, Unavailable};
 pub use id::ClusterId;

@@ -73,6 +73,8 @@ pub enum Reason {
     InvalidCredentials,
     /// The tracker has no such cluster.
     NotRegistered,
+    /// The cluster's agent has no tunnel open.
+    AgentDisconnected,
 }
 
 /// One step on the way to a working cluster. They are listed in the order in which they are taken.
@@ -106,6 +108,7 @@ impl Reason {
                 | Self::ConnectFailed
                 | Self::ProxyFailed
                 | Self::ConnectionLost
+                | Self::AgentDisconnected
         )
     }
 
@@ -120,7 +123,8 @@ impl Reason {
             | Self::ConnectTimeout
             | Self::ConnectFailed
             | Self::ProxyFailed
-            | Self::ConnectionLost => Some(Stage::Tcp),
+            | Self::ConnectionLost
+            | Self::AgentDisconnected => Some(Stage::Tcp),
             Self::TlsFailed | Self::CertificateExpired => Some(Stage::Tls),
             Self::Unauthorized | Self::Forbidden => Some(Stage::Auth),
             Self::NotReady | Self::Throttled | Self::Timeout => Some(Stage::Readiness),
@@ -195,6 +199,7 @@ named!(Reason {
     SecretNotFound,
     InvalidCredentials,
     NotRegistered,
+    AgentDisconnected,
 });
 named!(Stage {
     Config,
@@ -307,6 +312,20 @@ pub(crate) struct Failure {
     pub waited: Option<Duration>,
     /// The server is about to shut down, and serves as usual until it does.
     pub draining: bool,
+    pub weight: Weight,
+}
+
+/// What a failure does to the breaker.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Weight {
+    /// Nothing.
+    Unobserved,
+    /// It shows, and is not counted.
+    Tolerated,
+    /// It counts towards the threshold.
+    Counted,
+    /// It opens the breaker.
+    Conclusive,
 }
 
 impl Failure {
@@ -317,6 +336,7 @@ impl Failure {
             stage: reason.stage(),
             waited: None,
             draining: false,
+            weight: Weight::Counted,
         }
     }
 

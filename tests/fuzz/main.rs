@@ -39,7 +39,7 @@ mod objects {
 
 use std::sync::LazyLock;
 
-use cluster_tracker::Error;
+use cluster_tracker::{Carrier, Error};
 use serde_json::{Value, json};
 
 static PARSER: LazyLock<fn(&[u8])> =

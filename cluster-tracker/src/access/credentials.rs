@@ -78,6 +78,12 @@ impl Credentials {
         Ok(Self { fixed, renewal })
     }
 
+    pub(super) fn of_token(token: &str) -> Result<Self, &'static str> {
+        let mut credentials = Self::default();
+        credentials.fixed.set_token(token)?;
+        Ok(credentials)
+    }
+
     /// The credentials, if no file or plugin has to be asked for them.
     pub fn fixed(&self) -> Option<&Issued> {
         self.renewal.is_none().then_some(&self.fixed)

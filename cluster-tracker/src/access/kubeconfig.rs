@@ -10,6 +10,7 @@ use std::{
     sync::Arc,
 };
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
 use super::{
@@ -110,7 +111,7 @@ impl Kubeconfig {
             .unwrap_or_else(|| "default".into());
         Ok(Access(Arc::new(Details {
             endpoint: Arc::new(endpoint),
-            credentials,
+            credentials: Arc::new(credentials),
             namespace,
             files,
         })))
@@ -147,6 +148,27 @@ impl Kubeconfig {
             );
         }
         Ok(json!({"exec": fields}))
+    }
+
+    /// A context's cluster, as the `cluster` of a kubeconfig for another machine: the file of its CA
+    /// is read and put inline. Blocks the thread.
+    pub fn portable_cluster(&self, context: Option<&str>) -> Result<Value, AccessError> {
+        let (_, cluster) = self.context_and_cluster(context, Trust::operator())?;
+        let mut portable = json!({"server": cluster.required("server")?});
+        for field in ["tls-server-name", "proxy-url"] {
+            if let Some(text) = cluster.text(field)? {
+                portable[field] = text.into();
+            }
+        }
+        for field in ["insecure-skip-tls-verify", "disable-compression"] {
+            if cluster.flag(field)? {
+                portable[field] = true.into();
+            }
+        }
+        if let Some((_, pem)) = cluster.data("certificate-authority", &mut Vec::new())? {
+            portable["certificate-authority-data"] = STANDARD.encode(pem).into();
+        }
+        Ok(portable)
     }
 
     fn context_and_cluster(

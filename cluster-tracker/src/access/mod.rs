@@ -25,6 +25,8 @@ pub(crate) use route::{Proxy, ProxyScheme};
 pub use server::Location;
 pub(crate) use tls::{Authority, ClientCertificate, client_config};
 
+use crate::Carrier;
+
 /// What a kubeconfig may make this process do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -90,16 +92,16 @@ impl AccessError {
 #[derive(Clone, PartialEq)]
 pub struct Access(pub(crate) Arc<Details>);
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Details {
     pub endpoint: Arc<Endpoint>,
-    pub credentials: Credentials,
+    pub credentials: Arc<Credentials>,
     pub namespace: String,
     pub files: Vec<PathBuf>,
 }
 
 /// What is fixed for the life of a connection, the client certificate aside.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Endpoint {
     pub route: Route,
     /// Scheme, authority and path prefix, without a trailing slash.
@@ -132,6 +134,31 @@ impl Access {
             values
                 .find_map(|(_, value)| Some(value.to_str().ok()?.strip_prefix("Bearer ")?.into())),
         )
+    }
+
+    /// The same server and credentials, by way of a carrier. See [`Route::through`].
+    #[must_use]
+    pub fn through(&self, carrier: Arc<dyn Carrier>) -> Self {
+        let endpoint = Endpoint {
+            route: self.0.endpoint.route.through(carrier),
+            ..Endpoint::clone(&self.0.endpoint)
+        };
+        Self(Arc::new(Details {
+            endpoint: Arc::new(endpoint),
+            ..Details::clone(&self.0)
+        }))
+    }
+
+    /// The same server, with this bearer token in place of all its credentials.
+    pub fn with_token(&self, token: &str) -> Result<Self, AccessError> {
+        let refused = |problem: &str| AccessError::new(format!("token: {problem}"));
+        if self.0.endpoint.tls.is_none() {
+            return Err(refused("is never sent over plain http"));
+        }
+        Ok(Self(Arc::new(Details {
+            credentials: Arc::new(Credentials::of_token(token).map_err(refused)?),
+            ..Details::clone(&self.0)
+        })))
     }
 
     /// The certificate and key files that were read. Build the `Access` again when one changes.

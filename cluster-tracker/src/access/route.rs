@@ -1,6 +1,10 @@
-//! The way to an address: directly, or through a proxy.
+//! The way to an address: directly, through a proxy, or by a carrier.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    hash::{Hash, Hasher},
+    sync::Arc,
+};
 
 use percent_encoding::percent_decode_str;
 
@@ -9,6 +13,7 @@ use super::{
     address::{parse_url, userinfo},
     no_proxy,
 };
+use crate::Carrier;
 
 /// An address and the way to it. Routes that differ in their proxy, or in the login to it, may lead
 /// to different servers.
@@ -16,6 +21,25 @@ use super::{
 pub struct Route {
     pub(crate) address: Address,
     pub(crate) proxy: Option<Arc<Proxy>>,
+    pub(crate) carrier: Option<SharedCarrier>,
+}
+
+/// Equal only to itself and its clones.
+#[derive(Clone)]
+pub(crate) struct SharedCarrier(pub Arc<dyn Carrier>);
+
+impl PartialEq for SharedCarrier {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for SharedCarrier {}
+
+impl Hash for SharedCarrier {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        Arc::as_ptr(&self.0).cast::<()>().hash(hasher);
+    }
 }
 
 impl Route {
@@ -27,7 +51,23 @@ impl Route {
         Ok(Self {
             address,
             proxy: proxy.map(Arc::new),
+            carrier: None,
         })
+    }
+
+    /// The same address by way of a carrier. It is then only a name, and is never looked up.
+    #[must_use]
+    pub fn through(&self, carrier: Arc<dyn Carrier>) -> Self {
+        Self {
+            address: self.address.clone(),
+            proxy: None,
+            carrier: Some(SharedCarrier(carrier)),
+        }
+    }
+
+    /// Whether a carrier opens its streams.
+    pub fn has_carrier(&self) -> bool {
+        self.carrier.is_some()
     }
 
     /// Where it leads.

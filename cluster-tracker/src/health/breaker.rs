@@ -1,12 +1,17 @@
 //! The state machine. It is handed the time and does no waiting.
 
+use std::time::Duration;
+
 use tokio::time::Instant;
 
 use crate::{
     Reason, Settings, State,
     pacing::backoff,
-    verdict::{Failure, Verdict},
+    verdict::{Failure, Verdict, Weight},
 };
+
+/// The longest time between two questions to a carrier that expects its cluster back.
+const CARRIER_PACE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
@@ -73,11 +78,20 @@ impl Breaker {
     }
 
     fn on_failure(&mut self, failure: Failure, now: Instant, settings: &Settings) -> Instant {
+        let weight = failure.weight;
+        if weight == Weight::Unobserved || (weight == Weight::Tolerated && !self.is_open()) {
+            if weight == Weight::Tolerated {
+                self.failure = Some(failure);
+            }
+            return now + settings.backoff_initial.min(CARRIER_PACE);
+        }
         let waited = failure.waited.unwrap_or_default();
         self.failures = self.failures.saturating_add(1);
         self.failure = Some(failure);
         self.working_since = None;
-        if self.phase != Phase::Open && self.failures < settings.failure_threshold {
+        let is_certain =
+            weight == Weight::Conclusive || self.failures >= settings.failure_threshold;
+        if !self.is_open() && !is_certain {
             // Attempts start no closer together than this, however short their timeouts are.
             return now + settings.backoff_initial.saturating_sub(waited);
         }
@@ -136,11 +150,10 @@ impl Breaker {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use proptest::{prelude::*, test_runner::RngSeed};
 
     use super::*;
+    use crate::CarrierError;
 
     fn fail(reason: Reason) -> Result<(), Failure> {
         Err(Failure::new(reason, "x"))
@@ -248,5 +261,29 @@ mod tests {
         ) {
             check_against_the_model(probes, failure_threshold, seed);
         }
+    }
+
+    #[test]
+    fn a_carrier_decides_what_its_failure_does_to_the_state() {
+        let settings = Settings::default();
+        let state_after = |errors: &[CarrierError]| {
+            let mut breaker = Breaker::new(1);
+            breaker.on_probe(Ok(()), Instant::now(), &settings);
+            for error in errors {
+                breaker.on_probe(Err(error.0.clone()), Instant::now(), &settings);
+            }
+            breaker.verdict(None).state
+        };
+        let reason = Reason::AgentDisconnected;
+        let unobserved = CarrierError::unobserved(reason, "");
+        let interrupted = CarrierError::interrupted(reason, "");
+        let lost = CarrierError::lost(reason, "");
+        assert_eq!(state_after(&vec![unobserved.clone(); 9]), State::Healthy);
+        assert_eq!(state_after(&vec![interrupted.clone(); 9]), State::Degraded);
+        assert_eq!(state_after(std::slice::from_ref(&lost)), State::Unreachable);
+        assert_eq!(
+            state_after(&[lost, interrupted, unobserved]),
+            State::Unreachable
+        );
     }
 }

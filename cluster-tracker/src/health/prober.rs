@@ -90,8 +90,11 @@ impl Prober {
 
         if let Some(connection) = self.reusable_connection(&issued) {
             let attempt = self.examine(&connection, &issued, permit.as_ref()).await;
+            // A carrier knows why its stream was cut, and says so at the next dial.
+            let was_cut = attempt.failure_reason() == Some(Reason::ConnectionLost)
+                && connection.endpoint().route.has_carrier();
             // A draining server is no news about its cluster if another one answers.
-            if !attempt.is_draining() {
+            if !attempt.is_draining() && !was_cut {
                 return attempt;
             }
         }

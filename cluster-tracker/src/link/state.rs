@@ -23,7 +23,7 @@ const MAX_SERVER_NAMES: usize = 8;
 /// They are asked for each refusal, which must stay cheap.
 const MAX_CLUSTERS_HEEDED: usize = 8;
 
-/// A socket to the server, or a proxy's tunnel to it.
+/// A socket to the server, or the stream of a proxy or a carrier.
 pub(super) type Wire = Metered<Either<TcpStream, Stream>>;
 
 pub(super) struct Core {
@@ -180,10 +180,11 @@ impl Core {
 
     pub async fn connect(&self, dial: &TcpDial<'_>) -> Result<Wire, Failure> {
         let address = &self.route.address;
-        let wire = match &self.route.proxy {
-            None => Either::Left(dial.connect(address).await?),
+        let wire = match (&self.route.carrier, &self.route.proxy) {
+            (Some(carrier), _) => Either::Right(dial.by_carrier(&*carrier.0, address).await?),
+            (None, None) => Either::Left(dial.connect(address).await?),
             // What the proxy itself says proves nothing of the server, so it has another pulse.
-            Some(proxy) => Either::Right(dial.through(proxy, address, Pulse::new()).await?),
+            (None, Some(proxy)) => Either::Right(dial.through(proxy, address, Pulse::new()).await?),
         };
         Ok(Metered::new(wire, self.pulse.clone()))
     }

@@ -43,11 +43,19 @@ impl Dialer {
             started: Instant::now(),
             limit: self.settings.connect_timeout,
         };
-        let Route { address, proxy } = &self.endpoint.route;
+        let Route {
+            address,
+            proxy,
+            carrier,
+        } = &self.endpoint.route;
         let pulse = Pulse::new();
-        let stream: Stream = match proxy {
-            None => Box::new(Metered::new(tcp.connect(address).await?, pulse.clone())),
-            Some(proxy) => tcp.through(proxy, address, pulse.clone()).await?,
+        let stream: Stream = match (carrier, proxy) {
+            (Some(carrier), _) => {
+                let stream = tcp.by_carrier(&*carrier.0, address).await?;
+                Box::new(Metered::new(stream, pulse.clone()))
+            }
+            (None, None) => Box::new(Metered::new(tcp.connect(address).await?, pulse.clone())),
+            (None, Some(proxy)) => tcp.through(proxy, address, pulse.clone()).await?,
         };
         let Some((authority, name)) = &self.endpoint.tls else {
             return Ok(Dialled {

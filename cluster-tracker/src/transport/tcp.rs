@@ -13,7 +13,6 @@ use parking_lot::Mutex;
 use rustls::pki_types::ServerName;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::{
-    io::{AsyncRead, AsyncWrite},
     net::TcpStream,
     time::{Instant, sleep, timeout_at},
 };
@@ -25,15 +24,13 @@ use super::{
     pulse::{Metered, Pulse},
 };
 use crate::{
-    Address, BoxError, Reason, Settings, Stage,
+    Address, BoxError, ByteStream, Carrier, Reason, Settings, Stage,
     access::{Authority, Proxy, ProxyScheme, client_config},
     error::root_cause,
     verdict::Failure,
 };
 
-pub(crate) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
-pub(crate) type Stream = Box<dyn Io>;
+pub(crate) type Stream = Box<dyn ByteStream>;
 
 /// One dial, up to where TLS begins.
 pub(crate) struct TcpDial<'a> {
@@ -119,6 +116,16 @@ impl TcpDial<'_> {
         #[cfg(target_os = "linux")]
         SockRef::from(stream).set_tcp_notsent_lowat(16 << 10)?;
         stream.set_nodelay(true)
+    }
+
+    pub async fn by_carrier(
+        &self,
+        carrier: &dyn Carrier,
+        address: &Address,
+    ) -> Result<Stream, Failure> {
+        let opened = timeout_at(self.due(), carrier.open()).await;
+        let opened = opened.map_err(|_| self.timed_out("tunnel", address))?;
+        opened.map_err(|error| error.0)
     }
 
     /// `pulse` is that of the socket to the proxy.
