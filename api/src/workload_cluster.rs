@@ -80,6 +80,25 @@ pub struct WorkloadClusterSpec {
     /// Planned downtime, which raises no alert.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub maintenance: Option<Maintenance>,
+    /// Reaches the cluster through its agent's tunnel. The Secret then describes the join token.
+    /// `clusterhub join` sets it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<Agent>,
+    /// Renews the service account token of the kubeconfig, into the Secret NAME-renewed-token.
+    /// `clusterhub register` sets it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub renew_token: bool,
+}
+
+/// What the hub does for a cluster that an agent connects.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Agent {
+    /// The Secrets in which the hub keeps the credentials of the account clusterhub-controllers:
+    /// Kubeconfig as NAME-kubeconfig, and ArgoCD as NAME-argocd.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 8))]
+    pub publish: Vec<SecretFormat>,
 }
 
 /// A time until which a cluster is expected to be offline.
