@@ -1,0 +1,17 @@
+//! The protocol between an agent and the hub, which both ends share.
+//!
+//! A connection has four layers:
+//!
+//! 1. A WebSocket, which passes HTTP ingresses and corporate proxies ([`wire`]).
+//! 2. Mutual TLS inside it, under the hub's own CA. Its ALPN name is the protocol's version
+//!    ([`tls`]).
+//! 3. One greeting and one reply ([`messages`]).
+//! 4. For a tunnel, HTTP/2 with the hub as the client, and one CONNECT for each stream to the API
+//!    server ([`streams`]).
+
+pub mod dial;
+pub mod identity;
+pub mod messages;
+pub mod streams;
+pub mod tls;
+pub mod wire;
