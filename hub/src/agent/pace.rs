@@ -1,0 +1,64 @@
+//! How long an agent may wait before it dials again. It waits a random part of that.
+
+use std::time::Duration;
+
+const FIRST: Duration = Duration::from_secs(2);
+/// Two such waits fit in the 15 s that the hub gives an agent to return.
+const LONGEST: Duration = Duration::from_secs(7);
+/// After a refusal, which takes a person to mend.
+const LONGEST_IF_REFUSED: Duration = Duration::from_mins(2);
+/// A tunnel that ends sooner counts as a failure, so that two agents with one key, which displace
+/// each other, slow down.
+const STEADY: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy)]
+pub enum Ending {
+    /// The tunnel was open for this long.
+    Closed(Duration),
+    Failed,
+    Refused,
+}
+
+#[derive(Default)]
+pub struct Pace {
+    last: Duration,
+}
+
+impl Pace {
+    pub fn longest_wait_after(&mut self, ending: Ending) -> Duration {
+        let limit = match ending {
+            Ending::Closed(lasted) if lasted >= STEADY => FIRST,
+            Ending::Closed(_) | Ending::Failed => LONGEST,
+            Ending::Refused => LONGEST_IF_REFUSED,
+        };
+        self.last = (self.last * 2).clamp(FIRST, limit);
+        self.last
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn waits(endings: &[Ending]) -> Vec<u64> {
+        let mut pace = Pace::default();
+        let waits = endings
+            .iter()
+            .map(|ending| pace.longest_wait_after(*ending));
+        waits.map(|wait| wait.as_secs()).collect()
+    }
+
+    #[test]
+    fn waits_grow_until_a_tunnel_has_lasted() {
+        let brief = Ending::Closed(STEADY / 2);
+        let endings = [Ending::Failed, brief, brief, brief, Ending::Closed(STEADY)];
+        assert_eq!(waits(&endings), [2, 4, 7, 7, 2]);
+    }
+
+    #[test]
+    fn only_refusals_make_an_agent_wait_long() {
+        let mut endings = vec![Ending::Refused; 7];
+        endings.push(Ending::Failed);
+        assert_eq!(waits(&endings), [2, 4, 8, 16, 32, 64, 120, 7]);
+    }
+}
