@@ -1,0 +1,10 @@
+//! The commands that add a cluster.
+
+mod accounts;
+mod agent_manifests;
+mod join;
+mod register;
+mod registration;
+
+pub use join::Join;
+pub use register::Register;
