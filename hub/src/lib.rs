@@ -12,6 +12,7 @@ macro_rules! build {
     (@value $field:ident $value:expr) => { $value };
 }
 
+mod agent;
 mod cli;
 mod config;
 mod fleet;
@@ -23,6 +24,7 @@ mod replicas;
 mod run;
 mod server;
 mod sources;
+mod tunnel;
 
 /// Runs the command line.
 #[doc(hidden)]

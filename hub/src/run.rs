@@ -28,8 +28,9 @@ use crate::{
         self, Listener,
         gateway::Gateway,
         proxy::{Proxy, ProxyListener, ProxyParts},
+        tunnel::TunnelListener,
     },
-    sources::standalone,
+    sources::{agents::Agents, registry::Extras, standalone},
 };
 
 pub async fn run(config: Config) -> anyhow::Result<()> {
@@ -80,6 +81,7 @@ impl Hub {
             .as_ref()
             .map(|gateway| listener.for_gateway(gateway.listen))
             .transpose()?;
+        let tunnel_listener = config.tunnel_listen.map(TunnelListener::bind).transpose()?;
         let election = config
             .management()
             .and_then(|management| management.election.as_ref());
@@ -145,13 +147,20 @@ impl Hub {
                 let connected = Management::new(&config.hub_name, settings, connections);
                 reconcilers.start_with_management(settings, &connected, &fleet);
                 let has_proxy = config.proxy.is_some();
+                let agents = tunnel_listener
+                    .is_some()
+                    .then(|| Agents::new(&connected, &fleet, &ownership));
+                let extras = Extras {
+                    locates_all: has_proxy,
+                    agents: agents.clone(),
+                };
                 let work = ManagementWork::start(
                     settings,
                     &connected,
                     &fleet,
                     &ownership,
                     &reconcilers,
-                    has_proxy,
+                    extras,
                     &mut supervisor,
                 );
                 if has_proxy {
@@ -164,6 +173,7 @@ impl Hub {
                         &connected,
                         &listener,
                         gateway_listener.as_ref(),
+                        tunnel_listener.as_ref(),
                         &config.replica_id,
                     );
                     let listing = connected.clone();
@@ -171,6 +181,14 @@ impl Hub {
                     graceful.push(Graceful::spawn(&mut supervisor, "elector", |stop| {
                         elector.run(listed, stop)
                     }));
+                }
+                if let Some((agents, listener)) = agents.zip(tunnel_listener) {
+                    supervisor.spawn("agent publisher", agents.clone().run());
+                    graceful.push(Graceful::spawn(
+                        &mut supervisor,
+                        "tunnel listener",
+                        |stop| listener.serve(agents, stop),
+                    ));
                 }
                 management = Some(connected);
                 management_work.insert(work).history.clone()

@@ -23,9 +23,9 @@ use super::{
     remote::{roots, with_query},
 };
 use crate::{
-    config::kubeconfig,
+    config::{kubeconfig, tls::Accept},
     objects::selector,
-    replicas::client::{Accept, Call, Client},
+    replicas::client::{Call, Client},
 };
 
 /// For an answer to begin, and for each further piece of it.

@@ -1,13 +1,19 @@
 //! The connection of the commands that talk to the management cluster, with the caller's own
 //! rights.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use anyhow::ensure;
 use clap::Args;
-use cluster_tracker::{Cluster, ClusterId, Health, Registration, Settings, State, Tracker};
+use cluster_tracker::{Access, Cluster, ClusterId, Health, Registration, Settings, State, Tracker};
 
-use crate::config::{kubeconfig, tracker_options};
+use crate::{
+    config::{kubeconfig, tracker_options},
+    objects::marks,
+};
 
 #[derive(Args)]
 pub struct ManagementFlags {
@@ -20,16 +26,27 @@ pub struct ManagementFlags {
 }
 
 /// Open until it is dropped.
-pub struct ManagementConnection {
+pub struct Connection {
     pub cluster: Cluster,
     _tracker: Tracker,
 }
 
 impl ManagementFlags {
     /// Waits for the first probe, and fails if the cluster does not pass it.
-    pub async fn connect(&self) -> anyhow::Result<ManagementConnection> {
+    pub async fn connect(&self) -> anyhow::Result<Connection> {
         let (access, _files) =
             kubeconfig::management(self.kubeconfig.as_deref(), self.context.as_deref())?;
+        Connection::open(access, "the management cluster").await
+    }
+
+    pub fn kubeconfig(&self) -> Option<&Path> {
+        self.kubeconfig.as_deref()
+    }
+}
+
+impl Connection {
+    /// `name` stands for the cluster in an error.
+    pub async fn open(access: Access, name: &str) -> anyhow::Result<Self> {
         let settings = Settings::default()
             .with_qps(100.0)
             .with_max_cache_bytes(usize::MAX / 2);
@@ -41,14 +58,21 @@ impl ManagementFlags {
         let health = first_verdict(&cluster).await;
         ensure!(
             health.state.is_available(),
-            "the management cluster is unreachable: {}",
+            "{name} is unreachable: {}",
             health.message
         );
-        Ok(ManagementConnection {
+        Ok(Self {
             cluster,
             _tracker: tracker,
         })
     }
+}
+
+pub fn object_name(text: &str) -> Result<String, &'static str> {
+    if !marks::is_object_name(text) {
+        return Err("must be lower-case letters, digits, dashes and dots");
+    }
+    Ok(text.into())
 }
 
 /// Waits until a cluster has passed or failed its first probe.

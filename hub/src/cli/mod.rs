@@ -1,10 +1,13 @@
 //! The command line.
 
 mod actions;
+mod adding;
+mod agent;
 mod check;
 mod flags;
 mod gateway;
 mod get;
+mod log;
 mod management;
 mod outages;
 mod output;
@@ -49,6 +52,18 @@ enum Subcommands {
 
 Every flag can also be set by a variable: --log-level by CLUSTERHUB_LOG_LEVEL.")]
     Run(Box<flags::Run>),
+    /// Add clusters that the hub can dial, with tokens that it renews; exits 1 if any fails
+    #[command(after_help = "Examples:
+  clusterhub register store-17 -n edge --from-context store-17
+  clusterhub register -n edge --from-context 'store-*' --allow delivery --dry-run")]
+    Register(adding::Register),
+    /// Add a cluster that the hub cannot dial, and print the manifests of its agent
+    #[command(after_help = "Example:
+  clusterhub join store-18 -n edge --hub-url wss://hub.example:8444 | kubectl --context store-18 apply -f -")]
+    Join(adding::Join),
+    /// Run in a joined cluster, and keep its tunnel to the hub open
+    #[command(after_help = "`clusterhub join` prints the manifests that run it.")]
+    Agent(agent::Agent),
     /// List a hub's clusters
     #[command(after_help = "Examples:
   clusterhub status --state unreachable -o wide
@@ -185,9 +200,12 @@ async fn perform(
     match subcommand {
         Subcommands::Run(flags) => {
             let config = flags.config()?;
-            let _log = flags.start_log();
+            let _log = flags.log.start();
             run_hub(config).await?;
         }
+        Subcommands::Register(register) => return register.run().await,
+        Subcommands::Join(join) => join.run().await?,
+        Subcommands::Agent(agent) => agent.run().await?,
         Subcommands::Status(status) => status.run().await?,
         Subcommands::Describe { output, target } => target.describe(output).await?,
         Subcommands::Probe(targets) => return actions::probe(&targets).await,

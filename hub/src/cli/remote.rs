@@ -23,7 +23,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::output::plain;
-use crate::replicas::client::{Accept, Call, Client};
+use crate::{
+    config::tls::Accept,
+    replicas::client::{Call, Client},
+};
 
 /// Also the longest silence on the event stream, which has a heartbeat.
 pub const PATIENCE: Duration = Duration::from_secs(20);

@@ -1,19 +1,11 @@
-//! `clusterhub run`: checks its flags against each other, and starts the log.
+//! `clusterhub run`: checks its flags against each other.
 
 use std::sync::Arc;
 
 use anyhow::ensure;
 use cluster_tracker::Trust;
-use tracing::level_filters::LevelFilter;
-use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
-use tracing_subscriber::{
-    Layer, filter::Targets, fmt::format::FmtSpan, layer::SubscriberExt, util::SubscriberInitExt,
-};
 
-use super::{
-    flags::{Auth, Discover, LogFormat, Run},
-    output::wants_colour,
-};
+use super::flags::{Auth, Discover, Run};
 use crate::config::{
     AccessReviewConfig, CertificateFiles, Config, DiscoverConfig, ElectionConfig,
     HostEndpointConfig, LeaseTimings, LoadBalancerConfig, ManagementConfig, Mode, PauseConfig,
@@ -21,35 +13,6 @@ use crate::config::{
 };
 
 impl Run {
-    /// Dropping the result writes out the last lines.
-    pub fn start_log(&self) -> WorkerGuard {
-        // A thread of its own writes the log, so that a slow reader delays no cluster. Lines are
-        // dropped while this many wait.
-        let (writer, guard) = NonBlockingBuilder::default()
-            .buffered_lines_limit(16_384)
-            .finish(std::io::stderr());
-        // Only our own lines: the libraries below us log headers and bodies, which hold
-        // credentials.
-        let ours = Targets::new().with_default(LevelFilter::OFF).with_targets([
-            ("clusterhub", self.log_level),
-            ("cluster_tracker", self.log_level),
-        ]);
-        // The spans are of the level debug. From there on, each gives a line with its duration when
-        // it ends.
-        let lines = tracing_subscriber::fmt::layer()
-            .with_writer(writer)
-            .with_target(false)
-            .with_span_events(FmtSpan::CLOSE);
-        let lines = match self.log_format {
-            LogFormat::Text => lines.with_ansi(wants_colour(&std::io::stderr())).boxed(),
-            LogFormat::Json => lines.json().flatten_event(true).boxed(),
-        };
-        tracing_subscriber::registry()
-            .with(lines.with_filter(ours))
-            .init();
-        guard
-    }
-
     pub fn config(&self) -> anyhow::Result<Config> {
         let server = self.server_config()?;
         let mode = if self.standalone {
@@ -76,6 +39,7 @@ impl Run {
             server,
             proxy: self.proxy.config()?,
             gateway: self.gateway.config(self.server.auth_grace),
+            tunnel_listen: self.tunnel.listen,
             cluster_defaults: self.clusters.settings(),
             dial_qps: self.clusters.dial_qps,
             reconcilers: ReconcilerConfig {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use cluster_tracker::{Access, Kubeconfig, Trust};
-use serde_json::json;
+use serde_json::{Value, json};
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
@@ -53,15 +53,18 @@ pub fn management(
 
 /// The kubeconfig that names the management cluster, and the files that it was read from.
 pub fn of_management(flag: Option<&Path>) -> anyhow::Result<(Kubeconfig, Vec<PathBuf>)> {
+    of_own_cluster(flag).context("found no management cluster")
+}
+
+/// The kubeconfig that was named, else the pod's service account, else kubectl's default. Also gives
+/// the files that it was read from.
+pub fn of_own_cluster(flag: Option<&Path>) -> anyhow::Result<(Kubeconfig, Vec<PathBuf>)> {
     let service = std::env::var("KUBERNETES_SERVICE_HOST")
         .ok()
         .zip(std::env::var("KUBERNETES_SERVICE_PORT").ok());
     Ok(match service.filter(|_| named(flag).is_none()) {
         Some((host, port)) => (in_cluster(&host, &port)?, Vec::new()),
-        None => (
-            read(&paths(flag)).context("found no management cluster")?,
-            paths(flag),
-        ),
+        None => (read(&paths(flag))?, paths(flag)),
     })
 }
 
@@ -91,14 +94,18 @@ fn in_cluster(host: &str, port: &str) -> anyhow::Result<Kubeconfig> {
 }
 
 /// A kubeconfig of one cluster and one user.
-pub fn single(
-    cluster: &serde_json::Value,
-    user: &serde_json::Value,
-) -> Result<Kubeconfig, cluster_tracker::AccessError> {
-    let document = json!({
+pub fn single(cluster: &Value, user: &Value) -> Result<Kubeconfig, cluster_tracker::AccessError> {
+    Kubeconfig::parse(document(cluster, user).to_string().as_bytes())
+}
+
+/// The same, as it is stored.
+pub fn document(cluster: &Value, user: &Value) -> Value {
+    json!({
+        "apiVersion": "v1",
+        "kind": "Config",
         "clusters": [{"name": "default", "cluster": cluster}],
         "users": [{"name": "default", "user": user}],
         "contexts": [{"name": "default", "context": {"cluster": "default", "user": "default"}}],
-    });
-    Kubeconfig::parse(document.to_string().as_bytes())
+        "current-context": "default",
+    })
 }

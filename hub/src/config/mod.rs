@@ -28,6 +28,8 @@ pub struct Config {
     pub server: ServerConfig,
     pub proxy: Option<ProxyConfig>,
     pub gateway: Option<GatewayConfig>,
+    /// Where agents connect.
+    pub tunnel_listen: Option<SocketAddr>,
     /// What each cluster's own settings start from.
     pub cluster_defaults: Settings,
     pub dial_qps: f64,

@@ -13,6 +13,7 @@ use super::{
     endpoints::{Claim, Claimant, Endpoints},
     feed::Feed,
     inheritance::Inheritance,
+    observation::Gaps,
     policy::{self, Overrides},
     view::ClusterView,
 };
@@ -76,6 +77,7 @@ struct Details {
 pub struct Directory {
     pub endpoints: Endpoints,
     pub downtime: Downtime,
+    pub gaps: Gaps,
     tracker: Tracker,
     defaults: Settings,
     changes: Feed<ClusterId>,
@@ -91,6 +93,7 @@ impl Directory {
         Self {
             endpoints: Endpoints::default(),
             downtime: Downtime::new(changes.clone()),
+            gaps: Gaps::new(changes.clone()),
             tracker,
             defaults,
             changes,
@@ -161,10 +164,23 @@ impl Directory {
         cluster
     }
 
+    /// Replaces the credentials of a cluster that is tracked here, and nothing else.
+    pub fn set_access(&self, id: &ClusterId, access: Access) {
+        let _changing = self.changing.lock();
+        if let Some(cluster) = self.tracked(id) {
+            let registration = Registration::new(access)
+                .with_settings(cluster.settings())
+                .with_labels(cluster.labels())
+                .with_suspended(self.is_suspended(id));
+            self.tracker.upsert(id.clone(), registration);
+        }
+    }
+
     /// Stops all work on a cluster before it returns. The cluster stays listed.
     pub fn untrack(&self, id: &ClusterId) {
         let _changing = self.changing.lock();
         self.tracker.remove(id);
+        self.gaps.forget(id);
         if let Some(details) = self.clusters.write().get_mut(id) {
             *details = None;
         }
@@ -178,6 +194,7 @@ impl Directory {
         self.endpoints
             .set(&Claimant::Registration(id.clone()), None);
         self.tracker.remove(id);
+        self.gaps.forget(id);
         self.changes.announce(id);
     }
 

@@ -36,20 +36,27 @@ pub struct Expectation {
 }
 
 impl Schedule {
-    /// Also says when the expectation may next change.
-    fn at(&self, now: Timestamp) -> (Expectation, Timestamp) {
-        let maintenance_end = self
-            .maintenance
-            .as_ref()
-            .and_then(|planned| planned.until.parse().ok());
-        let maintenance_end = maintenance_end.filter(|end| *end > now);
+    fn maintenance_end(&self, now: Timestamp) -> Option<Timestamp> {
+        let end = self.maintenance.as_ref()?.until.parse().ok()?;
+        (end > now).then_some(end)
+    }
+
+    /// The planned times around now and in the week ahead, sorted by their start.
+    fn planned(&self, now: Timestamp) -> Vec<Range<Timestamp>> {
         let windows = self
             .windows
             .iter()
             .flat_map(|window| window.occurrences(now));
         let mut planned: Vec<Range<Timestamp>> = windows.collect();
-        planned.extend(maintenance_end.map(|end| now..end));
+        planned.extend(self.maintenance_end(now).map(|end| now..end));
         planned.sort_by_key(|range| range.start);
+        planned
+    }
+
+    /// Also says when the expectation may next change.
+    fn at(&self, now: Timestamp) -> (Expectation, Timestamp) {
+        let maintenance_end = self.maintenance_end(now);
+        let planned = self.planned(now);
 
         // Times that touch or overlap count as one.
         let mut end = now;
@@ -134,6 +141,28 @@ impl Downtime {
             .get(id)
             .map(|entry| entry.expectation.clone())
             .unwrap_or_default()
+    }
+
+    /// The stretches of planned downtime that have not ended, in order. Times that touch or overlap
+    /// count as one.
+    pub fn upcoming(&self, id: &ClusterId, now: Timestamp) -> Vec<Range<Timestamp>> {
+        let planned = self
+            .entries
+            .read()
+            .get(id)
+            .map(|entry| entry.schedule.planned(now));
+        let mut stretches: Vec<Range<Timestamp>> = Vec::new();
+        for range in planned
+            .into_iter()
+            .flatten()
+            .filter(|range| range.end > now)
+        {
+            match stretches.last_mut() {
+                Some(last) if range.start <= last.end => last.end = last.end.max(range.end),
+                _ => stretches.push(range),
+            }
+        }
+        stretches
     }
 
     pub fn profile(&self, id: &ClusterId) -> Option<String> {

@@ -6,6 +6,7 @@ pub mod downtime;
 pub mod endpoints;
 pub mod feed;
 mod inheritance;
+pub mod observation;
 pub mod policy;
 pub mod state_dir;
 pub mod view;

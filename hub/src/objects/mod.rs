@@ -1,5 +1,6 @@
 //! Kubernetes objects as the hub reads and marks them, with no knowledge of what it does with them.
 
+pub mod agent;
 pub mod argocd;
 mod common;
 pub mod conditions;
@@ -18,6 +19,7 @@ pub mod quantity;
 pub mod requests;
 pub mod secret;
 pub mod selector;
+pub mod token;
 pub mod version;
 mod versioned;
 pub mod workload_cluster;

@@ -16,7 +16,7 @@ use super::{
 /// Annotation on a Cluster API Cluster: the Secret to use instead of Cluster API's own.
 const SECRET_OVERRIDE: &str = "clusterhub.dev/kubeconfig-secret";
 const SKIP_RECONCILE: &str = "argocd.argoproj.io/skip-reconcile";
-const ARGOCD_LABEL: (&str, &str) = ("argocd.argoproj.io/secret-type", "cluster");
+pub const ARGOCD_LABEL: (&str, &str) = ("argocd.argoproj.io/secret-type", "cluster");
 const KUBECONFIG_LABEL: (&str, &str) = ("sigs.k8s.io/multicluster-runtime-kubeconfig", "true");
 
 /// The WorkloadCluster that an origin asks for.
@@ -267,7 +267,13 @@ impl Origin for ArgoSecret {
             name: self.metadata.name.clone(),
             format: Some(SecretFormat::ArgoCD)
         });
-        let is_wanted = has_label(&self.metadata, ARGOCD_LABEL) && !self.uses_argos_identity;
+        // A Secret that the hub publishes is for a cluster that it has already.
+        let is_published = self
+            .metadata
+            .labels
+            .contains_key(super::agent::PUBLISHED_BY);
+        let is_wanted =
+            has_label(&self.metadata, ARGOCD_LABEL) && !self.uses_argos_identity && !is_published;
         is_wanted.then(|| Target {
             name: self.name.clone(),
             secret,

@@ -12,6 +12,14 @@ pub async fn get<T: DeserializeOwned>(cluster: &Cluster, path: &str) -> Result<T
     cluster.call(Request::get(path).body(Vec::new())?).await
 }
 
+/// As [`get`], with none for an object that does not exist.
+pub async fn find<T: DeserializeOwned>(cluster: &Cluster, path: &str) -> Result<Option<T>, Error> {
+    match get(cluster, path).await {
+        Err(error) if error.code() == Some(404) => Ok(None),
+        found => found.map(Some),
+    }
+}
+
 /// Asks for nothing but the metadata of an object, or with the suffix `List` of a list's objects.
 pub async fn get_metadata<T: DeserializeOwned>(
     cluster: &Cluster,

@@ -3,16 +3,19 @@
 
 use std::collections::BTreeMap;
 
-use cluster_tracker::Projection;
+use cluster_tracker::{ClusterId, Projection};
 use k8s_openapi::ByteString;
 use serde::Deserialize;
+use serde_json::{Value, json};
 
-use super::or_default;
+use super::{Marks, marks, or_default};
 
 pub type Data = BTreeMap<String, ByteString>;
 
 #[derive(Deserialize)]
 pub struct Secret {
+    #[serde(default)]
+    pub metadata: Marks,
     #[serde(default, deserialize_with = "or_default")]
     pub data: Data,
 }
@@ -37,4 +40,36 @@ pub fn text(data: &Data, key: &str) -> String {
     data.get(key)
         .map(|bytes| encoding_rs::UTF_8.decode(&bytes.0).0.trim().to_owned())
         .unwrap_or_default()
+}
+
+/// `CLUSTER-SUFFIX`, with a stand-in for a name that leaves no room.
+pub fn name_for(cluster: &str, suffix: &str) -> String {
+    let plain = format!("{cluster}-{suffix}");
+    if marks::is_object_name(&plain) {
+        return plain;
+    }
+    format!("{}-{suffix}", marks::label_value(cluster))
+}
+
+/// An empty Secret that has the hub's marks, and is deleted with the WorkloadCluster of this UID.
+pub fn owned_by(hub: &str, id: &ClusterId, uid: &str, name: &str) -> Value {
+    let mut secret = dependent(id, uid, name);
+    secret["metadata"]["labels"] = json!({marks::HUB: hub});
+    secret["metadata"]["annotations"] = json!({marks::OWNER: marks::owner(hub, id)});
+    secret
+}
+
+/// An empty Secret that is deleted with the WorkloadCluster of this UID.
+pub fn dependent(id: &ClusterId, uid: &str, name: &str) -> Value {
+    let owner = json!({
+        "apiVersion": "clusterhub.dev/v1alpha1",
+        "kind": "WorkloadCluster",
+        "name": id.name(),
+        "uid": uid,
+    });
+    json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": name, "ownerReferences": [owner]},
+    })
 }

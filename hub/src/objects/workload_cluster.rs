@@ -4,7 +4,7 @@ use cluster_tracker::{ClusterId, Index, ObjectKey, Projection, Reason, State};
 use clusterhub_api::{WorkloadClusterSpec, WorkloadClusterStatus};
 use serde::Deserialize;
 
-use super::{Meta, delivery::Delivery};
+use super::{Meta, agent::published_name, delivery::Delivery, token::renewed_name};
 
 /// Annotation on a discovered WorkloadCluster: `HUB/ORIGIN/NAME` of what it was made from.
 pub const DISCOVERED_FROM: &str = "clusterhub.dev/discovered-from";
@@ -22,7 +22,7 @@ pub struct WorkloadCluster {
 
 impl WorkloadCluster {
     pub const BY_NAMESPACE: Index<Self> = Index::new("namespace");
-    /// By `NAMESPACE/NAME` of its Secret.
+    /// By `NAMESPACE/NAME` of its Secret, and of each Secret that the hub writes for it.
     pub const BY_SECRET: Index<Self> = Index::new("secret");
     /// By `NAMESPACE/` and its [`DISCOVERED_FROM`].
     pub const BY_ORIGIN: Index<Self> = Index::new("origin");
@@ -69,6 +69,12 @@ impl Projection for WorkloadCluster {
             Self::BY_NAMESPACE.entry(namespace),
             Self::BY_SECRET.entry(format!("{namespace}/{}", self.spec.secret_ref.name)),
         ];
+        let name = &self.metadata.name;
+        let formats = self.spec.agent.iter().flat_map(|agent| &agent.publish);
+        let published = formats.map(|format| published_name(name, *format));
+        for secret in published.chain(self.spec.renew_token.then(|| renewed_name(name))) {
+            indexes.push(Self::BY_SECRET.entry(format!("{namespace}/{secret}")));
+        }
         if let Some(origin) = self.metadata.annotation(DISCOVERED_FROM) {
             indexes.push(Self::BY_ORIGIN.entry(format!("{namespace}/{origin}")));
         }

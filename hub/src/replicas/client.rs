@@ -1,6 +1,6 @@
 //! A pooled HTTP client for a hub: the command line's, and a replica's when it forwards to another.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
@@ -12,14 +12,8 @@ use hyper_util::{
     client::legacy::{self, connect::HttpConnector},
     rt::{TokioExecutor, TokioTimer},
 };
-use rustls::{
-    ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
-    client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-    crypto::{verify_tls12_signature, verify_tls13_signature},
-    pki_types::{CertificateDer, ServerName, UnixTime},
-};
 
-use crate::{config::tls::provider, objects::marks::digest};
+use crate::config::tls::{Accept, client_config};
 
 /// Less than the time after which a hub closes an idle connection, so that no request meets one
 /// that is closing.
@@ -27,14 +21,6 @@ pub const IDLE_TIME: Duration = Duration::from_secs(5);
 /// An HTTP/2 connection that has been silent for this long is pinged, and given up after as long
 /// again.
 const PING_TIME: Duration = Duration::from_secs(10);
-
-/// Which server certificate to accept.
-pub enum Accept {
-    SignedBy(RootCertStore),
-    /// The one with this SHA-256, whatever names it has.
-    Fingerprint(String),
-    Any,
-}
 
 /// One request.
 pub struct Call<'a> {
@@ -91,18 +77,7 @@ impl Client {
 }
 
 pub fn connector(accept: Accept) -> Result<HttpsConnectorBuilder<WantsSchemes>, rustls::Error> {
-    let tls =
-        ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
-    let tls = match accept {
-        Accept::SignedBy(roots) => tls.with_root_certificates(roots),
-        Accept::Fingerprint(wanted) => tls
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(Pinned(Some(wanted)))),
-        Accept::Any => tls
-            .dangerous()
-            .with_custom_certificate_verifier(Arc::new(Pinned(None))),
-    };
-    Ok(HttpsConnectorBuilder::new().with_tls_config(tls.with_no_client_auth()))
+    Ok(HttpsConnectorBuilder::new().with_tls_config(client_config(accept)?))
 }
 
 pub fn tcp() -> HttpConnector {
@@ -110,62 +85,4 @@ pub fn tcp() -> HttpConnector {
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     tcp
-}
-
-/// Accepts the certificate with this SHA-256, or any.
-#[derive(Debug)]
-struct Pinned(Option<String>);
-
-type Verified = Result<HandshakeSignatureValid, rustls::Error>;
-
-impl ServerCertVerifier for Pinned {
-    fn verify_server_cert(
-        &self,
-        leaf: &CertificateDer<'_>,
-        _: &[CertificateDer<'_>],
-        _: &ServerName<'_>,
-        _: &[u8],
-        _: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        match &self.0 {
-            Some(wanted) if *wanted != digest(leaf, 64) => {
-                Err(rustls::CertificateError::UnknownIssuer.into())
-            }
-            _ => Ok(ServerCertVerified::assertion()),
-        }
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        leaf: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Verified {
-        verify_tls12_signature(
-            message,
-            leaf,
-            signed,
-            &provider().signature_verification_algorithms,
-        )
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        leaf: &CertificateDer<'_>,
-        signed: &DigitallySignedStruct,
-    ) -> Verified {
-        verify_tls13_signature(
-            message,
-            leaf,
-            signed,
-            &provider().signature_verification_algorithms,
-        )
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        provider()
-            .signature_verification_algorithms
-            .supported_schemes()
-    }
 }

@@ -23,6 +23,7 @@ use crate::{
 const CLAIM: &str = "clusterhub.dev/replicas";
 const URL: &str = "clusterhub.dev/url";
 const GATEWAY_URL: &str = "clusterhub.dev/gateway-url";
+const TUNNEL_URL: &str = "clusterhub.dev/tunnel-url";
 const FINGERPRINT: &str = "clusterhub.dev/certificate-sha256";
 
 /// How to reach a replica.
@@ -32,6 +33,8 @@ pub struct Contact {
     pub url: String,
     /// Empty if it has no gateway.
     pub gateway_url: String,
+    /// Empty if it accepts no agents.
+    pub tunnel_url: String,
     /// Of its serving certificate; empty without TLS.
     pub fingerprint: String,
 }
@@ -75,6 +78,7 @@ impl WatchedLease {
             replica: holder.unwrap_or_default(),
             url: self.annotation(URL),
             gateway_url: self.annotation(GATEWAY_URL),
+            tunnel_url: self.annotation(TUNNEL_URL),
             fingerprint: self.annotation(FINGERPRINT),
         }
     }
@@ -136,8 +140,13 @@ impl Leases {
             (URL.into(), contact.url),
             (FINGERPRINT.into(), contact.fingerprint),
         ]);
-        if !contact.gateway_url.is_empty() {
-            annotations.insert(GATEWAY_URL.into(), contact.gateway_url);
+        for (key, url) in [
+            (GATEWAY_URL, contact.gateway_url),
+            (TUNNEL_URL, contact.tunnel_url),
+        ] {
+            if !url.is_empty() {
+                annotations.insert(key.into(), url);
+            }
         }
         Lease {
             metadata: ObjectMeta {

@@ -7,9 +7,10 @@ use hyper::body::Incoming;
 use moka::future::Cache;
 
 use super::{
-    client::{Accept, Call, Client},
+    client::{Call, Client},
     lease::Contact,
 };
+use crate::config::tls::Accept;
 
 /// A replica that is replaced gets a new certificate, so its predecessor's client must go at some
 /// time.

@@ -12,8 +12,12 @@ use crate::{
     publish::{history::History, pause::Pausers, profiles::ProfileWriter, status::StatusWriter},
     reconcilers::{LeaderReconcilers, Reconcilers},
     replicas::{Contact, Elector, LeaderOnly, Leases, Ownership},
-    server::Listener,
-    sources::{control_planes::ControlPlanes, discovery::Discovery, registry::Registry},
+    server::{Listener, tunnel::TunnelListener},
+    sources::{
+        control_planes::ControlPlanes,
+        discovery::Discovery,
+        registry::{Extras, Registry},
+    },
 };
 
 /// How often a starting replica looks whether it has read every Secret.
@@ -48,7 +52,7 @@ impl ManagementWork {
         fleet: &Arc<Fleet>,
         ownership: &Arc<Ownership>,
         reconcilers: &Reconcilers,
-        has_proxy: bool,
+        extras: Extras,
         supervisor: &mut Supervisor,
     ) -> Self {
         // First, so that they hear of every cluster that the registry takes up.
@@ -57,7 +61,7 @@ impl ManagementWork {
         let status = StatusWriter::start(management, fleet, &history);
         let balance = Arc::new(Balance {
             ownership: ownership.clone(),
-            registry: Registry::start(config, management, fleet, ownership, has_proxy),
+            registry: Registry::start(config, management, fleet, ownership, extras),
             leader_jobs: LeaderJobs::when_leading(
                 config.clone(),
                 management.clone(),
@@ -104,16 +108,19 @@ impl ManagementWork {
         management: &Management,
         listener: &Listener,
         gateway: Option<&Listener>,
+        tunnel: Option<&TunnelListener>,
         replica: &str,
     ) -> Elector {
         let replica = replica.to_owned();
         let url = listener.url(config.advertise_address);
         let gateway_url = gateway.map(|gateway| gateway.url(config.advertise_address));
+        let tunnel_url = tunnel.map(|tunnel| tunnel.url(config.advertise_address));
         let certificate = listener.certificate();
         let own_contact = move || Contact {
             replica: replica.clone(),
             url: url.clone(),
             gateway_url: gateway_url.clone().unwrap_or_default(),
+            tunnel_url: tunnel_url.clone().unwrap_or_default(),
             fingerprint: certificate
                 .as_ref()
                 .map(|certificate| certificate.fingerprint())

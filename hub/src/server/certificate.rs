@@ -10,9 +10,10 @@ use rustls::{
 };
 use tokio_rustls::TlsAcceptor;
 
-use crate::{
-    config::{CertificateFiles, files::Files, tls::provider},
-    objects::marks::digest,
+use crate::config::{
+    CertificateFiles,
+    files::Files,
+    tls::{fingerprint, provider},
 };
 
 /// Cheap to clone; the clones follow a reload.
@@ -81,10 +82,7 @@ impl Loaded {
         chain: Vec<CertificateDer<'static>>,
         key: PrivateKeyDer<'static>,
     ) -> anyhow::Result<Self> {
-        let fingerprint = chain
-            .first()
-            .map(|leaf| digest(leaf, 64))
-            .unwrap_or_default();
+        let fingerprint = chain.first().map(fingerprint).unwrap_or_default();
         let mut config = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()

@@ -10,6 +10,8 @@ mod problem;
 pub mod proxy;
 mod rest;
 mod state;
+pub mod tunnel;
+mod waiting;
 
 use std::sync::Arc;
 

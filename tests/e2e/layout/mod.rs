@@ -12,9 +12,9 @@ use imports::Import;
 /// The folders of `hub/src`. Each may import only from the lines above its own.
 const HUB_LAYERS: [&[&str]; 6] = [
     &["config", "objects"],
-    &["fleet", "management"],
+    &["fleet", "management", "tunnel"],
     &["replicas"],
-    &["sources", "publish", "reconcilers"],
+    &["sources", "publish", "reconcilers", "agent"],
     &["server"],
     &["cli", "run"],
 ];

@@ -2,13 +2,13 @@
 
 mod gateway;
 mod proxy;
+mod tunnel;
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use clap::{Args, ValueEnum, value_parser};
 use cluster_tracker::{QueueOptions, Settings};
 use kube::core::Selector;
-use tracing::level_filters::LevelFilter;
 
 use crate::{config::durations, objects::selector};
 
@@ -34,23 +34,16 @@ pub struct Run {
     /// This process's name among the replicas; by default the host name
     #[arg(long, value_name = "NAME", default_value_t = host_name(), hide_default_value = true)]
     pub replica_id: String,
-    /// The format of the log
-    #[arg(
-        long,
-        value_name = "FORMAT",
-        default_value = "text",
-        ignore_case = true
-    )]
-    pub log_format: LogFormat,
-    /// One of error, warn, info, debug and trace
-    #[arg(long, value_name = "LEVEL", default_value = "info")]
-    pub log_level: LevelFilter,
+    #[command(flatten)]
+    pub log: super::log::LogFlags,
     #[command(flatten, next_help_heading = "Server")]
     pub server: Server,
     #[command(flatten, next_help_heading = "Proxy")]
     pub proxy: proxy::Proxy,
     #[command(flatten, next_help_heading = "Gateway")]
     pub gateway: gateway::Gateway,
+    #[command(flatten, next_help_heading = "Agents")]
+    pub tunnel: tunnel::Tunnel,
     #[command(flatten, next_help_heading = "Each cluster")]
     pub clusters: Clusters,
     #[command(flatten, next_help_heading = "Reconcilers")]
@@ -81,12 +74,6 @@ pub struct Replicas {
     /// The address at which other replicas reach this one; by default that of --listen
     #[arg(long, value_name = "IP")]
     pub advertise_address: Option<std::net::IpAddr>,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum LogFormat {
-    Text,
-    Json,
 }
 
 #[derive(Args)]

@@ -13,10 +13,11 @@ use super::{
     changes::Changes,
     files,
     progress::Follower,
-    remote_set::{RemoteSet, SetFlags, object_name},
+    remote_set::{RemoteSet, SetFlags},
 };
 use crate::{
     cli::{
+        management::object_name,
         output::{plain, say},
         target::some_labels,
     },

@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 
 use crate::{
     cli::{
-        management::{ManagementConnection, ManagementFlags},
+        management::{Connection, ManagementFlags, object_name},
         output::plain,
     },
-    objects::{marks, requests},
+    objects::requests,
     reconcilers::manifests::storage::parts::{Parts, Purpose},
 };
 
@@ -31,16 +31,9 @@ pub struct SetFlags {
     management: ManagementFlags,
 }
 
-pub fn object_name(text: &str) -> Result<String, &'static str> {
-    if !marks::is_object_name(text) {
-        return Err("must be lower-case letters, digits, dashes and dots");
-    }
-    Ok(text.into())
-}
-
 pub struct RemoteSet {
     pub key: ObjectKey,
-    connection: ManagementConnection,
+    connection: Connection,
 }
 
 impl SetFlags {

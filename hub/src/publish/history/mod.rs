@@ -81,7 +81,8 @@ impl History {
         let uid = directory.declaration(id).map(|declaration| declaration.uid);
         let health = directory.tracked(id).map(|cluster| cluster.health());
         let verdict = match &health {
-            Some(health) => Verdict::of(health, directory.downtime.expectation(id).is_offline),
+            Some(health) => Verdict::of(health, directory.downtime.expectation(id).is_offline)
+                .around(directory.gaps.latest(id)),
             None => Verdict::none(now()),
         };
         if let Some(entry) = &mut entry

@@ -9,6 +9,7 @@ use super::{
     ledger::{Cause, Kind, Ledger, Seconds},
     shifts::{MAX_SHIFTS, SLACK, Shifts},
 };
+use crate::fleet::observation::Gap;
 
 /// What the tracker says of a cluster now.
 pub struct Verdict {
@@ -40,6 +41,18 @@ impl Verdict {
             kind,
             since: health.since.as_second(),
             last_contact: health.last_success.map(|time| time.as_second()),
+        }
+    }
+
+    /// Uptime counts only outside the time in which the hub could not see the cluster.
+    pub fn around(self, gap: Option<Gap>) -> Self {
+        match (&self.kind, gap) {
+            (Kind::Up, Some(Gap::Since(start))) => Self::none(start.as_second()),
+            (_, Some(Gap::Ended(end))) => Self {
+                since: self.since.max(end.as_second()),
+                ..self
+            },
+            _ => self,
         }
     }
 

@@ -12,9 +12,9 @@ use hyper_util::{
 };
 use moka::future::Cache;
 
-use crate::replicas::{
-    Contact,
-    client::{self, Accept},
+use crate::{
+    config::tls::Accept,
+    replicas::{Contact, client},
 };
 
 /// Keeps two replicas that disagree about the owner from passing a request back and forth.

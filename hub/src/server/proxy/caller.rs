@@ -14,9 +14,8 @@ use super::{
     refusal::Refusal,
     relay::{Accounts, Relay},
     usage::{Outcome, Share, Usage},
-    waiting::Place,
 };
-use crate::server::listener::READ_TIME;
+use crate::server::{listener::READ_TIME, waiting::Place};
 
 /// How long a caller waits for a replica that has only just started.
 const START_TIME: Duration = Duration::from_secs(3);

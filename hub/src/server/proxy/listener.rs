@@ -16,9 +16,16 @@ use tokio::{
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use super::{Proxy, caller, passwords::Passwords, waiting::Places};
-use crate::{config::ProxyConfig, server::listener::accept};
+use super::{Proxy, caller, passwords::Passwords};
+use crate::{
+    config::ProxyConfig,
+    server::{listener::accept, waiting::Places},
+};
 
+/// Callers that have not been answered or given a stream yet.
+const MAX_WAITING: usize = 256;
+/// How long a caller may take over its request while others wait to be accepted.
+const CROWDED_READ_TIME: Duration = Duration::from_secs(1);
 /// When another replica stops, all its callers arrive at once.
 const BACKLOG: i32 = 4096;
 /// Each is woken for every new caller, so more would cost more than they bring.
@@ -56,7 +63,7 @@ impl ProxyListener {
 
     /// Serves until `stop`. Then it closes the port, and gives the streams time to end.
     pub async fn serve(self, proxy: Arc<Proxy>, stop: CancellationToken) {
-        let places = Places::new();
+        let places = Places::new(MAX_WAITING, CROWDED_READ_TIME);
         // Half of the cores are left to the rest of the hub.
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let mut threads = JoinSet::new();

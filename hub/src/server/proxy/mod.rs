@@ -15,7 +15,6 @@ mod relay;
 mod routing;
 mod usage;
 mod verdicts;
-mod waiting;
 
 use std::{net::SocketAddr, sync::Arc};
 

@@ -39,7 +39,11 @@ pub struct RoutePlan {
 
 /// `leads_back` says whether a route passes this very proxy. Such a route is the hub's own.
 pub fn plan(facts: &Facts, leads_back: impl Fn(&Route) -> bool) -> Plan {
-    let claims = without_superseded(facts.claims);
+    let mut claims = without_superseded(facts.claims);
+    // The hub itself gives a joined cluster its address, so any other claim on that is false.
+    if claims.iter().any(|claim| claim.route.has_carrier()) {
+        claims.retain(|claim| claim.route.has_carrier());
+    }
     let mut by_route: HashMap<&Route, Vec<&Claim>> = HashMap::new();
     for claim in &claims {
         let route = if leads_back(&claim.route) {

@@ -1,23 +1,27 @@
 //! Keeps the directory in step with the WorkloadClusters and their Secrets.
 
 mod credentials;
-mod secret;
+mod reading;
+pub mod secret;
+mod standing;
 
 use std::{sync::Arc, time::Duration};
 
 use cluster_tracker::{
     Action, BoxError, Cache, CacheState, Cached, Change, Cluster, ClusterId, Controller, Event,
-    ObjectKey, Priority, Queue, Reason, Reconciler, Source, Trust,
+    ObjectKey, Priority, Queue, Reconciler, Source, Trust,
 };
-use credentials::{Credentials, SecretVersion};
+use credentials::Credentials;
 use dashmap::DashMap;
+use standing::Standing;
 use tokio::time::Instant;
 
+use super::{agents::Agents, renewal::Renewals};
 use crate::{
     config::ManagementConfig,
     fleet::{
         Fleet,
-        directory::{ClusterSpec, Declaration, NoAccess},
+        directory::{ClusterSpec, Declaration},
         endpoints::Claimant,
         policy::{self, Overrides},
         view::ClusterView,
@@ -26,15 +30,24 @@ use crate::{
     objects::{
         conditions::Condition,
         link_profile::LinkProfile,
-        requests,
-        secret::{Secret, VersionOnly},
+        secret::VersionOnly,
         workload_cluster::{WorkloadCluster, id_of, key_of},
     },
     replicas::Ownership,
 };
 
+/// What the hub's optional ports need of the registry.
+pub struct Extras {
+    /// Whether it also reads the Secrets of the clusters that other replicas track.
+    pub locates_all: bool,
+    /// None if the hub accepts no agents.
+    pub agents: Option<Arc<Agents>>,
+}
+
 /// Runs until it is dropped.
 pub struct Registry {
+    agents: Option<Arc<Agents>>,
+    renewals: Arc<Renewals>,
     fleet: Arc<Fleet>,
     ownership: Arc<Ownership>,
     management_id: ClusterId,
@@ -43,25 +56,29 @@ pub struct Registry {
 }
 
 impl Registry {
-    /// With `locates_all`, it also reads the Secrets of the clusters that other replicas track.
     pub fn start(
         config: &ManagementConfig,
         management: &Arc<Management>,
         fleet: &Arc<Fleet>,
         ownership: &Arc<Ownership>,
-        locates_all: bool,
+        extras: Extras,
     ) -> Self {
         let known = Arc::new(DashMap::new());
+        let agents = extras.agents.clone();
+        let renewals = Renewals::new(management, fleet);
         let controller = management.connections.run(Registrar {
             management: management.clone(),
             fleet: fleet.clone(),
             ownership: ownership.clone(),
             trust: config.trust,
             grace: config.credentials_grace,
-            locates_all,
+            extras,
+            renewals: renewals.clone(),
             known: known.clone(),
         });
         Self {
+            agents,
+            renewals,
             fleet: fleet.clone(),
             ownership: ownership.clone(),
             management_id: management.connections.main.id().clone(),
@@ -87,6 +104,10 @@ impl Registry {
             if !owned {
                 // Also if it was not tracked, since whether its status is current may have changed.
                 directory.untrack(&id);
+                self.renewals.forget(&id);
+                if let Some(agents) = &self.agents {
+                    agents.release(&id);
+                }
             }
             if owned != tracked
                 && let Some(queue) = &queue
@@ -103,7 +124,8 @@ struct Registrar {
     ownership: Arc<Ownership>,
     trust: Trust,
     grace: Duration,
-    locates_all: bool,
+    extras: Extras,
+    renewals: Arc<Renewals>,
     /// For each cluster whose Secret this replica reads.
     known: Arc<DashMap<ClusterId, Known>>,
 }
@@ -221,23 +243,39 @@ impl Reconciler for Registrar {
         let id = id_of(key);
         let directory = &self.fleet.directory;
         let Some(declared) = caches.workload_clusters.get(key) else {
-            self.known.remove(&id);
+            self.forget(&id);
             directory.remove(&id);
             return Ok(Action::Done);
         };
         // The key may have been removed above after the watch had listed its successor.
         directory.list(&id);
         caches.plan(&self.fleet, &declared);
-        if !self.locates_all && !self.ownership.owns(&id) {
-            self.known.remove(&id);
+        if !self.extras.locates_all && !self.ownership.owns(&id) {
+            self.forget(&id);
             directory.endpoints.set(&Claimant::Registration(id), None);
             return Ok(Action::Done);
         }
         let mut credentials = self.credentials_of(&id, declared.uid());
-        let read = self
-            .read_secret(management, &caches.secrets, &declared, &mut credentials)
-            .await;
+        if declared.spec.agent.is_some() {
+            self.follow_joined(&declared, caches.plan(&self.fleet, &declared));
+            return Ok(Action::Done);
+        }
+        if let Some(agents) = &self.extras.agents {
+            agents.forget(&id);
+        }
+        let secrets = &caches.secrets;
+        let read =
+            reading::read_secret(management, secrets, &declared, &mut credentials, self.trust)
+                .await;
         let grace_left = credentials.expire(self.grace, Instant::now());
+        let mut standing = Standing::of(&credentials);
+        match standing.access {
+            Ok(access) if declared.spec.renew_token && self.ownership.owns(&id) => {
+                // If this fails, nothing changes. The registered token may be long expired.
+                standing.access = Ok(self.renewals.apply(&declared, access).await?);
+            }
+            _ => self.renewals.forget(&id),
+        }
 
         // Read again, so that a suspension through REST while the Secret was being fetched is not
         // undone.
@@ -246,10 +284,11 @@ impl Reconciler for Registrar {
             .get(key)
             .filter(|newer| newer.uid() == declared.uid());
         let declared = newer.unwrap_or(declared);
-        let spec = self.spec(&declared, &credentials, caches.plan(&self.fleet, &declared));
+        let spec = self.spec(&declared, standing, caches.plan(&self.fleet, &declared));
         directory.locate(&id, &spec);
         self.ownership.while_owned(&id, || {
             directory.track(&id, spec);
+            self.renewals.start(&id, declared.uid());
         });
         self.known.insert(
             id,
@@ -265,6 +304,39 @@ impl Reconciler for Registrar {
 }
 
 impl Registrar {
+    fn forget(&self, id: &ClusterId) {
+        self.known.remove(id);
+        self.renewals.forget(id);
+        if let Some(agents) = &self.extras.agents {
+            agents.forget(id);
+        }
+    }
+
+    /// A joined cluster's credentials come from its agent, so no Secret is read for it.
+    fn follow_joined(&self, declared: &Cached<WorkloadCluster>, overrides: Overrides) {
+        let id = id_of(declared.key());
+        let directory = &self.fleet.directory;
+        self.renewals.forget(&id);
+        let carrier = self
+            .extras
+            .agents
+            .as_ref()
+            .map(|agents| agents.follow(declared));
+        let standing = Standing::of_joined(&declared.metadata, carrier.as_ref());
+        let spec = self.spec(declared, standing, overrides);
+        directory.locate(&id, &spec);
+        self.ownership.while_owned(&id, || match &carrier {
+            Some(carrier) => carrier.track(spec),
+            None => drop(directory.track(&id, spec)),
+        });
+        let known = Known {
+            uid: declared.uid().into(),
+            credentials: Credentials::default(),
+            is_examined: true,
+        };
+        self.known.insert(id, known);
+    }
+
     /// A WorkloadCluster that was created again under the same name is a new cluster, and inherits
     /// nothing.
     fn credentials_of(&self, id: &ClusterId, uid: &str) -> Credentials {
@@ -274,13 +346,14 @@ impl Registrar {
             return known.credentials.clone();
         }
         self.fleet.directory.untrack(id);
+        self.renewals.forget(id);
         Credentials::default()
     }
 
     fn spec(
         &self,
         declared: &Cached<WorkloadCluster>,
-        credentials: &Credentials,
+        standing: Standing,
         overrides: Overrides,
     ) -> ClusterSpec {
         let mut conditions = Vec::new();
@@ -289,10 +362,10 @@ impl Registrar {
             let message = format!("the hub {rival} keeps its status");
             conditions.push(Condition::fails("StatusWritten", "Conflict", &message));
         }
-        conditions.push(credentials.condition());
+        conditions.push(standing.condition);
         ClusterSpec {
-            access: credentials.access(),
-            location: credentials.location(),
+            access: standing.access,
+            location: standing.location,
             labels: declared.metadata.labels.clone(),
             overrides,
             suspended: Some(declared.spec.suspend),
@@ -303,64 +376,5 @@ impl Registrar {
             conditions,
             stored: (!is_foreign).then(|| ClusterView::of_stored(declared)),
         }
-    }
-
-    /// Fetches the Secret if the watch says that it is another than last time. An error asks for a
-    /// retry.
-    async fn read_secret(
-        &self,
-        management: &Cluster,
-        secrets: &Cache<VersionOnly>,
-        declared: &Cached<WorkloadCluster>,
-        credentials: &mut Credentials,
-    ) -> Result<(), BoxError> {
-        let reference = &declared.spec.secret_ref;
-        let key = ObjectKey::new(declared.key().namespace(), &reference.name);
-        let version = SecretVersion {
-            reference: reference.clone(),
-            resource_version: secrets.get(&key).map(|secret| secret.resource_version()),
-        };
-        let state = secrets.state();
-        let watch_works = state.problem().is_none();
-        if watch_works && credentials.has_read(&version) {
-            return Ok(());
-        }
-        credentials.refer_to(reference);
-
-        let invalid = |problem: String| NoAccess {
-            reason: Reason::InvalidCredentials,
-            message: format!("Secret {key} {problem}"),
-        };
-        let missing = || NoAccess {
-            reason: Reason::SecretNotFound,
-            message: format!("Secret {key} does not exist; create it, or correct spec.secretRef"),
-        };
-        let mut location = None;
-        let result = match (&state, &version.resource_version) {
-            (CacheState::Forbidden(problem), _) => {
-                Err(invalid(format!("cannot be read: {problem}")))
-            }
-            (CacheState::Synced, None) => Err(missing()),
-            (_, None) => return Err("the Secrets are not known yet".into()),
-            (_, Some(_)) => {
-                match requests::get::<Secret>(management, &secrets.source().path(&key)).await {
-                    Ok(fetched) => {
-                        location = secret::location(&fetched.data, reference);
-                        secret::access(&fetched.data, reference, self.trust).map_err(invalid)
-                    }
-                    Err(error) if error.code() == Some(404) => Err(missing()),
-                    Err(error) => {
-                        if error.code() == Some(403) {
-                            credentials
-                                .fail(invalid(format!("cannot be read: {error}")), Instant::now());
-                        }
-                        return Err(error.into());
-                    }
-                }
-            }
-        };
-        credentials.locate(location);
-        credentials.record(watch_works.then_some(version), result, Instant::now());
-        Ok(())
     }
 }

@@ -7,21 +7,16 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-/// Callers that have not been answered or given a stream yet.
-const MAX_WAITING: usize = 256;
-/// How long a caller may take over its request while others wait to be accepted.
-const CROWDED_READ_TIME: Duration = Duration::from_secs(1);
-
-/// One of the [`MAX_WAITING`] places.
 pub struct Place {
     _permit: OwnedSemaphorePermit,
     crowded: Arc<Notify>,
+    crowded_time: Duration,
 }
 
 impl Place {
     /// Waits until the holder has had its time, and someone else needs the place.
     pub async fn until_needed(&self) {
-        sleep(CROWDED_READ_TIME).await;
+        sleep(self.crowded_time).await;
         self.crowded.notified().await;
     }
 }
@@ -30,23 +25,27 @@ impl Place {
 pub struct Places {
     free: Arc<Semaphore>,
     crowded: Arc<Notify>,
+    crowded_time: Duration,
 }
 
 impl Places {
-    pub fn new() -> Self {
+    /// `crowded_time` is how long a caller may keep its place while others wait to be accepted.
+    pub fn new(count: usize, crowded_time: Duration) -> Self {
         Self {
-            free: Arc::new(Semaphore::new(MAX_WAITING)),
+            free: Arc::new(Semaphore::new(count)),
             crowded: Arc::default(),
+            crowded_time,
         }
     }
 
     pub async fn take(&self) -> Place {
         loop {
             let free = self.free.clone().acquire_owned();
-            if let Ok(Ok(permit)) = timeout(CROWDED_READ_TIME / 20, free).await {
+            if let Ok(Ok(permit)) = timeout(self.crowded_time / 20, free).await {
                 return Place {
                     _permit: permit,
                     crowded: self.crowded.clone(),
+                    crowded_time: self.crowded_time,
                 };
             }
             self.crowded.notify_waiters();

@@ -1,0 +1,74 @@
+//! Fetches the Secrets that a cluster's credentials come from.
+
+use cluster_tracker::{BoxError, Cache, CacheState, Cached, Cluster, ObjectKey, Reason, Trust};
+use tokio::time::Instant;
+
+use super::{
+    credentials::{Credentials, SecretVersion},
+    secret,
+};
+use crate::{
+    fleet::directory::NoAccess,
+    objects::{
+        requests,
+        secret::{Secret, VersionOnly},
+        workload_cluster::WorkloadCluster,
+    },
+};
+
+/// Fetches the Secret if the watch says that it is another than last time. An error asks for a
+/// retry.
+pub async fn read_secret(
+    management: &Cluster,
+    secrets: &Cache<VersionOnly>,
+    declared: &Cached<WorkloadCluster>,
+    credentials: &mut Credentials,
+    trust: Trust,
+) -> Result<(), BoxError> {
+    let reference = &declared.spec.secret_ref;
+    let key = ObjectKey::new(declared.key().namespace(), &reference.name);
+    let version = SecretVersion {
+        reference: reference.clone(),
+        resource_version: secrets.get(&key).map(|secret| secret.resource_version()),
+    };
+    let state = secrets.state();
+    let watch_works = state.problem().is_none();
+    if watch_works && credentials.has_read(&version) {
+        return Ok(());
+    }
+    credentials.refer_to(reference);
+
+    let invalid = |problem: String| NoAccess {
+        reason: Reason::InvalidCredentials,
+        message: format!("Secret {key} {problem}"),
+    };
+    let missing = || NoAccess {
+        reason: Reason::SecretNotFound,
+        message: format!("Secret {key} does not exist; create it, or correct spec.secretRef"),
+    };
+    let mut location = None;
+    let result = match (&state, &version.resource_version) {
+        (CacheState::Forbidden(problem), _) => Err(invalid(format!("cannot be read: {problem}"))),
+        (CacheState::Synced, None) => Err(missing()),
+        (_, None) => return Err("the Secrets are not known yet".into()),
+        (_, Some(_)) => {
+            match requests::get::<Secret>(management, &secrets.source().path(&key)).await {
+                Ok(fetched) => {
+                    location = secret::location(&fetched.data, reference);
+                    secret::access(&fetched.data, reference, trust).map_err(invalid)
+                }
+                Err(error) if error.code() == Some(404) => Err(missing()),
+                Err(error) => {
+                    if error.code() == Some(403) {
+                        credentials
+                            .fail(invalid(format!("cannot be read: {error}")), Instant::now());
+                    }
+                    return Err(error.into());
+                }
+            }
+        }
+    };
+    credentials.locate(location);
+    credentials.record(watch_works.then_some(version), result, Instant::now());
+    Ok(())
+}
