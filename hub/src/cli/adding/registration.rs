@@ -166,7 +166,7 @@ impl Registration<'_> {
         match requests::send(self.management, Method::PATCH, &path, object).await {
             Err(error) if error.code() == Some(404) => {
                 let path = format!("{}{query}", kind.path(&self.key("")));
-                requests::send(self.management, Method::POST, &path, object).await
+                requests::send(self.management, Method::POST, &path, &without_nulls(object)).await
             }
             patched => patched,
         }
@@ -175,6 +175,18 @@ impl Registration<'_> {
     fn key(&self, name: &str) -> ObjectKey {
         ObjectKey::new(self.id.namespace(), name)
     }
+}
+
+/// In a patch a null removes a field. In a new object it would be a value.
+fn without_nulls(patch: &Value) -> Value {
+    let Value::Object(fields) = patch else {
+        return patch.clone();
+    };
+    let kept = fields.iter().filter(|(_, value)| !value.is_null());
+    Value::Object(
+        kept.map(|(key, value)| (key.clone(), without_nulls(value)))
+            .collect(),
+    )
 }
 
 fn clusters() -> Source {

@@ -37,7 +37,6 @@ pub struct Authority {
 }
 
 impl Authority {
-    /// If two replicas create it at once, one of them fails, and finds it at its next try.
     pub async fn read_or_create(
         management: &Cluster,
         namespace: &str,
@@ -54,7 +53,13 @@ impl Authority {
                     "stringData": {"tls.crt": new.certificate, "tls.key": new.key},
                 });
                 let path = secrets.path(&ObjectKey::new(namespace, ""));
-                requests::send(management, Method::POST, &path, &secret).await
+                match requests::send(management, Method::POST, &path, &secret).await {
+                    // Another replica was quicker.
+                    Err(error) if error.code() == Some(409) => {
+                        requests::get(management, &secrets.path(&key)).await
+                    }
+                    created => created,
+                }
             }
             found => found,
         };
