@@ -88,6 +88,24 @@ spec:
           spec:
             description: How to reach a cluster, and how gently.
             properties:
+              agent:
+                description: |-
+                  Reaches the cluster through its agent's tunnel. The Secret then describes the join token.
+                  `clusterhub join` sets it.
+                nullable: true
+                properties:
+                  publish:
+                    description: |-
+                      The Secrets in which the hub keeps the credentials of the account clusterhub-controllers:
+                      Kubeconfig as NAME-kubeconfig, and ArgoCD as NAME-argocd.
+                    items:
+                      enum:
+                      - Kubeconfig
+                      - ArgoCD
+                      type: string
+                    maxItems: 8
+                    type: array
+                type: object
               health:
                 description: Overrides the hub's health timings.
                 nullable: true
@@ -185,6 +203,11 @@ spec:
                 required:
                 - until
                 type: object
+              renewToken:
+                description: |-
+                  Renews the service account token of the kubeconfig, into the Secret NAME-renewed-token.
+                  `clusterhub register` sets it.
+                type: boolean
               secretRef:
                 description: The Secret, in the same namespace, that holds the endpoint
                   and credentials.
@@ -1134,6 +1157,7 @@ rules:
   - {apiGroups: [clusterhub.dev], resources: [workloadclusters], verbs: [create, delete]}
   - {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [get, list, watch]}
   - {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [secrets], verbs: [create, patch]}
   - {apiGroups: [clusterhub.dev], resources: [manifestsets], verbs: [list, watch, patch]}
   - {apiGroups: [clusterhub.dev], resources: [manifestsets/status], verbs: [patch]}
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch]}

@@ -40,6 +40,27 @@ gateway:
   # Peers for the NetworkPolicy to admit. Empty admits all, since each caller needs a token.
   from: []
 
+# Accepts the agents of clusters that the hub cannot dial. docs/adding-clusters.md shows how to join one.
+tunnel:
+  enabled: false
+  # Agents reach it through a Service of type LoadBalancer, or through the ingress.
+  service:
+    type: ClusterIP
+    annotations: {}
+  # The ingress controller must pass WebSockets. It may end TLS, since each tunnel has its own inside.
+  ingress:
+    enabled: false
+    className: ""
+    host: ""
+    tlsSecretName: ""
+    annotations: {}
+  # Peers for the NetworkPolicy to admit. Empty admits all, since each agent needs a certificate.
+  from: []
+
+# Lets the hub write the Secrets in which it keeps the renewed tokens of registered clusters.
+tokenRenewal:
+  enabled: true
+
 pause:
   # Such as 1m. Empty means never. docs/pausing.md says what a pause gains, and what it blocks.
   capiAfter: ""

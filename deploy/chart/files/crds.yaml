@@ -56,6 +56,24 @@ spec:
           spec:
             description: How to reach a cluster, and how gently.
             properties:
+              agent:
+                description: |-
+                  Reaches the cluster through its agent's tunnel. The Secret then describes the join token.
+                  `clusterhub join` sets it.
+                nullable: true
+                properties:
+                  publish:
+                    description: |-
+                      The Secrets in which the hub keeps the credentials of the account clusterhub-controllers:
+                      Kubeconfig as NAME-kubeconfig, and ArgoCD as NAME-argocd.
+                    items:
+                      enum:
+                      - Kubeconfig
+                      - ArgoCD
+                      type: string
+                    maxItems: 8
+                    type: array
+                type: object
               health:
                 description: Overrides the hub's health timings.
                 nullable: true
@@ -160,6 +178,11 @@ spec:
                 required:
                 - until
                 type: object
+              renewToken:
+                description: |-
+                  Renews the service account token of the kubeconfig, into the Secret NAME-renewed-token.
+                  `clusterhub register` sets it.
+                type: boolean
               secretRef:
                 description: The Secret, in the same namespace, that holds the endpoint and credentials.
                 properties:

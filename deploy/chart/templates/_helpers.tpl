@@ -76,3 +76,8 @@ subjects:
 {{- define "clusterhub.hasGateway" -}}
 {{ if (.Values.gateway).enabled }}true{{ end }}
 {{- end }}
+
+{{/* Not empty if the hub accepts agents. */}}
+{{- define "clusterhub.hasTunnel" -}}
+{{ if (.Values.tunnel).enabled }}true{{ end }}
+{{- end }}

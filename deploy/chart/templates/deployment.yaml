@@ -83,6 +83,9 @@ spec:
             {{- if include "clusterhub.hasGateway" . }}
             - --gateway-listen=:8445
             {{- end }}
+            {{- if include "clusterhub.hasTunnel" . }}
+            - --tunnel-listen=:8444
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -95,6 +98,9 @@ spec:
             - {name: api, containerPort: 8443}
           {{- if include "clusterhub.hasGateway" . }}
             - {name: gateway, containerPort: 8445}
+          {{- end }}
+          {{- if include "clusterhub.hasTunnel" . }}
+            - {name: tunnel, containerPort: 8444}
           {{- end }}
           {{- if $hasProxy }}
             - {name: proxy, containerPort: 3128}

@@ -23,6 +23,13 @@
 {{- if .Values.pause.argocdAfter }}
 - {apiGroups: [""], resources: [secrets], verbs: [patch]}
 {{- end }}
+{{- if (.Values.tokenRenewal).enabled }}
+- {apiGroups: [""], resources: [secrets], verbs: [create, patch]}
+{{- end }}
+{{- if include "clusterhub.hasTunnel" . }}
+{{- /* For the hub's CA, and the credentials that it publishes for other controllers. */}}
+- {apiGroups: [""], resources: [secrets], verbs: [create, patch, delete]}
+{{- end }}
 {{- if .Values.publishClusterProfiles }}
 - {apiGroups: [multicluster.x-k8s.io], resources: [clusterprofiles], verbs: [list, watch, create, delete]}
 - {apiGroups: [multicluster.x-k8s.io], resources: [clusterprofiles/status], verbs: [patch]}
