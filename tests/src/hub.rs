@@ -1,6 +1,7 @@
 //! The hub as a child process.
 
 use std::{
+    net::SocketAddr,
     ops::Deref,
     path::{Path, PathBuf},
     process::Command,
@@ -122,6 +123,14 @@ impl Hub {
     /// Its gateway's URL, once that listens.
     pub async fn gateway_url(&self) -> String {
         self.logged("the gateway is listening", "url").await
+    }
+
+    /// Where it accepts agents, once it does.
+    pub async fn tunnel_address(&self) -> SocketAddr {
+        self.logged("listening for agents", "address")
+            .await
+            .parse()
+            .unwrap()
     }
 
     async fn logged(&self, message: &str, field: &str) -> String {

@@ -15,9 +15,13 @@ pub struct Kubectl {
 impl Kubectl {
     /// With `HTTPS_PROXY` set. The kubeconfig's servers must be named as by [`Kubeconfig::for_go`].
     pub fn new(kubeconfig: &Kubeconfig, caller: &Caller) -> Self {
+        Self::direct(kubeconfig).through(caller)
+    }
+
+    pub fn through(self, caller: &Caller) -> Self {
         Self {
             proxy_url: Some(caller.url()),
-            ..Self::direct(kubeconfig)
+            ..self
         }
     }
 

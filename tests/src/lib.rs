@@ -2,6 +2,7 @@
 //!
 //! Everything listens on loopback, needs no root, and ends with the process that started it.
 
+pub mod agent;
 pub mod api;
 pub mod binaries;
 pub mod compat;
@@ -11,6 +12,7 @@ pub mod hub;
 pub mod kubectl;
 pub mod kubelet;
 pub mod mock;
+pub mod nginx;
 pub mod pki;
 pub mod process;
 pub mod proxy;
