@@ -1,0 +1,93 @@
+//! The Secrets by which other controllers reach a joined cluster.
+
+use serde_json::{Value, json};
+use testbed::{Kubectl, fixtures::*, until};
+
+use super::{Joined, recreate_account, secret_text};
+use crate::bed::*;
+
+const PUBLISH: [&str; 2] = ["--publish=kubeconfig,argocd", "--controllers-role=view"];
+
+#[tokio::test]
+async fn published_secrets_have_an_account_of_their_own_and_change_only_when_they_must() {
+    let hub_args = ["--discover=argocd", "--proxy-listen=127.0.0.1:0"];
+    let Joined {
+        bed,
+        hub,
+        mut agent,
+        link: _link,
+        ..
+    } = Joined::start(&hub_args, &PUBLISH).await;
+    let published = async || secret_text(&bed, &secret("a-kubeconfig"), "value").await;
+    let first = published().await;
+    let kubectl = Kubectl::with_text(&first).through(&hub.caller().await);
+    let name = kubectl
+        .run(&["auth", "whoami", "-o=jsonpath={.status.userInfo.username}"])
+        .await;
+    assert_eq!(
+        name.unwrap(),
+        "system:serviceaccount:clusterhub-agent:clusterhub-controllers"
+    );
+
+    let for_argocd = secret("a-argocd");
+    let server = secret_text(&bed, &for_argocd, "server").await;
+    assert_eq!(server, "https://a.default.clusterhub.clusterhub.invalid");
+    let config: Value = secret_text(&bed, &for_argocd, "config")
+        .await
+        .parse()
+        .unwrap();
+    assert_eq!(config["tlsClientConfig"]["serverName"], "127.0.0.1");
+    let label = labelled(json!({"argocd.argoproj.io/secret-type": "cluster"}));
+    bed.assert_has(&for_argocd, &label).await;
+
+    agent.restart().await;
+    agent.logs("tunnel open").await;
+    settle(&hub, "a").await;
+    assert_eq!(published().await, first);
+    assert_eq!(
+        bed.items(CLUSTERS).await.len(),
+        1,
+        "it is not discovered a second time"
+    );
+
+    bed.delete(&for_argocd).await;
+    bed.shows(&for_argocd, label).await;
+    recreate_account(&bed, "clusterhub-agent", "clusterhub-controllers").await;
+    agent.restart().await;
+    until(published, |now| *now != first).await;
+
+    let only_for_flux = json!({"spec": {"agent": {"publish": ["Kubeconfig"]}}});
+    bed.patch(&cluster("a"), &only_for_flux).await;
+    bed.shows(&for_argocd, Value::Null).await;
+}
+
+#[tokio::test]
+async fn someone_elses_secret_is_left_alone() {
+    let Joined {
+        bed,
+        link,
+        mut agent,
+        hub: _hub,
+        ..
+    } = Joined::start(&[], &[]).await;
+    bed.patch(
+        &cluster("a"),
+        &json!({"spec": {"agent": {"publish": ["ArgoCD"]}}}),
+    )
+    .await;
+    bed.status("a", condition("CredentialsPublished", "NoAccount"))
+        .await;
+
+    put_secret(&bed, "a-kubeconfig", json!({"value": "theirs"})).await;
+    super::join(&bed, "a", link.address, &PUBLISH)
+        .await
+        .apply(&bed)
+        .await;
+    agent.restart().await;
+    bed.status("a", condition("CredentialsPublished", "Conflict"))
+        .await;
+    assert_eq!(
+        secret_text(&bed, &secret("a-kubeconfig"), "value").await,
+        "theirs"
+    );
+}
