@@ -3,15 +3,18 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 use testbed::{
-    Api, ApiServer, Fault, Hub, Kubeconfig, Kubectl, Proxy, binaries, fixtures::*,
-    process::Scratch, until, until_eq,
+    Api, ApiServer, Fault, Hub, Kubeconfig, Kubectl, Proxy, agent::Manifests, binaries,
+    fixtures::*, process::Scratch, until, until_eq,
 };
 use tokio::process::Command;
 
 use crate::{access_control::may, bed::*, support::*};
 
 const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
-const EVERY_FEATURE: [&str; 17] = [
+const EVERY_FEATURE: [&str; 20] = [
+    "tunnel.enabled=true",
+    "tunnel.ingress.enabled=true",
+    "tunnel.ingress.host=agents.shop.test",
     "gateway.enabled=true",
     "gateway.hosts={hub.shop.test}",
     "discover={capi,argocd,flux,secrets}",
@@ -78,6 +81,7 @@ async fn run_deployment(server: &ApiServer) -> Hub {
         let arg = arg.replace("=/proxy/", &format!("={}", mounted.path("")));
         let arg = arg.replace("=:3128", "=127.0.0.1:0");
         let arg = arg.replace("=:8445", "=127.0.0.1:0");
+        let arg = arg.replace("=:8444", "=127.0.0.1:0");
         args.push(arg.replace("=:8443", "=127.0.0.1:0"));
     }
     let args: Vec<&str> = args.iter().map(String::as_str).collect();
@@ -357,4 +361,44 @@ async fn a_patched_controller_gets_a_url_that_works_and_outlasts_upgrades() {
         api.shows(&path, json!({"spec": {"template": {"spec": pod}}}))
             .await;
     }
+}
+
+#[tokio::test]
+async fn the_chart_grants_what_joined_and_registered_clusters_need() {
+    let server = ApiServer::start().await;
+    let api = server.api();
+    helm(
+        &server,
+        &["install", "clusterhub", ".", "--set=tunnel.enabled=true"],
+    )
+    .await;
+    let hub = run_deployment(&server).await;
+    let folder = Scratch::default();
+    let kubeconfig = folder.write("config", Kubeconfig::of(&server.url(), "admin").text());
+    let register = [
+        "register",
+        "a",
+        "--from-context=default",
+        "--kubeconfig",
+        &kubeconfig,
+    ];
+    let (code, output) = command(&register).await;
+    assert_eq!(code, 0, "{output}");
+    api.shows(&secret("a-renewed-token"), json!({})).await;
+
+    let binary = std::path::Path::new(BINARY);
+    let url = format!("--hub-url=wss://{}", hub.tunnel_address().await);
+    let args = ["b", &url, "--publish=argocd", "--controllers-role=view"];
+    let manifests = Manifests::join(binary, &server, &args).await;
+    let _agent = manifests.deploy(binary, &api, &server.url()).await;
+    api.shows(&secret("b-argocd"), json!({})).await;
+    api.patch(
+        &cluster("b"),
+        &json!({"spec": {"agent": {"publish": null}}}),
+    )
+    .await;
+    api.shows(&secret("b-argocd"), Value::Null).await;
+    api.shows(&format!("{SERVICES}/clusterhub-tunnel"), json!({}))
+        .await;
+    assert_nothing_was_denied(&server);
 }

@@ -2,6 +2,7 @@
 
 mod access;
 mod access_control;
+mod adding;
 mod bed;
 mod cache;
 mod chart;

@@ -14,7 +14,7 @@ use crate::{access_control::may, bed::*, support::*};
 
 const FLEET: usize = 18;
 const EVENTS: &str = "/api/v1/namespaces/default/events";
-const QUICK_LEASES: [&str; 3] = [
+pub const QUICK_LEASES: [&str; 3] = [
     "--leader-elect-lease-duration=5s",
     "--leader-elect-renew-deadline=4s",
     "--leader-elect-retry-period=500ms",
