@@ -87,6 +87,23 @@ pub struct Agent {
 }
 
 impl Agent {
+    /// Joins a cluster and runs its agent. That has a namespace of its own, so one server can play
+    /// many clusters.
+    pub async fn join(
+        binary: &Path,
+        management: &ApiServer,
+        cluster: &ApiServer,
+        name: &str,
+        args: &[&str],
+    ) -> Self {
+        let namespace = format!("--agent-namespace=agent-{name}");
+        let args = [&[name, &namespace], args].concat();
+        let manifests = Manifests::join(binary, management, &args).await;
+        manifests
+            .deploy(binary, &cluster.api(), &cluster.url())
+            .await
+    }
+
     pub async fn kill(&mut self) {
         self.process.signal(rustix::process::Signal::KILL);
         until(async || self.process.exited(), Option::is_some).await;

@@ -2,6 +2,7 @@
 
 use std::{net::SocketAddr, path::Path, process::Command};
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
 use crate::{Api, Kubeconfig};
@@ -179,6 +180,13 @@ pub async fn put_secret(api: &Api, name: &str, data: Value) {
         &json!({"apiVersion": "v1", "kind": "Secret", "stringData": data}),
     )
     .await;
+}
+
+/// Waits until the Secret at this path has the key, and gives it as text.
+pub async fn secret_text(api: &Api, path: &str, key: &str) -> String {
+    let read = async || api.get(path).await["data"][key].take();
+    let encoded = crate::until(read, Value::is_string).await;
+    String::from_utf8(STANDARD.decode(encoded.as_str().unwrap()).unwrap()).unwrap()
 }
 
 /// Registers a cluster as a person would, with a Secret and a WorkloadCluster.

@@ -3,10 +3,10 @@
 use rcgen::{CertificateParams, ExtendedKeyUsagePurpose, Issuer, KeyPair, SanType};
 use rustix::process::{Resource::Nofile, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
-use testbed::{Kubeconfig, pki::AUTHORITY, process::Scratch};
+use testbed::{Kubeconfig, fixtures::secret_text, pki::AUTHORITY, process::Scratch};
 use tokio::net::TcpStream;
 
-use super::{AGENT_SECRET, Joined, LISTEN, deploy, join, secret_text};
+use super::{AGENT_SECRET, Joined, LISTEN, deploy, join};
 use crate::{bed::*, support::*};
 
 fn with_keys(keys: Value) -> Value {

@@ -8,7 +8,6 @@ mod tunnels;
 
 use std::{net::SocketAddr, path::Path};
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::json;
 use testbed::{
     Api, Hub, Proxy,
@@ -62,13 +61,6 @@ async fn deploy(bed: &Bed, manifests: &Manifests) -> Agent {
     manifests
         .deploy(Path::new(BINARY), bed, &bed.server.url())
         .await
-}
-
-/// Waits until the Secret at this path has the key, and gives it as text.
-async fn secret_text(api: &Api, path: &str, key: &str) -> String {
-    let read = async || api.get(path).await["data"][key].take();
-    let encoded = testbed::until(read, serde_json::Value::is_string).await;
-    String::from_utf8(STANDARD.decode(encoded.as_str().unwrap()).unwrap()).unwrap()
 }
 
 async fn outages(hub: &Hub) -> Vec<serde_json::Value> {

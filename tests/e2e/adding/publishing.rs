@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use testbed::{Kubectl, fixtures::*, until};
 
-use super::{Joined, recreate_account, secret_text};
+use super::{Joined, recreate_account};
 use crate::bed::*;
 
 const PUBLISH: [&str; 2] = ["--publish=kubeconfig,argocd", "--controllers-role=view"];

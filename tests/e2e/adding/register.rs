@@ -3,7 +3,6 @@
 use serde_json::{Value, json};
 use testbed::{ApiServer, Fault, Kubeconfig, Proxy, fixtures::*, process::Scratch};
 
-use super::secret_text;
 use crate::{bed::*, support::*};
 
 pub const HUB_ACCOUNT: &str = "system:serviceaccount:kube-system:clusterhub";

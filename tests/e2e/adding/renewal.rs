@@ -2,9 +2,13 @@
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use testbed::{Api, ApiServer, Fault, Kubeconfig, Proxy, fixtures::put_secret, until};
+use testbed::{
+    Api, ApiServer, Fault, Kubeconfig, Proxy,
+    fixtures::{put_secret, secret_text},
+    until,
+};
 
-use super::{register::register, secret_text};
+use super::register::register;
 use crate::{bed::*, support::*};
 
 async fn register_a(bed: &Bed, link: &Proxy) {

@@ -10,7 +10,7 @@ use testbed::{
     hub::gateway_flags, nginx::Nginx, process::Scratch, until, until_eq,
 };
 
-use super::{Joined, LISTEN, deploy, join, outages, recreate_account, secret_text};
+use super::{Joined, LISTEN, deploy, join, outages, recreate_account};
 use crate::{bed::*, gateway::may_proxy, replicas::QUICK_LEASES, support::*};
 
 async fn replica(bed: &Bed, name: &str, args: &[&str]) -> Hub {
