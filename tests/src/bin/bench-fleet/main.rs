@@ -20,7 +20,6 @@ mod report;
 mod scale;
 mod soak;
 mod steady;
-mod witnesses;
 
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 

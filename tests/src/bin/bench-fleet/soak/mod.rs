@@ -1,22 +1,29 @@
 //! Random faults against the whole product; then everything is healed and checked.
 
-use std::{path::Path, time::Duration};
+mod sites;
+mod witnesses;
+
+use std::{net::SocketAddr, path::Path, time::Duration};
 
 use serde_json::json;
+use sites::{SITE_USER, SITES, Servers, Sites};
 use testbed::{
     Api, ApiServer, Fault, Hub, Kubeconfig, Proxy,
     fixtures::*,
     mock::{Mock, Reply, reply},
+    process::free_port,
     until, until_eq,
 };
+use witnesses::{Counts, Witnesses};
 
 use crate::{
     fleet::{Fleet, mebibytes, name},
     report::{Report, now, pause},
-    witnesses::{Counts, Witnesses},
 };
 
 const CLUSTERS_IN_SOAK: usize = 8;
+/// How every service account token begins, also those that only an agent and the hub know.
+const TOKEN_PREFIX: &str = "eyJhbGci";
 const USER: &str = "system:serviceaccount:default:hub";
 /// All clusters are one server, so only the first gets the reconcilers that write.
 const ARGS: [&str; 7] = [
@@ -35,29 +42,28 @@ struct World<'a> {
     workload: ApiServer,
     uplink: Proxy,
     fleet: Fleet,
+    sites: Sites<'a>,
+    /// The same for each hub.
+    tunnel_address: SocketAddr,
     hub: Hub,
     throttler: Mock,
-    tokens: Vec<String>,
     /// Of the hubs that were killed or stopped.
     logs: String,
     nodes: usize,
     revision: usize,
 }
 
-async fn credentials(workload: &Api, link: &Proxy, tokens: &mut Vec<String>) -> Kubeconfig {
-    tokens.push(
-        workload
-            .account(
-                "hub",
-                json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]),
-            )
-            .await,
-    );
-    Kubeconfig::with_token(&link.url(), &tokens[tokens.len() - 1])
+async fn credentials(workload: &Api, link: &Proxy) -> Kubeconfig {
+    let rules = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]);
+    let token = workload.account("hub", rules).await;
+    assert!(token.starts_with(TOKEN_PREFIX));
+    Kubeconfig::with_token(&link.url(), &token)
 }
 
-async fn start_hub(binary: &Path, uplink: &Proxy) -> Hub {
-    Hub::start(binary, &Kubeconfig::of(&uplink.url(), "hub"), &ARGS, &[]).await
+async fn start_hub(binary: &Path, uplink: &Proxy, tunnel_address: SocketAddr) -> Hub {
+    let listen = format!("--tunnel-listen={tunnel_address}");
+    let args = [&ARGS[..], &[&listen]].concat();
+    Hub::start(binary, &Kubeconfig::of(&uplink.url(), "hub"), &args, &[]).await
 }
 
 impl<'a> World<'a> {
@@ -66,7 +72,6 @@ impl<'a> World<'a> {
         let api = management.api();
         let uplink = Proxy::to(management.address);
         let fleet = Fleet::new(&workload, CLUSTERS_IN_SOAK);
-        let mut tokens = Vec::new();
         install_own(&api, binary).await;
         install_foreign(&workload.api(), "hostendpoints.projectcalico.org").await;
         workload.api().post(NODES, &node(0)).await;
@@ -83,7 +88,7 @@ impl<'a> World<'a> {
             register(
                 &api,
                 &name(number),
-                &credentials(&workload.api(), link, &mut tokens).await,
+                &credentials(&workload.api(), link).await,
                 labels,
             )
             .await;
@@ -93,7 +98,13 @@ impl<'a> World<'a> {
             "deletionPolicy": "Delete",
         });
         put_set(&api, "set", &config_maps(["a", "b", "c"], "0"), spec).await;
-        let hub = start_hub(binary, &uplink).await;
+        let tunnel_address = SocketAddr::from(([127, 0, 0, 1], free_port()));
+        let hub = start_hub(binary, &uplink, tunnel_address).await;
+        let servers = Servers {
+            management: &management,
+            workload: &workload,
+        };
+        let sites = Sites::join(binary, servers, hub.tunnel_address().await).await;
         let throttler = Mock::new(|_| {
             Some(Reply {
                 retry_after: Some(1),
@@ -107,9 +118,10 @@ impl<'a> World<'a> {
             workload,
             uplink,
             fleet,
+            sites,
+            tunnel_address,
             hub,
             throttler,
-            tokens,
             logs: String::new(),
             nodes: 1,
             revision: 0,
@@ -122,6 +134,13 @@ impl<'a> World<'a> {
         may_restart: bool,
         witnesses: &mut Witnesses,
     ) {
+        if rng.u32(..4) == 0 {
+            let servers = Servers {
+                management: &self.management,
+                workload: &self.workload,
+            };
+            return self.sites.misfortune(servers, rng).await;
+        }
         // The first cluster, where there is most to lose, is hit as often as all others together.
         let number = if rng.bool() {
             0
@@ -151,7 +170,7 @@ impl<'a> World<'a> {
                 put_secret(
                     &api,
                     &name(number),
-                    json!({"value": credentials(&workload, link, &mut self.tokens).await.text()}),
+                    json!({"value": credentials(&workload, link).await.text()}),
                 )
                 .await
             }
@@ -160,7 +179,7 @@ impl<'a> World<'a> {
                 register(
                     &api,
                     &name(number),
-                    &credentials(&workload, link, &mut self.tokens).await,
+                    &credentials(&workload, link).await,
                     json!({}),
                 )
                 .await;
@@ -194,18 +213,18 @@ impl<'a> World<'a> {
 
     async fn replace_hub(&mut self, witnesses: &mut Witnesses) {
         self.logs += &self.hub.process.log();
-        self.hub = start_hub(self.binary, &self.uplink).await;
+        self.hub = start_hub(self.binary, &self.uplink, self.tunnel_address).await;
         witnesses.note_a_restart();
     }
 
     /// The resources of what the hub has deleted in either cluster. Its own Leases and its copies
-    /// of the set's old revisions are left out, since it is meant to delete those.
+    /// of the sets' old revisions are left out, since it is meant to delete those.
     fn deleted(&self) -> Vec<String> {
         let mut requests = self.management.audit("hub");
-        requests.retain(|request| {
-            request.resource != "leases" && !request.name.starts_with("set-revision-")
-        });
+        requests
+            .retain(|request| request.resource != "leases" && !request.name.contains("-revision-"));
         requests.extend(self.workload.audit(USER));
+        requests.extend(self.workload.audit(SITE_USER));
         requests.retain(|request| request.verb == "delete");
         requests.into_iter().map(|one| one.resource).collect()
     }
@@ -222,7 +241,8 @@ impl<'a> World<'a> {
     }
 
     /// Heals everything, waits for it to converge, and gives the hub's memory and tasks.
-    async fn converge(&self) -> (f64, f64) {
+    async fn converge(&mut self) -> (f64, f64) {
+        self.sites.heal().await;
         self.uplink.set(Fault::None);
         for link in &self.fleet.links {
             link.set(Fault::None);
@@ -233,7 +253,7 @@ impl<'a> World<'a> {
         self.hub
             .shows(
                 "/api/v1/summary",
-                json!({"states": {"Healthy": CLUSTERS_IN_SOAK}, "stale": 0}),
+                json!({"states": {"Healthy": CLUSTERS_IN_SOAK + SITES}, "stale": 0}),
             )
             .await;
         for number in 0..CLUSTERS_IN_SOAK {
@@ -287,6 +307,11 @@ impl<'a> World<'a> {
             |open| open.iter().all(|count| *count == 1),
         )
         .await;
+        let servers = Servers {
+            management: &self.management,
+            workload: &self.workload,
+        };
+        self.sites.converge(servers, self.nodes).await;
         let mut tasks = f64::MAX;
         for _ in 0..20 {
             pause(0.2).await;
@@ -344,9 +369,15 @@ pub async fn run(binary: &Path, seed: u64, duration: Duration, report: &mut Repo
         api.get(SETS).await,
         api.get("/api/v1/events").await,
     ];
-    let output = format!("{}{}{}", world.logs, hub.process.log(), json!(shown));
+    let output = [
+        world.logs.clone(),
+        hub.process.log(),
+        world.sites.logs(),
+        json!(shown).to_string(),
+    ]
+    .concat();
     assert!(
-        !output.contains("panicked at") && world.tokens.iter().all(|token| !output.contains(token)),
+        !output.contains("panicked at") && !output.contains(TOKEN_PREFIX),
         "a panic or a credential is in the output"
     );
     assert!(

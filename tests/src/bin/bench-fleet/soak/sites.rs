@@ -1,0 +1,135 @@
+//! The soak's joined clusters, whose links fail and whose agents are killed.
+
+use std::{net::SocketAddr, path::Path, time::Duration};
+
+use serde_json::json;
+use testbed::{ApiServer, Fault, Proxy, agent::Agent, fixtures::*, until_eq};
+
+pub const SITES: usize = 3;
+/// Whom the workload server's audit log names for the hub's work in the one site that gets a set.
+pub const SITE_USER: &str = "system:serviceaccount:agent-site-0:clusterhub";
+const SET: &str = "joined";
+
+pub struct Sites<'a> {
+    binary: &'a Path,
+    sites: Vec<Site>,
+    revision: usize,
+    /// Of the agents that were replaced.
+    earlier_logs: String,
+}
+
+struct Site {
+    /// Between the agent and the hub.
+    link: Proxy,
+    agent: Agent,
+}
+
+/// The two servers of the soak. One plays all workload clusters.
+#[derive(Clone, Copy)]
+pub struct Servers<'a> {
+    pub management: &'a ApiServer,
+    pub workload: &'a ApiServer,
+}
+
+fn name(number: usize) -> String {
+    format!("site-{number}")
+}
+
+fn manifests(revision: usize) -> String {
+    config_maps([SET], &revision.to_string())
+}
+
+async fn join(binary: &Path, servers: Servers<'_>, number: usize, link: &Proxy) -> Agent {
+    let args = [
+        &format!("--hub-url=wss://{}", link.address),
+        &format!("--label=site={number}"),
+        "--allow=delivery",
+    ];
+    Agent::join(
+        binary,
+        servers.management,
+        servers.workload,
+        &name(number),
+        &args,
+    )
+    .await
+}
+
+impl<'a> Sites<'a> {
+    pub async fn join(binary: &'a Path, servers: Servers<'_>, hub: SocketAddr) -> Self {
+        let mut sites = Vec::new();
+        for number in 0..SITES {
+            let link = Proxy::to(hub);
+            let agent = join(binary, servers, number, &link).await;
+            sites.push(Site { link, agent });
+        }
+        let spec = json!({"clusterSelector": {"matchLabels": {"site": "0"}}});
+        put_set(&servers.management.api(), SET, &manifests(0), spec).await;
+        Self {
+            binary,
+            sites,
+            revision: 0,
+            earlier_logs: String::new(),
+        }
+    }
+
+    pub async fn misfortune(&mut self, servers: Servers<'_>, rng: &mut fastrand::Rng) {
+        let number = rng.usize(..SITES);
+        let site = &mut self.sites[number];
+        let api = servers.management.api();
+        match rng.u32(..20) {
+            0 | 1 => site.link.set(Fault::BlackHole),
+            2 => site.link.set(Fault::Refuse),
+            3 => site.link.set(Fault::Delay(Duration::from_millis(400))),
+            4 => site.link.set(Fault::Throttle(20_000)),
+            5 => site.link.silence_open_connections(),
+            6 => site.link.reset_open_connections(),
+            7 => site.agent.kill().await,
+            8 | 9 => {
+                self.earlier_logs += &site.agent.process.log();
+                site.agent.restart().await;
+            }
+            10 if number > 0 => {
+                site.agent.kill().await;
+                self.earlier_logs += &site.agent.process.log();
+                api.delete(&format!("{CLUSTERS}/{}", name(number))).await;
+                site.agent = join(self.binary, servers, number, &site.link).await;
+            }
+            11..14 => {
+                self.revision += 1;
+                put_source(&api, SET, &manifests(self.revision)).await;
+            }
+            _ => site.link.set(Fault::None),
+        }
+    }
+
+    pub async fn heal(&mut self) {
+        for site in &mut self.sites {
+            site.link.set(Fault::None);
+            if let Some(status) = site.agent.process.exited() {
+                assert_eq!(status.code(), None, "an agent ended without being killed");
+                self.earlier_logs += &site.agent.process.log();
+                site.agent.restart().await;
+            }
+        }
+    }
+
+    /// Waits until each has its status and one connection, and the set has arrived.
+    pub async fn converge(&self, servers: Servers<'_>, nodes: usize) {
+        let api = servers.management.api();
+        for (number, site) in self.sites.iter().enumerate() {
+            let status = json!({"status": {"state": "Healthy", "nodes": {"total": nodes}}});
+            api.shows(&format!("{CLUSTERS}/{}", name(number)), status)
+                .await;
+            until_eq(async || site.link.open_connections(), 1).await;
+        }
+        let delivered = json!({"data": {"value": self.revision.to_string()}});
+        let path = format!("{CONFIG_MAPS}/{SET}");
+        servers.workload.api().shows(&path, delivered).await;
+    }
+
+    pub fn logs(&self) -> String {
+        let current = self.sites.iter().map(|site| site.agent.process.log());
+        self.earlier_logs.clone() + &String::from_iter(current)
+    }
+}
