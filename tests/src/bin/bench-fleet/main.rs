@@ -20,6 +20,7 @@ mod report;
 mod scale;
 mod soak;
 mod steady;
+mod tunnels;
 
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
@@ -91,6 +92,12 @@ enum Scenario {
     ProfileTraffic,
     /// An edit to the LinkProfile of 5,000 clusters
     ProfileEdit,
+    /// The memory of 1,000 agents and their tunnels, and their return to a restarted hub
+    Agents,
+    /// A large list through a tunnel, beside a direct one
+    TunnelList,
+    /// An idle tunnel's traffic, beside a direct connection's
+    TunnelTraffic,
     /// Random faults against the whole product
     Soak,
 }
@@ -153,6 +160,9 @@ async fn main() -> ExitCode {
             Scenario::GetThroughGateway => gateway::get_through_gateway(hub, report).await,
             Scenario::ProfileTraffic => profiles::traffic(hub, report).await,
             Scenario::ProfileEdit => profiles::edit(hub, report).await,
+            Scenario::Agents => tunnels::agents(hub, report).await,
+            Scenario::TunnelList => tunnels::large_list(hub, report).await,
+            Scenario::TunnelTraffic => tunnels::idle_traffic(hub, report).await,
             Scenario::Soak => soak::run(hub, bench.seed, bench.duration, report).await,
         }
     }
