@@ -1,18 +1,22 @@
-//! `cargo demo`: real clusters and a hub, with one cluster cut off and restored.
+//! `cargo demo`: real clusters and a hub, with one cluster cut off and restored, and one that
+//! joins through its agent.
 
 use std::time::{Duration, Instant};
 
 use clap::Parser;
 use serde_json::json;
-use testbed::{ApiServer, Fault, Hub, Kubeconfig, Kubectl, Proxy, fixtures::*, hub};
+use testbed::{ApiServer, Fault, Hub, Kubeconfig, Kubectl, Proxy, agent::Agent, fixtures::*, hub};
 
-const STORES: [(&str, &str); 3] = [
+/// The hub dials the first three. It is never told where the last one is.
+const STORES: [(&str, &str); 4] = [
     ("store-1", "north"),
     ("store-2", "north"),
     ("store-3", "south"),
+    ("store-4", "south"),
 ];
+const BEHIND_NAT: usize = 3;
 
-/// Starts three real clusters and a hub, cuts one off and restores it, and stays until Ctrl-C
+/// Starts four real clusters and a hub, cuts one off and restores it, and stays until Ctrl-C
 #[derive(Parser)]
 struct Demo {
     /// Stop this long after the hub is up, such as 1m
@@ -34,7 +38,7 @@ impl Demo {
     async fn run(&self) {
         let binary = hub::build();
         println!(
-            "Starting a management cluster and three workload clusters (etcd and kube-apiserver \
+            "Starting a management cluster and four workload clusters (etcd and kube-apiserver \
              each)..."
         );
         let (management, stores) = tokio::join!(
@@ -42,13 +46,15 @@ impl Demo {
             futures::future::join_all(STORES.map(|_| ApiServer::start()))
         );
         let api = management.api();
-        let links: Vec<Proxy> = stores
+        let links: Vec<Proxy> = stores[..BEHIND_NAT]
             .iter()
             .map(|store| Proxy::to(store.address))
             .collect();
         install_own(&api, &binary).await;
-        for (((name, region), store), link) in STORES.iter().zip(&stores).zip(&links) {
+        for store in &stores {
             store.api().post_all(NODES, (0..3).map(node)).await;
+        }
+        for ((name, region), link) in STORES.iter().zip(&links) {
             register(
                 &api,
                 name,
@@ -61,7 +67,12 @@ impl Demo {
         let hub = Hub::start(
             &binary,
             &Kubeconfig::of(&management.url(), "clusterhub"),
-            &["--listen", &self.listen, "--proxy-listen=127.0.0.1:0"],
+            &[
+                "--listen",
+                &self.listen,
+                "--proxy-listen=127.0.0.1:0",
+                "--tunnel-listen=127.0.0.1:0",
+            ],
             &[],
         )
         .await;
@@ -111,10 +122,22 @@ impl Demo {
             });
         };
         let story = async {
-            for index in 0..3 {
+            for index in 0..BEHIND_NAT {
                 tell(index, "Healthy").await;
                 delivered(index, "1").await;
             }
+            let (name, region) = STORES[BEHIND_NAT];
+            say(&format!(
+                "-- Joining {name}, which the hub cannot dial: its agent dials the hub."
+            ));
+            let args = [
+                &format!("--hub-url=wss://{}", hub.tunnel_address().await),
+                &format!("--label=region={region}"),
+                "--allow=delivery",
+            ];
+            let _agent = Agent::join(&binary, &management, &stores[BEHIND_NAT], name, &args).await;
+            tell(BEHIND_NAT, "Healthy").await;
+            delivered(BEHIND_NAT, "1").await;
             count_nodes().await;
             say("-- Cutting off store-3: its packets now vanish.");
             links[2].set(Fault::BlackHole);
@@ -126,8 +149,9 @@ impl Demo {
             count_nodes().await;
             say("-- Changing the ManifestSet to price list 2.");
             put_source(&api, "prices", &config_maps(["prices"], "2")).await;
-            delivered(0, "2").await;
-            delivered(1, "2").await;
+            for index in [0, 1, BEHIND_NAT] {
+                delivered(index, "2").await;
+            }
             let queue = hub.get("/api/v1/clusters/default/store-3").await["queue"].take();
             say(&format!(
                 "store-3's work is parked: {} keys wait, and {} run",
