@@ -1,5 +1,6 @@
-# Apply this to a workload cluster. The first role is all that the hub needs there to track it; bind the others
-# only where you switch their reconcilers on. docs/registration.md has the recipe.
+# The hub's roles in a workload cluster. `clusterhub register` and `clusterhub join` apply those that are needed;
+# see docs/adding-clusters.md. If you apply this file yourself, the first role is all that the hub needs to track a
+# cluster. Bind the others only where you use their features.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: clusterhub, namespace: kube-system}
