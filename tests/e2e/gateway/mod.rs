@@ -95,14 +95,15 @@ impl Gated {
     ) -> Mock {
         let mock = Mock::new(move |line| {
             let refuses_a_group_alone = line.ends_with("/version impersonating");
-            answer(line).or(refuses_a_group_alone.then(|| reply(400, "{}")))
+            answer(line)
+                .or(refuses_a_group_alone.then(|| reply(400, "{}")))
+                .or_else(|| no_nodes(line))
         })
         .await;
         let kubeconfig = Kubeconfig::of(&format!("{}/k8s/{name}", mock.url()), "hub");
         register(&self.bed, name, &kubeconfig, json!({"name": name})).await;
-        self.hub.cluster_shows(name, json!({"probe": {}})).await;
-        let is_up = async || self.hub.cluster(name).await["state"].clone();
-        testbed::until(is_up, |state| state == "Healthy" || state == "Degraded").await;
+        let settled = json!({"state": "Healthy", "stale": false});
+        self.hub.cluster_shows(name, settled).await;
         mock
     }
 
@@ -129,6 +130,18 @@ impl Gated {
             .unwrap();
         kubectl
     }
+}
+
+/// Answers the hub's own list and watch. Otherwise the cluster would soon turn `Degraded`.
+fn no_nodes(line: &str) -> Option<Reply> {
+    let (_, query) = line.split_once("/api/v1/nodes?")?;
+    if query.contains("watch=") {
+        return Some(Reply {
+            stalls: true,
+            ..reply(200, "")
+        });
+    }
+    Some(reply(200, json!({"metadata": {"resourceVersion": "1"}})))
 }
 
 async fn replica(bed: &Bed, folder: &Scratch, args: &[&str]) -> Hub {
