@@ -15,6 +15,9 @@ pub struct TrackerOptions {
     /// Trial probes of unreachable clusters a second, over the whole fleet. First dials are exempt:
     /// they start as fast as they are answered.
     pub dial_qps: f64,
+    /// Blame no cluster for a timeout during which this process was stalled. To know of stalls, the
+    /// tracker wakes ten times a second. On by default.
+    pub excuse_own_stalls: bool,
     /// Hears of requests and reconciles.
     pub observer: Arc<dyn Observer>,
     /// Asked with the path of each write, after all waiting and just before it is sent. For fencing
@@ -54,6 +57,7 @@ impl Default for TrackerOptions {
                 env!("CARGO_PKG_VERSION")
             )),
             dial_qps: 250.0,
+            excuse_own_stalls: true,
             observer: Arc::new(()),
             admit_write: Arc::new(|_| true),
             write_fence: Arc::new(|_| true),

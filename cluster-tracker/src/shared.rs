@@ -42,7 +42,12 @@ impl Shared {
 
     /// Runs the timers that the whole fleet shares.
     pub async fn keep_time(self: Arc<Self>) {
-        tokio::join!(self.lag.measure(), self.first_dials.keep_time());
+        let measuring = async {
+            if self.options.excuse_own_stalls {
+                self.lag.measure().await;
+            }
+        };
+        tokio::join!(measuring, self.first_dials.keep_time());
     }
 
     /// Runs one of the tracker's long-lived tasks until `stop` is cancelled, and reports it if it
@@ -82,4 +87,34 @@ impl Shared {
 /// Runs the host's code, and gives none if it panics. The panic hook has reported that already.
 pub(crate) fn guarded<T>(call: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(call)).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    /// How often the timers of an idle tracker wake in ten seconds.
+    async fn wake_ups(excuse_own_stalls: bool) -> usize {
+        let shared = Shared::new(TrackerOptions {
+            excuse_own_stalls,
+            ..TrackerOptions::default()
+        });
+        let mut timers = Box::pin(Arc::new(shared).keep_time());
+        let mut polls = 0;
+        let counting = std::future::poll_fn(|context| {
+            polls += 1;
+            timers.poll_unpin(context)
+        });
+        let _ = tokio::time::timeout(Duration::from_secs(10), counting).await;
+        // One poll starts the timers, and one comes with the timeout.
+        polls - 2
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_idle_tracker_that_excuses_no_stalls_never_wakes() {
+        assert!(wake_ups(true).await > 90);
+        assert_eq!(wake_ups(false).await, 0);
+    }
 }

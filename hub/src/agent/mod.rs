@@ -40,7 +40,10 @@ struct Agent {
 
 /// Keeps a tunnel open for good. It fails only if it has no kubeconfig.
 pub async fn run(config: AgentConfig) -> anyhow::Result<()> {
-    let tracker = Tracker::new(tracker_options());
+    let mut options = tracker_options();
+    // An agent gives no verdicts, and on a small device it should sleep while it is idle.
+    options.excuse_own_stalls = false;
+    let tracker = Tracker::new(options);
     let agent = Agent {
         home: Arc::new(Home::new(&tracker, config)?),
         tracker,
