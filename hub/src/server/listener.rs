@@ -27,13 +27,14 @@ use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 use tracing::Instrument;
 
-use super::certificate::ServingCertificate;
+use super::{certificate::ServingCertificate, overflow::Overflow};
 use crate::config::ServerConfig;
 
 pub(super) const MAX_HEADER_BYTES: usize = 32 << 10;
 /// For the TLS handshake, the headers and the body, each. It also ends an idle HTTP/1.1 connection.
 pub(super) const READ_TIME: Duration = Duration::from_secs(10);
-const MAX_CONNECTIONS: usize = 2048;
+/// A REST caller that takes nothing of its response for this long is dropped.
+pub(super) const UNREAD_TIME: Duration = Duration::from_secs(30);
 /// What HTTP/2 holds of a response whose reader stalls.
 const SEND_BUFFER_BYTES: usize = 32 << 10;
 const DRAIN_TIME: Duration = Duration::from_secs(3);
@@ -44,15 +45,24 @@ pub struct Listener {
     address: SocketAddr,
     certificate: Option<ServingCertificate>,
     audience: Audience,
+    max_connections: usize,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Audience {
     Rest,
     Gateway,
 }
 
 impl Audience {
+    /// Half of REST's may be streams of events.
+    fn max_connections(self) -> usize {
+        match self {
+            Self::Rest => 4096,
+            Self::Gateway => 2048,
+        }
+    }
+
     /// On one HTTP/2 connection. `clusterhub get` asks many clusters through one.
     fn max_streams(self) -> u32 {
         match self {
@@ -66,6 +76,7 @@ impl Listener {
     /// If the certificate comes from files, this also gives the task that reloads it.
     pub fn bind(config: &ServerConfig) -> anyhow::Result<(Self, Option<BoxFuture<'static, ()>>)> {
         let mut listener = Self::at(config.listen, Audience::Rest)?;
+        listener.drop_callers_that_read_nothing(UNREAD_TIME)?;
         if let Some(files) = &config.certificate {
             let (certificate, reloading) = ServingCertificate::from_files(files.clone())?;
             listener.certificate = Some(certificate);
@@ -95,7 +106,17 @@ impl Listener {
             socket,
             certificate: None,
             audience,
+            max_connections: audience.max_connections(),
         })
+    }
+
+    /// Not for the gateway, where a pager may hold up `kubectl logs` for as long as it likes. The
+    /// accepted sockets inherit the option, which only Linux has.
+    #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+    fn drop_callers_that_read_nothing(&self, after: Duration) -> std::io::Result<()> {
+        #[cfg(target_os = "linux")]
+        socket2::SockRef::from(&self.socket).set_tcp_user_timeout(Some(after))?;
+        Ok(())
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -117,7 +138,8 @@ impl Listener {
 
     pub(super) async fn serve(self, router: Router, stop: CancellationToken) {
         let connections = GracefulShutdown::new();
-        let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        let room = Arc::new(Semaphore::new(self.max_connections));
+        let overflow = Overflow::of(&router);
         let url = self.url(self.address.ip());
         let socket = match TcpListener::from_std(self.socket) {
             Ok(socket) => socket,
@@ -128,22 +150,23 @@ impl Listener {
             Audience::Gateway => tracing::info!(url, "the gateway is listening"),
         }
         while let Some(stream) = stop.run_until_cancelled(accept(&socket)).await {
-            let Ok(slot) = room.clone().try_acquire_owned() else {
-                continue;
+            let serve_with = |router: &Router, stream: TcpStream| {
+                let connection = Connection {
+                    router: router.clone(),
+                    shutdown: connections.watcher(),
+                    audience: self.audience,
+                };
+                connection.run(stream, self.certificate.clone())
             };
-            let connection = Connection {
-                router: router.clone(),
-                shutdown: connections.watcher(),
-                audience: self.audience,
-            };
-            let certificate = self.certificate.clone();
-            tokio::spawn(async move {
-                match certificate {
-                    Some(certificate) => connection.serve_tls(stream, &certificate).await,
-                    None => connection.serve(stream).await,
-                }
-                drop(slot);
-            });
+            if let Ok(slot) = room.clone().try_acquire_owned() {
+                let serving = serve_with(&router, stream);
+                tokio::spawn(async move {
+                    serving.await;
+                    drop(slot);
+                });
+            } else if self.audience == Audience::Rest {
+                overflow.admit(serve_with(&overflow.router, stream)).await;
+            }
         }
         // What has not finished by then ends with the process.
         let _ = timeout(DRAIN_TIME, connections.shutdown()).await;
@@ -170,7 +193,10 @@ struct Connection {
 }
 
 impl Connection {
-    async fn serve_tls(self, stream: TcpStream, certificate: &ServingCertificate) {
+    async fn run(self, stream: TcpStream, certificate: Option<ServingCertificate>) {
+        let Some(certificate) = certificate else {
+            return self.serve(stream).await;
+        };
         if let Ok(Ok(stream)) = timeout(READ_TIME, certificate.acceptor().accept(stream)).await {
             self.serve(stream).await;
         }
@@ -217,3 +243,6 @@ fn protocols(audience: Audience) -> auto::Builder<TokioExecutor> {
         .keep_alive_timeout(READ_TIME);
     protocols
 }
+
+#[cfg(test)]
+mod tests;

@@ -6,6 +6,7 @@ mod dashboard;
 pub mod gateway;
 mod guard;
 mod listener;
+mod overflow;
 mod problem;
 pub mod proxy;
 mod rest;
