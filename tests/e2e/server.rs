@@ -2,9 +2,10 @@
 
 use bytes::Bytes;
 use http_body_util::Empty;
+use hyper::client::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use serde_json::{Value, json};
-use testbed::{Api, ApiServer, Hub, Kubeconfig};
+use testbed::{Api, ApiServer, Hub, Kubeconfig, until_eq};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
@@ -23,6 +24,14 @@ async fn hub() -> Hub {
 async fn connect(hub: &Hub) -> TcpStream {
     let address = hub.url.trim_start_matches("http://");
     TcpStream::connect(address).await.unwrap()
+}
+
+async fn connect_by_http_2(hub: &Hub) -> http2::SendRequest<Empty<Bytes>> {
+    let stream = TokioIo::new(connect(hub).await);
+    let handshake = http2::handshake(TokioExecutor::new(), stream);
+    let (sender, connection) = handshake.await.unwrap();
+    tokio::spawn(connection);
+    sender
 }
 
 /// Sends these bytes and no more, and gives all that comes back until the hub hangs up.
@@ -112,11 +121,7 @@ async fn a_caller_that_stops_halfway_is_cut_off() {
 #[tokio::test]
 async fn http_2_is_served_under_the_same_guards() {
     let hub = hub().await;
-    let stream = TokioIo::new(connect(&hub).await);
-    let handshake = hyper::client::conn::http2::handshake(TokioExecutor::new(), stream);
-    let (mut sender, connection) = handshake.await.unwrap();
-    tokio::spawn(connection);
-
+    let mut sender = connect_by_http_2(&hub).await;
     for (host, origin, status) in [
         ("localhost", "http://localhost", 200),
         ("localhost", "http://other.example", 403),
@@ -128,6 +133,26 @@ async fn http_2_is_served_under_the_same_guards() {
         let response = sender.send_request(request.unwrap()).await.unwrap();
         assert_eq!(response.status(), status, "{host} from {origin}");
     }
+}
+
+#[tokio::test]
+async fn readers_of_events_are_limited_and_leave_room_for_other_requests() {
+    let hub = hub().await;
+    let mut readers = Vec::new();
+    for _ in 0..21 {
+        let mut sender = connect_by_http_2(&hub).await;
+        for _ in 0..100 {
+            let request = http::Request::get("http://localhost/api/v1/events").body(Empty::new());
+            readers.push(sender.send_request(request.unwrap()).await.unwrap());
+        }
+    }
+    readers.retain(|reader| reader.status() == 200);
+    assert_eq!(readers.len(), 2048);
+    assert_problem(&hub, "GET", "/api/v1/events", None, 503).await;
+    assert_eq!(hub.code("GET", "/api/v1/summary").await, 200);
+
+    readers.pop();
+    until_eq(async || hub.code("GET", "/api/v1/events").await, 200).await;
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! The stream of changes.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use axum::{
     extract::State,
@@ -9,15 +9,22 @@ use axum::{
 use cluster_tracker::ClusterId;
 use futures::{Stream, StreamExt, stream};
 use serde_json::json;
-use tokio::time::{Instant, timeout_at};
+use tokio::{
+    sync::{Semaphore, SemaphorePermit, mpsc},
+    time::{Instant, timeout_at},
+};
+use tokio_stream::wrappers::ReceiverStream;
 
 use super::{bodies, extract::Shared};
 use crate::{
     fleet::feed::Subscription,
-    server::{auth::Caller, problem::Problem, state::AppState},
+    server::{auth::Caller, listener::UNREAD_TIME, problem::Problem, state::AppState},
 };
 
 const HEARTBEAT: Duration = Duration::from_secs(5);
+/// Half of the listener's connections, so that these streams leave room for all other requests.
+const MAX_READERS: usize = 2048;
+static READERS: Semaphore = Semaphore::const_new(MAX_READERS);
 
 /// Server-sent events: `cluster` with a cluster that changed, `removed` with its namespace and
 /// name, and `resync`, which comes first and means: list the clusters.
@@ -30,28 +37,49 @@ pub async fn stream(
     caller: Caller,
 ) -> Result<Sse<impl Stream<Item = Result<Event, axum::Error>>>, Problem> {
     caller.scope().await?;
+    let place = READERS.try_acquire().map_err(|_| {
+        Problem::unavailable(format!(
+            "this replica streams events to {MAX_READERS} readers already; try again"
+        ))
+    })?;
     let stopping = state.stopping.clone().cancelled_owned();
     let reader = Reader {
         changes: state.hub.fleet.changes.subscribe(),
         state,
         caller,
+        _place: place,
     };
     let resync = Event::default().event("resync").data("{}");
     let changes = stream::unfold(reader, |mut reader| async move {
         let event = reader.next().await?;
         Some((event, reader))
     });
-    Ok(Sse::new(
-        stream::iter([Ok(resync)])
-            .chain(changes)
-            .take_until(stopping),
-    ))
+    let events = stream::iter([Ok(resync)]).chain(changes);
+    Ok(Sse::new(while_read(events).take_until(stopping)))
+}
+
+/// Drops `source` once its reader has gone or has stopped reading. That needs a task, since nothing
+/// polls a response whose reader has stopped.
+fn while_read<T: Send + 'static>(
+    source: impl Stream<Item = T> + Send + 'static,
+) -> ReceiverStream<T> {
+    let (sender, receiver) = mpsc::channel(1);
+    tokio::spawn(async move {
+        let mut source = pin!(source.take_until(sender.closed()));
+        while let Some(item) = source.next().await {
+            if sender.send_timeout(item, UNREAD_TIME).await.is_err() {
+                break;
+            }
+        }
+    });
+    ReceiverStream::new(receiver)
 }
 
 struct Reader {
     state: Arc<AppState>,
     caller: Caller,
     changes: Subscription<ClusterId>,
+    _place: SemaphorePermit<'static>,
 }
 
 impl Reader {
@@ -80,5 +108,26 @@ impl Reader {
                 .event("removed")
                 .json_data(json!({"namespace": id.namespace(), "name": id.name()})),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::sleep;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_slow_reader_keeps_its_stream_and_one_that_stops_loses_it() {
+        let held = Arc::new(());
+        let mut reader = while_read(stream::repeat(held.clone()).map(drop));
+        for _ in 0..5 {
+            sleep(UNREAD_TIME / 2).await;
+            assert_eq!(reader.next().await, Some(()));
+        }
+        assert_eq!(Arc::strong_count(&held), 2);
+        sleep(UNREAD_TIME * 2).await;
+        assert_eq!(Arc::strong_count(&held), 1);
+        assert_eq!(reader.count().await, 1);
     }
 }
