@@ -65,7 +65,7 @@ pub enum Reason {
     Timeout,
     /// The connection broke or went silent.
     ConnectionLost,
-    /// A needed kind cannot be listed, watched or decoded.
+    /// A needed kind cannot be listed, watched or decoded, or its list is too slow; or a watch floods.
     CacheFailed,
     /// The Secret with the credentials does not exist.
     SecretNotFound,

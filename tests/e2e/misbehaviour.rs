@@ -1,6 +1,9 @@
 //! What a real API server cannot be made to do.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::SeqCst},
+};
 
 use cluster_tracker::{Reason, Settings, Source, State};
 use serde_json::{Value, json};
@@ -21,8 +24,7 @@ fn stalling(body: &str) -> Reply {
     }
 }
 
-/// Checks that a cache whose server answers like this says why, backs off and publishes nothing.
-async fn assert_is_reported(list: Reply, watch: Reply, complaint: &str) -> Mock {
+async fn serving_config_maps(list: Reply, watch: Reply) -> Mock {
     let answer = move |line: &str| {
         let reply = if line.contains("watch=") {
             &watch
@@ -31,7 +33,12 @@ async fn assert_is_reported(list: Reply, watch: Reply, complaint: &str) -> Mock 
         };
         line.contains("/configmaps").then(|| reply.clone())
     };
-    let mock = Mock::new(answer).await;
+    Mock::new(answer).await
+}
+
+/// Checks that a cache whose server answers like this says why, backs off and publishes nothing.
+async fn assert_is_reported(list: Reply, watch: Reply, complaint: &str) -> Mock {
+    let mock = serving_config_maps(list, watch).await;
     let impatient = |settings: &mut Settings| settings.request_timeout = ms(300);
     let (_tracker, cluster) = track(&Kubeconfig::of(&mock.url(), "x"), impatient).await;
     let started = std::time::Instant::now();
@@ -64,6 +71,62 @@ async fn a_watch_that_ends_at_once_or_is_no_json_is_backed_off() {
     let list = || reply(200, EMPTY_LIST);
     assert_is_reported(list(), reply(200, ""), "ends each watch at once").await;
     assert_is_reported(list(), stalling("hunter2\n"), "unexpected JSON").await;
+}
+
+#[tokio::test]
+async fn a_list_that_drips_is_reported_until_it_has_arrived() {
+    let list = Reply {
+        drips: Some(ms(100)),
+        ..reply(200, EMPTY_LIST)
+    };
+    let mock = serving_config_maps(list, stalling("")).await;
+    let impatient = |settings: &mut Settings| settings.request_timeout = ms(600);
+    let (_tracker, cluster) = track(&Kubeconfig::of(&mock.url(), "x"), impatient).await;
+    let cache = cluster.watch::<Digit>(Source::new("v1", "configmaps"), |_| {});
+    let message = reaches(&cluster, State::Degraded).await.message;
+    assert!(
+        message.contains("configmaps: the list arrives too slowly"),
+        "{message}"
+    );
+    reaches(&cluster, State::Healthy).await;
+    until(async || cache.state(), |state| state.is_synced()).await;
+}
+
+#[tokio::test]
+async fn a_watch_that_floods_takes_turns_with_other_work_and_is_reported_while_it_lasts() {
+    const EVENTS: usize = 25_000;
+    let event = |number: usize| {
+        let mut object = digit("a", &(number % 10).to_string());
+        object["metadata"]["resourceVersion"] = (10 + number).to_string().into();
+        format!("{}\n", json!({"type": "MODIFIED", "object": object}))
+    };
+    let flood = String::from_iter((0..EVENTS).map(event));
+    let mock = serving_config_maps(reply(200, EMPTY_LIST), stalling(&flood)).await;
+    let (_tracker, cluster) = track(&Kubeconfig::of(&mock.url(), "x"), |_| {}).await;
+    let handled = Arc::new(AtomicUsize::new(0));
+    let counter = handled.clone();
+    let _cache = cluster.watch::<Digit>(Source::new("v1", "configmaps").optional(), move |_| {
+        counter.fetch_add(1, SeqCst);
+    });
+
+    // This runtime has one thread, so the task sees each turn that the watch takes.
+    let other_work = tokio::spawn(async move {
+        let mut longest_turn = 0;
+        while handled.load(SeqCst) < EVENTS {
+            let before = handled.load(SeqCst);
+            tokio::task::yield_now().await;
+            longest_turn = longest_turn.max(handled.load(SeqCst) - before);
+        }
+        longest_turn
+    });
+    let longest_turn = other_work.await.unwrap();
+    assert!(longest_turn < 500, "{longest_turn} events in a row");
+    let message = reaches(&cluster, State::Degraded).await.message;
+    assert!(
+        message.contains("configmaps: the watch floods"),
+        "{message}"
+    );
+    reaches(&cluster, State::Healthy).await;
 }
 
 #[tokio::test]

@@ -1,9 +1,12 @@
 //! An HTTPS server for misbehaviour that a real API server cannot be made to show.
 
-use std::{convert::Infallible, net::SocketAddr, sync::Arc};
+use std::{convert::Infallible, net::SocketAddr, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use futures::{StreamExt, stream};
+use futures::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
 use http_body_util::StreamBody;
 use hyper::{body::Frame, service::service_fn};
 use hyper_util::rt::TokioIo;
@@ -21,6 +24,8 @@ pub struct Reply {
     pub headers: Vec<(&'static str, String)>,
     /// The body never ends.
     pub stalls: bool,
+    /// The body comes a byte at a time, each after this pause.
+    pub drips: Option<Duration>,
 }
 
 pub fn reply(code: u16, body: impl ToString) -> Reply {
@@ -29,6 +34,17 @@ pub fn reply(code: u16, body: impl ToString) -> Reply {
         body: body.to_string(),
         ..Reply::default()
     }
+}
+
+fn pieces(body: String, drips: Option<Duration>) -> BoxStream<'static, Bytes> {
+    let Some(pause) = drips else {
+        return stream::iter([body.into()]).boxed();
+    };
+    let drip = move |byte: u8| async move {
+        tokio::time::sleep(pause).await;
+        Bytes::from(vec![byte])
+    };
+    stream::iter(body.into_bytes()).then(drip).boxed()
 }
 
 pub struct Mock {
@@ -65,9 +81,10 @@ impl Mock {
                 retry_after,
                 headers,
                 stalls,
+                drips,
             } = answer(&line).unwrap_or_else(|| reply(200, "{}"));
             log.lock().push((line, request.headers().clone()));
-            let frames = stream::iter([Ok::<_, Infallible>(Frame::data(Bytes::from(body)))]);
+            let frames = pieces(body, drips).map(|piece| Ok::<_, Infallible>(Frame::data(piece)));
             let mut response = http::Response::builder().status(code);
             if let Some(seconds) = retry_after {
                 response = response.header("retry-after", seconds);

@@ -14,6 +14,7 @@ use tokio::sync::Notify;
 use super::{
     CacheState, CacheStatus, Handler, Projection, Source,
     shared_store::{AnyStore, PendingList, SharedStore, Size, Update},
+    strain::Strain,
 };
 use crate::{Error, health::Monitor, id::Serial};
 
@@ -38,6 +39,7 @@ struct Readers {
     state: CacheState,
     /// Whether trouble with this source makes the cluster `Degraded`.
     needed: bool,
+    strain: Option<Strain>,
     trouble: Option<String>,
     weight: usize,
 }
@@ -146,6 +148,19 @@ impl Informer {
         self.publish(&mut readers);
     }
 
+    pub fn begin_strain(&self, strain: Strain) {
+        let mut readers = self.readers.lock();
+        readers.strain = Some(strain);
+        self.publish(&mut readers);
+    }
+
+    pub fn end_strain(&self) {
+        let mut readers = self.readers.lock();
+        if readers.strain.take().is_some() {
+            self.publish(&mut readers);
+        }
+    }
+
     /// Whether a reader has joined that has seen no list. Only projections are kept, so it needs a
     /// new one.
     pub fn lacks_list(&self) -> bool {
@@ -184,6 +199,11 @@ impl Informer {
         readers.weight = largest.weight;
 
         let problem = worst.problem().filter(|_| readers.needed);
+        // A flood costs the process as much when nobody needs its source.
+        let strain = readers
+            .strain
+            .filter(|strain| readers.needed || *strain == Strain::Flood);
+        let problem = problem.or(strain.map(Strain::message));
         let trouble = problem.map(|problem| format!("{}: {problem}", self.source));
         *self.summary.lock() = Summary {
             state: worst,

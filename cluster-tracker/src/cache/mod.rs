@@ -10,6 +10,7 @@ mod shared_store;
 mod source;
 mod split;
 mod store;
+mod strain;
 mod write;
 
 use std::{fmt, ops::Deref, sync::Arc};

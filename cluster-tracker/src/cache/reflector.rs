@@ -8,7 +8,7 @@ use std::{pin::pin, sync::Arc, time::Duration};
 use http::{HeaderValue, header};
 use http_body_util::BodyExt;
 use kube::core::Selector;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::{
     CacheState,
@@ -17,18 +17,21 @@ use super::{
     object_version::ObjectVersion,
     shared_store::Update,
     split::{Lines, event},
+    strain::{FloodMeter, SLOW_AFTER_TIMEOUTS, Strain},
 };
 use crate::{
     Error, Settings,
     id::Serial,
     pacing::backoff,
-    transport::{Session, SocketId, Transport},
+    transport::{Body, Session, SocketId, Transport},
 };
 
 /// A watch that ends sooner than this did not work. A server is asked for at least a second.
 const SHORTEST_GOOD_WATCH: Duration = Duration::from_millis(900);
 /// Errors that may pass by themselves show in the cache's state only after this many in a row.
 const TOLERATED_FAILURES: u32 = 2;
+/// How much of a watch is handled before other clusters get a turn on the thread.
+const BYTES_IN_A_TURN: usize = 16 << 10;
 
 pub(super) struct Reflector {
     informer: Arc<Informer>,
@@ -39,6 +42,15 @@ pub(super) struct Reflector {
     lister: Lister,
     verified: Verified,
     failures: u32,
+    flood: FloodMeter,
+    /// Since other clusters last had a turn.
+    bytes_handled: usize,
+}
+
+struct OpenWatch {
+    body: Body,
+    /// After which the server is to end it.
+    lifetime: Duration,
 }
 
 /// Where the last version seen is known to be valid.
@@ -60,6 +72,8 @@ impl Reflector {
             lister: Lister::default(),
             verified: Verified::default(),
             failures: 0,
+            flood: FloodMeter::new(Instant::now()),
+            bytes_handled: 0,
         }
     }
 
@@ -140,6 +154,30 @@ impl Reflector {
 
     /// Lists if that is needed, then watches until the watch ends.
     async fn follow(&mut self, session: &Session, settings: &Settings) -> Result<(), Error> {
+        let informer = self.informer.clone();
+        let patience = settings.request_timeout * SLOW_AFTER_TIMEOUTS;
+        // Boxed so that an idle watch does not carry the state of these requests.
+        let mut opening = Box::pin(self.list_and_open(session, settings));
+        let opened = match timeout(patience, &mut opening).await {
+            Ok(opened) => opened,
+            // It goes on, since a large list on a slow link does arrive in the end.
+            Err(_) => {
+                informer.begin_strain(Strain::Slow);
+                (&mut opening).await
+            }
+        };
+        drop(opening);
+        match opened? {
+            Some(watch) => self.read(watch, session.serial, settings).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn list_and_open(
+        &mut self,
+        session: &Session,
+        settings: &Settings,
+    ) -> Result<Option<OpenWatch>, Error> {
         if self.informer.lacks_list() {
             self.want(List::Again);
         }
@@ -147,11 +185,7 @@ impl Reflector {
             self.want(List::Rewound);
         }
         let reconnected = self.verified.connection != Some(session.connection.serial);
-        // The requests are boxed so that an idle watch does not carry their state.
-        if reconnected
-            && self.next_list != Some(List::Rewound)
-            && Box::pin(self.server_is_behind()).await?
-        {
+        if reconnected && self.next_list != Some(List::Rewound) && self.server_is_behind().await? {
             self.want(List::Rewound);
         }
         let is_fresh = reconnected || self.next_list.is_some();
@@ -162,9 +196,9 @@ impl Reflector {
         };
 
         if let Some(list) = self.next_list {
-            Box::pin(self.list(list, session)).await?;
+            self.list(list, session).await?;
         }
-        self.watch(session.serial, settings).await
+        self.open(session.serial, settings).await
     }
 
     async fn list(&mut self, list: List, session: &Session) -> Result<(), Error> {
@@ -212,7 +246,12 @@ impl Reflector {
         Ok((1..ours).contains(&theirs.version))
     }
 
-    async fn watch(&mut self, session: Serial, settings: &Settings) -> Result<(), Error> {
+    /// None if our version must be checked or replaced first.
+    async fn open(
+        &mut self,
+        session: Serial,
+        settings: &Settings,
+    ) -> Result<Option<OpenWatch>, Error> {
         let least = settings.min_watch_timeout.as_secs().max(1);
         let seconds = fastrand::u64(least..least * 2);
         let mut request = self.informer.source.request(&[
@@ -225,36 +264,54 @@ impl Reflector {
             header::ACCEPT_ENCODING,
             HeaderValue::from_static("identity"),
         );
-        let response = Box::pin(self.transport.send(request)).await?;
+        let response = self.transport.send(request).await?;
         let socket = response.extensions().get::<SocketId>().copied();
-        let mut body = response.into_body();
+        let body = response.into_body();
         if !self.is_current(session) {
             // It went out on a newer connection, where our version has not been checked.
-            return Ok(());
+            return Ok(None);
         }
         // Checked with the watch open, since the next request may get yet another socket.
         let has_moved = self
             .verified
             .socket
             .is_some_and(|last| Some(last) != socket);
-        if has_moved && Box::pin(self.server_is_behind()).await? {
+        if has_moved && self.server_is_behind().await? {
             self.want(List::Rewound);
-            return Ok(());
+            return Ok(None);
         }
         self.verified.socket = socket;
+        let lifetime = Duration::from_secs(seconds);
+        Ok(Some(OpenWatch { body, lifetime }))
+    }
+
+    async fn read(
+        &mut self,
+        mut watch: OpenWatch,
+        session: Serial,
+        settings: &Settings,
+    ) -> Result<(), Error> {
+        match self.flood.flood_ends() {
+            Some(_) => self.informer.begin_strain(Strain::Flood),
+            None => self.informer.end_strain(),
+        }
         self.informer.set_state(CacheState::Synced);
 
         let opened = Instant::now();
         let mut lines = Lines::new(settings.max_object_bytes);
         // Only for a server that fails to end the watch when it said it would.
-        let mut overdue = pin!(sleep(
-            Duration::from_secs(seconds) + settings.request_timeout
-        ));
+        let mut overdue = pin!(sleep(watch.lifetime + settings.request_timeout));
         let mut reader_joined = pin!(until_a_list_is_needed(self.informer.clone()));
         let ended = loop {
+            let flood_ends = self.flood.flood_ends();
             let frame = tokio::select! {
                 biased;
-                frame = body.frame() => frame,
+                () = until(flood_ends) => {
+                    self.flood.end_flood();
+                    self.informer.end_strain();
+                    continue;
+                }
+                frame = watch.body.frame() => frame,
                 () = &mut reader_joined => return Ok(()),
                 () = &mut overdue => None,
             };
@@ -263,7 +320,7 @@ impl Reflector {
                 Some(Err(error)) => break Err(error),
                 None => break Ok(()),
             };
-            if let Err(error) = lines.push(&chunk, |line| self.on_event(line, settings)) {
+            if let Err(error) = self.on_chunk(&chunk, &mut lines, settings).await {
                 break Err(error);
             }
         };
@@ -281,6 +338,32 @@ impl Reflector {
 
     fn is_current(&self, session: Serial) -> bool {
         self.transport.gate.borrow().passes_on(session)
+    }
+
+    /// Reading from a connection's buffer never waits, so without these turns a flood would keep
+    /// the thread.
+    async fn on_chunk(
+        &mut self,
+        chunk: &[u8],
+        lines: &mut Lines,
+        settings: &Settings,
+    ) -> Result<(), Error> {
+        for piece in chunk.chunks(BYTES_IN_A_TURN) {
+            let mut events = 0;
+            lines.push(piece, |line| {
+                events += 1;
+                self.on_event(line, settings)
+            })?;
+            if self.flood.record(events, piece.len(), Instant::now()) {
+                self.informer.begin_strain(Strain::Flood);
+            }
+            self.bytes_handled += piece.len();
+            if self.bytes_handled >= BYTES_IN_A_TURN {
+                self.bytes_handled = 0;
+                tokio::task::yield_now().await;
+            }
+        }
+        Ok(())
     }
 
     fn on_event(&mut self, line: &[u8], settings: &Settings) -> Result<(), Error> {
@@ -344,5 +427,13 @@ async fn until_a_list_is_needed(informer: Arc<Informer>) {
             return;
         }
         woken.await;
+    }
+}
+
+/// Waits for ever if there is no time. Boxed, since few watches ever need this timer.
+async fn until(time: Option<Instant>) {
+    match time {
+        Some(time) => Box::pin(sleep_until(time)).await,
+        None => std::future::pending().await,
     }
 }
