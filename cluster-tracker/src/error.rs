@@ -83,6 +83,14 @@ pub enum Error {
     /// The request could not be built, or the answer could not be read.
     #[error("{0}")]
     Malformed(String),
+    /// The cluster's caches may take no more of the
+    /// [budget](crate::TrackerOptions::cache_budget), which has this many bytes.
+    #[error(
+        "this cluster's caches need more than their share of the {} MiB for all clusters; look \
+         for very many or very large objects, or raise the memory limit",
+        .0 >> 20
+    )]
+    OverBudget(usize),
 }
 
 impl Error {
@@ -101,7 +109,7 @@ impl Error {
             Self::Unavailable(unavailable) => unavailable.reason != Reason::NotRegistered,
             Self::Overloaded | Self::Fenced | Self::Timeout(_) | Self::Connection(_) => true,
             Self::Api(status) => matches!(status.code, 408 | 429 | 500 | 502..=504),
-            Self::TooLarge(..) | Self::Malformed(_) => false,
+            Self::TooLarge(..) | Self::OverBudget(_) | Self::Malformed(_) => false,
         }
     }
 

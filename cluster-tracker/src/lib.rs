@@ -36,6 +36,7 @@
 //!   target off.
 
 mod access;
+mod budget;
 mod cache;
 mod carrier;
 mod cluster;

@@ -29,6 +29,10 @@ pub struct TrackerOptions {
     /// CONNECT then has the header `Via: 1.1 NAME (proxy-url)`, or `Via: 1.1 NAME (environment)` if
     /// the proxy is that of `HTTPS_PROXY`.
     pub via: Option<Arc<str>>,
+    /// The bytes of memory that the caches of all clusters may take together; by default no limit.
+    /// A cluster may hold half as much as is still free, so the largest fails first. Objects count
+    /// as [`Projection::heap_bytes`](crate::Projection::heap_bytes) says.
+    pub cache_budget: Option<usize>,
 }
 
 /// A write that is about to be sent.
@@ -62,6 +66,7 @@ impl Default for TrackerOptions {
             admit_write: Arc::new(|_| true),
             write_fence: Arc::new(|_| true),
             via: None,
+            cache_budget: None,
         }
     }
 }

@@ -16,13 +16,15 @@ use super::{
     shared_store::{AnyStore, PendingList, SharedStore, Size, Update},
     strain::Strain,
 };
-use crate::{Error, health::Monitor, id::Serial};
+use crate::{Error, budget::Charge, health::Monitor, id::Serial};
 
 pub(super) struct Informer {
     pub source: Source,
     pub monitor: Arc<Monitor>,
     /// Signalled when a new reader needs a list, or someone asks for a retry.
     pub wake: Notify,
+    /// For what its stores hold. Set under the lock of `readers`.
+    pub charge: Charge,
     serial: Serial,
     /// The weight of all informers of the cluster, this one's included.
     cluster_weight: Arc<AtomicUsize>,
@@ -62,11 +64,17 @@ impl Readers {
 }
 
 impl Informer {
-    pub fn new(source: Source, monitor: Arc<Monitor>, cluster_weight: Arc<AtomicUsize>) -> Self {
+    pub fn new(
+        source: Source,
+        monitor: Arc<Monitor>,
+        cluster_weight: Arc<AtomicUsize>,
+        charge: Charge,
+    ) -> Self {
         Self {
             source,
             monitor,
             wake: Notify::new(),
+            charge,
             serial: Serial::next(),
             cluster_weight,
             readers: Mutex::default(),
@@ -177,17 +185,21 @@ impl Informer {
         Ok(())
     }
 
-    /// Passes the state on to the readers, the cluster's health and the count of its weight.
+    /// Passes the state on to the readers, the cluster's health and the counts of its size.
     fn publish(&self, readers: &mut Readers) {
         let mut worst = readers.state.clone();
         let mut largest = Size::default();
+        let mut footprint = 0;
         for store in readers.stores() {
             let state = store.follow(&readers.state);
             if state.problem().is_some() {
                 worst = state;
             }
-            largest = largest.max(store.size());
+            let size = store.size();
+            largest = largest.max(size);
+            footprint += size.footprint;
         }
+        self.charge.set(footprint);
 
         if largest.weight >= readers.weight {
             self.cluster_weight

@@ -8,13 +8,15 @@ use tokio_util::sync::DropGuard;
 use super::{
     Cache, CacheStatus, Handler, Projection, Source, informer::Informer, reflector::Reflector,
 };
-use crate::health::Monitor;
+use crate::{budget::Charge, health::Monitor};
 
 #[derive(Default)]
 pub(crate) struct Informers {
     running: Mutex<Vec<Weak<InformerHandle>>>,
     /// What all of them hold, in bytes of JSON before projection.
     weight: Arc<AtomicUsize>,
+    /// What they take of the budget, in bytes of memory.
+    footprint: Arc<AtomicUsize>,
 }
 
 /// Keeps an informer's reflector running.
@@ -49,7 +51,13 @@ impl Informers {
                 return handle;
             }
         }
-        let informer = Arc::new(Informer::new(source, monitor.clone(), self.weight.clone()));
+        let charge = Charge::new(&monitor.transport.shared.cache_budget, &self.footprint);
+        let informer = Arc::new(Informer::new(
+            source,
+            monitor.clone(),
+            self.weight.clone(),
+            charge,
+        ));
         let stop = monitor.alive.child_token();
         let reflector = Reflector::new(informer.clone());
         monitor.transport.shared.spawn(

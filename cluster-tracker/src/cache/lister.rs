@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use super::{
     informer::Informer, object_version::ObjectVersion, shared_store::PendingList, split::Items,
 };
-use crate::{Error, transport::Body};
+use crate::{Error, budget::Charge, transport::Body};
 
 /// client-go's page size.
 const LARGEST_PAGE: usize = 500;
@@ -46,6 +46,8 @@ struct Listing<'a> {
     compression: bool,
     pending: Vec<Box<dyn PendingList>>,
     weight: usize,
+    footprint: usize,
+    charge: Charge,
 }
 
 /// A list's JSON without its items.
@@ -76,6 +78,8 @@ impl Lister {
             compression,
             pending: informer.begin_list(),
             weight: 0,
+            footprint: 0,
+            charge: informer.charge.another(),
         };
         let limit = self.page_size.map(|size| size.to_string());
         let first_page = match (&limit, list) {
@@ -139,9 +143,11 @@ impl Lister {
             object.require_name()?;
             listing.weight += object.weight;
             informer.check_limit(Some(listing.weight), settings.max_cache_bytes)?;
+            listing.charge.has_room_for(object.weight)?;
             for list in &mut listing.pending {
-                list.add(&object, json);
+                listing.footprint += list.add(&object, json);
             }
+            listing.charge.set(listing.footprint);
             self.received += 1;
             Ok(())
         };

@@ -52,6 +52,13 @@ pub trait Projection: DeserializeOwned + PartialEq + Send + Sync + 'static {
     fn indexes(&self) -> Vec<(&'static str, String)> {
         Vec::new()
     }
+
+    /// About how much memory this holds beyond its own size, for the
+    /// [cache budget](crate::TrackerOptions::cache_budget). If it does not say, it counts as much
+    /// as the object's JSON.
+    fn heap_bytes(&self) -> Option<usize> {
+        None
+    }
 }
 
 /// How far a cache can be believed. In every state it keeps what it last knew.

@@ -117,7 +117,9 @@ impl Reflector {
                 "{error}; grant list and watch"
             ))),
             (_, Some(404)) => Some(CacheState::Absent),
-            (Error::TooLarge(..), _) => Some(CacheState::Failed(error.to_string())),
+            (Error::TooLarge(..) | Error::OverBudget(_), _) => {
+                Some(CacheState::Failed(error.to_string()))
+            }
             _ if self.failures > TOLERATED_FAILURES => Some(CacheState::Failed(error.to_string())),
             _ => None,
         };
@@ -376,6 +378,7 @@ impl Reflector {
         match kind {
             "ADDED" | "MODIFIED" => {
                 object.require_name()?;
+                self.informer.charge.has_room_for(object.weight)?;
                 self.informer.apply(&Update::Watched(&object, json));
                 self.informer.check_limit(None, settings.max_cache_bytes)?;
             }
@@ -405,7 +408,7 @@ impl Drop for Reflector {
 fn calls_for_a_list(error: &Error) -> bool {
     match error {
         Error::Api(status) => !matches!(status.code, 401 | 429),
-        Error::TooLarge(..) | Error::Malformed(_) => true,
+        Error::TooLarge(..) | Error::OverBudget(_) | Error::Malformed(_) => true,
         _ => false,
     }
 }

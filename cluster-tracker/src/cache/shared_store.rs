@@ -11,7 +11,7 @@ use parking_lot::{Mutex, RwLock};
 use super::{
     CacheState, Change, Event, Handler, ObjectKey, Projection,
     object_version::ObjectVersion,
-    store::{Delta, Store},
+    store::{Delta, Store, footprint},
 };
 use crate::{Priority, shared::guarded};
 
@@ -38,10 +38,13 @@ pub(super) struct Size {
     pub objects: usize,
     /// In bytes of JSON before projection.
     pub weight: usize,
+    /// In bytes of memory.
+    pub footprint: usize,
 }
 
 pub(super) trait PendingList: Send {
-    fn add(&mut self, object: &ObjectVersion, json: &[u8]);
+    /// Gives the memory that the object takes.
+    fn add(&mut self, object: &ObjectVersion, json: &[u8]) -> usize;
     fn commit(self: Box<Self>, version: u64, rewound: bool);
 }
 
@@ -174,6 +177,7 @@ impl<P: Projection> AnyStore for SharedStore<P> {
         Size {
             objects: store.len(),
             weight: store.weight,
+            footprint: store.footprint,
         }
     }
 }
@@ -184,8 +188,11 @@ struct List<P> {
 }
 
 impl<P: Projection> PendingList for List<P> {
-    fn add(&mut self, object: &ObjectVersion, json: &[u8]) {
-        self.objects.push((object.clone(), decode(json)));
+    fn add(&mut self, object: &ObjectVersion, json: &[u8]) -> usize {
+        let value = decode(json);
+        let bytes = footprint(object, value.as_ref());
+        self.objects.push((object.clone(), value));
+        bytes
     }
 
     fn commit(self: Box<Self>, version: u64, rewound: bool) {

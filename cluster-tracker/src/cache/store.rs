@@ -9,10 +9,21 @@ use std::{
 use super::{Cached, ObjectKey, Projection, object_version::ObjectVersion};
 use crate::shared::guarded;
 
+/// What a store spends on an object's slot, its allocations and an entry in an index.
+const BOOKKEEPING_BYTES: usize = 256;
+
+/// About how much memory an object takes in a store. `value` is none if it cannot be decoded.
+pub(super) fn footprint<P: Projection>(object: &ObjectVersion, value: Option<&P>) -> usize {
+    let names = object.key.namespace().len() + object.key.name().len() + object.uid.len();
+    let heap = value.and_then(|value| guarded(|| value.heap_bytes())?);
+    BOOKKEEPING_BYTES + names + size_of::<P>() + heap.unwrap_or(object.weight)
+}
+
 pub(super) struct Slot<P> {
     uid: Arc<str>,
     version: u64,
     weight: usize,
+    footprint: usize,
     /// The last state that could be decoded.
     value: Option<Arc<P>>,
 }
@@ -48,6 +59,7 @@ pub(super) struct Store<P> {
     /// How far the watch has come.
     position: u64,
     pub weight: usize,
+    pub footprint: usize,
 }
 
 impl<P> Default for Store<P> {
@@ -59,6 +71,7 @@ impl<P> Default for Store<P> {
             deleted: BTreeMap::new(),
             position: 0,
             weight: 0,
+            footprint: 0,
         }
     }
 }
@@ -212,12 +225,16 @@ impl<P: Projection> Store<P> {
             uid: uid.clone(),
             version,
             weight: 0,
+            footprint: 0,
             value: None,
         };
         let slot = self.objects.entry(key.clone()).or_insert_with(empty);
         self.weight = self.weight - slot.weight + weight;
         slot.version = version;
         slot.weight = weight;
+        let footprint = footprint(object, value.as_ref().or(slot.value.as_deref()));
+        self.footprint = self.footprint - slot.footprint + footprint;
+        slot.footprint = footprint;
         let Some(value) = value else {
             self.undecodable.insert(key);
             return None;
@@ -242,6 +259,7 @@ impl<P: Projection> Store<P> {
     fn remove(&mut self, key: &ObjectKey) -> Option<Delta<P>> {
         let slot = self.objects.remove(key)?;
         self.weight -= slot.weight;
+        self.footprint -= slot.footprint;
         self.undecodable.remove(key);
         let delta = Delta {
             key: key.clone(),

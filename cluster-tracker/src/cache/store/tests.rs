@@ -41,8 +41,13 @@ fn an_undecodable_update_keeps_the_object_and_its_delete_leaves_no_ghost() {
     assert_eq!((store.all().len(), store.undecodable.len()), (1, 1));
     store.watched_delete(&state_of(1, 1, 3));
     assert_eq!(
-        (store.len(), store.undecodable.len(), store.weight),
-        (0, 0, 0)
+        (
+            store.len(),
+            store.undecodable.len(),
+            store.weight,
+            store.footprint
+        ),
+        (0, 0, 0, 0)
     );
 }
 
