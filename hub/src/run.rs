@@ -100,7 +100,8 @@ impl Hub {
                 }),
             )
         };
-        let workload_options = options(Host::Workload);
+        let mut workload_options = options(Host::Workload);
+        workload_options.cache_budget = config.cache_budget;
         let management_options = options(Host::Management);
 
         let fleet = Fleet::new(

@@ -19,6 +19,7 @@ mod layout;
 mod load_balancers;
 mod management;
 mod manifest_sets;
+mod memory_budget;
 mod misbehaviour;
 mod node_reconcilers;
 mod observer;

@@ -91,6 +91,7 @@ spec:
             {{- end }}
           env:
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+            - {name: CLUSTERHUB_MEMORY_LIMIT, valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: 1Mi}}}
             {{- range .Values.extraEnv }}
             - {{ toJson . }}
             {{- end }}

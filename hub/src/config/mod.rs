@@ -33,6 +33,8 @@ pub struct Config {
     /// What each cluster's own settings start from.
     pub cluster_defaults: Settings,
     pub dial_qps: f64,
+    /// In bytes, for the caches of all workload clusters together.
+    pub cache_budget: Option<usize>,
     pub reconcilers: ReconcilerConfig,
 }
 

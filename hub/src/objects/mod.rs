@@ -9,6 +9,7 @@ pub mod delivery;
 pub mod event;
 pub mod finalizer;
 pub mod flux;
+pub mod heap;
 mod key;
 pub mod kinds;
 pub mod link_profile;

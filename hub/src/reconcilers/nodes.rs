@@ -43,7 +43,14 @@ pub struct Node {
     pub capacity: Capacity,
 }
 
-impl Projection for Node {}
+impl Projection for Node {
+    fn heap_bytes(&self) -> Option<usize> {
+        let trouble = self.trouble.as_ref().map_or(0, |trouble| {
+            size_of::<Trouble>() + trouble.reason.len() + trouble.message.len()
+        });
+        Some(trouble + self.provider_id.len() + self.kubelet_version.len())
+    }
+}
 
 impl Node {
     pub fn pressures(&self) -> impl Iterator<Item = &'static str> {

@@ -15,7 +15,7 @@ use crate::{
     fleet::{Announced, Describe, Fleet, feed::Feed, view::ClusterView},
     objects::{
         conditions::{Condition, clip},
-        or_default,
+        heap, or_default,
     },
 };
 
@@ -34,7 +34,11 @@ pub struct SriovNode {
     pub total_vfs: u64,
 }
 
-impl Projection for SriovNode {}
+impl Projection for SriovNode {
+    fn heap_bytes(&self) -> Option<usize> {
+        Some(heap::of_texts([&self.sync_status, &self.last_sync_error]))
+    }
+}
 
 #[derive(Deserialize)]
 struct RawState {

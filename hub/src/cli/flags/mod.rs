@@ -34,6 +34,9 @@ pub struct Run {
     /// This process's name among the replicas; by default the host name
     #[arg(long, value_name = "NAME", default_value_t = host_name(), hide_default_value = true)]
     pub replica_id: String,
+    /// The memory that this process may use; the caches of all clusters share half of it
+    #[arg(long, value_name = "MIB", value_parser = value_parser!(u32).range(1..))]
+    pub memory_limit: Option<u32>,
     #[command(flatten)]
     pub log: super::log::LogFlags,
     #[command(flatten, next_help_heading = "Server")]

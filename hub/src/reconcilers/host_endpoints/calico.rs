@@ -7,7 +7,9 @@ use cluster_tracker::{Index, Projection};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::objects::{Labels, Marks, Meta, NodeAddresses, converge::Managed, marks, or_default};
+use crate::objects::{
+    Labels, Marks, Meta, NodeAddresses, converge::Managed, heap, marks, or_default,
+};
 
 pub const SUFFIX: &str = "-auto-hep";
 /// Calico deletes every endpoint with its own value here while its auto-creation is off.
@@ -101,6 +103,10 @@ impl Node {
 }
 
 impl Projection for Node {
+    fn heap_bytes(&self) -> Option<usize> {
+        Some(self.name.len() + heap::of_labels(&self.labels) + size_of_val(&*self.addresses))
+    }
+
     fn indexes(&self) -> Vec<(&'static str, String)> {
         vec![Self::BY_ENDPOINT.entry(endpoint_name(&self.name))]
     }
@@ -124,7 +130,14 @@ pub struct Spec {
     profiles: Vec<String>,
 }
 
-impl Projection for Endpoint {}
+impl Projection for Endpoint {
+    fn heap_bytes(&self) -> Option<usize> {
+        let Self { metadata, spec } = self;
+        let marks = heap::of_labels(&metadata.labels) + heap::of_labels(&metadata.annotations);
+        let lists = heap::of_texts(spec.expected_ips.iter().chain(&spec.profiles));
+        Some(marks + lists + heap::of_texts([&spec.node, &spec.interface_name]))
+    }
+}
 
 impl Managed for Endpoint {
     const KIND: &'static str = "HostEndpoint";

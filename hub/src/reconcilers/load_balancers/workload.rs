@@ -6,7 +6,7 @@ use cluster_tracker::{Index, Projection};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::objects::{Labels, Meta, NodeAddresses, ObservedCondition, is_true, or_default};
+use crate::objects::{Labels, Meta, NodeAddresses, ObservedCondition, heap, is_true, or_default};
 
 const CLASS: &str = "clusterhub.dev/hub";
 /// The older way to give source ranges. As with cloud providers, the field overrides it.
@@ -132,6 +132,11 @@ impl Service {
 }
 
 impl Projection for Service {
+    fn heap_bytes(&self) -> Option<usize> {
+        // One that asks for a load balancer keeps much of its JSON.
+        self.request.is_none().then_some(0)
+    }
+
     fn indexes(&self) -> Vec<(&'static str, String)> {
         let policy = match &self.request {
             None => return Vec::new(),
@@ -222,7 +227,11 @@ impl From<RawNode> for Node {
     }
 }
 
-impl Projection for Node {}
+impl Projection for Node {
+    fn heap_bytes(&self) -> Option<usize> {
+        Some(self.addresses().map_or(0, size_of_val))
+    }
+}
 
 /// An EndpointSlice, as the nodes that host its endpoints.
 #[derive(PartialEq, Deserialize)]
@@ -285,6 +294,13 @@ impl Hosts {
 }
 
 impl Projection for Hosts {
+    fn heap_bytes(&self) -> Option<usize> {
+        Some(
+            heap::of_texts([&self.namespace, &self.service, &self.family])
+                + heap::of_texts(self.nodes.keys()),
+        )
+    }
+
     fn indexes(&self) -> Vec<(&'static str, String)> {
         vec![Self::BY_SERVICE.entry(format!("{}/{}", self.namespace, self.service))]
     }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::parse::Identity;
-use crate::objects::{Labels, marks, or_default};
+use crate::objects::{Labels, heap, marks, or_default};
 
 /// Annotation: `true` lets a protected kind be pruned, and `false` protects any object.
 const PRUNE: &str = "clusterhub.dev/prune";
@@ -97,7 +97,19 @@ pub struct LiveObject {
     pub health: Health,
 }
 
-impl Projection for LiveObject {}
+impl Projection for LiveObject {
+    fn heap_bytes(&self) -> Option<usize> {
+        let message = match &self.health {
+            Health::Current => None,
+            Health::InProgress(message) | Health::Failed(message) => Some(message),
+        };
+        let optional = [self.owner.as_ref(), self.digest.as_ref(), message];
+        Some(
+            heap::of_texts([&self.uid, &self.fields])
+                + heap::of_texts(optional.into_iter().flatten()),
+        )
+    }
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
