@@ -250,7 +250,9 @@ impl Candidate<'_> {
         );
         let reference = &existing.spec.secret_ref;
         let stored = registration.secret(&reference.name).await?;
-        let Some(old) = stored.and_then(|stored| secret::location(&stored.data, reference)) else {
+        let contents =
+            stored.map(|stored| secret::contents(&stored.data, reference, Trust::untrusted()));
+        let Some(old) = contents.and_then(|contents| contents.location) else {
             return Ok(());
         };
         let new = self.kubeconfig.location(Some(self.context))?;

@@ -13,6 +13,7 @@ use cluster_tracker::{
 };
 use credentials::Credentials;
 use dashmap::DashMap;
+use secret::SecretReader;
 use standing::Standing;
 use tokio::time::Instant;
 
@@ -70,6 +71,7 @@ impl Registry {
             management: management.clone(),
             fleet: fleet.clone(),
             ownership: ownership.clone(),
+            secret_reader: SecretReader::default(),
             trust: config.trust,
             grace: config.credentials_grace,
             extras,
@@ -122,6 +124,7 @@ struct Registrar {
     management: Arc<Management>,
     fleet: Arc<Fleet>,
     ownership: Arc<Ownership>,
+    secret_reader: SecretReader,
     trust: Trust,
     grace: Duration,
     extras: Extras,
@@ -264,9 +267,15 @@ impl Reconciler for Registrar {
             agents.forget(&id);
         }
         let secrets = &caches.secrets;
-        let read =
-            reading::read_secret(management, secrets, &declared, &mut credentials, self.trust)
-                .await;
+        let read = reading::read_secret(
+            management,
+            secrets,
+            &declared,
+            &mut credentials,
+            &self.secret_reader,
+            self.trust,
+        )
+        .await;
         let grace_left = credentials.expire(self.grace, Instant::now());
         let mut standing = Standing::of(&credentials);
         match standing.access {

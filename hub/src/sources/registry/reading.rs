@@ -5,7 +5,7 @@ use tokio::time::Instant;
 
 use super::{
     credentials::{Credentials, SecretVersion},
-    secret,
+    secret::SecretReader,
 };
 use crate::{
     fleet::directory::NoAccess,
@@ -23,6 +23,7 @@ pub async fn read_secret(
     secrets: &Cache<VersionOnly>,
     declared: &Cached<WorkloadCluster>,
     credentials: &mut Credentials,
+    reader: &SecretReader,
     trust: Trust,
 ) -> Result<(), BoxError> {
     let reference = &declared.spec.secret_ref;
@@ -54,8 +55,9 @@ pub async fn read_secret(
         (_, Some(_)) => {
             match requests::get::<Secret>(management, &secrets.source().path(&key)).await {
                 Ok(fetched) => {
-                    location = secret::location(&fetched.data, reference);
-                    secret::access(&fetched.data, reference, trust).map_err(invalid)
+                    let contents = reader.read(fetched.data, reference, trust).await?;
+                    location = contents.location;
+                    contents.access.map_err(invalid)
                 }
                 Err(error) if error.code() == Some(404) => Err(missing()),
                 Err(error) => {
