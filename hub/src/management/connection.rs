@@ -20,9 +20,9 @@ const BACKGROUND_AT_ONCE: u32 = 4;
 /// rate.
 const RECONCILES_A_SECOND: u32 = 100_000;
 /// The limits of each dedicated connection. It refuses what would wait long, since its callers have
-/// deadlines.
-const DEDICATED_QPS: f64 = 200.0;
-const DEDICATED_BURST: u32 = 400;
+/// deadlines. The rate is that of five users' access reviews.
+const DEDICATED_QPS: f64 = 1000.0;
+const DEDICATED_BURST: u32 = 2000;
 const DEDICATED_MAX_WAITING: u32 = 256;
 
 pub struct Connections {

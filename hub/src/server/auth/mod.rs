@@ -1,6 +1,7 @@
 //! Who may see and do what, as the management cluster's TokenReview and SubjectAccessReview decide.
 
 mod answers;
+mod pace;
 mod reviewer;
 
 use std::sync::Arc;

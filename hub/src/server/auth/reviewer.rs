@@ -10,7 +10,10 @@ use k8s_openapi::api::{
     },
 };
 
-use super::answers::Answers;
+use super::{
+    answers::Answers,
+    pace::{Pace, Paces},
+};
 use crate::{
     management::Management,
     objects::{marks::digest, requests},
@@ -113,6 +116,9 @@ pub struct Reviewer {
     management: Cluster,
     users: Answers<String, Arc<UserInfo>>,
     rights: Answers<(String, Right), ()>,
+    /// For tokens, whose users are not known yet.
+    strangers_pace: Pace,
+    paces: Paces,
 }
 
 impl Reviewer {
@@ -123,6 +129,8 @@ impl Reviewer {
             management: management.connections.dedicated(connection),
             users: Answers::new(grace),
             rights: Answers::new(grace),
+            strangers_pace: Pace::new(),
+            paces: Paces::new(),
         }
     }
 
@@ -185,14 +193,12 @@ impl Reviewer {
             token: Some(token.text.clone()),
             audiences: None,
         };
-        let review = requests::create(
-            &self.management,
-            &TokenReview {
-                spec,
-                ..TokenReview::default()
-            },
-        )
-        .await?;
+        let review = TokenReview {
+            spec,
+            ..TokenReview::default()
+        };
+        let asking = requests::create(&self.management, &review);
+        let review = self.strangers_pace.run(asking).await?;
         let status = review.status.unwrap_or_default();
         if status.authenticated != Some(true) {
             return Ok(None);
@@ -237,7 +243,13 @@ impl Reviewer {
             spec,
             ..SubjectAccessReview::default()
         };
-        let review = requests::create(&self.management, &review).await?;
+        let pace = self
+            .paces
+            .of(user.username.as_deref().unwrap_or_default())
+            .await;
+        let review = pace
+            .run(requests::create(&self.management, &review))
+            .await?;
         let allowed = review.status.is_some_and(|status| status.allowed);
         Ok(allowed.then_some(()))
     }
