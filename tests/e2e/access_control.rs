@@ -41,14 +41,7 @@ async fn two_teams() -> TwoTeams {
     let operator = bed.account("operator", may(&["list", "patch"])).await;
     let tenant = bed.account("tenant", json!([])).await;
     bed.account("viewer", may(&["list"])).await;
-    let binding = json!({
-        "apiVersion": "rbac.authorization.k8s.io/v1",
-        "kind": "RoleBinding",
-        "roleRef": {"kind": "ClusterRole", "name": "viewer"},
-        "subjects": [{"kind": "ServiceAccount", "namespace": "default", "name": "tenant"}],
-    });
-    let path = "/apis/rbac.authorization.k8s.io/v1/namespaces/team/rolebindings/tenant";
-    bed.apply(path, &binding).await;
+    bed.bind("tenant", "viewer", "team").await;
 
     let hub = bed.hub(&["--auth=kubernetes"]).await;
     let operator = hub.with_token(&operator);
@@ -123,6 +116,30 @@ async fn lists_and_events_hold_only_the_callers_namespaces() {
     bed.delete(TEAM_CLUSTER).await;
     let received = events.until("event: removed").await;
     assert!(!received.contains("default"), "{received}");
+}
+
+#[tokio::test]
+async fn a_caller_who_is_refused_many_namespaces_still_comes_to_see_a_new_right() {
+    let TwoTeams {
+        bed,
+        operator,
+        tenant,
+        ..
+    } = &two_teams().await;
+    let cluster = own_object("WorkloadCluster", json!({"secretRef": {"name": "b"}}));
+    for number in 0..40 {
+        let namespace = format!("shop-{number}");
+        bed.namespace(&namespace).await;
+        bed.apply(&TEAM_CLUSTER.replace("team", &namespace), &cluster)
+            .await;
+    }
+    operator
+        .shows("/api/v1/summary", json!({"total": 42}))
+        .await;
+    assert_eq!(tenant.items("/api/v1/clusters").await.len(), 1);
+
+    bed.bind("tenant", "viewer", "shop-7").await;
+    until_eq(async || tenant.items("/api/v1/clusters").await.len(), 2).await;
 }
 
 #[tokio::test]

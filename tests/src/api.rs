@@ -232,6 +232,18 @@ impl Api {
             .into()
     }
 
+    /// Gives a service account of `default` a ClusterRole within one namespace.
+    pub async fn bind(&self, account: &str, role: &str, namespace: &str) {
+        let binding = json!({
+            "metadata": {"name": account},
+            "roleRef": {"kind": "ClusterRole", "name": role},
+            "subjects": [{"kind": "ServiceAccount", "namespace": "default", "name": account}],
+        });
+        let path =
+            format!("/apis/rbac.authorization.k8s.io/v1/namespaces/{namespace}/rolebindings");
+        self.post(&path, &binding).await;
+    }
+
     pub async fn install_crd(&self, crd: &Value) {
         let path = format!(
             "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{}",

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use cluster_tracker::ClusterId;
 use tokio_util::sync::CancellationToken;
 
-use super::{auth::Reviewer, proxy::Proxy};
+use super::{
+    auth::{Reviewer, Surveys},
+    proxy::Proxy,
+};
 use crate::{
     config::ServerConfig,
     fleet::{Fleet, view::ClusterView},
@@ -30,7 +33,7 @@ pub struct Parts {
 pub struct AppState {
     pub hub: Parts,
     /// None without `--auth kubernetes`.
-    pub reviewer: Option<Arc<Reviewer>>,
+    pub surveys: Option<Arc<Surveys>>,
     pub peers: PeerClients,
     /// Ends the responses that would otherwise go on for ever.
     pub stopping: CancellationToken,
@@ -38,15 +41,16 @@ pub struct AppState {
 
 impl AppState {
     pub fn new(config: &ServerConfig, hub: Parts, stopping: CancellationToken) -> Self {
-        let reviewer = match (&hub.management, config.access_review) {
+        let surveys = match (&hub.management, config.access_review) {
             (Some(management), Some(review)) => {
-                Some(Arc::new(Reviewer::new(management, "reviews", review.grace)))
+                let reviewer = Reviewer::new(management, "reviews", review.grace);
+                Some(Surveys::new(Arc::new(reviewer)))
             }
             _ => None,
         };
         Self {
             hub,
-            reviewer,
+            surveys,
             peers: PeerClients::new(),
             stopping,
         }

@@ -11,7 +11,7 @@ use cluster_tracker::Error;
 use moka::{Expiry, future::Cache, policy::EvictionPolicy};
 
 const YES_LASTS: Duration = Duration::from_secs(60);
-const NO_LASTS: Duration = Duration::from_secs(10);
+pub const NO_LASTS: Duration = Duration::from_secs(10);
 const MAX_REMEMBERED: u64 = 20_000;
 
 /// An answer is `Some` for yes, with whatever came with it, and `None` for no.

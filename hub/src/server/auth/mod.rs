@@ -2,12 +2,15 @@
 
 mod answers;
 mod pace;
+mod refusals;
 mod reviewer;
+mod survey;
 
 use std::sync::Arc;
 
 use http::{HeaderMap, StatusCode, header};
 pub use reviewer::{ProxyVerb, Reviewer, Right, Token};
+pub use survey::{Survey, Surveys};
 
 use super::problem::Problem;
 
@@ -18,27 +21,27 @@ pub enum Caller {
     /// The hub checks nobody, so anyone may do anything.
     Unchecked,
     Bearer {
-        reviewer: Arc<Reviewer>,
+        surveys: Arc<Surveys>,
         token: Token,
     },
 }
 
 impl Caller {
-    pub fn of(headers: &HeaderMap, reviewer: Option<&Arc<Reviewer>>) -> Result<Self, Problem> {
-        let Some(reviewer) = reviewer else {
+    pub fn of(headers: &HeaderMap, surveys: Option<&Arc<Surveys>>) -> Result<Self, Problem> {
+        let Some(surveys) = surveys else {
             return Ok(Self::Unchecked);
         };
         Ok(Self::Bearer {
-            reviewer: reviewer.clone(),
+            surveys: surveys.clone(),
             token: token_of(headers)?,
         })
     }
 
     pub async fn require(&self, right: Right) -> Result<(), Problem> {
         let allowed = match &right {
-            // Through the scope, so that someone who has listed the fleet can open any of its
+            // The widest right first, so that someone who has listed the fleet can open any of its
             // clusters in an outage.
-            Right::List { namespace } => self.scope().await?.includes(namespace).await?,
+            Right::List { .. } => self.scope().await?.is_everything() || self.may(&right).await?,
             _ => self.may(&right).await?,
         };
         if !allowed {
@@ -52,27 +55,23 @@ impl Caller {
 
     /// The namespaces whose clusters the caller may list. It fails if the caller's token is not
     /// accepted.
-    pub async fn scope(&self) -> Result<Scope<'_>, Problem> {
-        let everything = match self {
-            Self::Unchecked => true,
-            Self::Bearer { reviewer, .. } => {
-                self.may(&Right::List {
-                    namespace: reviewer.served_namespace.clone(),
-                })
-                .await?
+    pub async fn scope(&self) -> Result<Scope, Problem> {
+        let mut scope = Scope::default();
+        if let Self::Bearer { surveys, token } = self {
+            let widest = Right::List {
+                namespace: surveys.reviewer.served_namespace.clone(),
+            };
+            if !self.may(&widest).await? {
+                scope.survey = Some(surveys.begin(token, &widest).await?);
             }
-        };
-        Ok(Scope {
-            caller: self,
-            everything,
-            last: None,
-        })
+        }
+        Ok(scope)
     }
 
     async fn may(&self, right: &Right) -> Result<bool, Problem> {
         match self {
             Self::Unchecked => Ok(true),
-            Self::Bearer { reviewer, token } => reviewer.allows(token, right).await,
+            Self::Bearer { surveys, token } => surveys.reviewer.allows(token, right).await,
         }
     }
 }
@@ -92,9 +91,10 @@ fn bearer_token(headers: &HeaderMap) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
-pub struct Scope<'a> {
-    caller: &'a Caller,
-    everything: bool,
+#[derive(Default)]
+pub struct Scope {
+    /// None if the caller may list everything.
+    survey: Option<Survey>,
     /// Lists are sorted, so the next question is usually about the same namespace.
     last: Option<Decision>,
 }
@@ -104,23 +104,22 @@ struct Decision {
     allowed: bool,
 }
 
-impl Scope<'_> {
+impl Scope {
     pub fn is_everything(&self) -> bool {
-        self.everything
+        self.survey.is_none()
     }
 
     pub async fn includes(&mut self, namespace: &str) -> Result<bool, Problem> {
-        if self.everything {
+        let Some(survey) = &self.survey else {
             return Ok(true);
-        }
+        };
         if let Some(last) = &self.last
             && last.namespace == namespace
         {
             return Ok(last.allowed);
         }
-        let allowed = self
-            .caller
-            .may(&Right::List {
+        let allowed = survey
+            .allows(&Right::List {
                 namespace: namespace.into(),
             })
             .await?;

@@ -110,6 +110,14 @@ impl Token {
     }
 }
 
+/// Whoever holds a token that was accepted.
+#[derive(Clone)]
+pub struct Holder {
+    /// The token's.
+    pub digest: String,
+    user: Arc<UserInfo>,
+}
+
 pub struct Reviewer {
     /// The only namespace that the hub serves; empty if it serves all.
     pub served_namespace: String,
@@ -144,11 +152,26 @@ impl Reviewer {
         })
     }
 
+    pub async fn holder(&self, token: &Token, wanted: &Right) -> Result<Holder, Problem> {
+        Ok(Holder {
+            user: self.user(token, wanted).await?,
+            digest: token.digest.clone(),
+        })
+    }
+
     pub async fn allows(&self, token: &Token, right: &Right) -> Result<bool, Problem> {
-        let user = self.user(token, right).await?;
-        let question = (token.digest.clone(), right.clone());
+        self.grants(&self.holder(token, right).await?, right).await
+    }
+
+    pub async fn grants(&self, holder: &Holder, right: &Right) -> Result<bool, Problem> {
+        let question = (holder.digest.clone(), right.clone());
         let allowed = self
-            .decide(&self.rights, &question, right, self.authorize(&user, right))
+            .decide(
+                &self.rights,
+                &question,
+                right,
+                self.authorize(&holder.user, right),
+            )
             .await?;
         Ok(allowed.is_some())
     }

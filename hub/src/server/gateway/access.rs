@@ -9,7 +9,7 @@ use k8s_openapi::api::authentication::v1::UserInfo;
 use tokio::time::{Instant, sleep};
 
 use crate::server::{
-    auth::{ProxyVerb, Reviewer, Right, Token, token_of},
+    auth::{ProxyVerb, Reviewer, Right, Survey, Surveys, Token, token_of},
     problem::Problem,
 };
 
@@ -62,29 +62,27 @@ impl Visitor {
         })
     }
 
-    /// The widest right is asked first, so that a query of the fleet does not cost a review for
-    /// each cluster.
-    pub async fn may_use(&self, id: &ClusterId) -> Result<bool, Problem> {
-        let served = self.reviewer.served_namespace.as_str();
-        let widest = (served.is_empty()).then_some(("", ""));
-        for (namespace, name) in widest
-            .into_iter()
-            .chain([(id.namespace(), ""), (id.namespace(), id.name())])
-        {
-            if self
-                .reviewer
-                .allows(&self.token, &right(namespace, name, self.verb))
-                .await?
-            {
-                return Ok(true);
-            }
+    /// Any of these lets the caller use a cluster. The widest comes first, so that a query of the
+    /// fleet does not cost a review for each cluster.
+    pub fn rights_to(&self, id: &ClusterId) -> Vec<Right> {
+        let mut rights = Vec::new();
+        if self.reviewer.served_namespace.is_empty() {
+            rights.push(right("", "", self.verb));
         }
-        Ok(false)
+        rights.push(right(id.namespace(), "", self.verb));
+        rights.push(right(id.namespace(), id.name(), self.verb));
+        rights
+    }
+
+    pub async fn survey(&self, surveys: &Arc<Surveys>) -> Result<Survey, Problem> {
+        surveys.begin(&self.token, &right("", "", self.verb)).await
     }
 
     pub async fn require(&self, id: &ClusterId) -> Result<(), Problem> {
-        if self.may_use(id).await? {
-            return Ok(());
+        for right in self.rights_to(id) {
+            if self.reviewer.allows(&self.token, &right).await? {
+                return Ok(());
+            }
         }
         let right = right(id.namespace(), id.name(), self.verb);
         let message = format!(

@@ -56,7 +56,8 @@ impl Exchange<'_> {
         } else {
             ProxyVerb::Create
         };
-        let visitor = Arc::new(Visitor::identify(&self.state.reviewer, headers, verb).await?);
+        let visitor =
+            Arc::new(Visitor::identify(&self.state.surveys.reviewer, headers, verb).await?);
         let result = self.pass(&visitor, body).await;
         let code = match &result {
             Ok(response) => response.status(),

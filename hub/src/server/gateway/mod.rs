@@ -32,7 +32,11 @@ use state::GatewayState;
 use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
 
-use super::{auth::Reviewer, listener::Listener, problem::Problem};
+use super::{
+    auth::{Reviewer, Surveys},
+    listener::Listener,
+    problem::Problem,
+};
 use crate::{config::GatewayConfig, fleet::Fleet, management::Management, replicas::Ownership};
 
 const MAX_THREADS: usize = 4;
@@ -76,11 +80,11 @@ impl Gateway {
             fleet: fleet.clone(),
             management: management.clone(),
             ownership: ownership.clone(),
-            reviewer: Arc::new(Reviewer::new(
+            surveys: Surveys::new(Arc::new(Reviewer::new(
                 management,
                 "gateway",
                 config.access_review.grace,
-            )),
+            ))),
             limits: Limits::new(config.max_streams, config.max_cluster_streams),
             peers: Peers::new(),
             audit: Audit::default(),

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use super::{audit::Audit, limits::Limits, peers::Peers};
-use crate::{fleet::Fleet, management::Management, replicas::Ownership, server::auth::Reviewer};
+use crate::{fleet::Fleet, management::Management, replicas::Ownership, server::auth::Surveys};
 
 pub struct GatewayState {
     pub fleet: Arc<Fleet>,
     pub management: Arc<Management>,
     pub ownership: Arc<Ownership>,
     /// Its own, so that its callers delay no review for the dashboard.
-    pub reviewer: Arc<Reviewer>,
+    pub surveys: Arc<Surveys>,
     pub limits: Arc<Limits>,
     pub peers: Peers,
     pub audit: Audit,

@@ -80,5 +80,5 @@ pub fn headers_for_a_peer(received: &HeaderMap) -> HeaderMap {
 
 /// False if a caller's token would travel to this replica in clear.
 pub fn may_have_tokens(state: &AppState, peer: &Contact) -> bool {
-    state.reviewer.is_none() || peer.url.starts_with("https://")
+    state.surveys.is_none() || peer.url.starts_with("https://")
 }

@@ -151,6 +151,7 @@ fn text<'a>(data: &'a Data, reference: &SecretRef) -> Result<&'a [u8], String> {
 
 #[cfg(test)]
 mod tests {
+    use futures::FutureExt;
     use k8s_openapi::ByteString;
 
     use super::*;
@@ -187,7 +188,7 @@ mod tests {
         let reader = SecretReader::default();
         let turn = reader.parser_of_large().lock_owned().await;
         let mut large = Box::pin(server(&reader, padded(SMALL_BYTES)));
-        assert!(futures::poll!(&mut large).is_pending());
+        assert!((&mut large).now_or_never().is_none());
         assert_eq!(
             server(&reader, padded(0)).await.unwrap(),
             "https://shop.test"

@@ -20,6 +20,7 @@ mod report;
 mod scale;
 mod soak;
 mod steady;
+mod tenants;
 mod tunnels;
 
 use std::{path::PathBuf, process::ExitCode, time::Duration};
@@ -54,6 +55,8 @@ enum Scenario {
     Discovery,
     /// A healthy cluster's status while 2,400 of 3,000 go dark
     MassOutage,
+    /// Lists by callers who have rights in 2 of 1,000 namespaces
+    Tenants,
     /// A new node's HostEndpoint behind a backlog
     HostEndpoints,
     /// A ManifestSet change while some clusters are black-holed
@@ -141,6 +144,7 @@ async fn main() -> ExitCode {
             Scenario::Detection => detection::run(hub, report).await,
             Scenario::Discovery => features::discovery(hub, report).await,
             Scenario::MassOutage => mass_outage::run(hub, report).await,
+            Scenario::Tenants => tenants::run(hub, report).await,
             Scenario::HostEndpoints => features::host_endpoints(hub, report).await,
             Scenario::Manifests => features::manifests(hub, report).await,
             Scenario::Delivery => delivery::run(hub, report).await,
