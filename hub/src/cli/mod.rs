@@ -50,7 +50,7 @@ enum Subcommands {
   clusterhub run --standalone --context 'prod-*'
   clusterhub run --discover capi,argocd --listen 0.0.0.0:8443 --auth kubernetes
 
-Every flag can also be set by a variable: --log-level by CLUSTERHUB_LOG_LEVEL.")]
+--help lists all flags. Each can also be set by a variable: --log-level by CLUSTERHUB_LOG_LEVEL.")]
     Run(Box<flags::Run>),
     /// Add clusters that the hub can dial, with tokens that it renews; exits 1 if any fails
     #[command(after_help = "Examples:
@@ -151,6 +151,7 @@ fn command() -> Command {
             "probe" | "suspend" | "resume" | "maintenance" | "get" => {
                 with_variables.mut_arg("selector", |selector| selector.env(None))
             }
+            "run" => with_variables.mut_args(flags::only_in_long_help_unless_common),
             "rollout" => with_variables.mut_subcommands(|action| action.mut_args(with_variable)),
             _ => with_variables,
         }

@@ -38,7 +38,9 @@ fn add_commands(binary: &Path, facts: &mut Facts) {
         .filter_map(|line| line.split_whitespace().next());
     for command in commands.filter(|command| *command != "help") {
         facts.insert(format!("command {command}"));
-        for option in options(&output(binary, &[command, "-h"])) {
+        // Only `run` has flags that its short help leaves out.
+        let help = if command == "run" { "--help" } else { "-h" };
+        for option in options(&output(binary, &[command, help])) {
             add_option(command, &option, facts);
         }
     }

@@ -1,5 +1,6 @@
 //! The flags of `clusterhub run`.
 
+mod common;
 mod gateway;
 mod proxy;
 mod tunnel;
@@ -8,6 +9,7 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use clap::{Args, ValueEnum, value_parser};
 use cluster_tracker::{QueueOptions, Settings};
+pub use common::only_in_long_help_unless_common;
 use kube::core::Selector;
 
 use crate::{config::durations, objects::selector};
