@@ -48,16 +48,31 @@ pub async fn agents(binary: &Path, report: &mut Report) {
     for seconds_away in [0.0, 60.0] {
         hub.stop().await;
         pause(seconds_away).await;
+        let servers = [&management, &workload];
+        let cpu_before = [cpu_of_agents(&agents), cpu_of_servers(servers)];
         let started = now();
         hub = Hub::start(binary, &kubeconfig, &listen, &[]).await;
         reach(AGENTS, async || synced(&hub).await).await;
         let took = now() - started;
-        report.one(
-            &format!("1,000 clusters are synced again, after {seconds_away} s without a hub"),
-            took,
+        let cpu = [
+            ("hub", cpu_seconds(&hub.process)),
+            ("agents", cpu_of_agents(&agents) - cpu_before[0]),
+            (
+                "API servers and etcd",
+                cpu_of_servers(servers) - cpu_before[1],
+            ),
+        ];
+        let connected = agents.iter().map(last_connected).fold(0.0, f64::max) - started;
+        report.compare(
+            &format!("1,000 agents are back, after {seconds_away} s without a hub"),
+            &[
+                ("all tunnels open", connected),
+                ("all clusters synced", took),
+            ],
             "s",
-            Some(("15 s", took <= 15.0)),
+            Some(("synced within 15 s", took <= 15.0)),
         );
+        report.compare("CPU until then", &cpu, "s", None);
         pause(30.0).await;
         let raised = alarms(&hub, "Degraded") + alarms(&hub, "Unreachable");
         report.one(
@@ -76,6 +91,15 @@ pub async fn agents(binary: &Path, report: &mut Report) {
         "KiB",
         Some(("under 256 KiB", each < 256.0)),
     );
+    let private = agents
+        .iter()
+        .map(|agent| mebibytes(&agent.process, "RssAnon"));
+    report.one(
+        "an agent's memory without the mapped pages of its program, at most",
+        private.fold(0.0, f64::max),
+        "MiB",
+        None,
+    );
     let peaks = agents
         .iter()
         .map(|agent| mebibytes(&agent.process, "VmHWM"));
@@ -84,6 +108,24 @@ pub async fn agents(binary: &Path, report: &mut Report) {
         "the largest of 1,000 agents",
         peaks.fold(0.0, f64::max),
     );
+}
+
+fn cpu_of_agents(agents: &[Agent]) -> f64 {
+    agents.iter().map(|agent| cpu_seconds(&agent.process)).sum()
+}
+
+fn cpu_of_servers(servers: [&ApiServer; 2]) -> f64 {
+    let cpu = |server: &ApiServer| cpu_seconds(&server.process) + cpu_seconds(&server.etcd);
+    servers.into_iter().map(cpu).sum()
+}
+
+/// When its newest tunnel opened, on the clock of [`now`].
+fn last_connected(agent: &Agent) -> f64 {
+    let log = agent.process.log();
+    let line = log.lines().rfind(|line| line.contains("tunnel open"));
+    let (time, _) = line.unwrap().split_once(' ').unwrap();
+    let time: jiff::Timestamp = time.parse().unwrap();
+    time.as_duration().as_secs_f64()
 }
 
 fn report_agent_memory(report: &mut Report, which: &str, peak: f64) {
