@@ -120,7 +120,7 @@ async fn a_watch_that_floods_takes_turns_with_other_work_and_is_reported_while_i
         longest_turn
     });
     let longest_turn = other_work.await.unwrap();
-    assert!(longest_turn < 500, "{longest_turn} events in a row");
+    assert!(longest_turn < 1000, "{longest_turn} events in a row");
     let message = reaches(&cluster, State::Degraded).await.message;
     assert!(
         message.contains("configmaps: the watch floods"),

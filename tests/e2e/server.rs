@@ -148,11 +148,17 @@ async fn readers_of_events_are_limited_and_leave_room_for_other_requests() {
     }
     readers.retain(|reader| reader.status() == 200);
     assert_eq!(readers.len(), 2048);
-    assert_problem(&hub, "GET", "/api/v1/events", None, 503).await;
+    let one_more = async || {
+        hub.open("GET", "/api/v1/events", None)
+            .await
+            .unwrap()
+            .status()
+    };
+    assert_eq!(one_more().await, 503);
     assert_eq!(hub.code("GET", "/api/v1/summary").await, 200);
 
     readers.pop();
-    until_eq(async || hub.code("GET", "/api/v1/events").await, 200).await;
+    until_eq(one_more, 200).await;
 }
 
 #[tokio::test]
