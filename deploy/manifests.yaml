@@ -1278,6 +1278,7 @@ spec:
             - --manifest-sets=true
           env:
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+            - {name: CLUSTERHUB_MEMORY_LIMIT, valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: 1Mi}}}
           ports:
             - {name: api, containerPort: 8443}
           livenessProbe:
