@@ -139,7 +139,14 @@ impl<'a> World<'a> {
                 management: &self.management,
                 workload: &self.workload,
             };
-            return self.sites.misfortune(servers, rng).await;
+            if rng.u32(..30) > 0 {
+                return self.sites.misfortune(servers, rng).await;
+            }
+            self.uplink.set(Fault::None);
+            // Only a hub that has its Lease tracks a cluster.
+            let tracked = format!("/api/v1/clusters/default/{}/nodes", name(0));
+            until_eq(async || self.hub.code("GET", &tracked).await, 200).await;
+            return self.sites.join_one_again(servers, rng).await;
         }
         // The first cluster, where there is most to lose, is hit as often as all others together.
         let number = if rng.bool() {

@@ -89,18 +89,25 @@ impl<'a> Sites<'a> {
                 self.earlier_logs += &site.agent.process.log();
                 site.agent.restart().await;
             }
-            10 if number > 0 => {
-                site.agent.kill().await;
-                self.earlier_logs += &site.agent.process.log();
-                api.delete(&format!("{CLUSTERS}/{}", name(number))).await;
-                site.agent = join(self.binary, servers, number, &site.link).await;
-            }
-            11..14 => {
+            10..13 => {
                 self.revision += 1;
                 put_source(&api, SET, &manifests(self.revision)).await;
             }
             _ => site.link.set(Fault::None),
         }
+    }
+
+    /// Deletes a site's WorkloadCluster and joins it anew. The hub must be at work, since `join`
+    /// waits for it.
+    pub async fn join_one_again(&mut self, servers: Servers<'_>, rng: &mut fastrand::Rng) {
+        // The first keeps its set.
+        let number = rng.usize(1..SITES);
+        let site = &mut self.sites[number];
+        site.agent.kill().await;
+        self.earlier_logs += &site.agent.process.log();
+        let path = format!("{CLUSTERS}/{}", name(number));
+        servers.management.api().delete(&path).await;
+        site.agent = join(self.binary, servers, number, &site.link).await;
     }
 
     pub async fn heal(&mut self) {
