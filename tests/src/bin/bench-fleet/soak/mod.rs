@@ -208,6 +208,8 @@ impl<'a> World<'a> {
             92 => self.management.restart(|_| {}).await,
             93 if may_restart => {
                 self.hub.process.signal(rustix::process::Signal::KILL);
+                // The next hub needs its port.
+                until(async || self.hub.process.exited(), Option::is_some).await;
                 self.replace_hub(witnesses).await;
             }
             94 | 95 if may_restart => {
