@@ -41,7 +41,7 @@ impl Caller {
         let allowed = match &right {
             // The widest right first, so that someone who has listed the fleet can open any of its
             // clusters in an outage.
-            Right::List { .. } => self.scope().await?.is_everything() || self.may(&right).await?,
+            Right::List { .. } => self.may_list_everything().await? || self.may(&right).await?,
             _ => self.may(&right).await?,
         };
         if !allowed {
@@ -57,15 +57,19 @@ impl Caller {
     /// accepted.
     pub async fn scope(&self) -> Result<Scope, Problem> {
         let mut scope = Scope::default();
-        if let Self::Bearer { surveys, token } = self {
-            let widest = Right::List {
-                namespace: surveys.reviewer.served_namespace.clone(),
-            };
-            if !self.may(&widest).await? {
-                scope.survey = Some(surveys.begin(token, &widest).await?);
-            }
+        if let Self::Bearer { surveys, token } = self
+            && !self.may_list_everything().await?
+        {
+            scope.survey = Some(surveys.begin(token, &widest_list(surveys)).await?);
         }
         Ok(scope)
+    }
+
+    async fn may_list_everything(&self) -> Result<bool, Problem> {
+        match self {
+            Self::Unchecked => Ok(true),
+            Self::Bearer { surveys, .. } => self.may(&widest_list(surveys)).await,
+        }
     }
 
     async fn may(&self, right: &Right) -> Result<bool, Problem> {
@@ -73,6 +77,12 @@ impl Caller {
             Self::Unchecked => Ok(true),
             Self::Bearer { surveys, token } => surveys.reviewer.allows(token, right).await,
         }
+    }
+}
+
+fn widest_list(surveys: &Surveys) -> Right {
+    Right::List {
+        namespace: surveys.reviewer.served_namespace.clone(),
     }
 }
 
