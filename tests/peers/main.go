@@ -1,7 +1,11 @@
 // The controller-runtime peer of the benchmarks: a cache and a client for each cluster, 100 shared workers, and
 // Cluster API's policy for probes and reconnects.
 //
-// Usage: peer WORK KUBECONFIG. WORK is "nodes" to cache Nodes, or the seconds after which each ConfigMap in the
+// With "tuned" it has the hub's settings instead: four workers for each cluster, only the fields of a Node that the hub
+// keeps, and the hub's failure threshold and longest backoff.
+//
+// Usage: peer stock|tuned WORK KUBECONFIG.
+// WORK is "nodes" to cache Nodes, or the seconds after which each ConfigMap in the
 // namespace of the cluster's name is reconciled again with one live GET. It prints "TIME EVENT CLUSTER [VALUE]".
 package main
 
@@ -21,6 +25,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -33,14 +38,51 @@ import (
 )
 
 const (
-	probeInterval    = 10 * time.Second
-	probeTimeout     = 5 * time.Second
-	failureThreshold = 5
-	retryInterval    = 30 * time.Second
-	requestTimeout   = 10 * time.Second
+	probeInterval  = 10 * time.Second
+	probeTimeout   = 5 * time.Second
+	requestTimeout = 10 * time.Second
 )
 
+type settings struct {
+	workers          int
+	failureThreshold int
+	retryInterval    time.Duration
+	transform        toolscache.TransformFunc
+}
+
+func settingsOf(mode string, clusters int) settings {
+	if mode == "tuned" {
+		return settings{4 * clusters, 2, 15 * time.Second, project}
+	}
+	return settings{100, 5, 30 * time.Second, cache.TransformStripManagedFields()}
+}
+
+// project keeps of a Node what the hub does. Its strings are shared with the whole Node's, which is then collected.
+func project(object any) (any, error) {
+	node, isNode := object.(*corev1.Node)
+	if !isNode {
+		return cache.TransformStripManagedFields()(object)
+	}
+	kept := &corev1.Node{}
+	kept.Name, kept.UID, kept.ResourceVersion = node.Name, node.UID, node.ResourceVersion
+	kept.Spec.ProviderID, kept.Spec.Unschedulable = node.Spec.ProviderID, node.Spec.Unschedulable
+	kept.Status.NodeInfo.KubeletVersion = node.Status.NodeInfo.KubeletVersion
+	kept.Status.Capacity = corev1.ResourceList{}
+	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourcePods} {
+		kept.Status.Capacity[name] = node.Status.Capacity[name]
+	}
+	// The hub keeps which conditions hold.
+	for _, condition := range node.Status.Conditions {
+		if condition.Status == corev1.ConditionTrue {
+			brief := corev1.NodeCondition{Type: condition.Type, Status: condition.Status}
+			kept.Status.Conditions = append(kept.Status.Conditions, brief)
+		}
+	}
+	return kept, nil
+}
+
 type peer struct {
+	settings
 	// Zero when it only caches Nodes.
 	again      time.Duration
 	controller controller.Controller
@@ -96,7 +138,7 @@ func (p *peer) connect(name string, config *rest.Config) {
 	if !passes() {
 		return
 	}
-	options := cache.Options{HTTPClient: transport, Mapper: p.mapper, DefaultTransform: cache.TransformStripManagedFields()}
+	options := cache.Options{HTTPClient: transport, Mapper: p.mapper, DefaultTransform: p.transform}
 	var kind client.Object = &corev1.Node{}
 	if p.again > 0 {
 		kind, options.DefaultNamespaces = &corev1.ConfigMap{}, map[string]cache.Config{name: {}}
@@ -116,7 +158,7 @@ func (p *peer) connect(name string, config *rest.Config) {
 	}
 	ticks := time.NewTicker(probeInterval)
 	defer ticks.Stop()
-	for failures := 0; failures < failureThreshold; failures++ {
+	for failures := 0; failures < p.failureThreshold; failures++ {
 		<-ticks.C
 		if passes() {
 			failures = -1
@@ -130,19 +172,20 @@ func direct(*http.Request) (*url.URL, error) { return nil, nil }
 func main() {
 	log.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
-	seconds, _ := strconv.Atoi(os.Args[1])
+	seconds, _ := strconv.Atoi(os.Args[2])
 	mapper := meta.NewDefaultRESTMapper(nil)
 	mapper.Add(corev1.SchemeGroupVersion.WithKind("Node"), meta.RESTScopeRoot)
 	mapper.Add(corev1.SchemeGroupVersion.WithKind("ConfigMap"), meta.RESTScopeNamespace)
-	p := &peer{again: time.Duration(seconds) * time.Second, mapper: mapper}
-	p.controller = must(controller.NewUnmanaged("peer", controller.Options{Reconciler: p, MaxConcurrentReconciles: 100}))
-	kubeconfig := must(clientcmd.LoadFromFile(os.Args[2]))
+	kubeconfig := must(clientcmd.LoadFromFile(os.Args[3]))
+	p := &peer{settings: settingsOf(os.Args[1], len(kubeconfig.Contexts)), mapper: mapper}
+	p.again = time.Duration(seconds) * time.Second
+	p.controller = must(controller.NewUnmanaged("peer", controller.Options{Reconciler: p, MaxConcurrentReconciles: p.workers}))
 	for name := range kubeconfig.Contexts {
 		config := must(clientcmd.NewNonInteractiveClientConfig(*kubeconfig, name, &clientcmd.ConfigOverrides{}, nil).ClientConfig())
 		go func() {
 			for {
 				p.connect(name, config)
-				time.Sleep(retryInterval)
+				time.Sleep(p.retryInterval)
 			}
 		}()
 	}

@@ -26,6 +26,8 @@ pub struct Reply {
     pub stalls: bool,
     /// The body comes a byte at a time, each after this pause.
     pub drips: Option<Duration>,
+    /// The body is sent again and again, as fast as it is read.
+    pub repeats: bool,
 }
 
 pub fn reply(code: u16, body: impl ToString) -> Reply {
@@ -36,7 +38,10 @@ pub fn reply(code: u16, body: impl ToString) -> Reply {
     }
 }
 
-fn pieces(body: String, drips: Option<Duration>) -> BoxStream<'static, Bytes> {
+fn pieces(body: String, drips: Option<Duration>, repeats: bool) -> BoxStream<'static, Bytes> {
+    if repeats {
+        return stream::repeat(body.into()).boxed();
+    }
     let Some(pause) = drips else {
         return stream::iter([body.into()]).boxed();
     };
@@ -82,9 +87,11 @@ impl Mock {
                 headers,
                 stalls,
                 drips,
+                repeats,
             } = answer(&line).unwrap_or_else(|| reply(200, "{}"));
             log.lock().push((line, request.headers().clone()));
-            let frames = pieces(body, drips).map(|piece| Ok::<_, Infallible>(Frame::data(piece)));
+            let frames =
+                pieces(body, drips, repeats).map(|piece| Ok::<_, Infallible>(Frame::data(piece)));
             let mut response = http::Response::builder().status(code);
             if let Some(seconds) = retry_after {
                 response = response.header("retry-after", seconds);

@@ -11,8 +11,10 @@ use crate::{
 
 pub const OURS: &str = "clusterhub";
 pub const GO: &str = "controller-runtime";
+pub const GO_TUNED: &str = "controller-runtime, tuned";
 pub const KUBE_10: &str = "kube-rs, 10 workers";
 pub const KUBE: &str = "kube-rs, no limit";
+pub const KUBE_TUNED: &str = "kube-rs, tuned";
 
 static GO_PEER: LazyLock<PathBuf> =
     LazyLock::new(|| crate::go::build("peers", ".", "controller-runtime-peer"));
@@ -26,15 +28,14 @@ impl Contender {
     /// `work` is `nodes`, or the seconds after which each ConfigMap is reconciled again.
     pub fn start(name: &str, work: &str, fleet: &Fleet) -> Self {
         let folder = Scratch::default();
-        let mut command = Command::new(if name == GO {
-            GO_PEER.clone()
-        } else {
-            std::env::current_exe().unwrap()
-        });
-        if name != GO {
-            command.args([peers::MODE, name]);
-        }
+        let (program, mode): (PathBuf, &[&str]) = match name {
+            GO => (GO_PEER.clone(), &["stock"]),
+            GO_TUNED => (GO_PEER.clone(), &["tuned"]),
+            _ => (std::env::current_exe().unwrap(), &[peers::MODE, name]),
+        };
+        let mut command = Command::new(program);
         command
+            .args(mode)
             .arg(work)
             .arg(folder.write("kubeconfig", fleet.kubeconfig().text()));
         Self {

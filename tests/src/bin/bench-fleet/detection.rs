@@ -6,7 +6,7 @@ use futures::future::join_all;
 use testbed::{Fault, Hub};
 
 use crate::{
-    contender::{Contender, GO, OURS},
+    contender::{Contender, GO, GO_TUNED, OURS},
     fleet::{self, Fleet, name, reach, synced},
     report::{Report, now, pause, percentile},
 };
@@ -41,11 +41,12 @@ pub async fn run(binary: &Path, report: &mut Report) {
     let server = fleet::server(3).await;
     let ours = Fleet::new(&server, CUT + 20);
     let theirs = Fleet::new(&server, CUT);
-    let peer = Contender::start(GO, "nodes", &theirs);
+    let [stock, tuned] = [GO, GO_TUNED].map(|peer| Contender::start(peer, "nodes", &theirs));
     let hub = ours.hub(binary, &[]).await;
     tokio::join!(
         reach(CUT + 20, async || synced(&hub).await),
-        peer.synced(CUT)
+        stock.synced(CUT),
+        tuned.synced(CUT)
     );
     pause(5.0).await;
 
@@ -61,7 +62,7 @@ pub async fn run(binary: &Path, report: &mut Report) {
             *time = now();
         }
         pause(42.0).await;
-        let peer_saw = |kind: &str, since: f64| {
+        let peer_saw = |peer: &Contender, kind: &str, since: f64| {
             peer.events(kind)
                 .iter()
                 .find(|(at, cluster, _)| *at > since && *cluster == name(number))
@@ -71,8 +72,10 @@ pub async fn run(binary: &Path, report: &mut Report) {
             entered(&hub, number, "Degraded", times[0]).await,
             entered(&hub, number, "Unreachable", times[0]).await,
             entered(&hub, number, "Healthy", times[1]).await,
-            peer_saw("down", times[0]),
-            peer_saw("synced", times[1]),
+            peer_saw(&stock, "down", times[0]),
+            peer_saw(&stock, "synced", times[1]),
+            peer_saw(&tuned, "down", times[0]),
+            peer_saw(&tuned, "synced", times[1]),
         ];
         seen.map(|seconds| seconds.unwrap_or(f64::INFINITY))
     };
@@ -106,13 +109,13 @@ pub async fn run(binary: &Path, report: &mut Report) {
     );
     report.compare(
         &format!("silent failure noticed, worst of {CUT}"),
-        &[(OURS, worst(1)), (GO, worst(3))],
+        &[(OURS, worst(1)), (GO, worst(3)), (GO_TUNED, worst(5))],
         "s",
         Some(target),
     );
     report.compare(
         &format!("recovery noticed, worst of {CUT}"),
-        &[(OURS, worst(2)), (GO, worst(4))],
+        &[(OURS, worst(2)), (GO, worst(4)), (GO_TUNED, worst(6))],
         "s",
         Some(("within 21 s", worst(2) <= 21.0)),
     );

@@ -187,13 +187,10 @@ pub async fn manifests(binary: &Path, report: &mut Report) {
     .await;
     let healthy: Vec<Api> = servers[..6].iter().map(ApiServer::api).collect();
     let last_object = format!("{CONFIG_MAPS}/o29");
-    let median_of = async |values: Range<usize>, fault: Fault| {
+    let median_of = async |values: Range<usize>| {
         let mut times = Vec::new();
         for value in values {
             pause(2.5).await;
-            for link in &links[6..] {
-                link.set(fault);
-            }
             let started = now();
             put_source(&api, "set", &objects(value)).await;
             let changed = json!({"data": {"value": value.to_string()}});
@@ -203,9 +200,31 @@ pub async fn manifests(binary: &Path, report: &mut Report) {
         }
         percentile(times, 50)
     };
-    let calm = median_of(1..6, Fault::None).await;
-    let stormy = median_of(6..11, Fault::BlackHole).await;
-    let values = [("4 of 10 black-holed", stormy), ("no fault", calm)];
+    // Four servers that get no work leave the cores to the other six, so the measure without a
+    // fault must spare them too. Otherwise the fault would speed the delivery up.
+    let suspend_four = async |suspend: bool| {
+        for number in 6..10 {
+            let path = format!("{CLUSTERS}/{}", name(number));
+            api.patch(&path, &json!({"spec": {"suspend": suspend}}))
+                .await;
+        }
+    };
+    suspend_four(true).await;
+    let calm = median_of(1..6).await;
+    suspend_four(false).await;
+    for server in &servers[6..] {
+        server
+            .api()
+            .shows(&last_object, json!({"data": {"value": "5"}}))
+            .await;
+    }
+    // Three of the five changes come before the hub has given up on these four.
+    pause(2.5).await;
+    for link in &links[6..] {
+        link.set(Fault::BlackHole);
+    }
+    let stormy = median_of(6..11).await;
+    let values = [("4 of 10 black-holed", stormy), ("those 4 suspended", calm)];
     report.compare(
         "20 changed objects reach 6 clusters, median of 5",
         &values,

@@ -72,16 +72,21 @@ impl Fleet {
     }
 }
 
-/// Waits until `count` reaches `wanted`, for five minutes at most.
+/// Waits until `count` reaches `wanted`. It gives up after five minutes without a new high.
 pub async fn reach(wanted: usize, mut count: impl AsyncFnMut() -> usize) {
-    let started = now();
+    let mut highest = 0;
+    let mut grew = now();
     let mut shown = now();
     loop {
         let reached = count().await;
         if reached >= wanted {
             return;
         }
-        assert!(now() - started < 300.0, "stuck at {reached} of {wanted}");
+        if reached > highest {
+            highest = reached;
+            grew = now();
+        }
+        assert!(now() - grew < 300.0, "stuck at {reached} of {wanted}");
         if now() - shown > 10.0 {
             eprintln!("    {reached} of {wanted}");
             shown = now();

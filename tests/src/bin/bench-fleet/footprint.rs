@@ -6,7 +6,7 @@ use std::path::Path;
 use testbed::{Fault, Hub, fixtures::heartbeat, process::Process};
 
 use crate::{
-    contender::{Contender, GO, KUBE, OURS},
+    contender::{Contender, GO, GO_TUNED, KUBE, KUBE_TUNED, OURS},
     fleet::{self, Fleet, cpu_seconds, mebibytes, reach, synced},
     report::{Report, pause, percentile},
 };
@@ -37,13 +37,35 @@ impl Running {
     }
 }
 
-const ALL: [&str; 3] = [OURS, GO, KUBE];
+const ALL: [&str; 5] = [OURS, GO, KUBE, GO_TUNED, KUBE_TUNED];
+
+/// Reports the figures of [`ALL`]. `target` is about the peers at their defaults, and the tuned
+/// controller-runtime must take twice as much as the hub.
+fn compare_all(
+    measure: &str,
+    figures: &[(&str, f64)],
+    unit: &str,
+    target: (&str, bool),
+    report: &mut Report,
+) {
+    report.compare(measure, &figures[..3], unit, Some(target));
+    let tuned = [figures[0], figures[3], figures[4]];
+    let leads = tuned[0].1 * 2.0 <= tuned[1].1;
+    report.compare(
+        &format!("{measure}, beside tuned peers"),
+        &tuned,
+        unit,
+        Some(("half of controller-runtime's", leads)),
+    );
+}
 
 pub async fn startup(binary: &Path, report: &mut Report) {
     const ROUNDS: usize = 7;
     let entrants = [
         (OURS, OURS, 1000),
         ("the live ones alone", OURS, 500),
+        (GO_TUNED, GO_TUNED, 1000),
+        (KUBE_TUNED, KUBE_TUNED, 1000),
         (GO, GO, 1000),
         (KUBE, KUBE, 1000),
     ];
@@ -78,7 +100,8 @@ pub async fn startup(binary: &Path, report: &mut Report) {
             .collect()
     };
     let times = medians(0);
-    let met = times[0].1 <= (times[1].1 * 1.2).min(times[2].1).min(times[3].1);
+    let ours = times[0].1;
+    let met = ours <= times[1].1 * 1.2 && times[2..].iter().all(|(_, theirs)| ours <= *theirs);
     let measure = format!("500 live clusters synced beside 500 dead, median of {ROUNDS}");
     report.compare(
         &measure,
@@ -102,11 +125,12 @@ pub async fn memory(binary: &Path, report: &mut Report) {
         peak.push((name, mebibytes(running.process(), "VmHWM")));
     }
     let met = steady[0].1 <= (steady[1].1 / 4.0).min(steady[2].1 / 8.0);
-    report.compare(
+    compare_all(
         "resident memory, 1,000 clusters of 100 nodes",
         &steady,
         "MiB",
-        Some(("1/4 of controller-runtime and 1/8 of kube-rs", met)),
+        ("1/4 of controller-runtime and 1/8 of kube-rs", met),
+        report,
     );
     report.compare(
         "peak memory",
@@ -137,10 +161,11 @@ pub async fn storm(binary: &Path, report: &mut Report) {
         ));
     }
     let met = costs[0].1 * 2.0 <= costs[1].1.min(costs[2].1);
-    report.compare(
+    compare_all(
         "CPU for each node heartbeat",
         &costs,
         "µs",
-        Some(("half of the best peer's", met)),
+        ("half of the best peer's", met),
+        report,
     );
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 use testbed::{ApiServer, Fault};
 
 use crate::{
-    contender::{Contender, GO, KUBE, KUBE_10, OURS},
+    contender::{Contender, GO, GO_TUNED, KUBE, KUBE_10, OURS},
     fleet::{self, Fleet},
     report::{Report, now, pause, percentile},
 };
@@ -130,6 +130,6 @@ pub async fn small(report: &mut Report) {
 pub async fn large(report: &mut Report) {
     Setup::new(1000, 1, "10", 12)
         .await
-        .compare(&[OURS, GO, KUBE_10, KUBE], report)
+        .compare(&[OURS, GO, GO_TUNED, KUBE_10, KUBE], report)
         .await;
 }

@@ -1,6 +1,7 @@
 //! `cargo bench-fleet`: measures the hub on real API servers, beside its peers.
 
 mod add_ons;
+mod bad_inputs;
 mod callers;
 mod contender;
 mod controllers;
@@ -12,11 +13,16 @@ mod footprint;
 mod gateway;
 mod go;
 mod isolation;
-mod mass_outage;
+mod large_fleet;
+mod managed;
+mod many_sets;
+mod partitions;
 mod peers;
 mod profiles;
+mod projected_node;
 mod relay;
 mod report;
+mod rolling_restart;
 mod scale;
 mod soak;
 mod steady;
@@ -35,6 +41,9 @@ struct Bench {
     /// Where to write results.json, results.md and the plots
     #[arg(long, default_value = "target/bench-fleet")]
     out: PathBuf,
+    /// A `clusterhub` binary to measure, such as an earlier release; by default this one is built
+    #[arg(long)]
+    hub: Option<PathBuf>,
     /// The soak's seed
     #[arg(long, default_value = "1")]
     seed: u64,
@@ -53,8 +62,14 @@ enum Scenario {
     Detection,
     /// A new Cluster API cluster while others are black-holed
     Discovery,
-    /// A healthy cluster's status while 2,400 of 3,000 go dark
-    MassOutage,
+    /// 10,000 clusters with a management cluster: memory, an outage of 9,000, and a restart
+    LargeFleet,
+    /// How long one of 1,000 clusters goes unobserved while both replicas are replaced
+    RollingRestart,
+    /// 30 ManifestSets on 300 clusters
+    ManySets,
+    /// Costly manifests, kubeconfigs, watches and caches that are within the limits
+    BadInputs,
     /// Lists by callers who have rights in 2 of 1,000 namespaces
     Tenants,
     /// A new node's HostEndpoint behind a backlog
@@ -130,7 +145,7 @@ async fn main() -> ExitCode {
         },
     )
     .unwrap();
-    let hub = &testbed::hub::build();
+    let hub = &bench.hub.unwrap_or_else(testbed::hub::build);
     let mut report = Report::new(&bench.out);
     for (number, scenario) in bench.scenarios.iter().enumerate() {
         let report = report.start(
@@ -143,7 +158,10 @@ async fn main() -> ExitCode {
             Scenario::IsolationLarge => isolation::large(report).await,
             Scenario::Detection => detection::run(hub, report).await,
             Scenario::Discovery => features::discovery(hub, report).await,
-            Scenario::MassOutage => mass_outage::run(hub, report).await,
+            Scenario::LargeFleet => large_fleet::run(hub, report).await,
+            Scenario::RollingRestart => rolling_restart::run(hub, report).await,
+            Scenario::ManySets => many_sets::run(hub, report).await,
+            Scenario::BadInputs => bad_inputs::run(hub, report).await,
             Scenario::Tenants => tenants::run(hub, report).await,
             Scenario::HostEndpoints => features::host_endpoints(hub, report).await,
             Scenario::Manifests => features::manifests(hub, report).await,

@@ -19,7 +19,8 @@ use kube::{
 };
 
 use crate::{
-    contender::{KUBE_10, OURS},
+    contender::{KUBE_10, KUBE_TUNED, OURS},
+    projected_node::ProjectedNode,
     report::now,
 };
 
@@ -29,7 +30,7 @@ pub async fn run(name: &str, work: &str, kubeconfig: &str) {
     match (name, work.parse().map(Duration::from_secs)) {
         (OURS, Ok(again)) => tracked(kubeconfig, again).await,
         (_, Ok(again)) => stock(kubeconfig, again, if name == KUBE_10 { 10 } else { 0 }).await,
-        (_, Err(_)) => stock_nodes(kubeconfig).await,
+        (_, Err(_)) => stock_nodes(kubeconfig, name == KUBE_TUNED).await,
     }
 }
 
@@ -190,15 +191,30 @@ async fn stock(kubeconfig: &str, again: Duration, workers: u16) {
     .await;
 }
 
-async fn stock_nodes(kubeconfig: &str) {
+async fn stock_nodes(kubeconfig: &str, projects: bool) {
     for (name, client) in clients(kubeconfig).await {
-        let (store, writer) = reflector::store();
-        tokio::spawn(
-            reflector(writer, watch(&name, Api::<Node>::all(client))).for_each(move |_| {
-                std::hint::black_box(&store);
-                std::future::ready(())
-            }),
-        );
+        if projects {
+            keep_in_store(&name, Api::<ProjectedNode>::all(client));
+        } else {
+            keep_in_store(&name, Api::<Node>::all(client));
+        }
     }
     std::future::pending().await
+}
+
+fn keep_in_store<K>(cluster: &str, api: Api<K>)
+where
+    K: kube::Resource<DynamicType = ()>
+        + Clone
+        + serde::de::DeserializeOwned
+        + std::fmt::Debug
+        + Send
+        + Sync
+        + 'static,
+{
+    let (store, writer) = reflector::store();
+    tokio::spawn(reflector(writer, watch(cluster, api)).for_each(move |_| {
+        std::hint::black_box(&store);
+        std::future::ready(())
+    }));
 }

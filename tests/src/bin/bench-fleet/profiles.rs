@@ -7,7 +7,7 @@ use testbed::{Api, ApiServer, Hub, Kubeconfig, Proxy, fixtures::*};
 
 use crate::{
     fleet::{self, alarms, reach, synced},
-    mass_outage::{declaration, status_writes},
+    managed::{declaration, patches},
     report::{Report, now, pause},
 };
 
@@ -92,8 +92,8 @@ pub async fn edit(binary: &Path, report: &mut Report) {
     reach(LARGE_FLEET, async || synced(&hub).await).await;
     let mut writes = 0;
     // Until only heartbeats are left.
-    while status_writes(&hub).await > writes + 2 {
-        writes = status_writes(&hub).await;
+    while patches(&hub).await > writes + 2 {
+        writes = patches(&hub).await;
         pause(5.0).await;
     }
     for route in ["availability", "timeline"] {
@@ -107,7 +107,7 @@ pub async fn edit(binary: &Path, report: &mut Report) {
         );
     }
 
-    let writes = status_writes(&hub).await;
+    let writes = patches(&hub).await;
     let dials = link.dials().len();
     let alarmed = || alarms(&hub, "Degraded") + alarms(&hub, "Unreachable");
     let alarms_before = alarmed();
@@ -151,7 +151,7 @@ pub async fn edit(binary: &Path, report: &mut Report) {
         "",
         Some(("none", raised == 0.0)),
     );
-    let written = (status_writes(&hub).await - writes) as f64;
+    let written = (patches(&hub).await - writes) as f64;
     report.one(
         "writes to the management cluster",
         written,

@@ -9,7 +9,7 @@ use testbed::Api;
 use crate::{
     features::managing,
     fleet::{self, name, reach},
-    mass_outage::declaration,
+    managed::declaration,
     report::{Report, now, pause, percentile},
 };
 

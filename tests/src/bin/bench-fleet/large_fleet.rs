@@ -1,0 +1,230 @@
+//! 10,000 clusters with a management cluster: their first start, an outage of nine in ten, its end,
+//! and a restart of the hub.
+
+use std::path::Path;
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+use testbed::{ApiServer, Hub, Kubeconfig, fixtures::*};
+
+use crate::{
+    fleet::{self, cpu_seconds, idle_percent, mebibytes, reach, synced},
+    managed::{Management, is_complete},
+    report::{Report, now, pause, percentile},
+};
+
+const FLEET: usize = 10_000;
+const GOING_DARK: usize = 9_000;
+const NODES_EACH: usize = 10;
+/// The default of `--kube-api-qps`.
+const MANAGEMENT_QPS: f64 = 100.0;
+/// Longer than the hub leaves between two writes of one status.
+const SECONDS_BETWEEN_CHANGES: f64 = 1.2;
+const EVENTS: &str = "/api/v1/namespaces/default/events";
+
+struct Bed {
+    management: Management,
+    /// Plays the clusters that go dark. A fault proxy for each would need more open files than a
+    /// process gets, so this server is frozen instead.
+    region: ApiServer,
+    _others: ApiServer,
+    /// Plays the cluster whose changes are timed, and the new ones.
+    watched: ApiServer,
+}
+
+/// Milliseconds until the status shows it.
+#[derive(Default)]
+struct Delays {
+    node_changes: Vec<f64>,
+    new_clusters: Vec<f64>,
+}
+
+pub async fn run(binary: &Path, report: &mut Report) {
+    let bed = Bed::new(binary).await;
+    let mut hub = bed.first_start(binary, report).await;
+    bed.outage(report).await;
+    hub.stop().await;
+    bed.restart(binary, report).await;
+}
+
+impl Bed {
+    async fn new(binary: &Path) -> Self {
+        let (management, watched) = tokio::join!(Management::new(binary), fleet::server(1));
+        let (region, others) = tokio::join!(fleet::server(NODES_EACH), fleet::server(NODES_EACH));
+        // In a real fleet their work is spread over its sites.
+        fleet::give_way(&region.process);
+        fleet::give_way(&others.process);
+        let url = |number: usize| {
+            if number < GOING_DARK {
+                &region
+            } else {
+                &others
+            }
+            .url()
+        };
+        management.register(0..FLEET - 1, url).await;
+        let kubeconfig = Kubeconfig::of(&watched.url(), "bench");
+        register(&management.api, "watched", &kubeconfig, json!({})).await;
+        Self {
+            management,
+            region,
+            _others: others,
+            watched,
+        }
+    }
+
+    async fn first_start(&self, binary: &Path, report: &mut Report) -> Hub {
+        let hub = self.management.replica(binary, "first").await;
+        reach(FLEET, async || self.management.count(is_complete)).await;
+        let seconds = hub.process.started.elapsed().as_secs_f64();
+        report.one(
+            "the first start, until every status is written",
+            seconds,
+            "s",
+            None,
+        );
+        pause(15.0).await;
+        let idle = idle_percent(&hub.process, 20.0).await;
+        report.one("CPU, idle", idle, "% of a core", None);
+        let each = mebibytes(&hub.process, "VmRSS") * 1024.0 / FLEET as f64;
+        report.one(
+            "memory for an idle cluster: the whole process ÷ 10,000",
+            each,
+            "KiB",
+            Some(("64 KiB", each <= 64.0)),
+        );
+        hub
+    }
+
+    async fn outage(&self, report: &mut Report) {
+        let management = &self.management;
+        let dark = || management.count(|status| status["state"] == "Unreachable");
+        let started = now();
+        let calm = self.time_changes("calm", || now() - started > 45.0).await;
+
+        let writes_before = management.status_writes();
+        self.region.process.signal(Signal::STOP);
+        let falling = self.time_changes("falling", || dark() >= GOING_DARK).await;
+        let own_writes = falling.node_changes.len() + falling.new_clusters.len();
+        let writes = management.status_writes() - writes_before - own_writes;
+        self.region.process.signal(Signal::CONT);
+        let rising = self.time_changes("rising", || dark() == 0).await;
+
+        let phases = [calm, falling, rising];
+        let node_changes = phases.each_ref().map(|phase| &phase.node_changes);
+        report_delays("a healthy cluster's change", node_changes, report);
+        let new_clusters = phases.each_ref().map(|phase| &phase.new_clusters);
+        report_delays("a new cluster", new_clusters, report);
+        let each = writes as f64 / GOING_DARK as f64;
+        report.one(
+            "status writes for each outage",
+            each,
+            "",
+            Some(("one", each < 1.1)),
+        );
+    }
+
+    /// Flips the readiness of a node and adds a cluster, again and again until the phase is over.
+    async fn time_changes(&self, phase: &str, is_over: impl Fn() -> bool) -> Delays {
+        let api = &self.management.api;
+        let workload = self.watched.api();
+        let kubeconfig = Kubeconfig::of(&self.watched.url(), "bench");
+        let mut delays = Delays::default();
+        let phase_started = now();
+        while !is_over() {
+            assert!(now() - phase_started < 600.0, "{phase} does not end");
+            for ready in [0, 1] {
+                let started = now();
+                heartbeat(&workload, 0, ready == 1).await;
+                let shown = json!({"status": {"nodes": {"ready": ready}}});
+                api.shows(&format!("{CLUSTERS}/watched"), shown).await;
+                delays.node_changes.push((now() - started) * 1e3);
+                pause(SECONDS_BETWEEN_CHANGES).await;
+            }
+            let name = format!("{phase}-{}", delays.new_clusters.len());
+            let path = format!("{CLUSTERS}/{name}");
+            let started = now();
+            register(api, &name, &kubeconfig, json!({})).await;
+            let shown = json!({"status": {"state": "Healthy", "nodes": {"total": 1}}});
+            api.shows(&path, shown).await;
+            delays.new_clusters.push((now() - started) * 1e3);
+            api.delete(&path).await;
+        }
+        delays
+    }
+
+    async fn restart(&self, binary: &Path, report: &mut Report) {
+        let management = &self.management;
+        let events_before = management.api.items(EVENTS).await.len();
+        let writes_before = management.status_writes();
+        let statuses_before = management.statuses();
+
+        let hub = management.replica(binary, "second").await;
+        reach(FLEET, async || synced(&hub).await).await;
+        let observed = hub.process.started.elapsed().as_secs_f64();
+        let reading = FLEET as f64 / MANAGEMENT_QPS;
+        report.compare(
+            "after a restart",
+            &[
+                ("all are observed", observed),
+                ("their Secrets take", reading),
+            ],
+            "s",
+            Some(("1.2 x", observed <= 1.2 * reading)),
+        );
+        report.one(
+            "the hub's CPU for that",
+            cpu_seconds(&hub.process),
+            "s",
+            None,
+        );
+        let names_the_new_replica = |status: &Value| status["replica"] == "second";
+        reach(FLEET, async || management.count(names_the_new_replica)).await;
+
+        let events = management.api.items(EVENTS).await.len() - events_before;
+        report.one(
+            "Events of the restart",
+            events as f64,
+            "",
+            Some(("none", events == 0)),
+        );
+        let statuses = management.statuses();
+        let has_changed =
+            |(name, old): &(&String, &Value)| verdict(old) != verdict(&statuses[*name]);
+        let changed = statuses_before.iter().filter(has_changed).count();
+        let further_writes = management.status_writes() - writes_before - FLEET;
+        let others = changed + further_writes;
+        report.one(
+            "status writes other than one for the replica's name",
+            others as f64,
+            "",
+            Some(("none", others == 0)),
+        );
+    }
+}
+
+/// A status without the two fields that name its replica.
+fn verdict(status: &Value) -> Value {
+    let mut verdict = status.clone();
+    verdict["replica"].take();
+    verdict["history"].take();
+    verdict
+}
+
+fn report_delays(subject: &str, phases: [&Vec<f64>; 3], report: &mut Report) {
+    let counts = phases.map(Vec::len);
+    let [calm, falling, rising] = phases.map(|delays| percentile(delays.clone(), 100));
+    report.compare(
+        &format!("{subject} reaches its status, worst of {counts:?}"),
+        &[
+            ("9,000 go dark", falling),
+            ("they return", rising),
+            ("no fault", calm),
+        ],
+        "ms",
+        Some((
+            "1.5 x no fault + 250 ms",
+            falling.max(rising) <= 1.5 * calm + 250.0,
+        )),
+    );
+}
