@@ -71,6 +71,12 @@ impl Cluster {
             .unwrap_or_default()
     }
 
+    /// Whether it is registered as [`standby`](crate::Registration::standby).
+    pub fn is_standby(&self) -> bool {
+        let monitor = &self.0.monitor;
+        monitor.registration(|registration| registration.standby) == Some(true)
+    }
+
     /// The timeouts and limits that are in force.
     pub fn settings(&self) -> Settings {
         Settings::clone(&self.transport().settings())

@@ -13,6 +13,10 @@ pub struct Registration {
     pub settings: Settings,
     /// Closes the connection and parks all work. Caches keep what they hold.
     pub suspended: bool,
+    /// Connects and probes, but runs only the reconcilers that set
+    /// [`RUNS_ON_STANDBY`](crate::Reconciler::RUNS_ON_STANDBY). It is for a cluster that another
+    /// process works on and this one is about to take over.
+    pub standby: bool,
     /// For [`Reconciler::wants`](crate::Reconciler::wants) to select by.
     pub labels: BTreeMap<String, String>,
 }
@@ -32,6 +36,7 @@ impl Registration {
     setters! {
         with_settings: settings as Settings,
         with_suspended: suspended as bool,
+        with_standby: standby as bool,
         with_labels: labels as BTreeMap<String, String>,
     }
 
@@ -40,6 +45,7 @@ impl Registration {
             access,
             settings: Settings::default(),
             suspended: false,
+            standby: false,
             labels: BTreeMap::new(),
         }
     }

@@ -55,12 +55,12 @@ impl Tracker {
             Some(cluster) => cluster,
             None => Cluster::new(id.clone(), inner.shared.clone(), inner.clusters.len()),
         };
-        let same_labels = cluster
-            .monitor()
-            .registration(|old| old.labels == registration.labels);
+        let has_same_reconcilers = cluster.monitor().registration(|old| {
+            old.labels == registration.labels && old.standby == registration.standby
+        });
         inner.clusters.insert(id.clone(), cluster.clone());
         health::configure(cluster.monitor(), registration);
-        if same_labels != Some(true) {
+        if has_same_reconcilers != Some(true) {
             controllers.retain(|controller| controller.strong_count() > 0);
             for controller in controllers.iter().filter_map(Weak::upgrade) {
                 controller.review(&cluster);

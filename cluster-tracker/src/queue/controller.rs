@@ -59,14 +59,15 @@ impl<R: Reconciler> Controller<R> {
 
 /// How the tracker tells a controller of its clusters.
 pub(crate) trait Attachment: Send + Sync {
-    /// Starts or stops on a cluster that is new or has new labels.
+    /// Starts or stops on a cluster that is new, has new labels, or enters or leaves standby.
     fn review(&self, cluster: &Cluster);
     fn detach(&self, id: &ClusterId);
 }
 
 impl<R: Reconciler> Attachment for Workers<R> {
     fn review(&self, cluster: &Cluster) {
-        if !self.reconciler.wants(cluster) {
+        let may_run = R::RUNS_ON_STANDBY || !cluster.is_standby();
+        if !may_run || !self.reconciler.wants(cluster) {
             return self.detach(cluster.id());
         }
         if self.by_cluster.contains_key(cluster.id()) {

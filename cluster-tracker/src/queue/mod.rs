@@ -66,6 +66,9 @@ use crate::{
 pub trait Reconciler: Send + Sync + 'static {
     /// Its name in logs and metrics.
     const NAME: &'static str;
+    /// Whether it also runs on a cluster that is on [`standby`](crate::Registration::standby). Set
+    /// it only if the reconciler writes nothing.
+    const RUNS_ON_STANDBY: bool = false;
     /// Names one piece of work within a cluster.
     type Key: Clone + Eq + Hash + Debug + Send + Sync + 'static;
     /// What it keeps for each cluster, such as caches. Dropped when it leaves the cluster.
