@@ -6,6 +6,7 @@ use std::{collections::BTreeMap, ops::Bound, sync::Arc};
 use cluster_tracker::{
     Access, Cluster, ClusterId, Location, Reason, Registration, Settings, State, Tracker,
 };
+use jiff::Timestamp;
 use parking_lot::{Mutex, RwLock};
 
 use super::{
@@ -66,9 +67,16 @@ impl ClusterSpec {
     }
 }
 
+fn registration(access: Result<Access, NoAccess>) -> Registration {
+    match access {
+        Ok(access) => Registration::new(access),
+        Err(missing) => Registration::unusable(missing.reason, &missing.message),
+    }
+}
+
 /// What the tracker does not keep of a [`ClusterSpec`].
-#[derive(Default)]
 struct Details {
+    taken_up: Timestamp,
     declaration: Option<Declaration>,
     conditions: Vec<Condition>,
     inheritance: Option<Arc<Inheritance>>,
@@ -131,28 +139,28 @@ impl Directory {
             &resolved.problems,
             &spec.overrides.schedule_problems,
         ));
-        let registration = match spec.access {
-            Ok(access) => Registration::new(access),
-            Err(missing) => Registration::unusable(missing.reason, &missing.message),
-        };
 
         let _changing = self.changing.lock();
-        let registration = registration
+        let registration = registration(spec.access)
             .with_settings(resolved.settings)
             .with_labels(spec.labels)
             .with_suspended(spec.suspended.unwrap_or_else(|| self.is_suspended(id)));
         // Listed, with what it inherits, before the tracker can announce it. Declared only once the
         // tracker acts on that declaration.
+        let taken_up = self.taken_up(id).unwrap_or_else(Timestamp::now);
         if self.details(id).is_none() {
             let first = Details {
+                taken_up,
+                declaration: None,
+                conditions: Vec::new(),
                 inheritance: spec.stored.and_then(Inheritance::of).map(Arc::new),
-                ..Details::default()
             };
             self.set_details(id, first);
         }
         let cluster = self.tracker.upsert(id.clone(), registration);
         let is_news = spec.declaration.is_some() || conditions != self.conditions(id);
         let details = Details {
+            taken_up,
             declaration: spec.declaration,
             conditions,
             inheritance: self.inheritance(id),
@@ -162,6 +170,22 @@ impl Directory {
             self.changes.announce(id);
         }
         cluster
+    }
+
+    /// Connects to a cluster that another replica still has, and fills the caches that only read.
+    /// It does not count as tracked until [`Self::track`] is called.
+    pub fn stand_by(&self, id: &ClusterId, spec: ClusterSpec) {
+        let _changing = self.changing.lock();
+        // It has just been lost, and is about to be untracked.
+        if self.tracked(id).is_some() {
+            return;
+        }
+        let registration = registration(spec.access)
+            .with_settings(policy::resolve(&self.defaults, &spec.overrides).settings)
+            .with_labels(spec.labels)
+            .with_suspended(spec.suspended == Some(true))
+            .with_standby(true);
+        self.tracker.upsert(id.clone(), registration);
     }
 
     /// Replaces the credentials of a cluster that is tracked here, and nothing else.
@@ -217,12 +241,25 @@ impl Directory {
     }
 
     pub fn tracked(&self, id: &ClusterId) -> Option<Cluster> {
-        self.tracker.get(id)
+        self.tracker.get(id).filter(|cluster| !cluster.is_standby())
+    }
+
+    pub fn is_on_standby(&self, id: &ClusterId) -> bool {
+        self.tracker
+            .get(id)
+            .is_some_and(|cluster| cluster.is_standby())
+    }
+
+    /// Since when it is tracked here. After a standby, its verdict is older than that.
+    pub fn taken_up(&self, id: &ClusterId) -> Option<Timestamp> {
+        Some(self.details(id)?.taken_up)
     }
 
     /// The clusters that this replica tracks, in no order.
     pub fn all_tracked(&self) -> Vec<Cluster> {
-        self.tracker.clusters()
+        let mut clusters = self.tracker.clusters();
+        clusters.retain(|cluster| !cluster.is_standby());
+        clusters
     }
 
     pub fn contains(&self, id: &ClusterId) -> bool {

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use cluster_tracker::{
     Cluster, ClusterId, Controller, Link, LinkOptions, QueueOptions, Reconciler, Route, Settings,
-    Tracker,
+    State, Tracker,
 };
 use directory::Directory;
 use feed::Feed;
@@ -98,6 +98,19 @@ impl Fleet {
     pub fn link(&self, route: Route, options: LinkOptions) -> Link {
         let _entered = self.runtime.enter();
         Link::new(&self.tracker, route, options)
+    }
+
+    /// Whether this replica has found out for itself how a cluster is: that it does not work, or
+    /// its Nodes. The cluster may be on standby.
+    pub fn has_judged(&self, id: &ClusterId) -> bool {
+        let Some(cluster) = self.tracker.get(id) else {
+            return false;
+        };
+        match cluster.health().state {
+            State::Connecting => false,
+            State::Healthy => !self.view(&cluster).stale,
+            _ => true,
+        }
     }
 
     pub fn view(&self, cluster: &Cluster) -> ClusterView {

@@ -249,6 +249,7 @@ impl State {
 
 impl Reconciler for MachineCounter {
     const NAME: &'static str = "machines";
+    const RUNS_ON_STANDBY: bool = true;
     type Key = ();
     type State = State;
 

@@ -232,6 +232,7 @@ pub struct State {
 impl Reconciler for NodeCounter {
     /// Released metrics have this name, though it has nothing to do with a ManifestSet's inventory.
     const NAME: &'static str = "inventory";
+    const RUNS_ON_STANDBY: bool = true;
     type Key = ();
     type State = State;
 

@@ -194,6 +194,7 @@ impl State {
 
 impl Reconciler for SriovWatcher {
     const NAME: &'static str = "sriov";
+    const RUNS_ON_STANDBY: bool = true;
     type Key = ();
     type State = State;
 

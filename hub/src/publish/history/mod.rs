@@ -98,7 +98,13 @@ impl History {
         if !is_declared || health.is_none_or(|health| health.state == State::Connecting) {
             return ToStore::Unchanged;
         }
-        self.adopt(id, uid, &verdict)
+        // What this replica saw on standby is the last owner's to record.
+        let taken_up = directory.taken_up(id).map_or(0, |time| time.as_second());
+        let first = Verdict {
+            since: verdict.since.max(taken_up),
+            ..verdict
+        };
+        self.adopt(id, uid, &first)
     }
 
     fn adopt(&self, id: &ClusterId, uid: Option<String>, first: &Verdict) -> ToStore {

@@ -2,7 +2,8 @@
 //!
 //! There are two queues. Every change is looked at in the first, which writes those of working
 //! clusters at once. It passes the news of outages on to the second, which runs in the background.
-//! So a healthy cluster's status never waits behind those of a region that has gone dark.
+//! So a healthy cluster's status never waits behind those of a region that has gone dark. A status
+//! that only has to name a new replica goes there too, and comes last.
 
 mod plan;
 
@@ -16,7 +17,7 @@ use clusterhub_api::WorkloadClusterStatus;
 use dashmap::DashMap;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use plan::{Circumstances, Plan, SPACING, concerns_an_outage, plan};
+use plan::{Circumstances, Plan, SPACING, Urgency, plan, urgency};
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -36,7 +37,7 @@ const HISTORY_RETRY: Duration = Duration::from_mins(1);
 /// The reconciler of the first queue.
 pub struct StatusWriter {
     statuses: Arc<Statuses>,
-    outages: Controller<OutageWriter>,
+    background: Controller<BackgroundWriter>,
 }
 
 pub struct Inputs {
@@ -45,7 +46,7 @@ pub struct Inputs {
 }
 
 /// The reconciler of the second queue.
-struct OutageWriter(Arc<Statuses>);
+struct BackgroundWriter(Arc<Statuses>);
 
 struct Statuses {
     management: Arc<Management>,
@@ -84,8 +85,11 @@ impl StatusWriter {
             history_dropped: Mutex::default(),
         });
         let connections = &management.connections;
-        let outages = connections.run_in_background(OutageWriter(statuses.clone()));
-        connections.run(Self { statuses, outages })
+        let background = connections.run_in_background(BackgroundWriter(statuses.clone()));
+        connections.run(Self {
+            statuses,
+            background,
+        })
     }
 }
 
@@ -115,17 +119,19 @@ impl Reconciler for StatusWriter {
             Next::NoWrite(action) => return Ok(action),
             Next::Write(write) => write,
         };
-        if concerns_an_outage(&write.stored, &write.view)
-            && let Some(outages) = self.outages.queue(management.id())
-        {
-            outages.add(key.clone(), Priority::Fresh);
-            return Ok(Action::Done);
+        let priority = match urgency(&write.stored, &write.view, &write.status) {
+            Urgency::AtOnce => return self.statuses.write(management, &write).await,
+            Urgency::Outage => Priority::Fresh,
+            Urgency::Handover => Priority::Bulk,
+        };
+        if let Some(background) = self.background.queue(management.id()) {
+            background.add(key.clone(), priority);
         }
-        self.statuses.write(management, &write).await
+        Ok(Action::Done)
     }
 }
 
-impl Reconciler for OutageWriter {
+impl Reconciler for BackgroundWriter {
     const NAME: &'static str = "status-outages";
     type Key = ObjectKey;
     type State = Parking;
@@ -181,7 +187,9 @@ impl Statuses {
         };
         let dropped = *self.history_dropped.lock();
         // By this replica's own verdict, since the view's age may be inherited.
-        let state_age = Timestamp::now().duration_since(cluster.health().since);
+        let judged = cluster.health().since;
+        let judged = judged.max(directory.taken_up(&id).unwrap_or(judged));
+        let state_age = Timestamp::now().duration_since(judged);
         let circumstances = Circumstances {
             hub: &self.management.hub_name,
             generation: declaration.generation,

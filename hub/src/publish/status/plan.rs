@@ -42,9 +42,31 @@ pub struct Circumstances<'a> {
     pub keeps_history: bool,
 }
 
-/// Whether a write tells of an outage or of its end. Those come by the thousand.
-pub fn concerns_an_outage(stored: &WorkloadCluster, view: &ClusterView) -> bool {
-    view.probe.consecutive_failures > 0 || stored.state() == Some(State::Unreachable)
+/// All but the first come by the thousand.
+#[derive(Debug, PartialEq)]
+pub enum Urgency {
+    AtOnce,
+    /// It tells of an outage or of its end.
+    Outage,
+    /// It only names another replica, which the history does too.
+    Handover,
+}
+
+pub fn urgency(
+    stored: &WorkloadCluster,
+    view: &ClusterView,
+    new: &WorkloadClusterStatus,
+) -> Urgency {
+    let mut without_handover = new.clone();
+    without_handover.replica.clone_from(&stored.status.replica);
+    without_handover.history.clone_from(&stored.status.history);
+    if without_handover == stored.status {
+        Urgency::Handover
+    } else if view.probe.consecutive_failures > 0 || stored.state() == Some(State::Unreachable) {
+        Urgency::Outage
+    } else {
+        Urgency::AtOnce
+    }
 }
 
 pub fn plan(stored: &WorkloadCluster, view: &ClusterView, now: &Circumstances) -> Plan {
@@ -171,6 +193,21 @@ mod tests {
             ..view
         };
         assert_eq!(plan(&stored, &unlisted, &LATER), Plan::Nothing);
+    }
+
+    #[test]
+    fn a_status_that_only_names_a_new_replica_can_wait() {
+        let (stored, mut view) = healthy();
+        let with_history = Circumstances {
+            history: Some("kept by the heir"),
+            ..LATER
+        };
+        let urgency_of =
+            |view: &ClusterView| urgency(&stored, view, &status_of(view, &stored, &with_history));
+        view.replica = Some("heir".into());
+        assert_eq!(urgency_of(&view), Urgency::Handover);
+        view.kubernetes_version = Some("v2".into());
+        assert_eq!(urgency_of(&view), Urgency::AtOnce);
     }
 
     #[test]
