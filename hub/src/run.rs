@@ -1,6 +1,7 @@
 //! Wires the hub together, and runs it until a signal comes or a task ends.
 
 mod management_work;
+mod standby;
 mod supervisor;
 
 use std::sync::Arc;
@@ -46,7 +47,7 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
         Ok(()) => tracing::info!("shutting down"),
         Err(error) => tracing::error!(%error, "shutting down"),
     }
-    // A second signal does not wait for the proxy's callers.
+    // A second signal waits neither for the other replicas nor for the proxy's callers.
     tokio::select! {
         () = hub.stop() => {}
         _ = terminate.recv() => {}
@@ -57,6 +58,7 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
 
 struct Hub {
     supervisor: Supervisor,
+    ownership: Arc<Ownership>,
     /// The tasks that need time to stop, in the order in which to stop them.
     graceful: Vec<Graceful>,
     _management: Option<ManagementWork>,
@@ -165,13 +167,11 @@ impl Hub {
                     &mut supervisor,
                 );
                 if has_proxy {
-                    let finding = work.find_endpoints(connected.clone(), fleet.clone());
-                    supervisor.spawn("endpoint finder", finding);
+                    supervisor.spawn("endpoint finder", work.find_endpoints());
                 }
                 if let Some(election) = election {
                     let elector = work.elector(
                         election,
-                        &connected,
                         &listener,
                         gateway_listener.as_ref(),
                         tunnel_listener.as_ref(),
@@ -236,7 +236,7 @@ impl Hub {
             fleet,
             reconcilers,
             management,
-            ownership,
+            ownership: ownership.clone(),
             metrics,
             history,
             proxy,
@@ -248,12 +248,14 @@ impl Hub {
         }));
         Ok(Self {
             supervisor,
+            ownership,
             graceful,
             _management: management_work,
         })
     }
 
     async fn stop(mut self) {
+        self.ownership.hand_over().await;
         for Graceful { task, stop } in self.graceful {
             stop.cancel();
             self.supervisor.wait_for(task).await;

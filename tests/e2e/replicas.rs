@@ -94,15 +94,18 @@ impl Fleet {
         let believed = async || Vec::from_iter(self.bed.items(LEASES).await.iter().map(members_in));
         until_eq(believed, vec![replicas.len(); replicas.len()]).await;
 
-        let all_fresh = |clusters: &Vec<Value>| {
-            clusters.len() == FLEET && clusters.iter().all(|cluster| cluster["stale"] == false)
-        };
         for Replica { hub, .. } in replicas {
-            until(async || hub.items("/api/v1/clusters").await, all_fresh).await;
+            until_eq(async || shows_all_as_current(hub).await, true).await;
         }
         let connections = async || Vec::from_iter(self.links.iter().map(Proxy::open_connections));
         until_eq(connections, [1; FLEET]).await;
         self.shared_among(replicas).await
+    }
+
+    fn send_new_connections_to(&self, target: std::net::SocketAddr) {
+        for link in &self.links {
+            link.send_new_connections_to(target);
+        }
     }
 
     fn dials(&self) -> usize {
@@ -196,6 +199,75 @@ async fn the_clusters_of_a_stopped_or_killed_replica_are_taken_over_at_default_t
     fleet.shared_among(&[&one]).await;
     assert!(killed.elapsed().as_secs() < 25, "{:?}", killed.elapsed());
     assert_eq!(fleet.bed.items(EVENTS).await.len(), events);
+}
+
+async fn shows_all_as_current(hub: &Hub) -> bool {
+    let clusters = hub.items("/api/v1/clusters").await;
+    clusters.len() == FLEET && clusters.iter().all(|cluster| cluster["stale"] == false)
+}
+
+#[tokio::test]
+async fn a_replica_joins_only_once_it_has_connected_to_its_share() {
+    let fleet = Fleet::new().await;
+    let one = Replica::start(&fleet.bed, "one", &[]).await;
+    fleet.balanced(&[&one]).await;
+    let dials = fleet.dials();
+
+    // The old connections work, and new ones hang.
+    let nowhere = Proxy::to(fleet.bed.server.address);
+    nowhere.set(Fault::BlackHole);
+    fleet.send_new_connections_to(nowhere.address);
+    let two = Replica::start(&fleet.bed, "two", &["--connect-timeout=1h"]).await;
+    until(async || fleet.dials(), |now| *now > dials).await;
+    one.hub.probes("c0", 3).await;
+    assert_eq!(fleet.bed.items(LEASES).await.len(), 1);
+    assert_eq!(two.hub.code("GET", "/readyz").await, 503);
+    assert!(shows_all_as_current(&one.hub).await);
+
+    fleet.send_new_connections_to(fleet.bed.server.address);
+    nowhere.reset_open_connections();
+    fleet.balanced(&[&one, &two]).await;
+}
+
+#[tokio::test]
+async fn a_replica_stops_only_once_its_heir_has_connected_which_writes_nothing_until_then() {
+    let fleet = Fleet::new().await;
+    let bed = &fleet.bed;
+    let patient = ["--connect-timeout=1h"];
+    let one = Replica::start(bed, "one", &patient).await;
+    let two = Replica::start(bed, "two", &patient).await;
+    let owners = fleet.balanced(&[&one, &two]).await;
+    let (mut old, heir) = if owners["c0"] == "one" {
+        (one, two)
+    } else {
+        (two, one)
+    };
+    deliver(bed, 1, "first").await;
+    is_delivered(bed, 1, "first").await;
+
+    // The heir reaches c0, and hangs on another cluster.
+    let nowhere = Proxy::to(bed.server.address);
+    nowhere.set(Fault::BlackHole);
+    let slow = (1..FLEET).find(|number| owners[&format!("c{number}")] == old.name);
+    let slow = &fleet.links[slow.unwrap()];
+    slow.send_new_connections_to(nowhere.address);
+    let watches = |resource: &str| bed.count("c0", "watch", resource);
+    let (node_watches, config_map_watches) = (watches("nodes"), watches("configmaps"));
+    old.hub.process.signal(Signal::TERM);
+    until(async || watches("nodes"), |now| *now > node_watches).await;
+    deliver(bed, 1, "second").await;
+    is_delivered(bed, 1, "second").await;
+    assert_eq!(old.hub.process.exited(), None);
+    assert_eq!(watches("configmaps"), config_map_watches);
+
+    slow.send_new_connections_to(bed.server.address);
+    nowhere.reset_open_connections();
+    until(async || old.hub.process.exited(), Option::is_some).await;
+    assert!(!old.hub.process.log().contains("stopping before"));
+    assert!(shows_all_as_current(&heir.hub).await);
+    deliver(bed, 1, "third").await;
+    is_delivered(bed, 1, "third").await;
+    assert_eq!(fleet.links[0].open_connections(), 1);
 }
 
 /// Registers the cluster `a` so that its audit log tells which replica wrote: each replica's exec

@@ -23,10 +23,8 @@ spec:
       serviceAccountName: {{ include "clusterhub.account" . }}
       # A Service named clusterhub would otherwise set variables that look like flags.
       enableServiceLinks: false
-      {{- if $hasProxy }}
-      # The pause before the signal, the handover and the proxy's drain.
-      terminationGracePeriodSeconds: 45
-      {{- end }}
+      # For the pause before the signal (5 s), the handover (up to 23 s) and the drains (up to 21 s).
+      terminationGracePeriodSeconds: 60
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}

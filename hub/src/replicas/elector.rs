@@ -4,6 +4,10 @@
 use std::sync::Arc;
 
 use cluster_tracker::{Cache, Error};
+use futures::{
+    FutureExt,
+    future::{BoxFuture, pending},
+};
 use tokio::{
     sync::Notify,
     time::{Instant, sleep, sleep_until, timeout},
@@ -11,9 +15,10 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    handover::{self, JOIN_LIMIT, Notice},
     lease::{Leases, WatchedLease},
-    ownership::{Ownership, Peer},
-    protocol::{LeaseState, Member, Share, Step},
+    ownership::{Ownership, Peer, Prospect},
+    protocol::{Claim, LeaseState, Member, Share, Step},
 };
 use crate::config::LeaseTimings;
 
@@ -25,6 +30,25 @@ pub struct Elector {
     /// ours before it returns, because the next step may tell the other replicas that they can have
     /// it.
     pub rebalance: Box<dyn Fn() + Send + Sync>,
+    /// Waits until this replica is connected to the clusters that it expects to have.
+    pub until_connected: Box<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>,
+}
+
+/// How far this replica is with connecting to the clusters that it expects to have.
+struct Preparation {
+    notice: Notice,
+    expected: Claim,
+    /// Never ends once it has.
+    connecting: BoxFuture<'static, ()>,
+    join_by: Instant,
+}
+
+impl Preparation {
+    fn may_join(&self, member: &Member, now: Instant) -> bool {
+        self.notice.connected_for.as_ref() == Some(&self.expected)
+            || now >= self.join_by
+            || !handover::would_interrupt(member.live_peers(now))
+    }
 }
 
 impl Elector {
@@ -37,6 +61,7 @@ impl Elector {
         stop.run_until_cancelled(self.take_part()).await;
         self.ownership.set_deadline(None);
         self.ownership.replace_share(Share::default());
+        self.ownership.replace_prospect(Prospect::default());
         (self.rebalance)();
         let given_up = timeout(
             self.timings.retry,
@@ -59,10 +84,26 @@ impl Elector {
         let mut member = Member::new(&self.leases.own_name, self.timings, Instant::now());
         // One warning for each spell in which the Lease cannot be renewed.
         let mut warned = false;
+        let mut preparation = Preparation {
+            notice: Notice::of_a_new_replica(),
+            expected: Claim::new(),
+            connecting: pending().boxed(),
+            join_by: Instant::now() + JOIN_LIMIT,
+        };
         loop {
-            match member.next(Instant::now()) {
+            let now = Instant::now();
+            let step = match member.next(now) {
+                Step::Create if !preparation.may_join(&member, now) => {
+                    Step::Wait(now + self.timings.retry)
+                }
+                step => step,
+            };
+            match step {
                 Step::Wait(until) => tokio::select! {
                     () = sleep_until(until) => {}
+                    () = self.until_notice_changes(&mut preparation) => {
+                        member.renew_by(Instant::now());
+                    }
                     () = changed.notified() => {
                         let leases = watched.all();
                         let states = Vec::from_iter(leases.iter().map(|lease| lease.state()));
@@ -71,7 +112,10 @@ impl Elector {
                 },
                 step => {
                     let is_renewal = matches!(step, Step::Renew { .. });
-                    match self.perform_in_time(&mut member, step).await {
+                    match self
+                        .perform_in_time(&mut member, step, &preparation.notice)
+                        .await
+                    {
                         Ok(()) if is_renewal => warned = false,
                         Ok(()) => {}
                         Err(error) => {
@@ -89,22 +133,38 @@ impl Elector {
                     }
                 }
             }
-            self.publish(&member, &watched);
+            self.publish(&member, &watched, &mut preparation);
         }
     }
 
-    async fn perform_in_time(&self, member: &mut Member, step: Step) -> Result<(), Error> {
+    async fn until_notice_changes(&self, preparation: &mut Preparation) {
+        let notice = &mut preparation.notice;
+        tokio::select! {
+            () = self.ownership.leaving.cancelled(), if !notice.leaving => notice.leaving = true,
+            () = &mut preparation.connecting => {
+                notice.connected_for = Some(preparation.expected.clone());
+                preparation.connecting = pending().boxed();
+            }
+        }
+    }
+
+    async fn perform_in_time(
+        &self,
+        member: &mut Member,
+        step: Step,
+        notice: &Notice,
+    ) -> Result<(), Error> {
         // One slow request leaves time for another before the deadline.
         let limit = (self.timings.renew_deadline - self.timings.retry) / 2;
-        let performed = timeout(limit, self.perform(member, step)).await;
+        let performed = timeout(limit, self.perform(member, step, notice)).await;
         performed.unwrap_or(Err(Error::Timeout(limit)))
     }
 
-    async fn perform(&self, member: &mut Member, step: Step) -> Result<(), Error> {
+    async fn perform(&self, member: &mut Member, step: Step, notice: &Notice) -> Result<(), Error> {
         let sent = Instant::now();
         match step {
             Step::Renew { version, claim } => {
-                let version = self.leases.renew(&version, &claim).await?;
+                let version = self.leases.renew(&version, &claim, notice).await?;
                 member.renewed(version, claim, sent, Instant::now());
             }
             Step::List => {
@@ -113,7 +173,7 @@ impl Elector {
             }
             Step::Create => {
                 member.unsure();
-                self.leases.create().await?;
+                self.leases.create(notice).await?;
             }
             Step::Evict { name, version } => {
                 member.unsure();
@@ -128,7 +188,12 @@ impl Elector {
         Ok(())
     }
 
-    fn publish(&self, member: &Member, watched: &Cache<WatchedLease>) {
+    fn publish(
+        &self,
+        member: &Member,
+        watched: &Cache<WatchedLease>,
+        preparation: &mut Preparation,
+    ) {
         let leases = watched.all();
         let peer = |state: &LeaseState| {
             let lease = leases
@@ -137,13 +202,27 @@ impl Elector {
             Some(Peer {
                 lease_name: state.name.clone(),
                 claim: state.claim.clone(),
+                notice: state.notice.clone(),
                 contact: lease.contact(),
             })
         };
         let peers = member.live_peers(Instant::now()).filter_map(peer).collect();
         let share_changed = self.ownership.replace_share(member.share.clone());
         let peers_changed = self.ownership.replace_peers(peers);
-        if share_changed || peers_changed {
+        let expected = match member.peers() {
+            Some(peers) => handover::expected(&self.leases.own_name, peers),
+            None => Claim::new(),
+        };
+        let prospect_changed = self.ownership.replace_prospect(Prospect {
+            lease_name: self.leases.own_name.clone(),
+            members: expected.clone(),
+        });
+        if prospect_changed {
+            preparation.notice.narrow_to(&expected);
+            preparation.expected = expected;
+            preparation.connecting = (self.until_connected)();
+        }
+        if share_changed || peers_changed || prospect_changed {
             (self.rebalance)();
         }
         // Last, so that the fence never opens on work that is no longer ours.

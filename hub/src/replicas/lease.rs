@@ -13,7 +13,10 @@ use k8s_openapi::{
 use kube::{ResourceExt, core::Expression};
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::protocol::{Claim, LeaseState};
+use super::{
+    handover::Notice,
+    protocol::{Claim, LeaseState},
+};
 use crate::{
     config::ElectionConfig,
     management::Management,
@@ -21,6 +24,8 @@ use crate::{
 };
 
 const CLAIM: &str = "clusterhub.dev/replicas";
+const CONNECTED_FOR: &str = "clusterhub.dev/connected-for";
+const LEAVING: &str = "clusterhub.dev/leaving";
 const URL: &str = "clusterhub.dev/url";
 const GATEWAY_URL: &str = "clusterhub.dev/gateway-url";
 const TUNNEL_URL: &str = "clusterhub.dev/tunnel-url";
@@ -49,8 +54,17 @@ impl WatchedLease {
         self.0.annotations().get(key).cloned().unwrap_or_default()
     }
 
+    fn names(&self, key: &str) -> Option<Claim> {
+        let names = self.0.annotations().get(key)?.split(',');
+        Some(
+            names
+                .filter(|name| !name.is_empty())
+                .map(Into::into)
+                .collect(),
+        )
+    }
+
     pub fn state(&self) -> LeaseState {
-        let claim = self.annotation(CLAIM);
         let seconds = self
             .0
             .spec
@@ -59,11 +73,11 @@ impl WatchedLease {
         LeaseState {
             name: self.0.name_any(),
             version: self.0.resource_version().unwrap_or_default(),
-            claim: claim
-                .split(',')
-                .filter(|name| !name.is_empty())
-                .map(Into::into)
-                .collect(),
+            claim: self.names(CLAIM).unwrap_or_default(),
+            notice: Notice {
+                leaving: self.annotation(LEAVING) == "true",
+                connected_for: self.names(CONNECTED_FOR),
+            },
             duration: Duration::from_secs(seconds.unwrap_or(0).unsigned_abs().into()),
         }
     }
@@ -133,10 +147,13 @@ impl Leases {
         self.source().path(&ObjectKey::new(&self.namespace, name))
     }
 
-    fn own_lease(&self, claim: &Claim) -> Lease {
+    fn own_lease(&self, claim: &Claim, notice: &Notice) -> Lease {
+        let connected_for = notice.connected_for.as_deref().unwrap_or_default();
         let contact = (self.own_contact)();
         let mut annotations = BTreeMap::from([
             (CLAIM.into(), claim.join(",")),
+            (CONNECTED_FOR.into(), connected_for.join(",")),
+            (LEAVING.into(), notice.leaving.to_string()),
             (URL.into(), contact.url),
             (FINGERPRINT.into(), contact.fingerprint),
         ]);
@@ -177,15 +194,20 @@ impl Leases {
         self.cluster.watch(self.source(), move |_| on_change())
     }
 
-    pub(super) async fn create(&self) -> Result<(), Error> {
-        requests::create(&self.cluster, &self.own_lease(&Claim::new())).await?;
+    pub(super) async fn create(&self, notice: &Notice) -> Result<(), Error> {
+        requests::create(&self.cluster, &self.own_lease(&Claim::new(), notice)).await?;
         Ok(())
     }
 
     /// Gives the new version. It is a patch because an update would create a Lease that someone has
     /// deleted.
-    pub(super) async fn renew(&self, version: &str, claim: &Claim) -> Result<String, Error> {
-        let mut patch = self.own_lease(claim);
+    pub(super) async fn renew(
+        &self,
+        version: &str,
+        claim: &Claim,
+        notice: &Notice,
+    ) -> Result<String, Error> {
+        let mut patch = self.own_lease(claim, notice);
         patch.metadata.resource_version = Some(version.into());
         let renewed: Lease = requests::send(
             &self.cluster,

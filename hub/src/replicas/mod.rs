@@ -2,6 +2,7 @@
 
 pub mod client;
 mod elector;
+mod handover;
 mod leader;
 mod lease;
 mod ownership;
@@ -11,5 +12,5 @@ mod protocol;
 pub use elector::Elector;
 pub use leader::LeaderOnly;
 pub use lease::{Contact, Leases};
-pub use ownership::Ownership;
+pub use ownership::{Ownership, Role};
 pub use peers::PeerClients;

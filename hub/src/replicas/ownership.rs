@@ -1,29 +1,54 @@
 //! What this replica may do at the moment, and who has the rest.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering::SeqCst},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::Duration,
 };
 
 use cluster_tracker::ClusterId;
 use jiff::Timestamp;
 use parking_lot::{Mutex, RwLock};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
 
 use super::{
+    handover::{self, LEAVE_LIMIT, Notice},
     lease::Contact,
     protocol::{Claim, Share, covers},
 };
 
 /// The key whose owner leads. No cluster has it, since theirs contain a slash.
 const LEADER: &str = "leader";
+/// How often a stopping replica looks whether the others are ready.
+const LEAVE_POLL: Duration = Duration::from_millis(20);
 
 /// Another replica that is renewing its Lease.
 #[derive(PartialEq)]
 pub(super) struct Peer {
     pub lease_name: String,
     pub claim: Claim,
+    pub notice: Notice,
     pub contact: Contact,
+}
+
+/// The clusters that this replica will have once the replicas that are joining or leaving have done
+/// so.
+#[derive(Default, PartialEq)]
+pub(super) struct Prospect {
+    pub lease_name: String,
+    pub members: Claim,
+}
+
+/// What this replica is to do with a cluster.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Owner,
+    /// It is about to become the owner.
+    Heir,
+    None,
 }
 
 #[derive(Default)]
@@ -31,12 +56,21 @@ pub struct Ownership {
     /// Without `--leader-elect` everything is ours, whatever the other fields say.
     alone: bool,
     share: RwLock<Share>,
+    prospect: RwLock<Prospect>,
+    /// Cancelled when this replica is about to stop.
+    pub(super) leaving: CancellationToken,
     /// When writes must stop.
     deadline: Mutex<Option<Instant>>,
     peers: RwLock<Vec<Peer>>,
     has_held_lease: AtomicBool,
     /// None until the share first changes.
     last_change: Mutex<Option<Timestamp>>,
+}
+
+impl Prospect {
+    fn includes(&self, key: &str) -> bool {
+        covers(&self.lease_name, &self.members, key)
+    }
 }
 
 impl Ownership {
@@ -65,12 +99,47 @@ impl Ownership {
         self.alone || self.share.read().includes(&id.to_string())
     }
 
-    /// Runs `act` if the cluster is ours. The share cannot change meanwhile.
-    pub fn while_owned(&self, id: &ClusterId, act: impl FnOnce()) {
+    /// Whether the cluster will be ours once the replicas that are joining or leaving have done so.
+    pub fn expects(&self, id: &ClusterId) -> bool {
+        self.prospect.read().includes(&id.to_string())
+    }
+
+    pub fn role(&self, id: &ClusterId) -> Role {
+        self.in_role(id, |role| role)
+    }
+
+    /// The role cannot change while `act` runs.
+    pub fn in_role<T>(&self, id: &ClusterId, act: impl FnOnce(Role) -> T) -> T {
+        let key = id.to_string();
         let share = self.share.read();
-        if self.alone || share.includes(&id.to_string()) {
-            act();
+        let prospect = self.prospect.read();
+        act(if self.alone || share.includes(&key) {
+            Role::Owner
+        } else if prospect.includes(&key) {
+            Role::Heir
+        } else {
+            Role::None
+        })
+    }
+
+    /// Tells the other replicas that this one is about to stop, and waits until they have connected
+    /// to its clusters.
+    pub async fn hand_over(&self) {
+        self.leaving.cancel();
+        let give_up = Instant::now() + LEAVE_LIMIT;
+        while self.may_write() && !self.may_leave() {
+            if Instant::now() >= give_up {
+                tracing::warn!("stopping before the other replicas have connected to all clusters");
+                return;
+            }
+            sleep(LEAVE_POLL).await;
         }
+    }
+
+    fn may_leave(&self) -> bool {
+        let own_name = self.prospect.read().lease_name.clone();
+        let peers = self.peers.read();
+        handover::may_leave(&own_name, peers.iter().map(|peer| &peer.notice))
     }
 
     pub fn leads(&self) -> bool {
@@ -90,6 +159,16 @@ impl Ownership {
             .iter()
             .find(|peer| covers(&peer.lease_name, &peer.claim, &key))?;
         Some(owner.contact.clone())
+    }
+
+    /// Whether that replica says that it is connected to the cluster.
+    pub fn is_connected_elsewhere(&self, id: &ClusterId) -> bool {
+        let key = id.to_string();
+        self.peers.read().iter().any(|peer| {
+            let is_covered_by = |claim: &Claim| covers(&peer.lease_name, claim, &key);
+            let connected_for = peer.notice.connected_for.as_ref();
+            is_covered_by(&peer.claim) && connected_for.is_some_and(is_covered_by)
+        })
     }
 
     /// When the share last changed. No other replica has watched one of its clusters since.
@@ -113,6 +192,11 @@ impl Ownership {
             *self.last_change.lock() = Some(Timestamp::now());
         }
         changed
+    }
+
+    /// Says whether the prospect is another than before.
+    pub(super) fn replace_prospect(&self, new: Prospect) -> bool {
+        replace(&self.prospect, new)
     }
 
     /// Says whether the peers are others than before.

@@ -17,6 +17,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use tokio::time::Instant;
 
+use super::handover::Notice;
 use crate::config::LeaseTimings;
 
 /// Names of Leases, sorted.
@@ -28,6 +29,7 @@ pub struct LeaseState {
     pub version: String,
     pub claim: Claim,
     pub duration: Duration,
+    pub notice: Notice,
 }
 
 /// FNV-1a with a final mix. Replicas of different releases must agree on it, so it can never
@@ -100,6 +102,7 @@ pub struct Member {
     /// Claims that were sent against the held version and may yet land.
     unsettled: Vec<Claim>,
     must_list: bool,
+    has_listed: bool,
     renew_at: Instant,
     peers: BTreeMap<String, Observed>,
 }
@@ -126,6 +129,7 @@ impl Member {
             wanted: Claim::new(),
             unsettled: Vec::new(),
             must_list: true,
+            has_listed: false,
             renew_at: now,
             peers: BTreeMap::new(),
         }
@@ -208,6 +212,7 @@ impl Member {
             .collect();
         self.held = held;
         self.must_list = false;
+        self.has_listed = true;
     }
 
     /// A [`Step::Renew`] that was sent at `sent` went through.
@@ -232,6 +237,17 @@ impl Member {
     /// Any other end of a step, known or not.
     pub fn unsure(&mut self) {
         self.must_list = true;
+    }
+
+    /// Makes the next renewal due, since the Lease has something new to say.
+    pub fn renew_by(&mut self, now: Instant) {
+        self.renew_at = self.renew_at.min(now);
+    }
+
+    /// The other Leases; none until they have been listed.
+    pub fn peers(&self) -> Option<impl Iterator<Item = &LeaseState>> {
+        let leases = self.peers.values().map(|peer| &peer.lease);
+        self.has_listed.then_some(leases)
     }
 
     /// The other Leases that are being renewed.

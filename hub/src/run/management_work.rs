@@ -3,8 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use cluster_tracker::Controller;
+use futures::FutureExt;
 
-use super::supervisor::Supervisor;
+use super::{standby, supervisor::Supervisor};
 use crate::{
     config::{ElectionConfig, ManagementConfig},
     fleet::Fleet,
@@ -25,6 +26,8 @@ const START_POLL: Duration = Duration::from_millis(50);
 
 /// What every replica does in the management cluster. It runs until it is dropped.
 pub struct ManagementWork {
+    management: Arc<Management>,
+    fleet: Arc<Fleet>,
     balance: Arc<Balance>,
     _status: Controller<StatusWriter>,
     pub history: Arc<History>,
@@ -70,6 +73,8 @@ impl ManagementWork {
         });
         balance.rebalance();
         Self {
+            management: management.clone(),
+            fleet: fleet.clone(),
             balance,
             _status: status,
             history,
@@ -77,11 +82,9 @@ impl ManagementWork {
     }
 
     /// The task that finds the addresses which the proxy may reach, and says when it has them all.
-    pub fn find_endpoints(
-        &self,
-        management: Arc<Management>,
-        fleet: Arc<Fleet>,
-    ) -> impl Future<Output = ()> + use<> {
+    pub fn find_endpoints(&self) -> impl Future<Output = ()> + use<> {
+        let management = self.management.clone();
+        let fleet = self.fleet.clone();
         let balance = self.balance.clone();
         async move {
             let control_planes = ControlPlanes::start(&management, &fleet);
@@ -105,7 +108,6 @@ impl ManagementWork {
     pub fn elector(
         &self,
         config: &ElectionConfig,
-        management: &Management,
         listener: &Listener,
         gateway: Option<&Listener>,
         tunnel: Option<&TunnelListener>,
@@ -127,8 +129,15 @@ impl ManagementWork {
                 .unwrap_or_default(),
         };
         let balance = self.balance.clone();
+        let management = self.management.clone();
+        let fleet = self.fleet.clone();
+        let ownership = balance.ownership.clone();
+        let until_connected = move || {
+            standby::until_connected(management.clone(), fleet.clone(), ownership.clone()).boxed()
+        };
         Elector {
-            leases: Leases::new(management, config, own_contact),
+            leases: Leases::new(&self.management, config, own_contact),
+            until_connected: Box::new(until_connected),
             timings: config.timings,
             ownership: balance.ownership.clone(),
             rebalance: Box::new(move || balance.rebalance()),

@@ -62,8 +62,11 @@ impl AppState {
             return Some(self.hub.fleet.view(&cluster));
         }
         let mut view = self.stored_view(id)?;
-        if view.state.is_available() && self.is_kept_current(&view) {
+        if view.state.is_available()
+            && let Some(keeper) = self.keeper(&view)
+        {
             view.stale = false;
+            view.replica = Some(keeper);
         }
         Some(view)
     }
@@ -81,13 +84,18 @@ impl AppState {
         Some(view)
     }
 
-    /// Whether the status is from the live replica that owns the cluster, and reaches us.
-    fn is_kept_current(&self, stored: &ClusterView) -> bool {
-        let (Some(management), Some(owner)) =
-            (&self.hub.management, self.hub.ownership.owner(&stored.id))
-        else {
-            return false;
-        };
-        stored.replica == Some(owner.replica) && management.workload_clusters.state().is_synced()
+    /// The live replica that keeps this status current, if its writes reach us.
+    fn keeper(&self, stored: &ClusterView) -> Option<String> {
+        let clusters = &self.hub.management.as_ref()?.workload_clusters;
+        if !clusters.state().is_synced() {
+            return None;
+        }
+        let owner = self.hub.ownership.owner(&stored.id)?.replica;
+        if stored.replica.as_ref() == Some(&owner) {
+            return Some(owner);
+        }
+        // A new owner that has connected writes any news at once, and only its name late.
+        let has_agent = clusters.get(&key_of(&stored.id))?.spec.agent.is_some();
+        (!has_agent && self.hub.ownership.is_connected_elsewhere(&stored.id)).then_some(owner)
     }
 }

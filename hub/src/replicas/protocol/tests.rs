@@ -57,6 +57,7 @@ impl Store {
             version: self.version.to_string(),
             claim: claim.clone(),
             duration: TIMINGS.lease,
+            notice: Notice::default(),
         };
         let at = |name: &str, version: &String| {
             self.leases

@@ -34,7 +34,7 @@ use crate::{
         secret::VersionOnly,
         workload_cluster::{WorkloadCluster, id_of, key_of},
     },
-    replicas::Ownership,
+    replicas::{Ownership, Role},
 };
 
 /// What the hub's optional ports need of the registry.
@@ -101,9 +101,14 @@ impl Registry {
         let directory = &self.fleet.directory;
         let queue = self.controller.queue(&self.management_id);
         for id in directory.ids() {
-            let owned = self.ownership.owns(&id);
-            let tracked = directory.tracked(&id).is_some();
-            if !owned {
+            let wanted = self.ownership.role(&id);
+            let present = match directory.tracked(&id) {
+                Some(_) => Role::Owner,
+                None if directory.is_on_standby(&id) => Role::Heir,
+                None => Role::None,
+            };
+            let stays_on_standby = wanted == Role::Heir && present == Role::Heir;
+            if wanted != Role::Owner && !stays_on_standby {
                 // Also if it was not tracked, since whether its status is current may have changed.
                 directory.untrack(&id);
                 self.renewals.forget(&id);
@@ -111,7 +116,7 @@ impl Registry {
                     agents.release(&id);
                 }
             }
-            if owned != tracked
+            if wanted != present
                 && let Some(queue) = &queue
             {
                 queue.add(key_of(&id), Priority::Fresh);
@@ -253,7 +258,8 @@ impl Reconciler for Registrar {
         // The key may have been removed above after the watch had listed its successor.
         directory.list(&id);
         caches.plan(&self.fleet, &declared);
-        if !self.extras.locates_all && !self.ownership.owns(&id) {
+        let role = self.ownership.role(&id);
+        if !self.extras.locates_all && role == Role::None {
             self.forget(&id);
             directory.endpoints.set(&Claimant::Registration(id), None);
             return Ok(Action::Done);
@@ -279,7 +285,7 @@ impl Reconciler for Registrar {
         let grace_left = credentials.expire(self.grace, Instant::now());
         let mut standing = Standing::of(&credentials);
         match standing.access {
-            Ok(access) if declared.spec.renew_token && self.ownership.owns(&id) => {
+            Ok(access) if declared.spec.renew_token && role != Role::None => {
                 // If this fails, nothing changes. The registered token may be long expired.
                 standing.access = Ok(self.renewals.apply(&declared, access).await?);
             }
@@ -295,9 +301,13 @@ impl Reconciler for Registrar {
         let declared = newer.unwrap_or(declared);
         let spec = self.spec(&declared, standing, caches.plan(&self.fleet, &declared));
         directory.locate(&id, &spec);
-        self.ownership.while_owned(&id, || {
-            directory.track(&id, spec);
-            self.renewals.start(&id, declared.uid());
+        self.ownership.in_role(&id, |role| match role {
+            Role::Owner => {
+                directory.track(&id, spec);
+                self.renewals.start(&id, declared.uid());
+            }
+            Role::Heir => directory.stand_by(&id, spec),
+            Role::None => {}
         });
         self.known.insert(
             id,
@@ -334,9 +344,11 @@ impl Registrar {
         let standing = Standing::of_joined(&declared.metadata, carrier.as_ref());
         let spec = self.spec(declared, standing, overrides);
         directory.locate(&id, &spec);
-        self.ownership.while_owned(&id, || match &carrier {
-            Some(carrier) => carrier.track(spec),
-            None => drop(directory.track(&id, spec)),
+        self.ownership.in_role(&id, |role| match (role, &carrier) {
+            (Role::Owner, Some(carrier)) => carrier.track(spec),
+            (Role::Owner, None) => drop(directory.track(&id, spec)),
+            // An agent has one tunnel, which leads to the owner.
+            (Role::Heir | Role::None, _) => {}
         });
         let known = Known {
             uid: declared.uid().into(),

@@ -1,0 +1,35 @@
+//! Tells when this replica is connected to all the clusters that it expects to have.
+
+use std::{sync::Arc, time::Duration};
+
+use cluster_tracker::ObjectKey;
+
+use crate::{
+    fleet::Fleet, management::Management, objects::workload_cluster::id_of, replicas::Ownership,
+};
+
+const POLL: Duration = Duration::from_millis(100);
+
+pub async fn until_connected(
+    management: Arc<Management>,
+    fleet: Arc<Fleet>,
+    ownership: Arc<Ownership>,
+) {
+    let clusters = &management.workload_clusters;
+    let is_awaited = |key: &ObjectKey| {
+        let id = id_of(key);
+        // An outage is carried on from its status, and an agent has one tunnel, to its owner.
+        let is_watched_now = clusters
+            .get(key)
+            .is_some_and(|stored| stored.is_available() && stored.spec.agent.is_none());
+        is_watched_now && ownership.expects(&id) && !fleet.has_judged(&id)
+    };
+    let mut keys = Vec::new();
+    clusters.for_each(|key, _| keys.push(key.clone()));
+    for key in keys {
+        while is_awaited(&key) {
+            tokio::time::sleep(POLL).await;
+        }
+        tokio::task::coop::consume_budget().await;
+    }
+}
