@@ -158,8 +158,10 @@ fn manifests(input: &[u8]) {
                     manifest
                 );
                 let mut body = manifest.body();
-                body["metadata"]["labels"][marks::HUB] = json!("hub");
-                body["metadata"]["annotations"][marks::OWNER] = json!("owner");
+                body.set(&["metadata", "labels", marks::HUB], "hub");
+                let value = body.to_value();
+                assert_eq!(value["metadata"]["labels"][marks::HUB], "hub");
+                assert_eq!(value.to_string(), body.to_string());
             }
         }
     }

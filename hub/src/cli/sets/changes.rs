@@ -89,7 +89,7 @@ impl<'a> Changes<'a> {
 }
 
 fn changed_fields(old: &Manifest, new: &Manifest) -> Vec<String> {
-    let (old_body, new_body) = (old.body(), new.body());
+    let (old_body, new_body) = (old.body().to_value(), new.body().to_value());
     let mut differences = Vec::new();
     compare(
         String::new(),

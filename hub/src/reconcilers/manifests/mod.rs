@@ -116,7 +116,7 @@ impl ManifestSets {
 
 /// Whether an object that is as its manifest says would be deleted on leaving its set.
 pub fn may_be_pruned(manifest: &parse::Manifest) -> bool {
-    let object = serde_json::from_value::<live::LiveObject>(manifest.body());
+    let object = serde_json::from_value::<live::LiveObject>(manifest.body().to_value());
     object.map_or(true, |object| object.may_be_pruned(&manifest.identity))
 }
 

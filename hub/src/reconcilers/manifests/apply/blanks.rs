@@ -4,7 +4,7 @@
 use serde_json::Value;
 
 use super::managers::{Manager, names_item};
-use crate::reconcilers::manifests::parse::Identity;
+use crate::reconcilers::manifests::parse::{Identity, Json};
 
 /// A line break in base64, which kubebuilder's manifests have in place of a CA.
 const PLACEHOLDER_CA: &str = "Cg==";
@@ -21,7 +21,7 @@ fn is_blank(value: &Value) -> bool {
 }
 
 /// Removes the blanks that are there only to be filled, by whomever.
-pub fn remove_placeholders(identity: &Identity, body: &mut Value) {
+pub fn remove_placeholders(identity: &Identity, body: &mut Json) {
     let paths: &[&[&str]] = match (identity.group.as_str(), identity.kind.as_str()) {
         ("admissionregistration.k8s.io", _) => &[&["webhooks", "clientConfig", "caBundle"]],
         ("apiregistration.k8s.io", _) => &[&["spec", "caBundle"]],
@@ -41,29 +41,42 @@ pub fn remove_placeholders(identity: &Identity, body: &mut Value) {
         remove_if_blank(body, path);
     }
     let is_aggregated = identity.is("rbac.authorization.k8s.io", "ClusterRole")
-        && body["aggregationRule"].is_object();
-    if let Some(role) = body.as_object_mut().filter(|_| is_aggregated) {
+        && body
+            .at(&["aggregationRule"])
+            .and_then(Json::fields)
+            .is_some();
+    if let Some(role) = body.fields().filter(|_| is_aggregated) {
         // The controller replaces them, blank or not.
         role.remove("rules");
     }
 }
 
 /// A list on the path stands for each of its items.
-fn remove_if_blank(node: &mut Value, path: &[&str]) {
-    match (node, path) {
-        (Value::Array(items), _) => items
-            .iter_mut()
-            .for_each(|item| remove_if_blank(item, path)),
-        (Value::Object(fields), [last]) => {
-            fields.retain(|name, field| name != last || !is_blank(field))
+fn remove_if_blank(node: &mut Json, path: &[&str]) {
+    for item in node.items().into_iter().flatten() {
+        remove_if_blank(item, path);
+        // Closed again, so that only one item is open at a time.
+        *item = Json::of(item);
+    }
+    match (node.fields(), path) {
+        (Some(fields), [last]) => {
+            fields.retain(|name, field| name != last || !is_placeholder(field))
         }
-        (Value::Object(fields), [next, rest @ ..]) => {
+        (Some(fields), [next, rest @ ..]) => {
             if let Some(field) = fields.get_mut(*next) {
                 remove_if_blank(field, rest);
             }
         }
         _ => {}
     }
+}
+
+fn is_placeholder(field: &Json) -> bool {
+    // No blank is longer than the quoted CA.
+    let is_short = field
+        .text()
+        .is_some_and(|text| text.len() <= PLACEHOLDER_CA.len() + 2);
+    is_short && is_blank(&field.to_value())
 }
 
 /// Removes any other blank that a controller has filled. Until one has, the blank is applied, since

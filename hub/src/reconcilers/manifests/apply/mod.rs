@@ -12,18 +12,20 @@ pub use managers::Takeover;
 pub use pace::Pace;
 pub use refusal::Refusal;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
     fault::Fault,
     live::{DIGEST, LiveObject, Owner, SET_LABEL, held_digest},
-    parse::Manifest,
+    parse::{Json, Manifest},
 };
 use crate::objects::{marks, requests};
 
 /// No object has this version. An API server ignores the version of an object that an apply
 /// creates, so with it an apply creates the object or fails with 409.
 const NO_VERSION: &str = "1";
+const VERSION: &[&str] = &["metadata", "resourceVersion"];
+const DIGEST_ANNOTATION: &[&str] = &["metadata", "annotations", DIGEST];
 
 /// One object of one set in one cluster.
 pub struct Target<'a> {
@@ -59,7 +61,7 @@ impl Target<'_> {
     /// None if the object exists already.
     pub async fn create(&self) -> Result<Option<Cached<LiveObject>>, Fault> {
         let mut body = self.first_body();
-        body["metadata"]["resourceVersion"] = json!(NO_VERSION);
+        body.set(VERSION, NO_VERSION);
         match self.send(&body).await {
             Ok(created) => Ok(Some(created)),
             Err(error) if error.code() == Some(409) => Ok(None),
@@ -86,9 +88,9 @@ impl Target<'_> {
                 .await
                 .map_err(|error| Refusal::of(error, self.manifest))?;
         }
-        body["metadata"]["uid"] = json!(live.uid);
+        body.set(&["metadata", "uid"], &live.uid);
         if let Some(version) = version {
-            body["metadata"]["resourceVersion"] = json!(version);
+            body.set(VERSION, &version);
         }
         self.send(&body)
             .await
@@ -103,9 +105,8 @@ impl Target<'_> {
     }
 
     pub fn may_be_recreated(&self) -> bool {
-        let annotation = &self.manifest.body()["metadata"]["annotations"][refusal::RECREATE];
-        annotation
-            .as_str()
+        let mut body = self.manifest.body();
+        body.string_at(&["metadata", "annotations", refusal::RECREATE])
             .is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
     }
 
@@ -113,15 +114,20 @@ impl Target<'_> {
     /// `version` is the precondition, if there is one, and follows the write.
     async fn settle_with_other_managers(
         &self,
-        body: &mut Value,
+        body: &mut Json,
         takeover: &Takeover,
         version: &mut Option<String>,
     ) -> Result<(), Error> {
         let path = self.objects.source().path(&self.key);
         let Managed { metadata } = requests::get_metadata(self.cluster, &path, "").await?;
         let managers = metadata.managed_fields;
-        blanks::remove_filled(&self.manifest.identity, body, &managers);
-        let wanted = managers::take_over(&managers, &self.owner.manager(), body, takeover);
+        // In a block, so that the large form is never held while a cluster is waited for.
+        let wanted = {
+            let mut opened = body.to_value();
+            blanks::remove_filled(&self.manifest.identity, &mut opened, &managers);
+            *body = Json::of(&opened);
+            managers::take_over(&managers, &self.owner.manager(), &opened, takeover)
+        };
         if wanted == managers {
             return Ok(());
         }
@@ -136,31 +142,35 @@ impl Target<'_> {
         Ok(())
     }
 
-    fn body(&self) -> Value {
+    fn body(&self) -> Json {
+        let Owner { hub, set, mark } = self.owner;
         let mut body = self.manifest.body();
         blanks::remove_placeholders(&self.manifest.identity, &mut body);
-        let metadata = &mut body["metadata"];
-        metadata["labels"][marks::HUB] = json!(self.owner.hub);
-        metadata["labels"][SET_LABEL] = json!(marks::label_value(&self.owner.set));
-        metadata["annotations"][marks::OWNER] = json!(self.owner.mark);
-        metadata["annotations"][DIGEST] = json!(self.manifest.digest);
+        body.set(&["metadata", "labels", marks::HUB], hub);
+        body.set(&["metadata", "labels", SET_LABEL], &marks::label_value(set));
+        body.set(&["metadata", "annotations", marks::OWNER], mark);
+        body.set(DIGEST_ANNOTATION, &self.manifest.digest);
         body
     }
 
     /// A Job with a TTL could run and vanish before the inventory says that it was created, and
     /// would then run again. So it is created suspended, and updated once the inventory is saved.
-    fn first_body(&self) -> Value {
+    fn first_body(&self) -> Json {
+        const SUSPEND: &[&str] = &["spec", "suspend"];
         let mut body = self.body();
-        let spec = &body["spec"];
-        let may_vanish = !spec["ttlSecondsAfterFinished"].is_null() && spec["suspend"] != true;
-        if self.manifest.identity.is_job() && may_vanish {
-            body["spec"]["suspend"] = json!(true);
-            body["metadata"]["annotations"][DIGEST] = json!(held_digest(&self.manifest.digest));
+        let may_vanish = self.manifest.identity.is_job()
+            && body.at(&["spec", "ttlSecondsAfterFinished"]).is_some()
+            && body
+                .at(SUSPEND)
+                .is_none_or(|suspend| suspend.text() != Some("true"));
+        if may_vanish {
+            body.set(SUSPEND, &true);
+            body.set(DIGEST_ANNOTATION, &held_digest(&self.manifest.digest));
         }
         body
     }
 
-    async fn send(&self, body: &Value) -> Result<Cached<LiveObject>, Error> {
+    async fn send(&self, body: &Json) -> Result<Cached<LiveObject>, Error> {
         let manager = self.owner.manager();
         let request = self.objects.apply(&self.key, &manager, body);
         self.pace.send(self.manifest.json.len(), request).await

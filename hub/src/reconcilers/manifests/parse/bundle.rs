@@ -10,6 +10,7 @@ use serde_json::json;
 use super::{
     hooks::SkippedHook,
     identity::Identity,
+    json::Json,
     manifest::Manifest,
     variables::{self, Values, Variable},
 };
@@ -122,11 +123,12 @@ impl Bundle {
     pub fn identity_in(manifest: &Manifest, values: &Values) -> Option<Identity> {
         let mut identity = manifest.identity.clone();
         if manifest.per_cluster {
-            let mut names = json!({"namespace": identity.namespace, "name": identity.name});
+            let names = json!({"namespace": identity.namespace, "name": identity.name});
+            let mut names = Json::of(&names);
             let mut room = MAX_SUBSTITUTED_BYTES;
             variables::substitute(&mut names, values, &mut room).ok()?;
-            identity.namespace = names["namespace"].as_str()?.into();
-            identity.name = names["name"].as_str()?.into();
+            identity.namespace = names.string_at(&["namespace"])?;
+            identity.name = names.string_at(&["name"])?;
         }
         Some(identity)
     }

@@ -3,10 +3,8 @@
 //! The YAML library reads streams of documents too, but not one that mixes in streams of JSON, as
 //! kubectl does, and it does not say where a document began.
 
-use serde_json::Value;
-
 use super::{
-    scalars::json_number,
+    json::{Json, Normalized},
     yaml::{self, SyntaxError},
 };
 
@@ -57,11 +55,13 @@ impl Document<'_> {
 
     /// Usually one value, but JSON objects may follow each other without a separator. An error's
     /// line is counted from 1 in the whole text.
-    pub fn values(&self, max_scalar_bytes: usize) -> Result<Vec<Value>, SyntaxError> {
+    pub fn values(&self, max_scalar_bytes: usize) -> Result<Vec<Json>, SyntaxError> {
         if self.text.trim_start().starts_with('{') {
             let stream = serde_json::Deserializer::from_str(self.text);
-            if let Ok(mut values) = stream.into_iter().collect::<Result<Vec<Value>, _>>() {
-                values.iter_mut().for_each(write_numbers_as_go_does);
+            let values = stream
+                .into_iter()
+                .map(|read| read.map(|Normalized::<true>(json)| json));
+            if let Ok(values) = values.collect() {
                 return Ok(values);
             }
         }
@@ -80,7 +80,7 @@ impl Document<'_> {
 
     /// The first release read YAML 1.2, which has syntax that kubectl refuses, such as `[::1]`.
     /// Users have such sources stored.
-    fn as_yaml_1_2(&self, max_scalar_bytes: usize) -> Option<Vec<Value>> {
+    fn as_yaml_1_2(&self, max_scalar_bytes: usize) -> Option<Vec<Json>> {
         let max_nodes = yaml::SPARE_NODES + self.text.len();
         let options = serde_saphyr::options! {
             legacy_octal_numbers: true,
@@ -92,17 +92,12 @@ impl Document<'_> {
                 enforce_alias_anchor_ratio: false,
             },
         };
-        serde_saphyr::from_multiple_with_options(self.text, options).ok()
-    }
-}
-
-fn write_numbers_as_go_does(value: &mut Value) {
-    match value {
-        Value::Number(number) if !number.is_i64() => {
-            *value = json_number(number.as_f64().unwrap_or_default());
-        }
-        Value::Array(items) => items.iter_mut().for_each(write_numbers_as_go_does),
-        Value::Object(fields) => fields.values_mut().for_each(write_numbers_as_go_does),
-        _ => {}
+        let values = serde_saphyr::from_multiple_with_options(self.text, options).ok()?;
+        Some(
+            values
+                .into_iter()
+                .map(|Normalized::<false>(json)| json)
+                .collect(),
+        )
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::identity::Stage;
+use super::{identity::Stage, json::Json};
 
 const HOOK: &str = "helm.sh/hook";
 const BEFORE_INSTALL: [&str; 3] = ["pre-install", "pre-upgrade", "crd-install"];
@@ -18,19 +18,17 @@ pub struct SkippedHook {
 
 impl SkippedHook {
     /// Like Helm, this skips a hook whose event it does not know.
-    pub fn of(body: &Value) -> Option<Self> {
-        let events = events(body).trim();
-        if events.is_empty() || job_stage(body).is_some() {
+    pub fn of(body: &mut Json) -> Option<Self> {
+        let events = events(body);
+        if events.trim().is_empty() || job_stage(body).is_some() {
             return None;
         }
-        let metadata = &body["metadata"];
-        let name = metadata["name"]
-            .as_str()
-            .or(metadata["generateName"].as_str());
+        let name = body.string_at(&["metadata", "name"]);
+        let name = name.or_else(|| body.string_at(&["metadata", "generateName"]));
         Some(Self {
-            kind: body["kind"].as_str().unwrap_or_default().into(),
-            name: name.unwrap_or_default().into(),
-            events: events.into(),
+            kind: body.string_at(&["kind"]).unwrap_or_default(),
+            name: name.unwrap_or_default(),
+            events: events.trim().into(),
         })
     }
 
@@ -48,9 +46,10 @@ impl std::fmt::Display for SkippedHook {
 }
 
 /// When to start a Job that is a hook for an install or an upgrade.
-pub fn job_stage(body: &Value) -> Option<Stage> {
+pub fn job_stage(body: &mut Json) -> Option<Stage> {
+    let events = events(body);
     let runs_on = |wanted: &[&str]| {
-        let mut events = events(body).split(',');
+        let mut events = events.split(',');
         events.any(|event| wanted.contains(&event.trim().to_lowercase().as_str()))
     };
     if runs_on(&BEFORE_INSTALL) {
@@ -60,8 +59,7 @@ pub fn job_stage(body: &Value) -> Option<Stage> {
     }
 }
 
-fn events(body: &Value) -> &str {
-    body["metadata"]["annotations"][HOOK]
-        .as_str()
+fn events(body: &mut Json) -> String {
+    body.string_at(&["metadata", "annotations", HOOK])
         .unwrap_or_default()
 }

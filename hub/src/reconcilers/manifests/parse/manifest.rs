@@ -1,11 +1,11 @@
 //! One object of a set.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use serde_json::{Map, Value, json};
 
 use super::{
     hooks,
     identity::{Identity, Stage},
+    json::Json,
 };
 use crate::objects::marks::digest;
 
@@ -13,8 +13,7 @@ use crate::objects::marks::digest;
 pub struct Manifest {
     pub identity: Identity,
     pub api_version: String,
-    /// The object as it was given, without what a server assigns. Text takes a tenth of the memory
-    /// of a parsed value.
+    /// The object as it was given, without what a server assigns.
     pub json: String,
     pub digest: String,
     pub stage: Stage,
@@ -25,26 +24,25 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    pub fn new(
-        mut given: Value,
-        target_namespace: &str,
-        from_secret: bool,
-    ) -> Result<Self, String> {
-        let api_version = text_at(&given, "/apiVersion")?;
+    pub fn new(mut given: Json, target_namespace: &str, from_secret: bool) -> Result<Self, String> {
+        const NAMESPACE: &[&str] = &["metadata", "namespace"];
+        let api_version = text_at(&mut given, &["apiVersion"])?;
         let (group, _version) = api_version.split_once('/').unwrap_or_default();
+        let names_namespace = given
+            .at(NAMESPACE)
+            .is_some_and(|named| named.as_string().as_deref() != Some(""));
         let identity = Identity {
             group: group.into(),
-            kind: text_at(&given, "/kind")?,
-            name: text_at(&given, "/metadata/name")?,
-            namespace: match &given["metadata"]["namespace"] {
-                named if named.is_null() || named == "" => target_namespace.into(),
-                _ => text_at(&given, "/metadata/namespace")?,
+            kind: text_at(&mut given, &["kind"])?,
+            name: text_at(&mut given, &["metadata", "name"])?,
+            namespace: if names_namespace {
+                text_at(&mut given, NAMESPACE)?
+            } else {
+                target_namespace.into()
             },
         };
-        if let Some(object) = given.as_object_mut() {
-            remove_assigned_fields(object)?;
-        }
-        let hook_stage = hooks::job_stage(&given).filter(|_| identity.is_job());
+        remove_assigned_fields(&mut given)?;
+        let hook_stage = hooks::job_stage(&mut given).filter(|_| identity.is_job());
         Ok(Self {
             api_version,
             json: given.to_string(),
@@ -56,40 +54,34 @@ impl Manifest {
         })
     }
 
-    pub(super) fn given(&self) -> Value {
-        // Only `new` makes this text, and from a value.
-        serde_json::from_str(&self.json).unwrap_or_default()
+    pub(super) fn given(&self) -> Json {
+        Json::from_printed(self.json.clone())
     }
 
     /// What to apply.
-    pub fn body(&self) -> Value {
+    pub fn body(&self) -> Json {
         // `new` has seen this succeed.
-        body_of(self.given(), &self.identity).unwrap_or_default()
+        body_of(self.given(), &self.identity).unwrap_or_else(|_| Json::of(&()))
     }
 }
 
-fn body_of(mut given: Value, identity: &Identity) -> Result<Value, String> {
-    if let Some(metadata) = given["metadata"].as_object_mut() {
+fn body_of(mut given: Json, identity: &Identity) -> Result<Json, String> {
+    if let Some(metadata) = given.at(&["metadata"]).and_then(Json::fields) {
         metadata.remove("namespace");
     }
-    if let Some(secret) = given.as_object_mut().filter(|_| identity.is("", "Secret")) {
-        encode_string_data(secret)?;
+    if identity.is("", "Secret") {
+        encode_string_data(&mut given)?;
     }
     Ok(given)
 }
 
-pub fn text_at(body: &Value, pointer: &str) -> Result<String, String> {
-    match body.pointer(pointer) {
-        Some(Value::String(text)) if !text.is_empty() => Ok(text.clone()),
-        _ => {
-            let field = pointer[1..].replace('/', ".");
-            Err(format!("{field} is missing, or is not text"))
-        }
-    }
+pub fn text_at(body: &mut Json, path: &[&str]) -> Result<String, String> {
+    let text = body.string_at(path).filter(|text| !text.is_empty());
+    text.ok_or_else(|| format!("{} is missing, or is not text", path.join(".")))
 }
 
 /// Removes what `kubectl get` adds and an apply must not send.
-fn remove_assigned_fields(object: &mut Map<String, Value>) -> Result<(), String> {
+fn remove_assigned_fields(object: &mut Json) -> Result<(), String> {
     const ASSIGNED: [&str; 6] = [
         "uid",
         "resourceVersion",
@@ -98,13 +90,14 @@ fn remove_assigned_fields(object: &mut Map<String, Value>) -> Result<(), String>
         "managedFields",
         "selfLink",
     ];
-    object.remove("status");
-    let Some(Value::Object(metadata)) = object.get_mut("metadata") else {
-        return Ok(());
-    };
-    metadata.retain(|key, _| !ASSIGNED.contains(&key.as_str()));
+    if let Some(fields) = object.fields() {
+        fields.remove("status");
+    }
+    if let Some(metadata) = object.at(&["metadata"]).and_then(Json::fields) {
+        metadata.retain(|key, _| !ASSIGNED.contains(&key.as_str()));
+    }
     for key in ["labels", "annotations"] {
-        if !metadata.get(key).is_none_or(is_mapping) {
+        if !is_mapping(object, &["metadata", key]) {
             return Err("metadata.labels and metadata.annotations must be mappings".into());
         }
     }
@@ -112,14 +105,18 @@ fn remove_assigned_fields(object: &mut Map<String, Value>) -> Result<(), String>
 }
 
 /// The server tracks no owner for what it makes of `stringData`, so an edit would go unseen.
-fn encode_string_data(secret: &mut Map<String, Value>) -> Result<(), String> {
-    let Some(Value::Object(plain)) = secret.remove("stringData") else {
+fn encode_string_data(secret: &mut Json) -> Result<(), String> {
+    let Some(fields) = secret.fields() else {
         return Ok(());
     };
-    let data = secret.entry("data").or_insert(Value::Null);
+    let mut plain = fields.remove("stringData");
+    let Some(plain) = plain.as_mut().and_then(Json::fields) else {
+        return Ok(());
+    };
+    let data = fields.entry("data".into()).or_insert(Json::of(&()));
     for (key, value) in plain {
-        match value {
-            Value::String(text) if is_mapping(data) => data[&key] = json!(STANDARD.encode(text)),
+        match value.as_string() {
+            Some(text) if is_mapping(data, &[]) => data.set(&[key], &STANDARD.encode(text)),
             _ => return Err(format!("stringData.{key} must be text")),
         }
     }
@@ -127,6 +124,6 @@ fn encode_string_data(secret: &mut Map<String, Value>) -> Result<(), String> {
 }
 
 /// An empty mapping is often written as nothing at all.
-fn is_mapping(value: &Value) -> bool {
-    value.is_object() || value.is_null()
+fn is_mapping(object: &mut Json, path: &[&str]) -> bool {
+    object.at(path).is_none_or(|value| value.fields().is_some())
 }

@@ -4,6 +4,7 @@ mod bundle;
 mod documents;
 mod hooks;
 mod identity;
+mod json;
 mod manifest;
 mod scalars;
 mod variables;
@@ -11,11 +12,10 @@ mod yaml;
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value, json};
-
 pub use self::{
     bundle::{Bundle, ReadOptions},
     identity::{Identity, Stage},
+    json::Json,
     manifest::Manifest,
     variables::Values,
 };
@@ -26,7 +26,7 @@ const MAX_OBJECTS: usize = 1000;
 /// Of all sources together, both as text and as JSON once aliases are expanded.
 pub const MAX_MEBIBYTES: usize = 32;
 pub const MAX_BYTES: usize = MAX_MEBIBYTES << 20;
-/// A document is held as a parsed value for a moment, which can take 16 times as much.
+/// An opened mapping or list can take 16 times as much as its text.
 const MAX_DOCUMENT_MEBIBYTES: usize = 8;
 const MAX_DOCUMENT_BYTES: usize = MAX_DOCUMENT_MEBIBYTES << 20;
 
@@ -108,27 +108,41 @@ impl Reader {
     }
 
     /// Reads an object, or a list of them.
-    fn value(&mut self, mut body: Value, secret: bool, place: &str) -> Result<(), String> {
-        let is_list = body["kind"]
-            .as_str()
+    fn value(&mut self, mut body: Json, secret: bool, place: &str) -> Result<(), String> {
+        let is_list = body
+            .string_at(&["kind"])
             .is_some_and(|kind| kind.ends_with("List"));
-        let items = body.get_mut("items").filter(|_| is_list).map(Value::take);
+        let list = body.fields().filter(|_| is_list);
+        let items = list.and_then(|list| list.remove("items"));
         // What is dropped below counts too, or aliases there could be expanded without end.
         self.count(&body)?;
         if body.is_null() {
             return Ok(());
         }
-        let Some(items) = items else {
+        let Some(mut items) = items else {
             return self.object(body, secret, place);
         };
-        for item in items_of(&body, items)? {
+        let api_version = text_at(&mut body, &["apiVersion"])?;
+        let kind = text_at(&mut body, &["kind"])?;
+        if items.is_null() {
+            return Ok(());
+        }
+        for mut item in items.items().ok_or("items must be a list")?.drain(..) {
+            // The items of a typed list, such as a ConfigMapList, may leave out their type.
+            if let Some(fields) = item.fields().filter(|_| kind != "List") {
+                let item_kind = Json::of(&kind.strip_suffix("List"));
+                fields.entry("kind".into()).or_insert(item_kind);
+                fields
+                    .entry("apiVersion".into())
+                    .or_insert(Json::of(&api_version));
+            }
             self.value(item, secret, place)?;
         }
         Ok(())
     }
 
-    fn object(&mut self, body: Value, secret: bool, place: &str) -> Result<(), String> {
-        match SkippedHook::of(&body) {
+    fn object(&mut self, mut body: Json, secret: bool, place: &str) -> Result<(), String> {
+        match SkippedHook::of(&mut body) {
             Some(hook) if self.skipped_hooks.len() < MAX_OBJECTS => self.skipped_hooks.push(hook),
             Some(_) => return Err(format!("a set may have {MAX_OBJECTS} hooks")),
             None => self.add(
@@ -159,7 +173,7 @@ impl Reader {
         Ok(())
     }
 
-    fn count(&mut self, value: &Value) -> Result<(), String> {
+    fn count(&mut self, value: &Json) -> Result<(), String> {
         self.json_bytes += value.to_string().len();
         if self.json_bytes > MAX_BYTES {
             return Err(format!(
@@ -173,25 +187,6 @@ impl Reader {
         let manifests = self.found.into_values().map(|found| found.manifest);
         Bundle::new(manifests.collect(), self.skipped_hooks, self.options)
     }
-}
-
-fn items_of(list: &Value, items: Value) -> Result<Vec<Value>, String> {
-    let api_version = text_at(list, "/apiVersion")?;
-    let kind = text_at(list, "/kind")?;
-    let mut items = match items {
-        Value::Array(items) => items,
-        Value::Null => Vec::new(),
-        _ => return Err("items must be a list".into()),
-    };
-    // The items of a typed list, such as a ConfigMapList, may leave out their type.
-    if kind != "List" {
-        for item in items.iter_mut().filter_map(Value::as_object_mut) {
-            item.entry("kind")
-                .or_insert(json!(kind.strip_suffix("List")));
-            item.entry("apiVersion").or_insert(json!(api_version));
-        }
-    }
-    Ok(items)
 }
 
 #[cfg(test)]

@@ -2,6 +2,8 @@
 
 use proptest::{prelude::*, test_runner::RngSeed};
 
+use serde_json::{Value, json};
+
 use super::*;
 
 const ONE: &str =
@@ -23,7 +25,7 @@ fn read_with(text: impl AsRef<[u8]>, options: ReadOptions) -> Result<Bundle, Str
 #[test]
 fn every_usual_form_gives_the_same_bundle() {
     let clean = read(format!("{ONE}---\n{TWO}")).unwrap();
-    let [two, one] = [0, 1].map(|index| clean.manifests[index].body());
+    let [two, one] = [0, 1].map(|index| clean.manifests[index].body().to_value());
     assert_eq!(
         (&two["kind"], &one["data"]["text"]),
         (&json!("Namespace"), &json!("x\n---\n"))
@@ -56,7 +58,7 @@ fn every_usual_form_gives_the_same_bundle() {
     .unwrap();
     let spec =
         json!({"mode": 420, "on_off": true, "80": "x", "base": {"c": 1}, "merged": {"c": 1}});
-    assert_eq!(old_yaml.manifests[0].body()["spec"], spec);
+    assert_eq!(old_yaml.manifests[0].body().to_value()["spec"], spec);
 }
 
 #[test]
@@ -138,7 +140,10 @@ fn an_error_gives_the_place_and_none_of_the_text() {
 #[test]
 fn syntax_that_only_the_first_release_accepted_still_reads() {
     let bundle = read(format!("{TWO}spec: {{a: [::1]}}")).unwrap();
-    assert_eq!(bundle.manifests[0].body()["spec"], json!({"a": ["::1"]}));
+    assert_eq!(
+        bundle.manifests[0].body().to_value()["spec"],
+        json!({"a": ["::1"]})
+    );
 }
 
 fn hook(kind: &str, name: &str, events: &str) -> Value {
@@ -198,7 +203,7 @@ fn substituted(name: &str, text: &str) -> Result<Vec<Value>, String> {
         .iter()
         .filter(|manifest| manifest.identity.name != "a");
     Ok(own
-        .map(|manifest| manifest.body()["data"].clone())
+        .map(|manifest| manifest.body().to_value()["data"].clone())
         .collect())
 }
 

@@ -1,9 +1,9 @@
 //! Replaces `${cluster.name}` and its like inside strings. Keys, `apiVersion` and `kind` are left
 //! alone, and a value is never read again, so no value can add a field or an object.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
+use super::json::Json;
 
 const KEPT_AS_WRITTEN: [&str; 2] = ["apiVersion", "kind"];
 
@@ -92,42 +92,61 @@ fn first_reference(text: &str) -> Option<Reference<'_>> {
     None
 }
 
-/// The strings of an object in which variables count.
-fn strings(object: &mut Value) -> Vec<&mut String> {
-    let fields = object.as_object_mut().into_iter().flatten();
-    let mut pending: Vec<&mut Value> = fields
-        .filter(|(key, _)| !KEPT_AS_WRITTEN.contains(&key.as_str()))
-        .map(|(_, value)| value)
-        .collect();
-    let mut found = Vec::new();
-    while let Some(value) = pending.pop() {
-        match value {
-            Value::String(text) => found.push(text),
-            Value::Array(items) => pending.extend(items),
-            Value::Object(fields) => pending.extend(fields.values_mut()),
-            _ => {}
+/// Replaces a string.
+type Edit<'a> = dyn FnMut(&str) -> Result<String, String> + 'a;
+
+/// Edits the strings of an object that may have a variable.
+fn edit_strings(object: &mut Json, edit: &mut Edit) -> Result<(), String> {
+    for (key, value) in object.fields().into_iter().flatten() {
+        if !KEPT_AS_WRITTEN.contains(&key.as_str()) {
+            edit_within(value, edit)?;
         }
     }
-    found
+    Ok(())
 }
 
-pub fn used_in(mut object: Value) -> Vec<Variable> {
-    let mut used = Vec::new();
-    for text in strings(&mut object) {
-        let mut rest = text.as_str();
+fn edit_within(value: &mut Json, edit: &mut Edit) -> Result<(), String> {
+    if value.text().is_some_and(|text| !text.contains("${")) {
+        return Ok(());
+    }
+    if let Some(text) = value.as_string() {
+        *value = Json::of(&edit(&text)?);
+        return Ok(());
+    }
+    for item in value.items().into_iter().flatten() {
+        edit_within(item, edit)?;
+    }
+    for field in value
+        .fields()
+        .into_iter()
+        .flat_map(|fields| fields.values_mut())
+    {
+        edit_within(field, edit)?;
+    }
+    // Closed again, so that only one path is open at a time.
+    *value = Json::of(value);
+    Ok(())
+}
+
+pub fn used_in(mut object: Json) -> BTreeSet<Variable> {
+    let mut used = BTreeSet::new();
+    // This edit never fails.
+    let _ = edit_strings(&mut object, &mut |text| {
+        let mut rest = text;
         while let Some(reference) = first_reference(rest) {
-            used.push(reference.variable);
+            used.insert(reference.variable);
             rest = reference.after;
         }
-    }
+        Ok(text.into())
+    });
     used
 }
 
 /// `room` is how many bytes the values may still add to the set.
-pub fn substitute(object: &mut Value, values: &Values, room: &mut usize) -> Result<(), String> {
-    for text in strings(object) {
+pub fn substitute(object: &mut Json, values: &Values, room: &mut usize) -> Result<(), String> {
+    edit_strings(object, &mut |text| {
         let mut replaced = String::new();
-        let mut rest = text.as_str();
+        let mut rest = text;
         while let Some(Reference {
             before,
             variable,
@@ -147,7 +166,6 @@ pub fn substitute(object: &mut Value, values: &Values, room: &mut usize) -> Resu
             replaced.extend([before, value]);
             rest = after;
         }
-        *text = replaced + rest;
-    }
-    Ok(())
+        Ok(replaced + rest)
+    })
 }

@@ -6,9 +6,11 @@
 use std::collections::HashMap;
 
 use libyaml_safer::{EventData, Parser, ScalarStyle};
-use serde_json::{Map, Value};
 
-use super::scalars::Scalar;
+use super::{
+    json::{ArrayText, Fields, Json},
+    scalars::Scalar,
+};
 
 pub const MAX_DEPTH: usize = 100;
 /// How many nodes aliases may add beyond one for each byte of the text.
@@ -41,7 +43,7 @@ enum Node {
     Scalar(Scalar),
     /// The key `<<`.
     Merge,
-    Collection(Value),
+    Collection(Json),
 }
 
 struct Anchored {
@@ -66,7 +68,7 @@ struct Composer<'a> {
 
 /// The documents of a text that ends in a line break. Together they may hold `max_bytes` of
 /// scalars.
-pub fn values(mut text: String, max_bytes: usize) -> Result<Vec<Value>, SyntaxError> {
+pub fn values(mut text: String, max_bytes: usize) -> Result<Vec<Json>, SyntaxError> {
     for _ in 0..MAX_MENDS {
         match compose(&text, max_bytes) {
             Err(error) if mend(&mut text, &error) => {}
@@ -98,7 +100,7 @@ fn mend(text: &mut String, error: &SyntaxError) -> bool {
     true
 }
 
-fn compose(text: &str, max_bytes: usize) -> Result<Vec<Value>, SyntaxError> {
+fn compose(text: &str, max_bytes: usize) -> Result<Vec<Json>, SyntaxError> {
     let mut parser = Parser::new();
     parser.set_input(text.as_bytes());
     let mut composer = Composer {
@@ -125,18 +127,24 @@ impl Size {
     fn add(&mut self, more: Self, limit: Self, times: usize) -> Result<(), &'static str> {
         self.nodes += more.nodes;
         self.bytes += more.bytes;
-        if self.nodes > limit.nodes * times || self.bytes > limit.bytes * times {
-            return Err("too many aliases");
+        if self.nodes > limit.nodes * times {
+            return Err("too many aliases: they may add 10,000 values, and one for each byte");
+        }
+        if self.bytes > limit.bytes * times {
+            return Err("too many aliases: they may expand a document to 8 MiB");
         }
         Ok(())
     }
 }
 
 impl Node {
-    fn into_value(self) -> Result<Value, &'static str> {
+    fn into_json(self) -> Result<Json, &'static str> {
         match self {
-            Self::Scalar(scalar) => scalar.into_value().ok_or("a number is infinite or NaN"),
-            Self::Merge => Ok("<<".into()),
+            Self::Scalar(scalar) => {
+                let value = scalar.into_value().ok_or("a number is infinite or NaN")?;
+                Ok(Json::of(&value))
+            }
+            Self::Merge => Ok(Json::of("<<")),
             Self::Collection(value) => Ok(value),
         }
     }
@@ -157,7 +165,7 @@ impl Composer<'_> {
         }
     }
 
-    fn documents(&mut self) -> Result<Vec<Value>, &'static str> {
+    fn documents(&mut self) -> Result<Vec<Json>, &'static str> {
         let mut values = Vec::new();
         loop {
             match self.event()? {
@@ -165,7 +173,7 @@ impl Composer<'_> {
                 EventData::StreamStart { .. }
                 | EventData::DocumentStart { .. }
                 | EventData::DocumentEnd { .. } => {}
-                start => values.push(self.node(start, 0)?.into_value()?),
+                start => values.push(self.node(start, 0)?.into_json()?),
             }
         }
     }
@@ -229,11 +237,11 @@ impl Composer<'_> {
     }
 
     fn sequence(&mut self, depth: usize) -> Result<Node, &'static str> {
-        let mut items = Vec::new();
+        let mut items = ArrayText::default();
         loop {
             match self.event()? {
-                EventData::SequenceEnd => return Ok(Node::Collection(items.into())),
-                start => items.push(self.node(start, depth)?.into_value()?),
+                EventData::SequenceEnd => return Ok(Node::Collection(items.finish())),
+                start => items.push(&self.node(start, depth)?.into_json()?),
             }
         }
     }
@@ -241,14 +249,14 @@ impl Composer<'_> {
     /// Whatever comes later wins, be it a repeated key or a merge.
     fn mapping(&mut self, depth: usize) -> Result<Node, &'static str> {
         const BAD_KEY: &str = "a key is empty, a list or a mapping";
-        let mut fields = Map::new();
+        let mut fields = Fields::new();
         loop {
             let key = match self.event()? {
-                EventData::MappingEnd => return Ok(Node::Collection(fields.into())),
+                EventData::MappingEnd => return Ok(Node::Collection(Json::of(&fields))),
                 start => self.node(start, depth)?,
             };
             let start = self.event()?;
-            let value = self.node(start, depth)?.into_value()?;
+            let value = self.node(start, depth)?.into_json()?;
             match key {
                 Node::Merge => merge(&mut fields, value)?,
                 Node::Scalar(key) => {
@@ -273,16 +281,16 @@ fn scalar(mut text: String, tag: Option<&str>, style: ScalarStyle) -> Result<Nod
 }
 
 /// Of several mappings to merge, the first wins.
-fn merge(fields: &mut Map<String, Value>, merged: Value) -> Result<(), &'static str> {
-    let mappings = match merged {
-        Value::Array(mappings) => mappings,
-        one => vec![one],
+fn merge(fields: &mut Fields, mut merged: Json) -> Result<(), &'static str> {
+    let mappings = match merged.items() {
+        Some(mappings) => std::mem::take(mappings),
+        None => vec![merged],
     };
-    for mapping in mappings.into_iter().rev() {
-        let Value::Object(mapping) = mapping else {
-            return Err("<< needs a mapping or a list of mappings");
-        };
-        fields.extend(mapping);
+    for mut mapping in mappings.into_iter().rev() {
+        let mapping = mapping
+            .fields()
+            .ok_or("<< needs a mapping or a list of mappings")?;
+        fields.extend(std::mem::take(mapping));
     }
     Ok(())
 }

@@ -37,7 +37,14 @@ type Bundle = [Arc<Manifest>];
 pub(super) fn manifest(kind: &str, name: &str, value: u8) -> Arc<Manifest> {
     let body =
         json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, "value": value});
-    Arc::new(Manifest::new(body, "default", false).unwrap())
+    Arc::new(
+        Manifest::new(
+            crate::reconcilers::manifests::parse::Json::of(&body),
+            "default",
+            false,
+        )
+        .unwrap(),
+    )
 }
 
 pub(super) fn live(uid: u32, owner: Option<&str>) -> LiveObject {
