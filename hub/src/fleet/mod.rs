@@ -12,7 +12,7 @@ pub mod state_dir;
 pub mod view;
 pub mod windows;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use cluster_tracker::{
     Cluster, ClusterId, Controller, Link, LinkOptions, QueueOptions, Reconciler, Route, Settings,
@@ -149,6 +149,10 @@ impl<T: Clone + Default + PartialEq> Announced<T> {
         self.value.lock().clone()
     }
 
+    pub fn read<R>(&self, read: impl FnOnce(&T) -> R) -> R {
+        read(&self.value.lock())
+    }
+
     pub fn set(&self, value: T) {
         self.update(|old| *old = value);
     }
@@ -160,5 +164,20 @@ impl<T: Clone + Default + PartialEq> Announced<T> {
         if *value != before {
             self.changes.announce(&self.id);
         }
+    }
+}
+
+impl<V: PartialEq> Announced<BTreeMap<String, V>> {
+    /// None removes the entry. Unlike [`Self::update`], this copies none of the others.
+    pub fn set_entry(&self, key: &str, value: Option<V>) {
+        let mut entries = self.value.lock();
+        if entries.get(key) == value.as_ref() {
+            return;
+        }
+        match value {
+            Some(value) => entries.insert(key.into(), value),
+            None => entries.remove(key),
+        };
+        self.changes.announce(&self.id);
     }
 }

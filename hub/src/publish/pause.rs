@@ -1,13 +1,14 @@
 //! Pauses a cut-off cluster in Cluster API or Argo CD, so that their own queues drain, and lifts
 //! that pause again.
 
-use std::{marker::PhantomData, sync::Arc, time::Duration};
+use std::{collections::HashSet, marker::PhantomData, sync::Arc, time::Duration};
 
 use cluster_tracker::{
     Action, BoxError, Cache, Cached, Cluster, Controller, ObjectKey, Priority, Queue, Reason,
     Reconciler, State,
 };
 use dashmap::DashMap;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -118,9 +119,16 @@ struct Pauser<O> {
     after: Duration,
     max_fraction: f64,
     outages: DashMap<ObjectKey, Outage>,
-    /// Makes counting the pauses and adding one a single step.
-    pausing: tokio::sync::Mutex<()>,
+    capped: Mutex<Capped>,
     origin: PhantomData<O>,
+}
+
+/// The pauses that count against `--pause-max-fraction`, those that are being written included.
+#[derive(Default)]
+struct Capped {
+    origins: HashSet<ObjectKey>,
+    /// False until the pauses that a list has brought are counted.
+    is_complete: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -177,13 +185,16 @@ impl<O: Pausable> Reconciler for Pauser<O> {
     ) -> Result<Action, BoxError> {
         let origins = inputs.origins.current();
         let Key::One(key) = key else {
+            self.capped.lock().is_complete = false;
             origins.for_each(|key, _| inputs.queue.add(Key::One(key.clone()), Priority::Bulk));
             return Ok(Action::Done);
         };
         let Some(origin) = origins.get(key) else {
             self.outages.remove(key);
+            self.capped.lock().origins.remove(key);
             return Ok(Action::Done);
         };
+        self.count(&origin, &mut self.capped.lock());
         let outage = self.note_outage(&origin, &inputs.workload_clusters);
         let step = step(Situation {
             cut_off: outage.is_some(),
@@ -197,7 +208,6 @@ impl<O: Pausable> Reconciler for Pauser<O> {
 
         let hub = &self.management.hub_name;
         let mut patch = unmark::<O>(&origin.resource_version(), step == Step::Lift);
-        let _pausing = self.pausing.lock().await;
         match step {
             Step::Nothing => return Ok(Action::Done),
             Step::Pause => {
@@ -208,7 +218,7 @@ impl<O: Pausable> Reconciler for Pauser<O> {
                     return Ok(Action::RequeueAfter(self.after - cut_off_for));
                 }
                 let is_exempt = outage.is_some_and(|outage| outage.is_expected);
-                if !is_exempt && !self.has_room_for_a_pause(&origins) {
+                if !is_exempt && !self.reserve_a_pause(key, &origins) {
                     tracing::debug!(origin = %key, "not pausing: --pause-max-fraction is reached");
                     return Ok(Action::RequeueAfter(self.after.min(CAP_RECHECK)));
                 }
@@ -231,7 +241,7 @@ impl<O: Pausable> Pauser<O> {
             after,
             max_fraction,
             outages: DashMap::new(),
-            pausing: tokio::sync::Mutex::default(),
+            capped: Mutex::default(),
             origin: PhantomData,
         })
     }
@@ -270,19 +280,37 @@ impl<O: Pausable> Pauser<O> {
         format!("{}/{prefix}{}", origin.namespace(), origin.name())
     }
 
-    fn has_room_for_a_pause(&self, origins: &Cache<O>) -> bool {
-        let mut counted = Vec::new();
-        origins.for_each(|key, origin| {
-            if origin.is_paused() && self.has_our(PAUSED_BY, origin) {
-                counted.push(key.clone());
+    fn count(&self, origin: &Cached<O>, capped: &mut Capped) {
+        let key = origin.key();
+        let is_planned = || {
+            let all = &self.management.workload_clusters;
+            let clusters = all.find(WorkloadCluster::BY_ORIGIN, &self.mark_of(key));
+            clusters.iter().any(|cluster| is_expected(cluster))
+        };
+        if origin.is_paused() && self.has_our(PAUSED_BY, origin) && !is_planned() {
+            capped.origins.insert(key.clone());
+        } else {
+            capped.origins.remove(key);
+        }
+    }
+
+    /// Counts a pause that is about to be written, if the cap leaves room for it. If the write
+    /// fails, the retry takes it out again.
+    fn reserve_a_pause(&self, key: &ObjectKey, origins: &Cache<O>) -> bool {
+        let mut capped = self.capped.lock();
+        if !capped.is_complete {
+            // Only the paused ones, since another may have a pause on its way.
+            for origin in origins.all().iter().filter(|origin| origin.is_paused()) {
+                self.count(origin, &mut capped);
             }
-        });
-        let workload_clusters = &self.management.workload_clusters;
-        counted.retain(|key| {
-            let clusters = workload_clusters.find(WorkloadCluster::BY_ORIGIN, &self.mark_of(key));
-            !clusters.iter().any(|cluster| is_expected(cluster))
-        });
-        (counted.len() + 1) as f64 <= origins.len() as f64 * self.max_fraction
+            capped.is_complete = true;
+        }
+        let with_this_one = capped.origins.len() + 1;
+        let has_room = with_this_one as f64 <= origins.len() as f64 * self.max_fraction;
+        if has_room {
+            capped.origins.insert(key.clone());
+        }
+        has_room
     }
 }
 

@@ -47,6 +47,8 @@ pub struct Catalog {
 
 /// What came of reading a set's sources.
 pub struct Loaded {
+    /// The set's resourceVersion.
+    set_version: String,
     read: Vec<SourceVersion>,
     options: ReadOptions,
     pub bundle: Result<Arc<Bundle>, String>,
@@ -56,6 +58,14 @@ pub struct Loaded {
 }
 
 impl Loaded {
+    /// Whether a retry has failed in the same way, for a set that is as it was.
+    fn repeats(&self, earlier: &Self) -> bool {
+        self.set_version == earlier.set_version
+            && self.read == earlier.read
+            && self.bundle.is_err()
+            && self.bundle.as_ref().err() == earlier.bundle.as_ref().err()
+    }
+
     pub fn bundle_and_age(&self) -> Option<(&Arc<Bundle>, Duration)> {
         Some((self.bundle.as_ref().ok()?, self.at.elapsed()))
     }
@@ -218,12 +228,16 @@ impl Reconciler for Loader {
                 // That watch's first list brings the set back.
                 return Ok(Action::Done);
             }
-            if self
-                .catalog
-                .current(&set)
-                .is_none_or(|loaded| loaded.bundle.is_err())
+            let earlier = self.catalog.current(&set);
+            if earlier
+                .as_ref()
+                .is_none_or(|earlier| earlier.bundle.is_err())
             {
                 action = self.load(management, &inputs.queue, &set).await;
+                let both = self.catalog.current(&set).zip(earlier);
+                if both.is_some_and(|(loaded, earlier)| loaded.repeats(&earlier)) {
+                    return Ok(action);
+                }
             }
         } else {
             self.catalog.loaded.remove(key);
@@ -296,6 +310,7 @@ impl Loader {
                 .and_then(|old| old.last_good.clone()),
         };
         let loaded = Loaded {
+            set_version: set.resource_version(),
             read,
             options,
             bundle,

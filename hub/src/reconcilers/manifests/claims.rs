@@ -1,6 +1,9 @@
 //! Whether the other sets of a namespace want an object in one cluster.
 
+use std::collections::BTreeSet;
+
 use cluster_tracker::{Cached, ObjectKey};
+use parking_lot::Mutex;
 
 use super::{
     catalog::Catalog,
@@ -9,7 +12,23 @@ use super::{
 };
 use crate::objects::{kinds::Kind, manifest_set::ManifestSet};
 
+/// The sets of one cluster that have asked what the others want, since one of those last changed.
+#[derive(Default)]
+pub struct Askers(Mutex<BTreeSet<String>>);
+
+impl Askers {
+    /// Call it before asking, so that no change slips between the answer and the note.
+    fn note(&self, set: &str) {
+        self.0.lock().insert(set.into());
+    }
+
+    pub fn take(&self) -> BTreeSet<String> {
+        std::mem::take(&mut self.0.lock())
+    }
+}
+
 pub struct Claims<'a> {
+    pub askers: &'a Askers,
     pub catalog: &'a Catalog,
     pub owner: &'a Owner,
     pub cluster: &'a Values<'a>,
@@ -22,6 +41,7 @@ impl Claims<'_> {
         let Some(name) = self.owner.neighbour(other_mark) else {
             return false;
         };
+        self.askers.note(&self.owner.set);
         let key = ObjectKey::new(self.cluster.namespace, name);
         let Some(other) = self.catalog.sets.get(&key) else {
             return true;
@@ -34,6 +54,7 @@ impl Claims<'_> {
     }
 
     pub fn may_be_claimed(&self, identity: &Identity, kind: &Kind) -> bool {
+        self.askers.note(&self.owner.set);
         let sets = self
             .catalog
             .sets

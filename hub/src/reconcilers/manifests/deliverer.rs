@@ -35,10 +35,23 @@ pub struct State {
     deliveries: Announced<BTreeMap<String, Delivery>>,
 }
 
+impl State {
+    /// Brings back a set that changed, and those that may wait for an object which it has now taken
+    /// or let go.
+    pub fn set_changed(&self, name: &str) {
+        self.queue.add(name.into(), Priority::Fresh);
+        for asker in self.shared.askers.take() {
+            self.queue.add(asker, Priority::Bulk);
+        }
+    }
+}
+
 impl Describe for State {
     fn describe(&self, view: &mut ClusterView) {
         let sets = &self.catalog.sets;
-        view.deliveries = self.deliveries.get().into_values().collect();
+        view.deliveries = self
+            .deliveries
+            .read(|deliveries| deliveries.values().cloned().collect());
         // A parked cluster cannot notice by itself that a set is gone.
         if !view.deliveries.is_empty() && sets.state().is_synced() {
             let namespace = view.id.namespace();
@@ -95,9 +108,7 @@ impl Reconciler for Deliverer {
             .get(&ObjectKey::new(cluster.id().namespace(), name))
         else {
             state.sets.lock().remove(name);
-            state
-                .deliveries
-                .update(|deliveries| drop(deliveries.remove(name)));
+            state.deliveries.set_entry(name, None);
             return Ok(Action::Done);
         };
         let Some(declared) = self.management.workload_clusters.get(&key_of(cluster.id())) else {

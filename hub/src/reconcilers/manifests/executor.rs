@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 use super::{
     apply::{Pace, Refusal, Target},
-    claims::Claims,
+    claims::{Askers, Claims},
     fault::Fault,
     inventory_store::InventoryStore,
     live::LiveObject,
@@ -33,6 +33,7 @@ const CHEAP_TO_SEND_TWICE: usize = 16 << 10;
 pub struct SharedBySets {
     kinds: Kinds,
     pace: Pace,
+    pub askers: Askers,
 }
 
 pub struct Executor<'a> {

@@ -28,7 +28,7 @@ mod watches;
 use std::{collections::BTreeMap, sync::Arc};
 
 use catalog::{Catalog, Loader};
-use cluster_tracker::{Cache, Cached, Controller, Event, ObjectKey, Priority};
+use cluster_tracker::{Cache, Cached, Controller, Event, ObjectKey};
 use deliverer::Deliverer;
 use revisions::RevisionKeeper;
 use rollout::RolloutController;
@@ -155,21 +155,16 @@ fn follow_sets(
     let workload_clusters = management.workload_clusters.clone();
     let fleet_changes = fleet.changes.clone();
     catalog.changes.listen(move |changed| {
-        let neighbours = sets.find(ManifestSet::BY_NAMESPACE, changed.namespace());
+        let is_gone = sets.get(changed).is_none();
         for cluster in workload_clusters.find(WorkloadCluster::BY_NAMESPACE, changed.namespace()) {
             let id = id_of(cluster.key());
-            enqueue(&deliverer, &id, changed.name().into(), Priority::Fresh);
-            // They may wait for an object that this set has now taken or let go.
-            for neighbour in &neighbours {
-                enqueue(
-                    &deliverer,
-                    &id,
-                    neighbour.key().name().into(),
-                    Priority::Bulk,
-                );
+            if let Some(state) = deliverer.state(&id) {
+                state.set_changed(changed.name());
             }
-            // A set that is gone leaves the view even of a cluster whose work is parked.
-            fleet_changes.announce(&id);
+            // It leaves the view even of a cluster whose work is parked.
+            if is_gone {
+                fleet_changes.announce(&id);
+            }
         }
     })
 }

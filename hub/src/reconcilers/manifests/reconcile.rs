@@ -89,7 +89,7 @@ impl Reconcile<'_> {
     pub async fn run(&self, kept: &mut Option<SetState>) -> Result<Action, BoxError> {
         let loaded = self.catalog.current(self.set);
         let current = loaded.as_deref().and_then(Loaded::bundle_and_age);
-        let before = self.deliveries.get().remove(&self.owner.set);
+        let before = self.reported();
         let intent = intent(self.facts(current.map(|(bundle, _)| &**bundle), before.as_ref()));
         if intent == Intent::Forget {
             *kept = None;
@@ -299,6 +299,7 @@ impl Reconcile<'_> {
         let planner = Planner::new(&self.owner, wanted, mode, inventory, &mut kept.memory);
         let values = self.values();
         let claims = Claims {
+            askers: &self.shared.askers,
             catalog: self.catalog,
             owner: &self.owner,
             cluster: &values,
@@ -334,13 +335,16 @@ impl Reconcile<'_> {
         }
     }
 
-    fn report(&self, delivery: Delivery) {
+    fn reported(&self) -> Option<Delivery> {
         self.deliveries
-            .update(|deliveries| drop(deliveries.insert(delivery.set.clone(), delivery)));
+            .read(|deliveries| deliveries.get(&self.owner.set).cloned())
+    }
+
+    fn report(&self, delivery: Delivery) {
+        self.deliveries.set_entry(&self.owner.set, Some(delivery));
     }
 
     fn stop_reporting(&self) {
-        self.deliveries
-            .update(|deliveries| drop(deliveries.remove(&self.owner.set)));
+        self.deliveries.set_entry(&self.owner.set, None);
     }
 }

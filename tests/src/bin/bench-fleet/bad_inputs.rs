@@ -84,7 +84,10 @@ fn refuse_applies(line: &str) -> Option<Reply> {
         ),
         _ if line.starts_with("PATCH") && line.contains("/default/") => reply(422, "{}"),
         _ if !line.starts_with("GET") => reply(200, inventory),
-        _ if line.contains("/configmaps/") => reply(404, "{}"),
+        _ if line.contains("/configmaps/") => reply(
+            404,
+            json!({"kind": "Status", "code": 404, "details": {"name": "it"}}),
+        ),
         _ => return empty_cluster(line, ""),
     })
 }

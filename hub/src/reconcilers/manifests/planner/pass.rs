@@ -122,6 +122,7 @@ impl<'a> Planner<'a> {
                 .get(identity)
                 .is_some_and(|saved| saved != entry)
         });
+        self.memory.unsaved.shrink_to_fit();
         self.stored = stored;
     }
 

@@ -36,6 +36,8 @@ use crate::{
 
 /// A pause after each reconcile, in which the changes of a large fleet merge.
 const SPACING: Duration = Duration::from_millis(100);
+/// A reconcile looks at every cluster, so from 1,000 on the pause grows with their number.
+const SPACING_FOR_EACH_CLUSTER: Duration = Duration::from_micros(100);
 
 pub struct RolloutController {
     pub(super) management: Arc<Management>,
@@ -66,8 +68,19 @@ impl Reconciler for RolloutController {
         let workload_clusters =
             self.management
                 .follow_workload_clusters(queue, move |queue, change| {
-                    for set in all.find(ManifestSet::BY_NAMESPACE, change.key.namespace()) {
-                        queue.add(set.key().clone(), change.priority);
+                    let namespace = change.key.namespace();
+                    let both = change.old.zip(change.new);
+                    match both.and_then(|(old, new)| standing::changed_sets(old, new)) {
+                        Some(names) => {
+                            for name in names {
+                                queue.add(ObjectKey::new(namespace, name), change.priority);
+                            }
+                        }
+                        None => {
+                            for set in all.find(ManifestSet::BY_NAMESPACE, namespace) {
+                                queue.add(set.key().clone(), change.priority);
+                            }
+                        }
                     }
                 });
         let queue = queue.clone();
@@ -162,7 +175,8 @@ impl Reconciler for RolloutController {
                     inputs.sets.patch_status(key, &patch).await?;
                     self.warn_if_stopped(management, &set, &status).await;
                 }
-                tokio::time::sleep(SPACING).await;
+                tokio::time::sleep(SPACING.max(SPACING_FOR_EACH_CLUSTER * clusters.len() as u32))
+                    .await;
                 Ok(revisit.map_or(Action::Done, Action::RequeueAfter))
             }
         }

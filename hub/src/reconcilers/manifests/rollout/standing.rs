@@ -1,5 +1,7 @@
 //! How each selected cluster stands with a set's current revision.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use cluster_tracker::State;
 
 use crate::objects::{
@@ -36,6 +38,38 @@ pub enum Presence {
     Lost,
 }
 
+impl Presence {
+    fn of(cluster: &WorkloadCluster) -> Self {
+        let is_excused = cluster.state() == Some(State::Suspended)
+            || cluster.status.expected_offline == Some(true);
+        match (cluster.is_available(), is_excused) {
+            (true, _) => Self::Available,
+            (false, true) => Self::Excused,
+            (false, false) => Self::Lost,
+        }
+    }
+}
+
+/// The sets with which a cluster that has changed stands differently. None if that may be all.
+pub fn changed_sets<'a>(
+    old: &'a WorkloadCluster,
+    new: &'a WorkloadCluster,
+) -> Option<BTreeSet<&'a str>> {
+    if old.metadata != new.metadata || Presence::of(old) != Presence::of(new) {
+        return None;
+    }
+    let [old, new] = [old, new].map(|cluster| {
+        let deliveries = cluster.status.manifest_sets.iter();
+        BTreeMap::from_iter(deliveries.map(|delivery| (delivery.name.as_str(), delivery)))
+    });
+    let names = old.keys().chain(new.keys()).copied();
+    Some(
+        names
+            .filter(|name| old.get(name) != new.get(name))
+            .collect(),
+    )
+}
+
 pub struct Standing<'a> {
     /// Among the clusters of the namespace.
     pub position: usize,
@@ -65,19 +99,12 @@ impl<'a> Standing<'a> {
             Some(older) if older.state != DeliveryState::Applied => Advance::BehindAndUnwell,
             _ => Advance::Behind,
         };
-        let is_excused = cluster.state() == Some(State::Suspended)
-            || cluster.status.expected_offline == Some(true);
-        let presence = match (cluster.is_available(), is_excused) {
-            (true, _) => Presence::Available,
-            (false, true) => Presence::Excused,
-            (false, false) => Presence::Lost,
-        };
         Self {
             position,
             name: &cluster.metadata.name,
             labels: &cluster.metadata.labels,
             advance,
-            presence,
+            presence: Presence::of(cluster),
             reported,
         }
     }
