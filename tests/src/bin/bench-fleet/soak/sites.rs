@@ -56,10 +56,10 @@ async fn join(binary: &Path, servers: Servers<'_>, number: usize, link: &Proxy) 
 }
 
 impl<'a> Sites<'a> {
-    pub async fn join(binary: &'a Path, servers: Servers<'_>, hub: SocketAddr) -> Self {
+    pub async fn join(binary: &'a Path, servers: Servers<'_>, replicas: [SocketAddr; 2]) -> Self {
         let mut sites = Vec::new();
         for number in 0..SITES {
-            let link = Proxy::to(hub);
+            let link = Proxy::to(replicas[number % 2]);
             let agent = join(binary, servers, number, &link).await;
             sites.push(Site { link, agent });
         }
