@@ -1,8 +1,13 @@
 //! `clusterhub join`, and the agent as a child process.
 
-use std::{path::Path, process::Command};
+use std::{net::SocketAddr, path::Path, process::Command};
 
 use serde_json::Value;
+
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
 
 use crate::{
     Api, ApiServer, Kubeconfig,
@@ -127,4 +132,23 @@ impl Drop for Agent {
             eprintln!("the agent's log:\n{}", self.process.log());
         }
     }
+}
+
+/// Opens a WebSocket at the agents' port, sends this many bytes of empty frames, and returns when the
+/// hub has closed the connection.
+pub async fn flood_as_a_stranger(port: SocketAddr, bytes: usize) {
+    const UPGRADE: &str = "GET / HTTP/1.1\r\nHost: hub\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\
+                           Sec-WebSocket-Version: 13\r\n\
+                           Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n";
+    /// Final, masked with zeros, and without contents.
+    const PONG: [u8; 6] = [0x8a, 0x80, 0, 0, 0, 0];
+    let flood = async {
+        let mut socket = TcpStream::connect(port).await?;
+        socket.write_all(UPGRADE.as_bytes()).await?;
+        socket.read_u8().await?;
+        socket.write_all(&PONG.repeat(bytes / PONG.len())).await?;
+        tokio::io::copy(&mut socket, &mut tokio::io::sink()).await
+    };
+    // A reset is as good as a close.
+    let _ = flood.await;
 }

@@ -178,6 +178,14 @@ async fn silent_strangers_in_every_place_keep_no_agent_out() {
 }
 
 #[tokio::test]
+async fn a_stranger_that_sends_empty_frames_is_dropped() {
+    let bed = Bed::new(&[]).await;
+    let hub = bed.hub(&[LISTEN, "--log-level=debug"]).await;
+    testbed::agent::flood_as_a_stranger(hub.tunnel_address().await, 100_000).await;
+    hub.logs("bytes without saying who it is").await;
+}
+
+#[tokio::test]
 async fn join_names_what_stands_in_its_way() {
     let bed = Bed::new(&[]).await;
     let _link = bed.register("direct", &bed.server).await;

@@ -9,7 +9,10 @@ use cluster_tracker::ByteStream;
 use tokio::{io::copy_bidirectional_with_sizes, net::TcpStream, time::timeout};
 use tokio_tungstenite::accept_async_with_config;
 
-use super::owner::{self, Owner};
+use super::{
+    owner::{self, Owner},
+    ration::{Greeted, Rationed},
+};
 use crate::{
     server::waiting::Place,
     sources::agents::{Agents, Authority},
@@ -95,6 +98,8 @@ async fn handshake(
 ) -> anyhow::Result<(Box<Channel>, Peer, Greeting)> {
     let mut first = [0];
     socket.peek(&mut first).await?;
+    let greeted = Greeted::default();
+    let socket = Rationed::new(socket, greeted.clone());
     let socket: Box<dyn ByteStream> = if first == [TLS_RECORD] {
         Box::new(authority.outer_acceptor.accept(socket).await?)
     } else {
@@ -109,6 +114,9 @@ async fn handshake(
         None => Peer::Stranger,
     };
     let greeting = messages::read(&mut channel).await?;
+    if peer != Peer::Stranger {
+        greeted.set();
+    }
     Ok((channel, peer, greeting))
 }
 

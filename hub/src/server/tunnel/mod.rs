@@ -2,6 +2,7 @@
 
 mod connection;
 mod owner;
+mod ration;
 
 use std::{
     net::{IpAddr, SocketAddr},

@@ -61,15 +61,11 @@ async fn manifests(binary: &Path, label: &str, sources: usize, items: &str, repo
     };
     reach(TARGETS, async || management.count(has_tried_all)).await;
     assert!(refusing.count("PATCH") >= TARGETS * sources);
-    let growth = mebibytes(&hub.process, "VmHWM") - before;
-    report.one(
-        &format!("{sources} sets of 1 MB of {label} on {TARGETS} clusters: the peak grows by"),
-        growth,
-        "MiB",
-        Some((
-            "a quarter of the chart's 1 GiB",
-            growth <= MEMORY_LIMIT / 4.0,
-        )),
+    report_growth(
+        &format!("{sources} sets of 1 MB of {label} on {TARGETS} clusters"),
+        &hub,
+        before,
+        report,
     );
 }
 
@@ -93,7 +89,7 @@ fn refuse_applies(line: &str) -> Option<Reply> {
 }
 
 /// Lists nothing, and then sends `node_events` on each watch of Nodes.
-fn empty_cluster(line: &str, node_events: &str) -> Option<Reply> {
+pub fn empty_cluster(line: &str, node_events: &str) -> Option<Reply> {
     if !line.contains('?') || line.contains("/readyz") {
         return None;
     }
@@ -116,7 +112,7 @@ fn empty_cluster(line: &str, node_events: &str) -> Option<Reply> {
 }
 
 /// The milliseconds that each change of a node takes to show in REST, for some seconds.
-async fn lags(hub: &Hub, workload: &Api, seconds: f64) -> Vec<f64> {
+pub async fn lags(hub: &Hub, workload: &Api, seconds: f64) -> Vec<f64> {
     let mut lags = Vec::new();
     let started = now();
     while now() - started < seconds {
@@ -133,13 +129,26 @@ async fn lags(hub: &Hub, workload: &Api, seconds: f64) -> Vec<f64> {
     lags
 }
 
-fn report_lag(under: &str, loaded: Vec<f64>, calm: Vec<f64>, report: &mut Report) {
+pub fn report_lag(under: &str, loaded: Vec<f64>, calm: Vec<f64>, report: &mut Report) {
     let [loaded, calm] = [loaded, calm].map(|lags| percentile(lags, 99));
     report.compare(
         "a healthy cluster's change shows, p99",
         &[(under, loaded), ("without", calm)],
         "ms",
         Some(("1.5 x + 25 ms", loaded <= 1.5 * calm + 25.0)),
+    );
+}
+
+pub fn report_growth(under: &str, hub: &Hub, mebibytes_before: f64, report: &mut Report) {
+    let growth = mebibytes(&hub.process, "VmHWM") - mebibytes_before;
+    report.one(
+        &format!("the peak of memory grows, {under}"),
+        growth,
+        "MiB",
+        Some((
+            "a quarter of the chart's 1 GiB",
+            growth <= MEMORY_LIMIT / 4.0,
+        )),
     );
 }
 
@@ -173,16 +182,7 @@ async fn large_kubeconfig(binary: &Path, healthy: &ApiServer, report: &mut Repor
         calm,
         report,
     );
-    let growth = mebibytes(&hub.process, "VmHWM") - before;
-    report.one(
-        "for that kubeconfig the peak grows by",
-        growth,
-        "MiB",
-        Some((
-            "a quarter of the chart's 1 GiB",
-            growth <= MEMORY_LIMIT / 4.0,
-        )),
-    );
+    report_growth("with that kubeconfig", &hub, before, report);
 }
 
 async fn flood(binary: &Path, healthy: &ApiServer, report: &mut Report) {

@@ -1,6 +1,7 @@
 //! `cargo bench-fleet`: measures the hub on real API servers, beside its peers.
 
 mod add_ons;
+mod bad_callers;
 mod bad_inputs;
 mod callers;
 mod contender;
@@ -70,6 +71,8 @@ enum Scenario {
     ManySets,
     /// Costly manifests, kubeconfigs, watches and caches that are within the limits
     BadInputs,
+    /// Callers of the proxy, the gateway and the agents' port that flood or never read
+    BadCallers,
     /// Lists by callers who have rights in 2 of 1,000 namespaces
     Tenants,
     /// A new node's HostEndpoint behind a backlog
@@ -162,6 +165,7 @@ async fn main() -> ExitCode {
             Scenario::RollingRestart => rolling_restart::run(hub, report).await,
             Scenario::ManySets => many_sets::run(hub, report).await,
             Scenario::BadInputs => bad_inputs::run(hub, report).await,
+            Scenario::BadCallers => bad_callers::run(hub, report).await,
             Scenario::Tenants => tenants::run(hub, report).await,
             Scenario::HostEndpoints => features::host_endpoints(hub, report).await,
             Scenario::Manifests => features::manifests(hub, report).await,

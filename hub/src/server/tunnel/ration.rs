@@ -1,0 +1,109 @@
+//! Limits what is read from the agents' port.
+//!
+//! WebSocket frames without contents pass no limit further up, and cost about as much CPU for six
+//! bytes as others do for thousands.
+
+use std::{
+    io,
+    pin::Pin,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    task::{Context, Poll, ready},
+};
+
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+
+/// Twice what two TLS handshakes, the upgrade and the longest greeting take.
+const STRANGER_BYTES: usize = 32 << 10;
+/// After this much, other tasks get the thread.
+const TURN_BYTES: usize = 64 << 10;
+
+pub struct Rationed<S> {
+    socket: S,
+    has_greeted: Greeted,
+    /// Since its last turn ended. A stranger's first never does.
+    bytes_read: usize,
+}
+
+/// Set once the other end has shown a certificate, which lifts the limit for strangers.
+#[derive(Clone, Default)]
+pub struct Greeted(Arc<AtomicBool>);
+
+impl Greeted {
+    pub fn set(&self) {
+        self.0.store(true, Relaxed);
+    }
+}
+
+impl<S> Rationed<S> {
+    pub fn new(socket: S, has_greeted: Greeted) -> Self {
+        Self {
+            socket,
+            has_greeted,
+            bytes_read: 0,
+        }
+    }
+}
+
+impl<S: AsyncRead + Unpin> AsyncRead for Rationed<S> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        if self.bytes_read >= STRANGER_BYTES && !self.has_greeted.0.load(Relaxed) {
+            let problem = format!("it sent {STRANGER_BYTES} bytes without saying who it is");
+            return Poll::Ready(Err(io::Error::other(problem)));
+        }
+        if self.bytes_read >= TURN_BYTES {
+            self.bytes_read = 0;
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        let before = buf.filled().len();
+        ready!(Pin::new(&mut self.socket).poll_read(cx, buf))?;
+        self.bytes_read += buf.filled().len() - before;
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl<S: AsyncWrite + Unpin> AsyncWrite for Rationed<S> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.socket).poll_write(cx, buf)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.socket).poll_flush(cx)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.socket).poll_shutdown(cx)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+    use tokio::io::{AsyncReadExt, repeat};
+
+    use super::*;
+
+    #[test]
+    fn an_agent_that_never_pauses_gives_up_its_thread_after_each_turn() {
+        let greeted = Greeted::default();
+        greeted.set();
+        let mut socket = Rationed::new(repeat(0), greeted);
+        let mut buffer = [0; 1024];
+        for _turn in 0..3 {
+            let reads = std::iter::from_fn(|| socket.read(&mut buffer).now_or_never());
+            let bytes: usize = reads.take(1000).map(Result::unwrap).sum();
+            assert_eq!(bytes, TURN_BYTES);
+        }
+    }
+}
