@@ -13,14 +13,26 @@
 
 #[path = "../../cluster-tracker/src/access/mod.rs"]
 mod access;
+#[path = "../../hub/src/config/allow.rs"]
+mod allow;
+#[path = "../../hub/src/server/proxy/head.rs"]
+mod connect_head;
+#[path = "../../hub/src/server/gateway/path.rs"]
+mod gateway_path;
+#[path = "../../hub/src/publish/history/format.rs"]
+mod history_format;
 #[path = "../../cluster-tracker/src/id.rs"]
 mod id;
+#[path = "../../hub/src/publish/history/ledger.rs"]
+mod ledger;
 #[path = "../../hub/src/reconcilers/manifests/parse/mod.rs"]
 mod manifests;
 #[path = "../../hub/src/objects/marks.rs"]
 pub mod marks;
 #[path = "../../hub/src/objects/quantity.rs"]
 mod quantity;
+#[path = "../../hub/src/server/proxy/refusal.rs"]
+mod refusal;
 #[path = "../../cluster-tracker/src/transport/request_kind.rs"]
 mod request_kind;
 #[path = "../../hub/src/objects/selector.rs"]
@@ -31,6 +43,8 @@ mod setters;
 mod settings;
 #[path = "../../cluster-tracker/src/cache/split.rs"]
 mod split;
+#[path = "../../hub/src/server/proxy/usage.rs"]
+mod usage;
 
 /// Where the included files look for what they import.
 mod objects {
@@ -40,14 +54,19 @@ mod objects {
 use std::sync::LazyLock;
 
 use cluster_tracker::{Carrier, Error};
+use futures::FutureExt;
 use serde_json::{Value, json};
 
 static PARSER: LazyLock<fn(&[u8])> =
     LazyLock::new(
         || match std::env::var("PARSER").unwrap_or_default().as_str() {
+            "allow" => allow_pattern,
+            "connect" => connect,
+            "history" => history,
             "kubeconfig" => kubeconfig,
             "list" => list,
             "manifests" => manifests,
+            "path" => path,
             "quantity" => quantity,
             "request" => request,
             "selector" => selector,
@@ -200,5 +219,59 @@ fn request(input: &[u8]) {
 fn selector(input: &[u8]) {
     if let Ok(Ok(selector)) = str::from_utf8(input).map(selector::parse) {
         assert_eq!(selector::parse(&selector.to_string()), Ok(selector));
+    }
+}
+
+/// A pattern without a wildcard that is also an address allows that address.
+fn allow_pattern(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    let pattern = text.parse::<allow::AllowPattern>();
+    if let (Ok(pattern), Ok(address)) = (pattern, text.parse::<cluster_tracker::Address>())
+        && address.to_string() == text
+    {
+        assert!(pattern.matches(&address));
+    }
+}
+
+/// However it is cut, it gives the same target, which is safe to put into a status line.
+fn connect(input: &[u8]) {
+    let read = |first: usize| {
+        let (first, rest) = input.split_at(first);
+        let mut socket = tokio::io::AsyncReadExt::chain(first, rest);
+        let head = connect_head::read(&mut socket, "hub")
+            .now_or_never()
+            .unwrap();
+        Some(head.ok()??.target.to_string())
+    };
+    let target = read(0);
+    assert_eq!(target, read(input.len() / 2));
+    assert!(target.is_none_or(|target| target.bytes().all(|byte| byte.is_ascii_graphic())));
+}
+
+/// What it accepts can be worked on, and reads back.
+fn history(input: &[u8]) {
+    let Ok(mut ledger) = history_format::decode(&String::from_utf8_lossy(input)) else {
+        return;
+    };
+    let now = ledger.through.max(ledger.last().start) + ledger::DAY;
+    ledger.settle(&[], now);
+    ledger.compact(now);
+    let text = history_format::encode(&ledger);
+    let is_within_limits = text.len() <= history_format::MAX_BYTES && now < 1 << 34;
+    assert!(!is_within_limits || history_format::decode(&text).is_ok());
+}
+
+/// What is passed on to a cluster has no `..`, however often it is decoded.
+fn path(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    let gateway_path::Route::Cluster { id, rest } = gateway_path::route(&text) else {
+        return;
+    };
+    assert_eq!(gateway_path::prefix_of(&id) + rest, text);
+    let mut decoded = rest.as_bytes().to_vec();
+    for _ in 0..10 {
+        let mut segments = decoded.split(|byte| b"/\\".contains(byte));
+        assert!(segments.all(|segment| segment != b".."));
+        decoded = percent_encoding::percent_decode(&decoded).collect();
     }
 }
