@@ -1,5 +1,6 @@
 //! Watch caches: one list and watch per source, feeding a store per projection.
 
+mod failure;
 mod index;
 mod informer;
 mod informers;

@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::{
     CacheState,
+    failure::{calls_for_a_list, is_cut_off, lasting_state, pause_after},
     informer::Informer,
     lister::{List, Lister},
     object_version::ObjectVersion,
@@ -22,14 +23,11 @@ use super::{
 use crate::{
     Error, Settings,
     id::Serial,
-    pacing::backoff,
     transport::{Body, Session, SocketId, Transport},
 };
 
 /// A watch that ends sooner than this did not work. A server is asked for at least a second.
 const SHORTEST_GOOD_WATCH: Duration = Duration::from_millis(900);
-/// Errors that may pass by themselves show in the cache's state only after this many in a row.
-const TOLERATED_FAILURES: u32 = 2;
 /// How much of a watch is handled before other clusters get a turn on the thread.
 const BYTES_IN_A_TURN: usize = 16 << 10;
 
@@ -112,32 +110,8 @@ impl Reflector {
         if calls_for_a_list(error) {
             self.want(List::Again);
         }
-        let lasting = match (error, error.code()) {
-            (_, Some(403)) => Some(CacheState::Forbidden(format!(
-                "{error}; grant list and watch"
-            ))),
-            (_, Some(404)) => Some(CacheState::Absent),
-            (Error::TooLarge(..) | Error::OverBudget(_), _) => {
-                Some(CacheState::Failed(error.to_string()))
-            }
-            _ if self.failures > TOLERATED_FAILURES => Some(CacheState::Failed(error.to_string())),
-            _ => None,
-        };
-        let pause_after = |attempt: u32| {
-            backoff(
-                settings.backoff_initial,
-                settings.backoff_max * 4,
-                attempt,
-                fastrand::f64(),
-            )
-        };
-        let pause = match lasting {
-            None if self.failures == 1 => Duration::ZERO,
-            // Most absent kinds stay so, and a fleet would ask for each several times in its first
-            // minute.
-            Some(CacheState::Absent) => pause_after(u32::MAX),
-            _ => pause_after(self.failures - 1),
-        };
+        let lasting = lasting_state(error, self.failures);
+        let pause = pause_after(self.failures, lasting.as_ref(), settings);
         match lasting {
             Some(state) => self.informer.set_state(state),
             None => self.informer.mark_stale(),
@@ -399,27 +373,6 @@ impl Drop for Reflector {
     /// Whether it was stopped or has panicked, nothing keeps the cache current any more.
     fn drop(&mut self) {
         self.informer.mark_stale();
-    }
-}
-
-/// Whether to resume from the same version could meet the same error for ever, or miss what a gap
-/// hides. As with client-go, that is any error that the server reports, since some give no code.
-/// Only a 401 or a 429 is known to say nothing about the version.
-fn calls_for_a_list(error: &Error) -> bool {
-    match error {
-        Error::Api(status) => !matches!(status.code, 401 | 429),
-        Error::TooLarge(..) | Error::OverBudget(_) | Error::Malformed(_) => true,
-        _ => false,
-    }
-}
-
-/// Whether a list took too long for the server, for something in front of it, or for us.
-fn is_cut_off(error: &Error) -> bool {
-    match error {
-        // The server also answers 504 to a version that it has not reached.
-        Error::Api(status) => status.code == 504 && !status.message.contains("resource version"),
-        Error::Connection(_) | Error::Timeout(_) => true,
-        _ => false,
     }
 }
 
