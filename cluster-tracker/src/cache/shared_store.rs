@@ -126,7 +126,12 @@ impl<P: Projection> SharedStore<P> {
 impl<P: Projection> AnyStore for SharedStore<P> {
     fn apply(&self, update: &Update) {
         let value = match update {
-            Update::Watched(_, json) | Update::Written(_, json) => decode(json),
+            Update::Watched(object, json) | Update::Written(object, json) => {
+                // Each of our own writes comes twice: as its answer, and from the watch. The
+                // informer makes one update at a time, so what is found here still holds below.
+                let is_newer = self.contents.read().store.is_newer(object);
+                if is_newer { decode(json) } else { None }
+            }
             _ => None,
         };
         let delta = {

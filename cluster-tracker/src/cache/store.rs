@@ -202,13 +202,14 @@ impl<P: Projection> Store<P> {
             .is_some_and(|dead| dead.uid == object.uid || object.version < dead.version)
     }
 
+    /// Whether this state of the object is later than the one that the store has.
+    pub fn is_newer(&self, object: &ObjectVersion) -> bool {
+        let slot = self.objects.get(&object.key);
+        object.version == 0 || slot.is_none_or(|slot| slot.version < object.version)
+    }
+
     fn offer(&mut self, object: &ObjectVersion, value: Option<P>) -> Option<Delta<P>> {
-        let newer = object.version == 0
-            || self
-                .objects
-                .get(&object.key)
-                .is_none_or(|slot| slot.version < object.version);
-        if !newer || self.is_deleted(object) {
+        if !self.is_newer(object) || self.is_deleted(object) {
             return None;
         }
         self.set(object, value)
