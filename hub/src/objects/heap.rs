@@ -6,8 +6,8 @@ use super::common::Labels;
 /// that is many times their JSON.
 const OVERHEAD_OF_A_TEXT: usize = 56;
 
-pub fn of_texts<'a>(texts: impl IntoIterator<Item = &'a String>) -> usize {
-    let bytes = |text: &String| text.len() + OVERHEAD_OF_A_TEXT;
+pub fn of_texts<T: AsRef<str>>(texts: impl IntoIterator<Item = T>) -> usize {
+    let bytes = |text: T| text.as_ref().len() + OVERHEAD_OF_A_TEXT;
     texts.into_iter().map(bytes).sum()
 }
 

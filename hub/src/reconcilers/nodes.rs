@@ -18,7 +18,7 @@ use crate::{
     },
     objects::{
         conditions::{Condition, NODES_READY, clip},
-        or_default,
+        heap, or_default,
         quantity::quantity,
     },
 };
@@ -46,9 +46,9 @@ pub struct Node {
 impl Projection for Node {
     fn heap_bytes(&self) -> Option<usize> {
         let trouble = self.trouble.as_ref().map_or(0, |trouble| {
-            size_of::<Trouble>() + trouble.reason.len() + trouble.message.len()
+            size_of::<Trouble>() + heap::of_texts([&trouble.reason, &trouble.message])
         });
-        Some(trouble + self.provider_id.len() + self.kubelet_version.len())
+        Some(trouble + heap::of_texts([&self.provider_id, &self.kubelet_version]))
     }
 }
 

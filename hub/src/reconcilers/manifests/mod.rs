@@ -12,6 +12,7 @@ mod claims;
 mod deliverer;
 mod executor;
 mod fault;
+mod health;
 mod intent;
 mod inventory;
 mod inventory_store;

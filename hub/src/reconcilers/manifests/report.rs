@@ -2,7 +2,7 @@
 
 use super::{
     fault::{Problem, Severity},
-    live::Health,
+    health::Health,
     planner::Outcome,
 };
 use crate::objects::delivery::{Delivery, DeliveryState, WorkloadHealth};

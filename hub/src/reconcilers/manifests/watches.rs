@@ -17,8 +17,9 @@ use tokio::{sync::Notify, time::timeout};
 
 use super::{
     fault::{Fault, Severity},
+    health::{Health, has_health},
     inventory::{self, InventoryConfigMap},
-    live::{Health, LiveObject, Owner, SET_LABEL, has_health},
+    live::{LiveObject, Owner, SET_LABEL},
     parse::Identity,
 };
 use crate::objects::{
@@ -132,15 +133,15 @@ impl Watches {
         let mark = self.owner.mark.clone();
         let failed_jobs = example.is_job().then(|| self.failed_jobs.clone());
         let cache = self.open(source, move |change: &Change<LiveObject>| {
-            let old_owner = change.old.and_then(|old| old.owner.as_ref());
-            let new_owner = change.new.and_then(|new| new.owner.as_ref());
+            let old_owner = change.old.and_then(|old| old.owner.as_deref());
+            let new_owner = change.new.and_then(|new| new.owner.as_deref());
             let is_ours = new_owner == Some(&mark);
             if let (true, Some(failed_jobs), Some(job)) = (is_ours, &failed_jobs, change.new)
                 && matches!(job.health, Health::Failed(_))
             {
                 failed_jobs
                     .lock()
-                    .insert(change.key.clone(), job.uid.clone());
+                    .insert(change.key.clone(), job.uid.to_string());
             }
             // Another set's object that goes, or changes hands, may end a conflict.
             let was_released = old_owner.is_some() && old_owner != new_owner;

@@ -6,8 +6,9 @@ use super::pass::{Mode, Planner};
 use crate::reconcilers::manifests::{
     apply::Takeover,
     fault::{Fault, Problem, Severity},
+    health::{Health, has_health},
     inventory::Entry,
-    live::{Health, LiveObject, has_health, manager},
+    live::{LiveObject, manager},
     parse::{Identity, Manifest},
 };
 
@@ -46,7 +47,7 @@ impl Planner<'_> {
         let was_applied = entry.digest == manifest.digest;
         if was_applied && let Some(health) = self.health_if_in_place(manifest, &entry, watched) {
             self.memory.setbacks.remove(identity);
-            self.note_in_place(identity, &health);
+            self.note_in_place(identity, health);
             return false;
         }
         if self.mode == Mode::Repair {
@@ -60,7 +61,7 @@ impl Planner<'_> {
         {
             return false;
         }
-        if !entry.uid.is_empty() && watched.is_none_or(|live| live.uid != entry.uid) {
+        if !entry.uid.is_empty() && watched.is_none_or(|live| *live.uid != entry.uid) {
             self.expect_new_object(identity, entry);
         }
         true
@@ -73,7 +74,7 @@ impl Planner<'_> {
         live: &LiveObject,
         has_let_go: impl FnOnce(&str) -> bool,
     ) -> Result<Write, Fault> {
-        let other_owner = live.owner.as_ref().filter(|_| !self.owner.owns(live));
+        let other_owner = live.owner.as_deref().filter(|_| !self.owner.owns(live));
         if let Some(other) = other_owner
             && (self.mode == Mode::Repair || !has_let_go(other))
         {
@@ -96,7 +97,7 @@ impl Planner<'_> {
         let applied_fields = self.entry(&manifest.identity).fields;
         Ok(Write::Update(Takeover {
             adopting: live.owner.is_none(),
-            from_set: other_owner.map(|mark| manager(mark)),
+            from_set: other_owner.map(manager),
             drifted: !applied_fields.is_empty() && live.fields != applied_fields,
         }))
     }
@@ -124,9 +125,9 @@ impl Planner<'_> {
         }
         let entry = Entry {
             api_version: manifest.api_version.clone(),
-            uid: written.uid.clone(),
+            uid: written.uid.to_string(),
             digest: manifest.digest.clone(),
-            fields: written.fields.clone(),
+            fields: written.fields.to_string(),
             failed: false,
         };
         self.record(identity, entry);
@@ -137,7 +138,7 @@ impl Planner<'_> {
         }
         self.outcome.has_written = true;
         if !written.is_held_at(&manifest.digest) {
-            self.note_in_place(identity, &written.health);
+            self.note_in_place(identity, written.health);
         }
     }
 
@@ -148,10 +149,10 @@ impl Planner<'_> {
         entry: &Entry,
         watched: Option<&LiveObject>,
     ) -> Option<Health> {
-        let Some(live) = watched.filter(|live| live.uid == entry.uid) else {
+        let Some(live) = watched.filter(|live| *live.uid == entry.uid) else {
             // A Job runs once, whatever removed it.
             let health = if entry.failed {
-                Health::of_failed_job()
+                Health::FAILED_JOB
             } else {
                 Health::Current
             };
@@ -162,7 +163,7 @@ impl Planner<'_> {
             .as_ref()
             .is_none_or(|digest| *digest == manifest.digest);
         let is_intact = self.owner.owns(live) && live.fields == entry.fields && has_our_values;
-        is_intact.then(|| live.health.clone())
+        is_intact.then_some(live.health)
     }
 
     /// Whether the repair of an object that has drifted must wait.
@@ -187,11 +188,11 @@ impl Planner<'_> {
         true
     }
 
-    fn note_in_place(&mut self, identity: &Identity, health: &Health) {
+    fn note_in_place(&mut self, identity: &Identity, health: Health) {
         let health = if has_health(identity) {
             health
         } else {
-            &Health::Current
+            Health::Current
         };
         self.outcome.note_in_place(identity, health);
     }

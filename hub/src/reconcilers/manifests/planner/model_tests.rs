@@ -98,13 +98,13 @@ fn event() -> impl Strategy<Value = Event> {
 struct Model {
     objects: BTreeMap<String, LiveObject>,
     /// The UIDs of the objects that the hub created.
-    created: BTreeSet<String>,
+    created: BTreeSet<Box<str>>,
     stored: Inventory,
     memory: Memory,
     uids: u32,
     now: Instant,
     /// An apply that is still on its way, with the UID that is its precondition.
-    late: Option<(Arc<Manifest>, Option<String>)>,
+    late: Option<(Arc<Manifest>, Option<Box<str>>)>,
     /// Of the current run.
     mishap: Mishap,
     writes: usize,
@@ -161,9 +161,9 @@ impl Model {
     }
 
     /// What the server does with an apply.
-    fn land(&mut self, manifest: &Manifest, precondition: Option<&String>) {
+    fn land(&mut self, manifest: &Manifest, precondition: Option<&str>) {
         let name = &manifest.identity.name;
-        if self.objects.get(name).map(|object| &object.uid) != precondition {
+        if self.objects.get(name).map(|object| &*object.uid) != precondition {
             return;
         }
         let mut object = self.objects.remove(name).unwrap_or_else(|| {
@@ -174,7 +174,7 @@ impl Model {
         object.owner = Some(OWNER.into());
         // Each revision sets the same fields, to other values.
         object.fields = "ours".into();
-        object.digest = Some(manifest.digest.clone());
+        object.digest = Some(manifest.digest.as_str().into());
         self.objects.insert(name.clone(), object);
     }
 
@@ -193,7 +193,7 @@ impl Model {
         if matches!(self.mishap, Mishap::Late(late) if late == self.writes) {
             self.late = Some((manifest.clone(), precondition.clone()));
         }
-        self.write(|model| model.land(manifest, precondition.as_ref()))?;
+        self.write(|model| model.land(manifest, precondition.as_deref()))?;
         planner.applied(manifest, &self.objects[name], self.now);
         Ok(())
     }
@@ -220,7 +220,10 @@ impl Model {
         if planner.plan_prune(identity, object, || false) == Prune::Delete {
             let listed = &self.stored.objects[identity].uid;
             assert!(OWN.owns(object), "deleted another's object");
-            assert!(listed.is_empty() || *listed == object.uid, "deleted a copy");
+            assert!(
+                listed.is_empty() || *listed == *object.uid,
+                "deleted a copy"
+            );
             assert!(
                 bundle.iter().all(|manifest| manifest.identity != *identity),
                 "deleted a wanted object"
@@ -279,7 +282,7 @@ impl Model {
             self.memory = memory;
         }
         if let Some((manifest, precondition)) = late {
-            self.land(&manifest, precondition.as_ref());
+            self.land(&manifest, precondition.as_deref());
         }
         self.writes
     }
@@ -333,7 +336,7 @@ impl Model {
                 .objects
                 .get(&manifest("ConfigMap", name, 0).identity);
             let is_listed =
-                entry.is_some_and(|entry| entry.uid.is_empty() || entry.uid == object.uid);
+                entry.is_some_and(|entry| entry.uid.is_empty() || entry.uid == *object.uid);
             assert!(is_listed, "{name} could never be pruned: {:?}", self.stored);
         }
     }
@@ -376,7 +379,7 @@ proptest! {
         }
         for manifest in &sources {
             let object = &model.objects[&manifest.identity.name];
-            prop_assert_eq!(object.digest.as_ref(), Some(&manifest.digest));
+            prop_assert_eq!(object.digest.as_deref(), Some(&*manifest.digest));
             prop_assert_eq!(&object.fields, "ours");
         }
         let wanted = sources.iter().map(|manifest| &manifest.identity);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use cluster_tracker::Error;
 
-use crate::reconcilers::manifests::{fault::Problem, live::Health, parse::Identity};
+use crate::reconcilers::manifests::{fault::Problem, health::Health, parse::Identity};
 
 #[derive(Default)]
 pub struct Outcome {
@@ -14,7 +14,7 @@ pub struct Outcome {
     /// A request failed for good in this pass, and not only in an earlier one.
     pub failed_anew: bool,
     /// Of the worst workload.
-    pub health: Health,
+    pub health: Health<String>,
     /// How many of the wanted objects are as they should be.
     pub in_place: usize,
     pub has_written: bool,
@@ -38,7 +38,7 @@ impl Outcome {
         }
     }
 
-    pub(super) fn note_in_place(&mut self, identity: &Identity, health: &Health) {
+    pub(super) fn note_in_place(&mut self, identity: &Identity, health: Health) {
         self.in_place += 1;
         match (health, &self.health) {
             (Health::Failed(why), Health::Current | Health::InProgress(_)) => {

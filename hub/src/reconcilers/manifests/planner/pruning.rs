@@ -101,7 +101,7 @@ impl Planner<'_> {
         may_be_claimed: impl FnOnce() -> bool,
     ) -> Prune {
         let listed_uid = self.entry(identity).uid;
-        let is_ours = self.owner.owns(live) && (listed_uid.is_empty() || listed_uid == live.uid);
+        let is_ours = self.owner.owns(live) && (listed_uid.is_empty() || listed_uid == *live.uid);
         if !is_ours || self.is_wanted(live) || live.deleting || !live.may_be_pruned(identity) {
             Prune::Forget
         } else if may_be_claimed() {
@@ -122,6 +122,6 @@ impl Planner<'_> {
             .wanted
             .iter()
             .filter_map(|manifest| self.inventory.objects.get(&manifest.identity));
-        entries.any(|entry| entry.uid == live.uid)
+        entries.any(|entry| entry.uid == *live.uid)
     }
 }

@@ -1,0 +1,226 @@
+//! Judges whether an applied workload is healthy, by the rules of kstatus.
+
+use serde_json::Value;
+
+use super::parse::Identity;
+
+/// `Why` is a fixed text for one object, and names the object for a whole set.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Health<Why = &'static str> {
+    #[default]
+    Current,
+    InProgress(Why),
+    Failed(Why),
+}
+
+impl Health {
+    pub const FAILED_JOB: Self = Self::Failed("the Job failed");
+}
+
+/// What an object's health is read from.
+pub struct Workload {
+    pub generation: i64,
+    pub spec: Value,
+    pub status: Value,
+}
+
+/// Whether this kind's health is judged, for which its watch needs more than metadata.
+pub fn has_health(identity: &Identity) -> bool {
+    matches!(
+        (identity.group.as_str(), identity.kind.as_str()),
+        ("apps", "Deployment" | "DaemonSet" | "StatefulSet") | ("batch", "Job")
+    )
+}
+
+fn current_if(pods_are_ready: bool) -> Health {
+    if pods_are_ready {
+        Health::Current
+    } else {
+        Health::InProgress("its pods are not all updated and ready")
+    }
+}
+
+impl Workload {
+    /// Items of a list carry no `kind`, so the kinds are told apart by their fields.
+    pub fn health(&self) -> Health {
+        let has = |field: &str| !self.spec[field].is_null();
+        if !has("template") {
+            Health::Current
+        } else if has("completionMode") || has("backoffLimit") {
+            self.job_health()
+        } else if self.count("observedGeneration") != self.generation {
+            Health::InProgress("its controller has not seen the change")
+        } else if has("strategy") {
+            self.deployment_health()
+        } else if has("podManagementPolicy") {
+            self.stateful_set_health()
+        } else {
+            self.daemon_set_health()
+        }
+    }
+
+    /// A number in the status, which leaves out those that are 0.
+    fn count(&self, field: &str) -> i64 {
+        self.status[field].as_i64().unwrap_or(0)
+    }
+
+    fn counts_are(&self, wanted: i64, fields: &[&str]) -> bool {
+        fields.iter().all(|field| self.count(field) == wanted)
+    }
+
+    fn replicas(&self) -> i64 {
+        self.spec["replicas"].as_i64().unwrap_or(1)
+    }
+
+    fn condition(&self, kind: &str) -> Option<&Value> {
+        self.status["conditions"]
+            .as_array()?
+            .iter()
+            .find(|condition| condition["type"] == kind)
+    }
+
+    fn job_health(&self) -> Health {
+        let holds = |kind: &str| {
+            self.condition(kind)
+                .is_some_and(|condition| condition["status"] == "True")
+        };
+        if holds("Failed") {
+            return Health::FAILED_JOB;
+        }
+        current_if(holds("Complete") || !self.status["startTime"].is_null())
+    }
+
+    fn deployment_health(&self) -> Health {
+        let progress = self
+            .condition("Progressing")
+            .map(|condition| &condition["reason"]);
+        if progress.is_some_and(|reason| reason == "ProgressDeadlineExceeded") {
+            return Health::Failed("its progress deadline was exceeded");
+        }
+        let counts = [
+            "replicas",
+            "updatedReplicas",
+            "readyReplicas",
+            "availableReplicas",
+        ];
+        let rolled_out = progress.is_none_or(|reason| reason == "NewReplicaSetAvailable");
+        let available = self
+            .condition("Available")
+            .is_none_or(|condition| condition["status"] == "True");
+        current_if(self.counts_are(self.replicas(), &counts) && rolled_out && available)
+    }
+
+    fn stateful_set_health(&self) -> Health {
+        let strategy = &self.spec["updateStrategy"];
+        if strategy["type"] == "OnDelete" {
+            return Health::Current;
+        }
+        let updated = match strategy["rollingUpdate"]["partition"].as_i64() {
+            Some(partition) => self.count("updatedReplicas") >= self.replicas() - partition,
+            None => self.status["currentRevision"] == self.status["updateRevision"],
+        };
+        current_if(updated && self.counts_are(self.replicas(), &["replicas", "readyReplicas"]))
+    }
+
+    fn daemon_set_health(&self) -> Health {
+        let counts = [
+            "currentNumberScheduled",
+            "updatedNumberScheduled",
+            "numberAvailable",
+            "numberReady",
+        ];
+        current_if(self.counts_are(self.count("desiredNumberScheduled"), &counts))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::reconcilers::manifests::live::LiveObject;
+
+    #[test]
+    fn workloads_are_judged_by_the_rules_of_kstatus() {
+        let deployment = json!({"replicas": 2, "strategy": {}});
+        let job = json!({"backoffLimit": 6});
+        let stateful = json!({
+            "replicas": 2,
+            "podManagementPolicy": "Parallel",
+            "updateStrategy": {"rollingUpdate": {"partition": 1}},
+        });
+        let daemons = |ready: i64| {
+            json!({
+                "desiredNumberScheduled": 2,
+                "currentNumberScheduled": 2,
+                "updatedNumberScheduled": 2,
+                "numberAvailable": ready,
+                "numberReady": ready,
+            })
+        };
+        let pods = |total: i64| {
+            json!({
+                "replicas": total,
+                "updatedReplicas": 2,
+                "readyReplicas": 2,
+                "availableReplicas": 2,
+            })
+        };
+        for (spec, status, expected) in [
+            (&deployment, pods(2), "Current"),
+            (&deployment, pods(3), "InProgress"),
+            (
+                &deployment,
+                json!({
+                    "observedGeneration": 1,
+                    "conditions": [{"type": "Progressing", "reason": "ProgressDeadlineExceeded"}],
+                }),
+                "InProgress",
+            ),
+            (
+                &deployment,
+                json!({
+                    "conditions": [{"type": "Progressing", "reason": "ProgressDeadlineExceeded"}],
+                }),
+                "Failed",
+            ),
+            (
+                &stateful,
+                json!({"replicas": 2, "readyReplicas": 2, "updatedReplicas": 1}),
+                "Current",
+            ),
+            (
+                &stateful,
+                json!({"replicas": 2, "readyReplicas": 2}),
+                "InProgress",
+            ),
+            (&json!({"updateStrategy": {}}), daemons(2), "Current"),
+            (&json!({"updateStrategy": {}}), daemons(1), "InProgress"),
+            (&job, json!({}), "InProgress"),
+            (
+                &job,
+                json!({"startTime": "2026-01-01T00:00:00Z"}),
+                "Current",
+            ),
+            (
+                &job,
+                json!({"conditions": [{"type": "Failed", "status": "True"}]}),
+                "Failed",
+            ),
+        ] {
+            let mut object = json!({"metadata": {"generation": 2}, "spec": spec, "status": status});
+            object["spec"]["template"] = json!({});
+            object["status"]
+                .as_object_mut()
+                .unwrap()
+                .entry("observedGeneration")
+                .or_insert(json!(2));
+            let health = serde_json::from_value::<LiveObject>(object.clone())
+                .unwrap()
+                .health;
+            assert!(
+                format!("{health:?}").starts_with(expected),
+                "{object}: {health:?}"
+            );
+        }
+    }
+}
