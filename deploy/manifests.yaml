@@ -1258,6 +1258,8 @@ spec:
       serviceAccountName: clusterhub
       # A Service named clusterhub would otherwise set variables that look like flags.
       enableServiceLinks: false
+      # For the pause before the signal (5 s), the handover (up to 23 s) and the drains (up to 21 s).
+      terminationGracePeriodSeconds: 60
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
