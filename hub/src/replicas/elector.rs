@@ -15,10 +15,10 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    handover::{self, JOIN_LIMIT, Notice},
+    handover::{self, JOIN_LIMIT},
     lease::{Leases, WatchedLease},
     ownership::{Ownership, Peer, Prospect},
-    protocol::{Claim, LeaseState, Member, Share, Step},
+    protocol::{Claim, LeaseState, Member, Notice, Share, Step},
 };
 use crate::config::LeaseTimings;
 

@@ -6,21 +6,12 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use super::protocol::{Claim, LeaseState};
+use super::protocol::{Claim, LeaseState, Notice};
 
 /// How long a new replica connects to its share before it joins all the same.
 pub const JOIN_LIMIT: Duration = Duration::from_mins(1);
 /// How long a stopping replica waits for the others to connect to its share.
 pub const LEAVE_LIMIT: Duration = Duration::from_secs(20);
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Notice {
-    /// The replica is about to stop.
-    pub leaving: bool,
-    /// It is connected to every cluster that it wins among these replicas. The list is empty until
-    /// that is first so. A replica of release 0.1.0 has none.
-    pub connected_for: Option<Claim>,
-}
 
 impl Notice {
     pub fn of_a_new_replica() -> Self {

@@ -13,10 +13,7 @@ use k8s_openapi::{
 use kube::{ResourceExt, core::Expression};
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{
-    handover::Notice,
-    protocol::{Claim, LeaseState},
-};
+use super::protocol::{Claim, LeaseState, Notice};
 use crate::{
     config::ElectionConfig,
     management::Management,

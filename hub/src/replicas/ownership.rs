@@ -15,9 +15,9 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    handover::{self, LEAVE_LIMIT, Notice},
+    handover::{self, LEAVE_LIMIT},
     lease::Contact,
-    protocol::{Claim, Share, covers},
+    protocol::{Claim, Notice, Share, covers},
 };
 
 /// The key whose owner leads. No cluster has it, since theirs contain a slash.

@@ -17,7 +17,6 @@ use std::{collections::BTreeMap, time::Duration};
 
 use tokio::time::Instant;
 
-use super::handover::Notice;
 use crate::config::LeaseTimings;
 
 /// Names of Leases, sorted.
@@ -30,6 +29,16 @@ pub struct LeaseState {
     pub claim: Claim,
     pub duration: Duration,
     pub notice: Notice,
+}
+
+/// What a replica tells the others for the sake of handovers. This protocol only passes it on.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Notice {
+    /// The replica is about to stop.
+    pub leaving: bool,
+    /// It is connected to every cluster that it wins among these replicas. The list is empty until
+    /// that is first so. A replica of release 0.1.0 has none.
+    pub connected_for: Option<Claim>,
 }
 
 /// FNV-1a with a final mix. Replicas of different releases must agree on it, so it can never
