@@ -51,6 +51,8 @@ async fn a_token_that_is_expired_replaced_or_for_another_cluster_or_hub_is_refus
     let mut agent = deploy(&bed, &join(&bed, "a", port, &["--valid-for=1ms"]).await).await;
     agent.logs("the join token has expired").await;
 
+    // A running agent could use the next token before it is replaced.
+    agent.kill().await;
     join(&bed, "a", port, &[]).await.apply(&bed).await;
     let current = join(&bed, "a", port, &[]).await;
     agent.restart().await;
