@@ -1,9 +1,9 @@
-//! Which ConfigMaps and Secrets a set may read.
+//! Which ConfigMaps and Secrets a set may read, and whom an edit to one wakes.
 
 use serde_json::{Value, json};
 use testbed::{fixtures::*, until};
 
-use super::{Delivered, deliver};
+use super::{Delivered, applied_once, deliver, next_revision};
 use crate::bed::*;
 
 fn set_from(kind: &str, name: &str) -> Value {
@@ -54,4 +54,28 @@ async fn a_set_reaches_neither_the_sources_nor_the_clusters_of_another_namespace
         .await;
     let selects_none = json!({"status": {"clusters": {"selected": 0}}});
     bed.shows(&elsewhere, selects_none).await;
+}
+
+#[tokio::test]
+async fn an_edit_to_one_set_wakes_no_other() {
+    const OTHERS: usize = 20;
+    let Delivered { bed, hub, .. } = &deliver(&config_maps(["own"], "1"), json!({})).await;
+    let others = (0..OTHERS).map(|number| format!("other-{number}"));
+    for name in others.clone() {
+        put_set(bed, &name, &config_maps([&name], "1"), json!({})).await;
+    }
+    for name in others {
+        bed.set_status(&name, applied_once()).await;
+    }
+    settle(hub, "a").await;
+    let reconciles =
+        async || hub.reconciles("manifest-sets").await + hub.reconciles("manifest-rollouts").await;
+    let before = reconciles().await;
+
+    let revision = &bed.get(&set("base")).await["status"]["revision"];
+    put_source(bed, "base", &config_maps(["own"], "2")).await;
+    next_revision(bed, revision).await;
+    settle(hub, "a").await;
+    let caused = reconciles().await - before;
+    assert!((1.0..OTHERS as f64).contains(&caused), "{caused}");
 }
