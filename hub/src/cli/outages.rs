@@ -268,7 +268,12 @@ fn print_groups(fleet: &rest::AvailabilityList, label: &str, output: Output) -> 
     groups.sort_by_key(|group| -group.down_seconds);
     match output {
         Output::Json => {
-            let answer = serde_json::json!({"label": label, "since": fleet.since, "until": fleet.until, "items": groups});
+            let answer = serde_json::json!({
+                "label": label,
+                "since": fleet.since,
+                "until": fleet.until,
+                "items": groups,
+            });
             print_data(&answer, Format::Json)
         }
         Output::Csv => {

@@ -175,7 +175,12 @@ async fn a_kubeconfig_has_the_reachable_clusters_and_the_callers_own_login() {
     gated.folder.write("credential", credential.to_string());
     std::os::unix::fs::symlink("/bin/sh", gated.folder.path("plugin")).unwrap();
     let script = format!("cat {}", gated.folder.path("credential"));
-    let plugin = json!({"exec": {"apiVersion": version, "command": "./plugin", "args": ["-c", script], "interactiveMode": "Never"}});
+    let plugin = json!({"exec": {
+        "apiVersion": version,
+        "command": "./plugin",
+        "args": ["-c", script],
+        "interactiveMode": "Never",
+    }});
 
     let (code, printed) = gated.command_as(plugin.clone(), &["kubeconfig"]).await;
     assert!(

@@ -128,7 +128,10 @@ impl<'a> Follower<'a> {
         let follow = async {
             let mut printed = None;
             loop {
-                let is_news = |set: &ManifestSet| !matches!(Progress::of(set), Progress::Waiting(line) if printed.as_ref() == Some(&line));
+                let is_news = |set: &ManifestSet| match Progress::of(set) {
+                    Progress::Waiting(line) => printed.as_ref() != Some(&line),
+                    _ => true,
+                };
                 let set = self.until(generation, is_news).await?;
                 let is_observed = set.status.observed_generation >= set.metadata.generation;
                 let is_replaced =
