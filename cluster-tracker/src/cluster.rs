@@ -11,7 +11,7 @@ use http::{Request, Response};
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
-use tower::{ServiceExt, service_fn};
+use tower::service_fn;
 
 use crate::{
     BoxError, Cache, CacheStatus, ClusterId, Error, Event, Health, Observer, Projection,
@@ -20,7 +20,7 @@ use crate::{
     health::Monitor,
     queue_stats::StatsSource,
     shared::Shared,
-    transport::{CallerBody, Impersonation, Transport, stack},
+    transport::{CallerBody, Impersonation, Transport, through_layers},
 };
 
 /// A handle on one tracked cluster. Cheap to clone.
@@ -163,11 +163,11 @@ impl Cluster {
     fn build_client(&self) -> kube::Client {
         let transport = self.transport().clone();
         let service = service_fn(move |request: Request<kube::client::Body>| {
-            let layers = stack(&transport);
+            let transport = transport.clone();
             async move {
                 let (head, body) = request.into_parts();
                 let request = Request::from_parts(head, body.collect_bytes().await?);
-                Ok::<_, BoxError>(layers.oneshot(request).await?)
+                Ok::<_, BoxError>(through_layers(&transport, request).await?)
             }
         });
         let access = self

@@ -1,4 +1,7 @@
-//! The tower layers, outermost first. Each is one async function.
+//! The layers that each request passes, outermost first. Each is one async function.
+//!
+//! They are not tower layers, since a stack of those would have to be kept for each cluster, or
+//! built and cloned for each request.
 
 use std::{
     sync::{
@@ -9,11 +12,9 @@ use std::{
 };
 
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use http::{Method, Request, Response, StatusCode};
 use tokio::time::{Instant, sleep};
-use tower::{
-    Layer, ServiceBuilder, ServiceExt, layer::layer_fn, service_fn, util::BoxCloneSyncService,
-};
 use tracing::Instrument;
 
 use super::{
@@ -21,41 +22,51 @@ use super::{
 };
 use crate::{Error, RequestReport, WriteRequest};
 
-type Http = BoxCloneSyncService<Request<Bytes>, Response<Body>, Error>;
 type Reply = Result<Response<Body>, Error>;
+type Layer = fn(Arc<Transport>, Request<Bytes>, Next) -> BoxFuture<'static, Reply>;
 
-pub(crate) fn stack(transport: &Arc<Transport>) -> Http {
-    let innermost = transport.clone();
-    ServiceBuilder::new()
-        .layer(layer(transport, span))
-        .layer(layer(transport, gate))
-        .layer(layer(transport, concurrency))
-        .layer(layer(transport, rate))
-        .layer(layer(transport, deadline))
-        .layer(layer(transport, retry_after))
-        .service(Http::new(service_fn(move |request| {
-            authenticate(innermost.clone(), request)
-        })))
+/// After the last of them, the request is signed and sent.
+const LAYERS: &[Layer] = &[
+    |transport, request, next| Box::pin(span(transport, request, next)),
+    |transport, request, next| Box::pin(gate(transport, request, next)),
+    |transport, request, next| Box::pin(concurrency(transport, request, next)),
+    |transport, request, next| Box::pin(rate(transport, request, next)),
+    |transport, request, next| Box::pin(deadline(transport, request, next)),
+    |transport, request, next| Box::pin(retry_after(transport, request, next)),
+];
+
+/// The layers that a request has yet to pass.
+#[derive(Clone, Copy)]
+struct Next {
+    layers: &'static [Layer],
+    kind: RequestKind,
 }
 
-fn layer<F>(
-    transport: &Arc<Transport>,
-    step: fn(Arc<Transport>, Request<Bytes>, Http) -> F,
-) -> impl Layer<Http, Service = Http>
-where
-    F: Future<Output = Reply> + Send + 'static,
-{
-    layer_fn(move |next: Http| {
+impl Next {
+    fn run(self, transport: &Arc<Transport>, request: Request<Bytes>) -> BoxFuture<'static, Reply> {
         let transport = transport.clone();
-        Http::new(service_fn(move |request| {
-            step(transport.clone(), request, next.clone())
-        }))
-    })
+        match self.layers.split_first() {
+            Some((layer, layers)) => layer(transport, request, Self { layers, ..self }),
+            None => Box::pin(authenticate(transport, request, self.kind)),
+        }
+    }
+}
+
+/// Sends a request through all layers, and gives the response whatever its status.
+pub(crate) fn through_layers(
+    transport: &Arc<Transport>,
+    request: Request<Bytes>,
+) -> BoxFuture<'static, Reply> {
+    let all = Next {
+        layers: LAYERS,
+        kind: RequestKind::of(&request),
+    };
+    all.run(transport, request)
 }
 
 /// Names the request in whatever is logged until its response's headers. The query may hold
 /// secrets.
-async fn span(transport: Arc<Transport>, request: Request<Bytes>, next: Http) -> Reply {
+async fn span(transport: Arc<Transport>, request: Request<Bytes>, next: Next) -> Reply {
     let span = tracing::debug_span!(
         "request",
         cluster = %transport.cluster,
@@ -63,24 +74,28 @@ async fn span(transport: Arc<Transport>, request: Request<Bytes>, next: Http) ->
         path = request.uri().path(),
         status = tracing::field::Empty,
     );
-    let response = next.oneshot(request).instrument(span.clone()).await?;
+    let response = next
+        .run(&transport, request)
+        .instrument(span.clone())
+        .await?;
     span.record("status", response.status().as_u16());
     Ok(response)
 }
 
 /// Fails at once while the breaker is open, and cancels what is in flight when it opens.
-async fn gate(transport: Arc<Transport>, request: Request<Bytes>, next: Http) -> Reply {
+async fn gate(transport: Arc<Transport>, request: Request<Bytes>, next: Next) -> Reply {
+    let sending = next.run(&transport, request);
     let mut closed = Box::pin(async move { Error::Unavailable(transport.refused().await) });
     let response = tokio::select! {
         biased;
         error = &mut closed => return Err(error),
-        response = next.oneshot(request) => response?,
+        response = sending => response?,
     };
     Ok(response.map(|inner| body::until(inner, async move { Some(closed.await) })))
 }
 
 /// Bounds the requests in flight, body included, and those that wait behind them.
-async fn concurrency(transport: Arc<Transport>, request: Request<Bytes>, next: Http) -> Reply {
+async fn concurrency(transport: Arc<Transport>, request: Request<Bytes>, next: Next) -> Reply {
     struct Waiter<'a>(&'a AtomicU32);
     impl Drop for Waiter<'_> {
         fn drop(&mut self) {
@@ -105,9 +120,8 @@ async fn concurrency(transport: Arc<Transport>, request: Request<Bytes>, next: H
                 .map_err(|_| Error::Overloaded)?
         }
     };
-    let endless = RequestKind::of(&request).is_endless();
-    let response = next.oneshot(request).await?;
-    Ok(if endless {
+    let response = next.run(&transport, request).await?;
+    Ok(if next.kind.is_endless() {
         response
     } else {
         response.map(|inner| body::holding(inner, permit))
@@ -119,12 +133,12 @@ async fn take_token(transport: &Transport) {
     limits.rate.take().await;
 }
 
-async fn rate(transport: Arc<Transport>, request: Request<Bytes>, next: Http) -> Reply {
+async fn rate(transport: Arc<Transport>, request: Request<Bytes>, next: Next) -> Reply {
     let method = request.method().clone();
     let arrived = Instant::now();
     take_token(&transport).await;
     let admitted = Instant::now();
-    let reply = next.oneshot(request).await;
+    let reply = next.run(&transport, request).await;
     let code = reply
         .as_ref()
         .ok()
@@ -143,9 +157,8 @@ async fn rate(transport: Arc<Transport>, request: Request<Bytes>, next: Http) ->
 }
 
 /// Starts after the waits above, so that a cluster is never blamed for them.
-async fn deadline(transport: Arc<Transport>, mut request: Request<Bytes>, next: Http) -> Reply {
+async fn deadline(transport: Arc<Transport>, mut request: Request<Bytes>, next: Next) -> Reply {
     let settings = transport.settings();
-    let kind = RequestKind::of(&request);
     let allowance = if request.method().is_safe() {
         settings.request_timeout
     } else {
@@ -153,15 +166,16 @@ async fn deadline(transport: Arc<Transport>, mut request: Request<Bytes>, next: 
     };
     let deadline = Deadline::new(allowance);
     request.extensions_mut().insert(deadline.clone());
+    let sending = next.run(&transport, request);
     let on_timeout = move || {
         transport.hint(|hints| hints.suspect = true);
         Error::Timeout(allowance)
     };
-    let Some(response) = deadline.limit(next.oneshot(request)).await else {
+    let Some(response) = deadline.limit(sending).await else {
         return Err(on_timeout());
     };
     let response = response?;
-    let limit = match kind {
+    let limit = match next.kind {
         _ if !response.status().is_success() => settings.max_object_bytes,
         RequestKind::Watch | RequestKind::Stream => return Ok(response),
         RequestKind::List => settings.max_cache_bytes,
@@ -171,10 +185,10 @@ async fn deadline(transport: Arc<Transport>, mut request: Request<Bytes>, next: 
 }
 
 /// Repeats a request when the server asks for that and the deadline allows it.
-async fn retry_after(transport: Arc<Transport>, request: Request<Bytes>, next: Http) -> Reply {
+async fn retry_after(transport: Arc<Transport>, request: Request<Bytes>, next: Next) -> Reply {
     let due = Instant::now() + transport.settings().request_timeout;
     loop {
-        let response = next.clone().oneshot(request.clone()).await?;
+        let response = next.run(&transport, request.clone()).await?;
         let status = response.status();
         let throttled = status == StatusCode::TOO_MANY_REQUESTS;
         // A 429 was not processed. After a 5xx, a write may have been.
@@ -201,8 +215,11 @@ async fn retry_after(transport: Arc<Transport>, request: Request<Bytes>, next: H
 }
 
 /// Signs the request with the current credentials and sends it on the current connection.
-async fn authenticate(transport: Arc<Transport>, mut request: Request<Bytes>) -> Reply {
-    let kind = RequestKind::of(&request);
+async fn authenticate(
+    transport: Arc<Transport>,
+    mut request: Request<Bytes>,
+    kind: RequestKind,
+) -> Reply {
     let deadline: Deadline = request
         .extensions_mut()
         .remove()

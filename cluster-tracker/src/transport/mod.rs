@@ -29,7 +29,7 @@ pub(crate) use dns::Resolver;
 pub(crate) use gate::{Gate, Session};
 use http::{Request, Response};
 pub(crate) use http2::SocketId;
-pub(crate) use layers::stack;
+pub(crate) use layers::through_layers;
 pub(crate) use lifeline::{Loss, SendError};
 use parking_lot::Mutex;
 pub(crate) use ping::Pinger;
@@ -37,7 +37,6 @@ pub(crate) use pulse::{Metered, Pulse};
 pub(crate) use request_kind::Purpose;
 pub(crate) use tcp::{Stream, TcpDial};
 use tokio::sync::{Notify, Semaphore, watch};
-use tower::ServiceExt;
 
 use crate::{ClusterId, Error, Settings, Unavailable, pacing::Limiter, shared::Shared};
 
@@ -149,7 +148,7 @@ impl Transport {
 
     /// Sends a request through all layers. An error status becomes [`Error::Api`].
     pub async fn send(self: &Arc<Self>, request: Request<Bytes>) -> Result<Response<Body>, Error> {
-        let response = stack(self).oneshot(request).await?;
+        let response = through_layers(self, request).await?;
         if response.status().is_success() {
             return Ok(response);
         }
