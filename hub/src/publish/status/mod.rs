@@ -18,7 +18,8 @@ use dashmap::DashMap;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use plan::{Circumstances, Plan, SPACING, Urgency, plan, urgency};
-use serde_json::json;
+use serde::Serialize;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{
@@ -68,6 +69,12 @@ struct Write {
     stored: Cached<WorkloadCluster>,
     view: ClusterView,
     status: WorkloadClusterStatus,
+}
+
+#[derive(Serialize)]
+struct StatusPatch<'a> {
+    metadata: Value,
+    status: &'a WorkloadClusterStatus,
 }
 
 impl StatusWriter {
@@ -217,8 +224,10 @@ impl Statuses {
             status,
         } = write;
         let key = stored.key();
-        let patch =
-            json!({"metadata": {"resourceVersion": stored.resource_version()}, "status": status});
+        let patch = StatusPatch {
+            metadata: json!({"resourceVersion": stored.resource_version()}),
+            status,
+        };
         let workload_clusters = &self.management.workload_clusters;
         let written = match workload_clusters.patch_status_and_get(key, &patch).await {
             // The watch is about to bring the newer object, or its removal.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use cluster_tracker::{ObjectKey, Projection, Source};
+use compact_str::CompactString;
 use kube::core::{Expression, Selector};
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +13,7 @@ use crate::objects::{Labels, Marks, converge::Managed, marks, or_default};
 const NAMESPACE: &str = "kube-system";
 const LABEL: &str = "clusterhub.dev/inventory";
 const KEY: &str = "inventory.json";
-const VERSION: u32 = 1;
+const VERSION: u64 = 1;
 
 #[derive(Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
@@ -37,33 +38,83 @@ pub struct Inventory {
 
 /// An object is entered before it is applied, with nothing but its API version, so that a crash
 /// loses none.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Entry {
-    pub api_version: String,
+    pub api_version: CompactString,
     pub uid: String,
     /// Of the manifest.
-    pub digest: String,
+    pub digest: CompactString,
     /// [`LiveObject::fields`](super::live::LiveObject::fields) just after the apply.
-    pub fields: String,
+    pub fields: CompactString,
     /// It is a Job that has failed, which must be known after its TTL has removed it.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub failed: bool,
 }
 
+/// All that another version of the format is sure to have.
+#[derive(Deserialize)]
+struct Versioned {
+    version: u64,
+}
+
+/// Its fields and those of a row are in the order of their names, as every release writes them.
+/// Another order would have all inventories written again after an upgrade.
 #[derive(Deserialize, Serialize)]
 struct Format {
-    version: u32,
-    revision: String,
     objects: Vec<Row>,
+    revision: String,
+    version: u64,
 }
 
 #[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Row {
-    #[serde(flatten)]
-    identity: Identity,
-    #[serde(flatten)]
-    entry: Entry,
+    #[serde(default)]
+    api_version: CompactString,
+    #[serde(default)]
+    digest: CompactString,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    failed: bool,
+    #[serde(default)]
+    fields: CompactString,
+    group: CompactString,
+    kind: CompactString,
+    name: CompactString,
+    namespace: CompactString,
+    #[serde(default)]
+    uid: String,
+}
+
+impl Row {
+    fn join((identity, entry): (&Identity, &Entry)) -> Self {
+        Self {
+            api_version: entry.api_version.clone(),
+            digest: entry.digest.clone(),
+            failed: entry.failed,
+            fields: entry.fields.clone(),
+            group: identity.group.clone(),
+            kind: identity.kind.clone(),
+            name: identity.name.clone(),
+            namespace: identity.namespace.clone(),
+            uid: entry.uid.clone(),
+        }
+    }
+
+    fn split(self) -> (Identity, Entry) {
+        let identity = Identity {
+            group: self.group,
+            kind: self.kind,
+            namespace: self.namespace,
+            name: self.name,
+        };
+        let entry = Entry {
+            api_version: self.api_version,
+            uid: self.uid,
+            digest: self.digest,
+            fields: self.fields,
+            failed: self.failed,
+        };
+        (identity, entry)
+    }
 }
 
 pub fn source(hub: &str) -> Source {
@@ -87,24 +138,15 @@ pub fn key(owner: &str) -> ObjectKey {
 
 impl Inventory {
     pub fn read(stored: &InventoryConfigMap) -> Result<Self, &'static str> {
-        let json: serde_json::Value = stored
-            .data
-            .get(KEY)
-            .and_then(|text| serde_json::from_str(text).ok())
-            .unwrap_or_default();
-        if json["version"].as_u64() > Some(VERSION.into()) {
+        let text = stored.data.get(KEY).map_or("", String::as_str);
+        if serde_json::from_str(text).is_ok_and(|Versioned { version }| version > VERSION) {
             return Err("was written by a newer hub; upgrade this one");
         }
-        let Format {
-            revision, objects, ..
-        } = serde_json::from_value(json)
-            .map_err(|_| "cannot be read; delete it to start afresh")?;
+        let format: Format =
+            serde_json::from_str(text).map_err(|_| "cannot be read; delete it to start afresh")?;
         Ok(Self {
-            revision,
-            objects: objects
-                .into_iter()
-                .map(|row| (row.identity, row.entry))
-                .collect(),
+            revision: format.revision,
+            objects: format.objects.into_iter().map(Row::split).collect(),
         })
     }
 
@@ -124,20 +166,15 @@ impl Inventory {
         metadata
             .annotations
             .insert(marks::OWNER.into(), owner.into());
-        let objects = self
-            .objects
-            .clone()
-            .into_iter()
-            .map(|(identity, entry)| Row { identity, entry })
-            .collect();
-        let json = serde_json::json!(Format {
-            version: VERSION,
+        let format = Format {
+            objects: self.objects.iter().map(Row::join).collect(),
             revision: self.revision.clone(),
-            objects
-        });
+            version: VERSION,
+        };
+        let json = serde_json::to_string(&format).expect("it holds only texts, flags and a number");
         InventoryConfigMap {
             metadata,
-            data: [(KEY.into(), json.to_string())].into(),
+            data: [(KEY.into(), json)].into(),
         }
     }
 }

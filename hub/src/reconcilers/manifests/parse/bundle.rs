@@ -127,8 +127,8 @@ impl Bundle {
             let mut names = Json::of(&names);
             let mut room = MAX_SUBSTITUTED_BYTES;
             variables::substitute(&mut names, values, &mut room).ok()?;
-            identity.namespace = names.string_at(&["namespace"])?;
-            identity.name = names.string_at(&["name"])?;
+            identity.namespace = names.string_at(&["namespace"])?.into();
+            identity.name = names.string_at(&["name"])?.into();
         }
         Some(identity)
     }

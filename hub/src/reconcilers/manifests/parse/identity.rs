@@ -1,16 +1,16 @@
 //! What names an object, and where its kind comes in the order of applying.
 
-use serde::{Deserialize, Serialize};
+use compact_str::CompactString;
 
 /// Names an object, whatever its API version.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Identity {
-    pub group: String,
-    pub kind: String,
+    pub group: CompactString,
+    pub kind: CompactString,
     /// The set's target namespace if the manifest names none. It means nothing for a kind that
     /// turns out to be cluster-scoped.
-    pub namespace: String,
-    pub name: String,
+    pub namespace: CompactString,
+    pub name: CompactString,
 }
 
 impl std::fmt::Display for Identity {

@@ -119,7 +119,9 @@ impl Json {
         }
         if let Self::Object(fields) = self {
             let field = fields.entry((*name).into());
-            field.or_insert_with(|| Self::of(&())).set(rest, value);
+            field
+                .or_insert(Self::Object(Fields::new()))
+                .set(rest, value);
         }
     }
 }

@@ -33,10 +33,10 @@ impl Manifest {
             .is_some_and(|named| named.as_string().as_deref() != Some(""));
         let identity = Identity {
             group: group.into(),
-            kind: text_at(&mut given, &["kind"])?,
-            name: text_at(&mut given, &["metadata", "name"])?,
+            kind: text_at(&mut given, &["kind"])?.into(),
+            name: text_at(&mut given, &["metadata", "name"])?.into(),
             namespace: if names_namespace {
-                text_at(&mut given, NAMESPACE)?
+                text_at(&mut given, NAMESPACE)?.into()
             } else {
                 target_namespace.into()
             },

@@ -124,10 +124,10 @@ impl Planner<'_> {
             self.memory.drifts.remove(identity);
         }
         let entry = Entry {
-            api_version: manifest.api_version.clone(),
+            api_version: manifest.api_version.as_str().into(),
             uid: written.uid.to_string(),
-            digest: manifest.digest.clone(),
-            fields: written.fields.to_string(),
+            digest: manifest.digest.as_str().into(),
+            fields: written.fields.clone(),
             failed: false,
         };
         self.record(identity, entry);

@@ -10,6 +10,7 @@ use std::{
 use cluster_tracker::{ClusterId, Error};
 use tokio::time::Instant;
 
+use compact_str::{CompactString, ToCompactString};
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::json;
 
@@ -96,7 +97,7 @@ fn event() -> impl Strategy<Value = Event> {
 }
 
 struct Model {
-    objects: BTreeMap<String, LiveObject>,
+    objects: BTreeMap<CompactString, LiveObject>,
     /// The UIDs of the objects that the hub created.
     created: BTreeSet<Box<str>>,
     stored: Inventory,
@@ -296,23 +297,23 @@ impl Model {
 
     fn interfere(&mut self, event: &Event) {
         match *event {
-            Event::SomeoneDeletes(name) => drop(self.objects.remove(&name.to_string())),
+            Event::SomeoneDeletes(name) => drop(self.objects.remove(&name.to_compact_string())),
             Event::SomeoneEdits(name) => {
-                if let Some(object) = self.objects.get_mut(&name.to_string()) {
+                if let Some(object) = self.objects.get_mut(&name.to_compact_string()) {
                     object.fields = "edited".into();
                 }
             }
             Event::RivalTakes(name) => {
                 // A real one takes only what the hub has let go of, and takes it again if need be.
                 self.late = None;
-                if let Some(object) = self.objects.get_mut(&name.to_string()) {
+                if let Some(object) = self.objects.get_mut(&name.to_compact_string()) {
                     object.owner = Some(RIVAL.into());
                 }
             }
             Event::SomeoneRestores(name) => {
-                if let Some(old) = self.objects.remove(&name.to_string()) {
+                if let Some(old) = self.objects.remove(&name.to_compact_string()) {
                     let copy = self.new_object(old.owner.as_deref());
-                    self.objects.insert(name.to_string(), copy);
+                    self.objects.insert(name.to_compact_string(), copy);
                 }
             }
             Event::EditSources(_) | Event::Reconcile(_) => unreachable!(),
@@ -320,7 +321,7 @@ impl Model {
     }
 
     /// The objects that the hub created and that are still its own.
-    fn own_objects(&self) -> impl Iterator<Item = (&String, &LiveObject)> {
+    fn own_objects(&self) -> impl Iterator<Item = (&CompactString, &LiveObject)> {
         let is_own = |object: &LiveObject| {
             self.created.contains(&object.uid) && object.owner.as_deref() == Some(OWNER)
         };
@@ -345,7 +346,9 @@ impl Model {
 fn bundle(values: &[Option<u8>]) -> Vec<Arc<Manifest>> {
     let named = values.iter().enumerate();
     named
-        .filter_map(|(name, value)| Some(manifest("ConfigMap", &name.to_string(), (*value)?)))
+        .filter_map(|(name, value)| {
+            Some(manifest("ConfigMap", &name.to_compact_string(), (*value)?))
+        })
         .collect()
 }
 

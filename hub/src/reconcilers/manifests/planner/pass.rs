@@ -59,7 +59,7 @@ pub struct Planner<'a> {
 impl Entry {
     pub(super) fn unapplied(manifest: &Manifest) -> Self {
         Self {
-            api_version: manifest.api_version.clone(),
+            api_version: manifest.api_version.as_str().into(),
             ..Self::default()
         }
     }

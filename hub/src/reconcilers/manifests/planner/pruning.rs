@@ -46,7 +46,7 @@ impl Planner<'_> {
             if !wanted.contains(identity) {
                 leaving.push(Leaving {
                     identity: identity.clone(),
-                    api_version: entry.api_version.clone(),
+                    api_version: entry.api_version.to_string(),
                 });
             }
         }

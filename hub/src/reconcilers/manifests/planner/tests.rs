@@ -20,7 +20,7 @@ fn inventory_of(manifests: &[Arc<Manifest>]) -> Inventory {
     let entry = |manifest: &Arc<Manifest>| {
         let entry = Entry {
             uid: "1".into(),
-            digest: manifest.digest.clone(),
+            digest: manifest.digest.as_str().into(),
             ..Entry::default()
         };
         (manifest.identity.clone(), entry)
@@ -39,7 +39,7 @@ fn prune_all(kinds: &[&str], mode: Mode) -> (Vec<String>, Outcome) {
     let pruned = planner
         .leaving()
         .into_iter()
-        .map(|leaving| leaving.identity.kind)
+        .map(|leaving| leaving.identity.kind.into())
         .collect();
     (pruned, planner.finish(Instant::now()))
 }
