@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use cluster_tracker::{Link, LinkOptions, Settings, Tracker};
+use cluster_tracker::{Link, LinkOptions, Reason, Settings, Tracker};
 use serde_json::json;
 
 use super::store::Store;
@@ -58,7 +58,16 @@ impl Hub {
         greeting: &Greeting,
     ) -> anyhow::Result<(Channel, Reply)> {
         let connector = tls::connector(&self.authority, own)?;
-        let socket = self.link.connect().await.context("cannot reach the hub")?;
+        let socket = match self.link.connect().await {
+            Ok(socket) => socket,
+            // The library's advice for this is about an API server.
+            Err(error) if error.outage().reason == Reason::ConnectionRefused => bail!(
+                "cannot reach the hub: nothing listens at {}; check that the hub runs with \
+                 --tunnel-listen",
+                self.url.address()
+            ),
+            Err(error) => return Err(error).context("cannot reach the hub"),
+        };
         let mut channel = dial::handshake(Box::new(socket), &self.url, &connector).await?;
         match dial::greet(&mut channel, greeting).await? {
             Reply::Refused { message } => Err(Refusal(message).into()),

@@ -160,7 +160,13 @@ impl Wire {
     }
 
     fn failed(&self, error: tungstenite::Error) -> io::Error {
-        self.broken(io::Error::other(error))
+        self.broken(match error {
+            // rustls words this for programmers.
+            tungstenite::Error::Io(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => {
+                io::Error::other("the other end has closed the connection")
+            }
+            error => io::Error::other(error),
+        })
     }
 
     fn broken(&self, error: io::Error) -> io::Error {
@@ -267,6 +273,14 @@ mod tests {
         let mut received = Vec::new();
         tokio::try_join!(sending, far.read_to_end(&mut received)).unwrap();
         assert!(received == sent && !far.breakage().has_happened());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn tls_that_ends_without_notice_is_reported_in_plain_words() {
+        let (near, _far) = pair().await;
+        let cut = io::Error::new(io::ErrorKind::UnexpectedEof, "no close_notify");
+        let error = near.failed(cut.into()).to_string();
+        assert_eq!(error, "the other end has closed the connection");
     }
 
     #[tokio::test(start_paused = true)]

@@ -245,6 +245,14 @@ async fn an_agent_that_cannot_reach_its_api_server_says_so() {
 }
 
 #[tokio::test]
+async fn an_agent_whose_hub_is_gone_says_so_in_plain_words() {
+    let joined = Joined::start(&[], &[]).await;
+    joined.link.set(Fault::Refuse);
+    joined.agent.logs("the hub runs with --tunnel-listen").await;
+    assert!(!joined.agent.process.log().contains("API server is running"));
+}
+
+#[tokio::test]
 async fn a_long_download_over_a_slow_tunnel_raises_no_alarm() {
     let Joined {
         bed,
