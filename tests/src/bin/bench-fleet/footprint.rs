@@ -39,8 +39,8 @@ impl Running {
 
 const ALL: [&str; 5] = [OURS, GO, KUBE, GO_TUNED, KUBE_TUNED];
 
-/// Reports the figures of [`ALL`]. `target` is about the peers at their defaults, and the tuned
-/// controller-runtime must take twice as much as the hub.
+/// Reports the figures of [`ALL`]. `target` is about the peers at their defaults, and
+/// controller-runtime must take twice as much as the hub under whichever settings suit it best.
 fn compare_all(
     measure: &str,
     figures: &[(&str, f64)],
@@ -50,12 +50,12 @@ fn compare_all(
 ) {
     report.compare(measure, &figures[..3], unit, Some(target));
     let tuned = [figures[0], figures[3], figures[4]];
-    let leads = tuned[0].1 * 2.0 <= tuned[1].1;
+    let leads = figures[0].1 * 2.0 <= figures[1].1.min(figures[3].1);
     report.compare(
         &format!("{measure}, beside tuned peers"),
         &tuned,
         unit,
-        Some(("half of controller-runtime's", leads)),
+        Some(("half of controller-runtime's best", leads)),
     );
 }
 

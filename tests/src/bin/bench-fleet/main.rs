@@ -35,6 +35,10 @@ use std::{path::PathBuf, process::ExitCode, time::Duration};
 use clap::{Parser, ValueEnum};
 use report::Report;
 
+/// The Rust peers run in this program, and get the allocator that the hub has.
+#[global_allocator]
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
 /// Measures the hub on real API servers; without a scenario, all but the soak
 #[derive(Parser)]
 struct Bench {
