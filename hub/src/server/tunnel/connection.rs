@@ -12,6 +12,7 @@ use tokio_tungstenite::accept_async_with_config;
 use super::{
     owner::{self, Owner},
     ration::{Greeted, Rationed},
+    turns::Turns,
 };
 use crate::{
     server::waiting::Place,
@@ -44,9 +45,9 @@ enum Outcome {
     },
 }
 
-pub async fn serve(agents: Arc<Agents>, socket: TcpStream, place: Place) {
+pub async fn serve(agents: Arc<Agents>, turns: Arc<Turns>, socket: TcpStream, place: Place) {
     // Boxed, so that a tunnel does not carry the memory of its handshake for as long as it lasts.
-    let (channel, outcome) = match Box::pin(admit(&agents, socket, place)).await {
+    let (channel, outcome) = match Box::pin(admit(&agents, &turns, socket, place)).await {
         Ok(admitted) => admitted,
         Err(error) => return tracing::debug!(%error, "dropped a connection to the agents' port"),
     };
@@ -64,12 +65,13 @@ pub async fn serve(agents: Arc<Agents>, socket: TcpStream, place: Place) {
 /// Everything up to and including the reply.
 async fn admit(
     agents: &Agents,
+    turns: &Turns,
     socket: TcpStream,
     place: Place,
 ) -> anyhow::Result<(Box<Channel>, Outcome)> {
     let authority = agents.until_ready().await;
     let (mut channel, peer, greeting) = tokio::select! {
-        greeted = timeout(HANDSHAKE_TIME, handshake(authority, socket)) => greeted??,
+        greeted = timeout(HANDSHAKE_TIME, turns.run(handshake(authority, socket))) => greeted??,
         () = place.until_needed() => anyhow::bail!("it was too slow, while others waited"),
     };
     // Whoever has a certificate has been let in before, and may have to wait for a replica.

@@ -3,6 +3,7 @@
 mod connection;
 mod owner;
 mod ration;
+mod turns;
 
 use std::{
     net::{IpAddr, SocketAddr},
@@ -16,6 +17,7 @@ use governor::{Quota, RateLimiter};
 use socket2::{Domain, Socket, Type};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
+use turns::Turns;
 
 use super::{listener::accept, waiting::Places};
 use crate::sources::agents::Agents;
@@ -62,11 +64,17 @@ impl TunnelListener {
         let places = Places::new(MAX_STRANGERS, CROWDED_TIME);
         let quota = Quota::per_second(CONNECTIONS_A_SECOND).allow_burst(CONNECTION_BURST);
         let pace = RateLimiter::direct(quota);
+        let turns = Arc::new(Turns::default());
         loop {
             pace.until_ready().await;
             let place = places.take().await;
             let socket = accept(&self.socket).await;
-            tokio::spawn(connection::serve(agents.clone(), socket, place));
+            tokio::spawn(connection::serve(
+                agents.clone(),
+                turns.clone(),
+                socket,
+                place,
+            ));
         }
     }
 }
