@@ -7,14 +7,14 @@ use futures::{StreamExt, future::join_all};
 use http_body_util::BodyExt;
 use serde_json::json;
 use testbed::{
-    Api, Hub, Kubeconfig,
+    Api, Caller, Kubeconfig,
     agent::flood_as_a_stranger,
     fixtures::*,
     hub::gateway_flags,
     mock::{Mock, Reply, reply},
     process::Scratch,
 };
-use tokio::{io, net::TcpListener, task::JoinSet};
+use tokio::{io, net::TcpListener, runtime::Runtime, task::JoinSet};
 
 use crate::{
     bad_inputs::{empty_cluster, lags, report_growth, report_lag},
@@ -31,14 +31,35 @@ const DOWNLOAD: &str = "/clusters/default/endless/api/v1/namespaces/default/pods
 /// Tasks that end when it is dropped.
 type Load = JoinSet<()>;
 
+/// Threads for the load, so that the measuring does not wait behind it in this program.
+struct Outside(Option<Runtime>);
+
+impl Outside {
+    fn new() -> Self {
+        Self(Some(Runtime::new().unwrap()))
+    }
+
+    /// The tasks that `work` starts run there too.
+    async fn run<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> T {
+        self.0.as_ref().unwrap().spawn(work).await.unwrap()
+    }
+}
+
+impl Drop for Outside {
+    fn drop(&mut self) {
+        self.0.take().unwrap().shutdown_background();
+    }
+}
+
 pub async fn run(binary: &Path, report: &mut Report) {
     let (management, healthy) = tokio::join!(Management::new(binary), fleet::server(1));
     let api = &management.api;
-    let endless = Mock::new(endless_logs).await;
+    let outside = Outside::new();
+    let endless = outside.run(Mock::new(endless_logs)).await;
     for (name, url) in [("healthy", healthy.url()), ("endless", endless.url())] {
         register(api, name, &Kubeconfig::of(&url, "bench"), json!({})).await;
     }
-    let (source, _sending) = endless_bytes().await;
+    let (source, _sending) = outside.run(endless_bytes()).await;
     let folder = Scratch::default();
     let allow = format!("--proxy-allow={source}");
     let gateway = gateway_flags(&folder);
@@ -61,9 +82,12 @@ pub async fn run(binary: &Path, report: &mut Report) {
         drop(load);
         report_lag(label, loaded, calm.clone(), report);
     };
-    measure("proxy", load_the_proxy(&hub, source).await).await;
-    measure("gateway", load_the_gateway(&hub, &token).await).await;
-    measure("agents' port", load_the_agents_port(&hub).await).await;
+    let load = load_the_proxy(hub.caller().await, source);
+    measure("proxy", outside.run(load).await).await;
+    let load = load_the_gateway(hub.gateway_url().await, token);
+    measure("gateway", outside.run(load).await).await;
+    let load = load_the_agents_port(hub.tunnel_address().await);
+    measure("agents' port", outside.run(load).await).await;
     report_growth("with all three", &hub, before, report);
 }
 
@@ -101,8 +125,7 @@ async fn endless_bytes() -> (SocketAddr, Load) {
 }
 
 /// A download at full speed for each core, and a crowd that reads nothing.
-async fn load_the_proxy(hub: &Hub, source: SocketAddr) -> Load {
-    let caller = hub.caller().await;
+async fn load_the_proxy(caller: Caller, source: SocketAddr) -> Load {
     let mut load = Load::new();
     for number in 0..cores() + CROWD {
         let mut stream = caller.tunnel(&source.to_string()).await.unwrap();
@@ -117,12 +140,13 @@ async fn load_the_proxy(hub: &Hub, source: SocketAddr) -> Load {
 }
 
 /// The same.
-async fn load_the_gateway(hub: &Hub, token: &str) -> Load {
-    let url = hub.gateway_url().await;
-    let open = async |_| {
-        let caller = Api::new(&url, None).with_token(token);
-        let answer = caller.open("GET", DOWNLOAD, None).await.unwrap();
-        (answer.status() == 200).then_some(answer)
+async fn load_the_gateway(url: String, token: String) -> Load {
+    let open = |_: usize| {
+        let caller = Api::new(&url, None).with_token(&token);
+        async move {
+            let answer = caller.open("GET", DOWNLOAD, None).await.unwrap();
+            (answer.status() == 200).then_some(answer)
+        }
     };
     let readers = join_all((0..cores()).map(open)).await;
     // Some are refused, since one caller may have only so many streams.
@@ -141,8 +165,7 @@ async fn load_the_gateway(hub: &Hub, token: &str) -> Load {
 }
 
 /// A crowd of strangers that send empty frames, and come back when they are dropped.
-async fn load_the_agents_port(hub: &Hub) -> Load {
-    let port = hub.tunnel_address().await;
+async fn load_the_agents_port(port: SocketAddr) -> Load {
     let mut load = Load::new();
     for _ in 0..CROWD {
         load.spawn(async move {
