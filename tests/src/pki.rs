@@ -62,9 +62,28 @@ impl Authority {
 }
 
 impl Pair {
-    pub fn acceptor(&self) -> tokio_rustls::TlsAcceptor {
-        let chain = vec![CertificateDer::from_pem_slice(self.certificate.as_bytes()).unwrap()];
+    fn chain_and_key(&self) -> (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>) {
+        let certificate = CertificateDer::from_pem_slice(self.certificate.as_bytes()).unwrap();
         let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes()).unwrap();
+        (vec![certificate], key)
+    }
+
+    /// Signs in with this pair, and trusts the run's authority.
+    pub fn client_config(&self) -> rustls::ClientConfig {
+        let (chain, key) = self.chain_and_key();
+        let mut roots = rustls::RootCertStore::empty();
+        roots.add(AUTHORITY.0.der().clone()).unwrap();
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        rustls::ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_root_certificates(roots)
+            .with_client_auth_cert(chain, key)
+            .unwrap()
+    }
+
+    pub fn acceptor(&self) -> tokio_rustls::TlsAcceptor {
+        let (chain, key) = self.chain_and_key();
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         Arc::new(
             rustls::ServerConfig::builder_with_provider(provider)

@@ -14,12 +14,13 @@ use testbed::{
     mock::{Mock, Reply, reply},
     process::Scratch,
 };
-use tokio::{io, net::TcpListener, runtime::Runtime, task::JoinSet};
+use tokio::{io, net::TcpListener, task::JoinSet};
 
 use crate::{
     bad_inputs::{empty_cluster, lags, report_growth, report_lag},
     fleet::{self, mebibytes, reach, synced},
     managed::Management,
+    outside::Outside,
     report::{Report, pause},
 };
 
@@ -30,26 +31,6 @@ const DOWNLOAD: &str = "/clusters/default/endless/api/v1/namespaces/default/pods
 
 /// Tasks that end when it is dropped.
 type Load = JoinSet<()>;
-
-/// Threads for the load, so that the measuring does not wait behind it in this program.
-struct Outside(Option<Runtime>);
-
-impl Outside {
-    fn new() -> Self {
-        Self(Some(Runtime::new().unwrap()))
-    }
-
-    /// The tasks that `work` starts run there too.
-    async fn run<T: Send + 'static>(&self, work: impl Future<Output = T> + Send + 'static) -> T {
-        self.0.as_ref().unwrap().spawn(work).await.unwrap()
-    }
-}
-
-impl Drop for Outside {
-    fn drop(&mut self) {
-        self.0.take().unwrap().shutdown_background();
-    }
-}
 
 pub async fn run(binary: &Path, report: &mut Report) {
     let (management, healthy) = tokio::join!(Management::new(binary), fleet::server(1));

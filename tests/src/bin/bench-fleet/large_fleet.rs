@@ -3,13 +3,15 @@
 
 use std::path::Path;
 
-use rustix::process::Signal;
 use serde_json::{Value, json};
 use testbed::{ApiServer, Hub, Kubeconfig, fixtures::*};
 
 use crate::{
+    caching_front,
     fleet::{self, cpu_seconds, idle_percent, mebibytes, reach, synced},
+    front::Front,
     managed::{Management, is_complete},
+    outside::Outside,
     report::{Report, now, pause, percentile},
 };
 
@@ -24,10 +26,13 @@ const EVENTS: &str = "/api/v1/namespaces/default/events";
 
 struct Bed {
     management: Management,
-    /// Plays the clusters that go dark. A fault proxy for each would need more open files than a
-    /// process gets, so this server is frozen instead.
-    region: ApiServer,
-    _others: ApiServer,
+    /// The way to the clusters that go dark. A fault proxy for each would need more open files than
+    /// a process gets.
+    region: Front,
+    _others: Front,
+    /// Plays the clusters behind both fronts.
+    _server: ApiServer,
+    _threads: Outside,
     /// Plays the cluster whose changes are timed, and the new ones.
     watched: ApiServer,
 }
@@ -50,17 +55,17 @@ pub async fn run(binary: &Path, report: &mut Report) {
 impl Bed {
     async fn new(binary: &Path) -> Self {
         let (management, watched) = tokio::join!(Management::new(binary), fleet::server(1));
-        let (region, others) = tokio::join!(fleet::server(NODES_EACH), fleet::server(NODES_EACH));
-        // In a real fleet their work is spread over its sites.
-        fleet::give_way(&region.process);
-        fleet::give_way(&others.process);
+        let server = caching_front::server(NODES_EACH).await;
+        let threads = Outside::new();
+        let region = threads.run(caching_front::start(server.address)).await;
+        let others = threads.run(caching_front::start(server.address)).await;
         let url = |number: usize| {
-            if number < GOING_DARK {
+            let front = if number < GOING_DARK {
                 &region
             } else {
                 &others
-            }
-            .url()
+            };
+            front.url.clone()
         };
         management.register(0..FLEET - 1, url).await;
         let kubeconfig = Kubeconfig::of(&watched.url(), "bench");
@@ -69,6 +74,8 @@ impl Bed {
             management,
             region,
             _others: others,
+            _server: server,
+            _threads: threads,
             watched,
         }
     }
@@ -103,11 +110,11 @@ impl Bed {
         let calm = self.time_changes("calm", || now() - started > 45.0).await;
 
         let writes_before = management.status_writes();
-        self.region.process.signal(Signal::STOP);
+        self.region.set_dark(true);
         let falling = self.time_changes("falling", || dark() >= GOING_DARK).await;
         let own_writes = falling.node_changes.len() + falling.new_clusters.len();
         let writes = management.status_writes() - writes_before - own_writes;
-        self.region.process.signal(Signal::CONT);
+        self.region.set_dark(false);
         let rising = self.time_changes("rising", || dark() == 0).await;
 
         let phases = [calm, falling, rising];

@@ -3,6 +3,7 @@
 mod add_ons;
 mod bad_callers;
 mod bad_inputs;
+mod caching_front;
 mod callers;
 mod contender;
 mod controllers;
@@ -11,12 +12,14 @@ mod detection;
 mod features;
 mod fleet;
 mod footprint;
+mod front;
 mod gateway;
 mod go;
 mod isolation;
 mod large_fleet;
 mod managed;
 mod many_sets;
+mod outside;
 mod partitions;
 mod peers;
 mod profiles;
@@ -53,7 +56,7 @@ struct Bench {
     #[arg(long, default_value = "1")]
     seed: u64,
     /// How long the soak causes faults
-    #[arg(long, default_value = "20m", value_parser = humantime::parse_duration)]
+    #[arg(long, default_value = "60m", value_parser = humantime::parse_duration)]
     duration: Duration,
 }
 

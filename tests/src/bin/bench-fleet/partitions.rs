@@ -3,27 +3,15 @@
 //! The cluster at `URL/NAME` sees the server's namespace `NAME-default` as `default`, and
 //! `NAME-kube-system` as `kube-system`.
 
-use std::convert::Infallible;
-
 use bytes::{Bytes, BytesMut};
-use futures::{StreamExt, stream::BoxStream};
+use futures::StreamExt;
 use http_body_util::{BodyExt, StreamBody};
-use hyper::{
-    body::{Frame, Incoming},
-    server::conn::http2,
-    service::service_fn,
-};
-use hyper_util::rt::{TokioExecutor, TokioIo};
-use testbed::{Api, ApiServer, pki::AUTHORITY};
-use tokio::{net::TcpListener, task::JoinSet};
-use tokio_util::task::AbortOnDropHandle;
+use hyper::body::Frame;
+use testbed::{Api, ApiServer};
 
-type Answer = http::Response<StreamBody<BoxStream<'static, Result<Frame<Bytes>, Infallible>>>>;
+use crate::front::{Answer, Front, Request};
 
-pub struct Partitions {
-    url: String,
-    _task: AbortOnDropHandle<()>,
-}
+pub struct Partitions(Front);
 
 impl Partitions {
     pub async fn of(server: &ApiServer, names: impl Iterator<Item = String>) -> Self {
@@ -32,37 +20,15 @@ impl Partitions {
             api.namespace(&format!("{name}-default")).await;
             api.namespace(&format!("{name}-kube-system")).await;
         }
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("https://{}", listener.local_addr().unwrap());
-        let mut tls = rustls::ServerConfig::clone(AUTHORITY.issue("front").acceptor().config());
-        tls.alpn_protocols = vec![b"h2".into()];
-        let tls = tokio_rustls::TlsAcceptor::from(std::sync::Arc::new(tls));
-        let task = tokio::spawn(async move {
-            let mut connections = JoinSet::new();
-            while let Ok((stream, _)) = listener.accept().await {
-                stream.set_nodelay(true).unwrap();
-                let handshake = tls.accept(stream);
-                let api = api.clone();
-                connections.spawn(async move {
-                    let stream = TokioIo::new(handshake.await.ok()?);
-                    let service = service_fn(|request| pass_on(api.clone(), request));
-                    let server = http2::Builder::new(TokioExecutor::new());
-                    server.serve_connection(stream, service).await.ok()
-                });
-            }
-        });
-        Self {
-            url,
-            _task: AbortOnDropHandle::new(task),
-        }
+        Self(Front::start(move |request| pass_on(api.clone(), request)).await)
     }
 
     pub fn url(&self, cluster: &str) -> String {
-        format!("{}/{cluster}", self.url)
+        format!("{}/{cluster}", self.0.url)
     }
 }
 
-async fn pass_on(api: Api, request: http::Request<Incoming>) -> anyhow::Result<Answer> {
+async fn pass_on(api: Api, request: Request) -> anyhow::Result<Answer> {
     let (head, body) = request.into_parts();
     let target = head.uri.path_and_query().unwrap().as_str();
     let (cluster, path) = target[1..].split_once('/').unwrap();
