@@ -16,6 +16,8 @@ pub struct Turns(Mutex<()>);
 
 impl Turns {
     /// Each step of `work` waits for a turn. While it waits for its socket, it holds none.
+    ///
+    /// Give each call a task of its own. Two in one task would wake each other without end.
     pub async fn run<T>(&self, work: impl Future<Output = T>) -> T {
         let mut work = pin!(work);
         loop {
@@ -73,14 +75,15 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn work_that_waits_holds_no_turn() {
-        let turns = Turns::default();
+        let turns = Arc::new(Turns::default());
         let started = Instant::now();
-        let wait = || turns.run(sleep(Duration::from_secs(5)));
-        let is_quick = async {
-            turns.run(async {}).await;
-            started.elapsed().is_zero()
-        };
-        assert!(tokio::join!(wait(), wait(), is_quick).2);
+        let mut crowd = JoinSet::new();
+        for _ in 0..3 {
+            let turns = turns.clone();
+            let wait = async { sleep(Duration::from_secs(5)).await };
+            crowd.spawn(async move { turns.run(wait).await });
+        }
+        crowd.join_all().await;
         assert_eq!(started.elapsed().as_secs(), 5);
     }
 }

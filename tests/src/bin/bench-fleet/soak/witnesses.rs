@@ -122,7 +122,7 @@ impl Witnesses {
             let shown = hub.cluster(&witness.name).await;
             // A hub that has not listed the clusters yet is not ready, and says nothing of them.
             if !shown.is_null() {
-                witness.judge(&shown, asked);
+                witness.judge(&shown, asked, asked - hub.process.started.elapsed());
                 self.counts.verdicts += 1;
             }
             self.counts.outages += u32::from(witness.end_outage_if_due());
@@ -183,7 +183,7 @@ impl Witness {
         }
     }
 
-    fn judge(&self, shown: &Value, asked: Timestamp) {
+    fn judge(&self, shown: &Value, asked: Timestamp, hub_started: Timestamp) {
         let name = &self.name;
         // The timeline has the verdicts that came and went since the last look, too.
         for step in shown["transitions"].as_array().into_iter().flatten() {
@@ -196,8 +196,13 @@ impl Witness {
         let is_unreachable = shown["state"] == "Unreachable";
         if let Some(since) = outage.stored_since {
             let has_its_age = time(&shown["since"]).as_second() == since.as_second();
+            // A replica that is not the owner and has lost the management cluster has only the
+            // status that it last saw, and must say so. One that started later has seen this one.
+            let is_behind = hub_started < since
+                && shown["stale"] == true
+                && shown["probe"]["lastSuccess"].is_null();
             assert!(
-                is_unreachable && has_its_age,
+                is_behind || (is_unreachable && has_its_age),
                 "hidden outage of {name}: {shown}"
             );
         } else if asked > outage.began + NOTICED_WITHIN {
