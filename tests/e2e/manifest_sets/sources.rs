@@ -62,7 +62,8 @@ async fn an_edit_to_one_set_wakes_no_other() {
     let Delivered { bed, hub, .. } = &deliver(&config_maps(["own"], "1"), json!({})).await;
     let others = (0..OTHERS).map(|number| format!("other-{number}"));
     for name in others.clone() {
-        put_set(bed, &name, &config_maps([&name], "1"), json!({})).await;
+        let manifests = config_maps([format!("object-of-{name}")], "1");
+        put_set(bed, &name, &manifests, json!({})).await;
     }
     for name in others {
         bed.set_status(&name, applied_once()).await;
