@@ -139,15 +139,17 @@ pub fn key(owner: &str) -> ObjectKey {
 impl Inventory {
     pub fn read(stored: &InventoryConfigMap) -> Result<Self, &'static str> {
         let text = stored.data.get(KEY).map_or("", String::as_str);
-        if serde_json::from_str(text).is_ok_and(|Versioned { version }| version > VERSION) {
-            return Err("was written by a newer hub; upgrade this one");
+        let is_newer = |Versioned { version }| version > VERSION;
+        match serde_json::from_str::<Format>(text) {
+            Ok(format) if format.version <= VERSION => Ok(Self {
+                revision: format.revision,
+                objects: format.objects.into_iter().map(Row::split).collect(),
+            }),
+            _ if serde_json::from_str(text).is_ok_and(is_newer) => {
+                Err("was written by a newer hub; upgrade this one")
+            }
+            _ => Err("cannot be read; delete it to start afresh"),
         }
-        let format: Format =
-            serde_json::from_str(text).map_err(|_| "cannot be read; delete it to start afresh")?;
-        Ok(Self {
-            revision: format.revision,
-            objects: format.objects.into_iter().map(Row::split).collect(),
-        })
     }
 
     pub fn to_config_map(

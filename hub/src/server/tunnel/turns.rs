@@ -1,7 +1,7 @@
 //! Has the handshakes at the agents' port compute one at a time.
 //!
-//! Each takes about a millisecond of CPU, and hundreds arrive together. Without turns they would
-//! all stand in the runtime's queue, ahead of every cluster's next event.
+//! Each computes a key exchange and a signature, and hundreds arrive together. Without turns they
+//! would all stand in the runtime's queue, ahead of every cluster's next event.
 
 use std::{
     future::poll_fn,
