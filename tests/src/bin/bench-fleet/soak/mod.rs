@@ -20,6 +20,7 @@ fn report_verdicts(counts: &Counts, report: &mut Report) {
     assert!(counts.verdicts > 0, "the hub never gave a verdict to judge");
     for (measure, count) in [
         ("verdicts judged, none of them wrong", counts.verdicts),
+        ("of those, stale after a management fault", counts.behind),
         ("outages followed from start to end", counts.outages),
         (
             "restarts of the hub in an outage",

@@ -22,12 +22,16 @@ const NOTICED_WITHIN: SignedDuration = SignedDuration::from_secs(15);
 const CONNECT_TIMEOUT: SignedDuration = SignedDuration::from_secs(6);
 /// Several killed hubs in a row, and outages of the management cluster, can delay a status.
 const STORED_WITHIN: SignedDuration = SignedDuration::from_mins(4);
+/// A replica notices a silent link, dials again and resumes its watches within this time.
+const CATCHES_UP_WITHIN: SignedDuration = SignedDuration::from_secs(20);
 
 pub struct Witnesses {
     server: ApiServer,
     /// The server that the last roll replaced.
     draining: Option<Process>,
     rolled_at: Timestamp,
+    /// When the replicas last had a fault between them and the management cluster.
+    management_disturbed_at: Timestamp,
     clusters: Vec<Witness>,
     pub counts: Counts,
 }
@@ -39,6 +43,8 @@ pub struct Counts {
     pub outages: u32,
     pub restarts_in_an_outage: u32,
     pub verdicts: u32,
+    /// Verdicts that were an earlier status, from a replica that had lost the management cluster.
+    pub behind: u32,
 }
 
 struct Witness {
@@ -96,6 +102,7 @@ impl Witnesses {
             server,
             draining: None,
             rolled_at: Timestamp::now() - ROLL_EVERY / 2,
+            management_disturbed_at: Timestamp::MIN,
             clusters,
             counts: Counts::default(),
         }
@@ -113,6 +120,10 @@ impl Witnesses {
         self.counts.restarts_in_an_outage += u32::from(self.clusters.iter().any(is_down));
     }
 
+    pub fn note_a_management_fault(&mut self) {
+        self.management_disturbed_at = Timestamp::now();
+    }
+
     /// Judges what the hub and the status say now, and then starts or ends the faults that are due.
     pub async fn step(&mut self, hub: &Hub, management: &Api, rng: &mut fastrand::Rng) {
         for witness in &mut self.clusters {
@@ -122,7 +133,15 @@ impl Witnesses {
             let shown = hub.cluster(&witness.name).await;
             // A hub that has not listed the clusters yet is not ready, and says nothing of them.
             if !shown.is_null() {
-                witness.judge(&shown, asked, asked - hub.process.started.elapsed());
+                let calm_for = asked.duration_since(self.management_disturbed_at);
+                let hub_started = asked - hub.process.started.elapsed();
+                if calm_for < CATCHES_UP_WITHIN && witness.is_earlier_status(&shown, hub_started) {
+                    let hub = hub.get("/api/v1/hub").await;
+                    eprintln!("    behind, {calm_for:#} after a management fault: {hub}");
+                    self.counts.behind += 1;
+                } else {
+                    witness.judge(&shown, asked);
+                }
                 self.counts.verdicts += 1;
             }
             self.counts.outages += u32::from(witness.end_outage_if_due());
@@ -183,7 +202,18 @@ impl Witness {
         }
     }
 
-    fn judge(&self, shown: &Value, asked: Timestamp, hub_started: Timestamp) {
+    /// A replica that has lost the management cluster may know neither the owner nor the latest
+    /// status. It then shows the one that it last saw, and must say that this is stale. A replica
+    /// that started after the outage was stored has seen that.
+    fn is_earlier_status(&self, shown: &Value, hub_started: Timestamp) -> bool {
+        let stored_since = self.outage.as_ref().and_then(|outage| outage.stored_since);
+        let is_from_the_owner = shown["transitions"].is_array();
+        stored_since.is_some_and(|since| hub_started < since && time(&shown["since"]) < since)
+            && shown["stale"] == true
+            && !is_from_the_owner
+    }
+
+    fn judge(&self, shown: &Value, asked: Timestamp) {
         let name = &self.name;
         // The timeline has the verdicts that came and went since the last look, too.
         for step in shown["transitions"].as_array().into_iter().flatten() {
@@ -196,13 +226,8 @@ impl Witness {
         let is_unreachable = shown["state"] == "Unreachable";
         if let Some(since) = outage.stored_since {
             let has_its_age = time(&shown["since"]).as_second() == since.as_second();
-            // A replica that is not the owner and has lost the management cluster has only the
-            // status that it last saw, and must say so. One that started later has seen this one.
-            let is_behind = hub_started < since
-                && shown["stale"] == true
-                && shown["probe"]["lastSuccess"].is_null();
             assert!(
-                is_behind || (is_unreachable && has_its_age),
+                is_unreachable && has_its_age,
                 "hidden outage of {name}: {shown}"
             );
         } else if asked > outage.began + NOTICED_WITHIN {

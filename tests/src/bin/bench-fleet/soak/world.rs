@@ -33,6 +33,7 @@ pub struct World<'a> {
     pub management: ApiServer,
     pub workload: ApiServer,
     uplink: Proxy,
+    uplink_fault: Fault,
     fleet: Fleet,
     pub sites: Sites<'a>,
     discovered: Discovered,
@@ -119,6 +120,7 @@ impl<'a> World<'a> {
             management,
             workload,
             uplink,
+            uplink_fault: Fault::None,
             fleet,
             sites,
             discovered,
@@ -137,6 +139,24 @@ impl<'a> World<'a> {
         may_restart: bool,
         witnesses: &mut Witnesses,
     ) {
+        let had_a_fault = self.uplink_fault != Fault::None;
+        self.call_and_afflict(rng, may_restart, witnesses).await;
+        if had_a_fault || self.uplink_fault != Fault::None {
+            witnesses.note_a_management_fault();
+        }
+    }
+
+    fn set_uplink(&mut self, fault: Fault) {
+        self.uplink.set(fault);
+        self.uplink_fault = fault;
+    }
+
+    async fn call_and_afflict(
+        &mut self,
+        rng: &mut fastrand::Rng,
+        may_restart: bool,
+        witnesses: &mut Witnesses,
+    ) {
         let replica = rng.usize(..2);
         let called = rng.usize(..CLUSTERS_IN_SOAK);
         self.callers
@@ -145,14 +165,17 @@ impl<'a> World<'a> {
             return self.discovered.misfortune(rng);
         }
         if rng.u32(..4) == 0 {
+            let joins_again = rng.u32(..30) == 0;
+            if joins_again {
+                self.set_uplink(Fault::None);
+            }
             let servers = Servers {
                 management: &self.management,
                 workload: &self.workload,
             };
-            if rng.u32(..30) > 0 {
+            if !joins_again {
                 return self.sites.misfortune(servers, rng).await;
             }
-            self.uplink.set(Fault::None);
             // Only a hub that has its Lease tracks a cluster.
             let tracked = format!("/api/v1/clusters/default/{}/nodes", name(0));
             let hub = &self.replicas.hubs[replica];
@@ -182,8 +205,8 @@ impl<'a> World<'a> {
             }
             35..40 => link.silence_open_connections(),
             40..44 => link.retarget(self.throttler.address),
-            44..47 => self.uplink.set(faults[rng.usize(..4)]),
-            47..59 => self.uplink.set(Fault::None),
+            44..47 => self.set_uplink(faults[rng.usize(..4)]),
+            47..59 => self.set_uplink(Fault::None),
             59..67 => {
                 put_secret(
                     &api,
@@ -216,7 +239,10 @@ impl<'a> World<'a> {
                 self.nodes += 1;
             }
             91 => self.workload.restart(|_| {}).await,
-            92 => self.management.restart(|_| {}).await,
+            92 => {
+                self.management.restart(|_| {}).await;
+                witnesses.note_a_management_fault();
+            }
             93 if may_restart => {
                 self.replicas.kill_and_replace(replica).await;
                 self.note_a_restart(replica, witnesses).await;
@@ -263,7 +289,7 @@ impl<'a> World<'a> {
     pub async fn converge(&mut self) -> (f64, f64) {
         self.sites.heal().await;
         self.discovered.heal();
-        self.uplink.set(Fault::None);
+        self.set_uplink(Fault::None);
         for link in &self.fleet.links {
             link.set(Fault::None);
             link.retarget(self.workload.address);
