@@ -7,31 +7,22 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use futures::{Stream, StreamExt, future::ready, stream};
+use futures::{StreamExt, future::ready, stream};
 use http::{HeaderMap, StatusCode};
-use http_body_util::{BodyExt, Empty, StreamBody};
+use http_body_util::{BodyExt, Empty};
 use hyper::{
-    body::{Frame, Incoming},
+    body::Incoming,
     client::conn::http2::{self, SendRequest},
 };
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use moka::future::Cache;
-use testbed::{ApiServer, fixtures, pki::AUTHORITY};
+use testbed::pki::AUTHORITY;
 use tokio::net::TcpStream;
 
-use crate::front::{Answer, Front, Request};
+use crate::front::{Answer, Front, Request, answer_of};
 
-/// A server with this many nodes, which takes all watches on one connection.
-pub async fn server(nodes: usize) -> ApiServer {
-    let flags = [
-        "--audit-log-path=",
-        "--http2-max-streams-per-connection=50000",
-    ];
-    let server = ApiServer::with_flags(&flags).await;
-    let nodes = (0..nodes).map(fixtures::node);
-    server.api().post_all(fixtures::NODES, nodes).await;
-    server
-}
+/// The front sends all watches on one connection.
+pub const SERVER_FLAG: &str = "--http2-max-streams-per-connection=50000";
 
 pub async fn start(server: std::net::SocketAddr) -> Front {
     let mut tls = AUTHORITY.issue("bench").client_config();
@@ -93,16 +84,4 @@ impl Upstream {
         let request = request.map(|_| Empty::new());
         self.sender.clone().send_request(request).await.unwrap()
     }
-}
-
-fn answer_of(
-    status: StatusCode,
-    headers: HeaderMap,
-    pieces: impl Stream<Item = Bytes> + Send + 'static,
-) -> Answer {
-    let frames = pieces.map(|piece| Ok(Frame::data(piece)));
-    let mut answer = Answer::new(StreamBody::new(frames.boxed()));
-    *answer.status_mut() = status;
-    *answer.headers_mut() = headers;
-    answer
 }

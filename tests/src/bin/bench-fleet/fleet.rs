@@ -20,7 +20,11 @@ pub fn name(number: usize) -> String {
 
 /// A server with this many nodes, and no audit log to slow it down.
 pub async fn server(nodes: usize) -> ApiServer {
-    let server = ApiServer::with_flags(&["--audit-log-path="]).await;
+    server_with(nodes, &[]).await
+}
+
+pub async fn server_with(nodes: usize, flags: &[&str]) -> ApiServer {
+    let server = ApiServer::with_flags(&[&["--audit-log-path="], flags].concat()).await;
     server
         .api()
         .post_all(fixtures::NODES, (0..nodes).map(fixtures::node))

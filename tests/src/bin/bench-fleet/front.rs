@@ -3,7 +3,8 @@
 use std::{convert::Infallible, sync::Arc};
 
 use bytes::Bytes;
-use futures::stream::BoxStream;
+use futures::{Stream, StreamExt, stream::BoxStream};
+use http::{HeaderMap, StatusCode};
 use http_body_util::StreamBody;
 use hyper::{
     body::{Frame, Incoming},
@@ -39,6 +40,7 @@ impl Front {
             let mut connections = JoinSet::new();
             loop {
                 let (stream, _) = listener.accept().await.unwrap();
+                while connections.try_join_next().is_some() {}
                 stream.set_nodelay(true).unwrap();
                 let handshake = tls.accept(stream);
                 let service = service_fn(answer.clone());
@@ -74,4 +76,16 @@ async fn unless_dark(mut darkness: watch::Receiver<bool>, work: impl Future<Outp
             () = &mut work => return,
         }
     }
+}
+
+pub fn answer_of(
+    status: StatusCode,
+    headers: HeaderMap,
+    pieces: impl Stream<Item = Bytes> + Send + 'static,
+) -> Answer {
+    let frames = pieces.map(|piece| Ok(Frame::data(piece)));
+    let mut answer = Answer::new(StreamBody::new(frames.boxed()));
+    *answer.status_mut() = status;
+    *answer.headers_mut() = headers;
+    answer
 }

@@ -55,7 +55,7 @@ pub async fn run(binary: &Path, report: &mut Report) {
 impl Bed {
     async fn new(binary: &Path) -> Self {
         let (management, watched) = tokio::join!(Management::new(binary), fleet::server(1));
-        let server = caching_front::server(NODES_EACH).await;
+        let server = fleet::server_with(NODES_EACH, &[caching_front::SERVER_FLAG]).await;
         let threads = Outside::new();
         let region = threads.run(caching_front::start(server.address)).await;
         let others = threads.run(caching_front::start(server.address)).await;

@@ -33,9 +33,15 @@ mod steady;
 mod tenants;
 mod tunnels;
 
-use std::{path::PathBuf, process::ExitCode, time::Duration};
+use std::{
+    panic::AssertUnwindSafe,
+    path::{Path, PathBuf},
+    process::ExitCode,
+    time::Duration,
+};
 
 use clap::{Parser, ValueEnum};
+use futures::FutureExt;
 use report::Report;
 
 /// The Rust peers run in this program, and get the allocator that the hub has.
@@ -155,7 +161,7 @@ async fn main() -> ExitCode {
         },
     )
     .unwrap();
-    let hub = &bench.hub.unwrap_or_else(testbed::hub::build);
+    let hub = &bench.hub.take().unwrap_or_else(testbed::hub::build);
     let mut report = Report::new(&bench.out);
     for (number, scenario) in bench.scenarios.iter().enumerate() {
         let report = report.start(
@@ -163,6 +169,24 @@ async fn main() -> ExitCode {
             number + 1,
             bench.scenarios.len(),
         );
+        // One scenario that fails should not cost the hour that the others take.
+        let measured = AssertUnwindSafe(bench.measure(*scenario, hub, report));
+        if measured.catch_unwind().await.is_err() {
+            report.one("failed checks", 1.0, "", Some(("none", false)));
+        }
+    }
+    println!("\n{}\nWritten to {}", report.table(), bench.out.display());
+    match report.missed_targets() {
+        0 => ExitCode::SUCCESS,
+        missed => {
+            eprintln!("targets missed: {missed}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+impl Bench {
+    async fn measure(&self, scenario: Scenario, hub: &Path, report: &mut Report) {
         match scenario {
             Scenario::Isolation => isolation::small(report).await,
             Scenario::IsolationLarge => isolation::large(report).await,
@@ -196,15 +220,7 @@ async fn main() -> ExitCode {
             Scenario::Agents => tunnels::agents(hub, report).await,
             Scenario::TunnelList => tunnels::large_list(hub, report).await,
             Scenario::TunnelTraffic => tunnels::idle_traffic(hub, report).await,
-            Scenario::Soak => soak::run(hub, bench.seed, bench.duration, report).await,
-        }
-    }
-    println!("\n{}\nWritten to {}", report.table(), bench.out.display());
-    match report.missed_targets() {
-        0 => ExitCode::SUCCESS,
-        missed => {
-            eprintln!("targets missed: {missed}");
-            ExitCode::FAILURE
+            Scenario::Soak => soak::run(hub, self.seed, self.duration, report).await,
         }
     }
 }

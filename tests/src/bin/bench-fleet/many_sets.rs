@@ -15,7 +15,6 @@ use crate::{
 const CLUSTERS: usize = 300;
 const SETS: usize = 30;
 const OBJECTS: usize = 20;
-/// Half of what release 0.1.0 took.
 const CPU_TARGET: f64 = 25.0;
 const MEMORY_TARGET: f64 = 150.0;
 

@@ -5,11 +5,10 @@
 
 use bytes::{Bytes, BytesMut};
 use futures::StreamExt;
-use http_body_util::{BodyExt, StreamBody};
-use hyper::body::Frame;
+use http_body_util::BodyExt;
 use testbed::{Api, ApiServer};
 
-use crate::front::{Answer, Front, Request};
+use crate::front::{Answer, Front, Request, answer_of};
 
 pub struct Partitions(Front);
 
@@ -53,13 +52,12 @@ async fn pass_on(api: Api, request: Request) -> anyhow::Result<Answer> {
         .is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
     let mut unsent = BytesMut::new();
     // The server ends each JSON document with a line break, and has none within.
-    let frames = body.into_data_stream().map(move |piece| {
+    let pieces = body.into_data_stream().map(move |piece| {
         unsent.extend(piece.unwrap_or_default());
         let is_whole = !is_json || unsent.ends_with(b"\n");
         let whole = unsent.split_to(if is_whole { unsent.len() } else { 0 });
         let text = String::from_utf8_lossy(&whole).replace(&inner, outer);
-        Ok(Frame::data(Bytes::from(text)))
+        Bytes::from(text)
     });
-    let answer = http::Response::builder().status(head.status);
-    Ok(answer.body(StreamBody::new(frames.boxed()))?)
+    Ok(answer_of(head.status, http::HeaderMap::new(), pieces))
 }

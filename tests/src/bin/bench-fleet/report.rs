@@ -72,14 +72,14 @@ impl Figure {
         for (row, (name, value)) in self.values.iter().enumerate() {
             let top = 42 + 30 * row;
             let baseline = top + 15;
-            let width = (value / most * 430.0).max(1.5);
+            let width = (value / most * 390.0).max(1.5);
             let colour = if row == 0 { "#1a8754" } else { "#8a98af" };
             let label = format!("{} {}", number(*value), self.unit);
-            let label_at = 188.0 + width;
+            let label_at = 228.0 + width;
             elements.extend([
-                format!(r#"<text x="170" y="{baseline}" text-anchor="end">{name}</text>"#),
+                format!(r#"<text x="210" y="{baseline}" text-anchor="end">{name}</text>"#),
                 format!(
-                    r#"<rect x="180" y="{top}" width="{width:.1}" height="20" fill="{colour}"/>"#
+                    r#"<rect x="220" y="{top}" width="{width:.1}" height="20" fill="{colour}"/>"#
                 ),
                 format!(r#"<text x="{label_at:.0}" y="{baseline}">{label}</text>"#),
             ]);
