@@ -4,7 +4,7 @@
 //! and gives a request the answer that the server gave to the same one within the last second.
 //! Each watch is passed on.
 
-use std::{sync::Arc, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures::{StreamExt, future::ready, stream};
@@ -17,14 +17,25 @@ use hyper::{
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use moka::future::Cache;
 use testbed::pki::AUTHORITY;
-use tokio::net::TcpStream;
+use tokio::{net::TcpStream, sync::Mutex};
 
 use crate::front::{Answer, Front, Request, answer_of};
 
 /// The front sends all watches on one connection.
 pub const SERVER_FLAG: &str = "--http2-max-streams-per-connection=50000";
 
-pub async fn start(server: std::net::SocketAddr) -> Front {
+pub async fn start(server: SocketAddr) -> Front {
+    let upstream = Upstream {
+        server,
+        sender: Arc::new(Mutex::new(connect(server).await)),
+        recent: Cache::builder()
+            .time_to_live(Duration::from_secs(1))
+            .build(),
+    };
+    Front::start(move |request| upstream.clone().answer(request)).await
+}
+
+async fn connect(server: SocketAddr) -> SendRequest<Empty<Bytes>> {
     let mut tls = AUTHORITY.issue("bench").client_config();
     tls.alpn_protocols = vec![b"h2".into()];
     let socket = TcpStream::connect(server).await.unwrap();
@@ -34,18 +45,13 @@ pub async fn start(server: std::net::SocketAddr) -> Front {
     let handshake = http2::handshake(TokioExecutor::new(), TokioIo::new(socket));
     let (sender, connection) = handshake.await.unwrap();
     tokio::spawn(connection);
-    let upstream = Upstream {
-        sender,
-        recent: Cache::builder()
-            .time_to_live(Duration::from_secs(1))
-            .build(),
-    };
-    Front::start(move |request| upstream.clone().answer(request)).await
+    sender
 }
 
 #[derive(Clone)]
 struct Upstream {
-    sender: SendRequest<Empty<Bytes>>,
+    server: SocketAddr,
+    sender: Arc<Mutex<SendRequest<Empty<Bytes>>>>,
     /// By URL.
     recent: Cache<String, Whole>,
 }
@@ -82,6 +88,15 @@ impl Upstream {
 
     async fn pass_on(&self, request: Request) -> http::Response<Incoming> {
         let request = request.map(|_| Empty::new());
-        self.sender.clone().send_request(request).await.unwrap()
+        self.sender().await.send_request(request).await.unwrap()
+    }
+
+    /// The server closes a connection that has been idle for 90 s.
+    async fn sender(&self) -> SendRequest<Empty<Bytes>> {
+        let mut sender = self.sender.lock().await;
+        if sender.is_closed() {
+            *sender = connect(self.server).await;
+        }
+        sender.clone()
     }
 }
