@@ -17,6 +17,9 @@ use crate::{
 
 const FLEET: usize = 10_000;
 const GOING_DARK: usize = 9_000;
+/// Linux searches ever longer for a free port as connections to one address pile up. A real fleet
+/// has an address for each cluster.
+const BEHIND_EACH_FRONT: usize = 500;
 const NODES_EACH: usize = 10;
 /// The default of `--kube-api-qps`.
 const MANAGEMENT_QPS: f64 = 100.0;
@@ -26,11 +29,9 @@ const EVENTS: &str = "/api/v1/namespaces/default/events";
 
 struct Bed {
     management: Management,
-    /// The way to the clusters that go dark. A fault proxy for each would need more open files than
-    /// a process gets.
-    region: Front,
-    _others: Front,
-    /// Plays the clusters behind both fronts.
+    /// A fault proxy for each cluster would need more open files than a process gets.
+    fronts: Vec<Front>,
+    /// Plays the clusters behind the fronts.
     _server: ApiServer,
     _threads: Outside,
     /// Plays the cluster whose changes are timed, and the new ones.
@@ -57,23 +58,17 @@ impl Bed {
         let (management, watched) = tokio::join!(Management::new(binary), fleet::server(1));
         let server = fleet::server_with(NODES_EACH, &[caching_front::SERVER_FLAG]).await;
         let threads = Outside::new();
-        let region = threads.run(caching_front::start(server.address)).await;
-        let others = threads.run(caching_front::start(server.address)).await;
-        let url = |number: usize| {
-            let front = if number < GOING_DARK {
-                &region
-            } else {
-                &others
-            };
-            front.url.clone()
-        };
+        let mut fronts = Vec::new();
+        for _ in 0..FLEET / BEHIND_EACH_FRONT {
+            fronts.push(threads.run(caching_front::start(server.address)).await);
+        }
+        let url = |number: usize| fronts[number / BEHIND_EACH_FRONT].url.clone();
         management.register(0..FLEET - 1, url).await;
         let kubeconfig = Kubeconfig::of(&watched.url(), "bench");
         register(&management.api, "watched", &kubeconfig, json!({})).await;
         Self {
             management,
-            region,
-            _others: others,
+            fronts,
             _server: server,
             _threads: threads,
             watched,
@@ -110,11 +105,11 @@ impl Bed {
         let calm = self.time_changes("calm", || now() - started > 45.0).await;
 
         let writes_before = management.status_writes();
-        self.region.set_dark(true);
+        self.set_dark(true);
         let falling = self.time_changes("falling", || dark() >= GOING_DARK).await;
         let own_writes = falling.node_changes.len() + falling.new_clusters.len();
         let writes = management.status_writes() - writes_before - own_writes;
-        self.region.set_dark(false);
+        self.set_dark(false);
         let rising = self.time_changes("rising", || dark() == 0).await;
 
         let phases = [calm, falling, rising];
@@ -129,6 +124,12 @@ impl Bed {
             "",
             Some(("one", each < 1.1)),
         );
+    }
+
+    fn set_dark(&self, is_dark: bool) {
+        for front in &self.fronts[..GOING_DARK / BEHIND_EACH_FRONT] {
+            front.set_dark(is_dark);
+        }
     }
 
     /// Flips the readiness of a node and adds a cluster, again and again until the phase is over.
@@ -218,20 +219,24 @@ fn verdict(status: &Value) -> Value {
     verdict
 }
 
-fn report_delays(subject: &str, phases: [&Vec<f64>; 3], report: &mut Report) {
-    let counts = phases.map(Vec::len);
-    let [calm, falling, rising] = phases.map(|delays| percentile(delays.clone(), 100));
+fn report_delays(subject: &str, [calm, falling, rising]: [&Vec<f64>; 3], report: &mut Report) {
+    let figures = |percent: usize| {
+        [
+            ("9,000 go dark", percentile(falling.clone(), percent)),
+            ("they return", percentile(rising.clone(), percent)),
+            ("no fault", percentile(calm.clone(), percent)),
+        ]
+    };
+    let measure = format!("{subject} reaches its status");
+    report.compare(&format!("{measure}, median"), &figures(50), "ms", None);
+    let worst = figures(100);
+    let [(_, worst_falling), (_, worst_rising), (_, worst_calm)] = worst;
+    let is_met = worst_falling.max(worst_rising) <= 1.5 * worst_calm + 250.0;
+    let counts = [falling.len(), rising.len(), calm.len()];
     report.compare(
-        &format!("{subject} reaches its status, worst of {counts:?}"),
-        &[
-            ("9,000 go dark", falling),
-            ("they return", rising),
-            ("no fault", calm),
-        ],
+        &format!("{measure}, worst of {counts:?}"),
+        &worst,
         "ms",
-        Some((
-            "1.5 x no fault + 250 ms",
-            falling.max(rising) <= 1.5 * calm + 250.0,
-        )),
+        Some(("1.5 x no fault + 250 ms", is_met)),
     );
 }
