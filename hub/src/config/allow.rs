@@ -45,12 +45,14 @@ impl FromStr for AllowPattern {
             "*" => None,
             number => Some(number.parse().map_err(|_| USAGE)?),
         };
-        let is_bracketed = host.starts_with('[');
-        if host.contains(':') && !is_bracketed {
+        let in_brackets = host
+            .strip_prefix('[')
+            .and_then(|rest| rest.strip_suffix(']'));
+        if host.contains(':') && in_brackets.is_none() {
             return Err(USAGE);
         }
-        let host = host.replace(['[', ']'], "").to_ascii_lowercase();
-        if let Ok(network) = host.parse().or(host.parse::<IpAddr>().map(IpNet::from)) {
+        let ip = in_brackets.unwrap_or(host);
+        if let Ok(network) = ip.parse().or(ip.parse::<IpAddr>().map(IpNet::from)) {
             let host = Host::Network(network);
             return Ok(Self { host, port });
         }
@@ -64,7 +66,7 @@ impl FromStr for AllowPattern {
                 "a host may not end in *; write addresses as a network, such as 10.8.0.0/16",
             );
         }
-        let host = Host::Name(WildMatch::new(&host));
+        let host = Host::Name(WildMatch::new(&host.to_ascii_lowercase()));
         Ok(Self { host, port })
     }
 }
@@ -110,6 +112,8 @@ mod tests {
             "::1",
             "10.8.*:1",
             "a b:1",
+            "node[12].test:443",
+            "[ab].test:443",
         ] {
             assert!(text.parse::<AllowPattern>().is_err(), "{text}");
         }
