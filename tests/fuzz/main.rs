@@ -75,7 +75,8 @@ static PARSER: LazyLock<fn(&[u8])> =
         },
     );
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| PARSER(input));
+// libFuzzer's own hook would also abort at a panic that a parser catches. One that escapes still does.
+libfuzzer_sys::fuzz_target!(init: drop(std::panic::take_hook()), |input: &[u8]| PARSER(input));
 
 /// Nothing is dialled. An untrusted one reads no file, runs no plugin and is never plain HTTP.
 fn kubeconfig(input: &[u8]) {

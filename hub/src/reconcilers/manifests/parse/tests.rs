@@ -138,6 +138,17 @@ fn an_error_gives_the_place_and_none_of_the_text() {
 }
 
 #[test]
+fn a_tag_before_a_comma_reads_as_in_the_first_release_or_is_an_error() {
+    let bundle = read(format!("{TWO}spec: [!!str, a]")).unwrap();
+    assert_eq!(
+        bundle.manifests[0].body().to_value()["spec"],
+        json!(["", "a"])
+    );
+    let error = read(format!("{TWO}spec: [!a,b")).unwrap_err();
+    assert!(error.contains("document 1, line "), "{error}");
+}
+
+#[test]
 fn syntax_that_only_the_first_release_accepted_still_reads() {
     let bundle = read(format!("{TWO}spec: {{a: [::1]}}")).unwrap();
     assert_eq!(

@@ -3,7 +3,10 @@
 //! kubectl's parser is a port of libyaml, and so is this one. The serde libraries for YAML refuse
 //! some of that syntax and repeated keys, and give scalars other meanings.
 
-use std::collections::HashMap;
+use std::{
+    collections::HashMap,
+    panic::{AssertUnwindSafe, catch_unwind},
+};
 
 use libyaml_safer::{EventData, Parser, ScalarStyle};
 
@@ -28,7 +31,7 @@ pub struct SyntaxError {
     /// Counted from 0.
     pub line: u64,
     pub problem: &'static str,
-    /// The byte at which libyaml gave up. None if the syntax is sound.
+    /// The byte at which libyaml gave up, or 0 if it does not say. None if the syntax is sound.
     pub offset: Option<usize>,
 }
 
@@ -152,7 +155,12 @@ impl Node {
 
 impl Composer<'_> {
     fn event(&mut self) -> Result<EventData, &'static str> {
-        match self.parser.parse() {
+        // The library panics at some syntax, such as `[!tag, a]`. The parser is not used after that.
+        let Ok(parsed) = catch_unwind(AssertUnwindSafe(|| self.parser.parse())) else {
+            self.failed_at = Some(0);
+            return Err("the parser cannot read what follows; check its tags");
+        };
+        match parsed {
             Ok(event) => {
                 self.line = event.start_mark.line;
                 Ok(event.data)
