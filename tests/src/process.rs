@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::Write,
+    io::{BufRead, BufReader, Write},
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
@@ -123,6 +123,11 @@ impl Process {
 
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&std::fs::read(&self.log).unwrap_or_default()).into_owned()
+    }
+
+    pub fn log_lines(&self) -> impl Iterator<Item = String> {
+        let lines = BufReader::new(File::open(&self.log).unwrap()).split(b'\n');
+        lines.map(|line| String::from_utf8_lossy(&line.unwrap()).into_owned())
     }
 }
 

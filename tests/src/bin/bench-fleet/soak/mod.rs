@@ -2,6 +2,7 @@
 
 mod callers;
 mod discovered;
+mod output;
 mod replicas;
 mod sites;
 mod witnesses;
@@ -12,7 +13,7 @@ use std::{path::Path, time::Duration};
 use serde_json::json;
 use testbed::fixtures::*;
 use witnesses::{Counts, Witnesses};
-use world::{TOKEN_PREFIX, World};
+use world::World;
 
 use crate::report::{Report, now, pause};
 
@@ -82,16 +83,9 @@ pub async fn run(binary: &Path, seed: u64, duration: Duration, report: &mut Repo
         api.get(SETS).await,
         api.get("/api/v1/events").await,
     ];
-    let output = [
-        world.replicas.logs(),
-        world.sites.logs(),
-        json!(shown).to_string(),
-    ]
-    .concat();
-    assert!(
-        !output.contains("panicked at") && !output.contains(TOKEN_PREFIX),
-        "a panic or a credential is in the output"
-    );
+    output::assert_is_clean(&json!(shown).to_string());
+    world.replicas.assert_logs_are_clean();
+    world.sites.assert_logs_are_clean();
     // How many connections the replicas have to each other depends on who has which cluster.
     assert!(
         tasks <= tasks_before * 1.2 && memory <= memory_before * 1.5,

@@ -10,6 +10,8 @@ use testbed::{
     until,
 };
 
+use super::output::assert_log_is_clean;
+
 /// All clusters are one server, so only the first gets the reconcilers that write.
 const ARGS: [&str; 13] = [
     "--leader-elect",
@@ -38,8 +40,6 @@ pub struct Replicas<'a> {
     gateway_flags: [String; 3],
     _certificates: Scratch,
     started: usize,
-    /// Of the replicas that were killed or stopped.
-    earlier_logs: String,
 }
 
 impl<'a> Replicas<'a> {
@@ -55,7 +55,6 @@ impl<'a> Replicas<'a> {
             gateway_flags: gateway_flags(&certificates),
             _certificates: certificates,
             started: 0,
-            earlier_logs: String::new(),
         };
         for position in 0..2 {
             let hub = replicas.start_one(position).await;
@@ -91,12 +90,14 @@ impl<'a> Replicas<'a> {
     }
 
     async fn replace(&mut self, position: usize) {
-        self.earlier_logs += &self.hubs[position].process.log();
+        assert_log_is_clean(&self.hubs[position].process);
         self.hubs[position] = self.start_one(position).await;
     }
 
-    pub fn logs(&self) -> String {
-        let current = self.hubs.iter().map(|hub| hub.process.log());
-        self.earlier_logs.clone() + &String::from_iter(current)
+    /// Those of earlier replicas were checked when they ended.
+    pub fn assert_logs_are_clean(&self) {
+        for hub in &self.hubs {
+            assert_log_is_clean(&hub.process);
+        }
     }
 }

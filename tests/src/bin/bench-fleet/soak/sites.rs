@@ -5,6 +5,8 @@ use std::{net::SocketAddr, path::Path, time::Duration};
 use serde_json::json;
 use testbed::{ApiServer, Fault, Proxy, agent::Agent, fixtures::*, until_eq};
 
+use super::output::assert_log_is_clean;
+
 pub const SITES: usize = 3;
 /// Whom the workload server's audit log names for the hub's work in the one site that gets a set.
 pub const SITE_USER: &str = "system:serviceaccount:agent-site-0:clusterhub";
@@ -14,8 +16,6 @@ pub struct Sites<'a> {
     binary: &'a Path,
     sites: Vec<Site>,
     revision: usize,
-    /// Of the agents that were replaced.
-    earlier_logs: String,
 }
 
 struct Site {
@@ -69,7 +69,6 @@ impl<'a> Sites<'a> {
             binary,
             sites,
             revision: 0,
-            earlier_logs: String::new(),
         }
     }
 
@@ -86,7 +85,7 @@ impl<'a> Sites<'a> {
             6 => site.link.reset_open_connections(),
             7 => site.agent.kill().await,
             8 | 9 => {
-                self.earlier_logs += &site.agent.process.log();
+                assert_log_is_clean(&site.agent.process);
                 site.agent.restart().await;
             }
             10..13 => {
@@ -104,7 +103,7 @@ impl<'a> Sites<'a> {
         let number = rng.usize(1..SITES);
         let site = &mut self.sites[number];
         site.agent.kill().await;
-        self.earlier_logs += &site.agent.process.log();
+        assert_log_is_clean(&site.agent.process);
         let path = format!("{CLUSTERS}/{}", name(number));
         servers.management.api().delete(&path).await;
         site.agent = join(self.binary, servers, number, &site.link).await;
@@ -115,7 +114,7 @@ impl<'a> Sites<'a> {
             site.link.set(Fault::None);
             if let Some(status) = site.agent.process.exited() {
                 assert_eq!(status.code(), None, "an agent ended without being killed");
-                self.earlier_logs += &site.agent.process.log();
+                assert_log_is_clean(&site.agent.process);
                 site.agent.restart().await;
             }
         }
@@ -135,8 +134,10 @@ impl<'a> Sites<'a> {
         servers.workload.api().shows(&path, delivered).await;
     }
 
-    pub fn logs(&self) -> String {
-        let current = self.sites.iter().map(|site| site.agent.process.log());
-        self.earlier_logs.clone() + &String::from_iter(current)
+    /// Those of earlier agents were checked when they ended.
+    pub fn assert_logs_are_clean(&self) {
+        for site in &self.sites {
+            assert_log_is_clean(&site.agent.process);
+        }
     }
 }
