@@ -3,12 +3,19 @@
 //! The cluster at `URL/NAME` sees the server's namespace `NAME-default` as `default`, and
 //! `NAME-kube-system` as `kube-system`.
 
+use std::sync::Arc;
+
 use bytes::{Bytes, BytesMut};
 use futures::StreamExt;
 use http_body_util::BodyExt;
 use testbed::{Api, ApiServer};
+use tokio::sync::Semaphore;
 
 use crate::front::{Answer, Front, Request, answer_of};
+
+/// With the writes of all clusters in flight, the server's etcd fails its readiness check, and every
+/// cluster goes down. Further writes wait in the front, and reads pass them.
+const WRITES_AT_ONCE: usize = 16;
 
 pub struct Partitions(Front);
 
@@ -19,12 +26,26 @@ impl Partitions {
             api.namespace(&format!("{name}-default")).await;
             api.namespace(&format!("{name}-kube-system")).await;
         }
-        Self(Front::start(move |request| pass_on(api.clone(), request)).await)
+        let writes = Arc::new(Semaphore::new(WRITES_AT_ONCE));
+        let answer = move |request| pass_on_in_turn(api.clone(), writes.clone(), request);
+        Self(Front::start(answer).await)
     }
 
     pub fn url(&self, cluster: &str) -> String {
         format!("{}/{cluster}", self.0.url)
     }
+}
+
+async fn pass_on_in_turn(
+    api: Api,
+    writes: Arc<Semaphore>,
+    request: Request,
+) -> anyhow::Result<Answer> {
+    if request.method().is_safe() {
+        return pass_on(api, request).await;
+    }
+    let _turn = writes.acquire().await?;
+    pass_on(api, request).await
 }
 
 async fn pass_on(api: Api, request: Request) -> anyhow::Result<Answer> {
