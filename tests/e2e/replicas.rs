@@ -12,7 +12,8 @@ use testbed::{Fault, Hub, Kubeconfig, Proxy, fixtures::*, until, until_eq};
 
 use crate::{access_control::may, bed::*, support::*};
 
-const FLEET: usize = 18;
+/// So many that the hashing leaves one of three replicas without any only once in 5,000 runs.
+const FLEET: usize = 24;
 const EVENTS: &str = "/api/v1/namespaces/default/events";
 pub const QUICK_LEASES: [&str; 3] = [
     "--leader-elect-lease-duration=5s",
@@ -49,7 +50,7 @@ impl Replica {
     }
 }
 
-/// The clusters `c0` to `c17`.
+/// The clusters `c0` to `c23`.
 struct Fleet {
     bed: Bed,
     links: Vec<Proxy>,
@@ -64,7 +65,6 @@ impl Fleet {
     }
 
     async fn owners_of_healthy_clusters(&self) -> Owners {
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let mut owners = Owners::new();
         for cluster in self.bed.items(CLUSTERS).await {
             let status = &cluster["status"];
@@ -99,7 +99,15 @@ impl Fleet {
         }
         let connections = async || Vec::from_iter(self.links.iter().map(Proxy::open_connections));
         until_eq(connections, [1; FLEET]).await;
-        self.shared_among(replicas).await
+
+        // A new owner writes its name into the status late.
+        let tracked = async || {
+            let clusters = replicas[0].hub.items("/api/v1/clusters").await;
+            let owner = |cluster: &Value| (text(&cluster["name"]), text(&cluster["replica"]));
+            Owners::from_iter(clusters.iter().map(owner))
+        };
+        let both = async || (self.shared_among(replicas).await, tracked().await);
+        until(both, |(stored, tracked)| stored == tracked).await.0
     }
 
     fn send_new_connections_to(&self, target: std::net::SocketAddr) {
@@ -111,6 +119,10 @@ impl Fleet {
     fn dials(&self) -> usize {
         self.links.iter().map(|link| link.dials().len()).sum()
     }
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
 }
 
 fn a_cluster_of<'a>(owners: &'a Owners, replica: &str) -> &'a str {
@@ -264,9 +276,12 @@ async fn a_replica_stops_only_once_its_heir_has_connected_which_writes_nothing_u
     nowhere.reset_open_connections();
     until(async || old.hub.process.exited(), Option::is_some).await;
     assert!(!old.hub.process.log().contains("stopping before"));
-    assert!(shows_all_as_current(&heir.hub).await);
+
+    // The heir takes over once it has seen the Lease go, on the connections that it has.
+    until_eq(async || shows_all_as_current(&heir.hub).await, true).await;
     deliver(bed, 1, "third").await;
     is_delivered(bed, 1, "third").await;
+    assert_eq!(watches("nodes"), node_watches + 1);
     assert_eq!(fleet.links[0].open_connections(), 1);
 }
 

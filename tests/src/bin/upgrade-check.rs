@@ -10,7 +10,7 @@ use clap::Parser;
 use serde_json::Value;
 use testbed::{
     compat::{RELEASES, interface, recording_path, upgrade::Installation},
-    fixtures, until_eq,
+    fixtures, until, until_eq,
 };
 
 /// Builds each released hub from git, and runs it beside the current one as in a rolling upgrade
@@ -106,16 +106,21 @@ async fn roll(released: &Path, current: &Path) {
     installation.assert_unchanged_by("new", &before, &shared);
     for cluster in installation.api.items(fixtures::CLUSTERS).await {
         let name = cluster["metadata"]["name"].as_str().unwrap();
-        let owner = &cluster["status"]["replica"];
-        // Only the owner has `transitions`, so each replica's forwarding to the other is checked
-        // too.
-        for hub in [&old, &new] {
-            let detail = hub.get(&format!("/api/v1/clusters/default/{name}")).await;
-            assert!(
-                detail["replica"] == *owner && detail["transitions"].is_array(),
-                "{detail}"
-            );
-        }
+        let accounts = async || {
+            let stored = format!("{}/{name}", fixtures::CLUSTERS);
+            let stored = installation.api.get(&stored).await;
+            let path = format!("/api/v1/clusters/default/{name}");
+            let details = [old.get(&path).await, new.get(&path).await];
+            (stored["status"]["replica"].clone(), details)
+        };
+        // A new owner writes its name into the status late. Only the owner has `transitions`, so
+        // each replica's forwarding to the other is checked too.
+        let (owner, _) = until(accounts, |(owner, details)| {
+            details
+                .iter()
+                .all(|detail| detail["replica"] == *owner && detail["transitions"].is_array())
+        })
+        .await;
         println!("both replicas agree that {name} belongs to {owner}");
     }
 
