@@ -185,6 +185,31 @@ async fn a_replica_answers_for_the_clusters_of_another() {
 }
 
 #[tokio::test]
+async fn the_first_20_twins_are_shown_whichever_replica_tracks_them() {
+    let bed = Bed::new(&[]).await;
+    let names = Vec::from_iter((0..FLEET).map(|number| format!("twin-{number:02}")));
+    let kubeconfig = Kubeconfig::of(&bed.server.url(), "twin");
+    for name in &names {
+        register(&bed, name, &kubeconfig, json!({})).await;
+    }
+    let fleet = Fleet { bed, links: vec![] };
+    let one = Replica::start_as_deployed(&fleet.bed, "one").await;
+    let two = Replica::start_as_deployed(&fleet.bed, "two").await;
+    fleet.shared_among(&[&one, &two]).await;
+    let _link = fleet.bed.register("apart", &fleet.bed.server).await;
+    let apart = one.hub.reaches("apart", "Healthy").await;
+    assert_eq!(apart["twins"], json!(null));
+
+    for name in &names {
+        let others = names.iter().filter(|other| *other != name);
+        let twins = Vec::from_iter(others.take(20).map(|other| format!("default/{other}")));
+        let path = format!("/api/v1/clusters/default/{name}");
+        let shown = async || one.hub.get(&path).await["twins"].clone();
+        until_eq(shown, json!(twins)).await;
+    }
+}
+
+#[tokio::test]
 async fn the_clusters_of_a_stopped_or_killed_replica_are_taken_over_at_default_timings() {
     let fleet = Fleet::new().await;
     let one = Replica::start_as_deployed(&fleet.bed, "one").await;

@@ -4,6 +4,8 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
+    hash::Hash,
+    ops::Bound,
     sync::Arc,
 };
 
@@ -66,6 +68,23 @@ impl Claim {
     }
 }
 
+/// What makes two claims lead to one API server. Sites behind NAT may share an address and be
+/// different clusters, so the whole route counts.
+#[derive(PartialEq, Eq, Hash)]
+struct Server {
+    route: Route,
+    path: String,
+}
+
+impl Server {
+    fn of(claim: &Claim) -> Self {
+        Self {
+            route: claim.route.clone(),
+            path: claim.path.clone(),
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Endpoints {
     /// Names each address whose claims have changed.
@@ -78,6 +97,7 @@ pub struct Endpoints {
 struct Table {
     claims: HashMap<Claimant, Arc<Claim>>,
     by_address: HashMap<Address, BTreeSet<Claimant>>,
+    registrations_by_server: HashMap<Server, BTreeSet<ClusterId>>,
 }
 
 impl Endpoints {
@@ -108,6 +128,21 @@ impl Endpoints {
             .collect()
     }
 
+    /// The registrations of the claim's API server, sorted. Each is looked up when it is asked for,
+    /// so a few cost the same however many there are.
+    pub fn registrations_like(&self, claim: &Claim) -> impl Iterator<Item = ClusterId> {
+        let server = Server::of(claim);
+        let mut start = Bound::Unbounded;
+        std::iter::from_fn(move || {
+            let table = self.table.read();
+            let registrations = table.registrations_by_server.get(&server)?;
+            let mut rest = registrations.range((start.as_ref(), Bound::Unbounded));
+            let next = rest.next()?.clone();
+            start = Bound::Excluded(next.clone());
+            Some(next)
+        })
+    }
+
     pub fn claimants(&self) -> Vec<Claimant> {
         self.table.read().claims.keys().cloned().collect()
     }
@@ -132,17 +167,81 @@ impl Table {
         let address = claim.route.address().clone();
         let claimants = self.by_address.entry(address.clone()).or_default();
         claimants.insert(claim.claimant.clone());
+        if let Claimant::Registration(id) = &claim.claimant {
+            let registrations = self.registrations_by_server.entry(Server::of(&claim));
+            registrations.or_default().insert(id.clone());
+        }
         self.claims.insert(claim.claimant.clone(), Arc::new(claim));
         address
     }
 
     fn remove(&mut self, claimant: &Claimant) -> Option<Address> {
-        let address = self.claims.remove(claimant)?.route.address().clone();
-        let claimants = self.by_address.get_mut(&address)?;
-        claimants.remove(claimant);
-        if claimants.is_empty() {
-            self.by_address.remove(&address);
+        let claim = self.claims.remove(claimant)?;
+        let address = claim.route.address();
+        leave(&mut self.by_address, address, claimant);
+        if let Claimant::Registration(id) = claimant {
+            leave(&mut self.registrations_by_server, &Server::of(&claim), id);
         }
-        Some(address)
+        Some(address.clone())
+    }
+}
+
+/// Takes a member out of its group, and drops the group if it was the last.
+fn leave<Key: Eq + Hash, Member: Ord>(
+    groups: &mut HashMap<Key, BTreeSet<Member>>,
+    key: &Key,
+    member: &Member,
+) {
+    if let Some(members) = groups.get_mut(key) {
+        members.remove(member);
+        if members.is_empty() {
+            groups.remove(key);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn claim(name: &str, address: &str, path: &str) -> Claim {
+        let id = ClusterId::new("default", name);
+        let route = Route::to(address.parse().unwrap()).unwrap();
+        Claim {
+            claimant: Claimant::Registration(id.clone()),
+            path: path.into(),
+            ..Claim::of_control_plane(&id, route)
+        }
+    }
+
+    #[test]
+    fn the_registrations_of_a_server_follow_their_claims() {
+        let endpoints = Endpoints::default();
+        let put = |claim: Claim| endpoints.set(&claim.claimant.clone(), Some(claim));
+        let first = claim("b", "site.invalid:6443", "/one");
+        let names = || -> Vec<String> {
+            let registrations = endpoints.registrations_like(&first);
+            registrations.map(|id| id.name().into()).collect()
+        };
+        put(first.clone());
+        put(claim("c", "site.invalid:6443", "/one"));
+        put(claim("a", "SITE.invalid:6443", "/one"));
+        put(claim("other-path", "site.invalid:6443", "/two"));
+        put(claim("other-port", "site.invalid:443", "/one"));
+        let control_plane = Claimant::ControlPlane(first.claimant.id().clone());
+        put(Claim {
+            claimant: control_plane.clone(),
+            ..first.clone()
+        });
+        assert_eq!(names(), ["a", "b", "c"]);
+
+        endpoints.set(&control_plane, None);
+        put(claim("a", "site.invalid:6443", "/two"));
+        assert_eq!(names(), ["b", "c"]);
+
+        for claimant in endpoints.claimants() {
+            endpoints.set(&claimant, None);
+        }
+        assert!(endpoints.table.read().registrations_by_server.is_empty());
     }
 }

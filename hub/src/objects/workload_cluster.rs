@@ -26,6 +26,8 @@ impl WorkloadCluster {
     pub const BY_SECRET: Index<Self> = Index::new("secret");
     /// By `NAMESPACE/` and its [`DISCOVERED_FROM`].
     pub const BY_ORIGIN: Index<Self> = Index::new("origin");
+    /// By the [`server_key`] of the URL in its status.
+    pub const BY_SERVER: Index<Self> = Index::new("server");
 
     /// The state in its status; none before a hub has written one.
     pub fn state(&self) -> Option<State> {
@@ -78,8 +80,17 @@ impl Projection for WorkloadCluster {
         if let Some(origin) = self.metadata.annotation(DISCOVERED_FROM) {
             indexes.push(Self::BY_ORIGIN.entry(format!("{namespace}/{origin}")));
         }
+        if let Some(server) = &self.status.server {
+            indexes.push(Self::BY_SERVER.entry(server_key(server)));
+        }
         indexes
     }
+}
+
+/// The same for each spelling of an API server's URL.
+pub fn server_key(url: &str) -> String {
+    let ended = format!("{}/", url.to_ascii_lowercase());
+    ended.replacen(":443/", "/", 1)
 }
 
 pub fn id_of(key: &ObjectKey) -> ClusterId {

@@ -6,8 +6,12 @@ use cluster_tracker::ClusterId;
 
 use crate::{
     fleet::endpoints::Claimant,
-    objects::workload_cluster::id_of,
-    server::{auth::Caller, problem::Problem, state::AppState},
+    objects::workload_cluster::{WorkloadCluster, id_of, server_key},
+    server::{
+        auth::{Caller, Scope},
+        problem::Problem,
+        state::AppState,
+    },
 };
 
 const MAX_TWINS: usize = 20;
@@ -20,49 +24,42 @@ pub async fn visible(
     server: Option<&str>,
 ) -> Result<Vec<String>, Problem> {
     let mut scope = caller.scope().await?;
-    let mut visible = Vec::new();
-    for twin in all(state, id, server) {
-        if visible.len() < MAX_TWINS && scope.includes(twin.namespace()).await? {
-            visible.push(twin.to_string());
-        }
-    }
-    Ok(visible)
-}
-
-fn all(state: &AppState, id: &ClusterId, server: Option<&str>) -> BTreeSet<ClusterId> {
     let endpoints = &state.hub.fleet.directory.endpoints;
     let claim_of = |id: &ClusterId| endpoints.claim(&Claimant::Registration(id.clone()));
     let own = claim_of(id);
     let mut twins = BTreeSet::new();
-    // Sites behind NAT may share an address and be different clusters, so the route counts.
     if let Some(own) = &own {
-        for other in endpoints.claims_on(own.route.address()) {
-            if let Claimant::Registration(twin) = &other.claimant
-                && other.route == own.route
-                && other.path == own.path
-            {
-                twins.insert(twin.clone());
-            }
-        }
+        let claimed = endpoints.registrations_like(own);
+        twins.extend(first_visible(claimed, id, &mut scope).await?);
     }
     // Without the proxy, this replica knows of another replica's cluster only what its status says.
     if let (Some(management), Some(server)) = (&state.hub.management, server) {
-        let server = normalised(server);
-        management.workload_clusters.for_each(|key, other| {
-            let other_server = other.status.server.as_deref();
-            if other_server.is_some_and(|other| normalised(other) == server) {
-                let twin = id_of(key);
-                if own.is_none() || claim_of(&twin).is_none() {
-                    twins.insert(twin);
-                }
-            }
-        });
+        let clusters = &management.workload_clusters;
+        let stored = clusters.find(WorkloadCluster::BY_SERVER, &server_key(server));
+        let unclaimed = stored
+            .iter()
+            .map(|cluster| id_of(cluster.key()))
+            .filter(|other| own.is_none() || claim_of(other).is_none());
+        twins.extend(first_visible(unclaimed, id, &mut scope).await?);
     }
-    twins.remove(id);
-    twins
+    let shown = twins.iter().take(MAX_TWINS);
+    Ok(shown.map(ClusterId::to_string).collect())
 }
 
-fn normalised(server: &str) -> String {
-    let ended = format!("{}/", server.to_ascii_lowercase());
-    ended.replacen(":443/", "/", 1)
+/// Stops at [`MAX_TWINS`], and leaves out the cluster itself.
+async fn first_visible(
+    candidates: impl Iterator<Item = ClusterId>,
+    itself: &ClusterId,
+    scope: &mut Scope,
+) -> Result<Vec<ClusterId>, Problem> {
+    let mut visible = Vec::new();
+    for candidate in candidates {
+        if candidate != *itself && scope.includes(candidate.namespace()).await? {
+            visible.push(candidate);
+        }
+        if visible.len() == MAX_TWINS {
+            break;
+        }
+    }
+    Ok(visible)
 }
