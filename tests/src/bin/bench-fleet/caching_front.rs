@@ -10,16 +10,10 @@ use bytes::Bytes;
 use futures::{StreamExt, future::ready, stream};
 use http::{HeaderMap, StatusCode};
 use http_body_util::{BodyExt, Empty};
-use hyper::{
-    body::Incoming,
-    client::conn::http2::{self, SendRequest},
-};
-use hyper_util::rt::{TokioExecutor, TokioIo};
+use hyper::{body::Incoming, client::conn::http2::SendRequest};
 use moka::future::Cache;
-use testbed::pki::AUTHORITY;
-use tokio::{net::TcpStream, sync::Mutex};
-
-use crate::front::{Answer, Front, Request, answer_of};
+use testbed::front::{Answer, Front, Request, answer_of, connect};
+use tokio::sync::Mutex;
 
 /// The front sends all watches on one connection.
 pub const SERVER_FLAG: &str = "--http2-max-streams-per-connection=50000";
@@ -27,25 +21,12 @@ pub const SERVER_FLAG: &str = "--http2-max-streams-per-connection=50000";
 pub async fn start(server: SocketAddr) -> Front {
     let upstream = Upstream {
         server,
-        sender: Arc::new(Mutex::new(connect(server).await)),
+        sender: Arc::new(Mutex::new(connect(server, "bench").await)),
         recent: Cache::builder()
             .time_to_live(Duration::from_secs(1))
             .build(),
     };
     Front::start(move |request| upstream.clone().answer(request)).await
-}
-
-async fn connect(server: SocketAddr) -> SendRequest<Empty<Bytes>> {
-    let mut tls = AUTHORITY.issue("bench").client_config();
-    tls.alpn_protocols = vec![b"h2".into()];
-    let socket = TcpStream::connect(server).await.unwrap();
-    socket.set_nodelay(true).unwrap();
-    let connector = tokio_rustls::TlsConnector::from(Arc::new(tls));
-    let socket = connector.connect(server.ip().into(), socket).await.unwrap();
-    let handshake = http2::handshake(TokioExecutor::new(), TokioIo::new(socket));
-    let (sender, connection) = handshake.await.unwrap();
-    tokio::spawn(connection);
-    sender
 }
 
 #[derive(Clone)]
@@ -95,7 +76,7 @@ impl Upstream {
     async fn sender(&self) -> SendRequest<Empty<Bytes>> {
         let mut sender = self.sender.lock().await;
         if sender.is_closed() {
-            *sender = connect(self.server).await;
+            *sender = connect(self.server, "bench").await;
         }
         sender.clone()
     }

@@ -4,12 +4,11 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
-use testbed::{ApiServer, Hub, Kubeconfig, fixtures::*};
+use testbed::{ApiServer, Hub, Kubeconfig, fixtures::*, front::Front};
 
 use crate::{
     caching_front,
     fleet::{self, cpu_seconds, idle_percent, mebibytes, reach, synced},
-    front::Front,
     managed::{Management, is_complete},
     outside::Outside,
     report::{Report, now, pause, percentile},
@@ -62,7 +61,7 @@ impl Bed {
         for _ in 0..FLEET / BEHIND_EACH_FRONT {
             fronts.push(threads.run(caching_front::start(server.address)).await);
         }
-        let url = |number: usize| fronts[number / BEHIND_EACH_FRONT].url.clone();
+        let url = |number: usize| fronts[number / BEHIND_EACH_FRONT].url();
         management.register(0..FLEET - 1, url).await;
         let kubeconfig = Kubeconfig::of(&watched.url(), "bench");
         register(&management.api, "watched", &kubeconfig, json!({})).await;

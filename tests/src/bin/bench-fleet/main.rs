@@ -12,7 +12,6 @@ mod detection;
 mod features;
 mod fleet;
 mod footprint;
-mod front;
 mod gateway;
 mod go;
 mod isolation;

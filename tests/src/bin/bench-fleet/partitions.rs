@@ -8,10 +8,11 @@ use std::sync::Arc;
 use bytes::{Bytes, BytesMut};
 use futures::StreamExt;
 use http_body_util::BodyExt;
-use testbed::{Api, ApiServer};
+use testbed::{
+    Api, ApiServer,
+    front::{Answer, Front, Request, answer_of},
+};
 use tokio::sync::Semaphore;
-
-use crate::front::{Answer, Front, Request, answer_of};
 
 /// With the writes of all clusters in flight, the server's etcd fails its readiness check, and every
 /// cluster goes down. Further writes wait in the front, and reads pass them.
@@ -32,7 +33,7 @@ impl Partitions {
     }
 
     pub fn url(&self, cluster: &str) -> String {
-        format!("{}/{cluster}", self.0.url)
+        format!("{}/{cluster}", self.0.url())
     }
 }
 

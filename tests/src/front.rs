@@ -1,26 +1,32 @@
 //! An HTTP/2 server with TLS that stands in front of a real API server, and can go dark.
 
-use std::{convert::Infallible, sync::Arc};
+use std::{convert::Infallible, net::SocketAddr, sync::Arc};
 
 use bytes::Bytes;
 use futures::{Stream, StreamExt, stream::BoxStream};
 use http::{HeaderMap, StatusCode};
 use http_body_util::StreamBody;
 use hyper::{
-    body::{Frame, Incoming},
+    body::{Body, Frame, Incoming},
+    client::conn::http2::{SendRequest, handshake},
     server::conn::http2,
     service::service_fn,
 };
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use testbed::pki::AUTHORITY;
-use tokio::{net::TcpListener, sync::watch, task::JoinSet};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    sync::watch,
+    task::JoinSet,
+};
 use tokio_util::task::AbortOnDropHandle;
+
+use crate::pki::AUTHORITY;
 
 pub type Request = http::Request<Incoming>;
 pub type Answer = http::Response<StreamBody<BoxStream<'static, Result<Frame<Bytes>, Infallible>>>>;
 
 pub struct Front {
-    pub url: String,
+    pub address: SocketAddr,
     is_dark: watch::Sender<bool>,
     _task: AbortOnDropHandle<()>,
 }
@@ -31,7 +37,7 @@ impl Front {
         F: Future<Output = anyhow::Result<Answer>> + Send + 'static,
     {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("https://{}", listener.local_addr().unwrap());
+        let address = listener.local_addr().unwrap();
         let mut tls = rustls::ServerConfig::clone(AUTHORITY.issue("front").acceptor().config());
         tls.alpn_protocols = vec![b"h2".into()];
         let tls = tokio_rustls::TlsAcceptor::from(Arc::new(tls));
@@ -54,10 +60,14 @@ impl Front {
             }
         });
         Self {
-            url,
+            address,
             is_dark,
             _task: AbortOnDropHandle::new(tokio::spawn(accepting)),
         }
+    }
+
+    pub fn url(&self) -> String {
+        format!("https://{}", self.address)
     }
 
     /// While it is dark it reads, writes and accepts nothing, as a frozen process would.
@@ -76,6 +86,24 @@ async fn unless_dark(mut darkness: watch::Receiver<bool>, work: impl Future<Outp
             () = &mut work => return,
         }
     }
+}
+
+/// The connection on which a front passes requests on, as this user.
+pub async fn connect<B>(server: SocketAddr, user: &str) -> SendRequest<B>
+where
+    B: Body<Data = Bytes> + Send + Unpin + 'static,
+    B::Error: std::error::Error + Send + Sync,
+{
+    let mut tls = AUTHORITY.issue(user).client_config();
+    tls.alpn_protocols = vec![b"h2".into()];
+    let socket = TcpStream::connect(server).await.unwrap();
+    socket.set_nodelay(true).unwrap();
+    let connector = tokio_rustls::TlsConnector::from(Arc::new(tls));
+    let socket = connector.connect(server.ip().into(), socket).await.unwrap();
+    let opening = handshake(TokioExecutor::new(), TokioIo::new(socket));
+    let (sender, connection) = opening.await.unwrap();
+    tokio::spawn(connection);
+    sender
 }
 
 pub fn answer_of(
