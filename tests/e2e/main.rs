@@ -15,6 +15,7 @@ mod gateway;
 mod history;
 mod host_endpoints;
 mod key_files;
+mod lagging_watches;
 mod layout;
 mod load_balancers;
 mod management;

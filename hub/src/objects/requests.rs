@@ -6,7 +6,10 @@ use http::{
     header::{ACCEPT, CONTENT_TYPE},
 };
 use kube::Resource;
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{
+    Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 
 pub async fn get<T: DeserializeOwned>(cluster: &Cluster, path: &str) -> Result<T, Error> {
     cluster.call(Request::get(path).body(Vec::new())?).await
@@ -31,6 +34,12 @@ pub async fn get_metadata<T: DeserializeOwned>(
     );
     let request = Request::get(path).header(ACCEPT, accept);
     cluster.call(request.body(Vec::new())?).await
+}
+
+/// Whether the server confirms that it has an object which a watch lacks. Watches are not in step,
+/// so one can show a reference before another shows what it refers to.
+pub async fn is_yet_to_be_watched(cluster: &Cluster, path: &str) -> bool {
+    get_metadata::<IgnoredAny>(cluster, path, "").await.is_ok()
 }
 
 /// Creates an object in the namespace that it names, if any, and gives the server's answer.

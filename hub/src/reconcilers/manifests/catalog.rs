@@ -22,6 +22,7 @@ use crate::{
     management::Management,
     objects::{
         manifest_set::{ManifestSet, source_index},
+        requests,
         secret::VersionOnly,
     },
 };
@@ -284,17 +285,23 @@ impl Loader {
     ) -> Action {
         let read = self.catalog.versions(set);
         let options = ReadOptions::from(&set.spec);
-        let bundle = match self.first_absent(queue, &read) {
-            Some(problem) => Err(SourceError::Invalid(problem)),
-            None => {
-                sources::load(
-                    management,
-                    set.key().namespace(),
-                    &set.spec.sources,
-                    options.clone(),
-                )
-                .await
+        let namespace = set.key().namespace();
+        let absent = read
+            .iter()
+            .find(|version| version.resource_version.is_none());
+        let bundle = match absent {
+            Some(SourceVersion { source, .. }) => {
+                let state = self.watch(queue, source.kind).state();
+                let path = sources::path(source.kind, namespace, &source.name);
+                if state.is_synced() && requests::is_yet_to_be_watched(management, &path).await {
+                    // Its event queues the set again.
+                    return Action::Done;
+                }
+                let name = sources::describe(source);
+                let problem = state.problem().unwrap_or("does not exist");
+                Err(SourceError::Invalid(format!("{name}: {problem}")))
             }
+            None => sources::load(management, namespace, &set.spec.sources, options.clone()).await,
         };
         let action = match bundle {
             Err(SourceError::Unread(_)) => Action::RequeueAfter(FETCH_RETRY),
@@ -321,17 +328,5 @@ impl Loader {
             .loaded
             .insert(set.key().clone(), Arc::new(loaded));
         action
-    }
-
-    /// Why the first source is missing that the watch does not show. The watch will tell when it
-    /// comes.
-    fn first_absent(&self, queue: &Queue<ObjectKey>, read: &[SourceVersion]) -> Option<String> {
-        let absent = &read
-            .iter()
-            .find(|version| version.resource_version.is_none())?
-            .source;
-        let state = self.watch(queue, absent.kind).state();
-        let problem = state.problem().unwrap_or("does not exist");
-        Some(format!("{}: {problem}", sources::describe(absent)))
     }
 }

@@ -47,28 +47,32 @@ pub async fn read_secret(
         reason: Reason::SecretNotFound,
         message: format!("Secret {key} does not exist; create it, or correct spec.secretRef"),
     };
+    let path = secrets.source().path(&key);
     let mut location = None;
     let result = match (&state, &version.resource_version) {
         (CacheState::Forbidden(problem), _) => Err(invalid(format!("cannot be read: {problem}"))),
-        (CacheState::Synced, None) => Err(missing()),
-        (_, None) => return Err("the Secrets are not known yet".into()),
-        (_, Some(_)) => {
-            match requests::get::<Secret>(management, &secrets.source().path(&key)).await {
-                Ok(fetched) => {
-                    let contents = reader.read(fetched.data, reference, trust).await?;
-                    location = contents.location;
-                    contents.access.map_err(invalid)
-                }
-                Err(error) if error.code() == Some(404) => Err(missing()),
-                Err(error) => {
-                    if error.code() == Some(403) {
-                        credentials
-                            .fail(invalid(format!("cannot be read: {error}")), Instant::now());
-                    }
-                    return Err(error.into());
-                }
+        (CacheState::Synced, None) => {
+            if requests::is_yet_to_be_watched(management, &path).await {
+                // Its event queues the cluster again.
+                return Ok(());
             }
+            Err(missing())
         }
+        (_, None) => return Err("the Secrets are not known yet".into()),
+        (_, Some(_)) => match requests::get::<Secret>(management, &path).await {
+            Ok(fetched) => {
+                let contents = reader.read(fetched.data, reference, trust).await?;
+                location = contents.location;
+                contents.access.map_err(invalid)
+            }
+            Err(error) if error.code() == Some(404) => Err(missing()),
+            Err(error) => {
+                if error.code() == Some(403) {
+                    credentials.fail(invalid(format!("cannot be read: {error}")), Instant::now());
+                }
+                return Err(error.into());
+            }
+        },
     };
     credentials.locate(location);
     credentials.record(watch_works.then_some(version), result, Instant::now());
