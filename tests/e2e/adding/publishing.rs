@@ -1,7 +1,7 @@
 //! The Secrets by which other controllers reach a joined cluster.
 
 use serde_json::{Value, json};
-use testbed::{Kubectl, fixtures::*, until};
+use testbed::{Kubectl, fixtures::*, lagging_front::LaggingFront, until};
 
 use super::{Joined, recreate_account};
 use crate::bed::*;
@@ -59,6 +59,38 @@ async fn published_secrets_have_an_account_of_their_own_and_change_only_when_the
     let only_for_flux = json!({"spec": {"agent": {"publish": ["Kubeconfig"]}}});
     bed.patch(&cluster("a"), &only_for_flux).await;
     bed.shows(&for_argocd, Value::Null).await;
+}
+
+#[tokio::test]
+async fn the_hubs_own_secret_is_no_conflict_whichever_watch_is_behind() {
+    let Joined { bed, hub, .. } = &Joined::start(&[], &PUBLISH).await;
+    let front = LaggingFront::to(bed.server.address).await;
+    bed.uplink.retarget(front.address);
+    let publish = async |formats: Value| {
+        let spec = json!({"spec": {"agent": {"publish": formats}}});
+        bed.patch(&cluster("a"), &spec).await;
+    };
+    let for_argocd = secret("a-argocd");
+    bed.shows(&for_argocd, json!({})).await;
+    settle(hub, "a").await;
+
+    front.hold(|url| url.contains("/secrets?") && !url.contains("published-by"));
+    bed.delete(&for_argocd).await;
+    bed.shows(&for_argocd, json!({})).await;
+
+    front.release();
+    publish(json!(["Kubeconfig"])).await;
+    bed.shows(&for_argocd, Value::Null).await;
+    settle(hub, "a").await;
+    front.hold(|url| url.contains("published-by"));
+    publish(json!(["Kubeconfig", "ArgoCD"])).await;
+    bed.shows(&for_argocd, json!({})).await;
+    settle(hub, "a").await;
+    bed.patch(&cluster("a"), &labelled(json!({"look": "again"})))
+        .await;
+    settle(hub, "a").await;
+    let shown = hub.cluster("a").await;
+    assert!(!shown.to_string().contains("Conflict"), "{shown:#}");
 }
 
 #[tokio::test]

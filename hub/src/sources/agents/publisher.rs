@@ -21,7 +21,7 @@ use crate::{
         MetaOnly,
         agent::{CONTROLLERS_ACCOUNT, HUB_AUTHORITY, PUBLISHED_BY, published_name, server_url},
         conditions::Condition,
-        marks,
+        marks, requests,
         secret::owned_by,
         workload_cluster::{WorkloadCluster, id_of, key_of},
     },
@@ -29,6 +29,7 @@ use crate::{
 
 /// Present, and false, only while a Secret cannot be published.
 const CREDENTIALS_PUBLISHED: &str = "CredentialsPublished";
+const CONFLICT: &str = "Conflict";
 const RECHECK: Duration = Duration::from_secs(10);
 const FORMATS: [SecretFormat; 2] = [SecretFormat::Kubeconfig, SecretFormat::ArgoCD];
 
@@ -54,6 +55,12 @@ enum Obstacle {
         message: String,
     },
     Request(cluster_tracker::Error),
+}
+
+enum Holder {
+    Nobody,
+    ThisHub,
+    Another,
 }
 
 impl From<cluster_tracker::Error> for Obstacle {
@@ -210,14 +217,43 @@ impl Publisher {
                 secret["metadata"]["resourceVersion"] = old.resource_version().into();
                 published.patch(&key, &secret).await?;
             }
-            None if self.management.secrets.get(&key).is_some() => {
-                return Err(Obstacle::Lasting {
-                    reason: "Conflict",
-                    message: format!("Secret {key} exists and is not the hub's; delete it"),
-                });
-            }
-            None => published.create(key.namespace(), &secret).await?,
+            None => match self.holder(&id, &key).await? {
+                Holder::Nobody => published.create(key.namespace(), &secret).await?,
+                // Its event queues the cluster again.
+                Holder::ThisHub => {}
+                Holder::Another => {
+                    return Err(Obstacle::Lasting {
+                        reason: CONFLICT,
+                        message: format!("Secret {key} exists and is not the hub's; delete it"),
+                    });
+                }
+            },
         }
         Ok(())
+    }
+
+    /// Whose Secret has a name that the watch of published Secrets lacks. The watch of all Secrets
+    /// may be ahead of that one or behind it, so the server is asked before a conflict is reported.
+    async fn holder(&self, id: &ClusterId, key: &ObjectKey) -> Result<Holder, Obstacle> {
+        let management = &self.management;
+        if management.secrets.get(key).is_none() {
+            return Ok(Holder::Nobody);
+        }
+        let problem = self.problems.get(id).map(|problem| problem.clone());
+        if problem.is_some_and(|problem| problem.reason == CONFLICT) {
+            return Ok(Holder::Another);
+        }
+        let path = management.secrets.source().path(key);
+        let found = requests::get_metadata(&management.connections.main, &path, "").await;
+        let MetaOnly { metadata } = match found {
+            Err(error) if error.code() == Some(404) => return Ok(Holder::Nobody),
+            found => found?,
+        };
+        let hub = &management.hub_name;
+        let is_published = metadata.labels.get(PUBLISHED_BY) == Some(hub);
+        if is_published && metadata.annotation(marks::OWNER) == Some(&marks::owner(hub, id)) {
+            return Ok(Holder::ThisHub);
+        }
+        Ok(Holder::Another)
     }
 }
