@@ -106,6 +106,16 @@ async fn a_cluster_that_answers_401_is_unpaused_since_only_cluster_api_can_mend_
 }
 
 #[tokio::test]
+async fn lifting_a_pause_never_empties_the_spec_since_cluster_api_refuses_that() {
+    let Outage { bed, link_to_a, .. } = &outage().await;
+    let only_paused = json!({"spec": {"controlPlaneEndpoint": null}});
+    bed.patch(&capi("a"), &only_paused).await;
+    link_to_a.set(Fault::None);
+    bed.shows(&capi("a"), pause(json!(false), Value::Null))
+        .await;
+}
+
+#[tokio::test]
 async fn a_persons_pause_is_not_lifted_and_their_unpause_is_not_undone() {
     let Outage { bed, hub, .. } = &outage().await;
     let link = bed.capi_cluster("theirs").await;

@@ -128,7 +128,7 @@ impl Releasing<'_> {
             }
             let lift = is_ours(PAUSED_BY) && origin.is_paused() && !is_moving(origin.metadata());
             let what = if lift { "the pause" } else { "the mark" };
-            let patch = unmark::<O>(&origin.resource_version(), lift);
+            let patch = unmark(&origin, lift);
             self.remove(
                 what,
                 cache.source(),

@@ -63,7 +63,7 @@ pub trait Pausable: Origin {
     const PAUSER: &'static str;
 
     /// Adds to a merge patch what pauses it, or lifts the pause.
-    fn set_paused(patch: &mut Value, paused: bool);
+    fn set_paused(&self, patch: &mut Value, paused: bool);
 }
 
 /// A Cluster API kind, newest version first.
@@ -207,8 +207,10 @@ impl Origin for CapiCluster {
 impl Pausable for CapiCluster {
     const PAUSER: &'static str = "pause-capi";
 
-    fn set_paused(patch: &mut Value, paused: bool) {
-        patch["spec"] = json!({"paused": paused.then_some(true)});
+    fn set_paused(&self, patch: &mut Value, paused: bool) {
+        // Cluster API refuses an empty spec. Without an endpoint, `paused` may be all that it has.
+        let keeps_field = paused || self.endpoint.is_none();
+        patch["spec"] = json!({"paused": keeps_field.then_some(paused)});
     }
 }
 
@@ -290,7 +292,7 @@ impl Origin for ArgoSecret {
 impl Pausable for ArgoSecret {
     const PAUSER: &'static str = "pause-argocd";
 
-    fn set_paused(patch: &mut Value, paused: bool) {
+    fn set_paused(&self, patch: &mut Value, paused: bool) {
         patch["metadata"]["annotations"][SKIP_RECONCILE] = json!(paused.then_some("true"));
     }
 }

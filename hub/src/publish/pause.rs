@@ -81,12 +81,13 @@ fn step(now: Situation) -> Step {
 }
 
 /// The merge patch that removes our marks, and with `lift` the pause.
-pub fn unmark<O: Pausable>(resource_version: &str, lift: bool) -> Value {
+pub fn unmark<O: Pausable>(origin: &Cached<O>, lift: bool) -> Value {
+    let resource_version = origin.resource_version();
     let annotations = json!({PAUSED_BY: null, OVERRULED: null});
     let mut patch =
         json!({"metadata": {"resourceVersion": resource_version, "annotations": annotations}});
     if lift {
-        O::set_paused(&mut patch, false);
+        origin.set_paused(&mut patch, false);
     }
     patch
 }
@@ -207,7 +208,7 @@ impl<O: Pausable> Reconciler for Pauser<O> {
         });
 
         let hub = &self.management.hub_name;
-        let mut patch = unmark::<O>(&origin.resource_version(), step == Step::Lift);
+        let mut patch = unmark(&origin, step == Step::Lift);
         match step {
             Step::Nothing => return Ok(Action::Done),
             Step::Pause => {
@@ -223,7 +224,7 @@ impl<O: Pausable> Reconciler for Pauser<O> {
                     return Ok(Action::RequeueAfter(self.after.min(CAP_RECHECK)));
                 }
                 patch["metadata"]["annotations"][PAUSED_BY] = json!(hub);
-                O::set_paused(&mut patch, true);
+                origin.set_paused(&mut patch, true);
             }
             Step::Yield => patch["metadata"]["annotations"][OVERRULED] = json!(hub),
             Step::Lift | Step::Unmark => {}
