@@ -87,8 +87,11 @@ impl FromStr for Address {
     fn from_str(text: &str) -> Result<Self, AccessError> {
         let read = || {
             let authority: http::uri::Authority = text.parse().ok()?;
-            let is_plain = !text.contains('@') && !authority.host().is_empty();
-            is_plain.then_some(Self::new(authority.host(), authority.port_u16()?))
+            let host = authority.host();
+            let is_name = !host.is_empty() && !host.contains(['[', ']']);
+            let is_ipv6 = host.starts_with('[') && host.contains(':');
+            let is_plain = !text.contains('@') && (is_name || is_ipv6);
+            is_plain.then_some(Self::new(host, authority.port_u16()?))
         };
         read().ok_or_else(|| AccessError::new("an address must be HOST:PORT".into()))
     }
@@ -116,6 +119,10 @@ mod tests {
             "a:1/b",
             "https://a:1",
             "a b:1",
+            "[a]:1",
+            "a[b]:1",
+            "[]:1",
+            "[127.0.0.1]:1",
         ] {
             assert!(text.parse::<Address>().is_err(), "{text}");
         }
