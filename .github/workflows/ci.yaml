@@ -6,11 +6,9 @@ permissions: {contents: read}
 jobs:
   ci:
     runs-on: ubuntu-24.04
-    timeout-minutes: 90
+    timeout-minutes: 45
     steps:
       - uses: actions/checkout@v4
-        # The compatibility checks read the released commits.
-        with: {fetch-depth: 0}
       - uses: mamba-org/setup-micromamba@v2
       - run: rustup toolchain install 1.95 --profile minimal -c clippy -c rustfmt && rustup override set 1.95
       - run: bash .ci/run

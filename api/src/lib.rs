@@ -1,6 +1,4 @@
 //! The custom resources and REST types of clusterhub. No I/O.
-//!
-//! Every struct can gain fields: start from `Default` and set what you need.
 
 mod link_profile;
 mod manifest_set;

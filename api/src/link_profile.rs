@@ -29,7 +29,6 @@ const TIME_OF_DAY: &str = r"^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$";
     json_path = ".metadata.creationTimestamp"
 ))]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct LinkProfileSpec {
     /// Selects WorkloadClusters of the same namespace; {} selects all.
     pub cluster_selector: LabelSelector,
@@ -52,7 +51,6 @@ pub struct LinkProfileSpec {
 /// A time of day, by the site's own clock, at which a cluster may be offline.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct OfflineWindow {
     /// When it opens, such as 22:00.
     #[schemars(pattern(TIME_OF_DAY))]

@@ -64,7 +64,6 @@ use crate::{DURATION, unobserved};
     json_path = ".metadata.creationTimestamp"
 ))]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct ManifestSetSpec {
     /// Selects WorkloadClusters of the same namespace; {} selects all.
     pub cluster_selector: LabelSelector,
@@ -100,7 +99,6 @@ pub struct ManifestSetSpec {
 
 /// A ConfigMap, or a Secret of type clusterhub.dev/manifests. Each of its keys holds YAML or JSON.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[non_exhaustive]
 pub struct ManifestSource {
     /// ConfigMap or Secret.
     pub kind: SourceKind,
@@ -113,7 +111,6 @@ pub struct ManifestSource {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[non_exhaustive]
 pub enum SourceKind {
     #[default]
     ConfigMap,
@@ -121,7 +118,6 @@ pub enum SourceKind {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[non_exhaustive]
 pub enum DeletionPolicy {
     #[default]
     Orphan,
@@ -131,7 +127,6 @@ pub enum DeletionPolicy {
 /// The pace of a change.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Rollout {
     /// How many clusters may be updated and not yet healthy: a number, or a percentage that is
     /// rounded up.
@@ -150,7 +145,6 @@ pub struct Rollout {
 /// A group of clusters that must prove a revision before the next group gets it.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Wave {
     /// Selects among the set's clusters.
     pub cluster_selector: LabelSelector,
@@ -163,7 +157,6 @@ pub struct Wave {
 /// How far the current revision has come through the waves.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct WaveProgress {
     /// How many waves have proved the revision.
     pub passed: i64,
@@ -176,7 +169,6 @@ pub struct WaveProgress {
 /// A revision that the hub keeps, to repair clusters that still have it and to go back to it.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct KeptRevision {
     /// Counts up. A revision that comes back gets a new number.
     pub number: i64,
@@ -200,7 +192,6 @@ pub struct KeptRevision {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("default" = {"observedGeneration": -1}))]
-#[non_exhaustive]
 pub struct ManifestSetStatus {
     /// The hub that writes this status. No other does until it is cleared.
     pub hub: Option<String>,
@@ -233,7 +224,6 @@ pub struct ManifestSetStatus {
     Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema, ToSchema,
 )]
 #[serde(default)]
-#[non_exhaustive]
 pub struct DeliveryCounts {
     /// Those that the selector matches.
     pub selected: i64,
@@ -253,7 +243,6 @@ pub struct DeliveryCounts {
 
 /// Why one cluster failed.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[non_exhaustive]
 pub struct DeliveryFailure {
     /// The WorkloadCluster's name.
     pub cluster: String,
@@ -264,7 +253,6 @@ pub struct DeliveryFailure {
 /// How one ManifestSet stands on one cluster.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, ToSchema)]
 #[serde(default)]
-#[non_exhaustive]
 pub struct Delivery {
     /// The ManifestSet's name.
     pub name: String,

@@ -64,7 +64,6 @@ use crate::{DURATION, Delivery, unobserved};
     priority = 1
 ))]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct WorkloadClusterSpec {
     /// The Secret, in the same namespace, that holds the endpoint and credentials.
     pub secret_ref: SecretRef,
@@ -92,7 +91,6 @@ pub struct WorkloadClusterSpec {
 
 /// What the hub does for a cluster that an agent connects.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[non_exhaustive]
 pub struct Agent {
     /// The Secrets in which the hub keeps the credentials of the account clusterhub-controllers:
     /// Kubeconfig as NAME-kubeconfig, and ArgoCD as NAME-argocd.
@@ -103,7 +101,6 @@ pub struct Agent {
 
 /// A time until which a cluster is expected to be offline.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, ToSchema)]
-#[non_exhaustive]
 pub struct Maintenance {
     /// When it ends, such as 2027-01-04T06:00:00Z.
     #[schemars(with = "Time")]
@@ -116,7 +113,6 @@ pub struct Maintenance {
 
 /// Where the credentials are.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[non_exhaustive]
 pub struct SecretRef {
     /// The Secret's name.
     #[schemars(
@@ -138,7 +134,6 @@ pub struct SecretRef {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
-#[non_exhaustive]
 pub enum SecretFormat {
     Kubeconfig,
     ArgoCD,
@@ -147,7 +142,6 @@ pub enum SecretFormat {
 /// How much the hub may ask of a cluster, and how long it waits.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct Limits {
     /// Requests a second.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -177,7 +171,6 @@ pub struct Limits {
 /// How the hub judges a cluster.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct HealthTimings {
     /// Time between probes, such as 1m.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -209,7 +202,6 @@ pub struct HealthTimings {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("default" = {"observedGeneration": -1}))]
-#[non_exhaustive]
 pub struct WorkloadClusterStatus {
     /// Connecting, Healthy, Degraded, Unreachable, Suspended or Invalid.
     pub state: Option<String>,
@@ -253,7 +245,6 @@ pub struct WorkloadClusterStatus {
     Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema, ToSchema,
 )]
 #[serde(default)]
-#[non_exhaustive]
 pub struct NodeCounts {
     /// All of them.
     pub total: i64,
@@ -266,7 +257,6 @@ pub struct NodeCounts {
     Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema, ToSchema,
 )]
 #[serde(default, rename_all = "camelCase")]
-#[non_exhaustive]
 pub struct MachineCounts {
     /// All of them.
     pub total: i64,

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use cluster_tracker::*;
+use futures::StreamExt;
 use serde::Deserialize;
 
 const LABEL: &str = "example.com/cluster";
@@ -80,8 +81,10 @@ async fn main() -> Result<(), BoxError> {
             Registration::new(access),
         );
     }
-    while let Some(cluster) = tracker.get(&changes.next().await) {
-        println!("{}: {}", cluster.id().name(), cluster.health().message);
+    while let Some(id) = changes.next().await {
+        if let Some(cluster) = tracker.get(&id) {
+            println!("{}: {}", id.name(), cluster.health().message);
+        }
     }
     Ok(())
 }

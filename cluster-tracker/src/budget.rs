@@ -58,11 +58,29 @@ impl Charge {
         }
     }
 
+    pub fn bytes(&self) -> usize {
+        self.bytes.load(Relaxed)
+    }
+
     /// Checks that the cluster may hold this much more.
     pub fn has_room_for(&self, more: usize) -> Result<(), Error> {
-        let used = self.budget.used.load(Relaxed) + more;
+        self.check(|sum| sum + more)
+    }
+
+    /// Checks that this charge may take the place of one that is still counted. No more than that
+    /// one is always allowed, even if other clusters have grown since.
+    pub fn may_replace(&self, old: &Self) -> Result<(), Error> {
+        if self.bytes() <= old.bytes() {
+            return Ok(());
+        }
+        self.check(|sum| sum.saturating_sub(old.bytes()))
+    }
+
+    /// `adjust` gives what a sum would be after the change.
+    fn check(&self, adjust: impl Fn(usize) -> usize) -> Result<(), Error> {
+        let used = adjust(self.budget.used.load(Relaxed));
         let free = self.budget.limit.saturating_sub(used);
-        if self.of_cluster.load(Relaxed) + more > free / 2 {
+        if adjust(self.of_cluster.load(Relaxed)) > free / 2 {
             return Err(Error::OverBudget(self.budget.limit));
         }
         Ok(())
@@ -83,7 +101,7 @@ mod tests {
     fn greedy(budget: &Arc<Budget>) -> Charge {
         let charge = Charge::new(budget, &Arc::default());
         while charge.has_room_for(1).is_ok() {
-            charge.set(charge.bytes.load(Relaxed) + 1);
+            charge.set(charge.bytes() + 1);
         }
         charge
     }
@@ -92,10 +110,21 @@ mod tests {
     fn each_greedy_cluster_gets_a_third_of_what_it_finds() {
         let budget = Budget::new(Some(2700));
         let clusters = [(); 3].map(|()| greedy(&budget));
-        let held = clusters.each_ref().map(|one| one.bytes.load(Relaxed));
+        let held = clusters.each_ref().map(|one| one.bytes());
         assert_eq!(held, [900, 600, 400]);
         drop(clusters);
         assert_eq!(budget.used.load(Relaxed), 0);
+    }
+
+    #[test]
+    fn a_cluster_can_be_listed_again_at_its_size_though_others_have_grown() {
+        let budget = Budget::new(Some(2700));
+        let [first, _second] = [(); 2].map(|()| greedy(&budget));
+        let list = first.another();
+        list.set(first.bytes());
+        assert!(list.may_replace(&first).is_ok());
+        list.set(first.bytes() + 1);
+        assert!(list.may_replace(&first).is_err());
     }
 
     #[test]

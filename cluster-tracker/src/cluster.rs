@@ -93,10 +93,10 @@ impl Cluster {
     }
 
     /// Probes without waiting for the next turn, and retries the kinds that could not be watched.
-    /// Repeated calls are spaced by
-    /// [`Settings::backoff_initial`](crate::Settings::backoff_initial).
+    /// A probe always follows a call. Repeated calls are spaced by a second, or by
+    /// [`Settings::backoff_initial`](crate::Settings::backoff_initial) if that is shorter.
     pub fn probe_now(&self) {
-        self.transport().hint(|hints| hints.suspect = true);
+        self.transport().probe_requested.notify_one();
         self.0.informers.retry_now();
     }
 

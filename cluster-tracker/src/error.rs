@@ -72,17 +72,37 @@ pub enum Error {
     #[error("no answer within {0:?}")]
     Timeout(Duration),
     /// The connection failed. A write may still have been applied.
-    #[error("connection failed: {0}")]
-    Connection(String),
+    #[error("connection failed: {cause}")]
+    Connection {
+        /// What the network or the server did.
+        cause: String,
+    },
     /// A size limit in the [`Settings`](crate::Settings) was passed.
-    #[error("{0} is larger than the limit of {1} bytes")]
-    TooLarge(&'static str, usize),
+    #[error("{what} is larger than the limit of {limit} bytes")]
+    TooLarge {
+        /// Such as `an object`.
+        what: &'static str,
+        /// In bytes.
+        limit: usize,
+    },
     /// The API server answered with an error.
     #[error("HTTP {}: {}", .0.code, .0.message)]
     Api(Box<Status>),
-    /// The request could not be built, or the answer could not be read.
+    /// The request could not be built. Nothing was sent.
+    #[error("invalid request: {0}")]
+    InvalidRequest(#[from] http::Error),
+    /// JSON does not have the form that was expected. serde's own message is left out, since it
+    /// quotes the value, which may be secret.
+    #[error("unexpected JSON at line {line} column {column}")]
+    UnexpectedJson {
+        /// Counted from 1.
+        line: usize,
+        /// Counted from 1.
+        column: usize,
+    },
+    /// The answer is not one that an API server gives.
     #[error("{0}")]
-    Malformed(String),
+    InvalidResponse(&'static str),
     /// The cluster's caches may take no more of the
     /// [budget](crate::TrackerOptions::cache_budget), which has this many bytes.
     #[error(
@@ -107,14 +127,20 @@ impl Error {
     pub fn is_transient(&self) -> bool {
         match self {
             Self::Unavailable(unavailable) => unavailable.reason != Reason::NotRegistered,
-            Self::Overloaded | Self::Fenced | Self::Timeout(_) | Self::Connection(_) => true,
+            Self::Overloaded | Self::Fenced | Self::Timeout(_) | Self::Connection { .. } => true,
             Self::Api(status) => matches!(status.code, 408 | 429 | 500 | 502..=504),
-            Self::TooLarge(..) | Self::OverBudget(_) | Self::Malformed(_) => false,
+            Self::TooLarge { .. }
+            | Self::OverBudget(_)
+            | Self::InvalidRequest(_)
+            | Self::UnexpectedJson { .. }
+            | Self::InvalidResponse(_) => false,
         }
     }
 
     pub(crate) fn connection(error: &(dyn StdError + 'static)) -> Self {
-        Self::Connection(root_cause(error))
+        Self::Connection {
+            cause: root_cause(error),
+        }
     }
 
     pub(crate) fn api(code: u16, body: &[u8]) -> Self {
@@ -132,19 +158,11 @@ impl Error {
 }
 
 impl From<serde_json::Error> for Error {
-    /// Gives only the position, because serde's own message quotes the value, which may be secret.
     fn from(error: serde_json::Error) -> Self {
-        Self::Malformed(format!(
-            "unexpected JSON at line {} column {}",
-            error.line(),
-            error.column()
-        ))
-    }
-}
-
-impl From<http::Error> for Error {
-    fn from(error: http::Error) -> Self {
-        Self::Malformed(format!("invalid request: {error}"))
+        Self::UnexpectedJson {
+            line: error.line(),
+            column: error.column(),
+        }
     }
 }
 

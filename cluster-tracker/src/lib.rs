@@ -63,7 +63,8 @@ mod verdict;
 
 pub use access::{Access, AccessError, Address, Kubeconfig, Location, Route, Trust};
 pub use cache::{
-    Cache, CacheState, CacheStatus, Cached, Change, Event, Index, ObjectKey, Projection, Source,
+    Cache, CacheState, CacheStatus, Cached, Change, Event, Index, IndexEntry, ObjectKey,
+    Projection, Source,
 };
 pub use carrier::{ByteStream, Carrier, CarrierError};
 pub use cluster::Cluster;

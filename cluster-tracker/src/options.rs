@@ -20,10 +20,7 @@ pub struct TrackerOptions {
     pub excuse_own_stalls: bool,
     /// Hears of requests and reconciles.
     pub observer: Arc<dyn Observer>,
-    /// Asked with the path of each write, after all waiting and just before it is sent. For fencing
-    /// by a lease.
-    pub admit_write: Arc<dyn Fn(&str) -> bool + Send + Sync>,
-    /// The same, with the cluster and the method as well. A write is sent only if both agree.
+    /// Asked for each write, after all waiting and just before it is sent. For fencing by a lease.
     pub write_fence: Arc<dyn Fn(&WriteRequest<'_>) -> bool + Send + Sync>,
     /// For a process that is itself an HTTP proxy, so that it can recognise its own dials. Each
     /// CONNECT then has the header `Via: 1.1 NAME (proxy-url)`, or `Via: 1.1 NAME (environment)` if
@@ -47,12 +44,6 @@ pub struct WriteRequest<'a> {
     pub path: &'a str,
 }
 
-impl TrackerOptions {
-    pub(crate) fn admits(&self, write: &WriteRequest<'_>) -> bool {
-        (self.admit_write)(write.path) && (self.write_fence)(write)
-    }
-}
-
 impl Default for TrackerOptions {
     fn default() -> Self {
         Self {
@@ -63,7 +54,6 @@ impl Default for TrackerOptions {
             dial_qps: 250.0,
             excuse_own_stalls: true,
             observer: Arc::new(()),
-            admit_write: Arc::new(|_| true),
             write_fence: Arc::new(|_| true),
             via: None,
             cache_budget: None,

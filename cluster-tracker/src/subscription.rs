@@ -2,110 +2,86 @@
 
 use std::{
     collections::{HashSet, VecDeque},
+    pin::Pin,
     sync::{Arc, Weak},
+    task::{Context, Poll, Waker},
 };
 
-use futures::{Stream, stream};
+use futures::Stream;
 use parking_lot::Mutex;
-use tokio::sync::Notify;
-use tokio_util::sync::CancellationToken;
 
 use crate::ClusterId;
 
-/// Tells which clusters changed: added, removed, relabelled, or with another state, reason or
-/// message.
+/// A stream of the clusters that changed: added, removed, relabelled, or with another state, reason
+/// or message. Look each up to see how it stands; it is absent if it was removed. The stream ends
+/// once the tracker is dropped and the last change has been read.
 ///
 /// Changes to one cluster merge while they wait, so a slow reader blocks nobody, misses no cluster,
 /// and costs at most one entry a cluster. [`Cluster::transitions`](crate::Cluster::transitions) has
 /// the steps in between.
-pub struct Subscription {
-    inbox: Arc<Inbox>,
-    tracker_dropped: CancellationToken,
-}
+pub struct Subscription(Arc<Mutex<Inbox>>);
 
 #[derive(Default)]
 struct Inbox {
-    waiting: Mutex<Waiting>,
-    arrived: Notify,
-}
-
-#[derive(Default)]
-struct Waiting {
     order: VecDeque<ClusterId>,
     members: HashSet<ClusterId>,
+    is_closed: bool,
+    reader: Option<Waker>,
 }
 
-impl Inbox {
-    fn push(&self, id: &ClusterId) {
-        let mut waiting = self.waiting.lock();
-        if waiting.members.insert(id.clone()) {
-            waiting.order.push_back(id.clone());
-            self.arrived.notify_one();
+impl Stream for Subscription {
+    type Item = ClusterId;
+
+    fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<ClusterId>> {
+        let mut inbox = self.0.lock();
+        if let Some(id) = inbox.order.pop_front() {
+            inbox.members.remove(&id);
+            return Poll::Ready(Some(id));
         }
-    }
-
-    fn pop(&self) -> Option<ClusterId> {
-        let mut waiting = self.waiting.lock();
-        let id = waiting.order.pop_front()?;
-        waiting.members.remove(&id);
-        Some(id)
-    }
-}
-
-impl Subscription {
-    /// Waits for the next changed cluster. Look it up to see how it stands; it is absent if it was
-    /// removed. Safe to cancel.
-    pub async fn next(&mut self) -> ClusterId {
-        loop {
-            if let Some(id) = self.inbox.pop() {
-                return id;
-            }
-            self.inbox.arrived.notified().await;
+        if inbox.is_closed {
+            return Poll::Ready(None);
         }
-    }
-
-    /// The same changes as a stream. It ends once the tracker is dropped and the last change has
-    /// been read.
-    pub fn into_stream(self) -> impl Stream<Item = ClusterId> + Send + Unpin + 'static {
-        Box::pin(stream::unfold(self, |mut subscription| async move {
-            let tracker_dropped = subscription.tracker_dropped.clone();
-            let id = tokio::select! {
-                biased;
-                id = subscription.next() => Some(id),
-                () = tracker_dropped.cancelled() => None,
-            };
-            let id = id.or_else(|| subscription.inbox.pop())?;
-            Some((id, subscription))
-        }))
+        inbox.reader = Some(context.waker().clone());
+        Poll::Pending
     }
 }
 
 #[derive(Default)]
 pub(crate) struct Subscribers {
-    inboxes: Mutex<Vec<Weak<Inbox>>>,
-    closed: CancellationToken,
+    inboxes: Mutex<Vec<Weak<Mutex<Inbox>>>>,
 }
 
 impl Subscribers {
     pub fn subscribe(&self) -> Subscription {
         let inbox = Arc::default();
         self.inboxes.lock().push(Arc::downgrade(&inbox));
-        Subscription {
-            inbox,
-            tracker_dropped: self.closed.clone(),
-        }
+        Subscription(inbox)
     }
 
     /// Says that nothing more will be announced.
     pub fn close(&self) {
-        self.closed.cancel();
+        self.change_each(|inbox| inbox.is_closed = true);
     }
 
     pub fn announce(&self, id: &ClusterId) {
+        self.change_each(|inbox| {
+            if inbox.members.insert(id.clone()) {
+                inbox.order.push_back(id.clone());
+            }
+        });
+    }
+
+    fn change_each(&self, change: impl Fn(&mut Inbox)) {
         let mut inboxes = self.inboxes.lock();
         inboxes.retain(|inbox| inbox.strong_count() > 0);
         for inbox in inboxes.iter().filter_map(Weak::upgrade) {
-            inbox.push(id);
+            let mut inbox = inbox.lock();
+            change(&mut inbox);
+            let reader = inbox.reader.take();
+            drop(inbox);
+            if let Some(reader) = reader {
+                reader.wake();
+            }
         }
     }
 }
@@ -119,7 +95,7 @@ mod tests {
     #[test]
     fn the_stream_gives_what_is_left_and_then_ends() {
         let subscribers = Subscribers::default();
-        let mut stream = subscribers.subscribe().into_stream();
+        let mut stream = subscribers.subscribe();
         assert_eq!(stream.next().now_or_never(), None);
         subscribers.announce(&ClusterId::new("n", "a"));
         subscribers.close();
@@ -136,7 +112,7 @@ mod tests {
             subscribers.announce(id);
         }
         assert_eq!(
-            std::iter::from_fn(|| slow.next().now_or_never()).collect::<Vec<_>>(),
+            std::iter::from_fn(|| slow.next().now_or_never()?).collect::<Vec<_>>(),
             ids
         );
     }

@@ -304,8 +304,7 @@ impl Verdict {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Failure {
     pub reason: Reason,
-    /// It starts with the stage, as in `TLS: `. Released clients read that, so the prefixes must
-    /// stay.
+    /// It starts with the stage, as in `TLS: `.
     pub message: String,
     pub stage: Option<Stage>,
     /// The time limit that ran out, if that is how it failed.

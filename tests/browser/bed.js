@@ -33,7 +33,7 @@ function serveBehindPrefix(replica) {
 }
 
 export async function startBed() {
-  const args = ["run", "--quiet", "--package", "testbed", "--bin", "browser-bed"];
+  const args = ["run", "--quiet", "--package", "testbed-programs", "--bin", "browser-bed"];
   const child = spawn("cargo", [...args, String(size)], { stdio: ["pipe", "pipe", "inherit"] });
   const lines = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
   const answer = async () => JSON.parse((await lines.next()).value);

@@ -43,7 +43,11 @@ async fn two_teams() -> TwoTeams {
     bed.account("viewer", may(&["list"])).await;
     bed.bind("tenant", "viewer", "team").await;
 
-    let hub = bed.hub(&["--auth=kubernetes"]).await;
+    let timings = Timings {
+        access_refused: ms(2000),
+        ..Timings::default()
+    };
+    let hub = start_hub_with(&timings, &bed.kubeconfig(), &["--auth=kubernetes"]).await;
     let operator = hub.with_token(&operator);
     let tenant = hub.with_token(&tenant);
     let registered = json!({"total": 2, "states": {"Healthy": 1}});
@@ -105,9 +109,8 @@ async fn lists_and_events_hold_only_the_callers_namespaces() {
     let names: Vec<&Value> = clusters.iter().map(|one| &one["name"]).collect();
     assert_eq!(names, ["b"]);
     assert_eq!(tenant.get("/api/v1/summary").await["total"], 1);
-    for path in ["/api/v1/manifestsets", "/api/v1/history"] {
-        assert_eq!(tenant.get(path).await["items"], json!([]), "{path}");
-    }
+    assert_eq!(tenant.get("/api/v1/manifestsets").await["items"], json!([]));
+    assert_eq!(tenant.get("/api/v1/work").await["samples"], json!([]));
 
     let mut events = EventStream::open(tenant).await;
     link_to_a.set(Fault::Refuse);
@@ -162,14 +165,16 @@ async fn a_review_that_fails_while_the_management_cluster_is_up_earns_no_grace()
     let allow = |groups: Value| json!([{"apiGroups": groups, "resources": ["*"], "verbs": ["*"]}]);
     let token = bed.account("hub", allow(json!(["*"]))).await;
     let kubeconfig = Kubeconfig::with_token(&bed.server.url(), &token);
-    let hub = start_hub(&kubeconfig, &["--auth=kubernetes"]).await;
+    let timings = Timings {
+        access_granted: ms(2000),
+        ..Timings::default()
+    };
+    let hub = start_hub_with(&timings, &kubeconfig, &["--auth=kubernetes"]).await;
     let viewer = hub.with_token(&bed.account("viewer", may(&["list"])).await);
     until_eq(async || viewer.code("GET", "/api/v1/clusters").await, 200).await;
 
     bed.account("hub", allow(json!(["", "clusterhub.dev"])))
         .await;
-    // A yes is remembered for a minute, whatever happens.
-    tokio::time::sleep(ms(30_000)).await;
     until_eq(async || viewer.code("GET", "/api/v1/clusters").await, 503).await;
 }
 

@@ -1,16 +1,16 @@
 //! A management cluster with the hub's CRDs. Its server also plays the workload clusters, behind
 //! proxies.
 
-use std::{ops::Deref, path::Path};
+use std::{ops::Deref, sync::Arc};
 
 use serde_json::{Value, json};
-use testbed::{Api, ApiServer, Hub, Kubeconfig, Proxy, api::contains, fixtures, server::Audited};
+use testbed::{Api, ApiServer, Hub, Kubeconfig, Proxy, api::contains, audit::Audited, fixtures};
 
 use crate::support::*;
 
 /// Derefs to an administrator's client of the management cluster.
 pub struct Bed {
-    pub server: ApiServer,
+    pub server: Arc<ApiServer>,
     pub api: Api,
     /// Between the hub and the management cluster.
     pub uplink: Proxy,
@@ -18,9 +18,8 @@ pub struct Bed {
 
 impl Bed {
     pub async fn new(foreign_crds: &[&str]) -> Self {
-        let server = ApiServer::start().await;
+        let server = pooled_server().await;
         let api = server.api();
-        fixtures::install_own(&api, Path::new(BINARY)).await;
         for crd in foreign_crds {
             fixtures::install_foreign(&api, crd).await;
         }
@@ -31,9 +30,13 @@ impl Bed {
         }
     }
 
-    /// Runs as the user `hub`.
+    /// For the user `hub`, by way of the uplink.
+    pub fn kubeconfig(&self) -> Kubeconfig {
+        Kubeconfig::of(&self.uplink.url(), "hub")
+    }
+
     pub async fn hub(&self, args: &[&str]) -> Hub {
-        start_hub(&Kubeconfig::of(&self.uplink.url(), "hub"), args).await
+        start_hub(&self.kubeconfig(), args).await
     }
 
     /// A way to a server, and a kubeconfig that takes it as the user `name`.

@@ -9,7 +9,7 @@ use cluster_tracker::{
 use parking_lot::Mutex;
 use serde_json::json;
 use testbed::{
-    Api, ApiServer, Fault, Kubeconfig, Proxy, fixtures, server::Audited, until, until_eq,
+    Api, ApiServer, Fault, Kubeconfig, Proxy, audit::Audited, fixtures, until, until_eq,
 };
 
 use crate::support::*;
@@ -216,13 +216,10 @@ async fn writes_give_the_stored_object_and_an_unforced_apply_yields_to_other_man
     let (_, source) = playground(&server.api(), "answers").await;
     let (_tracker, cluster) = track(&Kubeconfig::of(&server.url(), "answers"), |_| {}).await;
     let (cache, _) = listen(&cluster, source).await;
-    let created = cache
-        .create_and_get("answers", &digit("a", "1"))
-        .await
-        .unwrap();
+    let created = cache.create("answers", &digit("a", "1")).await.unwrap();
     let key = created.key();
     let patch = json!({"data": {"value": "2"}});
-    let patched = cache.patch_and_get(key, &patch).await.unwrap();
+    let patched = cache.patch(key, &patch).await.unwrap();
     assert_eq!(patched.uid(), created.uid());
     assert_eq!([created.data.value, patched.data.value], ['1', '2']);
 

@@ -1,10 +1,12 @@
 //! The permissions that the chart and `workload-rbac.yaml` grant.
 
+use std::sync::Arc;
+
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 use testbed::{
-    Api, ApiServer, Fault, Hub, Kubeconfig, Kubectl, Proxy, agent::Manifests, binaries,
-    fixtures::*, process::Scratch, until, until_eq,
+    Api, ApiServer, Fault, Hub, Kubeconfig, Kubectl, Proxy, agent::Manifests, fixtures::*,
+    process::Scratch, tools, until, until_eq,
 };
 use tokio::process::Command;
 
@@ -37,7 +39,7 @@ const EVERY_FEATURE: [&str; 20] = [
 async fn helm(server: &ApiServer, args: &[&str]) {
     let folder = Scratch::default();
     let kubeconfig = folder.write("config", Kubeconfig::of(&server.url(), "admin").text());
-    let output = Command::new(binaries::tool("helm", "kubernetes-helm").unwrap())
+    let output = Command::new(tools::program("helm"))
         .args(args)
         .env("KUBECONFIG", kubeconfig)
         .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/chart"))
@@ -112,9 +114,19 @@ pub async fn install_workload_roles(api: &Api, optional: &[&str]) -> String {
     api.token("kube-system", "clusterhub").await
 }
 
+/// Helm installs only CRDs that nobody else has.
+async fn server_without_crds() -> Arc<ApiServer> {
+    const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+    let server = pooled_server().await;
+    let api = server.api();
+    api.delete(CRDS).await;
+    api.shows(CRDS, json!({"items": []})).await;
+    server
+}
+
 /// A server that is a management cluster and, behind the proxy, its Cluster API cluster `a`.
-async fn server_without_a_hub() -> (ApiServer, Proxy) {
-    let server = ApiServer::start().await;
+async fn server_without_a_hub() -> (Arc<ApiServer>, Proxy) {
+    let server = server_without_crds().await;
     let api = server.api();
     for crd in [
         "clusters.cluster.x-k8s.io",
@@ -281,7 +293,7 @@ subjects: [{kind: ServiceAccount, name: add-on}]
 
 #[tokio::test]
 async fn the_service_monitor_can_verify_a_certificate_that_outlasts_upgrades() {
-    let server = ApiServer::start().await;
+    let server = server_without_crds().await;
     let api = server.api();
     let name = "servicemonitors.monitoring.coreos.com";
     api.install_crd(&open_crd(name, "ServiceMonitor", "v1", "Namespaced"))
@@ -365,7 +377,7 @@ async fn a_patched_controller_gets_a_url_that_works_and_outlasts_upgrades() {
 
 #[tokio::test]
 async fn the_chart_grants_what_joined_and_registered_clusters_need() {
-    let server = ApiServer::start().await;
+    let server = server_without_crds().await;
     let api = server.api();
     helm(
         &server,

@@ -77,7 +77,7 @@ async fn a_user_without_credentials_gets_a_goaway_each_time_and_is_still_probed(
 
 #[tokio::test]
 async fn another_cluster_behind_the_socket_that_follows_a_goaway_is_noticed() {
-    let (old, new) = tokio::join!(ApiServer::with_flags(&[GOAWAY]), ApiServer::start());
+    let (old, new) = tokio::join!(ApiServer::with_flags(&[GOAWAY]), pooled_server());
     let link = Proxy::to(old.address);
     let (path, source) = playground(&old.api(), "replaced").await;
     old.api().post(&path, &digit("only-in-the-old", "1")).await;

@@ -253,24 +253,37 @@ async fn a_later_releases_history_is_left_as_it_is() {
 }
 
 #[tokio::test]
-async fn the_crd_of_an_earlier_release_causes_a_warning_and_no_needless_write() {
+async fn a_crd_that_drops_a_field_is_named_by_the_hub_and_by_commands() {
     let bed = Bed::new(&[]).await;
     let path =
         "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/workloadclusters.clusterhub.dev";
     let mut versions = bed.get(path).await["spec"]["versions"].take();
     let status = versions[0].pointer_mut("/schema/openAPIV3Schema/properties/status/properties");
     status.unwrap().as_object_mut().unwrap().remove("history");
+    let spec = versions[0].pointer_mut("/schema/openAPIV3Schema/properties/spec/properties");
+    let spec = spec.unwrap().as_object_mut().unwrap();
+    spec.retain(|field, _| !["maintenance", "agent"].contains(&field.as_str()));
     bed.patch(path, &json!({"spec": {"versions": versions}}))
         .await;
     let _link = bed.register("a", &bed.server).await;
     let hub = bed.hub(&[]).await;
-    hub.logs("cannot hold outage history").await;
-    settle(&hub, "a").await;
-    let written = bed.count("hub", "patch", "workloadclusters");
-    bed.patch(&cluster("a"), &labelled(json!({"touched": "yes"})))
-        .await;
-    settle(&hub, "a").await;
-    assert_eq!(bed.count("hub", "patch", "workloadclusters"), written);
+    hub.logs("the CRD is too old to hold status.history").await;
+    bed.status("a", json!({"state": "Healthy"})).await;
+
+    let kubeconfig = hub.folder.path("kubeconfig");
+    let maintenance = ["maintenance", "a", "--for=1h", "--server", &hub.url];
+    let join = [
+        "join",
+        "b",
+        "--hub-url=ws://hub.invalid",
+        "--kubeconfig",
+        &kubeconfig,
+    ];
+    for (args, field) in [(maintenance, "spec.maintenance"), (join, "spec.agent")] {
+        let (code, output) = command(&args).await;
+        let is_named = output.contains(&format!("the CRD is too old to hold {field}"));
+        assert!(code == 1 && is_named, "{output}");
+    }
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use serde_json::json;
-use testbed::{ApiServer, Fault, Hub, Kubeconfig, Proxy, pki::AUTHORITY, process::Scratch};
+use testbed::{ApiServer, Fault, Hub, Kubeconfig, Proxy, pki::AUTHORITY, process::Scratch, tools};
 
 use crate::{bed::condition, support::*};
 
@@ -17,12 +17,15 @@ fn certify(print_key: &str, signing_flags: &str) -> Scratch {
     folder.write("server.ext", "subjectAltName=IP:127.0.0.1");
     // Without extensions, OpenSSL before 3.2 issues X.509 version 1, as MicroK8s does.
     let script = format!(
-        "{print_key} >key.pem && openssl req -new -key key.pem -subj /CN=keys/O=system:masters | \
+        "openssl() {{ \"$OPENSSL\" \"$@\"; }}; \
+         {print_key} >key.pem && openssl req -new -key key.pem -subj /CN=keys/O=system:masters | \
          openssl x509 -req -CA ca.pem -CAkey ca.key -set_serial 2 -days 30 -out crt.pem \
          {signing_flags}"
     );
     let mut shell = Command::new("sh");
     shell.args(["-c", &script]).current_dir(folder.path(""));
+    shell.env("OPENSSL", tools::program("openssl"));
+    shell.env("OPENSSL_CONF", "/dev/null");
     let output = shell.output().unwrap();
     assert!(output.status.success(), "{output:?}");
     folder

@@ -20,6 +20,7 @@ mod layout;
 mod load_balancers;
 mod management;
 mod manifest_sets;
+mod manual;
 mod memory_budget;
 mod misbehaviour;
 mod node_reconcilers;

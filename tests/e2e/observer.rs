@@ -6,8 +6,8 @@ use std::sync::{
 };
 
 use cluster_tracker::{
-    ClusterId, Error, Observer, QueueOptions, ReconcileReport, RequestReport, State, TaskReport,
-    Tracker, TrackerOptions,
+    ClusterId, Error, IndexEntry, Observer, QueueOptions, ReconcileReport, RequestReport, State,
+    TaskReport, Tracker, TrackerOptions,
 };
 use parking_lot::Mutex;
 use testbed::{ApiServer, Kubeconfig, until};
@@ -88,7 +88,7 @@ static FICKLE_PANICS: AtomicBool = AtomicBool::new(false);
 struct Fickle {}
 
 impl cluster_tracker::Projection for Fickle {
-    fn indexes(&self) -> Vec<(&'static str, String)> {
+    fn indexes(&self) -> Vec<IndexEntry<Self>> {
         assert!(!FICKLE_PANICS.load(SeqCst), "as the test asks");
         Vec::new()
     }

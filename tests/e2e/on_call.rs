@@ -130,22 +130,20 @@ async fn completions_know_the_flags() {
 }
 
 #[tokio::test]
-async fn a_probe_that_has_not_run_does_not_count_as_passed() {
-    let spaced = [
+async fn a_probe_that_has_not_ended_does_not_count_as_passed() {
+    let patient = [
         "--standalone",
         "--probe-interval=2h",
-        "--backoff-initial=1h",
-        "--backoff-max=1h",
+        "--probe-timeout=1h",
+        "--keepalive-interval=1h",
     ];
-    let hub = start_hub(
-        &Kubeconfig::of(&ApiServer::shared().url(), "spaced"),
-        &spaced,
-    )
-    .await;
+    let link = Proxy::to(ApiServer::shared().address);
+    let hub = start_hub(&Kubeconfig::of(&link.url(), "unanswered"), &patient).await;
     hub.reaches("default", "Healthy").await;
-    let probe = async || command(&["probe", "default", "-s", &hub.url]).await;
-    assert_eq!(probe().await.0, 0);
-    let (code, output) = probe().await;
+    let probe = ["probe", "default", "-s", &hub.url];
+    assert_eq!(command(&probe).await.0, 0);
+    link.set(Fault::BlackHole);
+    let (code, output) = impatient_command(&probe).await;
     assert!(code == 1 && output.contains("has no result"), "{output}");
 }
 

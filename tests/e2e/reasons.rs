@@ -137,7 +137,7 @@ async fn failures_of_certificates_are_told_apart() {
 
 #[tokio::test]
 async fn failures_of_credentials_are_told_apart_and_none_leaks() {
-    let server = ApiServer::start().await;
+    let server = pooled_server().await;
     let api = server.api();
     let url = server.url();
     let only_version = json!([{"nonResourceURLs": ["/version"], "verbs": ["get"]}]);
@@ -189,7 +189,7 @@ async fn a_server_that_throttles_is_told_from_one_that_stalls() {
 
 #[tokio::test]
 async fn a_server_whose_etcd_is_frozen_names_the_check_that_fails() {
-    let server = ApiServer::start().await;
+    let server = ApiServer::quick_to_miss_etcd().await;
     let args = ["--standalone", "--probe-timeout=6s"];
     let hub = start_hub(&Kubeconfig::of(&server.url(), "a"), &args).await;
     let healthy = json!({"state": "Healthy", "reason": "Ready", "stage": null});

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use futures::future::join_all;
@@ -14,6 +14,8 @@ use crate::{access_control::may, bed::*, support::*};
 
 /// So many that the hashing leaves one of three replicas without any only once in 5,000 runs.
 const FLEET: usize = 24;
+/// The default.
+const LEASE_DURATION: Duration = Duration::from_secs(15);
 const EVENTS: &str = "/api/v1/namespaces/default/events";
 pub const QUICK_LEASES: [&str; 3] = [
     "--leader-elect-lease-duration=5s",
@@ -61,6 +63,13 @@ impl Fleet {
         let bed = Bed::new(&[]).await;
         let register = async |number| bed.register(&format!("c{number}"), &bed.server).await;
         let links = join_all((0..FLEET).map(register)).await;
+        // The tests tell the time by the probes of `c0`. The others' would only keep the machine busy.
+        let spec = json!({
+            "clusterSelector": {"matchExpressions": [{"key": "name", "operator": "NotIn", "values": ["c0"]}]},
+            "health": {"probeInterval": "3s", "keepaliveInterval": "3s"},
+        });
+        bed.apply(&link_profile("calm"), &own_object("LinkProfile", spec))
+            .await;
         Self { bed, links }
     }
 
@@ -223,7 +232,17 @@ async fn the_clusters_of_a_stopped_or_killed_replica_are_taken_over_at_default_t
     let stopped = Instant::now();
     two.hub.stop().await;
     let owners = fleet.shared_among(&[&one, &three]).await;
-    assert!(stopped.elapsed().as_secs() < 5, "{:?}", stopped.elapsed());
+    assert!(
+        stopped.elapsed() < LEASE_DURATION,
+        "{:?}",
+        stopped.elapsed()
+    );
+    let deletes = ["one", "two", "three"].map(|name| fleet.bed.count(name, "delete", "leases"));
+    assert_eq!(
+        deletes,
+        [0, 1, 0],
+        "it gave its Lease up, and nobody waited it out"
+    );
 
     let killed = Instant::now();
     drop(three);
@@ -420,7 +439,8 @@ async fn an_outage_of_the_management_cluster_moves_no_cluster_and_loses_no_chang
         replica.uplink.set(Fault::Refuse);
     }
     // Longer than a Lease lasts.
-    one.hub.probes(a_cluster_of(&owners, "one"), 25).await;
+    let owner = replicas.iter().find(|replica| replica.name == owners["c0"]);
+    owner.unwrap().hub.probes("c0", 25).await;
     deliver(bed, 1, "after").await;
     for replica in replicas {
         replica.uplink.set(Fault::None);

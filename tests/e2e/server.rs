@@ -106,7 +106,12 @@ async fn large_headers_and_bodies_are_refused() {
 
 #[tokio::test]
 async fn a_caller_that_stops_halfway_is_cut_off() {
-    let hub = hub().await;
+    let timings = Timings {
+        request_read: ms(3000),
+        ..Timings::default()
+    };
+    let kubeconfig = Kubeconfig::of(&ApiServer::shared().url(), "server");
+    let hub = start_hub_with(&timings, &kubeconfig, &["--standalone"]).await;
     let half_a_body = suspend_request("content-length: 2", "{");
     let (silent, _half_the_headers, answer) = tokio::join!(
         exchange(&hub, ""),

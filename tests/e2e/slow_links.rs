@@ -48,7 +48,10 @@ async fn a_link_that_goes_silent_in_the_middle_of_an_upload_is_noticed() {
     };
     let object = bulky("large", 900_000);
     let (created, ()) = tokio::join!(create(&cluster, &path, &object), going_silent);
-    assert!(matches!(created, Err(Error::Connection(_))), "{created:?}");
+    assert!(
+        matches!(created, Err(Error::Connection { .. })),
+        "{created:?}"
+    );
     reaches(&cluster, State::Unreachable).await;
 }
 

@@ -1,17 +1,17 @@
 //! `clusterhub run --standalone`.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::{Value, json};
 use testbed::{
-    ApiServer, Fault, Hub, Kubeconfig, Proxy, fixtures::*, server::Audited, until, until_eq,
+    ApiServer, Fault, Hub, Kubeconfig, Proxy, audit::Audited, fixtures::*, until, until_eq,
 };
 
 use crate::{bed::node_path, support::*};
 
 /// A server with three nodes, and a hub that knows it as `default`, through the proxy.
-async fn three_nodes() -> (ApiServer, Proxy, Hub) {
-    let server = ApiServer::start().await;
+async fn three_nodes() -> (Arc<ApiServer>, Proxy, Hub) {
+    let server = pooled_server().await;
     server.api().post_all(NODES, (0..3).map(node)).await;
     let proxy = Proxy::to(server.address);
     let hub = start_hub(&Kubeconfig::of(&proxy.url(), "hub"), &["--standalone"]).await;
@@ -50,14 +50,14 @@ async fn the_inventory_comes_from_one_list_and_one_watch_and_heartbeats_wake_nob
     });
     hub.cluster_shows("default", inventory).await;
 
-    let reconciles = hub.reconciles("inventory").await;
+    let reconciles = hub.reconciles("nodes").await;
     for beat in 0..30 {
         heartbeat(&server.api(), beat % 3, true).await;
     }
     heartbeat(&server.api(), 1, false).await;
     let one_down = json!({"nodes": {"ready": 2}, "queue": {"running": 0}});
     hub.summary_shows(one_down).await;
-    assert_eq!(hub.reconciles("inventory").await, reconciles + 1.0);
+    assert_eq!(hub.reconciles("nodes").await, reconciles + 1.0);
 
     let requests = node_requests(&server, "hub");
     let verbs: Vec<&str> = requests.iter().map(|one| one.verb.as_str()).collect();
@@ -134,7 +134,8 @@ async fn edits_to_the_kubeconfig_are_followed_and_keep_a_suspension() {
     let after = contexts(&["prod-a", "prod-c"], "edits");
     hub.folder.write("kubeconfig", after.text());
     until_eq(async || names(&hub).await, ["prod-a", "prod-c"]).await;
-    assert_eq!(hub.metric("clusterhub_cluster_state", "prod-b").await, 0.0);
+    let series = hub.series("clusterhub_cluster_state", "prod-b").await;
+    assert!(series.is_empty());
     assert_eq!(hub.cluster("prod-a").await["reason"], "Suspended");
 
     hub.act("prod-a", "resume").await;

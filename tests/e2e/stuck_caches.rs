@@ -6,8 +6,8 @@ use std::sync::{
 };
 
 use cluster_tracker::{
-    CacheState, ObjectKey, Observer, Projection, QueueOptions, ReconcileReport, RequestReport,
-    Settings, Source, Tracker, TrackerOptions,
+    CacheState, IndexEntry, ObjectKey, Observer, Projection, QueueOptions, ReconcileReport,
+    RequestReport, Settings, Source, Tracker, TrackerOptions,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -185,7 +185,7 @@ impl PartialEq for Touchy {
 }
 
 impl Projection for Touchy {
-    fn indexes(&self) -> Vec<(&'static str, String)> {
+    fn indexes(&self) -> Vec<IndexEntry<Self>> {
         assert_ne!(self.data.value, '9', "as the test asks");
         Vec::new()
     }

@@ -1,10 +1,11 @@
 //! What all the tests share: quick timings, and ways to start a hub or a tracker with them.
 
-use std::{path::Path, time::Duration};
+use std::{path::Path, sync::Arc, time::Duration};
 
 use cluster_tracker::{
     Cluster, ClusterId, Health, Projection, Registration, Settings, State, Tracker,
 };
+pub use clusterhub::Timings;
 use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -12,6 +13,7 @@ use testbed::{Api, ApiServer, Hub, Kubeconfig, pki::AUTHORITY, server::certifica
 use tokio::time::timeout;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_hub-under-test");
+const TIMINGS: &str = "HUB_UNDER_TEST_TIMINGS";
 
 /// Short enough for a quick test, and long enough for a busy machine.
 const QUICK: [(&str, &str); 9] = [
@@ -26,13 +28,39 @@ const QUICK: [(&str, &str); 9] = [
     ("CLUSTERHUB_CLUSTER_QPS", "200"),
 ];
 
+/// A server that is this test's alone, with the hub's CRDs.
+pub async fn pooled_server() -> Arc<ApiServer> {
+    testbed::pool::server(Path::new(BINARY)).await
+}
+
 pub async fn start_hub(kubeconfig: &Kubeconfig, args: &[&str]) -> Hub {
-    Hub::start(Path::new(BINARY), kubeconfig, args, &QUICK).await
+    start_hub_with(&Timings::default(), kubeconfig, args).await
+}
+
+/// The same with shorter waits where no flag sets them.
+pub async fn start_hub_with(timings: &Timings, kubeconfig: &Kubeconfig, args: &[&str]) -> Hub {
+    let timings = json!(timings).to_string();
+    let env = [&QUICK[..], &[(TIMINGS, &timings)]].concat();
+    Hub::start(Path::new(BINARY), kubeconfig, args, &env).await
 }
 
 /// Runs the command line, and gives its exit code and all that it printed.
 pub async fn command(args: &[&str]) -> (i32, String) {
+    command_with_variables(&[], args).await
+}
+
+/// The same for a command that will wait for the hub in vain.
+pub async fn impatient_command(args: &[&str]) -> (i32, String) {
+    let timings = Timings {
+        command_wait: ms(2000),
+        ..Timings::default()
+    };
+    command_with_variables(&[(TIMINGS, &json!(timings).to_string())], args).await
+}
+
+pub async fn command_with_variables(variables: &[(&str, &str)], args: &[&str]) -> (i32, String) {
     let output = tokio::process::Command::new(BINARY)
+        .envs(variables.iter().copied())
         .args(args)
         .env_remove("KUBECONFIG")
         .kill_on_drop(true)

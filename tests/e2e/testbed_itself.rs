@@ -1,49 +1,90 @@
-use std::process::Command;
+//! The test bed's own promises, on which every other test rests.
 
-use testbed::{binaries::unpack_envtest, process::Scratch};
+use std::{fs, panic::AssertUnwindSafe};
+
+use flate2::{Compression, write::GzEncoder};
+use futures::FutureExt;
+use serde_json::{Value, json};
+use testbed::{
+    ApiServer, Kubeconfig, fixtures::*, ports::free_port, process::Scratch, tools::Archive,
+};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-#[tokio::test]
-async fn an_envtest_archive_is_unpacked_only_with_the_right_checksum() {
-    let folder = Scratch::default();
-    std::fs::create_dir_all(folder.path("controller-tools/envtest")).unwrap();
-    folder.write("controller-tools/envtest/etcd", "the binary");
-    let archive = Command::new("tar")
-        .args(["-czf", "-", "-C", &folder.path(""), "controller-tools"])
-        .output()
-        .unwrap()
-        .stdout;
-    let digest = ring::digest::digest(&ring::digest::SHA512, &archive);
-    let checksum: String = digest
-        .as_ref()
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect();
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://{}/envtest.tar.gz", listener.local_addr().unwrap());
+use crate::support::*;
 
-    for (checksum, unpacked) in [
-        ("0".repeat(128), None),
-        (checksum, Some("the binary".to_owned())),
-    ] {
-        let url = url.clone();
-        let into = folder.path("bin");
-        let download =
-            tokio::task::spawn_blocking(move || unpack_envtest(&url, &checksum, into.as_ref()));
+fn archive_of_etcd() -> Vec<u8> {
+    let folder = Scratch::default();
+    let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
+    archive
+        .append_path_with_name(folder.write("etcd", "the binary"), "bin/etcd")
+        .unwrap();
+    archive.into_inner().unwrap().finish().unwrap()
+}
+
+#[tokio::test]
+async fn an_archive_is_unpacked_only_with_the_right_checksum() {
+    let folder = Scratch::default();
+    let bytes = archive_of_etcd();
+    let right = hex::encode(ring::digest::digest(&ring::digest::SHA512, &bytes));
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+
+    for (checksum, unpacked) in [("0".repeat(128), None), (right, Some("the binary"))] {
+        let archive = Archive {
+            url: format!("http://{}/etcd.tar.gz", listener.local_addr().unwrap()),
+            checksum: format!("sha512:{checksum}"),
+        };
+        let into = folder.path("");
+        let download = tokio::task::spawn_blocking(move || archive.fetch(into.as_ref()));
         let (mut stream, _) = listener.accept().await.unwrap();
         assert!(stream.read(&mut [0; 1024]).await.unwrap() > 0);
-        let head = format!(
-            "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n",
-            archive.len()
-        );
-        stream
-            .write_all(&[head.as_bytes(), &archive].concat())
-            .await
-            .unwrap();
+        let head = format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n", bytes.len());
+        let response = [head.as_bytes(), &bytes].concat();
+        stream.write_all(&response).await.unwrap();
         assert_eq!(download.await.unwrap().is_ok(), unpacked.is_some());
-        assert_eq!(
-            std::fs::read_to_string(folder.path("bin/etcd")).ok(),
-            unpacked
-        );
+        let found = fs::read_to_string(folder.path("bin/etcd")).ok();
+        assert_eq!(found.as_deref(), unpacked);
     }
+}
+
+#[tokio::test]
+async fn a_pooled_server_that_is_reset_keeps_nothing_of_its_last_test() {
+    let mut pooled = testbed::pool::Pooled::start(BINARY.as_ref()).await;
+    let api = pooled.server.api();
+    let held = json!({"metadata": {"name": "held", "finalizers": ["shop.test/hold"]}});
+    api.post(CONFIG_MAPS, &held).await;
+    let crd = open_crd("things.shop.test", "Thing", "v1", "Cluster");
+    api.install_crd(&crd).await;
+    let binding = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/system:discovery";
+    api.delete(binding).await;
+    let namespace = "/api/v1/namespaces/default";
+    let label = |value: Value| json!({"metadata": {"labels": {"left": value}}});
+    api.patch(namespace, &label(json!("behind"))).await;
+
+    pooled.reset().await;
+    assert_eq!(api.items(CONFIG_MAPS).await.len(), 0);
+    assert_eq!(api.code("GET", binding).await, 200);
+    api.shows(namespace, label(Value::Null)).await;
+    api.shows("/apis/shop.test/v1/things", Value::Null).await;
+    assert_eq!(api.code("GET", CLUSTERS).await, 200);
+}
+
+#[tokio::test]
+async fn asking_for_a_metric_that_does_not_exist_fails() {
+    let kubeconfig = Kubeconfig::of(&ApiServer::shared().url(), "measured");
+    let hub = start_hub(&kubeconfig, &["--standalone"]).await;
+    assert!(hub.metric("clusterhub_tasks", "").await > 0.0);
+    let misspelt = AssertUnwindSafe(hub.metric("clusterhub_task", ""));
+    assert!(misspelt.catch_unwind().await.is_err());
+}
+
+#[test]
+#[should_panic(expected = "the audit log has no request of misspelt")]
+fn asking_for_the_requests_of_an_unknown_user_fails() {
+    ApiServer::shared().audit("misspelt");
+}
+
+#[test]
+fn no_other_run_can_take_the_block_of_a_port_that_was_handed_out() {
+    let port = free_port();
+    assert!(std::net::UdpSocket::bind(("127.0.0.1", port - port % 100)).is_err());
 }

@@ -60,7 +60,7 @@ async fn a_suspended_or_removed_cluster_is_announced_disconnected_and_refused() 
     let proxy = Proxy::to(ApiServer::shared().address);
     let (tracker, cluster) = track(&Kubeconfig::of(&proxy.url(), "suspend"), |_| {}).await;
     let _never_read = tracker.subscribe();
-    let mut changes = tracker.subscribe().into_stream();
+    let mut changes = tracker.subscribe();
     let namespaces = kube::Api::<Namespace>::all(cluster.client().unwrap());
 
     assert!(tracker.set_suspended(&id("a"), true));
@@ -97,6 +97,43 @@ async fn first_dials_that_hang_keep_no_later_cluster_from_its_own() {
         dead.iter()
             .all(|cluster| cluster.health().reason == Reason::Pending)
     );
+}
+
+#[tokio::test]
+async fn a_request_to_probe_is_not_put_off_by_an_earlier_probe_out_of_turn() {
+    let proxy = Proxy::to(ApiServer::shared().address);
+    let rare_trials = |settings: &mut Settings| {
+        settings.backoff_initial = ms(600_000);
+        settings.backoff_max = ms(600_000);
+        settings.failure_threshold = 1;
+    };
+    let (_tracker, cluster) = track(&Kubeconfig::of(&proxy.url(), "asked"), rare_trials).await;
+    proxy.set(Fault::Refuse);
+    reaches(&cluster, State::Unreachable).await;
+    for _ in 0..2 {
+        let before = cluster.health().consecutive_failures;
+        cluster.probe_now();
+        let failures = async || cluster.health().consecutive_failures;
+        until(failures, |now| *now > before).await;
+    }
+}
+
+#[tokio::test]
+async fn a_request_to_probe_does_not_wait_for_a_trial_whose_dial_hangs() {
+    let proxy = Proxy::to(ApiServer::shared().address);
+    proxy.set(Fault::Refuse);
+    let patient = |settings: &mut Settings| settings.connect_timeout = ms(600_000);
+    let tracker = Tracker::default();
+    let registration = quick(&Kubeconfig::of(&proxy.url(), "hanging"), patient);
+    let cluster = tracker.upsert(id("a"), registration);
+    reaches(&cluster, State::Unreachable).await;
+    let dials = proxy.dials().len();
+    proxy.set(Fault::BlackHole);
+    until(async || proxy.dials().len(), |now| *now > dials).await;
+
+    proxy.set(Fault::None);
+    cluster.probe_now();
+    reaches(&cluster, State::Healthy).await;
 }
 
 #[tokio::test]
@@ -334,6 +371,8 @@ async fn tasks_and_sockets_return_to_baseline_after_500_cycles() {
             .metrics()
             .num_alive_tasks()
     };
+    // The first cluster starts the tracker's timers, which are one task that stays.
+    let baseline = tasks().await + 1;
     let cycle = async |round: usize| {
         let cluster = tracker.upsert(id("a"), registration.clone());
         // Removed before the dial, during it, and with a watch open.
@@ -350,9 +389,6 @@ async fn tasks_and_sockets_return_to_baseline_after_500_cycles() {
         }
         tracker.remove(&id("a"));
     };
-    cycle(0).await;
-    tokio::time::sleep(ms(100)).await;
-    let baseline = tasks().await;
     for round in 0..500 {
         cycle(round).await;
     }

@@ -13,29 +13,29 @@
 
 #[path = "../../cluster-tracker/src/access/mod.rs"]
 mod access;
-#[path = "../../hub/src/config/allow.rs"]
+#[path = "../../hub/app/src/config/allow.rs"]
 mod allow;
-#[path = "../../hub/src/server/proxy/head.rs"]
+#[path = "../../hub/app/src/server/proxy/head.rs"]
 mod connect_head;
-#[path = "../../hub/src/server/gateway/path.rs"]
+#[path = "../../hub/app/src/server/gateway/path.rs"]
 mod gateway_path;
-#[path = "../../hub/src/publish/history/format.rs"]
+#[path = "../../hub/app/src/publish/history/format.rs"]
 mod history_format;
 #[path = "../../cluster-tracker/src/id.rs"]
 mod id;
-#[path = "../../hub/src/publish/history/ledger.rs"]
+#[path = "../../hub/app/src/publish/history/ledger.rs"]
 mod ledger;
-#[path = "../../hub/src/reconcilers/manifests/parse/mod.rs"]
+#[path = "../../hub/app/src/reconcilers/manifests/parse/mod.rs"]
 mod manifests;
-#[path = "../../hub/src/objects/marks.rs"]
+#[path = "../../hub/app/src/objects/marks.rs"]
 pub mod marks;
-#[path = "../../hub/src/objects/quantity.rs"]
+#[path = "../../hub/app/src/objects/quantity.rs"]
 mod quantity;
-#[path = "../../hub/src/server/proxy/refusal.rs"]
+#[path = "../../hub/app/src/server/proxy/refusal.rs"]
 mod refusal;
 #[path = "../../cluster-tracker/src/transport/request_kind.rs"]
 mod request_kind;
-#[path = "../../hub/src/objects/selector.rs"]
+#[path = "../../hub/app/src/objects/selector.rs"]
 mod selector;
 #[path = "../../cluster-tracker/src/setters.rs"]
 mod setters;
@@ -43,7 +43,7 @@ mod setters;
 mod settings;
 #[path = "../../cluster-tracker/src/cache/split.rs"]
 mod split;
-#[path = "../../hub/src/server/proxy/usage.rs"]
+#[path = "../../hub/app/src/server/proxy/usage.rs"]
 mod usage;
 
 /// Where the included files look for what they import.
@@ -93,7 +93,7 @@ fn kubeconfig(input: &[u8]) {
                 );
             }
             Err(error) => assert!(
-                error.file().is_none() && !error.to_string().contains(char::is_control),
+                error.files().is_empty() && !error.to_string().contains(char::is_control),
                 "{error}"
             ),
         }

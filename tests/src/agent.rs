@@ -58,30 +58,11 @@ impl Manifests {
         self.run(binary, cluster, url).await
     }
 
-    /// Runs the agent as the kubelet would: with the Deployment's arguments, variables and account.
+    /// Runs their agent, which reaches its API server at `url`.
     pub async fn run(&self, binary: &Path, cluster: &Api, url: &str) -> Agent {
         let deployment = documents(self.0.as_bytes()).pop().unwrap();
-        let text = |value: &Value| value.as_str().unwrap().to_owned();
-        let pod = &deployment["spec"]["template"]["spec"];
-        let namespace = text(&deployment["metadata"]["namespace"]);
-        let token = cluster
-            .token(&namespace, &text(&pod["serviceAccountName"]))
-            .await;
-        let folder = Scratch::default();
-        let kubeconfig = folder.write("config", Kubeconfig::with_token(url, &token).text());
-        let container = &pod["containers"][0];
-        let mut command = Command::new(binary);
-        command.args(container["args"].as_array().unwrap().iter().map(text));
-        command.args(["--kubeconfig", &kubeconfig]);
-        for variable in container["env"].as_array().unwrap() {
-            command.env(text(&variable["name"]), text(&variable["value"]));
-        }
-        use_proxy(&mut command, None);
-        Agent {
-            process: Process::spawn(&mut command, folder.path("log")),
-            command,
-            folder,
-        }
+        let with_token = |token: &str| Kubeconfig::with_token(url, token);
+        Agent::of_deployment(binary, &deployment, cluster, with_token).await
     }
 }
 
@@ -92,6 +73,36 @@ pub struct Agent {
 }
 
 impl Agent {
+    /// Runs the agent as the kubelet would: with the Deployment's arguments, variables and account.
+    pub async fn of_deployment(
+        binary: &Path,
+        deployment: &Value,
+        cluster: &Api,
+        with_token: impl Fn(&str) -> Kubeconfig,
+    ) -> Self {
+        let text = |value: &Value| value.as_str().unwrap().to_owned();
+        let pod = &deployment["spec"]["template"]["spec"];
+        let namespace = text(&deployment["metadata"]["namespace"]);
+        let token = cluster
+            .token(&namespace, &text(&pod["serviceAccountName"]))
+            .await;
+        let folder = Scratch::default();
+        let kubeconfig = folder.write("config", with_token(&token).text());
+        let container = &pod["containers"][0];
+        let mut command = Command::new(binary);
+        command.args(container["args"].as_array().unwrap().iter().map(text));
+        command.args(["--kubeconfig", &kubeconfig]);
+        for variable in container["env"].as_array().unwrap() {
+            command.env(text(&variable["name"]), text(&variable["value"]));
+        }
+        use_proxy(&mut command, None);
+        Self {
+            process: Process::spawn(&mut command, folder.path("log")),
+            command,
+            folder,
+        }
+    }
+
     /// Joins a cluster and runs its agent. That has a namespace of its own, so one server can play
     /// many clusters.
     pub async fn join(

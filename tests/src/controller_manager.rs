@@ -6,9 +6,10 @@ use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    Api, ApiServer, Kubeconfig, binaries,
+    Api, ApiServer, Kubeconfig,
     kubectl::use_proxy,
     process::{Process, Scratch},
+    tools,
 };
 
 /// Runs until it is dropped.
@@ -24,9 +25,7 @@ impl ControllerManager {
     pub fn start(server: &ApiServer, controllers: &str) -> Self {
         let folder = Scratch::default();
         let kubeconfig = folder.write("config", Kubeconfig::of(&server.url(), "admin").text());
-        let binary =
-            binaries::beside_servers("kube-controller-manager", "kubernetes-server=1.34.3");
-        let mut command = Command::new(binary.unwrap());
+        let mut command = Command::new(tools::program("kube-controller-manager"));
         use_proxy(&mut command, None);
         command.args(["--kubeconfig", &kubeconfig, "--controllers", controllers]);
         command.args(["--secure-port=0", "--leader-elect=false"]);

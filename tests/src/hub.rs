@@ -5,6 +5,7 @@ use std::{
     ops::Deref,
     path::{Path, PathBuf},
     process::Command,
+    time::{Duration, Instant},
 };
 
 use serde_json::{Value, json};
@@ -14,6 +15,9 @@ use crate::{
     process::{Process, Scratch},
     until,
 };
+
+/// A metric with labels is not shown until it has a series.
+const FIRST_SERIES_TIME: Duration = Duration::from_secs(10);
 
 /// Derefs to a client of its REST API.
 pub struct Hub {
@@ -37,21 +41,30 @@ pub fn cargo() -> Command {
 
 /// Builds the `clusterhub` binary in the running program's profile.
 pub fn build() -> PathBuf {
+    // With the workspace's features the dependencies are built already, but a benchmark must measure
+    // the hub as it is released.
+    let packages = if cfg!(debug_assertions) {
+        "--workspace"
+    } else {
+        "--package=clusterhub"
+    };
+    build_binary(packages, "clusterhub")
+}
+
+/// The same without its allocator, which is slow to build and needs `make`.
+pub fn build_for_tests() -> PathBuf {
+    build_binary("--package=testbed", "hub-under-test")
+}
+
+fn build_binary(packages: &str, name: &str) -> PathBuf {
     let mut cargo = cargo();
-    cargo.current_dir(env!("CARGO_MANIFEST_DIR")).args([
-        "build",
-        "--quiet",
-        "--workspace",
-        "--bin",
-        "clusterhub",
-    ]);
+    cargo.current_dir(env!("CARGO_MANIFEST_DIR"));
+    cargo.args(["build", "--quiet", "--bin", name, packages]);
     if !cfg!(debug_assertions) {
         cargo.arg("--release");
     }
     assert!(cargo.status().unwrap().success());
-    std::env::current_exe()
-        .unwrap()
-        .with_file_name("clusterhub")
+    std::env::current_exe().unwrap().with_file_name(name)
 }
 
 /// The flags for a gateway on a free port. The files are `tls.crt`, `tls.key` and `ca.crt`.
@@ -197,22 +210,31 @@ impl Hub {
         }
     }
 
-    /// The sum of the series of a metric whose lines contain `labels`.
+    /// The sum of the series of a metric whose lines contain `labels`. Waits for the first, since
+    /// some appear only with their first event, and panics if none comes.
     pub async fn metric(&self, name: &str, labels: &str) -> f64 {
-        let text = self.get("/metrics").await;
-        let named = |line: &&str| {
-            line.strip_prefix(name)
-                .is_some_and(|rest| rest.starts_with(['{', ' ']))
+        let read = async || (name, labels, self.series(name, labels).await);
+        let (_, _, values) = until(read, |(_, _, values)| !values.is_empty()).await;
+        values.iter().sum()
+    }
+
+    /// The values of those series of a metric whose lines contain `labels`. Panics if the hub has no
+    /// such metric.
+    pub async fn series(&self, name: &str, labels: &str) -> Vec<f64> {
+        let family = name.strip_suffix("_total").unwrap_or(name);
+        let declaration = format!("# TYPE {family} ");
+        let started = Instant::now();
+        let read = async || self.get("/metrics").await.as_str().unwrap().to_owned();
+        let is_decided =
+            |text: &String| text.contains(&declaration) || started.elapsed() > FIRST_SERIES_TIME;
+        let text = until(read, is_decided).await;
+        assert!(text.contains(&declaration), "the hub has no metric {name}");
+        let is_wanted = |line: &&str| {
+            let rest = line.strip_prefix(name).unwrap_or_default();
+            rest.starts_with(['{', ' ']) && rest.contains(labels)
         };
-        let lines = text
-            .as_str()
-            .unwrap()
-            .lines()
-            .filter(named)
-            .filter(|line| line.contains(labels));
-        lines
-            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
-            .sum()
+        let value = |line: &str| line.rsplit(' ').next().unwrap().parse().unwrap();
+        text.lines().filter(is_wanted).map(value).collect()
     }
 
     /// Sends SIGTERM, and waits for a clean exit.

@@ -3,8 +3,9 @@
 use std::process::Command;
 
 use crate::{
-    Caller, Kubeconfig, binaries,
+    Caller, Kubeconfig,
     process::{Process, Scratch},
+    tools,
 };
 
 pub struct Kubectl {
@@ -43,7 +44,7 @@ impl Kubectl {
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(binaries::kubectl().unwrap());
+        let mut command = Command::new(tools::program("kubectl"));
         use_proxy(&mut command, self.proxy_url.as_deref());
         command
             .args(args)

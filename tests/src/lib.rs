@@ -4,9 +4,10 @@
 
 pub mod agent;
 pub mod api;
-pub mod binaries;
+pub mod audit;
 pub mod compat;
 pub mod controller_manager;
+pub mod etcd;
 pub mod fixtures;
 pub mod front;
 pub mod hub;
@@ -16,14 +17,18 @@ pub mod lagging_front;
 pub mod mock;
 pub mod nginx;
 pub mod pki;
+pub mod pool;
+pub mod ports;
 pub mod process;
 pub mod proxy;
 pub mod server;
 pub mod service;
+pub mod tools;
 pub mod tunnel;
 
 use std::{
     fmt::Debug,
+    path::{Path, PathBuf},
     time::{Duration, Instant},
 };
 
@@ -37,6 +42,13 @@ pub use service::Service;
 pub use tunnel::Caller;
 
 const PATIENCE: Duration = Duration::from_secs(60);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(25);
+const LONGEST_PAUSE: Duration = Duration::from_millis(150);
+
+/// A file or folder of the repository, by its path from the root.
+pub fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
 
 /// Waits until `read` gives something that `wanted` accepts, and panics with the last value if it
 /// never does.
@@ -52,7 +64,9 @@ pub async fn until<T: Debug>(mut read: impl AsyncFnMut() -> T, wanted: impl Fn(&
             "gave up waiting at {}; last saw {value:#?}",
             std::any::type_name_of_val(&wanted)
         );
-        tokio::time::sleep(Duration::from_millis(25)).await;
+        // Many tests wait at once, and most reads cost a server some work.
+        let pause = (started.elapsed() / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        tokio::time::sleep(pause).await;
     }
 }
 

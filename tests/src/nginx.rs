@@ -5,10 +5,10 @@ use std::{net::SocketAddr, process::Command};
 use tokio::net::TcpStream;
 
 use crate::{
-    binaries,
     pki::AUTHORITY,
-    process::{Process, Scratch, free_port},
-    until,
+    ports::free_port,
+    process::{Process, Scratch},
+    tools, until,
 };
 
 pub struct Nginx {
@@ -54,8 +54,9 @@ http {{
 }}
 "#
         );
-        let mut command = Command::new(binaries::tool("nginx", "nginx").unwrap());
-        command.args(["-e", "stderr", "-c", &folder.write("nginx.conf", config)]);
+        let mut command = Command::new(tools::program("nginx"));
+        command.args(["-p", &scratch, "-e", "stderr"]);
+        command.args(["-c", &folder.write("nginx.conf", config)]);
         let mut process = Process::spawn(&mut command, folder.path("log"));
         let listening = async || {
             assert!(process.exited().is_none(), "nginx ended: {}", process.log());

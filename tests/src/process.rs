@@ -6,10 +6,6 @@ use std::{
     os::unix::process::CommandExt,
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
-    sync::{
-        LazyLock,
-        atomic::{AtomicUsize, Ordering},
-    },
     time::Instant,
 };
 
@@ -122,7 +118,7 @@ impl Process {
     }
 
     pub fn log(&self) -> String {
-        String::from_utf8_lossy(&std::fs::read(&self.log).unwrap_or_default()).into_owned()
+        String::from_utf8_lossy(&std::fs::read(&self.log).unwrap()).into_owned()
     }
 
     pub fn log_lines(&self) -> impl Iterator<Item = String> {
@@ -136,23 +132,4 @@ impl Drop for Process {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
-}
-
-/// A port that is free now, below the range from which the kernel picks, so that no connection
-/// takes it meanwhile.
-///
-/// No port comes again until all others have had their turn. A proxy that refuses and a server that
-/// restarts leave theirs for a while, and need it back.
-pub fn free_port() -> u16 {
-    static PORTS: LazyLock<Vec<u16>> = LazyLock::new(|| {
-        let mut ports = Vec::from_iter(12_000..32_000);
-        fastrand::shuffle(&mut ports);
-        ports
-    });
-    static TURNS: AtomicUsize = AtomicUsize::new(0);
-    let next = || PORTS[TURNS.fetch_add(1, Ordering::Relaxed) % PORTS.len()];
-    std::iter::repeat_with(next)
-        .take(PORTS.len())
-        .find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok())
-        .expect("a free port")
 }

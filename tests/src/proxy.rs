@@ -76,8 +76,7 @@ impl Proxy {
         // On threads of their own, so that a busy test does not look like a dead network.
         static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
         let _entered = RUNTIME.enter();
-        let listen =
-            || std::net::TcpListener::bind(("127.0.0.1", crate::process::free_port())).ok();
+        let listen = || std::net::TcpListener::bind(("127.0.0.1", crate::ports::free_port())).ok();
         let first = std::iter::repeat_with(listen).flatten().next().unwrap();
         first.set_nonblocking(true).unwrap();
         let address = first.local_addr().unwrap();

@@ -12,63 +12,41 @@ use cluster_tracker::{Access, Trust};
 use serde_json::{Value, json};
 
 use crate::{
-    Api, binaries,
+    Api,
+    audit::{self, AuditLog, Audited},
     pki::{AUTHORITY, Pair},
-    process::{Process, Scratch, free_port},
+    ports::free_port,
+    process::{Process, Scratch},
+    tools,
 };
 
-const AUDIT_POLICY: &str = r#"{
-    "apiVersion": "audit.k8s.io/v1",
-    "kind": "Policy",
-    "omitStages": ["RequestReceived"],
-    "rules": [{"level": "None", "users": ["system:apiserver", "admin"]}, {"level": "Metadata"}]
-}"#;
+/// A dozen servers share the cores during the tests. So each does without the caches of kinds that
+/// nothing watches, and gives its etcd longer before it calls itself unready. The benchmarks, which
+/// are optimised, measure against servers as they come.
+const IS_FOR_TESTS: bool = cfg!(debug_assertions);
+const UNWATCHED_KINDS: &str = "certificatesigningrequests.certificates.k8s.io controllerrevisions.apps \
+    cronjobs.batch csidrivers.storage.k8s.io csinodes.storage.k8s.io \
+    csistoragecapacities.storage.k8s.io deviceclasses.resource.k8s.io endpoints \
+    flowschemas.flowcontrol.apiserver.k8s.io ingressclasses.networking.k8s.io limitranges \
+    persistentvolumeclaims persistentvolumes podtemplates priorityclasses.scheduling.k8s.io \
+    prioritylevelconfigurations.flowcontrol.apiserver.k8s.io replicationcontrollers \
+    resourceclaims.resource.k8s.io resourceclaimtemplates.resource.k8s.io resourcequotas \
+    resourceslices.resource.k8s.io runtimeclasses.node.k8s.io volumeattachments.storage.k8s.io \
+    volumeattributesclasses.storage.k8s.io";
 
 pub struct ApiServer {
     pub address: SocketAddr,
     pub process: Process,
     pub etcd: Process,
     pub etcd_url: String,
-    flags: Vec<String>,
+    options: Options,
+    audit: AuditLog,
     folder: Scratch,
 }
 
-/// One request in the audit log.
-#[derive(Clone, Debug)]
-pub struct Audited {
-    pub verb: String,
-    /// Empty for a path such as `/readyz`.
-    pub resource: String,
-    pub name: String,
-    pub uri: String,
-    pub code: u64,
-    pub agent: String,
-    pub at: jiff::Timestamp,
-}
-
-impl Audited {
-    /// How long a watch asked to last.
-    pub fn watch_seconds(&self) -> Option<u64> {
-        let (_, rest) = self.uri.split_once("timeoutSeconds=")?;
-        rest.split('&').next()?.parse().ok()
-    }
-
-    /// A replica's heartbeat does not count, since it goes on however quiet the fleet is.
-    pub fn is_write(&self) -> bool {
-        let is_heartbeat = self.resource == "leases" && self.name.contains("-shifts-");
-        !is_heartbeat
-            && ["create", "update", "patch", "delete"].contains(&self.verb.as_str())
-            && !self.resource.ends_with("reviews")
-    }
-
-    pub fn is_read(&self) -> bool {
-        ["get", "list"].contains(&self.verb.as_str()) && !self.resource.is_empty()
-    }
-
-    /// A list of everything, as opposed to the check of a version after a reconnect.
-    pub fn is_full_list(&self) -> bool {
-        self.verb == "list" && !self.uri.contains("limit=1")
-    }
+struct Options {
+    flags: Vec<String>,
+    has_one_thread: bool,
 }
 
 impl ApiServer {
@@ -89,11 +67,34 @@ impl ApiServer {
     }
 
     pub async fn with_flags(flags: &[&str]) -> Self {
+        let flags = flags.iter().map(|flag| flag.to_string()).collect();
+        Self::launch(Options {
+            flags,
+            has_one_thread: false,
+        })
+        .await
+    }
+
+    /// For a test that freezes etcd, and waits until the server says so.
+    pub async fn quick_to_miss_etcd() -> Self {
+        Self::with_flags(&[
+            "--etcd-healthcheck-timeout=2s",
+            "--etcd-readycheck-timeout=2s",
+        ])
+        .await
+    }
+
+    /// It costs less while it idles, and is slower under load.
+    pub(crate) async fn on_one_thread() -> Self {
+        Self::launch(Options {
+            flags: Vec::new(),
+            has_one_thread: true,
+        })
+        .await
+    }
+
+    async fn launch(options: Options) -> Self {
         let folder = Scratch::default();
-        let flags = flags
-            .iter()
-            .map(|flag| flag.to_string())
-            .collect::<Vec<_>>();
         let serving = AUTHORITY.issue("kube-apiserver");
         for (name, contents) in [
             ("ca", &AUTHORITY.pem()),
@@ -102,17 +103,18 @@ impl ApiServer {
         ] {
             folder.write(name, contents);
         }
-        folder.write("policy", AUDIT_POLICY);
+        folder.write("policy", audit::POLICY);
         let address = SocketAddr::from(([127, 0, 0, 1], free_port()));
         let etcd_url = format!("http://127.0.0.1:{}", free_port());
         let etcd = launch_etcd(&folder, &etcd_url);
-        let process = launch_server(&folder, address, &etcd_url, &flags);
+        let process = launch_server(&folder, address, &etcd_url, &options);
         let mut server = Self {
             address,
             process,
             etcd,
             etcd_url,
-            flags,
+            options,
+            audit: AuditLog::new(folder.path("audit")),
             folder,
         };
         server.ready().await;
@@ -148,7 +150,7 @@ impl ApiServer {
         }
         meanwhile(&self.folder.path("etcd"));
         self.etcd = launch_etcd(&self.folder, &self.etcd_url);
-        self.process = launch_server(&self.folder, self.address, &self.etcd_url, &self.flags);
+        self.process = launch_server(&self.folder, self.address, &self.etcd_url, &self.options);
         self.ready().await;
     }
 
@@ -156,7 +158,7 @@ impl ApiServer {
     /// from now on. Gives the old one, which still runs.
     pub async fn roll(&mut self) -> Process {
         self.address.set_port(free_port());
-        let new = launch_server(&self.folder, self.address, &self.etcd_url, &self.flags);
+        let new = launch_server(&self.folder, self.address, &self.etcd_url, &self.options);
         let old = std::mem::replace(&mut self.process, new);
         self.ready().await;
         old
@@ -171,43 +173,26 @@ impl ApiServer {
         Api::new(&self.url(), Some(&AUTHORITY.issue("admin")))
     }
 
-    /// A user's requests so far, each once. A watch appears when it starts.
+    /// A user's requests so far, each once. A watch appears when it starts. Panics if the user has
+    /// made none.
+    #[track_caller]
     pub fn audit(&self, user: &str) -> Vec<Audited> {
-        let log = std::fs::read_to_string(self.folder.path("audit")).unwrap_or_default();
-        let mention = format!(r#""username":"{user}""#);
-        let lines = log.lines().filter(|line| line.contains(&mention));
-        let events = lines.filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let started =
-            |event: &Value| event["verb"] != "watch" || event["stage"] == "ResponseStarted";
-        let read = |event: Value| Audited {
-            verb: text(&event["verb"]),
-            resource: text(&event["objectRef"]["resource"]),
-            name: text(&event["objectRef"]["name"]),
-            uri: text(&event["requestURI"]),
-            code: event["responseStatus"]["code"].as_u64().unwrap_or_default(),
-            agent: text(&event["userAgent"]),
-            at: text(&event["requestReceivedTimestamp"]).parse().unwrap(),
-        };
-        events.filter(started).map(read).collect()
+        self.audit.requests_of(user)
     }
-}
 
-fn binary(name: &str) -> Command {
-    let folder = binaries::servers().unwrap_or_else(|error| panic!("{error:#}"));
-    Command::new(folder.join(name))
+    /// Leaves all requests so far out of [`Self::audit`].
+    pub(crate) fn forget_requests(&self) {
+        self.audit.forget_requests();
+    }
 }
 
 fn launch_etcd(folder: &Scratch, clients: &str) -> Process {
     let peers = format!("http://127.0.0.1:{}", free_port());
-    let mut etcd = binary("etcd");
-    etcd.args([
-        "--data-dir",
-        &folder.path("etcd"),
-        "--unsafe-no-fsync",
-        "--heartbeat-interval=20",
-        "--election-timeout=100",
-    ]);
+    let mut etcd = Command::new(tools::program("etcd"));
+    if IS_FOR_TESTS {
+        etcd.env("GOMAXPROCS", "1");
+    }
+    etcd.args(["--data-dir", &folder.path("etcd"), "--unsafe-no-fsync"]);
     etcd.args([
         "--listen-client-urls",
         clients,
@@ -223,9 +208,12 @@ fn launch_server(
     folder: &Scratch,
     address: SocketAddr,
     clients: &str,
-    flags: &[String],
+    options: &Options,
 ) -> Process {
-    let mut server = binary("kube-apiserver");
+    let mut server = Command::new(tools::program("kube-apiserver"));
+    if options.has_one_thread {
+        server.env("GOMAXPROCS", "1");
+    }
     server.args([
         "--etcd-servers",
         clients,
@@ -258,8 +246,16 @@ fn launch_server(
         "--max-mutating-requests-inflight=0",
         "--audit-log-maxsize=0",
     ]);
+    if IS_FOR_TESTS {
+        let sizes = Vec::from_iter(UNWATCHED_KINDS.split(' ').map(|kind| format!("{kind}#0")));
+        server.args(["--watch-cache-sizes", &sizes.join(",")]);
+        server.args([
+            "--etcd-healthcheck-timeout=15s",
+            "--etcd-readycheck-timeout=15s",
+        ]);
+    }
     let log = folder.path(&format!("server-{}.log", address.port()));
-    Process::spawn(server.args(flags), log)
+    Process::spawn(server.args(&options.flags), log)
 }
 
 /// A kubeconfig under construction.

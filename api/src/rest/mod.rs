@@ -12,7 +12,6 @@ macro_rules! bodies {
     ($($body:item)*) => {$(
         #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, ToSchema)]
         #[serde(default, rename_all = "camelCase")]
-        #[non_exhaustive]
         $body
     )*};
 }
@@ -284,12 +283,6 @@ bodies! {
         pub versions: BTreeMap<String, usize>,
         /// Their work on the replica that answers.
         pub queue: Queue,
-    }
-
-    /// The recent work of the replica that answers.
-    pub struct History {
-        /// Oldest first.
-        pub items: Vec<Sample>,
     }
 
     /// The queues at one moment.

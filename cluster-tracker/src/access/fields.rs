@@ -144,11 +144,7 @@ impl<'a> Fields<'a> {
         }
         let Some(path) = path else { return Ok(None) };
         files.push(path.clone());
-        let bytes = read_credential(&path);
-        let bytes = bytes.map_err(|problem| AccessError {
-            file: Some(path.clone()),
-            ..self.error(name, problem)
-        })?;
+        let bytes = read_credential(&path).map_err(|problem| self.error(name, problem))?;
         Ok(Some((name.into(), bytes)))
     }
 }

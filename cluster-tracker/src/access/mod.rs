@@ -64,7 +64,6 @@ impl Trust {
 #[error("{message}")]
 pub struct AccessError {
     message: String,
-    file: Option<PathBuf>,
     files: Vec<PathBuf>,
 }
 
@@ -72,14 +71,8 @@ impl AccessError {
     fn new(message: String) -> Self {
         Self {
             message,
-            file: None,
             files: Vec::new(),
         }
-    }
-
-    /// The certificate or key file that could not be read, if that is the cause.
-    pub fn file(&self) -> Option<&std::path::Path> {
-        self.file.as_deref()
     }
 
     /// The certificate and key files that were read or tried. A change to one may mend the error.

@@ -15,7 +15,7 @@ pub(super) fn lasting_state(error: &Error, failures: u32) -> Option<CacheState> 
             "{error}; grant list and watch"
         ))),
         (_, Some(404)) => Some(CacheState::Absent),
-        (Error::TooLarge(..) | Error::OverBudget(_), _) => {
+        (Error::TooLarge { .. } | Error::OverBudget(_), _) => {
             Some(CacheState::Failed(error.to_string()))
         }
         _ if failures > TOLERATED_FAILURES => Some(CacheState::Failed(error.to_string())),
@@ -50,7 +50,11 @@ pub(super) fn pause_after(
 pub(super) fn calls_for_a_list(error: &Error) -> bool {
     match error {
         Error::Api(status) => !matches!(status.code, 401 | 429),
-        Error::TooLarge(..) | Error::OverBudget(_) | Error::Malformed(_) => true,
+        Error::TooLarge { .. }
+        | Error::OverBudget(_)
+        | Error::InvalidRequest(_)
+        | Error::UnexpectedJson { .. }
+        | Error::InvalidResponse(_) => true,
         _ => false,
     }
 }
@@ -60,7 +64,7 @@ pub(super) fn is_cut_off(error: &Error) -> bool {
     match error {
         // The server also answers 504 to a version that it has not reached.
         Error::Api(status) => status.code == 504 && !status.message.contains("resource version"),
-        Error::Connection(_) | Error::Timeout(_) => true,
+        Error::Connection { .. } | Error::Timeout(_) => true,
         _ => false,
     }
 }

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 /// projection's cache.
 ///
 /// ```
-/// use cluster_tracker::{Cache, Index, Projection};
+/// use cluster_tracker::{Cache, Index, IndexEntry, Projection};
 ///
 /// #[derive(PartialEq, serde::Deserialize)]
 /// struct Secret {
@@ -16,7 +16,7 @@ use std::marker::PhantomData;
 /// const BY_TYPE: Index<Secret> = Index::new("type");
 ///
 /// impl Projection for Secret {
-///     fn indexes(&self) -> Vec<(&'static str, String)> {
+///     fn indexes(&self) -> Vec<IndexEntry<Self>> {
 ///         vec![BY_TYPE.entry(&self.r#type)]
 ///     }
 /// }
@@ -30,6 +30,12 @@ pub struct Index<P> {
     projection: PhantomData<fn(&P)>,
 }
 
+/// One value under which an index has an object. [`Index::entry`] makes it.
+pub struct IndexEntry<P> {
+    pub(super) index: Index<P>,
+    pub(super) value: String,
+}
+
 impl<P> Index<P> {
     /// The name must differ from those of the projection's other indexes.
     pub const fn new(name: &'static str) -> Self {
@@ -41,8 +47,11 @@ impl<P> Index<P> {
 
     /// What [`Projection::indexes`](super::Projection::indexes) returns for an object to be found
     /// under this value.
-    pub fn entry(self, value: impl Into<String>) -> (&'static str, String) {
-        (self.name, value.into())
+    pub fn entry(self, value: impl Into<String>) -> IndexEntry<P> {
+        IndexEntry {
+            index: self,
+            value: value.into(),
+        }
     }
 }
 

@@ -180,7 +180,10 @@ impl Informer {
         let own = self.readers.lock().weight;
         let others = self.cluster_weight.load(Relaxed).saturating_sub(own);
         if others + weight.unwrap_or(own) > limit {
-            return Err(Error::TooLarge("what this cluster's caches hold", limit));
+            return Err(Error::TooLarge {
+                what: "what this cluster's caches hold",
+                limit,
+            });
         }
         Ok(())
     }

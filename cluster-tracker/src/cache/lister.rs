@@ -100,8 +100,8 @@ impl Lister {
 
         let version = page.resource_version.unwrap_or_default();
         if version.is_empty() {
-            return Err(Error::Malformed(
-                "the answer is not a list: it has no resourceVersion".into(),
+            return Err(Error::InvalidResponse(
+                "the answer is not a list: it has no resourceVersion",
             ));
         }
         let position = version.parse().unwrap_or(0);
@@ -143,11 +143,11 @@ impl Lister {
             object.require_name()?;
             listing.weight += object.weight;
             informer.check_limit(Some(listing.weight), settings.max_cache_bytes)?;
-            listing.charge.has_room_for(object.weight)?;
             for list in &mut listing.pending {
                 listing.footprint += list.add(&object, json);
             }
             listing.charge.set(listing.footprint);
+            listing.charge.may_replace(&informer.charge)?;
             self.received += 1;
             Ok(())
         };
@@ -181,7 +181,7 @@ async fn read_in_pieces(
                 None => each(piece)?,
                 Some(decoder) => {
                     let inflated = decoder.write_all(piece).and_then(|()| decoder.flush());
-                    inflated.map_err(|_| Error::Malformed("the list is not valid gzip".into()))?;
+                    inflated.map_err(|_| Error::InvalidResponse("the list is not valid gzip"))?;
                     each(&std::mem::take(decoder.get_mut()))?;
                 }
             }

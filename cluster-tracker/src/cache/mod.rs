@@ -16,7 +16,7 @@ mod write;
 
 use std::{fmt, ops::Deref, sync::Arc};
 
-pub use index::Index;
+pub use index::{Index, IndexEntry};
 use informers::InformerHandle;
 pub(crate) use informers::Informers;
 use serde::de::DeserializeOwned;
@@ -41,16 +41,11 @@ use crate::Priority;
 ///     node_name: Option<String>,
 /// }
 ///
-/// impl cluster_tracker::Projection for Placement {
-///     fn indexes(&self) -> Vec<(&'static str, String)> {
-///         self.spec.node_name.iter().map(|node| ("node", node.clone())).collect()
-///     }
-/// }
+/// impl cluster_tracker::Projection for Placement {}
 /// ```
 pub trait Projection: DeserializeOwned + PartialEq + Send + Sync + 'static {
-    /// The index names and values under which [`Cache::by_index`] finds this object. See also
-    /// [`Index`].
-    fn indexes(&self) -> Vec<(&'static str, String)> {
+    /// The values under which [`Cache::find`] finds this object. [`Index`] has an example.
+    fn indexes(&self) -> Vec<IndexEntry<Self>> {
         Vec::new()
     }
 
@@ -272,15 +267,7 @@ impl<P: Projection> Cache<P> {
 
     /// The objects that an index has under this value, sorted by key.
     pub fn find(&self, index: Index<P>, value: &str) -> Vec<Cached<P>> {
-        self.by_index(index.name, value)
-    }
-
-    /// The objects whose [`Projection::indexes`] include this name and value, sorted by key.
-    pub fn by_index(&self, name: &'static str, value: &str) -> Vec<Cached<P>> {
-        self.shared_store
-            .contents
-            .read()
-            .store
-            .by_index(name, value)
+        let contents = self.shared_store.contents.read();
+        contents.store.find(index, value)
     }
 }

@@ -79,7 +79,7 @@ impl ObjectVersion {
 
     pub fn require_name(&self) -> Result<(), Error> {
         if self.key.name().is_empty() {
-            return Err(Error::Malformed("an object has no name".into()));
+            return Err(Error::InvalidResponse("an object has no name"));
         }
         Ok(())
     }

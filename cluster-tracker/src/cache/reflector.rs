@@ -305,9 +305,9 @@ impl Reflector {
         } else if ended.is_ok() && self.is_current(session) {
             // Some servers say in this way that they do not know our version.
             self.want(List::Again);
-            return Err(Error::Connection(
-                "the server ends each watch at once".into(),
-            ));
+            return Err(Error::Connection {
+                cause: "the server ends each watch at once".into(),
+            });
         }
         ended
     }
@@ -352,8 +352,16 @@ impl Reflector {
         match kind {
             "ADDED" | "MODIFIED" => {
                 object.require_name()?;
-                self.informer.charge.has_room_for(object.weight)?;
+                let charge = &self.informer.charge;
+                if kind == "ADDED" {
+                    charge.has_room_for(object.weight)?;
+                }
+                let before = charge.bytes();
                 self.informer.apply(&Update::Watched(&object, json));
+                // How much a modified object adds is known only now.
+                if charge.bytes() > before {
+                    charge.has_room_for(0)?;
+                }
                 self.informer.check_limit(None, settings.max_cache_bytes)?;
             }
             "DELETED" => {

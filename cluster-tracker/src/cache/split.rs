@@ -37,7 +37,10 @@ fn event_in_usual_layout(line: &[u8]) -> Option<(&str, &[u8])> {
 
 fn append(buffer: &mut Vec<u8>, bytes: &[u8], limit: usize) -> Result<(), Error> {
     if buffer.len() + bytes.len() > limit {
-        return Err(Error::TooLarge("an object", limit));
+        return Err(Error::TooLarge {
+            what: "an object",
+            limit,
+        });
     }
     buffer.extend_from_slice(bytes);
     Ok(())
@@ -220,11 +223,11 @@ mod tests {
         items.push(br#"{"items":[{"a":""#, |_| Ok(())).unwrap();
         assert!(matches!(
             items.push(&[b'x'; 100], |_| Ok(())),
-            Err(Error::TooLarge(..))
+            Err(Error::TooLarge { .. })
         ));
         assert!(matches!(
             Lines::new(100).push(&[b'x'; 101], |_| Ok(())),
-            Err(Error::TooLarge(..))
+            Err(Error::TooLarge { .. })
         ));
     }
 

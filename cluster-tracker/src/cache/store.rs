@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{Cached, ObjectKey, Projection, object_version::ObjectVersion};
+use super::{Cached, Index, ObjectKey, Projection, object_version::ObjectVersion};
 use crate::shared::guarded;
 
 /// What a store spends on an object's slot, its allocations and an entry in an index.
@@ -36,7 +36,7 @@ struct Tombstone {
 
 /// Sorts so that the objects with one value in one index are neighbours.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct IndexEntry {
+struct IndexRow {
     name: &'static str,
     value: String,
     key: ObjectKey,
@@ -51,7 +51,7 @@ pub(super) struct Delta<P> {
 
 pub(super) struct Store<P> {
     objects: BTreeMap<ObjectKey, Slot<P>>,
-    index: BTreeSet<IndexEntry>,
+    index: BTreeSet<IndexRow>,
     /// Objects whose newest state cannot be decoded.
     pub undecodable: BTreeSet<ObjectKey>,
     /// What we deleted and the watch has yet to report, so that its older events cannot revive it.
@@ -107,8 +107,9 @@ impl<P: Projection> Store<P> {
         self.objects.len()
     }
 
-    pub fn by_index(&self, name: &'static str, value: &str) -> Vec<Cached<P>> {
-        let first = IndexEntry {
+    pub fn find(&self, index: Index<P>, value: &str) -> Vec<Cached<P>> {
+        let name = index.name;
+        let first = IndexRow {
             name,
             value: value.to_owned(),
             key: ObjectKey::lowest(),
@@ -274,9 +275,9 @@ impl<P: Projection> Store<P> {
     fn reindex(&mut self, delta: &Delta<P>) {
         let entries = |projection: &Option<Arc<P>>| {
             let indexes = projection.as_deref().map(P::indexes).unwrap_or_default();
-            indexes.into_iter().map(|(name, value)| IndexEntry {
-                name,
-                value,
+            indexes.into_iter().map(|entry| IndexRow {
+                name: entry.index.name,
+                value: entry.value,
                 key: delta.key.clone(),
             })
         };

@@ -53,50 +53,25 @@ impl<P: Projection> Cache<P> {
         self
     }
 
-    /// Creates an object in a namespace, which is empty for a cluster-scoped kind.
-    pub async fn create(&self, namespace: &str, object: &impl Serialize) -> Result<(), Error> {
-        self.write(Method::POST, self.collection_path(namespace), JSON, object)
-            .await?;
-        Ok(())
-    }
-
-    /// As [`Self::create`], and gives the stored object, whether or not the source selects it.
-    pub async fn create_and_get(
+    /// Creates an object in a namespace, which is empty for a cluster-scoped kind. Gives the stored
+    /// object, whether or not the source selects it.
+    pub async fn create(
         &self,
         namespace: &str,
         object: &impl Serialize,
     ) -> Result<Cached<P>, Error> {
-        decode(
-            &self
-                .write(Method::POST, self.collection_path(namespace), JSON, object)
-                .await?,
-        )
+        let path = self.collection_path(namespace);
+        decode(&self.write(Method::POST, path, JSON, object).await?)
     }
 
-    /// Applies a JSON merge patch. Put `metadata.resourceVersion` or `metadata.uid` in it for a
-    /// precondition.
-    pub async fn patch(&self, key: &ObjectKey, patch: &impl Serialize) -> Result<(), Error> {
-        self.merge(self.source().path(key), patch).await?;
-        Ok(())
-    }
-
-    /// As [`Self::patch`], and gives the stored object.
-    pub async fn patch_and_get(
-        &self,
-        key: &ObjectKey,
-        patch: &impl Serialize,
-    ) -> Result<Cached<P>, Error> {
+    /// Applies a JSON merge patch, and gives the stored object. Put `metadata.resourceVersion` or
+    /// `metadata.uid` in the patch for a precondition.
+    pub async fn patch(&self, key: &ObjectKey, patch: &impl Serialize) -> Result<Cached<P>, Error> {
         decode(&self.merge(self.source().path(key), patch).await?)
     }
 
-    /// Applies a JSON merge patch to the status subresource.
-    pub async fn patch_status(&self, key: &ObjectKey, patch: &impl Serialize) -> Result<(), Error> {
-        self.merge(self.status_path(key), patch).await?;
-        Ok(())
-    }
-
-    /// As [`Self::patch_status`], and gives the stored object.
-    pub async fn patch_status_and_get(
+    /// As [`Self::patch`], for the status subresource.
+    pub async fn patch_status(
         &self,
         key: &ObjectKey,
         patch: &impl Serialize,

@@ -129,7 +129,7 @@ impl Probe<'_> {
         let response = self.connection.send(request, &exchange).await?;
         let code = response.status().as_u16();
         let body = match collect(response.into_body(), MAX_ANSWER_BYTES).await {
-            Err(Error::TooLarge(..)) => Bytes::new(),
+            Err(Error::TooLarge { .. }) => Bytes::new(),
             body => body.map_err(SendError::Failed)?,
         };
         Ok(Answer { path, code, body })

@@ -1,7 +1,7 @@
 //! The task that waits, dials and probes on the breaker's behalf. Only it gives a cluster a new
 //! connection.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
@@ -21,6 +21,10 @@ use crate::{
     verdict::Failure,
 };
 
+/// Probes that were asked for are this far apart, or less if the backoff is shorter. Whoever asks
+/// knows something that the breaker does not, so a long backoff must not delay them.
+const REQUEST_SPACING: Duration = Duration::from_secs(1);
+
 pub(super) struct Prober {
     monitor: Arc<Monitor>,
     access: Access,
@@ -31,8 +35,12 @@ pub(super) struct Prober {
     /// The server answered 401 to the credentials in use.
     rejected: bool,
     renew_at: Option<Instant>,
-    /// The earliest time for a probe out of turn, so that trouble cannot make probes spin.
+    /// The earliest time for a probe that trouble calls for, so that it cannot make probes spin.
     calm_until: Instant,
+    /// The earliest time for a probe that someone asks for.
+    next_request: Instant,
+    /// Someone has asked for the next attempt, or for the one that is under way.
+    is_requested: bool,
 }
 
 /// A newer registration has a prober of its own, so this one must change nothing more.
@@ -43,6 +51,7 @@ enum Wakeup {
     Due,
     Lost(Loss),
     Hinted(Hints),
+    Requested,
 }
 
 impl Prober {
@@ -56,6 +65,8 @@ impl Prober {
             rejected: false,
             renew_at: None,
             calm_until: Instant::now(),
+            next_request: Instant::now(),
+            is_requested: false,
         }
     }
 
@@ -67,6 +78,7 @@ impl Prober {
         let span = tracing::debug_span!("probe", cluster = %self.monitor.id());
         // Boxed so that an idle cluster does not carry the state of a dial.
         let attempt = Box::pin(self.attempt().instrument(span)).await;
+        self.is_requested = false;
         let next = self.record(attempt)?;
         self.wait(next).await
     }
@@ -98,7 +110,12 @@ impl Prober {
                 return attempt;
             }
         }
-        let connection = match self.dial(&issued).await {
+        let dialled = if is_trial && !self.is_requested {
+            self.dial_again_on_request(&issued).await
+        } else {
+            self.dial(&issued).await
+        };
+        let connection = match dialled {
             Ok(connection) => connection,
             Err(failure) => return Attempt::failed(failure, Some(issued)),
         };
@@ -183,6 +200,17 @@ impl Prober {
         Connection::open(dialer, user_agent, self.timer(), &close_all).await
     }
 
+    /// A dial that began while the network was down may hang after it is back. So a request to probe
+    /// replaces the dial, but only once, since a slow link needs time to finish one.
+    async fn dial_again_on_request(&self, issued: &Issued) -> Result<Arc<Connection>, Failure> {
+        tokio::select! {
+            biased;
+            () = self.monitor.transport.probe_requested.notified() => {}
+            dialled = self.dial(issued) => return dialled,
+        }
+        self.dial(issued).await
+    }
+
     async fn probe(&self, probe: &Probe<'_>) -> Attempt {
         let started = Instant::now();
         let outcome = probe.ready().await;
@@ -254,12 +282,18 @@ impl Prober {
             match self.next_wakeup(next).await {
                 Wakeup::Due => return Ok(()),
                 Wakeup::Lost(Loss::Failed(failure)) => {
-                    next = self.record(Attempt::failed(*failure, None))?;
+                    let after_loss = self.record(Attempt::failed(*failure, None))?;
+                    next = if self.is_requested {
+                        next.min(after_loss)
+                    } else {
+                        after_loss
+                    };
                 }
                 Wakeup::Lost(Loss::Closed) => {
                     self.commit(|state| state.session = None)?;
                     next = self.hasten(next)?;
                 }
+                Wakeup::Requested => next = self.grant_request(next)?,
                 Wakeup::Hinted(hints) => {
                     self.rejected |= hints.rejected;
                     if hints.throttled {
@@ -288,6 +322,7 @@ impl Prober {
             loss = lost => Wakeup::Lost(loss),
             () = sleep_until(due) => Wakeup::Due,
             hints = self.monitor.transport.next_hints() => Wakeup::Hinted(hints),
+            () = self.monitor.transport.probe_requested.notified() => Wakeup::Requested,
         }
     }
 
@@ -300,6 +335,18 @@ impl Prober {
         self.calm_until = early + self.settings.backoff_initial;
         self.commit(|state| state.schedule(early))?;
         Ok(early)
+    }
+
+    /// Moves the next probe forward for someone who asked, and gives its time.
+    fn grant_request(&mut self, next: Instant) -> Result<Instant, Superseded> {
+        if self.is_requested {
+            return Ok(next);
+        }
+        self.is_requested = true;
+        let next = next.min(self.next_request.max(Instant::now()));
+        self.next_request = next + self.settings.backoff_initial.min(REQUEST_SPACING);
+        self.commit(|state| state.schedule(next))?;
+        Ok(next)
     }
 
     fn commit<T>(&self, change: impl FnOnce(&mut MonitorState) -> T) -> Result<T, Superseded> {

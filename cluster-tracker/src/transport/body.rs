@@ -24,7 +24,10 @@ pub(crate) async fn collect(mut body: Body, limit: usize) -> Result<Bytes, Error
     while let Some(frame) = body.frame().await {
         bytes.extend_from_slice(&frame?.into_data().unwrap_or_default());
         if bytes.len() > limit {
-            return Err(Error::TooLarge("the response", limit));
+            return Err(Error::TooLarge {
+                what: "the response",
+                limit,
+            });
         }
     }
     Ok(bytes.freeze())
@@ -111,7 +114,10 @@ impl http_body::Body for Bounded {
             let length = frame.data_ref().map_or(0, Bytes::len);
             self.read = self.read.saturating_add(length);
             if self.read > self.limit {
-                return Poll::Ready(Some(Err(Error::TooLarge("the response", self.limit))));
+                return Poll::Ready(Some(Err(Error::TooLarge {
+                    what: "the response",
+                    limit: self.limit,
+                })));
             }
             self.deadline.restart();
         }

@@ -133,8 +133,8 @@ impl Callers {
                 self.honours_impersonation.store(true, Relaxed);
                 Ok(())
             }
-            200..300 => Err(Error::Malformed(
-                "the server ignores impersonation; check the proxy in front of it".into(),
+            200..300 => Err(Error::InvalidResponse(
+                "the server ignores impersonation; check the proxy in front of it",
             )),
             code => Err(Error::api(code, &body)),
         }

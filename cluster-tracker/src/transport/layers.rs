@@ -271,7 +271,7 @@ fn check_fence(transport: &Transport, request: &Request<Bytes>) -> Result<(), Er
         method: request.method(),
         path: request.uri().path(),
     };
-    if request.method().is_safe() || transport.shared.options.admits(&write) {
+    if request.method().is_safe() || (transport.shared.options.write_fence)(&write) {
         Ok(())
     } else {
         Err(Error::Fenced)
@@ -281,10 +281,12 @@ fn check_fence(transport: &Transport, request: &Request<Bytes>) -> Result<(), Er
 /// Gives the caller's error, and calls for a probe if the connection is to blame.
 fn report_failure(transport: &Transport, error: SendError) -> Error {
     let error = match error {
-        SendError::NoSocket(failure) => Error::Connection(failure.message),
+        SendError::NoSocket(failure) => Error::Connection {
+            cause: failure.message,
+        },
         SendError::NotTaken(error) | SendError::Failed(error) => error,
     };
-    if let Error::Connection(_) = error {
+    if let Error::Connection { .. } = error {
         transport.hint(|hints| hints.suspect = true);
     }
     error

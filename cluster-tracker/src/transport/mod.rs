@@ -79,6 +79,8 @@ pub(crate) struct Transport {
     waiting: AtomicU32,
     hints: Mutex<Hints>,
     hinted: Notify,
+    /// Someone has asked for a probe. A request that comes while the prober is busy stays here.
+    pub probe_requested: Notify,
 }
 
 impl Transport {
@@ -91,6 +93,7 @@ impl Transport {
             waiting: AtomicU32::new(0),
             hints: Mutex::default(),
             hinted: Notify::new(),
+            probe_requested: Notify::new(),
         }
     }
 

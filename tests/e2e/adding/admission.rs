@@ -208,7 +208,7 @@ async fn join_names_what_stands_in_its_way() {
             "--kubeconfig",
             &kubeconfig,
         ];
-        let (code, output) = command(&[&join, args].concat()).await;
+        let (code, output) = impatient_command(&[&join, args].concat()).await;
         assert!(code != 0 && output.contains(cause), "{output}");
     }
     assert_says(

@@ -1,6 +1,7 @@
 //! `clusterhub register`, `clusterhub join`, and the agent.
 
 mod admission;
+mod authority;
 mod publishing;
 mod register;
 mod renewal;

@@ -1,7 +1,7 @@
 //! `clusterhub register`.
 
 use serde_json::{Value, json};
-use testbed::{ApiServer, Fault, Kubeconfig, Proxy, fixtures::*, process::Scratch};
+use testbed::{Fault, Kubeconfig, Proxy, fixtures::*, process::Scratch};
 
 use crate::{bed::*, support::*};
 
@@ -27,7 +27,7 @@ pub async fn register(bed: &Bed, contexts: &Kubeconfig, args: &[&str]) -> (i32, 
 
 #[tokio::test]
 async fn a_glob_of_contexts_is_registered_with_the_least_rights_and_twice_is_as_once() {
-    let (bed, server) = tokio::join!(Bed::new(&[]), ApiServer::start());
+    let (bed, server) = tokio::join!(Bed::new(&[]), pooled_server());
     let store = server.api();
     store.post(NODES, &node(0)).await;
     let hub = bed.hub(&[]).await;
@@ -127,10 +127,11 @@ async fn a_registration_by_hand_is_taken_over_and_one_of_another_cluster_is_not(
         let (code, output) = register(&bed, &contexts, &args).await;
         assert!(code == 1 && output.contains(cause), "{output}");
     }
-    assert_eq!(bed.writes("dana").len(), 0);
+    let refusals_ended = jiff::Timestamp::now();
 
     let (code, output) = register(&bed, &contexts, &["a", "--from-context=same"]).await;
     assert_eq!(code, 0, "{output}");
+    assert!(bed.writes("dana")[0].at > refusals_ended);
     let taken_over = json!({
         "metadata": {"labels": {"name": "a"}},
         "spec": {"secretRef": {"name": "a-credentials"}, "renewToken": true},

@@ -6,7 +6,7 @@ use futures::future::join_all;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 use testbed::{
-    Api, ApiServer, Fault, Hub, Kubeconfig, Kubectl, Proxy, Service, agent::Manifests, fixtures::*,
+    Api, Fault, Hub, Kubeconfig, Kubectl, Proxy, Service, agent::Manifests, fixtures::*,
     hub::gateway_flags, nginx::Nginx, process::Scratch, until, until_eq,
 };
 
@@ -76,7 +76,7 @@ async fn through_gateway(bed: &Bed, store: &Api, hub: &Hub) -> Kubectl {
 
 #[tokio::test]
 async fn a_cluster_behind_nat_is_served_through_nginx_and_survives_every_loss() {
-    let (bed, server) = tokio::join!(Bed::new(&[]), ApiServer::start());
+    let (bed, server) = tokio::join!(Bed::new(&[]), pooled_server());
     let store = server.api();
     store.post(NODES, &node(0)).await;
     let folder = Scratch::default();

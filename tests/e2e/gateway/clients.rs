@@ -4,11 +4,11 @@ use std::process::Stdio;
 
 use serde_json::json;
 use testbed::{
-    Kubectl, binaries,
+    Kubectl,
     fixtures::*,
     kubelet::{Kubelet, LOG},
     process::Process,
-    until,
+    tools, until,
 };
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -80,7 +80,7 @@ async fn helm_installs_upgrades_and_uninstalls() {
         "upgrade other . --reuse-values --set=replicaCount=3",
         "uninstall other",
     ] {
-        let mut helm = Command::new(binaries::tool("helm", "kubernetes-helm").unwrap());
+        let mut helm = Command::new(tools::program("helm"));
         helm.args(args.split(' '))
             .env("KUBECONFIG", kubectl.kubeconfig_path())
             .env("HOME", gated.folder.path(""));

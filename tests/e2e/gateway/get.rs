@@ -63,7 +63,7 @@ fn cells(table: &str) -> Vec<Vec<&str>> {
 
 #[tokio::test]
 async fn it_prints_kubectls_columns_for_any_spelling_of_any_kind() {
-    let server = ApiServer::start().await;
+    let server = pooled_server().await;
     let api = server.api();
     let mut crd = open_crd("things.shop.test", "Thing", "v1", "Cluster");
     crd["spec"]["names"]["shortNames"] = json!(["th"]);
@@ -131,7 +131,7 @@ async fn it_prints_kubectls_columns_for_any_spelling_of_any_kind() {
 
 #[tokio::test]
 async fn large_lists_come_in_pages_as_one_list_that_names_each_cluster() {
-    let server = ApiServer::start().await;
+    let server = pooled_server().await;
     let many = (0..1100).map(|number| json!({"metadata": {"name": format!("n{number}")}}));
     server.api().post_all(CONFIG_MAPS, many).await;
     let kubeconfig = contexts(&[("a", &server.url())]).with("b", &server.url(), admin("pager"));

@@ -9,7 +9,7 @@ use std::{
 
 use imports::Import;
 
-/// The folders of `hub/src`. Each may import only from the lines above its own.
+/// The folders of `hub/app/src`. Each may import only from the lines above its own.
 const HUB_LAYERS: [&[&str]; 6] = [
     &["config", "objects"],
     &["fleet", "management", "tunnel"],
@@ -33,7 +33,7 @@ fn layer_of(folder: &str) -> usize {
     HUB_LAYERS
         .iter()
         .position(|layer| layer.contains(&folder))
-        .unwrap_or_else(|| panic!("give hub/src/{folder} a place in HUB_LAYERS"))
+        .unwrap_or_else(|| panic!("give hub/app/src/{folder} a place in HUB_LAYERS"))
 }
 
 /// Imports between modules that have the same parent. A folder counts as one with all its files.
@@ -65,7 +65,7 @@ fn circles(mut graph: Graph) -> Graph {
 #[test]
 fn a_folder_of_the_hub_imports_only_from_the_layers_above_it() {
     let mut wrong = Vec::new();
-    for Import { from, to } in imports_of("hub") {
+    for Import { from, to } in imports_of("hub/app") {
         if let (Some(importer), Some(imported)) = (from.first(), to.first())
             && importer != imported
             && layer_of(imported) >= layer_of(importer)
@@ -78,7 +78,7 @@ fn a_folder_of_the_hub_imports_only_from_the_layers_above_it() {
 
 #[test]
 fn no_modules_of_the_hub_import_each_other_in_a_circle() {
-    let left = circles(between_siblings(&imports_of("hub")));
+    let left = circles(between_siblings(&imports_of("hub/app")));
     assert!(left.is_empty(), "{left:#?}");
 }
 

@@ -1,10 +1,10 @@
 //! Objects are applied in order, repaired, and otherwise left alone.
 
 use serde_json::json;
-use testbed::{ApiServer, fixtures::*, until, until_eq};
+use testbed::{fixtures::*, until, until_eq};
 
 use super::{Delivered, WEB, deliver, value};
-use crate::bed::*;
+use crate::{bed::*, support::pooled_server};
 
 /// The ConfigMap `settings`, the Secret `login` and the Deployment `web`.
 fn application() -> String {
@@ -144,7 +144,7 @@ async fn a_hub_that_is_killed_in_mid_apply_leaks_nothing() {
 #[tokio::test]
 async fn a_rebuilt_cluster_gets_the_set_again_and_loses_nothing() {
     let manifests = config_maps(["only"], "1");
-    let (delivered, rebuilt) = tokio::join!(deliver(&manifests, json!({})), ApiServer::start());
+    let (delivered, rebuilt) = tokio::join!(deliver(&manifests, json!({})), pooled_server());
     delivered.link.retarget(rebuilt.address);
     rebuilt.api().shows(&config_map("only"), value("1")).await;
     let writes = writes(&rebuilt, "a");

@@ -1,5 +1,6 @@
 //! ManifestSets.
 
+mod accidents;
 mod applying;
 mod commands;
 mod health;
@@ -18,7 +19,7 @@ use testbed::{
     ApiServer, Hub, Kubeconfig, Kubectl, Proxy, fixtures::put_set, process::Scratch, until,
 };
 
-use crate::{bed::*, support::command};
+use crate::{bed::*, support::command_with_variables};
 
 const WEB: &str = "/apis/apps/v1/namespaces/default/deployments/web";
 
@@ -77,6 +78,7 @@ async fn next_revision(bed: &Bed, before: &Value) -> Value {
 struct Operator {
     folder: Scratch,
     kubeconfig: String,
+    variables: Vec<(&'static str, &'static str)>,
 }
 
 impl Operator {
@@ -89,13 +91,14 @@ impl Operator {
         Self {
             kubeconfig: folder.write("kubeconfig", kubeconfig.text()),
             folder,
+            variables: Vec::new(),
         }
     }
 
     async fn run(&self, args: &[&str]) -> (i32, String) {
         let args = [args, &["--kubeconfig", &self.kubeconfig]].concat();
         let patience = std::time::Duration::from_secs(90);
-        tokio::time::timeout(patience, command(&args))
+        tokio::time::timeout(patience, command_with_variables(&self.variables, &args))
             .await
             .unwrap()
     }

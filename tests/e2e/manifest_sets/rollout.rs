@@ -7,7 +7,7 @@ use super::{
     WEB,
     health::{self, AVAILABLE, STUCK},
 };
-use crate::bed::*;
+use crate::{bed::*, support::pooled_server};
 
 struct Workload {
     api: Api,
@@ -38,11 +38,10 @@ struct Rollout {
     a: Workload,
     b: Workload,
     c: Workload,
-    _servers: [ApiServer; 2],
 }
 
 async fn begin_rollout() -> Rollout {
-    let (bed, second, third) = tokio::join!(Bed::new(&[]), ApiServer::start(), ApiServer::start());
+    let (bed, second, third) = tokio::join!(Bed::new(&[]), pooled_server(), pooled_server());
     let a = Workload::register(&bed, "a", &bed.server).await;
     let b = Workload::register(&bed, "b", &second).await;
     let c = Workload::register(&bed, "c", &third).await;
@@ -55,14 +54,7 @@ async fn begin_rollout() -> Rollout {
     put_set(&bed, "web", &deployment("web:1"), spec).await;
     let begun = json!({"clusters": {"selected": 3, "applied": 1, "healthy": 0, "waiting": 2}});
     bed.set_status("web", begun).await;
-    Rollout {
-        bed,
-        hub,
-        a,
-        b,
-        c,
-        _servers: [second, third],
-    }
+    Rollout { bed, hub, a, b, c }
 }
 
 #[tokio::test]

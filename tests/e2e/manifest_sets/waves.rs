@@ -1,5 +1,7 @@
 //! A staged rollout over a canary and another cluster, each a server of its own.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 use testbed::{ApiServer, Fault, Hub, Proxy, fixtures::*};
 
@@ -8,7 +10,7 @@ use super::{
     health::{AVAILABLE, STUCK, events, image, report},
     value,
 };
-use crate::bed::*;
+use crate::{bed::*, support::pooled_server};
 
 /// The management cluster's server is the canary too.
 struct Staged {
@@ -16,7 +18,7 @@ struct Staged {
     hub: Hub,
     operator: Operator,
     canary_link: Proxy,
-    shop: ApiServer,
+    shop: Arc<ApiServer>,
     _shop_link: Proxy,
 }
 
@@ -26,7 +28,7 @@ fn release(version: &str) -> String {
 
 /// A set whose source does not exist.
 async fn staged(soak: &str) -> Staged {
-    let (bed, shop) = tokio::join!(Bed::new(&[]), ApiServer::start());
+    let (bed, shop) = tokio::join!(Bed::new(&[]), pooled_server());
     let canary_link = bed.register("canary", &bed.server).await;
     let shop_link = bed.register("a-shop", &shop).await;
     let wave = json!({"clusterSelector": {"matchLabels": {"name": "canary"}}, "soak": soak});

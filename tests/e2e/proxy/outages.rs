@@ -258,7 +258,7 @@ async fn a_cluster_that_answers_stays_open_whatever_the_hub_makes_of_it() {
 
 #[tokio::test]
 async fn a_server_that_is_not_ready_stays_open() {
-    let server = ApiServer::start().await;
+    let server = ApiServer::quick_to_miss_etcd().await;
     let link = Proxy::to(server.address);
     let kubeconfig = Kubeconfig::for_go(link.address, "repairer");
     let hub = start_hub(

@@ -4,8 +4,7 @@ use std::path::Path;
 
 use serde_json::json;
 use testbed::{
-    ApiServer, Caller, Fault, Hub, Kubeconfig, Proxy, Service, fixtures::*, process::free_port,
-    until,
+    ApiServer, Caller, Fault, Hub, Kubeconfig, Proxy, Service, fixtures::*, ports::free_port, until,
 };
 
 use super::{LISTEN, assert_refused};

@@ -6,13 +6,16 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use serde::Deserialize;
 
 use super::*;
+use crate::IndexEntry;
 
 #[derive(Debug, PartialEq, Deserialize)]
 struct Colour(u8);
 
+const BY_COLOUR: Index<Colour> = Index::new("colour");
+
 impl Projection for Colour {
-    fn indexes(&self) -> Vec<(&'static str, String)> {
-        vec![("colour", self.0.to_string())]
+    fn indexes(&self) -> Vec<IndexEntry<Self>> {
+        vec![BY_COLOUR.entry(self.0.to_string())]
     }
 }
 
@@ -184,7 +187,7 @@ impl Model {
         }
         let mut indexed = BTreeMap::new();
         for colour in 0..COLOURS {
-            for seen in self.store.by_index("colour", &colour.to_string()) {
+            for seen in self.store.find(BY_COLOUR, &colour.to_string()) {
                 indexed.insert(seen.key.clone(), seen.0);
             }
         }

@@ -1,0 +1,282 @@
+//! `clusterhub register`: makes an account in each cluster that the hub can dial, and declares it.
+
+use std::{collections::HashMap, path::PathBuf, process::ExitCode};
+
+use anyhow::{Context, bail, ensure};
+use clap::Args;
+use cluster_tracker::{Cluster, Kubeconfig, ObjectKey, Source, Trust};
+use clusterhub_api::WorkloadCluster;
+use futures::{StreamExt, stream};
+use http::{Request, header::CONTENT_TYPE};
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+use wildmatch::WildMatch;
+
+use super::{
+    accounts::{Rights, own_role, token_rule},
+    registration::{Registration, RegistrationFlags},
+};
+use crate::{
+    cli::{
+        management::{Connection, object_name},
+        output::{plain, say},
+    },
+    config::kubeconfig,
+    objects::{
+        agent::HUB_ACCOUNT,
+        marks::{is_object_name, slug},
+        token,
+    },
+    sources::registry::secret,
+};
+
+const ACCOUNT_NAMESPACE: &str = "kube-system";
+const CLUSTERS_AT_ONCE: usize = 16;
+
+#[derive(Args)]
+pub struct Register {
+    /// The WorkloadCluster's name; by default that of its context
+    #[arg(value_name = "NAME", value_parser = object_name)]
+    name: Option<String>,
+    /// The cluster's context, or a glob for several
+    #[arg(long, value_name = "GLOB")]
+    from_context: String,
+    /// The kubeconfig with those contexts; by default --kubeconfig, then the one that kubectl uses
+    #[arg(long, value_name = "FILE")]
+    from_kubeconfig: Option<PathBuf>,
+    #[command(flatten)]
+    registration: RegistrationFlags,
+    #[command(flatten)]
+    rights: Rights,
+    /// Have both clusters check each write, and store nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+/// One cluster to register.
+struct Candidate<'a> {
+    kubeconfig: &'a Kubeconfig,
+    context: &'a str,
+    name: String,
+}
+
+impl Register {
+    pub async fn run(self) -> anyhow::Result<ExitCode> {
+        let kubeconfig = self.source()?;
+        let candidates = self.candidates(&kubeconfig)?;
+        let management = self.registration.management.connect().await?;
+        let register = async |candidate: Candidate| {
+            let outcome = self.register(&management, &candidate).await;
+            outcome.with_context(|| format!("context {}", candidate.context))
+        };
+        let mut outcomes = stream::iter(candidates)
+            .map(register)
+            .buffer_unordered(CLUSTERS_AT_ONCE);
+        let mut code = ExitCode::SUCCESS;
+        while let Some(outcome) = outcomes.next().await {
+            match outcome {
+                Ok(lines) => lines.iter().try_for_each(|line| say(line))?,
+                Err(error) => {
+                    eprintln!("error: {}", plain(&format!("{error:#}")));
+                    code = ExitCode::FAILURE;
+                }
+            }
+        }
+        Ok(code)
+    }
+
+    /// The first kubeconfig that has a matching context. They are not merged, since the same name
+    /// often stands for another cluster in each.
+    fn source(&self) -> anyhow::Result<Kubeconfig> {
+        let flag = self.from_kubeconfig.as_deref();
+        let first = flag.or(self.registration.management.kubeconfig());
+        let mut kubeconfig = kubeconfig::read(&kubeconfig::paths(first))?;
+        if flag.is_none()
+            && self.contexts(&kubeconfig).is_empty()
+            && let Ok(usual) = kubeconfig::read(&kubeconfig::paths(None))
+        {
+            kubeconfig = usual;
+        }
+        Ok(kubeconfig)
+    }
+
+    fn contexts<'a>(&self, kubeconfig: &'a Kubeconfig) -> Vec<&'a str> {
+        let glob = WildMatch::new(&self.from_context);
+        kubeconfig
+            .contexts()
+            .filter(|name| glob.matches(name))
+            .collect()
+    }
+
+    fn candidates<'a>(&self, kubeconfig: &'a Kubeconfig) -> anyhow::Result<Vec<Candidate<'a>>> {
+        let contexts = self.contexts(kubeconfig);
+        ensure!(
+            !contexts.is_empty(),
+            "no context matches --from-context {}; name its file with --from-kubeconfig",
+            self.from_context
+        );
+        let mut taken: HashMap<String, &str> = HashMap::new();
+        let mut candidates = Vec::new();
+        for context in contexts {
+            let name = self.name.clone().unwrap_or_else(|| name_of(context));
+            ensure!(
+                is_object_name(&name),
+                "give a NAME for the context {context}"
+            );
+            if let Some(other) = taken.insert(name.clone(), context) {
+                bail!("the contexts {other} and {context} would both be named {name}");
+            }
+            candidates.push(Candidate {
+                kubeconfig,
+                context,
+                name,
+            });
+        }
+        Ok(candidates)
+    }
+
+    /// Gives the lines to print.
+    async fn register(
+        &self,
+        management: &Connection,
+        candidate: &Candidate<'_>,
+    ) -> anyhow::Result<Vec<String>> {
+        let flags = &self.registration;
+        let mut registration = flags.registration(management, &candidate.name, "credentials")?;
+        let server = candidate.server()?;
+        let existing = registration.inspect().await?;
+        if let Some(existing) = &existing {
+            candidate.check_is(existing, &registration).await?;
+        }
+        let spec = json!({"renewToken": true});
+        // Whatever the management cluster would refuse is found before the other one is changed.
+        registration.is_dry_run = true;
+        registration.write_cluster(spec.clone()).await?;
+        registration.write_secret(&json!({}), None).await?;
+        registration.is_dry_run = false;
+
+        let access = candidate
+            .kubeconfig
+            .access(Some(candidate.context), Trust::operator())?;
+        let workload = Connection::open(access, "the cluster").await?;
+        let account = ObjectKey::new(ACCOUNT_NAMESPACE, HUB_ACCOUNT);
+        let mut objects = self.rights.objects(&account)?;
+        objects.extend(own_role(&account, &[token_rule(&[HUB_ACCOUNT])]));
+        for object in &objects {
+            self.apply(&workload.cluster, object).await?;
+        }
+        let id = &registration.id;
+        if self.dry_run {
+            let mut lines = vec![format!(
+                "{id} would be registered, with the Secret {} and, in its cluster:",
+                registration.secret_name
+            )];
+            lines.extend(
+                objects
+                    .iter()
+                    .map(|object| format!("  {}", describe(object))),
+            );
+            return Ok(lines);
+        }
+
+        let token = token::request(&workload.cluster, &account, token::REGISTERED_LIFE).await;
+        let token =
+            token.with_context(|| format!("cannot get a token of the account {account}"))?;
+        let stored = kubeconfig::document(&server, &json!({"token": token}));
+        let data = json!({"value": stored.to_string()});
+        // The Secret comes first, so that the hub never misses it.
+        registration.write_secret(&data, existing.as_ref()).await?;
+        let cluster = registration.write_cluster(spec).await?;
+        if existing.is_none() {
+            registration.write_secret(&data, Some(&cluster)).await?;
+        }
+        Ok(vec![format!("{id} registered")])
+    }
+
+    async fn apply(&self, cluster: &Cluster, object: &Value) -> anyhow::Result<()> {
+        let text = |pointer: &str| {
+            object
+                .pointer(pointer)
+                .and_then(Value::as_str)
+                .unwrap_or("")
+        };
+        let plural = format!("{}s", text("/kind").to_lowercase());
+        let key = ObjectKey::new(text("/metadata/namespace"), text("/metadata/name"));
+        let mut path = Source::new(text("/apiVersion"), &plural).path(&key);
+        path.push_str("?fieldManager=clusterhub-register&force=true");
+        if self.dry_run {
+            path.push_str("&dryRun=All");
+        }
+        let request = Request::patch(path).header(CONTENT_TYPE, "application/apply-patch+yaml");
+        let applied = cluster
+            .call::<IgnoredAny>(request.body(serde_json::to_vec(object)?)?)
+            .await;
+        applied.with_context(|| format!("cannot apply the {}", describe(object)))?;
+        Ok(())
+    }
+}
+
+impl Candidate<'_> {
+    /// The `cluster` of the kubeconfig that is stored.
+    fn server(&self) -> anyhow::Result<Value> {
+        let server = self.kubeconfig.portable_cluster(Some(self.context))?;
+        ensure!(
+            !server["proxy-url"]
+                .as_str()
+                .is_some_and(|url| url.contains('@')),
+            "its proxy-url holds a login, and your own credentials are never stored"
+        );
+        let stored = kubeconfig::single(&server, &json!({"token": "any"}))?;
+        stored
+            .access(None, Trust::untrusted())
+            .context("the hub would refuse it")?;
+        Ok(server)
+    }
+
+    /// A slip in a name must not turn one cluster's registration, and its add-ons, to another.
+    async fn check_is(
+        &self,
+        existing: &WorkloadCluster,
+        registration: &Registration<'_>,
+    ) -> anyhow::Result<()> {
+        let id = &registration.id;
+        ensure!(
+            existing.spec.agent.is_none(),
+            "{id} is joined through an agent; choose another name, or remove its spec.agent"
+        );
+        let reference = &existing.spec.secret_ref;
+        let stored = registration.secret(&reference.name).await?;
+        let contents =
+            stored.map(|stored| secret::contents(&stored.data, reference, Trust::untrusted()));
+        let Some(old) = contents.and_then(|contents| contents.location) else {
+            return Ok(());
+        };
+        let new = self.kubeconfig.location(Some(self.context))?;
+        ensure!(
+            old.route.address() == new.route.address() && old.path == new.path,
+            "{id} is registered for another server, at {}; if the cluster has moved, delete the \
+             Secret {} first",
+            old.route.address(),
+            reference.name
+        );
+        Ok(())
+    }
+}
+
+/// Many contexts, such as `admin@store-17`, are no valid names.
+fn name_of(context: &str) -> String {
+    if is_object_name(context) {
+        context.into()
+    } else {
+        slug(context, 253)
+    }
+}
+
+fn describe(object: &Value) -> String {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    format!(
+        "{} {}",
+        text(&object["kind"]),
+        text(&object["metadata"]["name"])
+    )
+}

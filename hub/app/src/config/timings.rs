@@ -1,0 +1,45 @@
+//! Waits that no flag sets. Only the tests' own binary changes them, so that no test has to sit
+//! through one.
+
+use std::{sync::OnceLock, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+static CHOSEN: OnceLock<Timings> = OnceLock::new();
+
+/// The waits of this process.
+#[derive(Deserialize, Serialize)]
+pub struct Timings {
+    /// How long a granted access review is remembered.
+    pub access_granted: Duration,
+    /// How long a refused access review is remembered.
+    pub access_refused: Duration,
+    /// For a caller's TLS handshake, headers and body, each. It also ends an idle HTTP/1.1
+    /// connection.
+    pub request_read: Duration,
+    /// How long a command waits for the hub to act, such as to take up a joining cluster. It
+    /// outlasts a handover between replicas.
+    pub command_wait: Duration,
+}
+
+impl Default for Timings {
+    fn default() -> Self {
+        Self {
+            access_granted: Duration::from_secs(60),
+            access_refused: Duration::from_secs(10),
+            request_read: Duration::from_secs(10),
+            command_wait: Duration::from_secs(20),
+        }
+    }
+}
+
+impl Timings {
+    /// Makes these the waits of this process. Call it before [`crate::main`].
+    pub fn install(self) {
+        assert!(CHOSEN.set(self).is_ok(), "the timings are in use already");
+    }
+}
+
+pub fn timings() -> &'static Timings {
+    CHOSEN.get_or_init(Timings::default)
+}

@@ -1,0 +1,83 @@
+//! A ManifestSet, as the hub caches it.
+
+use cluster_tracker::{Index, IndexEntry, ObjectKey, Projection};
+use clusterhub_api::{DeletionPolicy, ManifestSetSpec, ManifestSetStatus, SourceKind};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::core::{Selector, SelectorExt};
+use serde::Deserialize;
+
+use super::{Labels, Meta, marks, selector};
+
+/// The reason of a set's conditions while a failure halts its rollout.
+pub const ROLLOUT_HALTED: &str = "RolloutHalted";
+/// The reason while no cluster of a wave can prove the revision.
+pub const WAVE_UNPROVEN: &str = "WaveUnproven";
+/// The reason while its sources cannot be read.
+pub const SOURCE_INVALID: &str = "SourceInvalid";
+
+#[derive(PartialEq, Deserialize)]
+pub struct ManifestSet {
+    pub metadata: Meta,
+    pub spec: ManifestSetSpec,
+    #[serde(default)]
+    pub status: ManifestSetStatus,
+}
+
+impl ManifestSet {
+    pub const BY_NAMESPACE: Index<Self> = Index::new("namespace");
+    /// By the [`source_index`] of each of its sources.
+    pub const BY_SOURCE: Index<Self> = Index::new("source");
+
+    pub fn selector(&self) -> Result<Selector, String> {
+        selector::of_clusters(&self.spec.cluster_selector)
+    }
+
+    /// None if the selector is invalid, which is no evidence either way.
+    pub fn selects(&self, labels: &Labels) -> Option<bool> {
+        Some(self.selector().ok()?.matches(labels))
+    }
+
+    /// Whether its objects go when a cluster stops matching or the set is deleted.
+    pub fn deletes(&self) -> bool {
+        self.spec.deletion_policy == DeletionPolicy::Delete
+    }
+
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.status
+            .conditions
+            .iter()
+            .find(|condition| condition.type_ == kind)
+    }
+
+    /// The revision whose rollout is halted.
+    pub fn halted_revision(&self) -> Option<&str> {
+        let halted = self
+            .status
+            .conditions
+            .iter()
+            .any(|condition| condition.reason == ROLLOUT_HALTED);
+        self.status.revision.as_deref().filter(|_| halted)
+    }
+}
+
+impl Projection for ManifestSet {
+    fn indexes(&self) -> Vec<IndexEntry<Self>> {
+        let namespace = &self.metadata.namespace;
+        let mut indexes = vec![Self::BY_NAMESPACE.entry(namespace)];
+        for source in &self.spec.sources {
+            let key = ObjectKey::new(namespace, &source.name);
+            indexes.push(Self::BY_SOURCE.entry(source_index(source.kind, &key)));
+        }
+        indexes
+    }
+}
+
+pub fn source_index(kind: SourceKind, key: &ObjectKey) -> String {
+    format!("{kind:?}/{key}")
+}
+
+/// The annotation on a WorkloadCluster that holds the revision of a set which that cluster may
+/// take.
+pub fn admission_annotation(set: &str) -> String {
+    format!("rollout.clusterhub.dev/{}", marks::label_value(set))
+}

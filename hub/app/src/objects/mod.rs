@@ -1,0 +1,34 @@
+//! Kubernetes objects as the hub reads and marks them, with no knowledge of what it does with them.
+
+pub mod agent;
+pub mod argocd;
+mod common;
+pub mod conditions;
+pub mod converge;
+pub mod delivery;
+pub mod event;
+pub mod finalizer;
+pub mod flux;
+pub mod heap;
+mod key;
+pub mod kinds;
+pub mod link_profile;
+pub mod manifest_set;
+pub mod marks;
+pub mod origins;
+pub mod outdated_crd;
+pub mod quantity;
+pub mod requests;
+pub mod secret;
+pub mod selector;
+pub mod token;
+pub mod version;
+mod versioned;
+pub mod workload_cluster;
+
+pub use common::{
+    Labels, Marks, Meta, MetaOnly, NodeAddress, NodeAddresses, ObservedCondition, is_true,
+    map_patch, or_default,
+};
+pub use key::Key;
+pub use versioned::Versioned;

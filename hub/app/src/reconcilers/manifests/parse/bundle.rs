@@ -1,0 +1,150 @@
+//! A set's objects at one revision.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+};
+
+use serde_json::json;
+
+use super::{
+    hooks::SkippedHook,
+    identity::Identity,
+    json::Json,
+    manifest::Manifest,
+    variables::{self, Values, Variable},
+};
+use crate::objects::marks::digest;
+
+/// What one cluster's values may add to a set.
+const MAX_SUBSTITUTED_BYTES: usize = 8 << 20;
+
+/// The fields of a set that decide what its manifests mean.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ReadOptions {
+    pub target_namespace: Option<String>,
+    pub substitute: bool,
+}
+
+impl ReadOptions {
+    pub(super) fn namespace(&self) -> &str {
+        self.target_namespace.as_deref().unwrap_or("default")
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Bundle {
+    /// Sorted by stage.
+    pub manifests: Vec<Arc<Manifest>>,
+    pub skipped_hooks: Vec<SkippedHook>,
+    pub revision: String,
+    pub options: ReadOptions,
+    /// The first file or key that has nothing in it, not even a comment.
+    empty_file: Option<String>,
+    variables: BTreeSet<Variable>,
+}
+
+impl Bundle {
+    /// Fails if a file or key is empty. That is what a failed render leaves, and all that it held
+    /// would be pruned.
+    pub fn check_no_file_is_empty(&self) -> Result<(), String> {
+        match &self.empty_file {
+            Some(name) => Err(format!(
+                "{name}: is empty, as after a failed render; if that is meant, remove it or put a comment in it"
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// `manifests` are sorted by identity.
+    pub(super) fn new(
+        mut manifests: Vec<Manifest>,
+        skipped_hooks: Vec<SkippedHook>,
+        empty_file: Option<String>,
+        options: ReadOptions,
+    ) -> Self {
+        let mut variables = BTreeSet::new();
+        for manifest in &mut manifests {
+            if options.substitute && manifest.json.contains("${") {
+                let used = variables::used_in(manifest.given());
+                manifest.per_cluster = !used.is_empty();
+                variables.extend(used);
+            }
+        }
+        manifests.sort_by_key(|manifest| manifest.identity.rank_in_revision());
+        let mut contents = String::new();
+        for manifest in &manifests {
+            contents.extend([manifest.identity.namespace.as_str(), &manifest.digest]);
+        }
+        if !variables.is_empty() {
+            contents.push_str("substitute");
+        }
+        manifests.sort_by_key(|manifest| manifest.stage);
+        Self {
+            manifests: manifests.into_iter().map(Arc::new).collect(),
+            skipped_hooks,
+            empty_file,
+            revision: digest(contents, 12),
+            options,
+            variables,
+        }
+    }
+
+    /// The values on which [`Self::for_cluster`] depends.
+    pub fn inputs(&self, values: &Values) -> Vec<Option<String>> {
+        let value = |variable: &Variable| values.get(variable).map(String::from);
+        self.variables.iter().map(value).collect()
+    }
+
+    /// The objects for one cluster. Those without variables are shared, not copied.
+    pub fn for_cluster(&self, values: &Values) -> Result<Vec<Arc<Manifest>>, String> {
+        let mut room = MAX_SUBSTITUTED_BYTES;
+        let mut identities = HashSet::new();
+        let mut manifests = Vec::new();
+        for shared in &self.manifests {
+            let manifest = if shared.per_cluster {
+                let own = self.substituted(shared, values, &mut room);
+                Arc::new(own.map_err(|problem| format!("{}: {problem}", shared.identity))?)
+            } else {
+                shared.clone()
+            };
+            if !identities.insert(manifest.identity.clone()) {
+                let identity = &manifest.identity;
+                return Err(format!(
+                    "{identity}: this cluster's values give two objects this name"
+                ));
+            }
+            manifests.push(manifest);
+        }
+        Ok(manifests)
+    }
+
+    fn substituted(
+        &self,
+        template: &Manifest,
+        values: &Values,
+        room: &mut usize,
+    ) -> Result<Manifest, String> {
+        let mut given = template.given();
+        variables::substitute(&mut given, values, room)?;
+        Ok(Manifest {
+            per_cluster: true,
+            stage: template.stage,
+            ..Manifest::new(given, self.options.namespace(), template.secret)?
+        })
+    }
+
+    /// What one of its objects is called in a cluster. None if a value for that is missing.
+    pub fn identity_in(manifest: &Manifest, values: &Values) -> Option<Identity> {
+        let mut identity = manifest.identity.clone();
+        if manifest.per_cluster {
+            let names = json!({"namespace": identity.namespace, "name": identity.name});
+            let mut names = Json::of(&names);
+            let mut room = MAX_SUBSTITUTED_BYTES;
+            variables::substitute(&mut names, values, &mut room).ok()?;
+            identity.namespace = names.string_at(&["namespace"])?.into();
+            identity.name = names.string_at(&["name"])?.into();
+        }
+        Some(identity)
+    }
+}

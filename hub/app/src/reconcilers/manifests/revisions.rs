@@ -1,0 +1,229 @@
+//! The leader keeps a packed copy of each set's latest revisions, and lists them in its status.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use cluster_tracker::{Action, BoxError, Cached, Cluster, ObjectKey, Priority, Queue, Reconciler};
+use clusterhub_api::{KeptRevision, ManifestSource, SourceKind};
+use dashmap::DashMap;
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::{
+    catalog::Catalog,
+    parse::Bundle,
+    storage::{
+        packed::{Secrecy, pack},
+        parts::{Parts, Purpose},
+    },
+};
+use crate::{
+    fleet::feed::Listener,
+    management::Management,
+    objects::{
+        conditions::whole_seconds, manifest_set::ManifestSet, workload_cluster::WorkloadCluster,
+    },
+};
+
+const LATEST_KEPT: usize = 10;
+/// Of those that are older and that a cluster still has.
+const IN_USE_KEPT: usize = 10;
+/// The rollout writes the same status, up to ten times a second.
+const STATUS_ATTEMPTS: usize = 10;
+const CONFLICT_PAUSE: Duration = Duration::from_millis(30);
+
+pub struct RevisionKeeper {
+    pub(super) management: Arc<Management>,
+    pub(super) catalog: Arc<Catalog>,
+    /// Each set's copy that its status does not list yet. A retry uses it, and makes no other.
+    pub(super) unlisted: DashMap<ObjectKey, KeptRevision>,
+}
+
+impl Reconciler for RevisionKeeper {
+    const NAME: &'static str = "manifest-revisions";
+    type Key = ObjectKey;
+    type State = Listener<ObjectKey>;
+
+    fn attach(&self, _: &Cluster, queue: &Queue<ObjectKey>) -> Self::State {
+        let changed = queue.clone();
+        let listener = self
+            .catalog
+            .changes
+            .listen(move |set| changed.add(set.clone(), Priority::Fresh));
+        for set in self.catalog.sets.all() {
+            queue.add(set.key().clone(), Priority::Bulk);
+        }
+        listener
+    }
+
+    async fn reconcile(
+        &self,
+        management: &Cluster,
+        _: &Self::State,
+        key: &ObjectKey,
+    ) -> Result<Action, BoxError> {
+        let Some(set) = self.catalog.sets.get(key) else {
+            self.unlisted.remove(key);
+            return Ok(Action::Done);
+        };
+        if self.management.is_foreign(set.status.hub.as_deref()) || set.metadata.is_deleting() {
+            return Ok(Action::Done);
+        }
+        let Some(bundle) = self
+            .catalog
+            .current(&set)
+            .and_then(|loaded| loaded.bundle.clone().ok())
+        else {
+            return Ok(Action::Done);
+        };
+        if !set
+            .status
+            .revisions
+            .first()
+            .is_some_and(|newest| is_copy_of(newest, &bundle))
+        {
+            let parts = Parts {
+                management,
+                set: key,
+                purpose: Purpose::Revisions,
+            };
+            let kept = self.keep(&parts, &set, bundle).await;
+            kept.map_err(|error| {
+                format!("cannot keep the revision, so it cannot be undone: {error}")
+            })?;
+        }
+        Ok(Action::Done)
+    }
+}
+
+impl RevisionKeeper {
+    async fn keep(
+        &self,
+        parts: &Parts<'_>,
+        set: &Cached<ManifestSet>,
+        bundle: Arc<Bundle>,
+    ) -> Result<(), BoxError> {
+        let existing = parts.list().await?;
+        let is_whole =
+            |kept: &&KeptRevision| kept.sources.iter().all(|part| existing.contains(part));
+        let unlisted = self.unlisted.get(set.key()).map(|copy| copy.clone());
+        let earlier = set
+            .status
+            .revisions
+            .iter()
+            .chain(&unlisted)
+            .filter(is_whole)
+            .find(|kept| is_copy_of(kept, &bundle));
+        let sources = if let Some(earlier) = earlier {
+            earlier.sources.clone()
+        } else {
+            let secrecy = if has_secrets(&bundle) {
+                Secrecy::All
+            } else {
+                Secrecy::ByObject
+            };
+            let to_pack = bundle.clone();
+            let packed = tokio::task::spawn_blocking(move || pack(&to_pack, secrecy)).await??;
+            parts.create(&packed, Some(set.uid())).await?
+        };
+        let newest = KeptRevision {
+            // It gets its number when it is listed.
+            number: 0,
+            revision: bundle.revision.clone(),
+            time: Some(whole_seconds(Timestamp::now())),
+            objects: bundle.manifests.len() as i64,
+            sources,
+            target_namespace: bundle.options.target_namespace.clone(),
+            substitute: bundle.options.substitute,
+        };
+        self.unlisted.insert(set.key().clone(), newest.clone());
+        let used = self.list_in_status(set.key(), &newest).await?;
+        self.unlisted.remove(set.key());
+        Ok(parts.delete_unless_used(&existing, &used).await?)
+    }
+
+    /// Gives the parts that the set refers to afterwards.
+    async fn list_in_status(
+        &self,
+        key: &ObjectKey,
+        newest: &KeptRevision,
+    ) -> Result<Vec<ManifestSource>, BoxError> {
+        let clusters = self
+            .management
+            .workload_clusters
+            .find(WorkloadCluster::BY_NAMESPACE, key.namespace());
+        let deliveries = clusters
+            .iter()
+            .filter_map(|cluster| cluster.delivery(key.name()));
+        let in_use: HashSet<String> = deliveries.map(|delivery| delivery.revision).collect();
+        for _attempt in 0..STATUS_ATTEMPTS {
+            let set = self.catalog.sets.get(key).ok_or("the set was deleted")?;
+            let revisions = with_newest(&set.status.revisions, newest.clone(), &in_use);
+            let patch = json!({
+                "metadata": {"resourceVersion": set.resource_version()},
+                "status": {"revisions": revisions},
+            });
+            match self.catalog.sets.patch_status(key, &patch).await {
+                Err(error) if error.code() == Some(409) => tokio::time::sleep(CONFLICT_PAUSE).await,
+                patched => {
+                    patched?;
+                    let kept = revisions.into_iter().flat_map(|kept| kept.sources);
+                    return Ok(kept.chain(set.spec.sources.clone()).collect());
+                }
+            }
+        }
+        Err("the set keeps changing".into())
+    }
+}
+
+fn has_secrets(bundle: &Bundle) -> bool {
+    bundle.manifests.iter().any(|manifest| manifest.secret)
+}
+
+fn is_copy_of(kept: &KeptRevision, bundle: &Bundle) -> bool {
+    let is_in_secrets = kept
+        .sources
+        .iter()
+        .all(|part| part.kind == SourceKind::Secret);
+    kept.revision == bundle.revision && (is_in_secrets || !has_secrets(bundle))
+}
+
+/// The list of kept revisions once another has become the set's.
+fn with_newest(
+    kept: &[KeptRevision],
+    mut newest: KeptRevision,
+    in_use: &HashSet<String>,
+) -> Vec<KeptRevision> {
+    newest.number = kept.first().map_or(1, |last| last.number + 1);
+    let mut earlier = kept
+        .iter()
+        .filter(|kept| kept.revision != newest.revision)
+        .cloned();
+    let mut revisions = vec![newest.clone()];
+    revisions.extend(earlier.by_ref().take(LATEST_KEPT - 1));
+    revisions.extend(
+        earlier
+            .filter(|kept| in_use.contains(&kept.revision))
+            .take(IN_USE_KEPT),
+    );
+    revisions
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_latest_ten_are_kept_and_one_that_a_cluster_still_has() {
+        let in_use = HashSet::from(["a".to_owned()]);
+        let mut kept = Vec::new();
+        for revision in "abcdefghijklmg".chars() {
+            let newest = KeptRevision {
+                revision: revision.into(),
+                ..Default::default()
+            };
+            kept = with_newest(&kept, newest, &in_use);
+        }
+        let order: String = kept.iter().map(|kept| kept.revision.as_str()).collect();
+        assert_eq!((order.as_str(), kept[0].number), ("gmlkjihfeda", 14));
+    }
+}

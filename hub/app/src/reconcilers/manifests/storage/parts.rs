@@ -1,0 +1,185 @@
+//! The ConfigMaps and Secrets that hold a set's packed parts.
+//!
+//! A writer lists the parts, creates its own under new names, points the set at them on condition
+//! that the set is unchanged, and if that has changed the set, deletes the listed ones that nothing
+//! refers to. So it never deletes the parts of another writer that can still succeed.
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use cluster_tracker::{Cluster, Error, ObjectKey};
+use clusterhub_api::{ManifestSource, SourceKind};
+use http::Method;
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::{Value, json};
+
+use super::{
+    packed::Part,
+    sources::{SECRET_TYPE, path},
+};
+use crate::objects::{MetaOnly, marks, or_default, requests};
+
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    /// The set's sources, from `clusterhub deliver`.
+    Sources,
+    /// The hub's copies of revisions.
+    Revisions,
+}
+
+pub struct Parts<'a> {
+    pub management: &'a Cluster,
+    pub set: &'a ObjectKey,
+    pub purpose: Purpose,
+}
+
+#[derive(Deserialize)]
+struct List {
+    #[serde(default, deserialize_with = "or_default")]
+    items: Vec<MetaOnly>,
+}
+
+impl Purpose {
+    /// Its value is the set's name, shortened to fit.
+    fn label(self) -> &'static str {
+        match self {
+            Self::Sources => "clusterhub.dev/source-of",
+            Self::Revisions => "clusterhub.dev/revision-of",
+        }
+    }
+
+    fn word(self) -> &'static str {
+        match self {
+            Self::Sources => "source",
+            Self::Revisions => "revision",
+        }
+    }
+}
+
+impl Parts<'_> {
+    /// Leaves out Secrets if they may not be listed, since a set without any needs no such right.
+    pub async fn list(&self) -> Result<Vec<ManifestSource>, Error> {
+        let mut found = Vec::new();
+        for kind in [SourceKind::ConfigMap, SourceKind::Secret] {
+            let collection = path(kind, self.set.namespace(), "");
+            let selector = format!(
+                "{}%3D{}",
+                self.purpose.label(),
+                marks::label_value(self.set.name())
+            );
+            let listed = requests::get_metadata(
+                self.management,
+                &format!("{collection}?labelSelector={selector}"),
+                "List",
+            )
+            .await;
+            let List { items } = match listed {
+                Err(error) if error.code() == Some(403) && kind == SourceKind::Secret => continue,
+                listed => listed?,
+            };
+            found.extend(items.into_iter().map(|item| ManifestSource {
+                kind,
+                name: item.metadata.name,
+            }));
+        }
+        Ok(found)
+    }
+
+    /// Creates all of them or none. With the set's UID, they go when the set does.
+    pub async fn create(
+        &self,
+        parts: &[Part],
+        set_uid: Option<&str>,
+    ) -> Result<Vec<ManifestSource>, Error> {
+        let mut created = Vec::new();
+        for part in parts {
+            match self.create_one(part, set_uid).await {
+                Ok(source) => created.push(source),
+                Err(error) => {
+                    // The first error is the one to tell. The next writer deletes what is left.
+                    let _ = self.delete_unless_used(&created, &[]).await;
+                    return Err(error);
+                }
+            }
+        }
+        Ok(created)
+    }
+
+    /// For parts that were created before their set.
+    pub async fn give_to_set(
+        &self,
+        sources: &[ManifestSource],
+        set_uid: &str,
+    ) -> Result<(), Error> {
+        let patch = json!({"metadata": {"ownerReferences": [self.owner_reference(set_uid)]}});
+        for source in sources {
+            requests::send::<IgnoredAny>(
+                self.management,
+                Method::PATCH,
+                &self.path_of(source),
+                &patch,
+            )
+            .await?;
+        }
+        Ok(())
+    }
+
+    pub async fn delete_unless_used(
+        &self,
+        sources: &[ManifestSource],
+        used: &[ManifestSource],
+    ) -> Result<(), Error> {
+        for source in sources.iter().filter(|source| !used.contains(source)) {
+            let deleted = requests::send::<IgnoredAny>(
+                self.management,
+                Method::DELETE,
+                &self.path_of(source),
+                &json!({}),
+            )
+            .await;
+            match deleted {
+                Err(error) if error.code() != Some(404) => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    async fn create_one(
+        &self,
+        part: &Part,
+        set_uid: Option<&str>,
+    ) -> Result<ManifestSource, Error> {
+        let name = self.set.name();
+        let mut object = json!({
+            "immutable": true,
+            "metadata": {
+                "generateName": format!("{}-{}-", marks::slug(name, 40), self.purpose.word()),
+                "labels": {self.purpose.label(): marks::label_value(name)},
+                "ownerReferences": Vec::from_iter(set_uid.map(|uid| self.owner_reference(uid))),
+            },
+        });
+        let data = json!({&part.key: STANDARD.encode(&part.bytes)});
+        let kind = if part.secret {
+            object["type"] = json!(SECRET_TYPE);
+            object["data"] = data;
+            SourceKind::Secret
+        } else {
+            object["binaryData"] = data;
+            SourceKind::ConfigMap
+        };
+        let collection = path(kind, self.set.namespace(), "");
+        let created: MetaOnly =
+            requests::send(self.management, Method::POST, &collection, &object).await?;
+        Ok(ManifestSource {
+            kind,
+            name: created.metadata.name,
+        })
+    }
+
+    fn path_of(&self, source: &ManifestSource) -> String {
+        path(source.kind, self.set.namespace(), &source.name)
+    }
+
+    fn owner_reference(&self, uid: &str) -> Value {
+        json!({"apiVersion": "clusterhub.dev/v1alpha1", "kind": "ManifestSet", "name": self.set.name(), "uid": uid})
+    }
+}

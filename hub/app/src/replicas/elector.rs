@@ -1,0 +1,231 @@
+//! The task that takes the protocol's steps against the management cluster, and publishes the
+//! outcome.
+
+use std::sync::Arc;
+
+use cluster_tracker::{Cache, Error};
+use futures::{
+    FutureExt,
+    future::{BoxFuture, pending},
+};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, sleep_until, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    handover::{self, JOIN_LIMIT},
+    lease::{Leases, WatchedLease},
+    ownership::{Ownership, Peer, Prospect},
+    protocol::{Claim, LeaseState, Member, Notice, Share, Step},
+};
+use crate::config::LeaseTimings;
+
+pub struct Elector {
+    pub leases: Leases,
+    pub timings: LeaseTimings,
+    pub ownership: Arc<Ownership>,
+    /// Called when the share or the peers have changed. It must stop all work that is no longer
+    /// ours before it returns, because the next step may tell the other replicas that they can have
+    /// it.
+    pub rebalance: Box<dyn Fn() + Send + Sync>,
+    /// Waits until this replica is connected to the clusters that it expects to have.
+    pub until_connected: Box<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>,
+}
+
+/// How far this replica is with connecting to the clusters that it expects to have.
+struct Preparation {
+    notice: Notice,
+    expected: Claim,
+    /// Never ends once it has.
+    connecting: BoxFuture<'static, ()>,
+    join_by: Instant,
+}
+
+impl Preparation {
+    fn may_join(&self, member: &Member, now: Instant) -> bool {
+        self.notice.connected_for == self.expected
+            || now >= self.join_by
+            || !handover::would_interrupt(member.live_peers(now))
+    }
+}
+
+impl Elector {
+    /// Takes part from `able_to_serve` until `stop`, then hands everything over. A replica that
+    /// joined any sooner would take clusters from the others, and leave them unobserved.
+    pub async fn run(self, able_to_serve: impl Future<Output = ()>, stop: CancellationToken) {
+        if stop.run_until_cancelled(able_to_serve).await.is_none() {
+            return;
+        }
+        stop.run_until_cancelled(self.take_part()).await;
+        self.ownership.set_deadline(None);
+        self.ownership.replace_share(Share::default());
+        self.ownership.replace_prospect(Prospect::default());
+        (self.rebalance)();
+        let given_up = timeout(
+            self.timings.retry,
+            self.leases.delete(&self.leases.own_name, None),
+        )
+        .await;
+        if !matches!(given_up, Ok(Ok(()))) {
+            tracing::warn!(
+                "could not give up the Lease; the other replicas will wait for it to run out"
+            );
+        }
+    }
+
+    async fn take_part(&self) {
+        let changed = Arc::new(Notify::new());
+        let waker = changed.clone();
+        let watched = self.leases.watch(move || waker.notify_one());
+        // Still connecting is nothing to warn of.
+        self.leases.connected().await;
+        let mut member = Member::new(&self.leases.own_name, self.timings, Instant::now());
+        // One warning for each spell in which the Lease cannot be renewed.
+        let mut warned = false;
+        let mut preparation = Preparation {
+            notice: Notice::default(),
+            expected: Claim::new(),
+            connecting: pending().boxed(),
+            join_by: Instant::now() + JOIN_LIMIT,
+        };
+        loop {
+            let now = Instant::now();
+            let step = match member.next(now) {
+                Step::Create if !preparation.may_join(&member, now) => {
+                    Step::Wait(now + self.timings.retry)
+                }
+                step => step,
+            };
+            match step {
+                Step::Wait(until) => tokio::select! {
+                    () = sleep_until(until) => {}
+                    () = self.until_notice_changes(&mut preparation) => {
+                        member.renew_by(Instant::now());
+                    }
+                    () = changed.notified() => {
+                        let leases = watched.all();
+                        let states = Vec::from_iter(leases.iter().map(|lease| lease.state()));
+                        member.observe(&states, Instant::now());
+                    }
+                },
+                step => {
+                    let is_renewal = matches!(step, Step::Renew { .. });
+                    match self
+                        .perform_in_time(&mut member, step, &preparation.notice)
+                        .await
+                    {
+                        Ok(()) if is_renewal => warned = false,
+                        Ok(()) => {}
+                        Err(error) => {
+                            member.unsure();
+                            let lost_a_race = error.code() == Some(409);
+                            if !lost_a_race && !warned {
+                                tracing::warn!(
+                                    %error,
+                                    "cannot use the Leases; writes stop at the renew deadline",
+                                );
+                                warned = true;
+                            }
+                            sleep(self.timings.retry / 4).await;
+                        }
+                    }
+                }
+            }
+            self.publish(&member, &watched, &mut preparation);
+        }
+    }
+
+    async fn until_notice_changes(&self, preparation: &mut Preparation) {
+        let notice = &mut preparation.notice;
+        tokio::select! {
+            () = self.ownership.leaving.cancelled(), if !notice.leaving => notice.leaving = true,
+            () = &mut preparation.connecting => {
+                notice.connected_for = preparation.expected.clone();
+                preparation.connecting = pending().boxed();
+            }
+        }
+    }
+
+    async fn perform_in_time(
+        &self,
+        member: &mut Member,
+        step: Step,
+        notice: &Notice,
+    ) -> Result<(), Error> {
+        // One slow request leaves time for another before the deadline.
+        let limit = (self.timings.renew_deadline - self.timings.retry) / 2;
+        let performed = timeout(limit, self.perform(member, step, notice)).await;
+        performed.unwrap_or(Err(Error::Timeout(limit)))
+    }
+
+    async fn perform(&self, member: &mut Member, step: Step, notice: &Notice) -> Result<(), Error> {
+        let sent = Instant::now();
+        match step {
+            Step::Renew { version, claim } => {
+                let version = self.leases.renew(&version, &claim, notice).await?;
+                member.renewed(version, claim, sent, Instant::now());
+            }
+            Step::List => {
+                let leases = self.leases.list().await?;
+                member.listed(&leases, Instant::now());
+            }
+            Step::Create => {
+                member.unsure();
+                self.leases.create(notice).await?;
+            }
+            Step::Evict { name, version } => {
+                member.unsure();
+                self.leases.delete(&name, Some(&version)).await?;
+                tracing::info!(
+                    lease = name,
+                    "removed the Lease of a replica that stopped renewing it"
+                );
+            }
+            Step::Wait(_) => {}
+        }
+        Ok(())
+    }
+
+    fn publish(
+        &self,
+        member: &Member,
+        watched: &Cache<WatchedLease>,
+        preparation: &mut Preparation,
+    ) {
+        let leases = watched.all();
+        let peer = |state: &LeaseState| {
+            let lease = leases
+                .iter()
+                .find(|lease| lease.key().name() == state.name)?;
+            Some(Peer {
+                lease_name: state.name.clone(),
+                claim: state.claim.clone(),
+                notice: state.notice.clone(),
+                contact: lease.contact(),
+            })
+        };
+        let peers = member.live_peers(Instant::now()).filter_map(peer).collect();
+        let share_changed = self.ownership.replace_share(member.share.clone());
+        let peers_changed = self.ownership.replace_peers(peers);
+        let expected = match member.peers() {
+            Some(peers) => handover::expected(&self.leases.own_name, peers),
+            None => Claim::new(),
+        };
+        let prospect_changed = self.ownership.replace_prospect(Prospect {
+            lease_name: self.leases.own_name.clone(),
+            members: expected.clone(),
+        });
+        if prospect_changed {
+            preparation.notice.narrow_to(&expected);
+            preparation.expected = expected;
+            preparation.connecting = (self.until_connected)();
+        }
+        if share_changed || peers_changed || prospect_changed {
+            (self.rebalance)();
+        }
+        // Last, so that the fence never opens on work that is no longer ours.
+        self.ownership.set_deadline(member.deadline);
+    }
+}

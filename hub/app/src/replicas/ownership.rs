@@ -1,0 +1,219 @@
+//! What this replica may do at the moment, and who has the rest.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::Duration,
+};
+
+use cluster_tracker::ClusterId;
+use jiff::Timestamp;
+use parking_lot::{Mutex, RwLock};
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    handover::{self, LEAVE_LIMIT},
+    lease::Contact,
+    protocol::{Claim, Notice, Share, covers},
+};
+
+/// The key whose owner leads. No cluster has it, since theirs contain a slash.
+const LEADER: &str = "leader";
+/// How often a stopping replica looks whether the others are ready.
+const LEAVE_POLL: Duration = Duration::from_millis(20);
+
+/// Another replica that is renewing its Lease.
+#[derive(PartialEq)]
+pub(super) struct Peer {
+    pub lease_name: String,
+    pub claim: Claim,
+    pub notice: Notice,
+    pub contact: Contact,
+}
+
+/// The clusters that this replica will have once the replicas that are joining or leaving have done
+/// so.
+#[derive(Default, PartialEq)]
+pub(super) struct Prospect {
+    pub lease_name: String,
+    pub members: Claim,
+}
+
+/// What this replica is to do with a cluster.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    Owner,
+    /// It is about to become the owner.
+    Heir,
+    None,
+}
+
+#[derive(Default)]
+pub struct Ownership {
+    /// Without `--leader-elect` everything is ours, whatever the other fields say.
+    alone: bool,
+    share: RwLock<Share>,
+    prospect: RwLock<Prospect>,
+    /// Cancelled when this replica is about to stop.
+    pub(super) leaving: CancellationToken,
+    /// When writes must stop.
+    deadline: Mutex<Option<Instant>>,
+    peers: RwLock<Vec<Peer>>,
+    has_held_lease: AtomicBool,
+    /// None until the share first changes.
+    last_change: Mutex<Option<Timestamp>>,
+}
+
+impl Prospect {
+    fn includes(&self, key: &str) -> bool {
+        covers(&self.lease_name, &self.members, key)
+    }
+}
+
+impl Ownership {
+    pub fn of_everything() -> Arc<Self> {
+        Arc::new(Self {
+            alone: true,
+            ..Self::default()
+        })
+    }
+
+    /// Owns nothing until an [`Elector`](super::Elector) gives it a share.
+    pub fn to_be_elected() -> Arc<Self> {
+        Arc::default()
+    }
+
+    /// The fence, asked just before a write is sent.
+    pub fn may_write(&self) -> bool {
+        self.alone
+            || self
+                .deadline
+                .lock()
+                .is_some_and(|deadline| Instant::now() < deadline)
+    }
+
+    pub fn owns(&self, id: &ClusterId) -> bool {
+        self.alone || self.share.read().includes(&id.to_string())
+    }
+
+    /// Whether the cluster will be ours once the replicas that are joining or leaving have done so.
+    pub fn expects(&self, id: &ClusterId) -> bool {
+        self.prospect.read().includes(&id.to_string())
+    }
+
+    pub fn role(&self, id: &ClusterId) -> Role {
+        self.in_role(id, |role| role)
+    }
+
+    /// The role cannot change while `act` runs.
+    pub fn in_role<T>(&self, id: &ClusterId, act: impl FnOnce(Role) -> T) -> T {
+        let key = id.to_string();
+        let share = self.share.read();
+        let prospect = self.prospect.read();
+        act(if self.alone || share.includes(&key) {
+            Role::Owner
+        } else if prospect.includes(&key) {
+            Role::Heir
+        } else {
+            Role::None
+        })
+    }
+
+    /// Tells the other replicas that this one is about to stop, and waits until they have connected
+    /// to its clusters.
+    pub async fn hand_over(&self) {
+        self.leaving.cancel();
+        let give_up = Instant::now() + LEAVE_LIMIT;
+        while self.may_write() && !self.may_leave() {
+            if Instant::now() >= give_up {
+                tracing::warn!("stopping before the other replicas have connected to all clusters");
+                return;
+            }
+            sleep(LEAVE_POLL).await;
+        }
+    }
+
+    fn may_leave(&self) -> bool {
+        let own_name = self.prospect.read().lease_name.clone();
+        let peers = self.peers.read();
+        handover::may_leave(&own_name, peers.iter().map(|peer| &peer.notice))
+    }
+
+    pub fn leads(&self) -> bool {
+        self.alone || self.share.read().includes(LEADER)
+    }
+
+    /// Whether this replica has ever been able to take a share.
+    pub fn has_joined(&self) -> bool {
+        self.alone || self.has_held_lease.load(SeqCst)
+    }
+
+    /// The live replica, other than this one, that claims a cluster.
+    pub fn owner(&self, id: &ClusterId) -> Option<Contact> {
+        let key = id.to_string();
+        let peers = self.peers.read();
+        let owner = peers
+            .iter()
+            .find(|peer| covers(&peer.lease_name, &peer.claim, &key))?;
+        Some(owner.contact.clone())
+    }
+
+    /// Whether that replica says that it is connected to the cluster.
+    pub fn is_connected_elsewhere(&self, id: &ClusterId) -> bool {
+        let key = id.to_string();
+        self.peers.read().iter().any(|peer| {
+            let is_covered_by = |claim: &Claim| covers(&peer.lease_name, claim, &key);
+            is_covered_by(&peer.claim) && is_covered_by(&peer.notice.connected_for)
+        })
+    }
+
+    /// When the share last changed. No other replica has watched one of its clusters since.
+    pub fn last_change(&self) -> Timestamp {
+        self.last_change.lock().unwrap_or_else(Timestamp::now)
+    }
+
+    /// The live replicas other than this one.
+    pub fn peers(&self) -> Vec<Contact> {
+        self.peers
+            .read()
+            .iter()
+            .map(|peer| peer.contact.clone())
+            .collect()
+    }
+
+    /// Says whether the share is another than before.
+    pub(super) fn replace_share(&self, new: Share) -> bool {
+        let changed = replace(&self.share, new);
+        if changed {
+            *self.last_change.lock() = Some(Timestamp::now());
+        }
+        changed
+    }
+
+    /// Says whether the prospect is another than before.
+    pub(super) fn replace_prospect(&self, new: Prospect) -> bool {
+        replace(&self.prospect, new)
+    }
+
+    /// Says whether the peers are others than before.
+    pub(super) fn replace_peers(&self, new: Vec<Peer>) -> bool {
+        replace(&self.peers, new)
+    }
+
+    pub(super) fn set_deadline(&self, deadline: Option<Instant>) {
+        *self.deadline.lock() = deadline;
+        if deadline.is_some() {
+            self.has_held_lease.store(true, SeqCst);
+        }
+    }
+}
+
+fn replace<T: PartialEq>(slot: &RwLock<T>, new: T) -> bool {
+    let mut current = slot.write();
+    let changed = *current != new;
+    *current = new;
+    changed
+}

@@ -1,0 +1,272 @@
+//! Who owns what, from Leases alone. It is handed the time and the answers, and does no waiting.
+//!
+//! Each replica has one Lease, in which it publishes a claim: the list of replicas that it believes
+//! in. A claim covers the keys that its author wins among them by rendezvous hashing. A replica
+//! works on a key only if its own claim covers it and a list made after that claim was stored shows
+//! no other that does. It stops before it publishes a smaller claim. So of two replicas that want
+//! one key, at least one sees the other and waits.
+//!
+//! A dead replica's claim ends when another deletes its Lease, on condition that it has not been
+//! renewed for a whole lease duration by the deleter's clock. Its owner stopped writing earlier, at
+//! the renew deadline by its own.
+//!
+//! No leader-election library is used, because those choose one holder of one Lease and cannot
+//! share out keys.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use tokio::time::Instant;
+
+use crate::config::LeaseTimings;
+
+/// Names of Leases, sorted.
+pub type Claim = Vec<String>;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct LeaseState {
+    pub name: String,
+    pub version: String,
+    pub claim: Claim,
+    pub duration: Duration,
+    pub notice: Notice,
+}
+
+/// What a replica tells the others for the sake of handovers. This protocol only passes it on.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Notice {
+    /// The replica is about to stop.
+    pub leaving: bool,
+    /// It is connected to every cluster that it wins among these replicas. The list is empty until
+    /// that is first so.
+    pub connected_for: Claim,
+}
+
+/// FNV-1a with a final mix. Replicas of different releases must agree on it, so it can never
+/// change.
+fn score(member: &str, key: &str) -> u64 {
+    let mut hash: u64 = 0xcbf2_9ce4_8422_2325;
+    for byte in member.bytes().chain([0]).chain(key.bytes()) {
+        hash = (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    }
+    // MurmurHash3's finalizer, without which names that differ only at the end score alike.
+    hash = (hash ^ (hash >> 33)).wrapping_mul(0xff51_afd7_ed55_8ccd);
+    hash = (hash ^ (hash >> 33)).wrapping_mul(0xc4ce_b9fe_1a85_ec53);
+    hash ^ (hash >> 33)
+}
+
+pub fn covers(author: &str, claim: &Claim, key: &str) -> bool {
+    claim
+        .iter()
+        .max_by_key(|member| score(member, key))
+        .is_some_and(|winner| winner == author)
+}
+
+/// The keys that a replica may work on.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Share {
+    me: String,
+    /// Every claim that our Lease may hold, now or once a request in flight lands.
+    mine: Vec<Claim>,
+    others: Vec<(String, Claim)>,
+}
+
+impl Share {
+    pub fn includes(&self, key: &str) -> bool {
+        !self.mine.is_empty()
+            && self.mine.iter().all(|claim| covers(&self.me, claim, key))
+            && !self
+                .others
+                .iter()
+                .any(|(author, claim)| covers(author, claim, key))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    Create,
+    /// On condition that the Lease is at this version.
+    Renew {
+        version: String,
+        claim: Claim,
+    },
+    /// A consistent read of all Leases.
+    List,
+    /// On condition that the Lease is at this version.
+    Evict {
+        name: String,
+        version: String,
+    },
+    Wait(Instant),
+}
+
+pub struct Member {
+    timings: LeaseTimings,
+    /// Whatever works on keys must be held to this before the next step is taken.
+    pub share: Share,
+    /// No write may be admitted from then on.
+    pub deadline: Option<Instant>,
+    /// Our Lease's version and claim.
+    held: Option<(String, Claim)>,
+    wanted: Claim,
+    /// Claims that were sent against the held version and may yet land.
+    unsettled: Vec<Claim>,
+    must_list: bool,
+    has_listed: bool,
+    renew_at: Instant,
+    peers: BTreeMap<String, Observed>,
+}
+
+/// Another replica's Lease.
+struct Observed {
+    lease: LeaseState,
+    /// By our own clock.
+    unchanged_since: Instant,
+}
+
+impl Member {
+    pub fn new(name: &str, timings: LeaseTimings, now: Instant) -> Self {
+        let share = Share {
+            me: name.into(),
+            ..Share::default()
+        };
+
+        Self {
+            timings,
+            share,
+            deadline: None,
+            held: None,
+            wanted: Claim::new(),
+            unsettled: Vec::new(),
+            must_list: true,
+            has_listed: false,
+            renew_at: now,
+            peers: BTreeMap::new(),
+        }
+    }
+
+    pub fn next(&mut self, now: Instant) -> Step {
+        if self.must_list {
+            return Step::List;
+        }
+        let Some((version, claim)) = &self.held else {
+            return Step::Create;
+        };
+        if now >= self.renew_at || *claim != self.wanted {
+            if !self.unsettled.contains(&self.wanted) {
+                self.unsettled.push(self.wanted.clone());
+            }
+            return Step::Renew {
+                version: version.clone(),
+                claim: self.wanted.clone(),
+            };
+        }
+        let expiry =
+            |peer: &Observed| peer.unchanged_since + peer.lease.duration.max(self.timings.lease);
+        match self.peers.values().min_by_key(|peer| expiry(peer)) {
+            Some(peer) if now >= expiry(peer) => Step::Evict {
+                name: peer.lease.name.clone(),
+                version: peer.lease.version.clone(),
+            },
+            Some(peer) => Step::Wait(expiry(peer).min(self.renew_at)),
+            None => Step::Wait(self.renew_at),
+        }
+    }
+
+    /// What a watch shows. It may lag, so it only moves timers and prompts a list.
+    pub fn observe(&mut self, leases: &[LeaseState], now: Instant) {
+        let others = leases.iter().filter(|lease| lease.name != self.share.me);
+        let watched_claims = others.clone().map(|lease| (&lease.name, &lease.claim));
+        let listed_claims = self.share.others.iter().map(|(name, claim)| (name, claim));
+        if !watched_claims.eq(listed_claims) {
+            self.must_list = true;
+        }
+        let mut peers = BTreeMap::new();
+        for lease in others {
+            let unchanged_since = match self.peers.get(&lease.name) {
+                Some(old) if old.lease.version == lease.version => old.unchanged_since,
+                _ => now,
+            };
+            peers.insert(
+                lease.name.clone(),
+                Observed {
+                    lease: lease.clone(),
+                    unchanged_since,
+                },
+            );
+        }
+        self.peers = peers;
+    }
+
+    /// The answer to [`Step::List`], sorted by name.
+    pub fn listed(&mut self, leases: &[LeaseState], now: Instant) {
+        self.observe(leases, now);
+        let own = leases.iter().find(|lease| lease.name == self.share.me);
+        let held = own.map(|own| (own.version.clone(), own.claim.clone()));
+        if held != self.held {
+            self.unsettled.clear();
+        }
+        self.wanted = leases.iter().map(|lease| lease.name.clone()).collect();
+        self.share.mine.clear();
+        if let Some(own) = own {
+            self.share
+                .mine
+                .extend([own.claim.clone(), self.wanted.clone()]);
+            self.share.mine.extend_from_slice(&self.unsettled);
+        }
+        self.share.mine.dedup();
+        self.share.others = self
+            .peers
+            .values()
+            .map(|peer| (peer.lease.name.clone(), peer.lease.claim.clone()))
+            .collect();
+        self.held = held;
+        self.must_list = false;
+        self.has_listed = true;
+    }
+
+    /// A [`Step::Renew`] that was sent at `sent` went through.
+    pub fn renewed(&mut self, version: String, claim: Claim, sent: Instant, now: Instant) {
+        if self.deadline.is_none_or(|deadline| deadline <= now) {
+            // The others could not renew either if it was the store that was down, so their time
+            // starts anew.
+            for peer in self.peers.values_mut() {
+                peer.unchanged_since = now;
+            }
+        }
+        if self.share.mine != [claim.clone()] {
+            // The share may grow, but only by a list made after this claim was stored.
+            self.must_list = true;
+        }
+        self.held = Some((version, claim));
+        self.deadline = Some(sent + self.timings.renew_deadline);
+        self.unsettled.clear();
+        self.renew_at = sent + self.timings.retry;
+    }
+
+    /// Any other end of a step, known or not.
+    pub fn unsure(&mut self) {
+        self.must_list = true;
+    }
+
+    /// Makes the next renewal due, since the Lease has something new to say.
+    pub fn renew_by(&mut self, now: Instant) {
+        self.renew_at = self.renew_at.min(now);
+    }
+
+    /// The other Leases; none until they have been listed.
+    pub fn peers(&self) -> Option<impl Iterator<Item = &LeaseState>> {
+        let leases = self.peers.values().map(|peer| &peer.lease);
+        self.has_listed.then_some(leases)
+    }
+
+    /// The other Leases that are being renewed.
+    pub fn live_peers(&self, now: Instant) -> impl Iterator<Item = &LeaseState> {
+        self.peers
+            .values()
+            .filter(move |peer| now < peer.unchanged_since + self.timings.renew_deadline)
+            .map(|peer| &peer.lease)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,95 @@
+//! The routes about ManifestSets.
+
+use axum::{
+    Json,
+    extract::{Path, State},
+};
+use cluster_tracker::ObjectKey;
+use clusterhub_api::rest;
+use http::StatusCode;
+
+use super::extract::{Named, Shared};
+use crate::{
+    objects::{
+        conditions::{READY, STALLED},
+        manifest_set::ManifestSet,
+    },
+    server::{
+        auth::{Caller, Right},
+        problem::Problem,
+    },
+};
+
+/// Lists ManifestSets, sorted by namespace and name.
+#[utoipa::path(
+    get, path = "/api/v1/manifestsets",
+    responses((status = 200, body = rest::ManifestSetList))
+)]
+pub async fn list_sets(
+    State(state): Shared,
+    caller: Caller,
+) -> Result<Json<rest::ManifestSetList>, Problem> {
+    let mut scope = caller.scope().await?;
+    let mut list = rest::ManifestSetList::default();
+    let Some(sets) = &state.hub.reconcilers.manifest_sets else {
+        return Ok(Json(list));
+    };
+    for set in sets.all() {
+        if scope.includes(set.key().namespace()).await? {
+            list.items.push(body(&set));
+        }
+    }
+    Ok(Json(list))
+}
+
+/// One ManifestSet, with how it stands on each cluster.
+#[utoipa::path(
+    get, path = "/api/v1/manifestsets/{namespace}/{name}", params(Named),
+    responses((status = 200, body = rest::ManifestSet))
+)]
+pub async fn get_set(
+    State(state): Shared,
+    caller: Caller,
+    Path(named): Path<Named>,
+) -> Result<Json<rest::ManifestSet>, Problem> {
+    let key = ObjectKey::new(&named.namespace, &named.name);
+    caller
+        .require(Right::List {
+            namespace: named.namespace,
+        })
+        .await?;
+    let not_found = || {
+        Problem::new(
+            StatusCode::NOT_FOUND,
+            format!("there is no ManifestSet {key}"),
+        )
+    };
+    let sets = state
+        .hub
+        .reconcilers
+        .manifest_sets
+        .as_ref()
+        .ok_or_else(not_found)?;
+    let set = sets.get(&key).ok_or_else(not_found)?;
+    let deliveries = sets
+        .deliveries(&set)
+        .into_iter()
+        .map(|(cluster, delivery)| (cluster, delivery.into()));
+    let mut body = body(&set);
+    body.deliveries = Some(deliveries.collect());
+    Ok(Json(body))
+}
+
+fn body(set: &ManifestSet) -> rest::ManifestSet {
+    let ready = set.condition(READY);
+    rest::ManifestSet {
+        namespace: set.metadata.namespace.clone(),
+        name: set.metadata.name.clone(),
+        revision: set.status.revision.clone(),
+        reason: ready.map_or_else(|| "Pending".into(), |ready| ready.reason.clone()),
+        message: ready.map(|ready| ready.message.clone()).unwrap_or_default(),
+        stalled: set.condition(STALLED).is_some(),
+        clusters: set.status.clusters.unwrap_or_default(),
+        ..Default::default()
+    }
+}

@@ -1,0 +1,126 @@
+//! The clusters that an agent connects: who may join, their tunnels, and the credentials that are
+//! published for them.
+
+mod absence;
+mod authority;
+mod authority_secret;
+mod carrier;
+mod enrolment;
+mod publication;
+mod publisher;
+mod replica;
+mod tunnel;
+
+use std::sync::Arc;
+
+pub use authority::Authority;
+use authority_secret::AuthoritySecret;
+pub use carrier::AgentCarrier;
+use cluster_tracker::{Cached, ClusterId};
+use dashmap::DashMap;
+use enrolment::Enrolments;
+use publisher::Publisher;
+use replica::Replica;
+
+use crate::{
+    fleet::Fleet,
+    management::Management,
+    objects::{
+        agent::Enrolment,
+        workload_cluster::{WorkloadCluster, id_of},
+    },
+    replicas::Ownership,
+    tunnel::identity::ClusterRef,
+};
+
+pub struct Agents {
+    pub enrolments: Enrolments,
+    pub replica: Arc<Replica>,
+    management: Arc<Management>,
+    carriers: Arc<DashMap<ClusterId, Arc<AgentCarrier>>>,
+}
+
+impl Agents {
+    pub fn new(
+        management: &Arc<Management>,
+        fleet: &Arc<Fleet>,
+        ownership: &Arc<Ownership>,
+    ) -> Arc<Self> {
+        let carriers = Arc::new(DashMap::new());
+        let joined = carriers.clone();
+        fleet.describe_with(move |view| {
+            // The agent replaces the token by itself, so its end is nothing to warn of.
+            if joined.contains_key(&view.id) {
+                view.credentials_expire_at = None;
+            }
+        });
+        Arc::new(Self {
+            enrolments: Enrolments::new(management.clone()),
+            replica: Replica::new(&management.hub_name, fleet, ownership),
+            management: management.clone(),
+            carriers,
+        })
+    }
+
+    /// Follows the hub's CA, and publishes for the joined clusters, for good.
+    pub async fn run(self: Arc<Self>) {
+        let publisher = Publisher::new(&self.management, &self.replica, &self.carriers);
+        let _publishing = self.management.connections.run(publisher);
+        let secret = AuthoritySecret::new(&self.management);
+        secret.follow(|authority| self.install(authority)).await;
+    }
+
+    fn install(&self, authority: Authority) {
+        let current = self.replica.authority();
+        if current.is_some_and(|current| current.certificate == authority.certificate) {
+            return;
+        }
+        self.replica.set_authority(authority);
+        let joined = Vec::from_iter(self.carriers.iter().map(|carrier| carrier.key().clone()));
+        // The publisher then puts the new CA on each of them.
+        for id in &joined {
+            self.replica.supplies.announce(id);
+        }
+    }
+
+    /// Waits until this replica can tell who may connect.
+    pub async fn until_ready(&self) -> Arc<Authority> {
+        self.management.until_listed().await;
+        self.replica.until_it_has_authority().await
+    }
+
+    /// Gives the carrier of a joined cluster, and tells it which agent counts.
+    pub fn follow(&self, declared: &Cached<WorkloadCluster>) -> Arc<AgentCarrier> {
+        let id = id_of(declared.key());
+        let cluster = ClusterRef::new(&id, declared.uid());
+        let carrier = self.carrier(&cluster).unwrap_or_else(|| {
+            self.forget(&id);
+            let new = AgentCarrier::new(cluster, self.replica.clone());
+            self.carriers.insert(id, new.clone());
+            new
+        });
+        let enrolment = Enrolment::of(&declared.metadata);
+        carrier.expect(enrolment.map(|enrolment| enrolment.token_digest));
+        carrier
+    }
+
+    pub fn carrier(&self, cluster: &ClusterRef) -> Option<Arc<AgentCarrier>> {
+        let carrier = self.carriers.get(&cluster.id())?.clone();
+        (carrier.cluster == *cluster).then_some(carrier)
+    }
+
+    /// Closes the tunnel of a cluster that another replica owns now.
+    pub fn release(&self, id: &ClusterId) {
+        let carrier = self.carriers.get(id).map(|carrier| carrier.clone());
+        if let Some(carrier) = carrier {
+            carrier.release();
+        }
+    }
+
+    /// Closes a cluster's tunnel, and drops its credentials.
+    pub fn forget(&self, id: &ClusterId) {
+        if let Some((_, carrier)) = self.carriers.remove(id) {
+            carrier.expect(None);
+        }
+    }
+}
