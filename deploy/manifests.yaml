@@ -33,6 +33,9 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     helm.sh/resource-policy: keep
+  labels:
+    clusterctl.cluster.x-k8s.io: ""
+    clusterctl.cluster.x-k8s.io/move: ""
   name: workloadclusters.clusterhub.dev
 spec:
   group: clusterhub.dev
@@ -258,6 +261,12 @@ spec:
               changes.
             nullable: true
             properties:
+              clusterUid:
+                description: |-
+                  The UID of the cluster's kube-system, from the first contact. The annotation
+                  clusterhub.dev/cluster-uid replaces it.
+                nullable: true
+                type: string
               conditions:
                 default: []
                 description: |-
@@ -375,6 +384,20 @@ spec:
                         the whole revision is applied.
                       nullable: true
                       type: string
+                    held:
+                      description: Present while the set's revision waits for a person
+                        here.
+                      nullable: true
+                      properties:
+                        confirmation:
+                          default: ""
+                          description: What allows it, in the set's annotation clusterhub.dev/confirmed.
+                          type: string
+                        effect:
+                          default: ""
+                          description: What it would do.
+                          type: string
+                      type: object
                     message:
                       default: ""
                       description: The object and the cause, unless all is well.
@@ -464,6 +487,9 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     helm.sh/resource-policy: keep
+  labels:
+    clusterctl.cluster.x-k8s.io: ""
+    clusterctl.cluster.x-k8s.io/move: ""
   name: manifestsets.clusterhub.dev
 spec:
   group: clusterhub.dev
@@ -506,6 +532,15 @@ spec:
           spec:
             description: Which manifests go to which clusters.
             properties:
+              adopt:
+                description: When to take over an object that a cluster already has.
+                  IfLossless by default.
+                enum:
+                - IfLossless
+                - Always
+                - null
+                nullable: true
+                type: string
               clusterSelector:
                 description: Selects WorkloadClusters of the same namespace; {} selects
                   all.
@@ -798,6 +833,12 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              confirmation:
+                description: |-
+                  While a change waits for a person: the value of the annotation clusterhub.dev/confirmed that
+                  allows it.
+                nullable: true
+                type: string
               failures:
                 default: []
                 description: The first few clusters that failed.
@@ -818,6 +859,11 @@ spec:
               hub:
                 description: The hub that writes this status. No other does until
                   it is cleared.
+                nullable: true
+                type: string
+              id:
+                description: A copy of the annotation clusterhub.dev/id, from which
+                  the hub puts it back.
                 nullable: true
                 type: string
               observedGeneration:
@@ -920,6 +966,57 @@ spec:
                 - passed
                 - selectors
                 type: object
+              withdrawal:
+                description: Absent until the set has left a cluster under Delete.
+                nullable: true
+                properties:
+                  confirmed:
+                    description: The last confirmation that was used. It allows nothing
+                      more.
+                    nullable: true
+                    type: string
+                  recent:
+                    default: []
+                    description: The withdrawals of the last hour that needed no confirmation.
+                    items:
+                      description: The withdrawals that were ordered within one minute.
+                      properties:
+                        clusters:
+                          description: From how many clusters.
+                          format: int64
+                          type: integer
+                        time:
+                          description: Of the first.
+                          format: date-time
+                          type: string
+                      required:
+                      - clusters
+                      - time
+                      type: object
+                    type: array
+                  soakingSince:
+                    description: Since when no cluster of that wave has had the set.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  started:
+                    default: []
+                    description: Those from which the objects are being deleted now.
+                    items:
+                      type: string
+                    type: array
+                  waiting:
+                    default: []
+                    description: Those that await their wave, a slot or their return.
+                    items:
+                      type: string
+                    type: array
+                  wave:
+                    description: The wave that started last, counted from 0.
+                    format: int64
+                    nullable: true
+                    type: integer
+                type: object
             type: object
         required:
         - spec
@@ -936,6 +1033,9 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     helm.sh/resource-policy: keep
+  labels:
+    clusterctl.cluster.x-k8s.io: ""
+    clusterctl.cluster.x-k8s.io/move: ""
   name: linkprofiles.clusterhub.dev
 spec:
   group: clusterhub.dev
@@ -1153,15 +1253,16 @@ rules:
   - {apiGroups: [clusterhub.dev], resources: [workloadclusters/status], verbs: [patch]}
   - {apiGroups: [clusterhub.dev], resources: [linkprofiles], verbs: [list, watch]}
   - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [""], resources: [namespaces], resourceNames: ["kube-system"], verbs: [get]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
   - {apiGroups: [clusterhub.dev], resources: [workloadclusters], verbs: [create, delete]}
   - {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [get, list, watch]}
   - {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [secrets], verbs: [create, patch]}
-  - {apiGroups: [clusterhub.dev], resources: [manifestsets], verbs: [list, watch, patch]}
+  - {apiGroups: [""], resources: [secrets], verbs: [create, patch, delete]}
+  - {apiGroups: [clusterhub.dev], resources: [manifestsets], verbs: [get, list, watch, patch]}
   - {apiGroups: [clusterhub.dev], resources: [manifestsets/status], verbs: [patch]}
-  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch]}
-  - {apiGroups: [""], resources: [configmaps, secrets], verbs: [create, delete]}
+  - {apiGroups: [""], resources: [secrets], verbs: [create, patch, delete]}
 ---
 # Source: clusterhub/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

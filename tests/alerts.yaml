@@ -117,6 +117,15 @@ tests:
       - expr: count by (cluster_name) (max_over_time(ALERTS{alertname="ClusterNodesNotReady",alertstate="firing"}[20m]))
         eval_time: 20m
         exp_samples: [{labels: '{cluster_name="broken"}', value: 1}]
+  - name: a change that waits for a confirmation alerts, unless it is undone soon
+    interval: 1m
+    input_series:
+      - {series: 'clusterhub_manifest_set_confirmation_required{set_name="waits"}', values: 1x10}
+      - {series: 'clusterhub_manifest_set_confirmation_required{set_name="undone"}', values: 1 0x9}
+    promql_expr_test:
+      - expr: count by (set_name) (max_over_time(ALERTS{alertname="ManifestSetConfirmationRequired",alertstate="firing"}[10m]))
+        eval_time: 10m
+        exp_samples: [{labels: '{set_name="waits"}', value: 1}]
   - name: a halted rollout alerts once, however many replicas there are, unless it goes on soon
     interval: 1m
     input_series:

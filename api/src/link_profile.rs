@@ -21,6 +21,10 @@ const TIME_OF_DAY: &str = r"^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$";
     kind = "LinkProfile",
     namespaced
 )]
+#[kube(
+    label("clusterctl.cluster.x-k8s.io", ""),
+    label("clusterctl.cluster.x-k8s.io/move", "")
+)]
 #[kube(doc = "Limits, health settings and offline windows for clusters of the same namespace.")]
 #[kube(printcolumn(name = "Priority", type_ = "integer", json_path = ".spec.priority"))]
 #[kube(printcolumn(

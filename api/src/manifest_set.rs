@@ -28,6 +28,10 @@ use crate::{DURATION, unobserved};
     status = "ManifestSetStatus",
     doc = "Manifests that the hub keeps applied to clusters of the same namespace."
 )]
+#[kube(
+    label("clusterctl.cluster.x-k8s.io", ""),
+    label("clusterctl.cluster.x-k8s.io/move", "")
+)]
 #[kube(printcolumn(
     name = "Selected",
     type_ = "integer",
@@ -82,6 +86,9 @@ pub struct ManifestSetSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("default" = true))]
     pub prune: Option<bool>,
+    /// When to take over an object that a cluster already has. IfLossless by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub adopt: Option<Adoption>,
     /// What happens to the objects when a cluster stops matching or the set is deleted.
     #[serde(default)]
     pub deletion_policy: DeletionPolicy,
@@ -122,6 +129,13 @@ pub enum DeletionPolicy {
     #[default]
     Orphan,
     Delete,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum Adoption {
+    #[default]
+    IfLossless,
+    Always,
 }
 
 /// The pace of a change.
@@ -166,6 +180,35 @@ pub struct WaveProgress {
     pub selectors: String,
 }
 
+/// The clusters from which a set is being withdrawn.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Withdrawal {
+    /// Those that await their wave, a slot or their return.
+    pub waiting: Vec<String>,
+    /// Those from which the objects are being deleted now.
+    pub started: Vec<String>,
+    /// When the last of them started.
+    pub last_start: Option<Time>,
+    /// The wave that started last, counted from 0.
+    pub wave: Option<i64>,
+    /// Since when no cluster of that wave has had the set.
+    pub soaking_since: Option<Time>,
+    /// The withdrawals of the last hour that needed no confirmation.
+    pub recent: Vec<RecentWithdrawal>,
+    /// The last confirmation that was used. It allows nothing more.
+    pub confirmed: Option<String>,
+}
+
+/// The withdrawals that were ordered within one minute.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct RecentWithdrawal {
+    /// Of the first.
+    pub time: Time,
+    /// From how many clusters.
+    pub clusters: i64,
+}
+
 /// A revision that the hub keeps, to repair clusters that still have it and to go back to it.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -195,8 +238,15 @@ pub struct KeptRevision {
 pub struct ManifestSetStatus {
     /// The hub that writes this status. No other does until it is cleared.
     pub hub: Option<String>,
+    /// A copy of the annotation clusterhub.dev/id, from which the hub puts it back.
+    pub id: Option<String>,
     /// A digest of the manifests.
     pub revision: Option<String>,
+    /// While a change waits for a person: the value of the annotation clusterhub.dev/confirmed that
+    /// allows it.
+    pub confirmation: Option<String>,
+    /// Absent until the set has left a cluster under Delete.
+    pub withdrawal: Option<Withdrawal>,
     /// The selected clusters, by progress.
     pub clusters: Option<DeliveryCounts>,
     /// The first few clusters that failed.
@@ -269,4 +319,17 @@ pub struct Delivery {
     /// written then.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// Present while the set's revision waits for a person here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held: Option<HeldChange>,
+}
+
+/// A change to one cluster that waits for a person.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, ToSchema)]
+#[serde(default)]
+pub struct HeldChange {
+    /// What allows it, in the set's annotation clusterhub.dev/confirmed.
+    pub confirmation: String,
+    /// What it would do.
+    pub effect: String,
 }

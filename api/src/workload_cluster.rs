@@ -25,6 +25,10 @@ use crate::{DURATION, Delivery, unobserved};
     status = "WorkloadClusterStatus",
     doc = "A cluster that the hub tracks."
 )]
+#[kube(
+    label("clusterctl.cluster.x-k8s.io", ""),
+    label("clusterctl.cluster.x-k8s.io/move", "")
+)]
 #[kube(selectable = ".status.state")]
 #[kube(printcolumn(name = "State", type_ = "string", json_path = ".status.state"))]
 #[kube(printcolumn(name = "Reason", type_ = "string", json_path = ".status.reason"))]
@@ -217,6 +221,9 @@ pub struct WorkloadClusterStatus {
     pub server: Option<String>,
     /// The API server's version.
     pub kubernetes_version: Option<String>,
+    /// The UID of the cluster's kube-system, from the first contact. The annotation
+    /// clusterhub.dev/cluster-uid replaces it.
+    pub cluster_uid: Option<String>,
     /// Its Nodes, as last seen.
     pub nodes: Option<NodeCounts>,
     /// Its Cluster API Machines.

@@ -229,6 +229,9 @@ pub struct Health {
     pub server: Option<String>,
     /// The API server's version, as of the last connect.
     pub kubernetes_version: Option<String>,
+    /// The UID of `kube-system`, as it was last read. It differs between any two clusters, and
+    /// changes before any request reaches another one.
+    pub cluster_uid: Option<String>,
     /// When the client certificate or token expires, if it says.
     pub credentials_expire_at: Option<Timestamp>,
     /// When a probe last passed.
@@ -251,6 +254,7 @@ impl Health {
             since: Timestamp::now(),
             server: None,
             kubernetes_version: None,
+            cluster_uid: None,
             credentials_expire_at: None,
             last_success: None,
             round_trip: None,

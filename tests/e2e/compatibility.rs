@@ -6,7 +6,8 @@ use std::path::Path;
 use testbed::{
     Hub,
     compat::{
-        first_release::Installation, fleet::Recording, objects::Objects, state_folder::StateFolder,
+        first_release::Installation, fleet::Recording, migration::may_migrate, objects::Objects,
+        state_folder::StateFolder,
     },
 };
 
@@ -34,7 +35,7 @@ async fn upgrade_from_the_first_release() -> Upgraded {
 }
 
 #[tokio::test]
-async fn an_upgrade_waits_for_the_released_lease_and_then_changes_nothing() {
+async fn an_upgrade_waits_for_the_released_lease_and_then_changes_nothing_but_marks() {
     let Upgraded {
         installation,
         before,
@@ -42,7 +43,8 @@ async fn an_upgrade_waits_for_the_released_lease_and_then_changes_nothing() {
         ..
     } = &upgrade_from_the_first_release().await;
     installation.assert_unchanged_by("new", before, after);
-    let in_workload = installation.workload_writes();
+    let mut in_workload = installation.workload_writes();
+    in_workload.retain(|write| !may_migrate(write));
     assert!(in_workload.is_empty(), "{in_workload:#?}");
 
     let writes = writes(&installation.server, "new");

@@ -2,6 +2,7 @@
 
 mod access;
 mod access_control;
+mod accidents;
 mod adding;
 mod bed;
 mod cache;
@@ -26,6 +27,7 @@ mod misbehaviour;
 mod node_reconcilers;
 mod observer;
 mod on_call;
+mod operator;
 mod pauses;
 mod proxy;
 mod queue;

@@ -2,7 +2,9 @@
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use testbed::{ApiServer, Fault, Hub, Kubeconfig, Proxy, fixtures::*, until, until_eq};
+use testbed::{
+    ApiServer, Fault, Hub, Kubeconfig, Proxy, audit::Audited, fixtures::*, until, until_eq,
+};
 
 use crate::{bed::*, support::*};
 
@@ -48,7 +50,7 @@ async fn status_and_events_follow_health() {
 }
 
 #[tokio::test]
-async fn an_idle_fleet_and_a_restart_write_nothing() {
+async fn an_idle_fleet_writes_nothing_and_a_restart_only_one_copy_of_each_history() {
     let (bed, _link, mut hub) = one_cluster().await;
     let dead = bed.register("dead", &bed.server).await;
     bed.status("dead", json!({"nodes": {"total": 2}})).await;
@@ -58,11 +60,13 @@ async fn an_idle_fleet_and_a_restart_write_nothing() {
     let before = bed.writes("hub").len();
 
     settle(&hub, "a").await;
+    assert_eq!(bed.writes("hub").len(), before);
     hub.stop().await;
     hub = bed.hub(&REPLICA).await;
     settle(&hub, "a").await;
     let since = &bed.writes("hub")[before..];
-    assert!(since.is_empty(), "{since:?}");
+    let is_copy = |write: &Audited| write.name.contains("-history-");
+    assert!(since.len() == 2 && since.iter().all(is_copy), "{since:?}");
 }
 
 #[tokio::test]

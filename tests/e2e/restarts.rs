@@ -152,7 +152,12 @@ async fn a_healthy_clusters_status_goes_ahead_of_a_mass_outage_which_costs_one_w
     };
     until(async || stored_as("Healthy").await, |all| *all == DARK + 1).await;
     settle_statuses(&hub).await;
-    let status_writes = || bed.count("hub", "patch", "workloadclusters");
+    let status_writes = || {
+        let writes = bed.writes("hub").into_iter();
+        writes
+            .filter(|write| write.uri.ends_with("/status"))
+            .count()
+    };
     let writes_before = status_writes();
 
     region.set(Fault::Refuse);

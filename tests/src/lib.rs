@@ -5,6 +5,7 @@
 pub mod agent;
 pub mod api;
 pub mod audit;
+pub mod backup;
 pub mod compat;
 pub mod controller_manager;
 pub mod etcd;

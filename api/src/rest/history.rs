@@ -60,6 +60,8 @@ bodies! {
         pub name: String,
         /// The labels of its registration.
         pub labels: BTreeMap<String, String>,
+        /// Its registration is gone. If another has the name, this one's ends in ~ and a few digits.
+        pub removed: bool,
         /// The start of the range, rounded down where detail has been merged.
         pub since: Timestamp,
         /// Its end, rounded up likewise.

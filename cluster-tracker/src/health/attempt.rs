@@ -83,10 +83,10 @@ fn adopt_server(state: &mut MonitorState, server: ServerInfo) {
     if server.version.is_some() {
         state.health.kubernetes_version = server.version;
     }
-    if server.uid.is_some() && server.uid != state.cluster_uid {
-        if state.cluster_uid.is_some() {
+    if server.uid.is_some() && server.uid != state.health.cluster_uid {
+        if state.health.cluster_uid.is_some() {
             state.incarnation += 1;
         }
-        state.cluster_uid = server.uid;
+        state.health.cluster_uid = server.uid;
     }
 }

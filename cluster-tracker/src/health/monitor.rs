@@ -39,7 +39,6 @@ pub(super) struct MonitorState {
     pub session: Option<Arc<Session>>,
     /// Cancelling it closes every connection, also those that drain after a GOAWAY.
     pub close_all: CancellationToken,
-    pub cluster_uid: Option<String>,
     /// Counts the times that the server may have become another cluster.
     pub incarnation: u64,
     pub health: Health,
@@ -107,7 +106,6 @@ impl Monitor {
             breaker,
             session: None,
             close_all: alive.child_token(),
-            cluster_uid: None,
             incarnation: 0,
             health,
             cache_troubles: BTreeMap::new(),
@@ -320,6 +318,7 @@ fn is_news(old: &Health, new: &Health) -> bool {
         || old.message != new.message
         || old.server != new.server
         || old.kubernetes_version != new.kubernetes_version
+        || old.cluster_uid != new.cluster_uid
         || old.credentials_expire_at != new.credentials_expire_at
 }
 

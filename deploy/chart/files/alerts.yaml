@@ -91,6 +91,13 @@ groups:
         annotations:
           summary: "A failure halts the rollout of {{ $labels.set_namespace }}/{{ $labels.set_name }}"
           runbook_url: docs/troubleshooting.md#manifestsetrollouthalted
+      - alert: ManifestSetConfirmationRequired
+        expr: max by (set_namespace, set_name) (clusterhub_manifest_set_confirmation_required) == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "A change to {{ $labels.set_namespace }}/{{ $labels.set_name }} waits for a person to confirm or undo it"
+          runbook_url: docs/troubleshooting.md#manifestsetconfirmationrequired
       - alert: SriovNodesFailing
         expr: >-
           sum by (cluster_namespace, cluster_name) (

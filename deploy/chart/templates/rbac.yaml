@@ -3,6 +3,10 @@
 - {apiGroups: [clusterhub.dev], resources: [workloadclusters/status], verbs: [patch]}
 - {apiGroups: [clusterhub.dev], resources: [linkprofiles], verbs: [list, watch]}
 - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
+{{- /* For the copies of histories, and of each set's revisions. */}}
+- {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, patch, delete]}
+{{- /* Its UID tells this installation from one in another management cluster. */}}
+- {apiGroups: [""], resources: [namespaces], resourceNames: [{{ ternary .Release.Namespace "kube-system" .Values.namespaced | quote }}], verbs: [get]}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
 {{- if .Values.discover }}
 - {apiGroups: [clusterhub.dev], resources: [workloadclusters], verbs: [create, delete]}
@@ -24,7 +28,7 @@
 - {apiGroups: [""], resources: [secrets], verbs: [patch]}
 {{- end }}
 {{- if (.Values.tokenRenewal).enabled }}
-- {apiGroups: [""], resources: [secrets], verbs: [create, patch]}
+- {apiGroups: [""], resources: [secrets], verbs: [create, patch, delete]}
 {{- end }}
 {{- if include "clusterhub.hasTunnel" . }}
 {{- /* For the hub's CA, and the credentials that it publishes for other controllers. */}}
@@ -35,11 +39,10 @@
 - {apiGroups: [multicluster.x-k8s.io], resources: [clusterprofiles/status], verbs: [patch]}
 {{- end }}
 {{- if .Values.manifestSets.enabled }}
-- {apiGroups: [clusterhub.dev], resources: [manifestsets], verbs: [list, watch, patch]}
+- {apiGroups: [clusterhub.dev], resources: [manifestsets], verbs: [get, list, watch, patch]}
 - {apiGroups: [clusterhub.dev], resources: [manifestsets/status], verbs: [patch]}
-- {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch]}
-{{- /* For the copies of each set's revisions. */}}
-- {apiGroups: [""], resources: [configmaps, secrets], verbs: [create, delete]}
+{{- /* For the copies of revisions that hold Secrets. */}}
+- {apiGroups: [""], resources: [secrets], verbs: [create, patch, delete]}
 {{- end }}
 {{- if .Values.loadBalancers.enabled }}
 - {apiGroups: [""], resources: [services], verbs: [list, watch, create, patch, delete]}

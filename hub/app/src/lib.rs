@@ -4,6 +4,7 @@ mod agent;
 mod cli;
 mod config;
 mod fleet;
+mod identity;
 mod management;
 mod objects;
 mod publish;

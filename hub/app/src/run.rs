@@ -87,8 +87,8 @@ impl Hub {
         let election = config
             .management()
             .and_then(|management| management.election.as_ref());
-        let ownership = match election {
-            Some(_) => Ownership::to_be_elected(),
+        let ownership = match config.management() {
+            Some(_) => Ownership::of_nothing(),
             None => Ownership::of_everything(),
         };
         let metrics = Metrics::new();
@@ -182,6 +182,8 @@ impl Hub {
                     graceful.push(Graceful::spawn(&mut supervisor, "elector", |stop| {
                         elector.run(listed, stop)
                     }));
+                } else {
+                    supervisor.spawn_fallible("rival watcher", work.stay_alone());
                 }
                 if let Some((agents, listener)) = agents.zip(tunnel_listener) {
                     supervisor.spawn("agent publisher", agents.clone().run());

@@ -101,9 +101,9 @@ async fn a_later_join_and_a_deletion_each_revoke_the_agent() {
 
     bed.delete(&cluster("a")).await;
     second.logs("tunnel closed").await;
-    // The name is the same, and the UID is not.
+    // The name is the same, and the enrolment is not.
     join(&bed, "a", link.address, &[]).await;
-    second.logs("no such WorkloadCluster").await;
+    second.logs("this agent's certificate is revoked").await;
     hub.reaches("a", "Connecting").await;
 }
 

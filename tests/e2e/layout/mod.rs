@@ -10,8 +10,9 @@ use std::{
 use imports::Import;
 
 /// The folders of `hub/app/src`. Each may import only from the lines above its own.
-const HUB_LAYERS: [&[&str]; 6] = [
+const HUB_LAYERS: [&[&str]; 7] = [
     &["config", "objects"],
+    &["identity"],
     &["fleet", "management", "tunnel"],
     &["replicas"],
     &["sources", "publish", "reconcilers", "agent"],

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use testbed::{Fault, Hub, Proxy, fixtures::*, until, until_eq};
 
 use super::{Backend, SLICES, all_mirrors, backends, mirrors};
-use crate::bed::*;
+use crate::{bed::*, support::*};
 
 const ARGS: [&str; 5] = [
     "--load-balancers",
@@ -143,7 +143,11 @@ async fn only_a_deletion_that_is_seen_to_be_no_move_takes_the_load_balancer() {
     is_held().await;
     hub.stop().await;
     bed.delete(&capi("a")).await;
-    let _restarted = bed.hub(&ARGS).await;
+    let timings = Timings {
+        missing_owner: ms(1000),
+        ..Timings::default()
+    };
+    let _restarted = start_hub_with(&timings, &bed.kubeconfig(), &ARGS).await;
     is_gone_and_leaves(1).await;
 
     let _link = bed.capi_cluster("a").await;

@@ -63,7 +63,11 @@ async fn a_restart_and_other_writers_fields_cause_no_write() {
     hub.stop().await;
     let restarted = bed.hub(&[]).await;
     settle(&restarted, "a").await;
-    assert_eq!(writes(), before, "{:?}", bed.writes("hub").last());
+    let last = bed.writes("hub").pop().unwrap();
+    assert!(
+        writes() == before + 1 && last.name.starts_with("a-history-"),
+        "{last:?}"
+    );
 }
 
 #[tokio::test]

@@ -61,8 +61,8 @@ async fn a_large_bundle_is_split_switched_in_one_step_and_cleaned_up() {
     assert_eq!(stored["metadata"]["generation"], 2);
     for part in parts(&bed, "source-of").await.concat() {
         assert_eq!(
-            part["metadata"]["ownerReferences"][0]["uid"],
-            stored["metadata"]["uid"]
+            part["metadata"]["annotations"]["clusterhub.dev/belongs-to"],
+            "base"
         );
     }
 
@@ -96,7 +96,9 @@ change  Secret login
 prune   ConfigMap goes
 leave   Namespace shop (it leaves the set, but is not pruned)
 select  ring=canary, in place of all clusters
+lose    a (the objects stay there)
 default/base (dry run): 1 to add, 2 to change, 1 to prune, 1 unchanged
+warning: the set selects no cluster
 "#;
     assert_eq!(output, expected);
     assert!(bed.writes("operator").is_empty());

@@ -15,11 +15,9 @@ mod waves;
 mod yaml;
 
 use serde_json::{Value, json};
-use testbed::{
-    ApiServer, Hub, Kubeconfig, Kubectl, Proxy, fixtures::put_set, process::Scratch, until,
-};
+use testbed::{ApiServer, Hub, Kubeconfig, Kubectl, Proxy, fixtures::put_set, until};
 
-use crate::{bed::*, support::command_with_variables};
+use crate::{bed::*, operator::Operator};
 
 const WEB: &str = "/apis/apps/v1/namespaces/default/deployments/web";
 
@@ -72,53 +70,4 @@ async fn next_revision(bed: &Bed, before: &Value) -> Value {
         status["revision"] != *before && status["conditions"][0]["reason"] == "Applied"
     };
     until(async || bed.get(&set("base")).await, is_next).await["status"]["revision"].clone()
-}
-
-/// The command line, with a kubeconfig for the management cluster.
-struct Operator {
-    folder: Scratch,
-    kubeconfig: String,
-    variables: Vec<(&'static str, &'static str)>,
-}
-
-impl Operator {
-    fn of(bed: &Bed) -> Self {
-        Self::with(&Kubeconfig::of(&bed.server.url(), "operator"))
-    }
-
-    fn with(kubeconfig: &Kubeconfig) -> Self {
-        let folder = Scratch::default();
-        Self {
-            kubeconfig: folder.write("kubeconfig", kubeconfig.text()),
-            folder,
-            variables: Vec::new(),
-        }
-    }
-
-    async fn run(&self, args: &[&str]) -> (i32, String) {
-        let args = [args, &["--kubeconfig", &self.kubeconfig]].concat();
-        let patience = std::time::Duration::from_secs(90);
-        tokio::time::timeout(patience, command_with_variables(&self.variables, &args))
-            .await
-            .unwrap()
-    }
-
-    async fn succeeds(&self, args: &[&str]) -> String {
-        let (code, output) = self.run(args).await;
-        assert_eq!(code, 0, "{output}");
-        output
-    }
-
-    /// Runs `clusterhub deliver base`.
-    async fn deliver(&self, manifests: &str, flags: &[&str]) -> (i32, String) {
-        let file = self.folder.write("manifests.yaml", manifests);
-        self.run(&[&["deliver", "base", "-f", &file], flags].concat())
-            .await
-    }
-
-    async fn delivers(&self, manifests: &str, flags: &[&str]) -> String {
-        let (code, output) = self.deliver(manifests, flags).await;
-        assert_eq!(code, 0, "{output}");
-        output
-    }
 }

@@ -123,7 +123,7 @@ async fn fields_that_kubectl_apply_gave_go_when_they_leave_the_source() {
         .unwrap();
     let theirs = json!({"data": {"theirs": "1"}});
     let uid = bed.patch(&config_map("app"), &theirs).await["metadata"]["uid"].clone();
-    put_set(&bed, "base", &app(&["a", "b"]), json!({})).await;
+    put_set(&bed, "base", &app(&["a", "b"]), json!({"adopt": "Always"})).await;
     let _hub = bed.hub(&[]).await;
     bed.set_status("base", applied_once()).await;
     let data = async || bed.get(&config_map("app")).await["data"].clone();

@@ -120,6 +120,13 @@ async fn a_cluster_that_stops_matching_keeps_the_objects_only_under_orphan() {
     select_nobody("Orphan").await;
     settle(hub, "a").await;
     bed.assert_has(&config_map("one"), &value("1")).await;
+    // What was left under Orphan stays, whatever the policy is later.
+    select_nobody("Delete").await;
+    settle(hub, "a").await;
+    bed.assert_has(&config_map("one"), &value("1")).await;
+    let select_all = json!({"spec": {"clusterSelector": {"matchLabels": null}}});
+    bed.patch(&set("base"), &select_all).await;
+    bed.set_status("base", applied_once()).await;
     select_nobody("Delete").await;
     bed.shows(&config_map("one"), Value::Null).await;
 }

@@ -5,6 +5,7 @@ use std::{path::Path, sync::Arc};
 
 use serde_json::{Value, json};
 
+use super::migration::{assert_is_migrated, may_migrate, without_migration};
 use super::{
     QUICK_ELECTION, QUICK_FLAGS, load,
     objects::{self, Listing, Objects, listing},
@@ -312,9 +313,11 @@ impl Installation {
     }
 
     /// Checks that a replica changed nothing but its Leases and the statuses that name it, and
-    /// added nothing but its copy of the set's revision.
+    /// added nothing but its copy of the set's revision and the marks of a migration.
     pub fn assert_unchanged_by(&self, replica: &str, before: &Objects, after: &Objects) {
-        objects::assert_same(&lasting(before), &lasting(after));
+        let [old, new] = [before, after].map(|objects| lasting(&without_migration(objects)));
+        objects::assert_same(&old, &new);
+        assert_is_migrated(after);
         let writes = self
             .server
             .audit(replica)
@@ -322,7 +325,10 @@ impl Installation {
             .filter(Audited::is_write);
         let unexpected = |write: &Audited| {
             let keeps_revision = write.verb == "create" && write.resource == "configmaps";
-            write.resource != "leases" && !write.uri.ends_with("/status") && !keeps_revision
+            write.resource != "leases"
+                && !write.uri.ends_with("/status")
+                && !keeps_revision
+                && !may_migrate(write)
         };
         let unexpected: Vec<_> = writes.filter(unexpected).collect();
         assert!(unexpected.is_empty(), "{unexpected:#?}");

@@ -6,6 +6,7 @@
 pub mod first_release;
 pub mod fleet;
 pub mod history;
+pub mod migration;
 pub mod objects;
 pub mod state_folder;
 

@@ -84,7 +84,12 @@ async fn join(hub: &Hub, store: &mut Store<'_>) -> anyhow::Result<CertifiedKey> 
         }
     };
     let request = signing_request(&key)?;
-    let (_, reply) = hub.ask(None, &Greeting::Join { token, request }).await?;
+    let greeting = Greeting::Join {
+        token,
+        request,
+        cluster_uid: store.home.cluster_uid().await?,
+    };
+    let (_, reply) = hub.ask(None, &greeting).await?;
     let pair = keep(store, &key, reply).await?;
     tracing::info!("joined");
     Ok(pair)

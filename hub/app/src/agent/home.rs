@@ -14,7 +14,7 @@ use crate::{
     config::kubeconfig,
     objects::{
         agent::{CONTROLLERS_ACCOUNT, HUB_ACCOUNT},
-        token,
+        requests, token,
     },
     tunnel::messages::ClusterCredentials,
 };
@@ -64,6 +64,12 @@ impl Home {
         // If it does not come, the request that follows fails with the cause.
         let _ = tokio::time::timeout(PATIENCE, cluster.available()).await;
         Ok(cluster)
+    }
+
+    /// The UID of `kube-system`. None if the agent's manifests do not allow it to read that.
+    pub async fn cluster_uid(&self) -> anyhow::Result<Option<String>> {
+        let uid = requests::namespace_uid(&self.cluster().await?, "kube-system").await;
+        uid.context("cannot read the namespace kube-system")
     }
 
     pub async fn credentials(&self, has_controllers: bool) -> anyhow::Result<ClusterCredentials> {

@@ -15,7 +15,7 @@ use crate::objects::{
 };
 
 pub struct Store<'a> {
-    home: &'a Home,
+    pub home: &'a Home,
     pub key: ObjectKey,
     data: Data,
     version: Option<String>,

@@ -60,6 +60,11 @@ enum Subcommands {
     #[command(after_help = "Example:
   clusterhub join store-18 -n edge --hub-url wss://hub.example:8444 | kubectl --context store-18 apply -f -")]
     Join(adding::Join),
+    /// Delete a cluster's registration, and leave its add-ons
+    #[command(
+        after_help = "Example:\n  clusterhub remove store-17 -n edge --from-context store-17"
+    )]
+    Remove(adding::Remove),
     /// Run in a joined cluster, and keep its tunnel to the hub open
     #[command(after_help = "`clusterhub join` prints the manifests that run it.")]
     Agent(agent::Agent),
@@ -117,7 +122,7 @@ enum Subcommands {
   helm template addons ./chart --include-crds | clusterhub deliver addons -n edge -f - --dry-run
   clusterhub deliver addons -n edge -f manifests/ --clusters region=north --wait")]
     Deliver(sets::Deliver),
-    /// Follow, list and undo the revisions of a ManifestSet
+    /// Follow, list, undo and confirm the revisions of a ManifestSet
     #[command(
         subcommand,
         after_help = "Examples:
@@ -189,6 +194,7 @@ async fn perform(
         }
         Subcommands::Register(register) => return register.run().await,
         Subcommands::Join(join) => join.run().await?,
+        Subcommands::Remove(remove) => remove.run().await?,
         Subcommands::Agent(agent) => agent.run().await?,
         Subcommands::Status(status) => status.run().await?,
         Subcommands::Describe { output, target } => target.describe(output).await?,

@@ -10,10 +10,12 @@ use clusterhub_api::{ManifestSet, WorkloadCluster};
 use super::{flags::hub_name, management::ManagementFlags, output::say};
 use crate::{
     objects::{
-        MetaOnly, finalizer,
+        MetaOnly,
+        backup::is_moving,
+        finalizer,
         origins::{ArgoSecret, CapiCluster, Pausable},
     },
-    publish::pause::{OVERRULED, PAUSED_BY, is_moving, unmark},
+    publish::pause::{OVERRULED, PAUSED_BY, unmark},
 };
 
 #[derive(Args)]

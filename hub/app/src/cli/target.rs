@@ -83,7 +83,9 @@ impl Found {
         });
         match found.as_slice() {
             [only] => Ok(Self::new(&only.namespace, &only.name)),
-            [] => bail!("there is no cluster {name}; `clusterhub status` lists them"),
+            [] => bail!(
+                "there is no cluster {name}; `clusterhub status` lists them, and the outages of a removed one need --namespace"
+            ),
             [first, second, ..] => {
                 bail!(
                     "{name} is in {} and {}; add --namespace",

@@ -7,13 +7,15 @@ use anyhow::ensure;
 use clap::{Arg, ArgMatches, Command, builder::BoolishValueParser, parser::ValueSource};
 
 /// The commands that change something. `run` and `agent` are set up once, and do not count.
-const CHANGING: [&str; 9] = [
+const CHANGING: [&str; 11] = [
+    "confirm",
     "deliver",
     "join",
     "maintenance",
     "probe",
     "register",
     "release",
+    "remove",
     "resume",
     "suspend",
     "undo",

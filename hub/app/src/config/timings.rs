@@ -20,6 +20,10 @@ pub struct Timings {
     /// How long a command waits for the hub to act, such as to take up a joining cluster. It
     /// outlasts a handover between replicas.
     pub command_wait: Duration,
+    /// How long an object outlives an owner that the hub has not seen deleted.
+    pub missing_owner: Duration,
+    /// How often each cluster's history is copied out of its status.
+    pub history_copy: Duration,
 }
 
 impl Default for Timings {
@@ -29,6 +33,8 @@ impl Default for Timings {
             access_refused: Duration::from_secs(10),
             request_read: Duration::from_secs(10),
             command_wait: Duration::from_secs(20),
+            missing_owner: Duration::from_hours(24),
+            history_copy: Duration::from_hours(1),
         }
     }
 }

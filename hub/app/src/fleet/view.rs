@@ -4,12 +4,12 @@
 use std::{collections::BTreeMap, ops::AddAssign, time::Duration};
 
 use cluster_tracker::{Cluster, ClusterId, QueueStats, Reason, Stage, State};
-use clusterhub_api::{MachineCounts, NodeCounts};
+use clusterhub_api::{MachineCounts, NodeCounts, WorkloadClusterSpec, WorkloadClusterStatus};
 use jiff::Timestamp;
 
 use super::downtime::{Downtime, Expectation};
 use crate::objects::{
-    Labels,
+    Labels, Meta,
     conditions::{CREDENTIALS_VALID, Condition, ConditionStatus},
     delivery::Delivery,
     workload_cluster::WorkloadCluster,
@@ -39,6 +39,8 @@ pub struct ClusterView {
     pub since: Timestamp,
     pub server: Option<String>,
     pub kubernetes_version: Option<String>,
+    /// The UID of `kube-system` in the cluster that answers.
+    pub cluster_uid: Option<String>,
     pub credentials_expire_at: Option<Timestamp>,
     pub probe: ProbeRecord,
     /// None until the Nodes have been listed.
@@ -156,6 +158,7 @@ impl ClusterView {
             since: health.since,
             server: health.server,
             kubernetes_version: health.kubernetes_version,
+            cluster_uid: health.cluster_uid,
             credentials_expire_at: health.credentials_expire_at,
             probe: ProbeRecord {
                 last_success: health.last_success,
@@ -207,6 +210,25 @@ impl ClusterView {
         }
     }
 
+    /// For reports on a cluster whose registration is gone.
+    pub fn of_removed(id: &ClusterId, labels: &Labels) -> Self {
+        let gone = WorkloadCluster {
+            metadata: Meta {
+                namespace: id.namespace().into(),
+                name: id.name().into(),
+                labels: labels.clone(),
+                ..Meta::default()
+            },
+            spec: WorkloadClusterSpec::default(),
+            status: WorkloadClusterStatus::default(),
+        };
+        Self {
+            state: State::Invalid,
+            reason: StateReason::Known(Reason::NotRegistered),
+            ..Self::of_stored(&gone)
+        }
+    }
+
     /// What a WorkloadCluster's status says. It is stale unless the caller knows that a live
     /// replica keeps it current.
     pub fn of_stored(stored: &WorkloadCluster) -> Self {
@@ -235,6 +257,7 @@ impl ClusterView {
                 .map_or_else(Timestamp::now, |since| since.0),
             server: status.server.clone(),
             kubernetes_version: status.kubernetes_version.clone(),
+            cluster_uid: None,
             credentials_expire_at: None,
             probe: ProbeRecord::default(),
             nodes: status.nodes,

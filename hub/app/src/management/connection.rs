@@ -151,7 +151,7 @@ fn settings(defaults: &Settings, management: &ManagementConfig) -> Settings {
         .with_max_waiting(u32::MAX)
         // No limit, with room to add to it.
         .with_max_cache_bytes(usize::MAX / 2)
-        // The hub is granted nothing outside its own kinds there.
+        // The hub reads that UID itself, and only once.
         .with_check_identity(false)
         // Everything waits for this cluster, and there is only one, so it is redialled often.
         .with_backoff_max(defaults.backoff_max.min(defaults.backoff_initial * 2))

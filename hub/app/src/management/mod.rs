@@ -5,13 +5,14 @@ mod connection;
 
 use std::sync::Arc;
 
-use cluster_tracker::{Cache, CacheState, Event, Queue, Source};
+use cluster_tracker::{Cache, CacheState, Cached, Error, Event, Queue, Source};
 pub use connection::Connections;
-use tokio::sync::SetOnce;
+use tokio::sync::{OnceCell, SetOnce};
 
 use crate::{
     config::ManagementConfig,
-    objects::{secret::VersionOnly, workload_cluster::WorkloadCluster},
+    identity::installation::Claim,
+    objects::{requests, secret::VersionOnly, workload_cluster::WorkloadCluster},
 };
 
 pub struct Management {
@@ -22,6 +23,7 @@ pub struct Management {
     pub connections: Arc<Connections>,
     pub workload_clusters: Cache<WorkloadCluster>,
     pub secrets: Cache<VersionOnly>,
+    uid: OnceCell<String>,
     clusters_listed: Arc<SetOnce<()>>,
     secrets_listed: Arc<SetOnce<()>>,
 }
@@ -66,6 +68,7 @@ impl Management {
             connections,
             workload_clusters,
             secrets,
+            uid: OnceCell::new(),
             clusters_listed,
             secrets_listed,
         })
@@ -99,6 +102,30 @@ impl Management {
     /// Whether a status is kept by another hub. Two that wrote the same one would never stop.
     pub fn is_foreign(&self, keeper: Option<&str>) -> bool {
         keeper.is_some_and(|keeper| keeper != self.hub_name)
+    }
+
+    /// This installation's claim on the cluster of a registration.
+    pub async fn claim(&self, declared: &Cached<WorkloadCluster>) -> Result<Claim, Error> {
+        let management_uid = self.uid.get_or_try_init(|| self.read_uid()).await?;
+        Ok(Claim {
+            management_uid: management_uid.clone(),
+            registration_uid: declared.uid().into(),
+            registered: declared.metadata.creation_timestamp.unwrap_or_default(),
+        })
+    }
+
+    /// A hub that is confined to one namespace may read only that one, which serves as well.
+    async fn read_uid(&self) -> Result<String, Error> {
+        for name in ["kube-system", &self.lease_namespace] {
+            if let Some(uid) = requests::namespace_uid(&self.connections.main, name).await? {
+                return Ok(uid);
+            }
+        }
+        tracing::warn!(
+            "may not get the namespace kube-system, so a hub with the same rights in another \
+             management cluster would pass for this one"
+        );
+        Ok(String::new())
     }
 
     /// Waits until this replica has what it needs to serve a cluster.

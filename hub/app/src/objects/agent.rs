@@ -24,6 +24,8 @@ pub const AGENT_NAME: &str = "clusterhub-agent";
 pub mod join_secret {
     pub const TOKEN_DIGEST: &str = "token-digest";
     pub const EXPIRES: &str = "expires";
+    /// `true` if the token may give the name to another cluster.
+    pub const REPLACE: &str = "replace";
 }
 
 /// The keys of the agent's Secret. The agent adds the last three itself.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use cluster_tracker::Projection;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde::{Deserialize, Deserializer, Serialize};
 
 pub type Labels = BTreeMap<String, String>;
@@ -27,6 +28,7 @@ pub struct Meta {
     pub annotations: Labels,
     #[serde(deserialize_with = "or_default")]
     pub finalizers: Vec<String>,
+    pub creation_timestamp: Option<jiff::Timestamp>,
     pub deletion_timestamp: Option<jiff::Timestamp>,
 }
 
@@ -35,6 +37,22 @@ fn annotations<'de, D: Deserializer<'de>>(input: D) -> Result<Labels, D::Error> 
     let mut annotations: Labels = or_default(input)?;
     annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
     Ok(annotations)
+}
+
+impl From<&ObjectMeta> for Meta {
+    fn from(whole: &ObjectMeta) -> Self {
+        let whole = whole.clone();
+        Self {
+            namespace: whole.namespace.unwrap_or_default(),
+            name: whole.name.unwrap_or_default(),
+            generation: whole.generation.unwrap_or_default(),
+            labels: whole.labels.unwrap_or_default(),
+            annotations: whole.annotations.unwrap_or_default(),
+            finalizers: whole.finalizers.unwrap_or_default(),
+            creation_timestamp: whole.creation_timestamp.map(|time| time.0),
+            deletion_timestamp: whole.deletion_timestamp.map(|time| time.0),
+        }
+    }
 }
 
 impl Meta {

@@ -1,5 +1,7 @@
 //! How one ManifestSet stands on one cluster.
 
+use clusterhub_api::HeldChange;
+
 use super::conditions::clip;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -15,6 +17,8 @@ pub struct Delivery {
     pub health: Option<WorkloadHealth>,
     /// It failed before any write, for want of a value to substitute.
     pub lacks_value: bool,
+    /// The set's current revision waits for a person, and the cluster keeps its own meanwhile.
+    pub held: Option<HeldChange>,
 }
 
 const MISSING_VALUE: &str = "MissingValue";
@@ -51,6 +55,7 @@ impl Delivery {
             message: clip(message),
             health: None,
             lacks_value: false,
+            held: None,
         }
     }
 }
@@ -106,6 +111,7 @@ impl From<&clusterhub_api::Delivery> for Delivery {
             message: stored.message.clone(),
             health: stored.health.as_deref().and_then(WorkloadHealth::named),
             lacks_value: stored.reason.as_deref() == Some(MISSING_VALUE),
+            held: stored.held.clone(),
         }
     }
 }
@@ -119,6 +125,7 @@ impl From<Delivery> for clusterhub_api::Delivery {
             message: delivery.message,
             health: delivery.health.map(|health| health.as_str().into()),
             reason: delivery.lacks_value.then(|| MISSING_VALUE.into()),
+            held: delivery.held,
         }
     }
 }

@@ -1,9 +1,10 @@
 //! Flux's Kustomizations and HelmReleases, as far as they name a cluster.
 
 use cluster_tracker::{Index, IndexEntry, Projection, Source};
+use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::or_default;
+use super::{Meta, backup::restored_at, or_default};
 
 /// The keys that Flux reads if it is given none. The hub tries them first, too.
 const USUAL_KEYS: [&str; 3] = ["", "value", "value.yaml"];
@@ -17,8 +18,19 @@ pub struct FluxObject {
 }
 
 #[derive(PartialEq, Deserialize)]
+#[serde(from = "Meta")]
 struct Metadata {
     namespace: String,
+    restored_at: Option<Timestamp>,
+}
+
+impl From<Meta> for Metadata {
+    fn from(metadata: Meta) -> Self {
+        Self {
+            restored_at: restored_at(&metadata),
+            namespace: metadata.namespace,
+        }
+    }
 }
 
 #[derive(Default, PartialEq, Deserialize)]
@@ -43,6 +55,10 @@ struct SecretKey {
 impl FluxObject {
     /// By `NAMESPACE/NAME` of its Secret.
     pub const BY_SECRET: Index<Self> = Index::new("secret");
+
+    pub fn restored_at(&self) -> Option<Timestamp> {
+        self.metadata.restored_at
+    }
 
     /// For each kind, where to find it, newest version first.
     pub fn sources(namespace: &str) -> [[Source; 2]; 2] {

@@ -21,6 +21,8 @@ pub struct Kind {
     pub plural: String,
     kind: String,
     namespaced: bool,
+    #[serde(default, deserialize_with = "or_default")]
+    verbs: Vec<String>,
 }
 
 impl Kind {
@@ -56,6 +58,16 @@ async fn discover(cluster: &Cluster, api_version: &str) -> Result<Discovered, Er
         Err(error) if error.code() == Some(404) => Ok(Discovered::default()),
         answer => answer,
     }
+}
+
+/// Whether the CRD of one of the hub's own kinds is gone or being deleted. That deletes every object
+/// of the kind, and the server then no longer offers to create one.
+pub async fn is_being_uninstalled(management: &Cluster, kind: &str) -> Result<bool, Error> {
+    let kinds = Kinds::default();
+    let served = kinds
+        .find(management, "clusterhub.dev/v1alpha1", kind)
+        .await?;
+    Ok(served.is_none_or(|served| !served.verbs.iter().any(|verb| verb == "create")))
 }
 
 impl Kinds {

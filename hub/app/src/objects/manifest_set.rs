@@ -1,7 +1,9 @@
 //! A ManifestSet, as the hub caches it.
 
 use cluster_tracker::{Index, IndexEntry, ObjectKey, Projection};
-use clusterhub_api::{DeletionPolicy, ManifestSetSpec, ManifestSetStatus, SourceKind};
+use clusterhub_api::{
+    DeletionPolicy, KeptRevision, ManifestSetSpec, ManifestSetStatus, SourceKind,
+};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::core::{Selector, SelectorExt};
 use serde::Deserialize;
@@ -12,15 +14,32 @@ use super::{Labels, Meta, marks, selector};
 pub const ROLLOUT_HALTED: &str = "RolloutHalted";
 /// The reason while no cluster of a wave can prove the revision.
 pub const WAVE_UNPROVEN: &str = "WaveUnproven";
+/// The reason while a large or backward change waits for `clusterhub rollout confirm`.
+pub const CONFIRMATION_REQUIRED: &str = "ConfirmationRequired";
+/// The reason while all is delivered, and clusters that it no longer selects still have objects.
+pub const WITHDRAWING: &str = "Withdrawing";
 /// The reason while its sources cannot be read.
 pub const SOURCE_INVALID: &str = "SourceInvalid";
 
-#[derive(PartialEq, Deserialize)]
+/// Annotation: `status.revisions`, as JSON.
+pub const KEPT_REVISIONS: &str = "clusterhub.dev/revisions";
+
+#[derive(Clone, PartialEq, Deserialize)]
 pub struct ManifestSet {
     pub metadata: Meta,
     pub spec: ManifestSetSpec,
     #[serde(default)]
     pub status: ManifestSetStatus,
+}
+
+impl From<&clusterhub_api::ManifestSet> for ManifestSet {
+    fn from(whole: &clusterhub_api::ManifestSet) -> Self {
+        Self {
+            metadata: Meta::from(&whole.metadata),
+            spec: whole.spec.clone(),
+            status: whole.status.clone().unwrap_or_default(),
+        }
+    }
 }
 
 impl ManifestSet {
@@ -47,6 +66,23 @@ impl ManifestSet {
             .conditions
             .iter()
             .find(|condition| condition.type_ == kind)
+    }
+
+    /// The clusters from which the leader has ordered its objects to be deleted now.
+    pub fn started_withdrawals(&self) -> &[String] {
+        let withdrawal = self.status.withdrawal.as_ref();
+        withdrawal.map_or(&[], |withdrawal| &withdrawal.started)
+    }
+
+    /// The revisions that the hub keeps, newest first. A restore may have dropped the status, so
+    /// an annotation has a copy of the list.
+    pub fn kept_revisions(&self) -> Vec<KeptRevision> {
+        if !self.status.revisions.is_empty() {
+            return self.status.revisions.clone();
+        }
+        let copy = self.metadata.annotation(KEPT_REVISIONS);
+        copy.and_then(|json| serde_json::from_str(json).ok())
+            .unwrap_or_default()
     }
 
     /// The revision whose rollout is halted.

@@ -9,6 +9,8 @@ pub const HUB: &str = "clusterhub.dev/hub";
 pub const CLUSTER: &str = "clusterhub.dev/cluster";
 /// Annotation: `HUB/NAMESPACE/NAME` of the registration, then `/SET` for a ManifestSet's objects.
 pub const OWNER: &str = "clusterhub.dev/owner";
+/// Annotation on a ManifestSet or a joined WorkloadCluster: the ID that a restore keeps.
+pub const ID: &str = "clusterhub.dev/id";
 
 pub fn owner(hub: &str, id: &ClusterId) -> String {
     format!("{hub}/{}/{}", id.namespace(), id.name())

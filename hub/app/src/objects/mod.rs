@@ -2,10 +2,12 @@
 
 pub mod agent;
 pub mod argocd;
+pub mod backup;
 mod common;
 pub mod conditions;
 pub mod converge;
 pub mod delivery;
+pub mod dependent;
 pub mod event;
 pub mod finalizer;
 pub mod flux;
@@ -21,6 +23,7 @@ pub mod quantity;
 pub mod requests;
 pub mod secret;
 pub mod selector;
+pub mod text;
 pub mod token;
 pub mod version;
 mod versioned;

@@ -29,8 +29,8 @@ pub trait Origin: Projection {
     /// As `--discover` names it.
     const NAME: &'static str;
     const RECONCILER: &'static str;
-    /// Whether a new object of the same name is a new cluster. A Secret may merely have been
-    /// replaced.
+    /// Whether an object that is deleted and created again is a new cluster. A Secret may merely
+    /// have been replaced.
     const UID_IS_IDENTITY: bool = false;
     /// By `NAMESPACE/NAME` of its target.
     const BY_TARGET: Index<Self> = Index::new("target");

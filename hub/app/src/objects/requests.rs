@@ -5,11 +5,21 @@ use http::{
     Method, Request,
     header::{ACCEPT, CONTENT_TYPE},
 };
+use k8s_openapi::api::core::v1::Namespace;
 use kube::Resource;
 use serde::{
-    Serialize,
+    Deserialize, Serialize,
     de::{DeserializeOwned, IgnoredAny},
 };
+
+use super::or_default;
+
+#[derive(Deserialize)]
+#[serde(bound = "T: DeserializeOwned")]
+pub struct List<T> {
+    #[serde(default, deserialize_with = "or_default")]
+    pub items: Vec<T>,
+}
 
 pub async fn get<T: DeserializeOwned>(cluster: &Cluster, path: &str) -> Result<T, Error> {
     cluster.call(Request::get(path).body(Vec::new())?).await
@@ -36,10 +46,23 @@ pub async fn get_metadata<T: DeserializeOwned>(
     cluster.call(request.body(Vec::new())?).await
 }
 
+/// One request for a whole collection.
+pub async fn list<T: DeserializeOwned>(cluster: &Cluster, path: &str) -> Result<Vec<T>, Error> {
+    Ok(get::<List<T>>(cluster, path).await?.items)
+}
+
 /// Whether the server confirms that it has an object which a watch lacks. Watches are not in step,
 /// so one can show a reference before another shows what it refers to.
 pub async fn is_yet_to_be_watched(cluster: &Cluster, path: &str) -> bool {
     get_metadata::<IgnoredAny>(cluster, path, "").await.is_ok()
+}
+
+/// None if the caller may not read the namespace.
+pub async fn namespace_uid(cluster: &Cluster, name: &str) -> Result<Option<String>, Error> {
+    match get::<Namespace>(cluster, &format!("/api/v1/namespaces/{name}")).await {
+        Err(error) if error.code() == Some(403) => Ok(None),
+        read => Ok(read?.metadata.uid),
+    }
 }
 
 /// Creates an object in the namespace that it names, if any, and gives the server's answer.
@@ -49,6 +72,17 @@ where
 {
     let path = K::url_path(&(), object.meta().namespace.as_deref());
     send(cluster, Method::POST, &path, object).await
+}
+
+/// Says whether the object existed.
+pub async fn delete(cluster: &Cluster, path: &str) -> Result<bool, Error> {
+    match cluster
+        .call::<IgnoredAny>(Request::delete(path).body(Vec::new())?)
+        .await
+    {
+        Err(error) if error.code() == Some(404) => Ok(false),
+        deleted => deleted.map(|_| true),
+    }
 }
 
 /// Sends a JSON body. A PATCH is a merge patch.

@@ -8,7 +8,7 @@ use k8s_openapi::ByteString;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Marks, marks, or_default};
+use super::{Marks, dependent::OwnerKind, marks, or_default};
 
 pub type Data = BTreeMap<String, ByteString>;
 
@@ -51,25 +51,17 @@ pub fn name_for(cluster: &str, suffix: &str) -> String {
     format!("{}-{suffix}", marks::label_value(cluster))
 }
 
-/// An empty Secret that has the hub's marks, and is deleted with the WorkloadCluster of this UID.
-pub fn owned_by(hub: &str, id: &ClusterId, uid: &str, name: &str) -> Value {
-    let mut secret = dependent(id, uid, name);
-    secret["metadata"]["labels"] = json!({marks::HUB: hub});
-    secret["metadata"]["annotations"] = json!({marks::OWNER: marks::owner(hub, id)});
+/// An empty Secret that has the hub's marks, and is deleted with the WorkloadCluster.
+pub fn owned_by(hub: &str, id: &ClusterId, name: &str) -> Value {
+    let mut secret = dependent(id, name);
+    secret["metadata"]["labels"][marks::HUB] = json!(hub);
+    secret["metadata"]["annotations"][marks::OWNER] = json!(marks::owner(hub, id));
     secret
 }
 
-/// An empty Secret that is deleted with the WorkloadCluster of this UID.
-pub fn dependent(id: &ClusterId, uid: &str, name: &str) -> Value {
-    let owner = json!({
-        "apiVersion": "clusterhub.dev/v1alpha1",
-        "kind": "WorkloadCluster",
-        "name": id.name(),
-        "uid": uid,
-    });
-    json!({
-        "apiVersion": "v1",
-        "kind": "Secret",
-        "metadata": {"name": name, "ownerReferences": [owner]},
-    })
+/// An empty Secret that is deleted with the WorkloadCluster.
+pub fn dependent(id: &ClusterId, name: &str) -> Value {
+    let mut secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}});
+    OwnerKind::WorkloadCluster.mark(&mut secret, id.name());
+    secret
 }

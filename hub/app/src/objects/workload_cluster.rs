@@ -4,15 +4,23 @@ use cluster_tracker::{ClusterId, Index, IndexEntry, ObjectKey, Projection, Reaso
 use clusterhub_api::{WorkloadClusterSpec, WorkloadClusterStatus};
 use serde::Deserialize;
 
-use super::{Meta, agent::published_name, delivery::Delivery, token::renewed_name};
+use super::{
+    Meta,
+    agent::published_name,
+    backup::is_moving,
+    delivery::{Delivery, DeliveryState},
+    token::renewed_name,
+};
 
 /// Annotation on a discovered WorkloadCluster: `HUB/ORIGIN/NAME` of what it was made from.
 pub const DISCOVERED_FROM: &str = "clusterhub.dev/discovered-from";
 /// Annotation, `true`, `false` or `unknown`: whether the origin is paused, or was when it
 /// disappeared.
 pub const ORIGIN_PAUSED: &str = "clusterhub.dev/origin-paused";
+/// Annotation: the UID of `kube-system` in the cluster that is meant. It accepts a rebuilt cluster.
+pub const CLUSTER_UID: &str = "clusterhub.dev/cluster-uid";
 
-#[derive(PartialEq, Deserialize)]
+#[derive(Clone, PartialEq, Deserialize)]
 pub struct WorkloadCluster {
     pub metadata: Meta,
     pub spec: WorkloadClusterSpec,
@@ -28,6 +36,17 @@ impl WorkloadCluster {
     pub const BY_ORIGIN: Index<Self> = Index::new("origin");
     /// By the [`server_key`] of the URL in its status.
     pub const BY_SERVER: Index<Self> = Index::new("server");
+
+    /// By `NAMESPACE/` and its [`Self::cluster_uid`].
+    pub const BY_CLUSTER_UID: Index<Self> = Index::new("cluster-uid");
+    /// By its namespace, if a set is in conflict there.
+    pub const BY_CONFLICT: Index<Self> = Index::new("conflict");
+
+    /// The UID of `kube-system` in the cluster that it stands for; none before the first contact.
+    pub fn cluster_uid(&self) -> Option<&str> {
+        let chosen = self.metadata.annotation(CLUSTER_UID).map(str::trim);
+        chosen.or(self.status.cluster_uid.as_deref())
+    }
 
     /// The state in its status; none before a hub has written one.
     pub fn state(&self) -> Option<State> {
@@ -55,12 +74,11 @@ impl WorkloadCluster {
             .map(Delivery::from)
     }
 
-    /// Whether its origin may have been moved to another management cluster, which pauses it first,
-    /// and not deleted.
+    /// Whether it or its origin may have been moved to another management cluster, and not deleted.
+    /// A move pauses the origin first.
     pub fn may_have_moved(&self) -> bool {
-        self.metadata
-            .annotation(ORIGIN_PAUSED)
-            .is_some_and(|paused| paused != "false")
+        let paused = self.metadata.annotation(ORIGIN_PAUSED);
+        paused.is_some_and(|paused| paused != "false") || is_moving(&self.metadata)
     }
 }
 
@@ -82,6 +100,13 @@ impl Projection for WorkloadCluster {
         }
         if let Some(server) = &self.status.server {
             indexes.push(Self::BY_SERVER.entry(server_key(server)));
+        }
+        if let Some(uid) = self.cluster_uid() {
+            indexes.push(Self::BY_CLUSTER_UID.entry(format!("{namespace}/{uid}")));
+        }
+        let mut deliveries = self.deliveries();
+        if deliveries.any(|delivery| delivery.state == DeliveryState::Conflict) {
+            indexes.push(Self::BY_CONFLICT.entry(namespace));
         }
         indexes
     }

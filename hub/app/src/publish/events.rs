@@ -5,7 +5,7 @@ use std::{num::NonZeroU32, time::Duration};
 use cluster_tracker::{Cached, Cluster, ObjectKey, State};
 use dashmap::DashMap;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
-use k8s_openapi::api::events::v1::Event;
+use k8s_openapi::{api::events::v1::Event, apimachinery::pkg::apis::meta::v1::Condition};
 
 use crate::{
     fleet::view::ClusterView,
@@ -44,8 +44,27 @@ impl EventRecorder {
         if view.state == State::Connecting || !self.is_within_limits(object.key()) {
             return;
         }
-        if let Err(error) = requests::create(management, &event(object, view)).await {
-            tracing::warn!(cluster = %view.id, %error, "cannot record an Event");
+        record(management, view, &event(object, view)).await;
+    }
+
+    /// For a condition that needs a person. The cluster's own outages do not use up its turn.
+    pub async fn warn(
+        &self,
+        management: &Cluster,
+        object: &Cached<WorkloadCluster>,
+        condition: &Condition,
+        view: &ClusterView,
+    ) {
+        let occurrence = Occurrence {
+            kind: "WorkloadCluster",
+            is_warning: true,
+            action: "Probe",
+            reason: &condition.reason,
+            note: &condition.message,
+            reporter: view.replica.as_deref(),
+        };
+        if self.fleet_limit.check().is_ok() {
+            record(management, view, &occurrence.event_about(object)).await;
         }
     }
 
@@ -55,6 +74,12 @@ impl EventRecorder {
             .entry(key.clone())
             .or_insert_with(|| limiter(Duration::from_mins(1), 6));
         cluster_limit.check().is_ok() && self.fleet_limit.check().is_ok()
+    }
+}
+
+async fn record(management: &Cluster, view: &ClusterView, event: &Event) {
+    if let Err(error) = requests::create(management, event).await {
+        tracing::warn!(cluster = %view.id, %error, "cannot record an Event");
     }
 }
 

@@ -16,7 +16,8 @@ use crate::{
     config::PauseConfig,
     management::Management,
     objects::{
-        Key, Meta, Versioned,
+        Key, Versioned,
+        backup::is_moving,
         origins::{ArgoSecret, CapiCluster, Pausable},
         workload_cluster::{DISCOVERED_FROM, WorkloadCluster},
     },
@@ -26,7 +27,6 @@ use crate::{
 pub const PAUSED_BY: &str = "clusterhub.dev/paused-by";
 /// Annotation: someone lifted this hub's pause, so it stays away until the outage ends.
 pub const OVERRULED: &str = "clusterhub.dev/pause-overruled";
-const MOVING: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
 /// How soon a cluster that the cap kept from being paused is looked at again, at the latest.
 const CAP_RECHECK: Duration = Duration::from_secs(30);
 
@@ -90,10 +90,6 @@ pub fn unmark<O: Pausable>(origin: &Cached<O>, lift: bool) -> Value {
         origin.set_paused(&mut patch, false);
     }
     patch
-}
-
-pub fn is_moving(metadata: &Meta) -> bool {
-    metadata.annotation(MOVING).is_some()
 }
 
 /// Runs until it is dropped.

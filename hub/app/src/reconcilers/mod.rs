@@ -1,5 +1,6 @@
 //! The work that runs on each cluster. All of it uses only the tracker's public API.
 
+mod dependents;
 mod host_endpoints;
 mod load_balancers;
 pub mod machines;
@@ -11,6 +12,7 @@ mod tally;
 use std::sync::Arc;
 
 use cluster_tracker::{ClusterId, Controller, Priority, Reconciler};
+use dependents::Dependents;
 use host_endpoints::HostEndpoints;
 use load_balancers::{LoadBalancers, Teardown};
 use machines::Machines;
@@ -38,6 +40,7 @@ pub struct Reconcilers {
 
 /// The parts that only one replica may run. They run until this is dropped.
 pub struct LeaderReconcilers {
+    _dependents: Controller<Dependents>,
     _teardown: Option<Controller<Teardown>>,
     _manifest_sets: Option<manifests::LeaderJobs>,
 }
@@ -84,8 +87,11 @@ impl Reconcilers {
         }
     }
 
-    pub fn start_as_leader(&self) -> LeaderReconcilers {
+    pub fn start_as_leader(&self, management: &Arc<Management>) -> LeaderReconcilers {
+        let sets = self.manifest_sets.as_deref().map(ManifestSets::cache);
+        let dependents = Dependents::new(management, sets);
         LeaderReconcilers {
+            _dependents: management.connections.run_in_background(dependents),
             _teardown: self
                 .load_balancers
                 .as_deref()

@@ -8,9 +8,11 @@ mod lease;
 mod ownership;
 mod peers;
 mod protocol;
+mod rivals;
 
 pub use elector::Elector;
 pub use leader::LeaderOnly;
 pub use lease::{Contact, Leases};
 pub use ownership::{Ownership, Role};
 pub use peers::PeerClients;
+pub use rivals::stay_alone;

@@ -54,7 +54,7 @@ pub enum Role {
 #[derive(Default)]
 pub struct Ownership {
     /// Without `--leader-elect` everything is ours, whatever the other fields say.
-    alone: bool,
+    alone: AtomicBool,
     share: RwLock<Share>,
     prospect: RwLock<Prospect>,
     /// Cancelled when this replica is about to stop.
@@ -76,19 +76,32 @@ impl Prospect {
 impl Ownership {
     pub fn of_everything() -> Arc<Self> {
         Arc::new(Self {
-            alone: true,
+            alone: true.into(),
             ..Self::default()
         })
     }
 
-    /// Owns nothing until an [`Elector`](super::Elector) gives it a share.
-    pub fn to_be_elected() -> Arc<Self> {
+    /// Owns nothing until an [`Elector`](super::Elector) gives it a share, or it is known to be alone.
+    pub fn of_nothing() -> Arc<Self> {
         Arc::default()
+    }
+
+    pub fn take_everything(&self) {
+        self.alone.store(true, SeqCst);
+    }
+
+    fn is_alone(&self) -> bool {
+        self.alone.load(SeqCst)
+    }
+
+    /// Whether another replica stays when this one stops.
+    pub fn has_heir(&self) -> bool {
+        self.peers.read().iter().any(|peer| !peer.notice.leaving)
     }
 
     /// The fence, asked just before a write is sent.
     pub fn may_write(&self) -> bool {
-        self.alone
+        self.is_alone()
             || self
                 .deadline
                 .lock()
@@ -96,7 +109,7 @@ impl Ownership {
     }
 
     pub fn owns(&self, id: &ClusterId) -> bool {
-        self.alone || self.share.read().includes(&id.to_string())
+        self.is_alone() || self.share.read().includes(&id.to_string())
     }
 
     /// Whether the cluster will be ours once the replicas that are joining or leaving have done so.
@@ -113,7 +126,7 @@ impl Ownership {
         let key = id.to_string();
         let share = self.share.read();
         let prospect = self.prospect.read();
-        act(if self.alone || share.includes(&key) {
+        act(if self.is_alone() || share.includes(&key) {
             Role::Owner
         } else if prospect.includes(&key) {
             Role::Heir
@@ -143,12 +156,12 @@ impl Ownership {
     }
 
     pub fn leads(&self) -> bool {
-        self.alone || self.share.read().includes(LEADER)
+        self.is_alone() || self.share.read().includes(LEADER)
     }
 
     /// Whether this replica has ever been able to take a share.
     pub fn has_joined(&self) -> bool {
-        self.alone || self.has_held_lease.load(SeqCst)
+        self.is_alone() || self.has_held_lease.load(SeqCst)
     }
 
     /// The live replica, other than this one, that claims a cluster.

@@ -10,9 +10,14 @@ use crate::{
     config::{ElectionConfig, ManagementConfig},
     fleet::Fleet,
     management::Management,
-    publish::{history::History, pause::Pausers, profiles::ProfileWriter, status::StatusWriter},
+    publish::{
+        history::{Archivist, History},
+        pause::Pausers,
+        profiles::ProfileWriter,
+        status::StatusWriter,
+    },
     reconcilers::{LeaderReconcilers, Reconcilers},
-    replicas::{Contact, Elector, LeaderOnly, Leases, Ownership},
+    replicas::{self, Contact, Elector, LeaderOnly, Leases, Ownership},
     server::{Listener, tunnel::TunnelListener},
     sources::{
         control_planes::ControlPlanes,
@@ -30,6 +35,7 @@ pub struct ManagementWork {
     fleet: Arc<Fleet>,
     balance: Arc<Balance>,
     _status: Controller<StatusWriter>,
+    _archivist: Controller<Archivist>,
     pub history: Arc<History>,
 }
 
@@ -59,7 +65,8 @@ impl ManagementWork {
         supervisor: &mut Supervisor,
     ) -> Self {
         // First, so that they hear of every cluster that the registry takes up.
-        let history = History::in_status(fleet, ownership, management);
+        let (history, archivist) = History::in_status(fleet, ownership, management);
+        let archivist = management.connections.run_in_background(archivist);
         supervisor.spawn("history recorder", history.record());
         let status = StatusWriter::start(management, fleet, &history);
         let balance = Arc::new(Balance {
@@ -77,6 +84,7 @@ impl ManagementWork {
             fleet: fleet.clone(),
             balance,
             _status: status,
+            _archivist: archivist,
             history,
         }
     }
@@ -103,6 +111,15 @@ impl ManagementWork {
             // The control planes are followed for as long as this task runs.
             std::future::pending().await
         }
+    }
+
+    /// The task of a hub without election. It ends if a hub of the same name has one.
+    pub fn stay_alone(&self) -> impl Future<Output = anyhow::Error> + use<> {
+        let balance = self.balance.clone();
+        replicas::stay_alone(self.management.clone(), move || {
+            balance.ownership.take_everything();
+            balance.rebalance();
+        })
     }
 
     pub fn elector(
@@ -165,7 +182,7 @@ impl LeaderJobs {
             _profiles: config
                 .publish_cluster_profiles
                 .then(|| ProfileWriter::start(&management)),
-            _reconcilers: reconcilers.start_as_leader(),
+            _reconcilers: reconcilers.start_as_leader(&management),
         })
     }
 }

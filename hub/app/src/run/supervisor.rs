@@ -14,19 +14,20 @@ pub struct Supervisor {
     tasks: JoinSet<()>,
     /// Of the tasks that have not been seen to end.
     names: HashMap<task::Id, &'static str>,
-    /// The trackers own their tasks, and report one that panics here. The first report is enough.
-    report_panic: mpsc::Sender<String>,
-    reported_panics: mpsc::Receiver<String>,
+    /// The trackers own their tasks, and report one that panics here. So does a task that knows why
+    /// it ends. The first report is enough.
+    report_failure: mpsc::Sender<String>,
+    reported_failures: mpsc::Receiver<String>,
 }
 
 impl Supervisor {
     pub fn new() -> Self {
-        let (report_panic, reported_panics) = mpsc::channel(1);
+        let (report_failure, reported_failures) = mpsc::channel(1);
         Self {
             tasks: JoinSet::new(),
             names: HashMap::new(),
-            report_panic,
-            reported_panics,
+            report_failure,
+            reported_failures,
         }
     }
 
@@ -40,11 +41,25 @@ impl Supervisor {
         id
     }
 
+    /// For a task that ends only with a reason to stop the hub.
+    pub fn spawn_fallible(
+        &mut self,
+        name: &'static str,
+        task: impl Future<Output = anyhow::Error> + Send + 'static,
+    ) {
+        let report = self.report_failure.clone();
+        self.spawn(name, async move {
+            // It fails only if there is a report already.
+            let _ = report.try_send(task.await.to_string());
+            std::future::pending().await
+        });
+    }
+
     /// Wraps a tracker's observer, so that the tracker's tasks are supervised too.
     pub fn observe(&self, observer: impl Observer) -> Arc<dyn Observer> {
         Arc::new(Supervised {
             observer,
-            report_panic: self.report_panic.clone(),
+            report_failure: self.report_failure.clone(),
         })
     }
 
@@ -52,7 +67,7 @@ impl Supervisor {
     pub async fn first_failure(&mut self) -> anyhow::Error {
         tokio::select! {
             Some(ended) = self.tasks.join_next_with_id() => self.account_for(ended),
-            Some(report) = self.reported_panics.recv() => anyhow!(report),
+            Some(report) = self.reported_failures.recv() => anyhow!(report),
         }
     }
 
@@ -77,7 +92,7 @@ impl Supervisor {
 
 struct Supervised<O> {
     observer: O,
-    report_panic: mpsc::Sender<String>,
+    report_failure: mpsc::Sender<String>,
 }
 
 impl<O: Observer> Observer for Supervised<O> {
@@ -102,7 +117,7 @@ impl<O: Observer> Observer for Supervised<O> {
             None => format!("the task {:?} panicked", report.task),
         };
         // It fails only if an earlier report is already stopping the process.
-        let _ = self.report_panic.try_send(message);
+        let _ = self.report_failure.try_send(message);
     }
 }
 

@@ -4,5 +4,5 @@ pub mod agents;
 pub mod control_planes;
 pub mod discovery;
 pub mod registry;
-mod renewal;
+pub mod renewal;
 pub mod standalone;

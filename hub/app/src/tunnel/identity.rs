@@ -14,11 +14,12 @@ use crate::objects::marks::digest;
 pub const REPLICA_URI: &str = "clusterhub://replica";
 const AGENT_URI_PREFIX: &str = "clusterhub://agent/";
 
-/// One WorkloadCluster, and not a later one of the same name.
+/// A joined WorkloadCluster.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct ClusterRef {
     pub namespace: String,
     pub name: String,
+    /// Its [`enrolment::id`](crate::identity::enrolment::id) when the agent joined.
     pub uid: String,
 }
 

@@ -21,8 +21,14 @@ pub const CREDENTIALS_PATH: &str = "/credentials";
 #[derive(Deserialize, Serialize)]
 #[serde(tag = "kind")]
 pub enum Greeting {
-    /// `request` is a certificate signing request, in PEM.
-    Join { token: String, request: String },
+    Join {
+        token: String,
+        /// A certificate signing request, in PEM.
+        request: String,
+        /// The UID of `kube-system` in the agent's cluster, if it can read that.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        cluster_uid: Option<String>,
+    },
     /// An agent asks for a certificate for a new key.
     Renew { request: String },
     /// An agent offers its tunnel.

@@ -33,13 +33,17 @@ pub struct Doors {
     gateway: Api,
 }
 
+async fn token_of_caller(management: &Api) -> String {
+    let rules = json!([
+        {"apiGroups": ["clusterhub.dev"], "resources": ["*"], "verbs": ["*"]},
+        {"nonResourceURLs": ["/metrics"], "verbs": ["get"]},
+    ]);
+    management.account("caller", rules).await
+}
+
 impl Callers {
     /// Makes an account that may use REST and the gateway, and administers the workload server.
     pub async fn new(management: &Api, workload: &Api) -> Self {
-        let rules = json!([
-            {"apiGroups": ["clusterhub.dev"], "resources": ["*"], "verbs": ["*"]},
-            {"nonResourceURLs": ["/metrics"], "verbs": ["get"]},
-        ]);
         let binding = json!({
             "metadata": {"name": "through-the-gateway"},
             "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"},
@@ -48,12 +52,17 @@ impl Callers {
         let bindings = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings";
         workload.post(bindings, &binding).await;
         Self {
-            token: management.account("caller", rules).await,
+            token: token_of_caller(management).await,
             calls: JoinSet::new(),
             sent: 0,
             confirmed: Vec::new(),
             streams: 0,
         }
+    }
+
+    /// Makes the account again, in another management cluster.
+    pub async fn sign_in(&mut self, management: &Api) {
+        self.token = token_of_caller(management).await;
     }
 
     pub async fn doors(&self, hub: &Hub) -> Doors {

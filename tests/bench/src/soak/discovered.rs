@@ -10,7 +10,7 @@ pub struct Discovered {
 }
 
 impl Discovered {
-    pub async fn create(management: &Api, workload: &ApiServer) -> Self {
+    pub async fn install_crds(management: &Api) {
         for crd in [
             "clusters.cluster.x-k8s.io",
             "machines.cluster.x-k8s.io",
@@ -18,6 +18,10 @@ impl Discovered {
         ] {
             install_foreign(management, crd).await;
         }
+    }
+
+    pub async fn create(management: &Api, workload: &ApiServer) -> Self {
+        Self::install_crds(management).await;
         let link = Proxy::to(workload.address);
         capi_cluster(
             management,

@@ -2,6 +2,7 @@
 
 mod callers;
 mod discovered;
+mod moving;
 mod output;
 mod replicas;
 mod sites;
@@ -73,8 +74,18 @@ pub async fn run(binary: &Path, seed: u64, duration: Duration, report: &mut Repo
     );
     let deleted = world.deleted();
     assert!(deleted.is_empty(), "nothing should be gone: {deleted:?}");
+    let _collector = world.move_to_a_new_management_cluster(&mut rng).await;
+    report.one(
+        "moves to a new management cluster, nothing lost",
+        1.0,
+        "",
+        None,
+    );
+    let deleted = world.deleted();
+    assert!(deleted.is_empty(), "the move has deleted {deleted:?}");
     world.assert_a_deletion_would_show().await;
 
+    let api = world.management.api();
     let hub = &world.replicas.hubs[0];
     let shown = [
         hub.get("/api/v1/clusters").await,

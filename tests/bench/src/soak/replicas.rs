@@ -30,7 +30,7 @@ pub struct Replicas<'a> {
     pub hubs: Vec<Hub>,
     /// An agent's link leads to one of these, and each successor listens there again.
     pub tunnel_addresses: [SocketAddr; 2],
-    binary: &'a Path,
+    pub binary: &'a Path,
     /// Both reach the management cluster through one link.
     management: Kubeconfig,
     token: String,
@@ -84,6 +84,20 @@ impl<'a> Replicas<'a> {
     pub async fn stop_and_replace(&mut self, position: usize) {
         self.hubs[position].stop().await;
         self.replace(position).await;
+    }
+
+    pub async fn stop_all(&mut self) {
+        for hub in &mut self.hubs {
+            hub.stop().await;
+        }
+    }
+
+    /// After [`Self::stop_all`].
+    pub async fn replace_all(&mut self, token: &str) {
+        self.token = token.into();
+        for position in 0..2 {
+            self.replace(position).await;
+        }
     }
 
     async fn replace(&mut self, position: usize) {

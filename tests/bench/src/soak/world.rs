@@ -4,7 +4,8 @@ use std::{path::Path, time::Duration};
 
 use serde_json::json;
 use testbed::{
-    Api, ApiServer, Fault, Kubeconfig, Proxy,
+    Api, ApiServer, ControllerManager, Fault, Kubeconfig, Proxy,
+    backup::{Backup, Tool},
     fixtures::*,
     mock::{Mock, Reply, reply},
     until, until_eq,
@@ -13,6 +14,7 @@ use testbed::{
 use super::{
     callers::{Callers, Doors},
     discovered::Discovered,
+    moving::Kept,
     replicas::Replicas,
     sites::{SITE_USER, SITES, Servers, Sites},
     witnesses::Witnesses,
@@ -260,13 +262,45 @@ impl<'a> World<'a> {
         witnesses.note_a_restart();
     }
 
+    /// Stops both replicas, starts two more in an empty management cluster, and applies a backup
+    /// there in a random order. Gives that cluster's garbage collector.
+    pub async fn move_to_a_new_management_cluster(
+        &mut self,
+        rng: &mut fastrand::Rng,
+    ) -> ControllerManager {
+        let old = self.management.api();
+        let kept = Kept::of(&old, &self.replicas.hubs[0]).await;
+        self.replicas.stop_all().await;
+        let mut backup = Backup::of(&old).await;
+        backup.shuffle(rng);
+
+        self.management = ApiServer::start().await;
+        let api = self.management.api();
+        install_own(&api, self.replicas.binary).await;
+        Discovered::install_crds(&api).await;
+        let collector = ControllerManager::start(&self.management, "garbagecollector");
+        self.uplink.retarget(self.management.address);
+        self.callers.sign_in(&api).await;
+        self.replicas.replace_all(&self.callers.token).await;
+        for replica in 0..2 {
+            self.doors[replica] = self.callers.doors(&self.replicas.hubs[replica]).await;
+        }
+        backup.restore(&api, Tool::Kubectl).await;
+        self.converge().await;
+        kept.assert_is_in(&api, &self.replicas.hubs[0]).await;
+        collector
+    }
+
     /// The resources of what the hub has deleted in either cluster. Its own Leases, its copies
-    /// of the sets' old revisions and the ClusterProfiles of deleted clusters are left out, since it
-    /// is meant to delete those.
+    /// of old revisions and of histories, and the ClusterProfiles and join Secrets of deleted
+    /// clusters are left out, since it is meant to delete those.
     pub fn deleted(&self) -> Vec<String> {
         let mut requests = self.management.audit("hub");
         requests.retain(|request| !["leases", "clusterprofiles"].contains(&&*request.resource));
-        requests.retain(|request| !request.name.contains("-revision-"));
+        requests.retain(|request| {
+            let parts = ["-revision-", "-history-", "-join"];
+            !parts.iter().any(|part| request.name.contains(part))
+        });
         requests.extend(self.workload.audit(USER));
         requests.extend(self.workload.audit(SITE_USER));
         requests.retain(|request| request.verb == "delete");

@@ -9,7 +9,10 @@ use super::{Fleet, JOINED, REGISTERED, STORED, Snapshot, populate::JOBS};
 use crate::{
     Hub,
     audit::Audited,
-    compat::objects::{self, Objects},
+    compat::{
+        migration::{assert_is_migrated, may_migrate, without_migration},
+        objects::{self, Objects},
+    },
     fixtures::{CONFIG_MAPS, SECRETS},
 };
 
@@ -33,6 +36,7 @@ impl Fleet {
         self.until_settled(replica, hub).await;
         let after = objects::read(&self.api, &STORED).await;
         objects::assert_same(&lasting(&before.objects), &lasting(&after));
+        assert_is_migrated(&after);
         for history in &before.histories {
             history.assert_is_given_by(hub).await;
         }
@@ -50,6 +54,7 @@ impl Fleet {
                 && write.uri.ends_with("/token")
         };
         writes.retain(|write| write.is_write() && write.at >= started && !is_agents_token(write));
+        writes.retain(|write| !may_migrate(write));
         assert!(writes.is_empty(), "{writes:#?}");
     }
 
@@ -74,7 +79,7 @@ impl Fleet {
 /// The objects without what any new replica changes, and without the server's own version. Histories
 /// are compared by what the hub reports of them.
 fn lasting(objects: &Objects) -> Objects {
-    let mut objects = objects.clone();
+    let mut objects = without_migration(objects);
     objects.retain(|_, object| object["kind"] != "Lease");
     for object in objects.values_mut() {
         if object["kind"] == "WorkloadCluster" {

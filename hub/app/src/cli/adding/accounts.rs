@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 /// `deploy/workload-rbac.yaml`, which people also apply by hand.
 const ROLES: &str = include_str!("roles.yaml");
-const BASE_ROLE: &str = "clusterhub";
+pub const BASE_ROLE: &str = "clusterhub";
 const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 const RBAC_VERSION: &str = "rbac.authorization.k8s.io/v1";
 
@@ -66,12 +66,22 @@ pub fn service_account(account: &ObjectKey) -> Value {
     json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata(account)})
 }
 
-/// It is named for both its ends, so that it never replaces a binding of the role to someone else.
+/// Of the hub's own ClusterRoles.
+pub fn role_names() -> impl Iterator<Item = &'static str> {
+    let optional = Right::value_variants().iter().map(|right| right.role());
+    optional.chain([BASE_ROLE])
+}
+
+/// It has both ends, so that a binding never replaces one of the role to someone else.
+pub fn binding_name(account: &ObjectKey, role: &str) -> String {
+    format!("{}:{}:{role}", account.namespace(), account.name())
+}
+
 pub fn cluster_binding(account: &ObjectKey, role: &str) -> Value {
     json!({
         "apiVersion": RBAC_VERSION,
         "kind": "ClusterRoleBinding",
-        "metadata": {"name": format!("{}:{}:{role}", account.namespace(), account.name())},
+        "metadata": {"name": binding_name(account, role)},
         "roleRef": {"apiGroup": RBAC_GROUP, "kind": "ClusterRole", "name": role},
         "subjects": [subject(account)],
     })

@@ -3,7 +3,9 @@
 use cluster_tracker::ObjectKey;
 use serde_json::{Value, json};
 
-use super::accounts::{Rights, cluster_binding, metadata, own_role, service_account, token_rule};
+use super::accounts::{
+    BASE_ROLE, Rights, cluster_binding, metadata, own_role, service_account, token_rule,
+};
 use crate::{
     objects::agent::{AGENT_NAME, CONTROLLERS_ACCOUNT, HUB_ACCOUNT, agent_secret},
     tunnel::{dial::HubUrl, identity::JoinToken},
@@ -50,6 +52,8 @@ impl AgentManifests<'_> {
         });
         let agent = self.key(AGENT_NAME);
         objects.push(service_account(&agent));
+        // The agent tells the hub which cluster it is in, by the UID of `kube-system`.
+        objects.push(cluster_binding(&agent, BASE_ROLE));
         objects.extend(own_role(&agent, &[own_secret, token_rule(&accounts)]));
         objects.extend([self.secret(), self.deployment()]);
         Ok(objects)

@@ -18,7 +18,13 @@ use super::{
 use crate::{
     cli::{management::object_name, output::print},
     config::{durations, kubeconfig, timings::timings},
-    objects::agent::{DEFAULT_NAMESPACE, HUB_AUTHORITY, join_secret},
+    identity,
+    objects::{
+        Meta,
+        agent::{DEFAULT_NAMESPACE, Enrolment, HUB_AUTHORITY, join_secret},
+        dependent::JOIN_SUFFIX,
+        marks,
+    },
     tunnel::{
         dial::HubUrl,
         identity::{ClusterRef, JoinToken},
@@ -64,6 +70,9 @@ pub struct Join {
     /// How long the join token can be used
     #[arg(long, value_name = "TIME", default_value = "24h", value_parser = durations::from_flag)]
     valid_for: Duration,
+    /// Let another cluster take the name, such as one that was rebuilt
+    #[arg(long)]
+    replace: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -81,26 +90,35 @@ impl Join {
         let management = self.registration.management.connect().await?;
         let registration = self
             .registration
-            .registration(&management, &self.name, "join")?;
+            .registration(&management, &self.name, JOIN_SUFFIX)?;
         let id = &registration.id;
         let existing = registration.inspect().await?;
         ensure!(
-            existing.is_none_or(|cluster| cluster.spec.agent.is_some()),
+            existing
+                .as_ref()
+                .is_none_or(|cluster| cluster.spec.agent.is_some()),
             "{id} is registered without an agent; choose another name, or give it one with \
              `kubectl patch workloadcluster {} -n {} --type merge -p '{{\"spec\":{{\"agent\":{{}}}}}}'`",
             id.name(),
             id.namespace()
         );
-        let cluster = registration.write_cluster(self.spec()).await?;
+        let cluster = registration.write_cluster(json!({}), self.spec()).await?;
+        let marks = Meta::from(&cluster.metadata);
+        let uid = cluster.uid().unwrap_or_default();
+        let enrolment_id = identity::enrolment::id(&marks, &uid);
+        registration
+            .write_cluster(json!({marks::ID: enrolment_id}), self.spec())
+            .await?;
         let authority = hub_authority(&registration).await?;
 
-        let token = JoinToken::generate(ClusterRef::new(id, &cluster.uid().unwrap_or_default()))?;
+        let token = JoinToken::generate(ClusterRef::new(id, enrolment_id))?;
         let expires = Timestamp::now() + self.valid_for;
         let offer = json!({
             join_secret::TOKEN_DIGEST: token.identity().token_digest,
             join_secret::EXPIRES: expires.to_string(),
+            join_secret::REPLACE: self.replace.to_string(),
         });
-        registration.write_secret(&offer, Some(&cluster)).await?;
+        registration.write_secret(&offer).await?;
 
         let manifests = AgentManifests {
             namespace: &self.agent_namespace,
@@ -117,6 +135,14 @@ impl Join {
             controllers_role: self.controllers_role.as_deref(),
         };
         print(&serde_saphyr::to_string_multiple(&manifests.objects()?)?)?;
+        if Enrolment::of(&marks).is_some() {
+            let who = if self.replace {
+                "Any cluster can take the name with this token"
+            } else {
+                "Only the same cluster can use this token, unless you add --replace"
+            };
+            eprintln!("{id} is in use. {who}. Its present agent is then shut out.");
+        }
         eprintln!("{id} waits for its agent. The join token works once, until {expires:.0}.");
         Ok(())
     }

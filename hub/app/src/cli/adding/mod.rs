@@ -5,6 +5,8 @@ mod agent_manifests;
 mod join;
 mod register;
 mod registration;
+mod remove;
 
 pub use join::Join;
 pub use register::Register;
+pub use remove::Remove;

@@ -24,13 +24,15 @@ use crate::{
     config::kubeconfig,
     objects::{
         agent::HUB_ACCOUNT,
+        dependent::REGISTER_SUFFIX,
         marks::{is_object_name, slug},
         token,
+        workload_cluster::CLUSTER_UID,
     },
     sources::registry::secret,
 };
 
-const ACCOUNT_NAMESPACE: &str = "kube-system";
+pub const ACCOUNT_NAMESPACE: &str = "kube-system";
 const CLUSTERS_AT_ONCE: usize = 16;
 
 #[derive(Args)]
@@ -142,7 +144,7 @@ impl Register {
         candidate: &Candidate<'_>,
     ) -> anyhow::Result<Vec<String>> {
         let flags = &self.registration;
-        let mut registration = flags.registration(management, &candidate.name, "credentials")?;
+        let mut registration = flags.registration(management, &candidate.name, REGISTER_SUFFIX)?;
         let server = candidate.server()?;
         let existing = registration.inspect().await?;
         if let Some(existing) = &existing {
@@ -151,8 +153,8 @@ impl Register {
         let spec = json!({"renewToken": true});
         // Whatever the management cluster would refuse is found before the other one is changed.
         registration.is_dry_run = true;
-        registration.write_cluster(spec.clone()).await?;
-        registration.write_secret(&json!({}), None).await?;
+        registration.write_cluster(json!({}), spec.clone()).await?;
+        registration.write_secret(&json!({})).await?;
         registration.is_dry_run = false;
 
         let access = candidate
@@ -185,11 +187,10 @@ impl Register {
         let stored = kubeconfig::document(&server, &json!({"token": token}));
         let data = json!({"value": stored.to_string()});
         // The Secret comes first, so that the hub never misses it.
-        registration.write_secret(&data, existing.as_ref()).await?;
-        let cluster = registration.write_cluster(spec).await?;
-        if existing.is_none() {
-            registration.write_secret(&data, Some(&cluster)).await?;
-        }
+        registration.write_secret(&data).await?;
+        // Registering a rebuilt cluster again accepts it.
+        let annotations = json!({CLUSTER_UID: workload.cluster.health().cluster_uid});
+        registration.write_cluster(annotations, spec).await?;
         Ok(vec![format!("{id} registered")])
     }
 

@@ -13,15 +13,14 @@ use crate::{
     cli::management::{Connection, ManagementFlags, object_name},
     objects::{
         Labels,
+        backup::RESTORE_STATUS,
+        dependent::WRITTEN_FOR,
         outdated_crd::check_kept,
         requests,
         secret::{self, Secret},
         workload_cluster::{DISCOVERED_FROM, key_of},
     },
 };
-
-/// Annotation on a Secret that one of the commands has written: its WorkloadCluster's name.
-const WRITTEN_FOR: &str = "clusterhub.dev/written-for";
 
 #[derive(Args)]
 pub struct RegistrationFlags {
@@ -109,14 +108,19 @@ impl Registration<'_> {
         found.with_context(|| format!("cannot read the Secret {}", self.key(name)))
     }
 
-    /// Sets the labels and these fields of the spec, and leaves all else as it is.
-    pub async fn write_cluster(&self, mut spec: Value) -> anyhow::Result<WorkloadCluster> {
+    /// Sets the labels, these annotations and these fields of the spec, and leaves all else as it is.
+    pub async fn write_cluster(
+        &self,
+        mut annotations: Value,
+        mut spec: Value,
+    ) -> anyhow::Result<WorkloadCluster> {
+        annotations[RESTORE_STATUS] = json!("true");
         spec["secretRef"] =
             json!({"name": self.secret_name, "key": null, "context": null, "format": null});
         let cluster = json!({
             "apiVersion": "clusterhub.dev/v1alpha1",
             "kind": "WorkloadCluster",
-            "metadata": {"name": self.id.name(), "labels": self.labels},
+            "metadata": {"name": self.id.name(), "labels": self.labels, "annotations": annotations},
             "spec": spec,
         });
         let written = self.write(&clusters(), &key_of(&self.id), &cluster).await;
@@ -133,17 +137,11 @@ impl Registration<'_> {
         Ok(written)
     }
 
-    /// With an owner, the Secret is deleted with it.
-    pub async fn write_secret(
-        &self,
-        data: &Value,
-        owner: Option<&WorkloadCluster>,
-    ) -> anyhow::Result<()> {
-        let mut secret = match owner.and_then(ResourceExt::uid) {
-            Some(uid) => secret::dependent(&self.id, &uid, &self.secret_name),
-            None => json!({"metadata": {"name": self.secret_name, "ownerReferences": null}}),
-        };
-        secret["metadata"]["annotations"] = json!({WRITTEN_FOR: self.id.name()});
+    /// The hub deletes the Secret with the WorkloadCluster.
+    pub async fn write_secret(&self, data: &Value) -> anyhow::Result<()> {
+        let mut secret = secret::dependent(&self.id, &self.secret_name);
+        secret["metadata"]["annotations"][WRITTEN_FOR] = json!(self.id.name());
+        secret["metadata"]["ownerReferences"] = Value::Null;
         secret["stringData"] = data.clone();
         let key = self.key(&self.secret_name);
         let written = self.write::<Secret>(&secrets(), &key, &secret).await;

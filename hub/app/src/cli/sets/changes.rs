@@ -7,6 +7,7 @@ use std::{
 
 use serde_json::Value;
 
+use crate::identity::confirmation::is_large_prune;
 use crate::reconcilers::manifests::{
     may_be_pruned,
     parse::{Identity, Manifest},
@@ -50,6 +51,16 @@ impl<'a> Changes<'a> {
             .into_values()
             .partition(|manifest| prune && may_be_pruned(manifest));
         changes
+    }
+
+    /// How many objects change, if none comes or goes.
+    pub fn only_changed(&self) -> Option<usize> {
+        (self.added.is_empty() && self.pruned.is_empty()).then_some(self.changed.len())
+    }
+
+    pub fn is_large_prune(&self) -> bool {
+        let staying = self.changed.len() + self.unchanged + self.left.len();
+        is_large_prune(self.pruned.len(), self.pruned.len() + staying)
     }
 
     pub fn summary(&self) -> String {

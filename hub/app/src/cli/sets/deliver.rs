@@ -4,14 +4,16 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, anyhow, ensure};
 use clap::Args;
-use clusterhub_api::{ManifestSet, ManifestSetSpec, ManifestSource, SourceKind};
+use clusterhub_api::{Adoption, ManifestSet, ManifestSetSpec, ManifestSource, SourceKind};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
 use serde_json::{Value, json};
 
 use super::{
     changes::Changes,
+    confirming::Needed,
     files,
+    fleet_effects::Delivery,
     progress::Follower,
     remote_set::{RemoteSet, SetFlags, has_same_spec},
 };
@@ -22,7 +24,7 @@ use crate::{
         target::some_labels,
     },
     config::durations,
-    objects::{map_patch, requests},
+    objects::{Labels, manifest_set, map_patch, requests},
     reconcilers::manifests::{
         parse::Bundle,
         storage::{
@@ -57,7 +59,13 @@ pub struct Deliver {
     /// Treat all manifests as secret, and not only the Secrets among them
     #[arg(long)]
     secret: bool,
-    /// Only show what would be added, changed and pruned
+    /// Set spec.adopt to Always, which takes over existing objects even if they lose values
+    #[arg(long)]
+    adopt: bool,
+    /// Confirm a large prune or withdrawal without being asked
+    #[arg(long)]
+    yes: bool,
+    /// Only show what would be added, changed, adopted and deleted, and where
     #[arg(long)]
     dry_run: bool,
     /// Follow the rollout, as `clusterhub rollout status` does
@@ -108,10 +116,19 @@ impl Deliver {
                     describe(set.spec.cluster_selector.clone())
                 ))?;
             }
+        }
+        let needed = self.preview(&remote, &prepared, &changes).await?;
+        if self.dry_run {
+            if let Some(effects) = needed.describe() {
+                say(&format!("confirm {effects}"))?;
+            }
             return say(&format!("{} (dry run): {}", remote.key, changes.summary()));
         }
+        if !self.yes {
+            tokio::task::block_in_place(|| needed.ask())?;
+        }
 
-        let set = self.store(&remote, &prepared).await?;
+        let set = self.store(&remote, &prepared, &needed.annotations).await?;
         say(&format!(
             "{} is now at revision {}: {}",
             remote.key,
@@ -130,6 +147,51 @@ impl Deliver {
         Ok(())
     }
 
+    /// Prints what would happen in which clusters.
+    async fn preview(
+        &self,
+        remote: &RemoteSet,
+        prepared: &Prepared,
+        changes: &Changes<'_>,
+    ) -> anyhow::Result<Needed> {
+        let before = prepared
+            .existing
+            .as_ref()
+            .map(manifest_set::ManifestSet::from);
+        let new_set = || (&ManifestSet::new(remote.key.name(), ManifestSetSpec::default())).into();
+        let mut after = before.clone().unwrap_or_else(new_set);
+        after.spec = self.with_flags(after.spec);
+        let revision = &prepared.new.revision;
+        let clusters = match remote.workload_clusters().await {
+            Ok(clusters) => clusters,
+            Err(error) => {
+                say(&format!("unknown all clusters: {error}"))?;
+                return Ok(Needed::of(&after, revision, changes.is_large_prune(), &[]));
+            }
+        };
+        let delivery = Delivery {
+            management: remote.cluster(),
+            before: before.as_ref(),
+            after: &after,
+            old_revision: prepared.old.as_ref().map(|old| old.revision.as_str()),
+            bundle: &prepared.new,
+            changes,
+        };
+        let effects = delivery.effects(&clusters).await;
+        for line in effects.lines(after.deletes()) {
+            say(&line)?;
+        }
+        if effects.selected == 0 && !clusters.is_empty() {
+            eprintln!("warning: the set selects no cluster");
+        }
+        Ok(Needed::of(
+            &after,
+            revision,
+            effects.has_large_prune,
+            &clusters,
+        ))
+    }
+
     fn selector(&self) -> Option<LabelSelector> {
         let all = self.all_clusters.then(LabelSelector::default);
         self.clusters.clone().map(LabelSelector::from).or(all)
@@ -139,6 +201,7 @@ impl Deliver {
         spec.cluster_selector = self.selector().unwrap_or(spec.cluster_selector);
         spec.target_namespace = self.target_namespace.clone().or(spec.target_namespace);
         spec.substitute = self.substitute.unwrap_or(spec.substitute);
+        spec.adopt = self.adopt.then_some(Adoption::Always).or(spec.adopt);
         spec
     }
 
@@ -175,7 +238,12 @@ impl Deliver {
         })
     }
 
-    async fn store(&self, remote: &RemoteSet, prepared: &Prepared) -> anyhow::Result<ManifestSet> {
+    async fn store(
+        &self,
+        remote: &RemoteSet,
+        prepared: &Prepared,
+        annotations: &Labels,
+    ) -> anyhow::Result<ManifestSet> {
         let parts = remote.parts();
         let earlier = parts.list().await.context("cannot list the set's parts")?;
         let existing = prepared.existing.as_ref();
@@ -185,9 +253,8 @@ impl Deliver {
         {
             in_use.to_vec()
         } else {
-            let uid = existing.and_then(|set| set.metadata.uid.as_deref());
             parts
-                .create(&prepared.parts, uid)
+                .create(&prepared.parts)
                 .await
                 .context("cannot store the manifests")?
         };
@@ -195,7 +262,7 @@ impl Deliver {
         let switched = match existing {
             Some(set) => {
                 remote
-                    .switch(set, &self.spec_patch(set, &sources), |_| true)
+                    .switch(set, &self.spec_patch(set, &sources), annotations, |_| true)
                     .await
             }
             None => self.create(remote, &sources).await,
@@ -210,17 +277,7 @@ impl Deliver {
                     .is_some_and(cluster_tracker::Error::is_transient) => {}
             Err(_) => remote.clean_up(&sources, in_use).await,
         }
-        let set = switched?;
-        if existing.is_none() {
-            let uid = set.metadata.uid.as_deref().unwrap_or_default();
-            if let Err(error) = parts.give_to_set(&sources, uid).await {
-                eprintln!(
-                    "warning: the set's parts will not be deleted with it: {}",
-                    plain(&error.to_string())
-                );
-            }
-        }
-        Ok(set)
+        switched
     }
 
     fn spec_patch(&self, set: &ManifestSet, sources: &[ManifestSource]) -> Value {
@@ -228,6 +285,7 @@ impl Deliver {
         let mut patch = json!({
             "sources": sources,
             "targetNamespace": spec.target_namespace,
+            "adopt": spec.adopt,
             "substitute": spec.substitute.then_some(true),
         });
         if let Some(selector) = self.selector() {

@@ -1,8 +1,10 @@
 //! The commands that deliver ManifestSets and follow their rollouts.
 
 mod changes;
+mod confirming;
 mod deliver;
 mod files;
+mod fleet_effects;
 mod progress;
 mod remote_set;
 mod rollout;

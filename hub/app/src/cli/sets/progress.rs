@@ -11,7 +11,7 @@ use crate::{
     cli::output::say,
     objects::{
         conditions::{HEALTHY, READY, STALLED},
-        manifest_set::ManifestSet,
+        manifest_set::{ManifestSet, WITHDRAWING},
     },
 };
 
@@ -53,6 +53,12 @@ impl Progress {
         }
         if counts.unhealthy > 0 {
             return Self::Failed(format!("a workload failed on {}", message(HEALTHY)));
+        }
+        if set
+            .condition(READY)
+            .is_some_and(|ready| ready.reason == WITHDRAWING)
+        {
+            return Self::Waiting(format!("{so_far}; {}", message(READY)));
         }
         if counts.selected == 0 {
             return Self::Done("the set selects no cluster".into());

@@ -12,7 +12,7 @@ use crate::{
         management::{Connection, ManagementFlags, object_name},
         output::plain,
     },
-    objects::requests,
+    objects::{Labels, requests, workload_cluster::WorkloadCluster},
     reconcilers::manifests::storage::parts::{Parts, Purpose},
 };
 
@@ -90,17 +90,25 @@ impl RemoteSet {
             .with_context(|| format!("there is no ManifestSet {}", self.key))
     }
 
-    /// Patches the spec in one write, unless someone has changed it since it was `seen`, or the set
+    /// Those of the set's namespace.
+    pub async fn workload_clusters(&self) -> Result<Vec<WorkloadCluster>, cluster_tracker::Error> {
+        let all = ObjectKey::new(self.key.namespace(), "");
+        let path = Source::of::<clusterhub_api::WorkloadCluster>().path(&all);
+        requests::list(self.cluster(), &path).await
+    }
+
+    /// Patches the spec and annotations in one write, unless someone has changed it since it was `seen`, or the set
     /// is no longer `fit`.
     pub async fn switch(
         &self,
         seen: &ManifestSet,
         spec: &Value,
+        annotations: &Labels,
         fit: impl Fn(&ManifestSet) -> bool,
     ) -> anyhow::Result<ManifestSet> {
         let mut version = seen.metadata.resource_version.clone();
         for _attempt in 0..SWITCH_ATTEMPTS {
-            let patch = json!({"metadata": {"resourceVersion": version}, "spec": spec});
+            let patch = json!({"metadata": {"resourceVersion": version, "annotations": annotations}, "spec": spec});
             match requests::send(self.cluster(), Method::PATCH, &self.path(), &patch).await {
                 Err(error) if error.code() == Some(409) => {}
                 patched => {

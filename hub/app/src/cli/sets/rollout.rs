@@ -1,4 +1,4 @@
-//! `clusterhub rollout status`, `history` and `undo`.
+//! `clusterhub rollout status`, `history`, `undo` and `confirm`.
 
 use std::time::Duration;
 
@@ -14,7 +14,12 @@ use super::{
 use crate::{
     cli::output::{Table, print, say},
     config::durations,
-    objects::manifest_set::{ManifestSet, SOURCE_INVALID},
+    identity::confirmation::{CONFIRMED, Confirmations},
+    objects::{
+        Labels,
+        conditions::STALLED,
+        manifest_set::{ManifestSet, SOURCE_INVALID},
+    },
 };
 
 /// How long `undo` waits for the hub to keep a revision that was delivered a moment ago.
@@ -47,6 +52,11 @@ pub enum Rollout {
         #[arg(long, value_name = "REVISION")]
         to_revision: Option<String>,
     },
+    /// Allow the one large or backward change that waits for a person
+    Confirm {
+        #[command(flatten)]
+        set: SetFlags,
+    },
 }
 
 impl Rollout {
@@ -58,6 +68,7 @@ impl Rollout {
                 timeout,
             } => status(&set.connect().await?, *watch, *timeout).await,
             Self::History { set } => history(&set.connect().await?).await,
+            Self::Confirm { set } => confirm(&set.connect().await?).await,
             Self::Undo { set, to_revision } => {
                 undo(&set.connect().await?, to_revision.as_deref()).await
             }
@@ -133,7 +144,9 @@ async fn undo(remote: &RemoteSet, wanted: Option<&str>) -> anyhow::Result<()> {
         let mut revisions = set.status.iter().flat_map(|status| &status.revisions);
         revisions.any(|other| other.sources == kept.sources)
     };
-    let switched = remote.switch(&set, &spec, is_still_kept).await?;
+    let switched = remote
+        .switch(&set, &spec, &Labels::new(), is_still_kept)
+        .await?;
     if !has_same_spec(&set, &switched) {
         remote.clean_up(&delivered, &kept.sources).await;
     }
@@ -155,6 +168,29 @@ async fn undo(remote: &RemoteSet, wanted: Option<&str>) -> anyhow::Result<()> {
         );
     }
     Ok(())
+}
+
+async fn confirm(remote: &RemoteSet) -> anyhow::Result<()> {
+    let seen = remote.get().await?;
+    let set = ManifestSet::from(&seen);
+    let is_observed = set.status.observed_generation >= set.metadata.generation;
+    let waiting = set.status.confirmation.as_ref().zip(set.condition(STALLED));
+    let (needed, stalled) = waiting.filter(|_| is_observed).with_context(|| {
+        format!("no change to {} waits for a confirmation; `clusterhub rollout status` shows how it stands", remote.key)
+    })?;
+    let value = Confirmations::of(&set.metadata).with(&Vec::from_iter(needed.split(',')));
+    let annotations = Labels::from([(CONFIRMED.into(), value.clone())]);
+    remote
+        .switch(&seen, &json!({}), &annotations, |_| true)
+        .await?;
+    let (effects, _advice) = stalled
+        .message
+        .rsplit_once("; ")
+        .unwrap_or((&stalled.message, ""));
+    say(&format!("{} is confirmed: {effects}", remote.key))?;
+    say(&format!(
+        "If the set comes from Git, annotate it there too: {CONFIRMED}: {value}"
+    ))
 }
 
 fn has_broken_sources(status: &ManifestSetStatus) -> bool {

@@ -162,6 +162,56 @@ impl Ledger {
         self.through = self.through.max(now);
     }
 
+    /// When something was first observed.
+    pub fn observed_from(&self) -> Option<Seconds> {
+        let first_span = self.spans.iter().find(|span| span.kind != Kind::Unobserved);
+        let first_bucket = self.buckets.first().map(|bucket| bucket.start);
+        first_bucket.or(first_span.map(|span| span.start))
+    }
+
+    /// When something was last observed. The ledger must be settled.
+    pub fn observed_until(&self) -> Seconds {
+        match self.last().kind {
+            Kind::Unobserved => self.last().start,
+            _ => self.through,
+        }
+    }
+
+    fn kind_at(&self, time: Seconds) -> Kind {
+        let span = self.spans.iter().rfind(|span| span.start <= time);
+        span.map_or(Kind::Unobserved, |span| span.kind.clone())
+    }
+
+    /// Takes from an earlier ledger of the same cluster what this one lacks: the time before its own
+    /// start, and a gap in which the other ends. Both must be settled.
+    pub fn fill_from(&mut self, earlier: &Self) {
+        let Some(earlier_start) = earlier.observed_from() else {
+            return;
+        };
+        let end = earlier.observed_until();
+        let own_start = self.observed_from().unwrap_or(Seconds::MAX);
+        let cut = if self.kind_at(end - 1) == Kind::Unobserved {
+            end
+        } else if earlier_start < own_start {
+            own_start
+        } else {
+            return;
+        };
+        // Merged spans cannot be cut.
+        let has_buckets_after_cut = !self.buckets.is_empty() && cut <= self.spans[0].start;
+        if has_buckets_after_cut || cut < earlier.spans[0].start {
+            return;
+        }
+        let kind_at_cut = self.kind_at(cut);
+        let own = std::mem::replace(&mut self.spans, earlier.spans.clone());
+        self.buckets.clone_from(&earlier.buckets);
+        self.spans.retain(|span| span.start <= cut);
+        self.record(cut, kind_at_cut);
+        for span in own.into_iter().filter(|span| span.start > cut) {
+            self.record(span.start, span.kind);
+        }
+    }
+
     /// Forgets what is too old, and merges what is too much.
     pub fn compact(&mut self, now: Seconds) {
         let horizon = floor(now, DAY) - RETENTION;

@@ -2,8 +2,12 @@
 //!
 //! The replica that tracks a cluster keeps its [`Ledger`]. With a management cluster the ledger is a
 //! field of the WorkloadCluster's status. So it costs no write beyond that of the outage itself, and
-//! every replica has every ledger in its cache.
+//! every replica has every ledger in its cache. The [`archive`] has a copy, which outlives the
+//! WorkloadCluster.
 
+mod archive;
+mod archivist;
+mod copy;
 mod format;
 mod leases;
 pub mod ledger;
@@ -14,9 +18,11 @@ mod storage;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
+pub use archivist::Archivist;
 use cluster_tracker::{ClusterId, State};
+use copy::Copy;
 use dashmap::DashMap;
 use ledger::Ledger;
 use recorder::{Recording, Verdict};
@@ -24,13 +30,19 @@ use shifts::Shifts;
 pub use shifts::now;
 use storage::Storage;
 
-use crate::{fleet::Fleet, objects::conditions::Condition, replicas::Ownership};
+use crate::{
+    fleet::{Fleet, feed::Feed},
+    objects::{Labels, conditions::Condition, workload_cluster::WorkloadCluster},
+    replicas::Ownership,
+};
 
 pub struct History {
     fleet: Arc<Fleet>,
     ownership: Arc<Ownership>,
     shifts: Arc<Shifts>,
     storage: Storage,
+    /// Names each cluster whose ledger this replica has begun to keep.
+    adoptions: Feed<ClusterId>,
     /// Kept after a cluster is handed over, since its last change may not have been stored.
     entries: DashMap<ClusterId, Entry>,
     /// The clusters whose stored history must be left as it is, each with the condition that says why.
@@ -38,10 +50,16 @@ pub struct History {
 }
 
 struct Entry {
-    /// Of the WorkloadCluster. One that is created again starts a new history.
+    /// Of the WorkloadCluster. One that is created again starts from its own status.
     uid: Option<String>,
     is_tracked: bool,
     recording: Recording,
+}
+
+/// A cluster whose registration is gone.
+pub struct Removed {
+    pub labels: Labels,
+    pub ledger: Ledger,
 }
 
 /// What is to be stored of a cluster's history.
@@ -66,6 +84,52 @@ impl History {
         let mut ledger = latest.unwrap_or_else(|| Ledger::new("", now));
         ledger.settle(&self.shifts.as_of(&ledger.watcher, now), now);
         ledger
+    }
+
+    /// The clusters whose histories have outlived their registrations.
+    pub fn removed(&self, now: ledger::Seconds) -> BTreeMap<ClusterId, Removed> {
+        let Storage::Status { archive, .. } = &self.storage else {
+            return BTreeMap::new();
+        };
+        let read = |(id, copy): (ClusterId, Copy)| {
+            let mut ledger = copy.ledger()?;
+            ledger.settle(&[], now);
+            Some((
+                id,
+                Removed {
+                    labels: copy.labels,
+                    ledger,
+                },
+            ))
+        };
+        archive.removed().into_iter().filter_map(read).collect()
+    }
+
+    /// A stored ledger up to the present, whichever replica wrote it.
+    fn settled(&self, mut ledger: Ledger) -> Ledger {
+        let now = now();
+        let shifts = if ledger.watcher == self.shifts.own_name {
+            self.shifts.own()
+        } else {
+            self.shifts.as_of(&ledger.watcher, now)
+        };
+        ledger.settle(&shifts, now);
+        ledger
+    }
+
+    fn copy_of(&self, cluster: &WorkloadCluster) -> Copy {
+        let id = ClusterId::new(&cluster.metadata.namespace, &cluster.metadata.name);
+        let mut ledger = self.read(&id, now());
+        ledger.compact(now());
+        Copy::of(cluster, &ledger)
+    }
+
+    /// Adds to a tracked cluster's ledger what an earlier one knows.
+    fn fill(&self, id: &ClusterId, earlier: &Ledger) {
+        let entry = self.entries.get_mut(id).filter(|entry| entry.is_tracked);
+        if entry.is_some_and(|mut entry| entry.recording.fill_from(earlier, now(), &self.shifts)) {
+            self.fleet.changes.announce(id);
+        }
     }
 
     /// Records the cluster's present verdict, if that is news.
@@ -144,7 +208,10 @@ impl History {
             }
             slot => slot.insert(adopted),
         };
-        ToStore::Text(entry.recording.text.clone())
+        let text = entry.recording.text.clone();
+        drop(entry);
+        self.adoptions.announce(id);
+        ToStore::Text(text)
     }
 
     /// The stored ledger, or this replica's own if no other replica has written one since.

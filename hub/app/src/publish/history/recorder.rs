@@ -110,6 +110,23 @@ impl Recording {
         }
     }
 
+    /// Says whether the earlier ledger had anything new.
+    pub fn fill_from(&mut self, earlier: &Ledger, now: Seconds, shifts: &Shifts) -> bool {
+        let mut own = self.ledger.clone();
+        own.settle(&shifts.own(), now);
+        own.compact(now);
+        let mut filled = own.clone();
+        filled.fill_from(earlier);
+        filled.compact(now);
+        // The present is this replica's to judge, whatever the other's clock said.
+        let is_news = filled != own && filled.last().kind.is_like(&own.last().kind);
+        if is_news {
+            self.text = format::encode(&filled).into();
+            self.ledger = filled;
+        }
+        is_news
+    }
+
     pub fn observe(&mut self, verdict: &Verdict, now: Seconds, shifts: &Shifts) {
         let ledger = &mut self.ledger;
         if ledger.last().kind.is_like(&verdict.kind) {

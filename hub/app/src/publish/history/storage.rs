@@ -4,12 +4,14 @@ use std::{sync::Arc, time::Duration};
 
 use cluster_tracker::ClusterId;
 use dashmap::DashMap;
-use futures::future::OptionFuture;
+use futures::{StreamExt, future::OptionFuture, stream};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    History, ToStore, format,
+    Archivist, History, ToStore,
+    archive::Archive,
+    format,
     leases::{SWEEP_EVERY, ShiftLeases},
     ledger::Kind,
     recorder::{Recording, Verdict},
@@ -18,7 +20,7 @@ use super::{
 use crate::{
     fleet::{
         Fleet,
-        feed::Subscription,
+        feed::{Feed, Subscription},
         state_dir::{Saved, StateDir},
     },
     management::Management,
@@ -30,21 +32,27 @@ use crate::{
 const STANDALONE: &str = "standalone";
 /// How long a stopping replica tries to store the end of its shift.
 const LAST_HEARTBEAT_TIME: Duration = Duration::from_secs(1);
+/// How long it copies histories.
+const LAST_COPIES_TIME: Duration = Duration::from_secs(3);
+const COPIES_AT_ONCE: usize = 16;
 
 pub enum Storage {
     Memory,
     Disk(Arc<StateDir>),
-    Status(Arc<Management>, ShiftLeases),
+    Status {
+        leases: ShiftLeases,
+        archive: Arc<Archive>,
+    },
 }
 
 impl Storage {
     pub(super) fn has_declarations(&self) -> bool {
-        matches!(self, Self::Status(..))
+        matches!(self, Self::Status { .. })
     }
 
     pub(super) fn has_shifts(&self) -> bool {
         match self {
-            Self::Status(_, leases) => leases.are_listed(),
+            Self::Status { leases, .. } => leases.are_listed(),
             Self::Memory | Self::Disk(_) => true,
         }
     }
@@ -54,10 +62,12 @@ impl Storage {
         match self {
             Self::Memory => (None, None),
             Self::Disk(folder) => (None, folder.saved(id).and_then(|saved| saved.history)),
-            Self::Status(management, _) => match management.workload_clusters.get(&key_of(id)) {
-                Some(stored) => (Some(stored.uid().into()), stored.status.history.clone()),
-                None => (None, None),
-            },
+            Self::Status { archive, .. } => {
+                match archive.management.workload_clusters.get(&key_of(id)) {
+                    Some(stored) => (Some(stored.uid().into()), stored.status.history.clone()),
+                    None => (None, None),
+                }
+            }
         }
     }
 
@@ -70,8 +80,8 @@ impl Storage {
                 tokio::task::spawn_blocking(move || folder.save_shifts(&text)).await??;
             }
             // Before that, the shifts of this replica's earlier processes would be overwritten.
-            Self::Status(_, leases) if leases.are_listed() => leases.store_own().await?,
-            Self::Status(..) => {}
+            Self::Status { leases, .. } if leases.are_listed() => leases.store_own().await?,
+            Self::Status { .. } => {}
         }
         Ok(())
     }
@@ -91,11 +101,17 @@ impl History {
         fleet: &Arc<Fleet>,
         ownership: &Arc<Ownership>,
         management: &Arc<Management>,
-    ) -> Arc<Self> {
+    ) -> (Arc<Self>, Archivist) {
         let shifts = Arc::new(Shifts::new(&fleet.replica));
         let leases = ShiftLeases::watch(management, &shifts);
-        let storage = Storage::Status(management.clone(), leases);
-        Self::new(fleet, ownership.clone(), shifts, storage)
+        let archive = Arc::new(Archive::watch(management));
+        let storage = Storage::Status {
+            leases,
+            archive: archive.clone(),
+        };
+        let history = Self::new(fleet, ownership.clone(), shifts, storage);
+        let archivist = Archivist::new(&history, &archive);
+        (history, archivist)
     }
 
     fn new(
@@ -115,6 +131,7 @@ impl History {
             ownership,
             shifts,
             storage,
+            adoptions: Feed::default(),
             entries: DashMap::new(),
             unreadable,
         })
@@ -130,7 +147,7 @@ impl History {
                 self.clone()
                     .keep_saving(folder.ids(), self.fleet.changes.subscribe()),
             ),
-            Storage::Memory | Storage::Status(..) => None,
+            Storage::Memory | Storage::Status { .. } => None,
         };
         async move {
             let recording = async {
@@ -208,16 +225,51 @@ impl History {
             async { tokio::join!(beating, self.keep_storing_shifts(), self.keep_sweeping()) };
         stop.run_until_cancelled(working).await;
         // If it fails, the last few seconds count as unobserved.
-        let _ = timeout(LAST_HEARTBEAT_TIME, self.storage.store_shifts(&self.shifts)).await;
+        let _ = timeout(LAST_HEARTBEAT_TIME, self.store_shifts()).await;
+        // If it fails, the uptime since the last copies is only in the Lease.
+        let _ = timeout(LAST_COPIES_TIME, self.copy_all()).await;
+    }
+
+    /// A replica that has never had a share has watched nothing.
+    async fn store_shifts(&self) -> anyhow::Result<()> {
+        if !self.ownership.has_joined() {
+            return Ok(());
+        }
+        self.storage.store_shifts(&self.shifts).await
+    }
+
+    /// For the last replica to stop. An heir would settle each ledger in its status.
+    async fn copy_all(&self) {
+        let Storage::Status { archive, .. } = &self.storage else {
+            return;
+        };
+        if self.ownership.has_heir() {
+            return;
+        }
+        let copy = async |id: ClusterId| {
+            let management = &archive.management;
+            if let Some(cluster) = management.workload_clusters.get(&key_of(&id))
+                && !management.is_foreign(cluster.status.hub.as_deref())
+                && matches!(self.observe(&id), ToStore::Text(_))
+                && let Err(error) = archive.store(&self.copy_of(&cluster)).await
+            {
+                tracing::debug!(cluster = %id, %error, "cannot copy the history");
+            }
+        };
+        let ids = stream::iter(self.fleet.directory.ids());
+        ids.for_each_concurrent(COPIES_AT_ONCE, copy).await;
     }
 
     async fn keep_storing_shifts(&self) {
-        if let Storage::Status(_, leases) = &self.storage {
+        if let Storage::Status { leases, .. } = &self.storage {
             leases.until_listed().await;
+        }
+        while !self.ownership.has_joined() {
+            sleep(HEARTBEAT / 50).await;
         }
         let mut has_warned = false;
         loop {
-            let stored = self.storage.store_shifts(&self.shifts).await;
+            let stored = self.store_shifts().await;
             if let Err(error) = &stored
                 && !has_warned
             {
@@ -232,12 +284,17 @@ impl History {
     }
 
     async fn keep_sweeping(&self) {
-        let Storage::Status(management, leases) = &self.storage else {
+        let Storage::Status { leases, archive } = &self.storage else {
             return;
         };
         leases.until_listed().await;
-        management.until_listed().await;
+        archive.management.until_listed().await;
         loop {
+            if self.ownership.leads()
+                && let Err(error) = archive.sweep(super::now()).await
+            {
+                tracing::debug!(%error, "cannot delete the histories of removed clusters");
+            }
             if let Err(error) = leases.sweep().await {
                 tracing::debug!(%error, "cannot delete the shifts of old replicas");
             }

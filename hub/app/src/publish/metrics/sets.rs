@@ -16,6 +16,7 @@ pub struct SetMetrics(Vec<OneSet>);
 struct OneSet {
     key: ObjectKey,
     halted: bool,
+    awaits_confirmation: bool,
     clusters: DeliveryCounts,
 }
 
@@ -24,6 +25,7 @@ impl SetMetrics {
         let one = |set: &Cached<ManifestSet>| OneSet {
             key: set.key().clone(),
             halted: set.halted_revision().is_some(),
+            awaits_confirmation: set.status.confirmation.is_some(),
             clusters: set.status.clusters.unwrap_or_default(),
         };
         Self(sets.iter().map(one).collect())
@@ -45,6 +47,13 @@ impl Collector for SetMetrics {
         let mut halted = Gauge::start(&mut out, "clusterhub_manifest_set_halted", help)?;
         for set in &self.0 {
             halted.set(&set.labels(), set.halted)?;
+        }
+
+        let help = "1 while a change to the ManifestSet waits for `clusterhub rollout confirm`.";
+        let name = "clusterhub_manifest_set_confirmation_required";
+        let mut unconfirmed = Gauge::start(&mut out, name, help)?;
+        for set in &self.0 {
+            unconfirmed.set(&set.labels(), set.awaits_confirmation)?;
         }
 
         let help = "The ManifestSet's clusters, as its status counts them.";

@@ -27,6 +27,7 @@ use super::{
 };
 use crate::{
     fleet::{Fleet, feed::Listener, view::ClusterView},
+    identity::cluster::{self, SAME_CLUSTER},
     management::Management,
     objects::{
         outdated_crd::check_kept,
@@ -80,6 +81,13 @@ impl StatusWriter {
         fleet: &Arc<Fleet>,
         history: &Arc<History>,
     ) -> Controller<Self> {
+        let declarations = management.workload_clusters.clone();
+        fleet.describe_with(move |view| {
+            if let Some(declared) = declarations.get(&key_of(&view.id)) {
+                let condition = cluster::condition(&declared, view.cluster_uid.as_deref());
+                view.conditions.extend(condition);
+            }
+        });
         let statuses = Arc::new(Statuses {
             management: management.clone(),
             fleet: fleet.clone(),
@@ -233,6 +241,18 @@ impl Statuses {
         self.last_written.insert(key.clone(), Instant::now());
         if stored.state() != Some(view.state) {
             self.events.state_changed(management, stored, view).await;
+        }
+        if let Some(other) = status
+            .conditions
+            .iter()
+            .find(|new| new.type_ == SAME_CLUSTER)
+            && !stored
+                .status
+                .conditions
+                .iter()
+                .any(|old| old.type_ == SAME_CLUSTER)
+        {
+            self.events.warn(management, stored, other, view).await;
         }
         check_kept("status", status, &written.status)?;
         Ok(Action::Done)

@@ -133,6 +133,10 @@ fn status_of(
             .kubernetes_version
             .clone()
             .or(old.kubernetes_version.clone()),
+        cluster_uid: stored
+            .cluster_uid()
+            .or(view.cluster_uid.as_deref())
+            .map(Into::into),
         nodes: view.nodes.or(old.nodes),
         machines: view.machines,
         manifest_sets: view.deliveries.iter().cloned().map(Into::into).collect(),

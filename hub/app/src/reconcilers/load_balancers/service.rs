@@ -1,6 +1,6 @@
 //! Keeps the mirrors of each workload Service, and reports its address back.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use cluster_tracker::{
     Action, BoxError, Cache, Cached, Change, Cluster, ClusterId, Error, Event, ObjectKey, Priority,
@@ -19,13 +19,25 @@ use super::{
 use crate::{
     config::LoadBalancerConfig,
     fleet::{Describe, Fleet, feed::Feed, view::ClusterView},
+    identity::{
+        cluster::{ANOTHER_CLUSTER, Destination},
+        installation::{CLAIMED_BY, Claim, TAKEN_OVER},
+    },
     management::Management,
-    objects::{Key, converge::converge, finalizer, marks, workload_cluster::key_of},
+    objects::{
+        Key,
+        converge::converge,
+        finalizer, marks,
+        workload_cluster::{WorkloadCluster, key_of},
+    },
     reconcilers::{
         nodes,
         tally::{KeyState, Obstacle, Tally},
     },
 };
+
+/// How soon it is noticed that a person has accepted a rebuilt cluster.
+const DESTINATION_RECHECK: Duration = Duration::from_secs(5);
 
 pub struct ServiceReconciler {
     config: LoadBalancerConfig,
@@ -92,6 +104,13 @@ impl Reconciler for ServiceReconciler {
         state: &State,
         key: &Key,
     ) -> Result<Action, BoxError> {
+        if self.destination(cluster) == Destination::Another {
+            let message = "the registration leads to another cluster than before";
+            state
+                .tally
+                .set_blocker(Some(Obstacle::new(ANOTHER_CLUSTER, message)));
+            return Ok(Action::RequeueAfter(DESTINATION_RECHECK));
+        }
         state.tally.set_blocker(self.blocker(state));
         let synced = state.services.state().is_synced()
             && state.nodes.state().is_synced()
@@ -122,7 +141,7 @@ impl Reconciler for ServiceReconciler {
         {
             self.serve(state, &subject, service, request).await
         } else {
-            self.withdraw(state, &subject).await
+            self.withdraw(cluster, state, &subject).await
         };
         state.tally.record(key, result)
     }
@@ -174,7 +193,11 @@ fn add_services(
 }
 
 /// Why a request is not served, whatever the state of its mirrors.
-fn refusal(request: &Request, owner: &str) -> Option<KeyState> {
+fn refusal(request: &Request, owner: &str, claim: &Claim) -> Option<KeyState> {
+    let stored_claim = request.annotations.get(CLAIMED_BY);
+    if stored_claim.is_some_and(|stored| claim.is_superseded_by(stored)) {
+        return Some(KeyState::Conflict(TAKEN_OVER.into()));
+    }
     if let Some(other) = request.annotations.get(marks::OWNER)
         && other != owner
     {
@@ -211,6 +234,14 @@ impl ServiceReconciler {
         }
     }
 
+    fn destination(&self, cluster: &Cluster) -> Destination {
+        let found = cluster.health().cluster_uid;
+        let declared = self.management.workload_clusters.get(&key_of(cluster.id()));
+        declared.map_or(Destination::Registered, |declared| {
+            Destination::of(&declared, found.as_deref())
+        })
+    }
+
     fn blocker(&self, state: &State) -> Option<Obstacle> {
         let in_workload = Obstacle::in_cache(&state.services)
             .or(Obstacle::in_cache(&state.nodes))
@@ -233,14 +264,11 @@ impl ServiceReconciler {
         service: &Cached<Service>,
         request: &Request,
     ) -> Result<KeyState, Error> {
-        let workload_cluster = self
-            .management
-            .workload_clusters
-            .get(&key_of(subject.cluster));
-        if workload_cluster.is_none_or(|cluster| cluster.metadata.is_deleting()) {
+        let Some(declared) = self.staying_cluster(subject) else {
             return Ok(KeyState::Gone);
-        }
-        if let Some(refused) = refusal(request, &subject.owner()) {
+        };
+        let own_claim = self.management.claim(&declared).await?;
+        if let Some(refused) = refusal(request, &subject.owner(), &own_claim) {
             return Ok(refused);
         }
 
@@ -255,7 +283,7 @@ impl ServiceReconciler {
                 return Ok(KeyState::Stuck(Obstacle::new("LimitReached", message)));
             }
         }
-        let service = claim(&state.services, service, request, subject).await?;
+        let service = claim(&state.services, service, request, subject, &own_claim).await?;
         if !self.hold_cluster(subject).await? {
             // Nothing would ever remove what is written now.
             return Ok(KeyState::Gone);
@@ -303,11 +331,20 @@ impl ServiceReconciler {
         })
     }
 
+    /// None if the WorkloadCluster is gone or being deleted.
+    fn staying_cluster(&self, subject: &Subject) -> Option<Cached<WorkloadCluster>> {
+        let cluster = self
+            .management
+            .workload_clusters
+            .get(&key_of(subject.cluster));
+        cluster.filter(|cluster| !cluster.metadata.is_deleting())
+    }
+
     /// Holds back the deletion of the WorkloadCluster until its load balancers are gone. Gives
     /// false if it is too late for that.
     async fn hold_cluster(&self, subject: &Subject<'_>) -> Result<bool, Error> {
         let clusters = &self.management.workload_clusters;
-        let Some(cluster) = clusters.get(&key_of(subject.cluster)) else {
+        let Some(cluster) = self.staying_cluster(subject) else {
             return Ok(false);
         };
         finalizer::set(clusters, &cluster, &cluster.metadata, subject.hub, true).await?;
@@ -340,14 +377,21 @@ impl ServiceReconciler {
         Ok(())
     }
 
-    async fn withdraw(&self, state: &State, subject: &Subject<'_>) -> Result<KeyState, Error> {
+    async fn withdraw(
+        &self,
+        cluster: &Cluster,
+        state: &State,
+        subject: &Subject<'_>,
+    ) -> Result<KeyState, Error> {
         let has_mirrors = self.mirrors.balancers.get(&subject.key()).is_some()
             || !self.mirrors.slices_of(subject).is_empty();
         if !has_mirrors {
             return Ok(KeyState::Gone);
         }
         let live = state.services.get_live(subject.service).await?;
-        if live.is_none_or(|live| live.request.is_none()) {
+        // Another cluster may have given that answer.
+        let is_confirmed = self.destination(cluster) == Destination::Registered;
+        if is_confirmed && live.is_none_or(|live| live.request.is_none()) {
             self.mirrors.delete_of_service(subject).await?;
             // A Service that was over the limit may fit now.
             state.queue.add(Key::All, Priority::Bulk);
@@ -362,15 +406,18 @@ async fn claim(
     service: &Cached<Service>,
     request: &Request,
     subject: &Subject<'_>,
+    claim: &Claim,
 ) -> Result<Cached<Service>, Error> {
-    if request.annotations.contains_key(marks::OWNER) {
+    let claim = claim.to_string();
+    let marks = &request.annotations;
+    if marks.contains_key(marks::OWNER) && marks.get(CLAIMED_BY) == Some(&claim) {
         return Ok(service.clone());
     }
     // The status subresource takes annotations too, so the hub needs no right to change a Service's
     // spec.
     let metadata = json!({
         "resourceVersion": service.resource_version(),
-        "annotations": {marks::OWNER: subject.owner()},
+        "annotations": {marks::OWNER: subject.owner(), CLAIMED_BY: claim},
     });
     services
         .patch_status(service.key(), &json!({"metadata": metadata}))

@@ -8,7 +8,7 @@ use super::mirrors::Mirrors;
 use crate::{
     management::Management,
     objects::{
-        finalizer, marks,
+        finalizer, kinds, marks,
         workload_cluster::{WorkloadCluster, id_of},
     },
 };
@@ -34,7 +34,7 @@ impl Reconciler for Teardown {
 
     async fn reconcile(
         &self,
-        _: &Cluster,
+        management: &Cluster,
         workload_clusters: &Self::State,
         key: &ObjectKey,
     ) -> Result<Action, BoxError> {
@@ -45,10 +45,12 @@ impl Reconciler for Teardown {
         if !cluster.metadata.is_deleting() || !finalizer::is_on(&cluster.metadata, hub) {
             return Ok(Action::Done);
         }
-        if cluster.may_have_moved() {
+        if cluster.may_have_moved()
+            || kinds::is_being_uninstalled(management, "WorkloadCluster").await?
+        {
             tracing::warn!(
                 cluster = %key,
-                "keeping its load balancers, since it may have been moved and not deleted",
+                "keeping its load balancers, since it may have been moved, or its CRD deleted",
             );
         } else if self.mirrors.are_synced() {
             self.mirrors

@@ -14,14 +14,16 @@ use dashmap::DashMap;
 use tokio::time::Instant;
 
 use super::{
-    parse::{Bundle, ReadOptions},
+    parse::{Bundle, ReadOptions, Values},
     storage::sources::{self, SourceError},
 };
 use crate::{
     fleet::feed::Feed,
+    identity::set::Stamp,
     management::Management,
     objects::{
-        manifest_set::{ManifestSet, source_index},
+        Meta,
+        manifest_set::{KEPT_REVISIONS, ManifestSet, source_index},
         requests,
         secret::VersionOnly,
     },
@@ -81,6 +83,17 @@ impl From<&clusterhub_api::ManifestSetSpec> for ReadOptions {
     }
 }
 
+impl<'a> From<&'a Meta> for Values<'a> {
+    fn from(cluster: &'a Meta) -> Self {
+        Self {
+            name: &cluster.name,
+            namespace: &cluster.namespace,
+            labels: &cluster.labels,
+            annotations: &cluster.annotations,
+        }
+    }
+}
+
 #[derive(PartialEq)]
 struct SourceVersion {
     source: ManifestSource,
@@ -116,7 +129,7 @@ impl Catalog {
         revision: &str,
     ) -> Result<Option<Arc<Bundle>>, Arc<SourceError>> {
         let namespace = &set.metadata.namespace;
-        let mut revisions = set.status.revisions.iter();
+        let mut revisions = set.kept_revisions().into_iter();
         let Some(kept) =
             revisions.find(|kept| kept.revision == revision && !kept.sources.is_empty())
         else {
@@ -171,6 +184,16 @@ impl Catalog {
     }
 }
 
+/// Of the status, only a halt does.
+fn concerns_all_clusters(old: &ManifestSet, new: &ManifestSet) -> bool {
+    let [old_metadata, new_metadata] = [old, new].map(|set| {
+        let mut metadata = set.metadata.clone();
+        metadata.annotations.remove(KEPT_REVISIONS);
+        metadata
+    });
+    old_metadata != new_metadata || old.halted_revision() != new.halted_revision()
+}
+
 /// Keeps the catalog current.
 pub struct Loader {
     management: Arc<Management>,
@@ -194,10 +217,8 @@ impl Reconciler for Loader {
                 let Event::Changed(change) = event else {
                     return;
                 };
-                // Of the status, only a halt concerns the clusters.
                 if let (Some(old), Some(new)) = (change.old, change.new)
-                    && old.metadata == new.metadata
-                    && old.halted_revision() == new.halted_revision()
+                    && !concerns_all_clusters(old, new)
                 {
                     return;
                 }
@@ -310,7 +331,8 @@ impl Loader {
         let bundle = bundle.map_err(|error| error.to_string());
         let bundle = bundle.and_then(|bundle| {
             // The revision that the set has already takes nothing away.
-            if set.status.revision.as_ref() != Some(&bundle.revision) {
+            let stamped = Stamp::of(&set.metadata).map(|stamp| stamp.revision);
+            if stamped.or(set.status.revision.clone()).as_ref() != Some(&bundle.revision) {
                 bundle.check_no_file_is_empty()?;
             }
             Ok(Arc::new(bundle))

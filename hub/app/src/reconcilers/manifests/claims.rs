@@ -1,16 +1,20 @@
-//! Whether the other sets of a namespace want an object in one cluster.
+//! What other sets and registrations have or want in one cluster.
 
 use std::collections::BTreeSet;
 
-use cluster_tracker::{Cached, ObjectKey};
+use cluster_tracker::{Cached, Cluster, ObjectKey};
 use parking_lot::Mutex;
 
 use super::{
     catalog::Catalog,
-    live::Owner,
+    live::{Mark, Owner},
     parse::{Bundle, Identity, Values},
 };
-use crate::objects::{kinds::Kind, manifest_set::ManifestSet};
+use crate::{
+    identity::{cluster::Destination, object::Holder},
+    management::Management,
+    objects::{kinds::Kind, manifest_set::ManifestSet, workload_cluster::WorkloadCluster},
+};
 
 /// The sets of one cluster that have asked what the others want, since one of those last changed.
 #[derive(Default)]
@@ -30,19 +34,50 @@ impl Askers {
 pub struct Claims<'a> {
     pub askers: &'a Askers,
     pub catalog: &'a Catalog,
+    pub management: &'a Management,
     pub owner: &'a Owner,
-    pub cluster: &'a Values<'a>,
+    pub cluster: &'a Cluster,
+    pub declared: &'a WorkloadCluster,
 }
 
 impl Claims<'_> {
-    /// Only a set of the same hub and registration can let go, and only while its sources can be
-    /// read.
-    pub fn has_let_go(&self, other_mark: &str, identity: &Identity, kind: &Kind) -> bool {
-        let Some(name) = self.owner.neighbour(other_mark) else {
-            return false;
+    /// Ask after the read on which a decision rests, since the connection may change at any time.
+    pub fn destination(&self) -> Destination {
+        Destination::of(self.declared, self.cluster.health().cluster_uid.as_deref())
+    }
+
+    /// Whether a mark is this hub's, and names a registration that no longer exists.
+    pub fn is_unregistered(&self, mark: &Mark) -> bool {
+        let clusters = &self.management.workload_clusters;
+        let key = ObjectKey::new(mark.namespace, mark.cluster);
+        mark.hub == self.owner.hub
+            && ["", mark.namespace].contains(&self.management.namespace.as_str())
+            && clusters.state().is_synced()
+            && clusters.get(&key).is_none()
+    }
+
+    /// Who has an object with another owner's mark.
+    pub fn holder(&self, other_mark: &str, identity: &Identity, kind: &Kind) -> Holder {
+        let Some(other) = Mark::parse(other_mark) else {
+            return Holder::Another;
         };
+        let own = &self.declared.metadata;
+        let is_near = other.hub == self.owner.hub && other.namespace == own.namespace;
+        if is_near && other.cluster == own.name && self.has_let_go(other.set, identity, kind) {
+            Holder::HandedOver
+        } else if !self.is_unregistered(&other) {
+            Holder::Another
+        } else if is_near && other.set == self.owner.set {
+            Holder::HandedOver
+        } else {
+            Holder::Abandoned
+        }
+    }
+
+    /// A set lets go only while its sources can be read.
+    fn has_let_go(&self, set: &str, identity: &Identity, kind: &Kind) -> bool {
         self.askers.note(&self.owner.set);
-        let key = ObjectKey::new(self.cluster.namespace, name);
+        let key = ObjectKey::new(&self.declared.metadata.namespace, set);
         let Some(other) = self.catalog.sets.get(&key) else {
             return true;
         };
@@ -58,7 +93,7 @@ impl Claims<'_> {
         let sets = self
             .catalog
             .sets
-            .find(ManifestSet::BY_NAMESPACE, self.cluster.namespace);
+            .find(ManifestSet::BY_NAMESPACE, &self.declared.metadata.namespace);
         let mut others = sets
             .iter()
             .filter(|other| other.key().name() != self.owner.set);
@@ -67,7 +102,8 @@ impl Claims<'_> {
 
     /// Also true while that is unknown: its sources are not read yet, or a name lacks a value.
     fn may_claim(&self, other: &Cached<ManifestSet>, identity: &Identity, kind: &Kind) -> bool {
-        if other.metadata.is_deleting() || other.selects(self.cluster.labels) == Some(false) {
+        let values = Values::from(&self.declared.metadata);
+        if other.metadata.is_deleting() || other.selects(values.labels) == Some(false) {
             return false;
         }
         let Some(loaded) = self.catalog.current(other) else {
@@ -78,7 +114,7 @@ impl Claims<'_> {
         manifests
             .filter(|manifest| manifest.identity.is(&identity.group, &identity.kind))
             .any(|manifest| {
-                Bundle::identity_in(manifest, self.cluster)
+                Bundle::identity_in(manifest, &values)
                     .is_none_or(|theirs| key(&theirs) == key(identity))
             })
     }

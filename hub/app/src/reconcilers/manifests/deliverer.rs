@@ -8,13 +8,12 @@ use cluster_tracker::{
 use parking_lot::Mutex;
 
 use super::{
-    catalog::Catalog,
-    executor::SharedBySets,
-    live::Owner,
-    reconcile::{Reconcile, SetState},
+    catalog::Catalog, executor::SharedBySets, live::Owner, reconcile::Reconcile, report::Reporter,
+    set_state::SetState,
 };
 use crate::{
     fleet::{Announced, Describe, feed::Feed, view::ClusterView},
+    identity,
     management::Management,
     objects::{delivery::Delivery, manifest_set::ManifestSet, workload_cluster::key_of},
 };
@@ -114,17 +113,29 @@ impl Reconciler for Deliverer {
         let Some(declared) = self.management.workload_clusters.get(&key_of(cluster.id())) else {
             return Ok(Action::Done);
         };
+        // The leader's annotation brings the set back.
+        let Some(set_id) = identity::set::id(&set) else {
+            return Ok(Action::Done);
+        };
+        let claim = self.management.claim(&declared).await;
+        let claim = claim.map_err(|error| format!("the management cluster: {error}"))?;
         let kept = state.sets.lock().entry(name.clone()).or_default().clone();
         let reconcile = Reconcile {
             owner: Owner::new(&self.management.hub_name, cluster.id(), name),
+            set_id,
+            claim,
             cluster,
+            management: &self.management,
             declared: &declared,
             set: &set,
             catalog: &state.catalog,
             queue: &state.queue,
             options: &self.options,
             shared: &state.shared,
-            deliveries: &state.deliveries,
+            reporter: Reporter {
+                set: name,
+                deliveries: &state.deliveries,
+            },
         };
         reconcile.run(&mut *kept.lock().await).await
     }

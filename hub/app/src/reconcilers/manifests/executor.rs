@@ -8,13 +8,13 @@ use std::{
     },
 };
 
-use cluster_tracker::{Cache, Cached, Cluster};
+use cluster_tracker::{Cache, Cached, Cluster, Error};
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{
-    apply::{Pace, Refusal, Target},
+    apply::{Pace, Refusal, Target, release},
     claims::{Askers, Claims},
     fault::Fault,
     inventory_store::InventoryStore,
@@ -23,7 +23,10 @@ use super::{
     planner::{Leaving, Outcome, Planner, Prune, Write},
     watches::Watches,
 };
-use crate::objects::kinds::{Kind, Kinds};
+use crate::{
+    identity::cluster::Destination,
+    objects::kinds::{Kind, Kinds},
+};
 
 /// A manifest up to this size is sent before the server is asked whether the object exists.
 const CHEAP_TO_SEND_TWICE: usize = 16 << 10;
@@ -42,7 +45,7 @@ pub struct Executor<'a> {
     watches: &'a Watches,
     claims: Claims<'a>,
     planner: Mutex<Planner<'a>>,
-    store: tokio::sync::Mutex<InventoryStore<'a>>,
+    store: tokio::sync::Mutex<InventoryStore>,
     /// An object that was taken for new existed, so others probably do.
     is_adopting: AtomicBool,
 }
@@ -58,16 +61,16 @@ type WatchedKinds<'a> = HashMap<(&'a str, &'a str), Watched>;
 
 impl<'a> Executor<'a> {
     pub fn new(
-        cluster: &'a Cluster,
         shared: &'a SharedBySets,
         claims: Claims<'a>,
-        store: InventoryStore<'a>,
+        watches: &'a Watches,
+        store: InventoryStore,
         planner: Planner<'a>,
     ) -> Self {
         Self {
-            cluster,
+            cluster: claims.cluster,
             shared,
-            watches: store.watches,
+            watches,
             claims,
             planner: Mutex::new(planner),
             store: store.into(),
@@ -256,13 +259,21 @@ impl<'a> Executor<'a> {
             return target.create_unconditionally().await;
         };
 
-        let has_let_go = |other: &str| self.claims.has_let_go(other, &manifest.identity, kind);
+        let holder_of = |other: &str| self.claims.holder(other, &manifest.identity, kind);
+        let destination = self.claims.destination();
         let write = self
             .planner
             .lock()
-            .plan_write(manifest, &live, has_let_go)?;
-        let Write::Update(takeover) = write else {
-            return self.replace(target, &live).await;
+            .plan_write(manifest, &live, destination, holder_of)?;
+        let takeover = match write {
+            Write::Update(takeover) => takeover,
+            Write::Replace => return self.replace(target, &live).await,
+            Write::UpdateIfLossless(takeover) => {
+                return match target.lost_fields().await? {
+                    Some(fields) => Err(Fault::would_lose(&fields)),
+                    None => Ok(target.update(&live, &takeover).await?),
+                };
+            }
         };
         if live.is_held_at(&manifest.digest) && self.watches.owner.owns(&live) {
             return Ok(live);
@@ -288,6 +299,9 @@ impl<'a> Executor<'a> {
         target: &Target<'_>,
         old: &Cached<LiveObject>,
     ) -> Result<Cached<LiveObject>, Fault> {
+        if self.claims.destination() == Destination::Another {
+            return Err(Fault::another_cluster());
+        }
         self.planner.lock().replacing(target.manifest);
         self.save_inventory().await?;
         target.delete(old).await?;
@@ -346,19 +360,15 @@ impl<'a> Executor<'a> {
     }
 
     async fn prune(&self, identity: &Identity, watched: &Watched) {
-        if let Err(error) = self.try_to_prune(identity, watched).await {
-            let fault = Fault::of_api(error, &watched.kind.api_version)
-                .about(format!("pruning {identity}"));
+        if let Err(fault) = self.try_to_prune(identity, watched).await {
+            let fault = fault.about(format!("pruning {identity}"));
             self.planner.lock().failed(identity, fault, Instant::now());
         }
     }
 
-    async fn try_to_prune(
-        &self,
-        identity: &Identity,
-        watched: &Watched,
-    ) -> Result<(), cluster_tracker::Error> {
+    async fn try_to_prune(&self, identity: &Identity, watched: &Watched) -> Result<(), Fault> {
         let Watched { kind, objects } = watched;
+        let fault = |error: Error| Fault::of_api(error, &kind.api_version);
         let key = kind.key(&identity.namespace, &identity.name);
         let mut live = objects.get(&key);
         if !self
@@ -369,7 +379,7 @@ impl<'a> Executor<'a> {
             return Ok(());
         }
         if live.is_none() {
-            live = objects.get_live(&key).await?;
+            live = objects.get_live(&key).await.map_err(fault)?;
         }
         let Some(live) = live else {
             self.planner.lock().note_gone(identity, Instant::now());
@@ -383,8 +393,15 @@ impl<'a> Executor<'a> {
         match prune {
             Prune::Wait => {}
             Prune::Forget => self.planner.lock().forget(identity),
+            _ if self.claims.destination() == Destination::Another => {
+                return Err(Fault::another_cluster());
+            }
+            Prune::Release => {
+                release(objects, &live).await.map_err(fault)?;
+                self.planner.lock().forget(identity);
+            }
             Prune::Delete => {
-                objects.delete(&live).await?;
+                objects.delete(&live).await.map_err(fault)?;
                 self.planner.lock().note_gone(identity, Instant::now());
             }
         }

@@ -93,6 +93,20 @@ impl Fault {
         Self::new(Severity::Transient, "is still being deleted")
     }
 
+    pub fn another_cluster() -> Self {
+        let message =
+            "is left as it is, since the registration leads to another cluster than before";
+        Self::new(Severity::Conflict, message)
+    }
+
+    pub fn would_lose(fields: &str) -> Self {
+        let message = format!(
+            "exists, and adopting it would change or remove {fields}; put its values into the \
+             manifest, or set spec.adopt to Always"
+        );
+        Self::new(Severity::Conflict, message)
+    }
+
     pub fn about(self, subject: impl std::fmt::Display) -> Self {
         match self {
             Self::Problem(Problem { severity, message }) => {

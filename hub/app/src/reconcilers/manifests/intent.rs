@@ -1,6 +1,6 @@
 //! Whether one set should be delivered to one cluster, withdrawn from it or left alone. No I/O.
 
-/// What is known of the set and the cluster.
+/// What the management cluster says of the set and the cluster.
 #[derive(Clone, Copy)]
 pub struct Facts {
     /// The set is suspended, its selector is invalid, or the WorkloadCluster is being deleted.
@@ -10,23 +10,21 @@ pub struct Facts {
     /// Its deletion policy is Delete.
     pub deletes: bool,
     pub has_finalizer: bool,
-    /// The set has a rollout.
-    pub paced: bool,
-    /// The rest is about the set's current revision, and false while its sources are not read.
-    pub has_bundle: bool,
-    pub cluster_has_revision: bool,
-    pub admitted: bool,
-    pub halted: bool,
-    /// The cluster was last written to at another revision.
-    pub cluster_has_older: bool,
+    /// Its sources are read, and the leader has stamped their revision.
+    pub has_revision: bool,
+    /// This registration reports the set, so the set has selected it.
+    pub is_reported: bool,
+    /// The leader has ordered the set's withdrawal from this cluster, and its turn has come.
+    pub withdrawal_started: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Intent {
     /// Change nothing, not even what is reported. Whatever ends the wait brings the set back.
     Wait,
-    Deliver,
-    /// Keep the revision that the cluster has in repair, until its turn comes.
+    /// Deliver the set's revision if it is the cluster's [`Turn`], and else repair.
+    Update,
+    /// Keep the revision that the cluster has in repair.
     Repair,
     Withdraw,
     /// Leave the objects where they are, and stop watching and reporting them.
@@ -37,24 +35,46 @@ pub fn intent(facts: Facts) -> Intent {
     if facts.frozen {
         return Intent::Wait;
     }
-    if !facts.wanted {
-        return if facts.deletes {
-            Intent::Withdraw
+    if facts.wanted {
+        // Without the finalizer, deleting the set would leave its objects behind.
+        let could_leak = facts.deletes && !facts.has_finalizer;
+        return if facts.has_revision && !could_leak {
+            Intent::Update
         } else {
-            Intent::Forget
+            Intent::Wait
         };
     }
-    // Without the finalizer, deleting the set would leave its objects behind.
-    let could_leak = facts.deletes && !facts.has_finalizer;
-    let its_turn = !facts.paced || facts.cluster_has_revision || (facts.admitted && !facts.halted);
-    if !facts.has_bundle || could_leak {
-        Intent::Wait
-    } else if its_turn {
-        Intent::Deliver
-    } else if facts.cluster_has_older {
+    if facts.deletes && facts.withdrawal_started {
+        Intent::Withdraw
+    } else if facts.deletes && facts.is_reported {
         Intent::Repair
     } else {
-        Intent::Wait
+        Intent::Forget
+    }
+}
+
+/// How a cluster stands with the set's current revision.
+#[derive(Clone, Copy)]
+pub struct Turn {
+    /// The set has a rollout.
+    pub paced: bool,
+    pub admitted: bool,
+    pub halted: bool,
+    /// Whether the inventory names the revision; none if the cluster has no inventory.
+    pub is_in_inventory: Option<bool>,
+    /// The cluster's status says that the revision was applied or tried.
+    pub is_reported: bool,
+}
+
+impl Turn {
+    pub fn has_come(self) -> bool {
+        let has_begun = match self.is_in_inventory {
+            Some(true) => true,
+            // The pass may have ended before it saved the inventory.
+            Some(false) => self.is_reported && self.admitted,
+            None => self.is_reported,
+        };
+        !self.paced || has_begun || (self.admitted && !self.halted)
     }
 }
 
@@ -63,55 +83,26 @@ mod tests {
     use super::*;
 
     fn every_case() -> impl Iterator<Item = Facts> {
-        (0..1024u16).map(|bits| {
-            let [
-                frozen,
-                wanted,
-                deletes,
-                has_finalizer,
-                paced,
-                has_bundle,
-                cluster_has_revision,
-                admitted,
-                halted,
-                cluster_has_older,
-            ] = std::array::from_fn(|bit| bits >> bit & 1 == 1);
+        (0..128u8).map(|bits| {
+            let bit = |place: u8| bits >> place & 1 == 1;
             Facts {
-                frozen,
-                wanted,
-                deletes,
-                has_finalizer,
-                paced,
-                has_bundle,
-                cluster_has_revision,
-                admitted,
-                halted,
-                cluster_has_older,
+                frozen: bit(0),
+                wanted: bit(1),
+                deletes: bit(2),
+                has_finalizer: bit(3),
+                has_revision: bit(4),
+                is_reported: bit(5),
+                withdrawal_started: bit(6),
             }
         })
     }
 
     #[test]
-    fn only_a_set_that_deletes_and_no_longer_wants_the_cluster_is_withdrawn() {
+    fn only_a_set_that_deletes_and_no_longer_wants_the_cluster_is_withdrawn_on_the_leaders_order() {
         for facts in every_case() {
             assert_eq!(
                 intent(facts) == Intent::Withdraw,
-                facts.deletes && !facts.wanted && !facts.frozen
-            );
-        }
-    }
-
-    #[test]
-    fn a_rollout_lets_a_new_revision_through_only_by_admission_and_never_stops_repairs() {
-        let ready = |facts: &Facts| {
-            facts.paced && facts.wanted && facts.has_bundle && facts.has_finalizer && !facts.frozen
-        };
-        for facts in every_case().filter(ready) {
-            let expected = facts.cluster_has_revision || (facts.admitted && !facts.halted);
-            assert_eq!(intent(facts) == Intent::Deliver, expected);
-            assert_eq!(
-                intent(facts) == Intent::Repair,
-                !expected && facts.cluster_has_older
+                facts.deletes && !facts.wanted && !facts.frozen && facts.withdrawal_started
             );
         }
     }
@@ -119,7 +110,21 @@ mod tests {
     #[test]
     fn nothing_is_delivered_that_the_sets_deletion_would_leave_behind() {
         for facts in every_case().filter(|facts| facts.deletes && !facts.has_finalizer) {
-            assert!(!matches!(intent(facts), Intent::Deliver | Intent::Repair));
+            assert_ne!(intent(facts), Intent::Update);
         }
+    }
+
+    #[test]
+    fn a_rollout_lets_a_new_revision_through_only_by_admission_whatever_the_status_says() {
+        let turn = |admitted, halted, is_reported| Turn {
+            paced: true,
+            admitted,
+            halted,
+            is_in_inventory: Some(false),
+            is_reported,
+        };
+        assert!(turn(true, false, false).has_come());
+        assert!(!turn(true, true, false).has_come());
+        assert!(!turn(false, false, true).has_come());
     }
 }

@@ -10,7 +10,10 @@ use super::{
     health::{Health, Workload},
     parse::Identity,
 };
-use crate::objects::{Labels, heap, marks, or_default};
+use crate::{
+    identity::object::{Fate, Leaver, fate},
+    objects::{Labels, heap, marks, or_default},
+};
 
 /// Annotation: `true` lets a protected kind be pruned, and `false` protects any object.
 const PRUNE: &str = "clusterhub.dev/prune";
@@ -20,6 +23,9 @@ const HELM_POLICY: &str = "helm.sh/resource-policy";
 /// Annotation: the digest of the manifest that was last applied. It shows a late write of an older
 /// revision, which changes values but not who holds them.
 pub const DIGEST: &str = "clusterhub.dev/digest";
+
+/// Annotation: `true` on an object that the site had before the hub did.
+pub const ADOPTED: &str = "clusterhub.dev/adopted";
 
 /// Label on every applied object: the set's name, shortened to fit.
 pub const SET_LABEL: &str = "clusterhub.dev/set";
@@ -54,10 +60,25 @@ impl Owner {
     pub fn manager(&self) -> String {
         manager(&self.mark)
     }
+}
 
-    /// The name of the set with this mark, if it is of the same hub and registration.
-    pub fn neighbour<'a>(&self, mark: &'a str) -> Option<&'a str> {
-        mark.strip_prefix(self.mark.strip_suffix(&self.set)?)
+/// The parts of an owner mark.
+pub struct Mark<'a> {
+    pub hub: &'a str,
+    pub namespace: &'a str,
+    pub cluster: &'a str,
+    pub set: &'a str,
+}
+
+impl<'a> Mark<'a> {
+    pub fn parse(mark: &'a str) -> Option<Self> {
+        let [hub, namespace, cluster, set] = Vec::from_iter(mark.split('/')).try_into().ok()?;
+        Some(Self {
+            hub,
+            namespace,
+            cluster,
+            set,
+        })
     }
 }
 
@@ -84,6 +105,7 @@ pub struct LiveObject {
     /// Others than the owner have written more than its status.
     pub has_other_managers: bool,
     prune: Option<bool>,
+    pub is_adopted: bool,
     pub deleting: bool,
     pub health: Health,
 }
@@ -162,6 +184,7 @@ impl From<Raw> for LiveObject {
             prune: annotation(PRUNE)
                 .map(|value| value.eq_ignore_ascii_case("true"))
                 .or(is_kept_by_helm.then_some(false)),
+            is_adopted: annotation(ADOPTED).is_some(),
             deleting: raw.metadata.deletion_timestamp.is_some(),
             health: workload.health(),
             uid: raw.metadata.uid.into(),
@@ -170,8 +193,18 @@ impl From<Raw> for LiveObject {
 }
 
 impl LiveObject {
+    /// What becomes of it when it leaves its set. `is_listed` is as in [`Leaver`].
+    pub fn fate(&self, identity: &Identity, is_listed: bool) -> Fate {
+        fate(Leaver {
+            is_listed,
+            is_adopted: self.is_adopted,
+            prune: self.prune,
+            holds_data: identity.holds_data(),
+        })
+    }
+
     pub fn may_be_pruned(&self, identity: &Identity) -> bool {
-        self.prune.unwrap_or(!identity.holds_data())
+        self.fate(identity, true) == Fate::Delete
     }
 
     pub fn is_held_at(&self, digest: &str) -> bool {

@@ -13,26 +13,33 @@ mod deliverer;
 mod executor;
 mod fault;
 mod health;
+mod hold;
 mod intent;
 mod inventory;
 mod inventory_store;
 mod live;
 pub mod parse;
 mod planner;
+pub mod preview;
 mod reconcile;
 mod report;
 mod revisions;
 mod rollout;
+mod set_state;
 pub mod storage;
 mod watches;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
 use catalog::{Catalog, Loader};
 use cluster_tracker::{Cache, Cached, Controller, Event, ObjectKey};
 use deliverer::Deliverer;
 use revisions::RevisionKeeper;
 use rollout::RolloutController;
+pub use rollout::withdrawal::Leavers;
 
 use super::enqueue;
 use crate::{
@@ -41,6 +48,7 @@ use crate::{
     objects::{
         delivery::{Delivery, DeliveryState},
         manifest_set::ManifestSet,
+        marks,
         workload_cluster::{WorkloadCluster, id_of},
     },
 };
@@ -52,6 +60,7 @@ pub struct ManifestSets {
     _loader: Controller<Loader>,
     _set_changes: Listener<ObjectKey>,
     _cluster_changes: Cache<WorkloadCluster>,
+    _withdrawals: Cache<ManifestSet>,
 }
 
 /// What only the leader does. Runs until it is dropped.
@@ -70,6 +79,7 @@ impl ManifestSets {
             options: fleet.queue.clone(),
         });
         let set_changes = follow_sets(management, &catalog, fleet, deliverer.clone());
+        let withdrawals = follow_withdrawals(management, &catalog, deliverer.clone());
         let cluster_changes = follow_clusters(management, &catalog, deliverer);
         Self {
             management: management.clone(),
@@ -77,6 +87,7 @@ impl ManifestSets {
             catalog,
             _set_changes: set_changes,
             _cluster_changes: cluster_changes,
+            _withdrawals: withdrawals,
         }
     }
 
@@ -86,6 +97,7 @@ impl ManifestSets {
             _rollouts: connections.run(RolloutController {
                 management: self.management.clone(),
                 catalog: self.catalog.clone(),
+                watched: dashmap::DashMap::new(),
             }),
             _revisions: connections.run(RevisionKeeper {
                 unlisted: dashmap::DashMap::new(),
@@ -93,6 +105,10 @@ impl ManifestSets {
                 catalog: self.catalog.clone(),
             }),
         }
+    }
+
+    pub fn cache(&self) -> Cache<ManifestSet> {
+        self.catalog.sets.clone()
     }
 
     pub fn all(&self) -> Vec<Cached<ManifestSet>> {
@@ -134,7 +150,12 @@ fn delivery(set: &ManifestSet, cluster: &WorkloadCluster) -> Option<Delivery> {
     if reported.is_none() && set.selects(&cluster.metadata.labels) != Some(true) {
         return None;
     }
-    let message = if cluster.is_available() {
+    let held = reported
+        .as_ref()
+        .and_then(|reported| reported.held.as_ref());
+    let message = if let Some(held) = held {
+        format!("for a confirmation to {}", held.effect)
+    } else if cluster.is_available() {
         "for its turn".into()
     } else {
         format!("the cluster is {}", ClusterView::of_stored(cluster).state)
@@ -171,31 +192,69 @@ fn follow_sets(
     })
 }
 
-/// Brings every set back on a cluster whose labels or annotations changed.
+/// Brings a set back on each cluster whose turn to lose it has come.
+fn follow_withdrawals(
+    management: &Management,
+    catalog: &Catalog,
+    deliverer: Controller<Deliverer>,
+) -> Cache<ManifestSet> {
+    let clusters = management.workload_clusters.clone();
+    let on_event = move |event: Event<ManifestSet>| {
+        let Event::Changed(change) = event else {
+            return;
+        };
+        let [old, new] = [change.old, change.new].map(|set| {
+            let started = set.into_iter().flat_map(ManifestSet::started_withdrawals);
+            started.collect::<HashSet<&String>>()
+        });
+        let started = &new - &old;
+        if started.is_empty() {
+            return;
+        }
+        for cluster in clusters.find(WorkloadCluster::BY_NAMESPACE, change.key.namespace()) {
+            if started.contains(&marks::label_value(&cluster.metadata.name)) {
+                let set = change.key.name().into();
+                enqueue(&deliverer, &id_of(cluster.key()), set, change.priority);
+            }
+        }
+    };
+    let source = catalog.sets.source().clone();
+    management.connections.main.watch(source, on_event)
+}
+
+/// Brings every set back on a cluster whose labels or annotations changed. When a registration
+/// goes, that may end a conflict under the cluster's new name.
 fn follow_clusters(
     management: &Management,
     catalog: &Catalog,
     deliverer: Controller<Deliverer>,
 ) -> Cache<WorkloadCluster> {
     let sets = catalog.sets.clone();
-    let source = management.workload_clusters.source().clone();
-    management
-        .connections
-        .main
-        .watch(source, move |event: Event<WorkloadCluster>| {
-            let Event::Changed(change) = event else {
-                return;
-            };
-            if change.old.map(|old| &old.metadata) == change.new.map(|new| &new.metadata) {
-                return;
-            }
-            for set in sets.find(ManifestSet::BY_NAMESPACE, change.key.namespace()) {
+    let clusters = management.workload_clusters.clone();
+    let on_event = move |event: Event<WorkloadCluster>| {
+        let Event::Changed(change) = event else {
+            return;
+        };
+        if change.old.map(|old| &old.metadata) == change.new.map(|new| &new.metadata) {
+            return;
+        }
+        let namespace = change.key.namespace();
+        let mut concerned = vec![id_of(change.key)];
+        if change.new.is_none() {
+            let in_conflict = clusters.find(WorkloadCluster::BY_CONFLICT, namespace);
+            concerned.extend(in_conflict.iter().map(|cluster| id_of(cluster.key())));
+        }
+        for set in sets.find(ManifestSet::BY_NAMESPACE, namespace) {
+            for cluster in &concerned {
                 enqueue(
                     &deliverer,
-                    &id_of(change.key),
+                    cluster,
                     set.key().name().into(),
                     change.priority,
                 );
             }
-        })
+        }
+    };
+    let source = management.workload_clusters.source().clone();
+    management.connections.main.watch(source, on_event)
 }

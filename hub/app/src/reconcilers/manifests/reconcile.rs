@@ -1,289 +1,372 @@
 //! One reconcile of one set on one cluster.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use cluster_tracker::{Action, BoxError, Cached, Cluster, Queue, QueueOptions};
+use clusterhub_api::HeldChange;
 
 use super::{
     catalog::{Catalog, Loaded},
     claims::Claims,
     executor::{Executor, SharedBySets},
     fault::Fault,
-    intent::{Facts, Intent, intent},
-    inventory_store::{self, InventoryStore},
+    hold::Change,
+    intent::{Facts, Intent, Turn, intent},
+    inventory::Inventory,
+    inventory_store::{InventoryStore, is_taken_over},
     live::Owner,
     parse::{Bundle, Manifest, Values},
-    planner::{Memory, Mode, Outcome, Planner},
-    report::Subject,
-    watches::Watches,
+    planner::{Mode, Outcome, Planner},
+    report::{Reporter, Subject},
+    set_state::SetState,
 };
 use crate::{
-    fleet::Announced,
+    identity::{
+        confirmation::Confirmations,
+        installation::{Claim, TAKEN_OVER},
+        set::Stamp,
+    },
+    management::Management,
     objects::{
         delivery::{Delivery, DeliveryState},
         finalizer,
         manifest_set::{ManifestSet, admission_annotation},
+        marks,
         workload_cluster::WorkloadCluster,
     },
 };
 
-/// After an interrupted pass that got somewhere. The queue's backoff would grow with every reset of
-/// a link, though each pass makes progress.
-const RESUME_AFTER: Duration = Duration::from_millis(250);
-
 pub struct Reconcile<'a> {
     pub owner: Owner,
+    pub set_id: &'a str,
+    pub claim: Claim,
     pub cluster: &'a Cluster,
     pub declared: &'a WorkloadCluster,
     pub set: &'a Cached<ManifestSet>,
+    pub management: &'a Management,
     pub catalog: &'a Catalog,
     pub queue: &'a Queue<String>,
     pub options: &'a QueueOptions,
     pub shared: &'a SharedBySets,
-    /// What the cluster reports, by the set's name.
-    pub deliveries: &'a Announced<BTreeMap<String, Delivery>>,
+    pub reporter: Reporter<'a>,
 }
 
-/// What is kept between the reconciles of one set on one cluster.
-pub struct SetState {
-    watches: Watches,
-    memory: Memory,
-    rendered: Option<Rendered>,
-    /// Nothing of the set is left in the cluster.
-    withdrawn: bool,
+/// The set's revision.
+struct Current<'a> {
+    bundle: &'a Arc<Bundle>,
+    /// How long ago its sources were read.
+    age: Duration,
+    stamp: Stamp,
 }
 
-/// A revision with this cluster's values.
-struct Rendered {
-    bundle: Arc<Bundle>,
-    inputs: Vec<Option<String>>,
-    manifests: Arc<[Arc<Manifest>]>,
-}
-
-impl SetState {
-    /// Substitutes only when the revision or one of its values has changed.
-    fn render(
-        &mut self,
-        bundle: &Arc<Bundle>,
-        values: &Values,
-    ) -> Result<Arc<[Arc<Manifest>]>, String> {
-        let inputs = bundle.inputs(values);
-        if let Some(rendered) = &self.rendered
-            && Arc::ptr_eq(&rendered.bundle, bundle)
-            && rendered.inputs == inputs
-        {
-            return Ok(rendered.manifests.clone());
-        }
-        let manifests: Arc<[_]> = bundle.for_cluster(values)?.into();
-        self.memory.forget_failures();
-        self.rendered = Some(Rendered {
-            bundle: bundle.clone(),
-            inputs,
-            manifests: manifests.clone(),
-        });
-        Ok(manifests)
-    }
+struct Opened {
+    store: InventoryStore,
+    inventory: Inventory,
 }
 
 impl Reconcile<'_> {
     pub async fn run(&self, kept: &mut Option<SetState>) -> Result<Action, BoxError> {
         let loaded = self.catalog.current(self.set);
-        let current = loaded.as_deref().and_then(Loaded::bundle_and_age);
-        let before = self.reported();
-        let intent = intent(self.facts(current.map(|(bundle, _)| &**bundle), before.as_ref()));
+        let current = self.current(loaded.as_deref());
+        let intent = intent(self.facts(current.is_some()));
         if intent == Intent::Forget {
             *kept = None;
-            self.stop_reporting();
+            self.reporter.stop();
+        }
+        if matches!(intent, Intent::Forget | Intent::Wait) {
             return Ok(Action::Done);
         }
         let kept = kept.get_or_insert_with(|| self.new_state());
-        match (intent, current, &before) {
-            (Intent::Deliver, Some((bundle, bundle_age)), _) => {
-                let mode = Mode::Deliver {
-                    revision: &bundle.revision,
-                    prune: self.set.spec.prune != Some(false),
-                    bundle_age,
-                };
-                self.deliver(kept, bundle, mode, before.as_ref()).await
+        match current {
+            Some(current) if intent == Intent::Update => self.update(kept, &current).await,
+            _ if kept.withdrawn => Ok(self.report_withdrawn()),
+            _ if intent == Intent::Withdraw => self.withdraw(kept).await,
+            _ => {
+                let opened = self.open(kept).await;
+                self.repair(kept, opened, current.as_ref(), None).await
             }
-            (Intent::Repair, _, Some(before)) => self.repair(kept, before).await,
-            (Intent::Withdraw, ..) => self.withdraw(kept, before.as_ref()).await,
-            _ => Ok(Action::Done),
         }
     }
 
-    fn facts(&self, bundle: Option<&Bundle>, before: Option<&Delivery>) -> Facts {
+    fn current<'a>(&self, loaded: Option<&'a Loaded>) -> Option<Current<'a>> {
+        let (bundle, age) = loaded?.bundle_and_age()?;
+        let stamp = Stamp::of(&self.set.metadata)?;
+        (stamp.revision == bundle.revision).then_some(Current { bundle, age, stamp })
+    }
+
+    fn facts(&self, has_revision: bool) -> Facts {
         let set = self.set;
         let metadata = &self.declared.metadata;
         let selected = set.selects(&metadata.labels);
-        let is_current = |revision: Option<&str>| {
-            bundle.is_some_and(|bundle| revision == Some(&bundle.revision))
-        };
-        let written = before
-            .filter(|before| !before.lacks_value)
-            .map(|before| before.revision.as_str());
         Facts {
             frozen: set.spec.suspend || selected.is_none() || metadata.is_deleting(),
             wanted: selected == Some(true) && !set.metadata.is_deleting(),
             deletes: set.deletes(),
             has_finalizer: finalizer::is_on(&set.metadata, &self.owner.hub),
-            paced: set.spec.rollout.is_some(),
-            has_bundle: bundle.is_some(),
-            cluster_has_revision: is_current(written),
-            admitted: is_current(metadata.annotation(&admission_annotation(&self.owner.set))),
-            halted: is_current(set.halted_revision()),
-            cluster_has_older: written.is_some() && !is_current(written),
+            has_revision,
+            is_reported: self.reporter.last().is_some(),
+            withdrawal_started: set
+                .started_withdrawals()
+                .contains(&marks::label_value(&metadata.name)),
+        }
+    }
+
+    fn turn(&self, revision: &str, inventory: Option<&Inventory>) -> Turn {
+        let admission = admission_annotation(&self.owner.set);
+        let reported = self.reporter.last().filter(|last| !last.lacks_value);
+        Turn {
+            paced: self.set.spec.rollout.is_some(),
+            admitted: self.declared.metadata.annotation(&admission) == Some(revision),
+            halted: self.set.halted_revision() == Some(revision),
+            is_in_inventory: inventory
+                .filter(|inventory| !inventory.objects.is_empty())
+                .map(|inventory| inventory.revision == revision),
+            is_reported: reported.is_some_and(|reported| reported.revision == revision),
         }
     }
 
     fn new_state(&self) -> SetState {
-        SetState {
-            watches: Watches::new(self.owner.clone(), self.cluster, self.queue),
-            memory: Memory::new(self.options),
-            rendered: None,
-            withdrawn: false,
-        }
+        SetState::new(&self.owner, self.cluster, self.queue, self.options)
     }
 
     fn values(&self) -> Values<'_> {
-        let metadata = &self.declared.metadata;
-        Values {
-            name: &metadata.name,
-            namespace: &metadata.namespace,
-            labels: &metadata.labels,
-            annotations: &metadata.annotations,
+        Values::from(&self.declared.metadata)
+    }
+
+    fn claims(&self) -> Claims<'_> {
+        Claims {
+            askers: &self.shared.askers,
+            catalog: self.catalog,
+            management: self.management,
+            owner: &self.owner,
+            cluster: self.cluster,
+            declared: self.declared,
         }
     }
 
-    fn subject<'a>(
-        &'a self,
-        revision: &'a str,
-        objects: usize,
-        before: Option<&'a Delivery>,
-    ) -> Subject<'a> {
+    fn subject<'a>(&'a self, revision: &'a str, objects: usize) -> Subject<'a> {
         Subject {
             set: &self.owner.set,
             revision,
             paced: self.set.spec.rollout.is_some(),
             objects,
-            before,
+            before: self.reporter.last(),
         }
+    }
+
+    /// None if a newer installation of the hub has the cluster.
+    async fn open(&self, kept: &SetState) -> Result<Option<Opened>, Fault> {
+        let config_maps = kept.watches.inventory().await?;
+        if is_taken_over(config_maps, &self.claim) {
+            return Ok(None);
+        }
+        let (store, inventory) =
+            InventoryStore::open(config_maps, &self.claims(), self.set_id, &self.claim).await?;
+        Ok(Some(Opened { store, inventory }))
+    }
+
+    /// Whether this set wrote the inventory, and not an earlier set of its name.
+    fn has_written(&self, inventory: &Inventory) -> bool {
+        inventory.set_id.as_deref() == Some(self.set_id)
+    }
+
+    async fn update(&self, kept: &mut SetState, current: &Current<'_>) -> Result<Action, BoxError> {
+        kept.withdrawn = false;
+        let revision = &current.bundle.revision;
+        let opened = match self.open(kept).await {
+            Ok(Some(opened)) => opened,
+            Ok(None) => {
+                let conflict = DeliveryState::Conflict;
+                self.reporter.hold(None);
+                self.reporter.report(Delivery::new(
+                    &self.owner.set,
+                    revision,
+                    conflict,
+                    TAKEN_OVER,
+                ));
+                return Ok(Action::Done);
+            }
+            Err(fault) if self.turn(revision, None).has_come() => {
+                return self.reporter.give_up(&self.subject(revision, 0), fault);
+            }
+            Err(fault) => return self.repair(kept, Err(fault), None, None).await,
+        };
+        let held = self.held_change(&opened.inventory, current).await?;
+        if held.is_some() || !self.turn(revision, Some(&opened.inventory)).has_come() {
+            return self
+                .repair(kept, Ok(Some(opened)), Some(current), held)
+                .await;
+        }
+        self.reporter.hold(None);
+        self.deliver(kept, opened, current).await
+    }
+
+    async fn held_change(
+        &self,
+        inventory: &Inventory,
+        current: &Current<'_>,
+    ) -> Result<Option<HeldChange>, BoxError> {
+        if !self.has_written(inventory) || inventory.revision == current.stamp.revision {
+            return Ok(None);
+        }
+        let change = Change {
+            inventory,
+            stamp: &current.stamp,
+            values: &self.values(),
+            confirmations: &Confirmations::of(&self.set.metadata),
+        };
+        let mut pruned = Vec::new();
+        if self.set.spec.prune != Some(false) {
+            pruned = change.pruned_by(current.bundle);
+        }
+        // A cluster that was offline must not ask again for what a person has let go meanwhile.
+        if change.held(&pruned).is_some()
+            && let Some(missed) = change.confirmations.prune_missed_by(&inventory.stamp())
+            && let Some(confirmed) = self.catalog.kept(self.set, &missed.revision).await?
+        {
+            let let_go = change.pruned_by(&confirmed);
+            pruned.retain(|identity| !let_go.contains(identity));
+        }
+        Ok(change.held(&pruned))
     }
 
     async fn deliver(
         &self,
         kept: &mut SetState,
-        bundle: &Arc<Bundle>,
-        mode: Mode<'_>,
-        before: Option<&Delivery>,
+        mut opened: Opened,
+        current: &Current<'_>,
     ) -> Result<Action, BoxError> {
-        kept.withdrawn = false;
-        let revision = &bundle.revision;
-        let wanted = match kept.render(bundle, &self.values()) {
+        let revision = &current.bundle.revision;
+        let wanted = match kept.render(current.bundle, &self.values()) {
             Ok(wanted) => wanted,
-            // The cluster's report is what says which revision it has, so a repair leaves it.
-            Err(_) if mode == Mode::Repair => return Ok(Action::Done),
             Err(problem) => {
                 let failed =
                     Delivery::new(&self.owner.set, revision, DeliveryState::Failed, &problem);
-                self.report(Delivery {
+                self.reporter.report(Delivery {
                     lacks_value: true,
                     ..failed
                 });
                 return Ok(Action::Done);
             }
         };
-        let subject = self.subject(revision, wanted.len(), before);
-        if subject.paced
-            && before.is_none_or(|before| before.revision != *revision || before.lacks_value)
-        {
+        if !self.has_written(&opened.inventory) {
+            opened.inventory.pass_to(self.set_id, &wanted);
+        }
+        let subject = self.subject(revision, wanted.len());
+        let is_news = |before: &Delivery| before.revision != *revision || before.lacks_value;
+        if subject.paced && subject.before.as_ref().is_none_or(is_news) {
             // From now on the rollout must take the cluster for changed, even if it goes offline.
-            self.report(subject.waiting("applying"));
+            self.reporter.report(subject.waiting("applying"));
         }
-        match self.pass(kept, &wanted, mode).await {
-            Ok(outcome) => self.conclude(&subject, outcome),
-            Err(fault) => self.give_up(&subject, fault),
-        }
+        let mode = Mode::Deliver {
+            stamp: &current.stamp,
+            prune: self.set.spec.prune != Some(false),
+            adoption: self.set.spec.adopt.unwrap_or_default(),
+            bundle_age: current.age,
+        };
+        let outcome = self.pass(kept, opened, &wanted, mode).await;
+        self.reporter.conclude(&subject, outcome)
     }
 
-    async fn repair(&self, kept: &mut SetState, before: &Delivery) -> Result<Action, BoxError> {
-        let at_hand = kept
-            .rendered
-            .as_ref()
-            .map(|rendered| rendered.bundle.clone());
-        let bundle = match at_hand.filter(|bundle| bundle.revision == before.revision) {
-            Some(bundle) => Some(bundle),
-            None => self.catalog.kept(self.set, &before.revision).await?,
-        };
-        match bundle {
-            Some(bundle) => {
-                self.deliver(kept, &bundle, Mode::Repair, Some(before))
-                    .await
+    /// Keeps the revision that the inventory names, and reports what is `held` meanwhile.
+    async fn repair(
+        &self,
+        kept: &mut SetState,
+        opened: Result<Option<Opened>, Fault>,
+        current: Option<&Current<'_>>,
+        held: Option<HeldChange>,
+    ) -> Result<Action, BoxError> {
+        let opened = match (opened, self.reporter.last()) {
+            (Ok(Some(opened)), _) if self.has_written(&opened.inventory) => opened,
+            (Err(fault), Some(last)) => {
+                return self
+                    .reporter
+                    .give_up(&self.subject(&last.revision, 0), fault);
             }
-            None => Ok(Action::Done),
+            // Its watch brings the set back.
+            (Err(_), None) => return Ok(Action::Done),
+            // The objects are another installation's, or an earlier set's.
+            (Ok(_), _) => {
+                self.reporter.stop();
+                return Ok(Action::Done);
+            }
+        };
+        let revision = opened.inventory.revision.clone();
+        if opened.inventory.objects.is_empty() {
+            self.reporter.hold(None);
+            return Ok(Action::Done);
+        }
+        if self
+            .reporter
+            .last()
+            .is_none_or(|last| last.revision != revision)
+        {
+            self.reporter
+                .report(self.subject(&revision, 0).waiting("for its turn"));
+        }
+        self.reporter.hold(held);
+
+        let at_hand = [
+            kept.rendered_bundle(),
+            current.map(|current| current.bundle),
+        ]
+        .into_iter()
+        .flatten()
+        .find(|bundle| bundle.revision == revision)
+        .cloned();
+        let bundle = match at_hand {
+            Some(bundle) => Some(bundle),
+            None => self.catalog.kept(self.set, &revision).await?,
+        };
+        let Some(Ok(wanted)) = bundle.map(|bundle| kept.render(&bundle, &self.values())) else {
+            return Ok(Action::Done);
+        };
+        let subject = self.subject(&revision, wanted.len());
+        let outcome = self.pass(kept, opened, &wanted, Mode::Repair).await;
+        self.reporter.conclude(&subject, outcome)
+    }
+
+    async fn withdraw(&self, kept: &mut SetState) -> Result<Action, BoxError> {
+        self.reporter.hold(None);
+        let subject = self.subject("", 0);
+        match self.prune_all(kept).await {
+            Ok(None) => {
+                *kept = self.new_state();
+                kept.withdrawn = true;
+                Ok(self.report_withdrawn())
+            }
+            Ok(Some(outcome)) if outcome.problem.is_some() || outcome.interruption.is_some() => {
+                self.reporter.conclude(&subject, outcome)
+            }
+            Ok(Some(outcome)) => Ok(outcome.revisit.map_or(Action::Done, Action::RequeueAfter)),
+            Err(fault) => self.reporter.give_up(&subject, fault),
         }
     }
 
     /// A set that is being deleted still selects its clusters, and waits until each says that it
     /// has been removed.
-    async fn withdraw(
-        &self,
-        kept: &mut SetState,
-        before: Option<&Delivery>,
-    ) -> Result<Action, BoxError> {
-        let selected = self.set.selects(&self.declared.metadata.labels) == Some(true);
-        let subject = self.subject("", 0, before);
-        if !kept.withdrawn {
-            match self.prune_all(kept, selected || before.is_some()).await {
-                Ok(None) => {
-                    *kept = SetState {
-                        withdrawn: true,
-                        ..self.new_state()
-                    }
-                }
-                Ok(Some(outcome))
-                    if outcome.problem.is_some() || outcome.interruption.is_some() =>
-                {
-                    return self.conclude(&subject, outcome);
-                }
-                Ok(Some(outcome)) => {
-                    return Ok(outcome.revisit.map_or(Action::Done, Action::RequeueAfter));
-                }
-                Err(fault) => return self.give_up(&subject, fault),
-            }
-        }
-        if selected {
-            self.report(Delivery::new(
-                &self.owner.set,
-                "",
-                DeliveryState::Removed,
-                "",
-            ));
+    fn report_withdrawn(&self) -> Action {
+        if self.set.selects(&self.declared.metadata.labels) == Some(true) {
+            let removed = Delivery::new(&self.owner.set, "", DeliveryState::Removed, "");
+            self.reporter.report(removed);
         } else {
-            self.stop_reporting();
+            self.reporter.stop();
         }
-        Ok(Action::Done)
+        Action::Done
     }
 
     /// None once nothing of the set is left.
-    async fn prune_all(
-        &self,
-        kept: &mut SetState,
-        expected: bool,
-    ) -> Result<Option<Outcome>, Fault> {
-        if kept.rendered.take().is_some() {
-            kept.memory.forget_failures();
-        }
-        let inventory_is_watched = kept.watches.shows_inventory();
-        if !inventory_is_watched
-            && !inventory_store::exists(self.cluster, &self.owner, expected).await?
-        {
+    async fn prune_all(&self, kept: &mut SetState) -> Result<Option<Outcome>, Fault> {
+        kept.forget_revision();
+        let opened = self.open(kept).await?;
+        let Some(opened) = opened.filter(|opened| self.has_written(&opened.inventory)) else {
             return Ok(None);
+        };
+        if opened.store.is_behind(self.cluster).await? {
+            return Ok(Some(Outcome::default()));
         }
-        let outcome = self.pass(kept, &[], Mode::Withdraw).await?;
-        // An inventory that the watch has yet to show is not an empty one, and nothing was done.
-        let is_done = outcome.has_written
-            && outcome.inventory_is_empty
+        let outcome = self.pass(kept, opened, &[], Mode::Withdraw).await;
+        let is_done = outcome.inventory_is_empty
             && outcome.problem.is_none()
             && outcome.interruption.is_none();
         Ok((!is_done).then_some(outcome))
@@ -292,59 +375,13 @@ impl Reconcile<'_> {
     async fn pass(
         &self,
         kept: &mut SetState,
+        Opened { store, inventory }: Opened,
         wanted: &[Arc<Manifest>],
         mode: Mode<'_>,
-    ) -> Result<Outcome, Fault> {
-        let (store, inventory) = InventoryStore::load(&kept.watches).await?;
+    ) -> Outcome {
         let planner = Planner::new(&self.owner, wanted, mode, inventory, &mut kept.memory);
-        let values = self.values();
-        let claims = Claims {
-            askers: &self.shared.askers,
-            catalog: self.catalog,
-            owner: &self.owner,
-            cluster: &values,
-        };
-        Ok(
-            Executor::new(self.cluster, self.shared, claims, store, planner)
-                .run(wanted)
-                .await,
-        )
-    }
-
-    /// An error is returned to have it logged and counted. The planner spaces the retries itself.
-    fn conclude(&self, subject: &Subject, outcome: Outcome) -> Result<Action, BoxError> {
-        if let Some(delivery) = subject.of_outcome(&outcome) {
-            self.report(delivery);
-        }
-        match (outcome.interruption, outcome.problem) {
-            (Some(_), _) if outcome.has_written => Ok(Action::RequeueAfter(RESUME_AFTER)),
-            (Some(error), _) => Err(error.into()),
-            (None, Some(problem)) if outcome.failed_anew => Err(problem.message.into()),
-            (None, _) => Ok(outcome.revisit.map_or(Action::Done, Action::RequeueAfter)),
-        }
-    }
-
-    /// For a pass that could not begin.
-    fn give_up(&self, subject: &Subject, fault: Fault) -> Result<Action, BoxError> {
-        match fault {
-            Fault::Interrupted(error) => Err(error.into()),
-            Fault::Problem(problem) => {
-                self.report(subject.of_problem(&problem));
-                Err(problem.message.into())
-            }
-        }
-    }
-
-    fn reported(&self) -> Option<Delivery> {
-        self.deliveries
-            .read(|deliveries| deliveries.get(&self.owner.set).cloned())
-    }
-
-    fn report(&self, delivery: Delivery) {
-        self.deliveries.set_entry(&self.owner.set, Some(delivery));
-    }
-
-    fn stop_reporting(&self) {
-        self.deliveries.set_entry(&self.owner.set, None);
+        Executor::new(self.shared, self.claims(), &kept.watches, store, planner)
+            .run(wanted)
+            .await
     }
 }

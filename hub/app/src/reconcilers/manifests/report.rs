@@ -1,11 +1,77 @@
-//! What a cluster reports about a set after a pass. No I/O.
+//! What a cluster reports about a set after a pass.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use cluster_tracker::{Action, BoxError};
+use clusterhub_api::HeldChange;
 
 use super::{
-    fault::{Problem, Severity},
+    fault::{Fault, Problem, Severity},
     health::Health,
     planner::Outcome,
 };
-use crate::objects::delivery::{Delivery, DeliveryState, WorkloadHealth};
+use crate::{
+    fleet::Announced,
+    objects::delivery::{Delivery, DeliveryState, WorkloadHealth},
+};
+
+/// After an interrupted pass that got somewhere. The queue's backoff would grow with every reset of
+/// a link, though each pass makes progress.
+const RESUME_AFTER: Duration = Duration::from_millis(250);
+
+/// One set's entry in what a cluster reports.
+pub struct Reporter<'a> {
+    pub set: &'a str,
+    /// By the set's name.
+    pub deliveries: &'a Announced<BTreeMap<String, Delivery>>,
+}
+
+impl Reporter<'_> {
+    pub fn last(&self) -> Option<Delivery> {
+        self.deliveries
+            .read(|deliveries| deliveries.get(self.set).cloned())
+    }
+
+    /// What is held stays as it is.
+    pub fn report(&self, delivery: Delivery) {
+        let held = self.last().and_then(|last| last.held);
+        let delivery = Delivery { held, ..delivery };
+        self.deliveries.set_entry(self.set, Some(delivery));
+    }
+
+    pub fn hold(&self, held: Option<HeldChange>) {
+        let delivery = self.last().map(|last| Delivery { held, ..last });
+        self.deliveries.set_entry(self.set, delivery);
+    }
+
+    pub fn stop(&self) {
+        self.deliveries.set_entry(self.set, None);
+    }
+
+    /// An error is returned to have it logged and counted. The planner spaces the retries itself.
+    pub fn conclude(&self, subject: &Subject, outcome: Outcome) -> Result<Action, BoxError> {
+        if let Some(delivery) = subject.of_outcome(&outcome) {
+            self.report(delivery);
+        }
+        match (outcome.interruption, outcome.problem) {
+            (Some(_), _) if outcome.has_written => Ok(Action::RequeueAfter(RESUME_AFTER)),
+            (Some(error), _) => Err(error.into()),
+            (None, Some(problem)) if outcome.failed_anew => Err(problem.message.into()),
+            (None, _) => Ok(outcome.revisit.map_or(Action::Done, Action::RequeueAfter)),
+        }
+    }
+
+    /// For a pass that could not begin.
+    pub fn give_up(&self, subject: &Subject, fault: Fault) -> Result<Action, BoxError> {
+        match fault {
+            Fault::Interrupted(error) => Err(error.into()),
+            Fault::Problem(problem) => {
+                self.report(subject.of_problem(&problem));
+                Err(problem.message.into())
+            }
+        }
+    }
+}
 
 /// What a pass was about.
 pub struct Subject<'a> {
@@ -17,7 +83,7 @@ pub struct Subject<'a> {
     /// How many objects the revision has.
     pub objects: usize,
     /// What was reported before the pass.
-    pub before: Option<&'a Delivery>,
+    pub before: Option<Delivery>,
 }
 
 impl Subject<'_> {
@@ -25,7 +91,7 @@ impl Subject<'_> {
         Delivery::new(self.set, self.revision, DeliveryState::Waiting, message)
     }
 
-    pub fn of_problem(&self, problem: &Problem) -> Delivery {
+    fn of_problem(&self, problem: &Problem) -> Delivery {
         let state = match problem.severity {
             Severity::Transient => return self.waiting(&format!("retrying {}", problem.message)),
             Severity::Conflict => DeliveryState::Conflict,
@@ -35,7 +101,7 @@ impl Subject<'_> {
     }
 
     /// None if the pass has learnt nothing that should replace the last report.
-    pub fn of_outcome(&self, outcome: &Outcome) -> Option<Delivery> {
+    fn of_outcome(&self, outcome: &Outcome) -> Option<Delivery> {
         let progress = format!("applying: {} of {} objects", outcome.in_place, self.objects);
         if outcome.interruption.is_some() {
             return (outcome.has_written && !self.was_finished()).then(|| self.waiting(&progress));
@@ -75,7 +141,7 @@ impl Subject<'_> {
     }
 
     fn was_finished(&self) -> bool {
-        self.before.is_some_and(|before| {
+        self.before.as_ref().is_some_and(|before| {
             before.revision == self.revision && before.state != DeliveryState::Waiting
         })
     }

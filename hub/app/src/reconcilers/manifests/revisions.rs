@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use cluster_tracker::{Action, BoxError, Cached, Cluster, ObjectKey, Priority, Queue, Reconciler};
+use cluster_tracker::{Action, BoxError, Cluster, ObjectKey, Priority, Queue, Reconciler};
 use clusterhub_api::{KeptRevision, ManifestSource, SourceKind};
 use dashmap::DashMap;
 use jiff::Timestamp;
@@ -20,7 +20,7 @@ use crate::{
     fleet::feed::Listener,
     management::Management,
     objects::{
-        conditions::whole_seconds, manifest_set::ManifestSet, workload_cluster::WorkloadCluster,
+        conditions::whole_seconds, manifest_set::KEPT_REVISIONS, workload_cluster::WorkloadCluster,
     },
 };
 
@@ -75,9 +75,8 @@ impl Reconciler for RevisionKeeper {
         else {
             return Ok(Action::Done);
         };
-        if !set
-            .status
-            .revisions
+        let kept = set.kept_revisions();
+        if !kept
             .first()
             .is_some_and(|newest| is_copy_of(newest, &bundle))
         {
@@ -86,11 +85,14 @@ impl Reconciler for RevisionKeeper {
                 set: key,
                 purpose: Purpose::Revisions,
             };
-            let kept = self.keep(&parts, &set, bundle).await;
+            let kept = self.keep(&parts, &kept, bundle).await;
             kept.map_err(|error| {
                 format!("cannot keep the revision, so it cannot be undone: {error}")
             })?;
+        } else if set.status.revisions.is_empty() {
+            self.list_in_status(key, None).await?;
         }
+        self.copy_list(key).await?;
         Ok(Action::Done)
     }
 }
@@ -99,18 +101,15 @@ impl RevisionKeeper {
     async fn keep(
         &self,
         parts: &Parts<'_>,
-        set: &Cached<ManifestSet>,
+        kept: &[KeptRevision],
         bundle: Arc<Bundle>,
     ) -> Result<(), BoxError> {
-        let existing = parts.list().await?;
+        let mut existing = parts.list().await?;
         let is_whole =
             |kept: &&KeptRevision| kept.sources.iter().all(|part| existing.contains(part));
-        let unlisted = self.unlisted.get(set.key()).map(|copy| copy.clone());
-        let earlier = set
-            .status
-            .revisions
-            .iter()
-            .chain(&unlisted)
+        let unlisted = self.unlisted.get(parts.set).map(|copy| copy.clone());
+        let known = || kept.iter().chain(&unlisted);
+        let earlier = known()
             .filter(is_whole)
             .find(|kept| is_copy_of(kept, &bundle));
         let sources = if let Some(earlier) = earlier {
@@ -123,7 +122,7 @@ impl RevisionKeeper {
             };
             let to_pack = bundle.clone();
             let packed = tokio::task::spawn_blocking(move || pack(&to_pack, secrecy)).await??;
-            parts.create(&packed, Some(set.uid())).await?
+            parts.create(&packed).await?
         };
         let newest = KeptRevision {
             // It gets its number when it is listed.
@@ -135,9 +134,11 @@ impl RevisionKeeper {
             target_namespace: bundle.options.target_namespace.clone(),
             substitute: bundle.options.substitute,
         };
-        self.unlisted.insert(set.key().clone(), newest.clone());
-        let used = self.list_in_status(set.key(), &newest).await?;
-        self.unlisted.remove(set.key());
+        self.unlisted.insert(parts.set.clone(), newest.clone());
+        let used = self.list_in_status(parts.set, Some(&newest)).await?;
+        self.unlisted.remove(parts.set);
+        // A part that was never listed may be of a restore that is under way.
+        existing.retain(|part| known().any(|kept| kept.sources.contains(part)));
         Ok(parts.delete_unless_used(&existing, &used).await?)
     }
 
@@ -145,7 +146,7 @@ impl RevisionKeeper {
     async fn list_in_status(
         &self,
         key: &ObjectKey,
-        newest: &KeptRevision,
+        newest: Option<&KeptRevision>,
     ) -> Result<Vec<ManifestSource>, BoxError> {
         let clusters = self
             .management
@@ -157,7 +158,10 @@ impl RevisionKeeper {
         let in_use: HashSet<String> = deliveries.map(|delivery| delivery.revision).collect();
         for _attempt in 0..STATUS_ATTEMPTS {
             let set = self.catalog.sets.get(key).ok_or("the set was deleted")?;
-            let revisions = with_newest(&set.status.revisions, newest.clone(), &in_use);
+            let mut revisions = set.kept_revisions();
+            if let Some(newest) = newest {
+                revisions = with_newest(&revisions, newest.clone(), &in_use);
+            }
             let patch = json!({
                 "metadata": {"resourceVersion": set.resource_version()},
                 "status": {"revisions": revisions},
@@ -172,6 +176,22 @@ impl RevisionKeeper {
             }
         }
         Err("the set keeps changing".into())
+    }
+
+    /// Keeps the annotation the same as the list in the status.
+    async fn copy_list(&self, key: &ObjectKey) -> Result<(), BoxError> {
+        let Some(set) = self.catalog.sets.get(key) else {
+            return Ok(());
+        };
+        let list = serde_json::to_string(&set.kept_revisions())?;
+        if set.metadata.annotation(KEPT_REVISIONS) != Some(&list) {
+            let metadata = json!({"uid": set.uid(), "annotations": {KEPT_REVISIONS: list}});
+            self.catalog
+                .sets
+                .patch(key, &json!({"metadata": metadata}))
+                .await?;
+        }
+        Ok(())
     }
 }
 

@@ -75,13 +75,6 @@ impl Watches {
         Ok(cache)
     }
 
-    pub fn shows_inventory(&self) -> bool {
-        let key = inventory::key(&self.owner.mark);
-        self.inventory
-            .get()
-            .is_some_and(|cache| cache.get(&key).is_some())
-    }
-
     /// The watch on the applied objects of this object's kind, once it has caught up.
     pub async fn objects(
         &self,

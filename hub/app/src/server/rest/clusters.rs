@@ -1,5 +1,6 @@
 //! The routes that read clusters.
 
+use std::collections::BTreeMap;
 use std::{collections::HashMap, ops::ControlFlow};
 
 use axum::{
@@ -37,7 +38,9 @@ pub async fn list(
 ) -> Result<Json<rest::ClusterList>, Problem> {
     let mut page = rest::ClusterList::default();
     let add = |view| page.items.push(bodies::cluster(view));
-    page.r#continue = filter.each_on_the_page(&state, &caller, add).await?;
+    page.r#continue = filter
+        .each_on_the_page(&state, &caller, &BTreeMap::new(), add)
+        .await?;
     Ok(Json(page))
 }
 
@@ -63,7 +66,7 @@ pub async fn summary(State(state): Shared, caller: Caller) -> Result<Json<rest::
         depth += view.queue;
         ControlFlow::Continue(())
     };
-    each_view(&state, &caller, None, None, add).await?;
+    each_view(&state, &caller, None, None, &BTreeMap::new(), add).await?;
     sum.states = by_state
         .into_iter()
         .map(|(state, count)| (state.to_string(), count))

@@ -38,13 +38,19 @@ impl Named {
         state: &AppState,
         caller: &Caller,
     ) -> Result<ClusterId, Problem> {
+        let id = self.visible_name(caller).await?;
+        state.view(&id).ok_or_else(|| not_found(&id))?;
+        Ok(id)
+    }
+
+    /// The same, whether or not the cluster exists.
+    pub async fn visible_name(self, caller: &Caller) -> Result<ClusterId, Problem> {
         let id = self.id();
         caller
             .require(Right::List {
                 namespace: self.namespace,
             })
             .await?;
-        state.view(&id).ok_or_else(|| not_found(&id))?;
         Ok(id)
     }
 }

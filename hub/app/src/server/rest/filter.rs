@@ -1,6 +1,9 @@
 //! Which clusters a list is about, and its pages.
 
-use std::ops::ControlFlow;
+use std::{
+    collections::BTreeMap,
+    ops::{Bound, ControlFlow},
+};
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use cluster_tracker::ClusterId;
@@ -11,6 +14,7 @@ use utoipa::IntoParams;
 use crate::{
     fleet::view::{ClusterView, STATES},
     objects::{selector, version::is_of_version},
+    publish::history::Removed,
     server::{auth::Caller, problem::Problem, state::AppState},
 };
 
@@ -66,24 +70,36 @@ fn parse_continue_token(token: &str) -> Result<ClusterId, Problem> {
     Ok(ClusterId::new(&namespace, &name))
 }
 
-/// Hands over the views that the caller may see, in order.
+/// Hands over the views that the caller may see, in order. Those of `removed` come among them.
 pub async fn each_view(
     state: &AppState,
     caller: &Caller,
     namespace: Option<&str>,
     mut after: Option<ClusterId>,
+    removed: &BTreeMap<ClusterId, Removed>,
     mut visit: impl FnMut(ClusterView) -> ControlFlow<()>,
 ) -> Result<(), Problem> {
     let mut scope = caller.scope().await?;
     loop {
         let mut ids = state.hub.fleet.directory.ids_after(after.as_ref(), BATCH);
+        let start = after.as_ref().map_or(Bound::Unbounded, Bound::Excluded);
+        let later = removed.range::<ClusterId, _>((start, Bound::Unbounded));
+        ids.extend(later.take(BATCH).map(|(id, _)| id.clone()));
+        ids.sort();
+        ids.dedup();
+        ids.truncate(BATCH);
         for id in &ids {
             if namespace.is_some_and(|only| only != id.namespace())
                 || !scope.includes(id.namespace()).await?
             {
                 continue;
             }
-            let Some(view) = state.view(id) else { continue };
+            let of_removed = removed
+                .get(id)
+                .map(|gone| ClusterView::of_removed(id, &gone.labels));
+            let Some(view) = of_removed.or_else(|| state.view(id)) else {
+                continue;
+            };
             if visit(view).is_break() {
                 return Ok(());
             }
@@ -102,6 +118,7 @@ impl Filter {
         &self,
         state: &AppState,
         caller: &Caller,
+        removed: &BTreeMap<ClusterId, Removed>,
         mut visit: impl FnMut(ClusterView),
     ) -> Result<Option<String>, Problem> {
         let given = |parameter: &Option<String>| parameter.clone().filter(|text| !text.is_empty());
@@ -136,7 +153,15 @@ impl Filter {
             visit(view);
             ControlFlow::Continue(())
         };
-        each_view(state, caller, given(&self.namespace).as_deref(), after, add).await?;
+        each_view(
+            state,
+            caller,
+            given(&self.namespace).as_deref(),
+            after,
+            removed,
+            add,
+        )
+        .await?;
         Ok(next_page)
     }
 }

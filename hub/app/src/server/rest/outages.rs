@@ -1,29 +1,31 @@
 //! The routes about outages and availability.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use axum::{
     Json,
     extract::{Path, Query, State},
 };
+use cluster_tracker::ClusterId;
 use clusterhub_api::rest;
 use jiff::{Timestamp, civil::Date, tz::TimeZone};
 use serde::Deserialize;
 use utoipa::IntoParams;
 
 use super::{
-    extract::{Named, Shared},
+    extract::{Named, Shared, not_found},
     filter::Filter,
 };
 use crate::{
     config::durations,
     fleet::view::ClusterView,
     publish::history::{
+        Removed,
         ledger::{DAY, Interval, Ledger, Seconds},
         now,
         questions::{self, Outage},
     },
-    server::{auth::Caller, problem::Problem},
+    server::{auth::Caller, problem::Problem, state::AppState},
 };
 
 const MAX_STEPS: u16 = 200;
@@ -121,9 +123,19 @@ pub async fn outages(
     Path(named): Path<Named>,
     Query(period): Query<Period>,
 ) -> Result<Json<rest::OutageList>, Problem> {
-    let id = named.visible_cluster(&state, &caller).await?;
     let now = now();
-    let ledger = state.hub.history.read(&id, now);
+    let id = named.visible_name(&caller).await?;
+    let history = &state.hub.history;
+    let ledger = match state.view(&id) {
+        Some(_) => history.read(&id, now),
+        None => {
+            history
+                .removed(now)
+                .remove(&id)
+                .ok_or_else(|| not_found(&id))?
+                .ledger
+        }
+    };
     let range = ledger.rounded(&period.range(now)?);
     Ok(Json(rest::OutageList {
         items: ledger
@@ -188,15 +200,35 @@ pub async fn availability(
         until: timestamp(range.end),
         ..Default::default()
     };
+    let removed = removed_since(&state, range.start, now);
     let add = |view: ClusterView| {
         if named.is_empty() || named.contains(view.id.to_string().as_str()) {
-            let ledger = state.hub.history.read(&view.id, now);
-            page.items
-                .push(availability_body(view, &ledger, &range, &steps));
+            let gone = removed.get(&view.id);
+            let ledger = ledger_of(&state, &view, gone, now);
+            page.items.push(rest::Availability {
+                removed: gone.is_some(),
+                ..availability_body(view, &ledger, &range, &steps)
+            });
         }
     };
-    page.r#continue = filter.each_on_the_page(&state, &caller, add).await?;
+    page.r#continue = filter
+        .each_on_the_page(&state, &caller, &removed, add)
+        .await?;
     Ok(Json(page))
+}
+
+/// The removed clusters that were still observed at `start` or later.
+fn removed_since(state: &AppState, start: Seconds, now: Seconds) -> BTreeMap<ClusterId, Removed> {
+    let mut removed = state.hub.history.removed(now);
+    removed.retain(|_, gone| gone.ledger.observed_until() >= start);
+    removed
+}
+
+fn ledger_of(state: &AppState, view: &ClusterView, gone: Option<&Removed>, now: Seconds) -> Ledger {
+    match gone {
+        Some(gone) => gone.ledger.clone(),
+        None => state.hub.history.read(&view.id, now),
+    }
 }
 
 fn availability_body(
@@ -215,6 +247,7 @@ fn availability_body(
         namespace: view.id.namespace().into(),
         name: view.id.name().into(),
         labels: view.labels,
+        removed: false,
         since: timestamp(range.start),
         until: timestamp(range.end),
         up_seconds: totals.up,
@@ -258,9 +291,16 @@ pub async fn timeline(
         ..Default::default()
     };
     let mut items: Vec<rest::Step> = steps.iter().map(empty).collect();
+    let removed = removed_since(&state, range.start, now);
     let add = |view: ClusterView| {
-        let ledger = state.hub.history.read(&view.id, now);
-        for (step, clusters) in steps.iter().zip(&mut items) {
+        let gone = removed.get(&view.id);
+        let ledger = ledger_of(&state, &view, gone, now);
+        let end = gone.map_or(now, |gone| gone.ledger.observed_until());
+        for (step, clusters) in steps
+            .iter()
+            .zip(&mut items)
+            .filter(|(step, _)| step.start < end)
+        {
             let totals = ledger.totals(step);
             if totals.down > 0 {
                 clusters.down += 1;
@@ -273,7 +313,9 @@ pub async fn timeline(
             }
         }
     };
-    filter.each_on_the_page(&state, &caller, add).await?;
+    filter
+        .each_on_the_page(&state, &caller, &removed, add)
+        .await?;
     Ok(Json(rest::Timeline {
         items,
         until: timestamp(range.end),

@@ -130,8 +130,17 @@ async fn judge(
 ) -> Result<Outcome, Reply> {
     let enrolments = &agents.enrolments;
     match (peer, greeting) {
-        (Peer::Stranger, Greeting::Join { token, request }) => {
-            let reply = enrolments.join(authority, &token, &request).await?;
+        (
+            Peer::Stranger,
+            Greeting::Join {
+                token,
+                request,
+                cluster_uid,
+            },
+        ) => {
+            let reply = enrolments
+                .join(authority, &token, &request, cluster_uid.as_deref())
+                .await?;
             Ok(Outcome::Reply(reply))
         }
         (Peer::Agent(agent), Greeting::Renew { request }) => {
@@ -166,7 +175,7 @@ fn not_the_owner() -> Reply {
 async fn open_stream(agents: &Agents, cluster: &ClusterRef) -> Result<Outcome, Reply> {
     let tracked = agents.replica.fleet.directory.tracked(&cluster.id());
     let (carrier, tracked) = agents
-        .carrier(cluster)
+        .carrier(&cluster.id())
         .zip(tracked)
         .ok_or_else(not_the_owner)?;
     match timeout(HANDSHAKE_TIME, carrier.open_here()).await {

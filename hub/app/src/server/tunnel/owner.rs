@@ -36,7 +36,7 @@ impl Owner {
             .fleet
             .directory
             .tracked(&agent.cluster.id())?;
-        let carrier = agents.carrier(&agent.cluster)?;
+        let carrier = agents.carrier(&agent.cluster.id())?;
         let heartbeats = Heartbeats::of(&tracked.settings());
         let is_expected = carrier.expects(&agent.token_digest);
         is_expected.then_some(Self::ThisReplica(carrier, heartbeats))

@@ -16,7 +16,7 @@ use crate::{
     management::Management,
     objects::{
         agent::{ENROLMENT, Enrolment},
-        marks, requests,
+        backup, marks, requests,
         secret::{Secret, VersionOnly, text},
     },
     tunnel::tls::CertifiedKey,
@@ -112,7 +112,7 @@ impl AuthoritySecret {
         let hub = &self.management.hub_name;
         let new = generate(hub)?;
         let secret = json!({
-            "metadata": {"name": key.name(), "labels": {marks::HUB: hub}},
+            "metadata": {"name": key.name(), "labels": {marks::HUB: hub, backup::MOVE: ""}},
             "type": "kubernetes.io/tls",
             "stringData": {"tls.crt": new.certificate, "tls.key": new.key},
         });

@@ -11,13 +11,14 @@ use tokio::time::{Instant, sleep};
 
 use super::authority::Authority;
 use crate::{
+    identity,
     management::Management,
     objects::{
         agent::{ENROLMENT, Enrolment, join_secret},
         marks::digest,
         requests,
         secret::{Data, Secret, text},
-        workload_cluster::{WorkloadCluster, key_of},
+        workload_cluster::{CLUSTER_UID, WorkloadCluster, key_of},
     },
     tunnel::{
         identity::{AgentIdentity, ClusterRef, JoinToken},
@@ -33,7 +34,7 @@ const JOIN_AGAIN: &str = "run `clusterhub join` again, and apply what it prints"
 
 pub struct Enrolments {
     management: Arc<Management>,
-    /// Only a caller who knows a cluster's UID counts against that cluster.
+    /// Only a caller who knows a cluster's ID counts against that cluster.
     requests: DefaultKeyedRateLimiter<ClusterId>,
 }
 
@@ -53,10 +54,15 @@ impl Enrolments {
         authority: &Authority,
         token: &str,
         request: &str,
+        cluster_uid: Option<&str>,
     ) -> Result<Reply, Reply> {
         let token: JoinToken = token.parse().map_err(|_| unknown())?;
         let agent = token.identity();
-        let declared = self.declaration(&agent.cluster).ok_or_else(unknown)?;
+        let has_tokens_id = |declared: &Cached<WorkloadCluster>| {
+            identity::enrolment::id(&declared.metadata, declared.uid()) == agent.cluster.uid
+        };
+        let declared = self.declaration(&agent.cluster).filter(has_tokens_id);
+        let declared = declared.ok_or_else(unknown)?;
         let key = self.requested_key(&agent, request)?;
         let wanted = Enrolment {
             token_digest: agent.token_digest.clone(),
@@ -69,7 +75,7 @@ impl Enrolments {
                 return Err(Reply::refused(message));
             }
             _ => {
-                self.enrol(&declared, &wanted).await?;
+                self.enrol(&declared, &wanted, cluster_uid).await?;
                 tracing::info!(cluster = %agent.cluster.id(), "an agent has joined");
             }
         }
@@ -86,7 +92,8 @@ impl Enrolments {
         sign(authority, agent, &self.requested_key(agent, request)?)
     }
 
-    /// Fails if the agent's cluster has been deleted, or has been joined again.
+    /// Fails if the agent's cluster has been deleted, or has been joined again. The token's digest
+    /// decides, since a restore keeps it and a new WorkloadCluster of the same name lacks it.
     pub async fn verify(&self, agent: &AgentIdentity) -> Result<(), Reply> {
         let deadline = Instant::now() + CACHE_LAG;
         loop {
@@ -106,7 +113,7 @@ impl Enrolments {
     fn declaration(&self, cluster: &ClusterRef) -> Option<Cached<WorkloadCluster>> {
         let clusters = &self.management.workload_clusters;
         let declared = clusters.get(&key_of(&cluster.id()))?;
-        (declared.uid() == cluster.uid && declared.spec.agent.is_some()).then_some(declared)
+        declared.spec.agent.is_some().then_some(declared)
     }
 
     fn requested_key(&self, agent: &AgentIdentity, request: &str) -> Result<PublicKey, Reply> {
@@ -124,6 +131,7 @@ impl Enrolments {
         &self,
         declared: &Cached<WorkloadCluster>,
         enrolment: &Enrolment,
+        cluster_uid: Option<&str>,
     ) -> Result<(), Reply> {
         let management = &self.management;
         let failed = |error: cluster_tracker::Error| {
@@ -138,11 +146,23 @@ impl Enrolments {
             .map(|secret| secret.data)
             .unwrap_or_default();
         check_offer(&offer, &enrolment.token_digest, Timestamp::now())?;
+        let is_replacement = text(&offer, join_secret::REPLACE) == "true";
+        if !identity::enrolment::may_take_name(declared.cluster_uid(), cluster_uid, is_replacement)
+        {
+            return Err(Reply::refused(format!(
+                "{} is the name of another cluster; join this one under a name of its own, or \
+                 run `clusterhub join` with --replace",
+                declared.key()
+            )));
+        }
         // The version makes it fail if another key has used the token meanwhile.
-        let patch = json!({"metadata": {
+        let mut patch = json!({"metadata": {
             "resourceVersion": declared.resource_version(),
             "annotations": {ENROLMENT: enrolment.to_annotation()},
         }});
+        if let Some(uid) = cluster_uid {
+            patch["metadata"]["annotations"][CLUSTER_UID] = json!(uid);
+        }
         match management
             .workload_clusters
             .patch(declared.key(), &patch)

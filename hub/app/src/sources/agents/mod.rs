@@ -24,6 +24,7 @@ use replica::Replica;
 
 use crate::{
     fleet::Fleet,
+    identity,
     management::Management,
     objects::{
         agent::Enrolment,
@@ -92,8 +93,14 @@ impl Agents {
     /// Gives the carrier of a joined cluster, and tells it which agent counts.
     pub fn follow(&self, declared: &Cached<WorkloadCluster>) -> Arc<AgentCarrier> {
         let id = id_of(declared.key());
-        let cluster = ClusterRef::new(&id, declared.uid());
-        let carrier = self.carrier(&cluster).unwrap_or_else(|| {
+        let cluster = ClusterRef::new(
+            &id,
+            identity::enrolment::id(&declared.metadata, declared.uid()),
+        );
+        let known = self
+            .carrier(&id)
+            .filter(|carrier| carrier.cluster == cluster);
+        let carrier = known.unwrap_or_else(|| {
             self.forget(&id);
             let new = AgentCarrier::new(cluster, self.replica.clone());
             self.carriers.insert(id, new.clone());
@@ -104,15 +111,13 @@ impl Agents {
         carrier
     }
 
-    pub fn carrier(&self, cluster: &ClusterRef) -> Option<Arc<AgentCarrier>> {
-        let carrier = self.carriers.get(&cluster.id())?.clone();
-        (carrier.cluster == *cluster).then_some(carrier)
+    pub fn carrier(&self, id: &ClusterId) -> Option<Arc<AgentCarrier>> {
+        Some(self.carriers.get(id)?.clone())
     }
 
     /// Closes the tunnel of a cluster that another replica owns now.
     pub fn release(&self, id: &ClusterId) {
-        let carrier = self.carriers.get(id).map(|carrier| carrier.clone());
-        if let Some(carrier) = carrier {
+        if let Some(carrier) = self.carrier(id) {
             carrier.release();
         }
     }

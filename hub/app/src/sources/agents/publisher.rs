@@ -112,7 +112,7 @@ impl Reconciler for Publisher {
             declared.status.hub.as_ref() == Some(&self.management.hub_name)
                 && self.replica.ownership.owns(&id)
         };
-        // The Secrets of a deleted cluster go with it, by their owner reference.
+        // The Secrets of a deleted cluster are deleted with its other dependents.
         let Some(declared) = caches.workload_clusters.get(key).filter(is_ours) else {
             self.report(&id, None);
             return Ok(Action::Done);
@@ -208,7 +208,7 @@ impl Publisher {
                 ),
             });
         };
-        let mut secret = owned_by(hub, &id, declared.uid(), key.name());
+        let mut secret = owned_by(hub, &id, key.name());
         secret["metadata"]["labels"][PUBLISHED_BY] = json!(hub);
         publication.write_into(&mut secret, &id, format);
         match existing {

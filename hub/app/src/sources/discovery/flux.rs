@@ -10,7 +10,8 @@ use cluster_tracker::{
     Queue, Reconciler,
 };
 use clusterhub_api::{SecretFormat, SecretRef};
-use dashmap::DashMap;
+use dashmap::{DashMap, DashSet};
+use jiff::Timestamp;
 use kube::core::SelectorExt;
 use serde_json::json;
 use tokio::time::Instant;
@@ -21,9 +22,11 @@ use super::{
 };
 use crate::{
     config::ManagementConfig,
+    identity::garbage::{self, Evidence},
     management::Management,
     objects::{
         Key, Labels, Versioned,
+        backup::{RESTORE_STATUS, restore_time_left},
         flux::{FluxObject, unusual_key},
         marks::{digest, is_object_name},
         workload_cluster::{DISCOVERED_FROM, WorkloadCluster},
@@ -41,6 +44,8 @@ pub struct FluxDiscoverer {
     grace: Duration,
     /// Since when nothing has named each WorkloadCluster's Secret.
     unused: DashMap<ObjectKey, Instant>,
+    /// The WorkloadClusters whose Secret this process has seen named.
+    seen: DashSet<ObjectKey>,
 }
 
 pub struct State {
@@ -98,16 +103,20 @@ impl Reconciler for FluxDiscoverer {
             staying.any(|other| covers(&other.spec.secret_ref, key))
         };
 
-        for key in &named {
+        let restore_wait = restore_time_left(last_restored(&kinds, secret));
+        for key in named.iter().filter(|_| restore_wait.is_none()) {
             let exists = users.iter().any(|user| covers(&user.spec.secret_ref, key));
             let is_left_to_a_rival = key.is_none() && state.rivals.may_use(secret);
             if self.would_be_served && !exists && !is_left_to_a_rival {
                 self.create(secret, key).await?;
             }
         }
-        let mut next_expiry: Option<Duration> = None;
+        let mut next_expiry: Option<Duration> = restore_wait;
         for cluster in ours.into_iter().filter(|ours| !ours.metadata.is_deleting()) {
             let key = data_key(&cluster.spec.secret_ref);
+            if named.contains(&key) {
+                self.seen.insert(cluster.key().clone());
+            }
             let time_left = if is_registered_otherwise(&key) {
                 Duration::ZERO
             } else if is_complete && !named.contains(&key) {
@@ -118,6 +127,7 @@ impl Reconciler for FluxDiscoverer {
             };
             if time_left.is_zero() {
                 workload_clusters.delete(cluster).await?;
+                self.seen.remove(cluster.key());
                 self.unused.remove(cluster.key());
             } else {
                 next_expiry = Some(next_expiry.map_or(time_left, |next| next.min(time_left)));
@@ -159,6 +169,15 @@ fn named_keys(kinds: &[Cache<FluxObject>], secret: &ObjectKey) -> BTreeSet<DataK
         .collect()
 }
 
+/// When Velero last restored an object that names the Secret.
+fn last_restored(kinds: &[Cache<FluxObject>], secret: &ObjectKey) -> Option<Timestamp> {
+    let secret = secret.to_string();
+    let objects = kinds
+        .iter()
+        .flat_map(|kind| kind.find(FluxObject::BY_SECRET, &secret));
+    objects.filter_map(|object| object.restored_at()).max()
+}
+
 fn data_key(reference: &SecretRef) -> DataKey {
     unusual_key(reference.key.as_deref()).map(Into::into)
 }
@@ -196,6 +215,7 @@ impl FluxDiscoverer {
             would_be_served: config.selector.matches(&Labels::new()),
             grace: config.credentials_grace,
             unused: DashMap::new(),
+            seen: DashSet::new(),
         })
     }
 
@@ -214,7 +234,12 @@ impl FluxDiscoverer {
             .unused
             .entry(cluster.key().clone())
             .or_insert_with(Instant::now);
-        self.grace.saturating_sub(since.elapsed())
+        let evidence = if self.seen.contains(cluster.key()) {
+            Evidence::SawDeletion
+        } else {
+            Evidence::Absence
+        };
+        garbage::wait(evidence, self.grace).saturating_sub(since.elapsed())
     }
 
     fn queue_all(&self, kinds: &[Cache<FluxObject>], queue: &Queue<Key>) {
@@ -249,7 +274,7 @@ impl FluxDiscoverer {
                 "kind": "WorkloadCluster",
                 "metadata": {
                     "name": name,
-                    "annotations": {DISCOVERED_FROM: self.mark(secret.name())},
+                    "annotations": {DISCOVERED_FROM: self.mark(secret.name()), RESTORE_STATUS: "true"},
                 },
                 "spec": {"secretRef": reference},
             });

@@ -7,7 +7,7 @@ use cluster_tracker::{
     Queue, Reconciler,
 };
 use clusterhub_api::SecretRef;
-use dashmap::DashMap;
+use dashmap::{DashMap, DashSet};
 use kube::core::{Selector, SelectorExt};
 use serde_json::json;
 use tokio::time::Instant;
@@ -18,9 +18,12 @@ use super::{
 };
 use crate::{
     config::ManagementConfig,
+    identity::garbage::{self, Evidence},
     management::Management,
     objects::{
-        Key, Labels, Versioned, map_patch,
+        Key, Labels, Versioned,
+        backup::{RESTORE_STATUS, restore_time_left, restored_at},
+        map_patch,
         origins::Origin,
         workload_cluster::{DISCOVERED_FROM, ORIGIN_PAUSED, WorkloadCluster},
     },
@@ -33,7 +36,7 @@ const ORIGIN_UID: &str = "clusterhub.dev/origin-uid";
 const OWN_ANNOTATIONS: [&str; 4] = [DISCOVERED_FROM, COPIED_LABELS, ORIGIN_UID, ORIGIN_PAUSED];
 
 /// Labels by which other tools find what to prune. On a copy they would get it pruned.
-const TRACKING: [&str; 14] = [
+const TRACKING: [&str; 15] = [
     "app.kubernetes.io/instance",
     "app.kubernetes.io/managed-by",
     "applyset.kubernetes.io/",
@@ -48,6 +51,7 @@ const TRACKING: [&str; 14] = [
     "sigs.k8s.io/multicluster-runtime-kubeconfig",
     "topology.cluster.x-k8s.io/owned",
     "config.k8s.io/owning-inventory",
+    "velero.io/",
 ];
 
 pub struct Discoverer<O> {
@@ -61,6 +65,8 @@ pub struct Discoverer<O> {
     missing: DashMap<ObjectKey, Instant>,
     /// Whether each origin that we saw go was paused. A reconcile may come too late to see that.
     left_paused: Arc<DashMap<ObjectKey, bool>>,
+    /// The WorkloadClusters that this process has seen together with their origins.
+    seen: DashSet<ObjectKey>,
     origin: PhantomData<O>,
 }
 
@@ -131,14 +137,20 @@ impl<O: Origin> Reconciler for Discoverer<O> {
             .iter()
             .find(|origin| Some(origin.key().name()) == made_from);
         let origin = holder.or(candidates.first());
-        if origin.is_some() || made_from.is_none() {
+        if made_from.is_none() {
             self.missing.remove(key);
             self.left_paused.remove(key);
+            self.seen.remove(key);
         }
         match (origin, &existing, made_from) {
             (Some(origin), None, _) if state.rivals.share_a_secret_with(&**origin) => {}
-            (Some(origin), None, _) => self.create(key, origin).await?,
-            (Some(origin), Some(existing), Some(_)) => self.update(existing, origin).await?,
+            (Some(origin), None, _) => return self.create(key, origin).await,
+            (Some(origin), Some(existing), Some(_)) => {
+                self.update(existing, origin).await?;
+                self.missing.remove(key);
+                self.left_paused.remove(key);
+                self.seen.insert(key.clone());
+            }
             (None, Some(existing), Some(made_from)) => {
                 return self.remove(existing, &origins, made_from).await;
             }
@@ -187,6 +199,7 @@ impl<O: Origin> Discoverer<O> {
             prefix: O::mark_prefix(&management.hub_name),
             missing: DashMap::new(),
             left_paused: Arc::default(),
+            seen: DashSet::new(),
             origin: PhantomData,
         })
     }
@@ -242,11 +255,17 @@ impl<O: Origin> Discoverer<O> {
         }
     }
 
-    async fn create(&self, key: &ObjectKey, origin: &Cached<O>) -> Result<(), BoxError> {
-        let wanted = self.derive(origin);
+    async fn create(&self, key: &ObjectKey, origin: &Cached<O>) -> Result<Action, BoxError> {
+        let mut wanted = self.derive(origin);
         if !self.served.matches(&wanted.labels) {
-            return Ok(());
+            return Ok(Action::Done);
         }
+        if let Some(wait) = restore_time_left(restored_at(origin.metadata())) {
+            return Ok(Action::RequeueAfter(wait));
+        }
+        wanted
+            .annotations
+            .insert(RESTORE_STATUS.into(), "true".into());
         // Only these fields, so that the hub does not come to own the defaults of the others.
         let object = json!({
             "apiVersion": "clusterhub.dev/v1alpha1",
@@ -265,10 +284,16 @@ impl<O: Origin> Discoverer<O> {
             .await
         {
             // It is outside the selector, or the watch is about to bring it.
-            Err(error) if error.code() == Some(409) => Ok(()),
+            Err(error) if error.code() == Some(409) => Ok(Action::Done),
             Err(error) => Err(error.into()),
-            Ok(_) => Ok(()),
+            Ok(_) => Ok(Action::Done),
         }
+    }
+
+    /// Whether the origin was seen to be deleted while it was not paused, as it is for a move.
+    fn was_deleted(&self, cluster: &Cached<WorkloadCluster>) -> bool {
+        let seen = self.left_paused.get(cluster.key()).map(|paused| !*paused);
+        seen.unwrap_or(cluster.metadata.annotation(ORIGIN_PAUSED) == Some("false"))
     }
 
     async fn update(
@@ -280,8 +305,9 @@ impl<O: Origin> Discoverer<O> {
         if existing.metadata.is_deleting() {
             return Ok(());
         }
+        // A new UID alone may come from a restore.
         let made_from_uid = existing.metadata.annotation(ORIGIN_UID);
-        if O::UID_IS_IDENTITY && made_from_uid.is_some_and(|uid| uid != origin.uid()) {
+        if made_from_uid.is_some_and(|uid| uid != origin.uid()) && self.was_deleted(existing) {
             return Ok(workload_clusters.delete(existing).await?);
         }
         let old = Derived::as_stored(existing);
@@ -326,7 +352,13 @@ impl<O: Origin> Discoverer<O> {
         }
 
         let missing_since = *self.missing.entry(key.clone()).or_insert_with(Instant::now);
-        let grace_left = self.grace.saturating_sub(missing_since.elapsed());
+        let evidence = if self.seen.contains(key) || self.was_deleted(existing) {
+            Evidence::SawDeletion
+        } else {
+            Evidence::Absence
+        };
+        let grace_left =
+            garbage::wait(evidence, self.grace).saturating_sub(missing_since.elapsed());
         if !grace_left.is_zero() {
             return Ok(Action::RequeueAfter(grace_left));
         }
@@ -337,6 +369,7 @@ impl<O: Origin> Discoverer<O> {
             // A Cluster whose status was lost, as in a restore, has no target but is still there.
             let same_object = existing.metadata.annotation(ORIGIN_UID) == Some(live.uid());
             if same_object
+                || (O::UID_IS_IDENTITY && !self.was_deleted(existing))
                 || live
                     .target()
                     .is_some_and(|target| target.name == key.name())

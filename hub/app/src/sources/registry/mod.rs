@@ -304,7 +304,7 @@ impl Reconciler for Registrar {
         self.ownership.in_role(&id, |role| match role {
             Role::Owner => {
                 directory.track(&id, spec);
-                self.renewals.start(&id, declared.uid());
+                self.renewals.start(&id);
             }
             Role::Heir => directory.stand_by(&id, spec),
             Role::None => {}

@@ -31,8 +31,6 @@ pub struct Job {
     pub management: Arc<Management>,
     pub changes: Feed<ClusterId>,
     pub cluster: Cluster,
-    /// Of the WorkloadCluster.
-    pub uid: String,
     pub source: String,
     pub account: ObjectKey,
     pub failure: Arc<Mutex<Option<String>>>,
@@ -105,7 +103,7 @@ impl Job {
         let claims =
             Claims::of(&token).context("the cluster has given a token that cannot be read")?;
 
-        let mut secret = owned_by(&management.hub_name, id, &self.uid, key.name());
+        let mut secret = owned_by(&management.hub_name, id, key.name());
         secret["stringData"] = json!({TOKEN_KEY: token, SOURCE_KEY: self.source});
         let (method, path) = match existing {
             Some(_) => (Method::PATCH, secrets.path(&key)),

@@ -8,7 +8,7 @@ mod timing;
 
 use std::{sync::Arc, time::Duration};
 
-use cluster_tracker::{Access, BoxError, Cached, ClusterId, ObjectKey};
+use cluster_tracker::{Access, BoxError, Cached, Cluster, ClusterId, Error, ObjectKey, Source};
 use dashmap::DashMap;
 use jiff::Timestamp;
 use job::Job;
@@ -86,7 +86,7 @@ impl Renewals {
         let id = id_of(declared.key());
         let token = registered.bearer_token().await.ok().flatten();
         let token = token.unwrap_or_default();
-        let source = digest(format!("{} {token}", registered.server()), 32);
+        let source = source_of(&registered, &token);
         let key = secret_key(&id);
         let secrets = &self.management.secrets;
         let secret_version = secrets.get(&key).map(|secret| secret.resource_version());
@@ -96,7 +96,7 @@ impl Renewals {
             .is_some_and(|known| known.source == source && known.secret_version == secret_version);
         let mut stored = None;
         if !is_known && secret_version.is_some() {
-            stored = self.read(&key, &source).await?;
+            stored = read_token(&self.management.connections.main, &key, &source).await?;
         }
 
         let mut renewal = self.clusters.entry(id).or_default();
@@ -115,17 +115,8 @@ impl Renewals {
         Ok(renewed.unwrap_or(registered))
     }
 
-    async fn read(&self, key: &ObjectKey, source: &str) -> Result<Option<String>, BoxError> {
-        let management = &self.management;
-        let path = management.secrets.source().path(key);
-        let secret = requests::find::<Secret>(&management.connections.main, &path).await?;
-        let secret = secret.filter(|secret| text(&secret.data, SOURCE_KEY) == source);
-        let token = secret.map(|secret| text(&secret.data, TOKEN_KEY));
-        Ok(token.filter(|token| Claims::of(token).is_some()))
-    }
-
     /// Starts renewing for a cluster that is tracked here, unless that is under way.
-    pub fn start(&self, id: &ClusterId, uid: &str) {
+    pub fn start(&self, id: &ClusterId) {
         if let Some(cluster) = self.fleet.directory.tracked(id)
             && let Some(mut renewal) = self.clusters.get_mut(id)
             && renewal.task.is_none()
@@ -141,7 +132,6 @@ impl Renewals {
                 management: self.management.clone(),
                 changes: self.fleet.changes.clone(),
                 cluster,
-                uid: uid.into(),
                 source: renewal.source.clone(),
                 account: claims.account,
                 failure: renewal.failure.clone(),
@@ -196,4 +186,34 @@ impl Renewal {
 
 fn secret_key(id: &ClusterId) -> ObjectKey {
     ObjectKey::new(id.namespace(), &renewed_name(id.name()))
+}
+
+/// Ties a renewed token to the credentials that it goes back to.
+fn source_of(registered: &Access, token: &str) -> String {
+    digest(format!("{} {token}", registered.server()), 32)
+}
+
+async fn read_token(
+    management: &Cluster,
+    key: &ObjectKey,
+    source: &str,
+) -> Result<Option<String>, Error> {
+    let path = Source::new("v1", "secrets").path(key);
+    let secret = requests::find::<Secret>(management, &path).await?;
+    let secret = secret.filter(|secret| text(&secret.data, SOURCE_KEY) == source);
+    let token = secret.map(|secret| text(&secret.data, TOKEN_KEY));
+    Ok(token.filter(|token| Claims::of(token).is_some()))
+}
+
+/// For a command: the registered access with the token that a hub has renewed, if one has.
+pub async fn with_renewed_token(
+    management: &Cluster,
+    id: &ClusterId,
+    registered: Access,
+) -> Result<Access, Error> {
+    let token = registered.bearer_token().await.ok().flatten();
+    let source = source_of(&registered, &token.unwrap_or_default());
+    let renewed = read_token(management, &secret_key(id), &source).await?;
+    let renewed = renewed.and_then(|token| registered.with_token(&token).ok());
+    Ok(renewed.unwrap_or(registered))
 }

@@ -27,8 +27,10 @@ pub struct Manager {
 /// What to take from other managers before an apply.
 #[derive(Default)]
 pub struct Takeover {
-    /// The object has had no owner so far.
-    pub adopting: bool,
+    /// The fields that `kubectl apply` set become the set's, and go if the manifest lacks them.
+    pub takes_kubectls_fields: bool,
+    /// The site had the object before the hub did.
+    pub is_adopted: bool,
     /// The field manager of the set that had the object.
     pub from_set: Option<String>,
     /// Someone has changed or removed fields of ours.
@@ -72,7 +74,7 @@ pub fn take_over(
                 .from_set
                 .as_ref()
                 .is_some_and(|set| manager.applies_as(set))
-            || (takeover.adopting && manager.is_client_side_apply())
+            || (takeover.takes_kubectls_fields && manager.is_client_side_apply())
     };
     let Some(position) = managers.iter().position(becomes_ours) else {
         return managers.into();

@@ -2,6 +2,7 @@
 //! that it was not meant for, however late it arrives.
 
 mod blanks;
+pub mod loss;
 mod managers;
 mod pace;
 mod refusal;
@@ -16,7 +17,7 @@ use serde_json::json;
 
 use super::{
     fault::Fault,
-    live::{DIGEST, LiveObject, Owner, SET_LABEL, held_digest},
+    live::{ADOPTED, DIGEST, LiveObject, Owner, SET_LABEL, held_digest},
     parse::{Json, Manifest},
 };
 use crate::objects::{marks, requests};
@@ -81,6 +82,9 @@ impl Target<'_> {
         takeover: &Takeover,
     ) -> Result<Cached<LiveObject>, Refusal> {
         let mut body = self.body();
+        if takeover.is_adopted {
+            body.set(&["metadata", "annotations", ADOPTED], "true");
+        }
         // Whoever else claims the object at this moment changes its version.
         let mut version = (!self.owner.owns(live)).then(|| live.resource_version());
         if live.has_other_managers || version.is_some() {
@@ -95,6 +99,12 @@ impl Target<'_> {
         self.send(&body)
             .await
             .map_err(|error| Refusal::of(error, self.manifest))
+    }
+
+    /// The fields of the existing object that an update would change or remove, if there are any.
+    pub async fn lost_fields(&self) -> Result<Option<String>, Fault> {
+        let path = self.objects.source().path(&self.key);
+        loss::ask(self.cluster, &path, self.owner, self.manifest).await
     }
 
     pub async fn delete(&self, live: &Cached<LiveObject>) -> Result<(), Fault> {
@@ -179,4 +189,17 @@ impl Target<'_> {
     fn fault(&self, error: Error) -> Fault {
         Fault::of_api(error, &self.manifest.api_version)
     }
+}
+
+/// Removes the hub's marks from an object, on condition that it is still as it was read.
+pub async fn release(objects: &Cache<LiveObject>, live: &Cached<LiveObject>) -> Result<(), Error> {
+    let metadata = json!({
+        "resourceVersion": live.resource_version(),
+        "labels": {marks::HUB: null, SET_LABEL: null},
+        "annotations": {marks::OWNER: null, DIGEST: null, ADOPTED: null},
+    });
+    objects
+        .patch(live.key(), &json!({"metadata": metadata}))
+        .await?;
+    Ok(())
 }

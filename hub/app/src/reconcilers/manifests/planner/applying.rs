@@ -1,8 +1,13 @@
 //! Which objects to write, and how.
 
+use clusterhub_api::Adoption;
 use tokio::time::Instant;
 
 use super::pass::{Mode, Planner};
+use crate::identity::{
+    cluster::Destination,
+    object::{Holder, Permission, may_write},
+};
 use crate::reconcilers::manifests::{
     apply::Takeover,
     fault::{Fault, Problem, Severity},
@@ -15,6 +20,8 @@ use crate::reconcilers::manifests::{
 /// How to make an existing object what its manifest says.
 pub enum Write {
     Update(Takeover),
+    /// Ask the server first what the update would change, and never replace the object.
+    UpdateIfLossless(Takeover),
     /// Tell [`Planner::replacing`], save the inventory, delete the object and create it.
     Replace,
 }
@@ -52,7 +59,7 @@ impl Planner<'_> {
         }
         if self.mode == Mode::Repair {
             let has_new_values = manifest.per_cluster && !entry.digest.is_empty();
-            let has_moved = watched.is_some_and(|live| !self.owner.owns(live));
+            let has_moved = watched.is_some_and(|live| !self.has_our_mark(live));
             if has_moved || !(was_applied || has_new_values) {
                 return false;
             }
@@ -62,29 +69,55 @@ impl Planner<'_> {
             return false;
         }
         if !entry.uid.is_empty() && watched.is_none_or(|live| *live.uid != entry.uid) {
+            let last_uids = &mut self.memory.last_uids;
+            last_uids.insert(identity.clone(), entry.uid.clone());
             self.expect_new_object(identity, entry);
         }
         true
     }
 
-    /// `live` is the object whoever owns it. `has_let_go` is asked with the mark of another owner.
+    /// `live` is the object whoever owns it. `holder_of` is asked with the mark of another owner.
     pub fn plan_write(
         &self,
         manifest: &Manifest,
         live: &LiveObject,
-        has_let_go: impl FnOnce(&str) -> bool,
+        destination: Destination,
+        holder_of: impl FnOnce(&str) -> Holder,
     ) -> Result<Write, Fault> {
-        let other_owner = live.owner.as_deref().filter(|_| !self.owner.owns(live));
-        if let Some(other) = other_owner
-            && (self.mode == Mode::Repair || !has_let_go(other))
-        {
-            return Err(Fault::new(
-                Severity::Conflict,
-                format!("belongs to {other}"),
-            ));
+        let entry = self.entry(&manifest.identity);
+        let last_uid = self.memory.last_uids.get(&manifest.identity);
+        let was_applied = entry.uid == *live.uid || last_uid.is_some_and(|uid| *uid == *live.uid);
+        let other_owner = live.owner.as_deref().filter(|_| !self.has_our_mark(live));
+        let holder = match other_owner {
+            Some(_) if self.mode == Mode::Repair => Holder::Another,
+            Some(other) => holder_of(other),
+            None if live.owner.is_some() || was_applied => Holder::ThisSet,
+            None => Holder::Site,
+        };
+        let adoption = match self.mode {
+            Mode::Deliver { adoption, .. } => adoption,
+            Mode::Repair | Mode::Withdraw => Adoption::IfLossless,
+        };
+        let permission = may_write(holder, adoption, destination);
+        if permission == Permission::Refused {
+            return Err(match other_owner {
+                Some(other) => Fault::new(Severity::Conflict, format!("belongs to {other}")),
+                None => Fault::another_cluster(),
+            });
         }
         if live.deleting {
             return Err(Fault::still_being_deleted());
+        }
+        let is_unmarked = live.owner.is_none();
+        let takeover = Takeover {
+            takes_kubectls_fields: is_unmarked && permission == Permission::Granted,
+            // An object that has lost its marks has lost this one too.
+            is_adopted: live.is_adopted || holder == Holder::Site || (is_unmarked && entry.spared),
+            from_set: other_owner.map(manager),
+            drifted: !entry.fields.is_empty() && live.fields != entry.fields,
+        };
+        if permission == Permission::IfLossless {
+            return Ok(Write::UpdateIfLossless(takeover));
         }
         let is_other_version = live
             .digest
@@ -94,12 +127,7 @@ impl Planner<'_> {
         if self.is_changed_job(manifest) && is_other_version {
             return Ok(Write::Replace);
         }
-        let applied_fields = self.entry(&manifest.identity).fields;
-        Ok(Write::Update(Takeover {
-            adopting: live.owner.is_none(),
-            from_set: other_owner.map(manager),
-            drifted: !applied_fields.is_empty() && live.fields != applied_fields,
-        }))
+        Ok(Write::Update(takeover))
     }
 
     /// Whether it is a Job that has not run in this version.
@@ -129,10 +157,12 @@ impl Planner<'_> {
             digest: manifest.digest.as_str().into(),
             fields: written.fields.clone(),
             failed: false,
+            spared: !written.may_be_pruned(identity),
         };
         self.record(identity, entry);
         self.memory.setbacks.remove(identity);
         self.memory.missing_since.remove(identity);
+        self.memory.last_uids.remove(identity);
         if identity.is_crd() {
             self.memory.crd_applied_at = Some(now);
         }

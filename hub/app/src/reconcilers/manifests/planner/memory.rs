@@ -14,6 +14,8 @@ pub struct Memory {
     pub(super) options: QueueOptions,
     /// The objects that were applied since the inventory was last saved.
     pub(super) unsaved: HashMap<Identity, Entry>,
+    /// The UID of each applied object that the watch has lost. It may only have lost its marks.
+    pub(super) last_uids: HashMap<Identity, String>,
     pub(super) drifts: HashMap<Identity, Drift>,
     pub(super) setbacks: HashMap<Identity, Setback>,
     /// For a problem that is not one object's, such as an API that is down.

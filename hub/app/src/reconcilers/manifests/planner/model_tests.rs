@@ -8,6 +8,7 @@ use std::{
 };
 
 use cluster_tracker::{ClusterId, Error};
+use clusterhub_api::Adoption;
 use tokio::time::Instant;
 
 use compact_str::{CompactString, ToCompactString};
@@ -15,6 +16,7 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::json;
 
 use super::*;
+use crate::identity::{cluster::Destination, object::Holder, set::Stamp};
 use crate::reconcilers::manifests::{
     fault::{Fault, Severity},
     inventory::Inventory,
@@ -27,9 +29,14 @@ pub(super) static OWN: LazyLock<Owner> =
 pub(super) const OWNER: &str = "hub/default/cluster/set";
 const RIVAL: &str = "rival/default/cluster/set";
 const NAMES: u8 = 4;
+pub(super) static STAMP: Stamp = Stamp {
+    revision: String::new(),
+    sequence: 0,
+};
 pub(super) const PRUNING: Mode = Mode::Deliver {
-    revision: "",
+    stamp: &STAMP,
     prune: true,
+    adoption: Adoption::Always,
     bundle_age: Duration::MAX,
 };
 
@@ -183,7 +190,9 @@ impl Model {
         let name = &manifest.identity.name;
         let existing = self.objects.get(name);
         if let Some(object) = existing {
-            planner.plan_write(manifest, object, |_| false)?;
+            planner.plan_write(manifest, object, Destination::Registered, |_| {
+                Holder::Another
+            })?;
             assert_ne!(
                 object.owner.as_deref(),
                 Some(RIVAL),

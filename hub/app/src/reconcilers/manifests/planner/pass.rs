@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use clusterhub_api::Adoption;
 use tokio::time::Instant;
 
 use super::{
@@ -9,10 +10,11 @@ use super::{
     memory::{Memory, Setback},
     outcome::Outcome,
 };
+use crate::identity::set::Stamp;
 use crate::reconcilers::manifests::{
     fault::{Fault, Problem, Severity},
     inventory::{Entry, Inventory},
-    live::Owner,
+    live::{LiveObject, Owner},
     parse::{Identity, Manifest, Stage},
 };
 
@@ -27,8 +29,9 @@ const NEW_KIND_TIME: Duration = Duration::from_mins(1);
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode<'a> {
     Deliver {
-        revision: &'a str,
+        stamp: &'a Stamp,
         prune: bool,
+        adoption: Adoption,
         /// How long ago the sources were read.
         bundle_age: Duration,
     },
@@ -80,8 +83,12 @@ impl<'a> Planner<'a> {
             .unsaved
             .retain(|identity, _| stored.objects.contains_key(identity));
         inventory.objects.extend(memory.unsaved.clone());
-        if let Mode::Deliver { revision, .. } = mode {
-            inventory.revision = revision.into();
+        if let Mode::Deliver { stamp, .. } = mode {
+            // A restored set may have an earlier stamp of the same revision.
+            if inventory.revision != stamp.revision || inventory.sequence < stamp.sequence {
+                inventory.revision.clone_from(&stamp.revision);
+                inventory.sequence = stamp.sequence;
+            }
             for manifest in wanted {
                 let entry = inventory.objects.entry(manifest.identity.clone());
                 entry.or_insert_with(|| Entry::unapplied(manifest));
@@ -225,6 +232,9 @@ impl<'a> Planner<'a> {
         self.memory
             .missing_since
             .retain(|identity, _| is_listed(identity));
+        self.memory
+            .last_uids
+            .retain(|identity, _| is_listed(identity));
         self.outcome.inventory_is_empty = self.inventory.objects.is_empty();
         self.outcome
     }
@@ -240,6 +250,12 @@ impl<'a> Planner<'a> {
             self.outcome.revisit_in(wait);
         }
         !wait.is_zero()
+    }
+
+    /// Whether an object has the set's mark, under the cluster's present name or its former one.
+    pub(super) fn has_our_mark(&self, live: &LiveObject) -> bool {
+        let former = self.inventory.former_mark.as_deref();
+        self.owner.owns(live) || (former.is_some() && live.owner.as_deref() == former)
     }
 
     pub(super) fn entry(&self, identity: &Identity) -> Entry {

@@ -5,7 +5,10 @@ use std::{cmp::Reverse, collections::HashSet, time::Duration};
 use tokio::time::Instant;
 
 use super::pass::{Mode, Planner};
-use crate::reconcilers::manifests::{live::LiveObject, parse::Identity};
+use crate::{
+    identity::object::Fate,
+    reconcilers::manifests::{live::LiveObject, parse::Identity},
+};
 
 /// How long an object outlives its place in a source, so that one moved to another set in the same
 /// `kubectl apply` is handed over and not deleted.
@@ -22,6 +25,8 @@ pub struct Leaving {
 #[derive(Debug, PartialEq)]
 pub enum Prune {
     Delete,
+    /// Remove the hub's marks from an adopted object, and take it off the inventory.
+    Release,
     /// Leave the object, and take it off the inventory.
     Forget,
     /// It stays listed until the set that wants it has taken it, which brings this one back.
@@ -101,13 +106,14 @@ impl Planner<'_> {
         may_be_claimed: impl FnOnce() -> bool,
     ) -> Prune {
         let listed_uid = self.entry(identity).uid;
-        let is_ours = self.owner.owns(live) && (listed_uid.is_empty() || listed_uid == *live.uid);
-        if !is_ours || self.is_wanted(live) || live.deleting || !live.may_be_pruned(identity) {
-            Prune::Forget
-        } else if may_be_claimed() {
-            Prune::Wait
-        } else {
-            Prune::Delete
+        let is_listed =
+            self.has_our_mark(live) && (listed_uid.is_empty() || listed_uid == *live.uid);
+        match live.fate(identity, is_listed) {
+            Fate::Leave => Prune::Forget,
+            _ if self.is_wanted(live) || live.deleting => Prune::Forget,
+            _ if may_be_claimed() => Prune::Wait,
+            Fate::Release => Prune::Release,
+            Fate::Delete => Prune::Delete,
         }
     }
 

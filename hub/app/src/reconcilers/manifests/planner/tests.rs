@@ -2,10 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
+use clusterhub_api::Adoption;
 use tokio::time::Instant;
 
 use super::{
-    model_tests::{OWN, OWNER, PRUNING, live, manifest},
+    model_tests::{OWN, OWNER, PRUNING, STAMP, live, manifest},
     pruning::HANDOVER,
     *,
 };
@@ -26,8 +27,8 @@ fn inventory_of(manifests: &[Arc<Manifest>]) -> Inventory {
         (manifest.identity.clone(), entry)
     };
     Inventory {
-        revision: String::new(),
         objects: manifests.iter().map(entry).collect(),
+        ..Inventory::default()
     }
 }
 
@@ -53,7 +54,8 @@ fn objects_are_pruned_in_the_reverse_of_the_order_of_applying() {
 #[test]
 fn a_prune_waits_out_the_handover() {
     let mode = Mode::Deliver {
-        revision: "",
+        stamp: &STAMP,
+        adoption: Adoption::Always,
         prune: true,
         bundle_age: HANDOVER / 4,
     };
@@ -65,7 +67,8 @@ fn a_prune_waits_out_the_handover() {
 #[test]
 fn without_pruning_an_object_only_leaves_the_inventory() {
     let mode = Mode::Deliver {
-        revision: "",
+        stamp: &STAMP,
+        adoption: Adoption::Always,
         prune: false,
         bundle_age: HANDOVER,
     };

@@ -1,14 +1,19 @@
-//! The leader's part: admits clusters to a rollout, and keeps each set's status and finalizer.
+//! The leader's part: admits clusters to a rollout, orders withdrawals, and keeps each set's
+//! annotations, status and finalizer.
 //!
 //! It reads only the WorkloadClusters' statuses and writes its admissions as annotations on them,
 //! so it needs no word with the replicas that do the applying, and loses nothing in a restart.
 
+#[cfg(test)]
+mod accident_model;
 mod plan;
 mod standing;
 mod summary;
 #[cfg(test)]
 mod tests;
+mod watched;
 mod waves;
+pub mod withdrawal;
 
 use std::{sync::Arc, time::Duration};
 
@@ -16,10 +21,12 @@ use cluster_tracker::{
     Action, BoxError, Cache, Cached, Cluster, Error, Event, ObjectKey, Priority, Queue, Reconciler,
 };
 use clusterhub_api::ManifestSetStatus;
-use jiff::Timestamp;
+use dashmap::DashMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use plan::{Plan, Situation, Sources, Update};
 use serde_json::json;
+use watched::{Moment, Watched};
+use withdrawal::{Leavers, SETTLE};
 
 use super::catalog::Catalog;
 use crate::{
@@ -27,8 +34,11 @@ use crate::{
     management::Management,
     objects::{
         event::Occurrence,
-        finalizer,
-        manifest_set::{ManifestSet, ROLLOUT_HALTED, WAVE_UNPROVEN, admission_annotation},
+        finalizer, kinds,
+        manifest_set::{
+            CONFIRMATION_REQUIRED, ManifestSet, ROLLOUT_HALTED, WAVE_UNPROVEN, admission_annotation,
+        },
+        outdated_crd::check_kept,
         requests,
         workload_cluster::WorkloadCluster,
     },
@@ -42,6 +52,7 @@ const SPACING_FOR_EACH_CLUSTER: Duration = Duration::from_micros(100);
 pub struct RolloutController {
     pub(super) management: Arc<Management>,
     pub(super) catalog: Arc<Catalog>,
+    pub(super) watched: DashMap<ObjectKey, Watched>,
 }
 
 pub struct Inputs {
@@ -101,12 +112,12 @@ impl Reconciler for RolloutController {
         inputs: &Inputs,
         key: &ObjectKey,
     ) -> Result<Action, BoxError> {
-        let hub = &self.management.hub_name;
-        let annotation = admission_annotation(key.name());
         let clusters = inputs
             .workload_clusters
             .find(WorkloadCluster::BY_NAMESPACE, key.namespace());
         let Some(set) = inputs.sets.get(key) else {
+            self.watched.remove(key);
+            let annotation = admission_annotation(key.name());
             for cluster in &clusters {
                 if cluster.metadata.annotation(&annotation).is_some() {
                     set_admission(&inputs.workload_clusters, cluster, &annotation, None).await?;
@@ -114,76 +125,126 @@ impl Reconciler for RolloutController {
             }
             return Ok(Action::Done);
         };
-        if self.management.is_foreign(set.status.hub.as_deref()) {
-            return Ok(Action::Done);
-        }
         let loaded = self.catalog.current(&set);
         let sources = match loaded.as_ref().map(|loaded| &loaded.bundle) {
             None => Sources::Unread,
             Some(Err(problem)) => Sources::Invalid(problem),
             Some(Ok(bundle)) => Sources::Read(bundle),
         };
-        let neighbours: Vec<&WorkloadCluster> = clusters.iter().map(|cluster| &**cluster).collect();
-        let plan = plan::plan(&Situation {
-            hub,
-            set: &set,
-            sources,
-            clusters: &neighbours,
-            now: Timestamp::now(),
-        });
-
-        match plan {
-            Plan::Wait => Ok(Action::Done),
-            Plan::SetFinalizer(wanted) => {
-                finalizer::set(&inputs.sets, &set, &set.metadata, hub, wanted).await?;
-                Ok(Action::Done)
-            }
-            Plan::GiveUpWaiting { clusters } => {
-                tracing::warn!(
-                    set = %key,
-                    clusters,
-                    "gave up waiting; the set's objects stay there",
-                );
-                finalizer::set(&inputs.sets, &set, &set.metadata, hub, false).await?;
-                Ok(Action::Done)
-            }
-            Plan::Update(update) => {
-                let Update {
-                    turn_back,
-                    admit,
-                    status,
-                    revisit,
-                } = *update;
-                let cache = &inputs.workload_clusters;
-                for position in turn_back {
-                    set_admission(cache, &clusters[position], &annotation, None).await?;
-                }
-                for position in admit {
-                    set_admission(
-                        cache,
-                        &clusters[position],
-                        &annotation,
-                        status.revision.as_deref(),
-                    )
-                    .await?;
-                }
-                if status != set.status {
-                    let patch = json!({
-                        "metadata": {"resourceVersion": set.resource_version()},
-                        "status": status,
-                    });
-                    inputs.sets.patch_status(key, &patch).await?;
-                    self.warn_if_stopped(management, &set, &status).await;
-                }
-                tokio::time::sleep(SPACING.max(SPACING_FOR_EACH_CLUSTER * clusters.len() as u32))
-                    .await;
-                Ok(revisit.map_or(Action::Done, Action::RequeueAfter))
-            }
+        if matches!(sources, Sources::Unread) && !set.metadata.is_deleting() {
+            return Ok(Action::Done);
         }
+        let now = Moment::now();
+        let annotations = plan::missing_annotations(&set, set.uid(), sources, now.wall);
+        if !annotations.is_empty() {
+            let metadata =
+                json!({"resourceVersion": set.resource_version(), "annotations": annotations});
+            return match inputs.sets.patch(key, &json!({"metadata": metadata})).await {
+                // Either way, the set's next event brings it back.
+                Err(error) if error.code() != Some(409) => Err(error.into()),
+                _ => Ok(Action::Done),
+            };
+        }
+        if self.management.is_foreign(set.status.hub.as_deref()) {
+            return Ok(Action::Done);
+        }
+        let plan = self.plan(management, &set, sources, &clusters, now).await?;
+        self.carry_out(management, inputs, &set, &clusters, plan, now)
+            .await
     }
 }
 
 impl RolloutController {
+    async fn plan(
+        &self,
+        management: &Cluster,
+        stored: &Cached<ManifestSet>,
+        sources: Sources<'_>,
+        clusters: &[Cached<WorkloadCluster>],
+        now: Moment,
+    ) -> Result<Plan, Error> {
+        let clusters: Vec<&WorkloadCluster> = clusters.iter().map(|cluster| &**cluster).collect();
+        let mut set = ManifestSet::clone(stored);
+        let mut watched = self
+            .watched
+            .entry(stored.key().clone())
+            .or_insert_with(|| Watched::new(now));
+        watched.follow_clock_step(&mut set.status, now);
+        let leavers = Leavers::of(&set, &clusters);
+        let unordered = leavers.unordered();
+        let unordered_for = watched.unordered_for(&unordered, now);
+        drop(watched);
+        // By then, every API server knows of the end of the CRD.
+        let is_about_to_order = !unordered.is_empty() && unordered_for >= SETTLE;
+        let is_being_uninstalled = set.metadata.is_deleting()
+            && is_about_to_order
+            && kinds::is_being_uninstalled(management, "ManifestSet").await?;
+        Ok(plan::plan(&Situation {
+            hub: &self.management.hub_name,
+            set: &set,
+            sources,
+            clusters: &clusters,
+            unordered_for,
+            is_being_uninstalled,
+            now: now.wall,
+        }))
+    }
+
+    async fn carry_out(
+        &self,
+        management: &Cluster,
+        inputs: &Inputs,
+        set: &Cached<ManifestSet>,
+        clusters: &[Cached<WorkloadCluster>],
+        plan: Plan,
+        now: Moment,
+    ) -> Result<Action, BoxError> {
+        let hub = &self.management.hub_name;
+        let key = set.key();
+        let update = match plan {
+            Plan::Wait => return Ok(Action::Done),
+            Plan::SetFinalizer(wanted) => {
+                finalizer::set(&inputs.sets, set, &set.metadata, hub, wanted).await?;
+                return Ok(Action::Done);
+            }
+            Plan::GiveUpWaiting { clusters } => {
+                tracing::warn!(set = %key, clusters, "gave up waiting; the set's objects stay there");
+                finalizer::set(&inputs.sets, set, &set.metadata, hub, false).await?;
+                return Ok(Action::Done);
+            }
+            Plan::Update(update) => update,
+        };
+        let Update {
+            turn_back,
+            admit,
+            status,
+            revisit,
+        } = *update;
+        let cache = &inputs.workload_clusters;
+        let annotation = admission_annotation(key.name());
+        for position in turn_back {
+            set_admission(cache, &clusters[position], &annotation, None).await?;
+        }
+        for position in admit {
+            let revision = status.revision.as_deref();
+            set_admission(cache, &clusters[position], &annotation, revision).await?;
+        }
+        if status != set.status {
+            let patch = json!({
+                "metadata": {"resourceVersion": set.resource_version()},
+                "status": status,
+            });
+            let written = inputs.sets.patch_status(key, &patch).await?;
+            self.warn_if_stopped(management, set, &status).await;
+            check_kept("status", &status, &written.status)?;
+        }
+        if let Some(mut watched) = self.watched.get_mut(key) {
+            watched.stored_at = now;
+        }
+        tokio::time::sleep(SPACING.max(SPACING_FOR_EACH_CLUSTER * clusters.len() as u32)).await;
+        Ok(revisit.map_or(Action::Done, Action::RequeueAfter))
+    }
+
     /// Records an Event when a rollout comes to need a person.
     async fn warn_if_stopped(
         &self,
@@ -215,8 +276,8 @@ impl RolloutController {
 
 fn stopped_by(status: &ManifestSetStatus) -> Option<&Condition> {
     let mut conditions = status.conditions.iter();
-    conditions
-        .find(|condition| [ROLLOUT_HALTED, WAVE_UNPROVEN].contains(&condition.reason.as_str()))
+    let reasons = [ROLLOUT_HALTED, WAVE_UNPROVEN, CONFIRMATION_REQUIRED];
+    conditions.find(|condition| reasons.contains(&condition.reason.as_str()))
 }
 
 async fn set_admission(

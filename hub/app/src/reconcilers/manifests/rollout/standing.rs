@@ -3,16 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cluster_tracker::State;
+use clusterhub_api::HeldChange;
 
+use crate::identity::{
+    confirmation::{Confirmations, is_about},
+    set::Stamp,
+};
 use crate::objects::{
     Labels,
     delivery::{Delivery, DeliveryState, WorkloadHealth},
     manifest_set::{ManifestSet, admission_annotation},
     workload_cluster::WorkloadCluster,
 };
-
-/// How many clusters a status names.
-pub const NAMED_AT_MOST: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Advance {
@@ -78,6 +80,8 @@ pub struct Standing<'a> {
     pub advance: Advance,
     pub presence: Presence,
     pub reported: Option<Delivery>,
+    /// What waits there for a confirmation that the set does not have.
+    pub held: Option<HeldChange>,
 }
 
 impl<'a> Standing<'a> {
@@ -99,7 +103,14 @@ impl<'a> Standing<'a> {
             Some(older) if older.state != DeliveryState::Applied => Advance::BehindAndUnwell,
             _ => Advance::Behind,
         };
+        let held = reported.as_ref().and_then(|reported| reported.held.clone());
+        let held = held.filter(|HeldChange { confirmation, .. }| {
+            // A cluster that is offline still reports what it held of an earlier revision.
+            Stamp::of(&set.metadata).is_some_and(|stamp| is_about(confirmation, &stamp))
+                && !Confirmations::of(&set.metadata).has(confirmation)
+        });
         Self {
+            held,
             position,
             name: &cluster.metadata.name,
             labels: &cluster.metadata.labels,
@@ -153,14 +164,5 @@ fn advance_with(delivery: &Delivery, paced: bool) -> Advance {
         (DeliveryState::Applied | DeliveryState::Progressing, _) => Advance::Applied,
         (DeliveryState::Failed | DeliveryState::Conflict, _) => Advance::Failed,
         _ => Advance::Applying,
-    }
-}
-
-pub fn some_of(names: &[&str]) -> String {
-    let (shown, rest) = names.split_at(names.len().min(NAMED_AT_MOST));
-    if rest.is_empty() {
-        shown.join(", ")
-    } else {
-        format!("{} and {} more", shown.join(", "), rest.len())
     }
 }

@@ -1,15 +1,21 @@
 //! A set's counts, failures and conditions, from how its clusters stand.
 
+use std::collections::BTreeMap;
+
 use clusterhub_api::{DeliveryCounts, DeliveryFailure};
 
 use super::{
-    standing::{Advance, NAMED_AT_MOST, Presence, Standing, some_of},
+    standing::{Advance, Presence, Standing},
     waves::Hold,
+    withdrawal::{Held, Leavers},
 };
 use crate::objects::{
     conditions::{Condition, ConditionStatus, HEALTHY, Progress, kstatus},
     delivery::{DeliveryState, WorkloadHealth},
-    manifest_set::{ManifestSet, ROLLOUT_HALTED, WAVE_UNPROVEN},
+    manifest_set::{
+        CONFIRMATION_REQUIRED, ManifestSet, ROLLOUT_HALTED, WAVE_UNPROVEN, WITHDRAWING,
+    },
+    text::{NAMED_AT_MOST, count_of, some_of},
 };
 
 /// A wave for which later clusters wait.
@@ -63,12 +69,48 @@ pub fn failures(clusters: &[Standing]) -> Vec<DeliveryFailure> {
         .collect()
 }
 
+/// What the clusters hold back, once for each confirmation.
+pub fn held_changes(clusters: &[Standing]) -> Vec<Held> {
+    let mut groups: BTreeMap<&str, (&str, Vec<&str>)> = BTreeMap::new();
+    for cluster in clusters {
+        if let Some(held) = &cluster.held {
+            let group = groups.entry(&held.confirmation);
+            let (_, names) = group.or_insert((&held.effect, Vec::new()));
+            names.push(cluster.name);
+        }
+    }
+    let describe = |(confirmation, (effect, mut names)): (&str, (&str, Vec<&str>))| {
+        names.sort_unstable();
+        Held {
+            confirmation: confirmation.into(),
+            effect: format!(
+                "{effect} in {} ({})",
+                count_of(names.len(), "cluster"),
+                some_of(&names)
+            ),
+        }
+    };
+    groups
+        .into_iter()
+        .take(NAMED_AT_MOST)
+        .map(describe)
+        .collect()
+}
+
+/// What allows all of these.
+pub fn confirmation(held: &[Held]) -> Option<String> {
+    let all = Vec::from_iter(held.iter().map(|held| held.confirmation.as_str()));
+    (!all.is_empty()).then(|| all.join(","))
+}
+
 pub fn conditions(
     set: &ManifestSet,
     clusters: &[Standing],
     awaited: Option<Awaited>,
+    held: &[Held],
+    leavers: &Leavers,
 ) -> Vec<Condition> {
-    let mut conditions = readiness(set, clusters, awaited);
+    let mut conditions = readiness(set, clusters, awaited, held, leavers);
     let is_conflict = |cluster: &&Standing| {
         cluster
             .reported
@@ -85,11 +127,27 @@ pub fn conditions(
     conditions
 }
 
-fn readiness(set: &ManifestSet, clusters: &[Standing], awaited: Option<Awaited>) -> Vec<Condition> {
+fn readiness(
+    set: &ManifestSet,
+    clusters: &[Standing],
+    awaited: Option<Awaited>,
+    held: &[Held],
+    leavers: &Leavers,
+) -> Vec<Condition> {
     let paced = set.spec.rollout.is_some();
     let reconciling = |reason: &str, message: &str| kstatus(Progress::Reconciling, reason, message);
     if set.spec.suspend {
         return kstatus(Progress::Resting, "Suspended", "paused on request");
+    }
+    if !held.is_empty() {
+        let effects = Vec::from_iter(held.iter().map(|held| held.effect.as_str()));
+        let message = format!(
+            "the change would {}; undo it, or run `clusterhub rollout confirm {} -n {}`",
+            effects.join(", and "),
+            set.metadata.name,
+            set.metadata.namespace
+        );
+        return kstatus(Progress::Failed, CONFIRMATION_REQUIRED, &message);
     }
     if paced
         && let Some(first) = clusters
@@ -130,6 +188,10 @@ fn readiness(set: &ManifestSet, clusters: &[Standing], awaited: Option<Awaited>)
         .iter()
         .filter(|cluster| !is_done(cluster))
         .collect();
+    if unfinished.is_empty() && leavers.count() > 0 {
+        let message = format!("waiting to remove the objects from {}", leavers.names());
+        return reconciling(WITHDRAWING, &message);
+    }
     if unfinished.is_empty() {
         return kstatus(Progress::Current, "Applied", "");
     }

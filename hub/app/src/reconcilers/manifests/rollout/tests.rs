@@ -6,7 +6,10 @@ use jiff::Timestamp;
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 
-use super::plan::{Plan, Situation, Sources, plan};
+use super::{
+    plan::{Plan, Situation, Sources, plan},
+    watched::{Moment, Watched},
+};
 use crate::objects::{
     delivery::{Delivery, DeliveryState},
     manifest_set::{ManifestSet, admission_annotation},
@@ -53,6 +56,8 @@ impl Model {
             set: &self.set,
             sources: Sources::Read(&bundle),
             clusters: &clusters,
+            unordered_for: Duration::MAX,
+            is_being_uninstalled: false,
             now,
         })
     }
@@ -210,7 +215,8 @@ fn a_fix_goes_first_to_where_the_fault_is() {
 
 #[test]
 fn a_deleted_set_waits_for_its_clusters_until_orphan_after() {
-    let model = Model::deleted(json!({"deletionPolicy": "Delete", "orphanAfter": "1m30s"}));
+    let mut model = Model::deleted(json!({"deletionPolicy": "Delete", "orphanAfter": "1m30s"}));
+    model.reconcile();
     let after = |seconds: u64| model.plan(Timestamp::UNIX_EPOCH + Duration::from_secs(seconds));
     assert!(
         matches!(after(60), Plan::Update(update) if update.revisit == Some(Duration::from_secs(30)))
@@ -225,6 +231,19 @@ fn a_deleted_set_waits_for_its_clusters_until_orphan_after() {
         Model::deleted(json!({})).plan(Timestamp::UNIX_EPOCH),
         Plan::SetFinalizer(false)
     );
+}
+
+#[test]
+fn a_cluster_whose_turn_comes_late_is_waited_for_as_long_as_the_first() {
+    let spec = json!({"deletionPolicy": "Delete", "rollout": {"maxUnavailable": 1}});
+    let mut model = Model::deleted(spec);
+    model.reconcile();
+    assert_eq!(model.set.started_withdrawals(), ["0"]);
+    model.reconcile_after(60);
+    assert_eq!(model.set.started_withdrawals(), ["0", "1"]);
+    model.reconcile_after(59);
+    let last = model.plan(model.now + Duration::from_mins(1));
+    assert!(matches!(last, Plan::GiveUpWaiting { .. }));
 }
 
 #[test]
@@ -328,4 +347,54 @@ fn a_missing_value_fails_its_cluster_and_halts_no_other() {
         (model.reason(), model.set.status.failures.len()),
         ("ApplyFailed", 1)
     );
+}
+
+#[test]
+fn a_step_of_the_wall_clock_neither_ends_nor_lengthens_a_soak() {
+    for step in [
+        jiff::SignedDuration::from_hours(1),
+        jiff::SignedDuration::from_hours(-1),
+    ] {
+        let mut model = Model::with_canaries();
+        for canary in model.reconcile_after(600) {
+            model.report(canary, DeliveryState::Applied);
+        }
+        model.reconcile();
+        let before = Moment {
+            wall: model.now,
+            monotonic: tokio::time::Instant::now(),
+        };
+        model.now += step;
+        let after = Moment {
+            wall: model.now,
+            ..before
+        };
+        Watched::new(before).follow_clock_step(&mut model.set.status, after);
+        assert!(model.reconcile_after(9).is_empty());
+        assert_eq!(model.reconcile_after(1), [2, 3]);
+    }
+}
+
+#[test]
+fn small_withdrawals_add_up_for_an_hour() {
+    let mut model = Model::new(8, json!({"deletionPolicy": "Delete"}));
+    model.set.metadata.finalizers = vec!["clusterhub.dev/hub".into()];
+    model.set.spec.cluster_selector = serde_json::from_value(
+        json!({"matchExpressions": [{"key": "leave", "operator": "DoesNotExist"}]}),
+    )
+    .unwrap();
+    let mut leave_after = |minutes: u64, cluster: usize| {
+        let cluster = &mut model.clusters[cluster];
+        cluster
+            .metadata
+            .labels
+            .insert("leave".into(), String::new());
+        let applied = Delivery::new("set", "first", DeliveryState::Applied, "");
+        cluster.status.manifest_sets = vec![applied.into()];
+        model.reconcile_after(minutes);
+        model.set.started_withdrawals().len()
+    };
+    let started =
+        [(0, 0), (20, 1), (20, 2), (21, 2)].map(|(wait, cluster)| leave_after(wait, cluster));
+    assert_eq!(started, [1, 2, 2, 3]);
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use clusterhub_api::{Wave, WaveProgress};
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::core::{Selector, SelectorExt};
 
 use super::standing::{Advance, Standing};
@@ -71,6 +72,13 @@ impl Waves {
         position.unwrap_or(self.waves.len())
     }
 
+    /// That of the wave in this place. The clusters that are in no wave have none.
+    pub fn soak(&self, wave: usize) -> Duration {
+        self.waves
+            .get(wave)
+            .map_or(Duration::ZERO, |(_, soak)| *soak)
+    }
+
     /// `stored` is where this revision stood before. While `stopped`, no wave soaks or passes.
     pub fn advance(
         &self,
@@ -97,13 +105,9 @@ impl Waves {
                 hold = Some(Hold::Unproven {
                     members: members.len(),
                 });
-            } else if !soak.is_zero() {
-                // Rounded up, since the status keeps whole seconds and a soak must not be cut
-                // short.
-                let since = soaking_since
-                    .get_or_insert_with(|| whole_seconds(now + Duration::from_millis(999)));
-                let until = since.0.saturating_add(*soak).unwrap_or(Timestamp::MAX);
-                hold = (now < until).then_some(Hold::Soaking { until });
+            } else {
+                let end = soak_end(&mut soaking_since, *soak, now);
+                hold = end.map(|until| Hold::Soaking { until });
             }
             if !matches!(hold, Some(Hold::Soaking { .. })) {
                 soaking_since = None;
@@ -120,4 +124,15 @@ impl Waves {
         };
         Position { progress, hold }
     }
+}
+
+/// Starts a soak unless it has started, and gives its end until that has come.
+pub fn soak_end(since: &mut Option<Time>, soak: Duration, now: Timestamp) -> Option<Timestamp> {
+    if soak.is_zero() {
+        return None;
+    }
+    // Rounded up, since the status keeps whole seconds and a soak must not be cut short.
+    let since = since.get_or_insert_with(|| whole_seconds(now + Duration::from_millis(999)));
+    let end = since.0.saturating_add(soak).unwrap_or(Timestamp::MAX);
+    (now < end).then_some(end)
 }

@@ -8,14 +8,18 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use cluster_tracker::{Cluster, Error, ObjectKey};
 use clusterhub_api::{ManifestSource, SourceKind};
 use http::Method;
-use serde::{Deserialize, de::IgnoredAny};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
     packed::Part,
     sources::{SECRET_TYPE, path},
 };
-use crate::objects::{MetaOnly, marks, or_default, requests};
+use crate::objects::{
+    MetaOnly,
+    dependent::OwnerKind,
+    marks,
+    requests::{self, List},
+};
 
 #[derive(Clone, Copy)]
 pub enum Purpose {
@@ -31,26 +35,22 @@ pub struct Parts<'a> {
     pub purpose: Purpose,
 }
 
-#[derive(Deserialize)]
-struct List {
-    #[serde(default, deserialize_with = "or_default")]
-    items: Vec<MetaOnly>,
-}
-
 impl Purpose {
     /// Its value is the set's name, shortened to fit.
-    fn label(self) -> &'static str {
+    pub fn label(self) -> &'static str {
         match self {
             Self::Sources => "clusterhub.dev/source-of",
             Self::Revisions => "clusterhub.dev/revision-of",
         }
     }
 
-    fn word(self) -> &'static str {
-        match self {
+    /// How the names of a set's parts start.
+    pub fn prefix(self, set: &str) -> String {
+        let word = match self {
             Self::Sources => "source",
             Self::Revisions => "revision",
-        }
+        };
+        format!("{}-{word}-", marks::slug(set, 40))
     }
 }
 
@@ -71,7 +71,7 @@ impl Parts<'_> {
                 "List",
             )
             .await;
-            let List { items } = match listed {
+            let List::<MetaOnly> { items } = match listed {
                 Err(error) if error.code() == Some(403) && kind == SourceKind::Secret => continue,
                 listed => listed?,
             };
@@ -83,15 +83,11 @@ impl Parts<'_> {
         Ok(found)
     }
 
-    /// Creates all of them or none. With the set's UID, they go when the set does.
-    pub async fn create(
-        &self,
-        parts: &[Part],
-        set_uid: Option<&str>,
-    ) -> Result<Vec<ManifestSource>, Error> {
+    /// Creates all of them or none.
+    pub async fn create(&self, parts: &[Part]) -> Result<Vec<ManifestSource>, Error> {
         let mut created = Vec::new();
         for part in parts {
-            match self.create_one(part, set_uid).await {
+            match self.create_one(part).await {
                 Ok(source) => created.push(source),
                 Err(error) => {
                     // The first error is the one to tell. The next writer deletes what is left.
@@ -103,60 +99,27 @@ impl Parts<'_> {
         Ok(created)
     }
 
-    /// For parts that were created before their set.
-    pub async fn give_to_set(
-        &self,
-        sources: &[ManifestSource],
-        set_uid: &str,
-    ) -> Result<(), Error> {
-        let patch = json!({"metadata": {"ownerReferences": [self.owner_reference(set_uid)]}});
-        for source in sources {
-            requests::send::<IgnoredAny>(
-                self.management,
-                Method::PATCH,
-                &self.path_of(source),
-                &patch,
-            )
-            .await?;
-        }
-        Ok(())
-    }
-
     pub async fn delete_unless_used(
         &self,
         sources: &[ManifestSource],
         used: &[ManifestSource],
     ) -> Result<(), Error> {
         for source in sources.iter().filter(|source| !used.contains(source)) {
-            let deleted = requests::send::<IgnoredAny>(
-                self.management,
-                Method::DELETE,
-                &self.path_of(source),
-                &json!({}),
-            )
-            .await;
-            match deleted {
-                Err(error) if error.code() != Some(404) => return Err(error),
-                _ => {}
-            }
+            requests::delete(self.management, &self.path_of(source)).await?;
         }
         Ok(())
     }
 
-    async fn create_one(
-        &self,
-        part: &Part,
-        set_uid: Option<&str>,
-    ) -> Result<ManifestSource, Error> {
+    async fn create_one(&self, part: &Part) -> Result<ManifestSource, Error> {
         let name = self.set.name();
         let mut object = json!({
             "immutable": true,
             "metadata": {
-                "generateName": format!("{}-{}-", marks::slug(name, 40), self.purpose.word()),
+                "generateName": self.purpose.prefix(name),
                 "labels": {self.purpose.label(): marks::label_value(name)},
-                "ownerReferences": Vec::from_iter(set_uid.map(|uid| self.owner_reference(uid))),
             },
         });
+        OwnerKind::ManifestSet.mark(&mut object, name);
         let data = json!({&part.key: STANDARD.encode(&part.bytes)});
         let kind = if part.secret {
             object["type"] = json!(SECRET_TYPE);
@@ -177,9 +140,5 @@ impl Parts<'_> {
 
     fn path_of(&self, source: &ManifestSource) -> String {
         path(source.kind, self.set.namespace(), &source.name)
-    }
-
-    fn owner_reference(&self, uid: &str) -> Value {
-        json!({"apiVersion": "clusterhub.dev/v1alpha1", "kind": "ManifestSet", "name": self.set.name(), "uid": uid})
     }
 }

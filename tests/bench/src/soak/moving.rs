@@ -1,0 +1,51 @@
+//! What a move of the soak's fleet to a new management cluster must keep.
+
+use serde_json::{Value, json};
+use testbed::{Api, Hub, api::contains, fixtures::*, until};
+
+pub struct Kept {
+    /// Parts of each collection, by its path.
+    objects: Vec<(&'static str, Value)>,
+    /// The query for a range that ended before the move.
+    range: String,
+    availability: Vec<Value>,
+}
+
+impl Kept {
+    pub async fn of(api: &Api, hub: &Hub) -> Self {
+        let mut objects = Vec::new();
+        for collection in [CLUSTERS, SETS, LINK_PROFILES, SECRETS, CONFIG_MAPS] {
+            let lasting = |object: &Value| {
+                let metadata = &object["metadata"];
+                json!({
+                    "metadata": {"name": metadata["name"], "labels": metadata["labels"]},
+                    "spec": object["spec"],
+                    "status": {"revisions": object["status"]["revisions"]},
+                })
+            };
+            let items = api.items(collection).await;
+            objects.push((collection, items.iter().map(lasting).collect()));
+        }
+        let range = format!("since=1h&until={:.0}", jiff::Timestamp::now());
+        Self {
+            objects,
+            availability: availability(hub, &range).await,
+            range,
+        }
+    }
+
+    pub async fn assert_is_in(&self, api: &Api, hub: &Hub) {
+        for (collection, items) in &self.objects {
+            api.shows(collection, json!({"items": items})).await;
+        }
+        let read = async || json!(availability(hub, &self.range).await);
+        until(read, |now| contains(now, &json!(self.availability))).await;
+    }
+}
+
+/// Each cluster's outages and downtime.
+async fn availability(hub: &Hub, range: &str) -> Vec<Value> {
+    let all = hub.items(&format!("/api/v1/availability?{range}")).await;
+    let figures = |cluster: &Value| json!({"name": cluster["name"], "outages": cluster["outages"], "downSeconds": cluster["downSeconds"]});
+    all.iter().map(figures).collect()
+}
