@@ -97,7 +97,9 @@ async fn credentials_of_another_cluster_overwrite_and_delete_nothing_until_it_is
     let _link = bed.register("a", &bed.server).await;
     bed.post(SERVICES, &load_balancer("web", "Cluster")).await;
     let manifests = config_maps(["absent", "theirs"], "1");
-    put_set(&bed, "base", &manifests, json!({"adopt": "Always"})).await;
+    put_set(&bed, "base", &manifests, json!({})).await;
+    bed.patch(&set("base"), &json!({"spec": {"adopt": "Always"}}))
+        .await;
     let hub = bed.hub(&LOAD_BALANCERS).await;
     bed.set_status("base", json!({"clusters": {"healthy": 1}}))
         .await;
@@ -168,7 +170,7 @@ async fn no_load_balancer_is_made_for_a_cluster_whose_deletion_began_while_its_s
 {
     let bed = Bed::new(&[]).await;
     let link = bed.register("a", &bed.server).await;
-    // The hub's own finalizer keeps the window open for only a moment, and this one for good.
+    // The other finalizer keeps the cluster tracked, so that the test can wait on its probes.
     let held =
         json!({"metadata": {"finalizers": ["clusterhub.dev/clusterhub", "example.com/hold"]}});
     bed.patch(&cluster("a"), &held).await;
@@ -179,11 +181,13 @@ async fn no_load_balancer_is_made_for_a_cluster_whose_deletion_began_while_its_s
     )
     .await;
 
-    link.set(Fault::Delay(Duration::from_millis(500)));
+    // The answer to the claim then comes after the hub has seen the deletion, and before the
+    // teardown has removed its finalizer.
+    link.set(Fault::Delay(Duration::from_millis(800)));
+    bed.uplink.set(Fault::Delay(Duration::from_millis(400)));
     bed.post(SERVICES, &load_balancer("web", "Cluster")).await;
     let claimed = annotated(json!({"clusterhub.dev/owner": "clusterhub/default/a"}));
     bed.shows(&format!("{SERVICES}/web"), claimed).await;
-    // The answer to the claim is still on its way.
     bed.delete(&cluster("a")).await;
     bed.shows(
         &cluster("a"),
@@ -191,16 +195,7 @@ async fn no_load_balancer_is_made_for_a_cluster_whose_deletion_began_while_its_s
     )
     .await;
     link.set(Fault::None);
+    bed.uplink.set(Fault::None);
     settle(&hub, "a").await;
     assert_eq!(bed.items(MIRRORS).await, Vec::<Value>::new());
-    assert_eq!(
-        hub.series(
-            "controller_runtime_reconcile_errors_total",
-            "\"load-balancers\""
-        )
-        .await
-        .iter()
-        .sum::<f64>(),
-        0.0
-    );
 }

@@ -8,7 +8,6 @@ use testbed::{
     agent::Agent,
     backup::{Backup, Tool},
     fixtures::*,
-    until,
 };
 
 use super::{deletes, uid, with_site};
@@ -105,18 +104,15 @@ async fn kubectl_apply_brings_back_tokens_agents_and_revisions_past_a_real_garba
             )
             .await;
     }
-    let is_listed = |set: &Value| {
-        set["metadata"]["annotations"]
-            .to_string()
-            .contains(r#"number\":2"#)
-    };
-    until(async || old.get(&set("base")).await, is_listed).await;
+    settle(&hub, "a").await;
     hub.stop().await;
     let stored = [old.items(SECRETS).await, old.items(CONFIG_MAPS).await].concat();
 
     let hub = new.hub(&[LISTEN]).await;
     link.retarget(hub.tunnel_address().await);
-    new.shows(&secret("clusterhub-tunnel-ca"), json!({})).await;
+    // Velero would skip a CA that the hub had made meanwhile.
+    hub.shows("/readyz", json!("ok\n")).await;
+    assert_eq!(new.items(SECRETS).await, Vec::<Value>::new());
     Backup::of(&old)
         .await
         .reversed()

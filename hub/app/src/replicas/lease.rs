@@ -56,6 +56,10 @@ impl WatchedLease {
         names.split_terminator(',').map(Into::into).collect()
     }
 
+    pub fn renewed(&self) -> Option<&MicroTime> {
+        self.0.spec.as_ref()?.renew_time.as_ref()
+    }
+
     pub fn state(&self) -> LeaseState {
         let seconds = self
             .0

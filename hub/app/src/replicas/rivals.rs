@@ -5,7 +5,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use cluster_tracker::{Cache, CacheState, Event, Priority, Source};
+use cluster_tracker::{Cache, CacheState, Change, Event, Source};
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::core::Expression;
 use tokio::{
@@ -38,7 +38,7 @@ pub async fn stay_alone(management: Arc<Management>, on_alone: impl FnOnce()) ->
 }
 
 /// Gives the watch once it has listed the Leases or cannot. It sets `rival` to the first that is
-/// created or renewed afterwards.
+/// renewed afterwards.
 async fn watch(
     management: &Management,
     namespace: &str,
@@ -53,11 +53,15 @@ async fn watch(
     let leases = connection.watch(
         source.optional(),
         move |event: Event<WatchedLease>| match event {
-            Event::Changed(change) if change.new.is_some() => {
-                if change.old.is_some() || change.priority == Priority::Fresh {
-                    // It fails only if it is set already.
-                    let _ = rival.set(change.key.to_string());
-                }
+            // A Lease that a restore has brought is never renewed.
+            Event::Changed(Change {
+                key,
+                old: Some(old),
+                new: Some(new),
+                ..
+            }) if old.renewed() != new.renewed() => {
+                // It fails only if it is set already.
+                let _ = rival.set(key.to_string());
             }
             _ => notify.notify_one(),
         },

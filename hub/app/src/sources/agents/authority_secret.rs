@@ -1,12 +1,13 @@
 //! Keeps this replica's CA the same as the one in the hub's Secret.
 //!
 //! Every agent has pinned that CA, and only someone at its site could give it another. So the hub
-//! makes a new one only while no agent has joined.
+//! makes a new one only while no agent has joined. It also waits until one is about to, since a
+//! restore would skip a Secret that exists.
 
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, ensure};
-use cluster_tracker::{Cluster, ObjectKey, Source};
+use cluster_tracker::{Cluster, Event, ObjectKey, Source};
 use http::Method;
 use serde_json::json;
 use tokio::{sync::Notify, time::sleep};
@@ -18,6 +19,7 @@ use crate::{
         agent::{ENROLMENT, Enrolment},
         backup, marks, requests,
         secret::{Secret, VersionOnly, text},
+        workload_cluster::WorkloadCluster,
     },
     tunnel::tls::CertifiedKey,
 };
@@ -49,14 +51,31 @@ impl AuthoritySecret {
         let source = secrets()
             .within(self.key.namespace())
             .named(self.key.name());
-        let _watch = self
+        let stored = self
             .connection
             .watch::<VersionOnly>(source.metadata_only().optional(), move |_| {
                 notify.notify_one()
             });
+        let notify = changed.clone();
+        let clusters = &self.management.workload_clusters;
+        let on_event = move |event: Event<WorkloadCluster>| {
+            if let Event::Changed(change) = event
+                && change.new.is_some_and(has_agent)
+                && !change.old.is_some_and(has_agent)
+            {
+                notify.notify_one();
+            }
+        };
+        let _joins = self
+            .management
+            .connections
+            .main
+            .watch(clusters.source().clone(), on_event);
         loop {
-            install(self.until_usable().await);
             changed.notified().await;
+            if !stored.is_empty() || clusters.all().iter().any(|cluster| has_agent(cluster)) {
+                install(self.until_usable().await);
+            }
         }
     }
 
@@ -99,7 +118,7 @@ impl AuthoritySecret {
         let clusters = &self.management.workload_clusters;
         let mut enrolled = 0;
         clusters.for_each(|_, cluster| {
-            if cluster.spec.agent.is_some() && Enrolment::of(&cluster.metadata).is_some() {
+            if has_agent(cluster) && Enrolment::of(&cluster.metadata).is_some() {
                 enrolled += 1;
             }
         });
@@ -127,6 +146,10 @@ impl AuthoritySecret {
             };
         created.with_context(|| format!("cannot create the Secret {key}"))
     }
+}
+
+fn has_agent(cluster: &WorkloadCluster) -> bool {
+    cluster.spec.agent.is_some()
 }
 
 fn secrets() -> Source {
