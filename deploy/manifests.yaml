@@ -833,12 +833,6 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
-              confirmation:
-                description: |-
-                  While a change waits for a person: the value of the annotation clusterhub.dev/confirmed that
-                  allows it.
-                nullable: true
-                type: string
               failures:
                 default: []
                 description: The first few clusters that failed.
@@ -856,6 +850,19 @@ spec:
                   - message
                   type: object
                 type: array
+              held:
+                description: Present while a change waits for a person.
+                nullable: true
+                properties:
+                  confirmation:
+                    default: ""
+                    description: What allows it, in the set's annotation clusterhub.dev/confirmed.
+                    type: string
+                  effect:
+                    default: ""
+                    description: What it would do.
+                    type: string
+                type: object
               hub:
                 description: The hub that writes this status. No other does until
                   it is cleared.
@@ -973,6 +980,11 @@ spec:
                   confirmed:
                     description: The last confirmation that was used. It allows nothing
                       more.
+                    nullable: true
+                    type: string
+                  lastStart:
+                    description: When the last of them started.
+                    format: date-time
                     nullable: true
                     type: string
                   recent:

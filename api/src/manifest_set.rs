@@ -242,9 +242,8 @@ pub struct ManifestSetStatus {
     pub id: Option<String>,
     /// A digest of the manifests.
     pub revision: Option<String>,
-    /// While a change waits for a person: the value of the annotation clusterhub.dev/confirmed that
-    /// allows it.
-    pub confirmation: Option<String>,
+    /// Present while a change waits for a person.
+    pub held: Option<HeldChange>,
     /// Absent until the set has left a cluster under Delete.
     pub withdrawal: Option<Withdrawal>,
     /// The selected clusters, by progress.
@@ -324,7 +323,7 @@ pub struct Delivery {
     pub held: Option<HeldChange>,
 }
 
-/// A change to one cluster that waits for a person.
+/// A change that waits for a person.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, ToSchema)]
 #[serde(default)]
 pub struct HeldChange {

@@ -8,7 +8,7 @@ use http_body_util::BodyExt;
 use serde_json::json;
 use testbed::{
     Api, Caller, Kubeconfig,
-    agent::flood_as_a_stranger,
+    agent::{Manifests, flood_as_a_stranger},
     fixtures::*,
     hub::gateway_flags,
     mock::{Mock, Reply, reply},
@@ -67,7 +67,11 @@ pub async fn run(binary: &Path, report: &mut Report) {
     measure("proxy", outside.run(load).await).await;
     let load = load_the_gateway(hub.gateway_url().await, token);
     measure("gateway", outside.run(load).await).await;
-    let load = load_the_agents_port(hub.tunnel_address().await);
+    let port = hub.tunnel_address().await;
+    // The hub accepts nobody before it has a CA.
+    let url = format!("--hub-url=ws://{port}");
+    Manifests::join(binary, &management.server, &["unused", &url]).await;
+    let load = load_the_agents_port(port);
     measure("agents' port", outside.run(load).await).await;
     report_growth("with all three", &hub, before, report);
 }

@@ -189,11 +189,8 @@ async fn no_load_balancer_is_made_for_a_cluster_whose_deletion_began_while_its_s
     let claimed = annotated(json!({"clusterhub.dev/owner": "clusterhub/default/a"}));
     bed.shows(&format!("{SERVICES}/web"), claimed).await;
     bed.delete(&cluster("a")).await;
-    bed.shows(
-        &cluster("a"),
-        json!({"metadata": {"finalizers": ["example.com/hold"]}}),
-    )
-    .await;
+    let finalizers = async || bed.get(&cluster("a")).await["metadata"]["finalizers"].take();
+    until_eq(finalizers, json!(["example.com/hold"])).await;
     link.set(Fault::None);
     bed.uplink.set(Fault::None);
     settle(&hub, "a").await;

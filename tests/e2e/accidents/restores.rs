@@ -112,7 +112,7 @@ async fn kubectl_apply_brings_back_tokens_agents_and_revisions_past_a_real_garba
     link.retarget(hub.tunnel_address().await);
     // Velero would skip a CA that the hub had made meanwhile.
     hub.shows("/readyz", json!("ok\n")).await;
-    assert_eq!(new.items(SECRETS).await, Vec::<Value>::new());
+    let made_meanwhile = new.items(SECRETS).await;
     Backup::of(&old)
         .await
         .reversed()
@@ -135,6 +135,7 @@ async fn kubectl_apply_brings_back_tokens_agents_and_revisions_past_a_real_garba
         let name = json!([{"metadata": {"name": object["metadata"]["name"]}}]);
         assert!(testbed::api::contains(&now, &name), "{name} is gone");
     }
+    assert_eq!(made_meanwhile, Vec::<Value>::new());
     Operator::of(&new)
         .succeeds(&["rollout", "undo", "base"])
         .await;

@@ -183,7 +183,11 @@ async fn silent_strangers_in_every_place_keep_no_agent_out() {
 async fn a_stranger_that_sends_empty_frames_is_dropped() {
     let bed = Bed::new(&[]).await;
     let hub = bed.hub(&[LISTEN, "--log-level=debug"]).await;
-    testbed::agent::flood_as_a_stranger(hub.tunnel_address().await, 100_000).await;
+    let port = hub.tunnel_address().await;
+    // The hub accepts nobody before it has a CA.
+    join(&bed, "a", port, &[]).await;
+    let flood = testbed::agent::flood_as_a_stranger(port, 100_000);
+    tokio::time::timeout(ms(60_000), flood).await.unwrap();
     hub.logs("bytes without saying who it is").await;
 }
 

@@ -4,11 +4,13 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, bail};
 use cluster_tracker::{Cache, Cached, Source};
+use clusterhub_api::HeldChange;
 use tokio::sync::Notify;
 
 use super::remote_set::RemoteSet;
 use crate::{
     cli::output::say,
+    identity::confirmation::Confirmations,
     objects::{
         conditions::{HEALTHY, READY, STALLED},
         manifest_set::{ManifestSet, WITHDRAWING},
@@ -30,7 +32,13 @@ impl Progress {
             set.condition(kind)
                 .map_or("", |condition| &condition.message)
         };
-        if status.observed_generation < set.metadata.generation {
+        // A confirmation is an annotation, and so makes no new generation.
+        let given = Confirmations::of(&set.metadata);
+        let is_confirmed =
+            |held: &HeldChange| held.confirmation.split(',').all(|one| given.has(one));
+        if status.observed_generation < set.metadata.generation
+            || status.held.as_ref().is_some_and(is_confirmed)
+        {
             return Self::Waiting("waiting for the hub to see the change".into());
         }
         if set.metadata.is_deleting() {

@@ -17,7 +17,6 @@ use crate::{
     identity::confirmation::{CONFIRMED, Confirmations},
     objects::{
         Labels,
-        conditions::STALLED,
         manifest_set::{ManifestSet, SOURCE_INVALID},
     },
 };
@@ -174,20 +173,16 @@ async fn confirm(remote: &RemoteSet) -> anyhow::Result<()> {
     let seen = remote.get().await?;
     let set = ManifestSet::from(&seen);
     let is_observed = set.status.observed_generation >= set.metadata.generation;
-    let waiting = set.status.confirmation.as_ref().zip(set.condition(STALLED));
-    let (needed, stalled) = waiting.filter(|_| is_observed).with_context(|| {
+    let held = set.status.held.as_ref().filter(|_| is_observed).with_context(|| {
         format!("no change to {} waits for a confirmation; `clusterhub rollout status` shows how it stands", remote.key)
     })?;
-    let value = Confirmations::of(&set.metadata).with(&Vec::from_iter(needed.split(',')));
+    let value =
+        Confirmations::of(&set.metadata).with(&Vec::from_iter(held.confirmation.split(',')));
     let annotations = Labels::from([(CONFIRMED.into(), value.clone())]);
     remote
         .switch(&seen, &json!({}), &annotations, |_| true)
         .await?;
-    let (effects, _advice) = stalled
-        .message
-        .rsplit_once("; ")
-        .unwrap_or((&stalled.message, ""));
-    say(&format!("{} is confirmed: {effects}", remote.key))?;
+    say(&format!("{} will now {}", remote.key, held.effect))?;
     say(&format!(
         "If the set comes from Git, annotate it there too: {CONFIRMED}: {value}"
     ))

@@ -25,7 +25,7 @@ impl SetMetrics {
         let one = |set: &Cached<ManifestSet>| OneSet {
             key: set.key().clone(),
             halted: set.halted_revision().is_some(),
-            awaits_confirmation: set.status.confirmation.is_some(),
+            awaits_confirmation: set.status.held.is_some(),
             clusters: set.status.clusters.unwrap_or_default(),
         };
         Self(sets.iter().map(one).collect())

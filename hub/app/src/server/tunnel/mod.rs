@@ -59,8 +59,9 @@ impl TunnelListener {
     }
 
     async fn keep_accepting(self, agents: Arc<Agents>) {
-        agents.until_ready().await;
         tracing::info!(address = %self.address, "listening for agents");
+        // Until the hub has a CA, connections wait in the backlog.
+        agents.until_ready().await;
         let places = Places::new(MAX_STRANGERS, CROWDED_TIME);
         let quota = Quota::per_second(CONNECTIONS_A_SECOND).allow_burst(CONNECTION_BURST);
         let pace = RateLimiter::direct(quota);

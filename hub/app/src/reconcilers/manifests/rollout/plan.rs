@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use clusterhub_api::ManifestSetStatus;
+use clusterhub_api::{HeldChange, ManifestSetStatus};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::{Selector, SelectorExt};
@@ -12,7 +12,7 @@ use super::{
     standing::{Advance, Presence, Standing},
     summary::{self, Awaited},
     waves::{Hold, Waves},
-    withdrawal::{Held, Leavers, Pace, SETTLE},
+    withdrawal::{Leavers, Pace, SETTLE},
 };
 use crate::{
     config::durations,
@@ -202,7 +202,7 @@ fn order_withdrawals(
     situation: &Situation,
     leavers: &mut Leavers,
     update: &mut Update,
-) -> Option<Held> {
+) -> Option<HeldChange> {
     let settling = SETTLE.saturating_sub(situation.unordered_for);
     let held = leavers.order(settling.is_zero(), situation.now);
     if !leavers.unordered().is_empty() {
@@ -314,7 +314,7 @@ fn plan_rollout(
     let hooks: Vec<String> = hooks.map(|hook| clip(&hook.to_string())).collect();
     update.status = status(situation, conditions);
     update.status.revision = Some(bundle.revision.clone());
-    update.status.confirmation = summary::confirmation(&held);
+    update.status.held = summary::combined(&held);
     update.status.withdrawal = withdrawal;
     update.status.clusters = Some(summary::counts(&selected));
     update.status.failures = summary::failures(&selected);
@@ -366,7 +366,7 @@ fn status(situation: &Situation, mut wanted: Vec<Condition>) -> ManifestSetStatu
     let mut status = set.status.clone();
     status.hub = Some(situation.hub.into());
     status.id = identity::set::id(set).map(Into::into);
-    status.confirmation = None;
+    status.held = None;
     status.observed_generation = generation;
     let to_store = |condition: &Condition| condition.to_stored(&set.status.conditions, generation);
     status.conditions = wanted.iter().map(to_store).collect();

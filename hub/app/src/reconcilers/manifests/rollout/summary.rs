@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use clusterhub_api::{DeliveryCounts, DeliveryFailure};
+use clusterhub_api::{DeliveryCounts, DeliveryFailure, HeldChange};
 
 use super::{
     standing::{Advance, Presence, Standing},
     waves::Hold,
-    withdrawal::{Held, Leavers},
+    withdrawal::Leavers,
 };
 use crate::objects::{
     conditions::{Condition, ConditionStatus, HEALTHY, Progress, kstatus},
@@ -70,7 +70,7 @@ pub fn failures(clusters: &[Standing]) -> Vec<DeliveryFailure> {
 }
 
 /// What the clusters hold back, once for each confirmation.
-pub fn held_changes(clusters: &[Standing]) -> Vec<Held> {
+pub fn held_changes(clusters: &[Standing]) -> Vec<HeldChange> {
     let mut groups: BTreeMap<&str, (&str, Vec<&str>)> = BTreeMap::new();
     for cluster in clusters {
         if let Some(held) = &cluster.held {
@@ -81,7 +81,7 @@ pub fn held_changes(clusters: &[Standing]) -> Vec<Held> {
     }
     let describe = |(confirmation, (effect, mut names)): (&str, (&str, Vec<&str>))| {
         names.sort_unstable();
-        Held {
+        HeldChange {
             confirmation: confirmation.into(),
             effect: format!(
                 "{effect} in {} ({})",
@@ -97,17 +97,21 @@ pub fn held_changes(clusters: &[Standing]) -> Vec<Held> {
         .collect()
 }
 
-/// What allows all of these.
-pub fn confirmation(held: &[Held]) -> Option<String> {
-    let all = Vec::from_iter(held.iter().map(|held| held.confirmation.as_str()));
-    (!all.is_empty()).then(|| all.join(","))
+/// All of these as one change.
+pub fn combined(held: &[HeldChange]) -> Option<HeldChange> {
+    let confirmations = Vec::from_iter(held.iter().map(|held| held.confirmation.as_str()));
+    let effects = Vec::from_iter(held.iter().map(|held| held.effect.as_str()));
+    (!held.is_empty()).then(|| HeldChange {
+        confirmation: confirmations.join(","),
+        effect: effects.join(", and "),
+    })
 }
 
 pub fn conditions(
     set: &ManifestSet,
     clusters: &[Standing],
     awaited: Option<Awaited>,
-    held: &[Held],
+    held: &[HeldChange],
     leavers: &Leavers,
 ) -> Vec<Condition> {
     let mut conditions = readiness(set, clusters, awaited, held, leavers);
@@ -131,7 +135,7 @@ fn readiness(
     set: &ManifestSet,
     clusters: &[Standing],
     awaited: Option<Awaited>,
-    held: &[Held],
+    held: &[HeldChange],
     leavers: &Leavers,
 ) -> Vec<Condition> {
     let paced = set.spec.rollout.is_some();
@@ -139,13 +143,10 @@ fn readiness(
     if set.spec.suspend {
         return kstatus(Progress::Resting, "Suspended", "paused on request");
     }
-    if !held.is_empty() {
-        let effects = Vec::from_iter(held.iter().map(|held| held.effect.as_str()));
+    if let Some(held) = combined(held) {
         let message = format!(
             "the change would {}; undo it, or run `clusterhub rollout confirm {} -n {}`",
-            effects.join(", and "),
-            set.metadata.name,
-            set.metadata.namespace
+            held.effect, set.metadata.name, set.metadata.namespace
         );
         return kstatus(Progress::Failed, CONFIRMATION_REQUIRED, &message);
     }

@@ -5,7 +5,7 @@
 
 use std::{collections::HashSet, time::Duration};
 
-use clusterhub_api::{RecentWithdrawal, Withdrawal};
+use clusterhub_api::{HeldChange, RecentWithdrawal, Withdrawal};
 use jiff::{SignedDuration, Timestamp};
 use kube::core::SelectorExt;
 
@@ -45,12 +45,6 @@ pub struct Leavers<'a> {
     /// How many clusters it still wants.
     staying: usize,
     stored: Withdrawal,
-}
-
-/// A withdrawal that waits for a person.
-pub struct Held {
-    pub confirmation: String,
-    pub effect: String,
 }
 
 /// What limits the start of withdrawals.
@@ -134,7 +128,7 @@ impl<'a> Leavers<'a> {
 
     /// What a person must confirm before the unordered ones can be ordered, if anything. Deleting
     /// the set is a confirmation.
-    pub fn needs_confirmation(&self, now: Timestamp) -> Option<Held> {
+    pub fn needs_confirmation(&self, now: Timestamp) -> Option<HeldChange> {
         let unordered = self.unordered();
         let recent: i64 = self.recent(now).map(|recent| recent.clusters).sum();
         let recent = usize::try_from(recent).unwrap_or_default();
@@ -157,7 +151,7 @@ impl<'a> Leavers<'a> {
         }
         let id = identity::set::id(self.set).unwrap_or_default();
         let last_used = self.stored.confirmed.as_deref();
-        Some(Held {
+        Some(HeldChange {
             confirmation: confirmation::of_withdrawal(id, last_used, &unordered),
             effect,
         })
@@ -170,7 +164,7 @@ impl<'a> Leavers<'a> {
 
     /// Drops the orders of clusters that are done or selected again, and orders the unordered ones
     /// if they have `settled` or are confirmed. Gives what waits for a person.
-    pub fn order(&mut self, settled: bool, now: Timestamp) -> Option<Held> {
+    pub fn order(&mut self, settled: bool, now: Timestamp) -> Option<HeldChange> {
         let unordered = Vec::from_iter(self.unordered().into_iter().map(String::from));
         let needed = self.needs_confirmation(now);
         self.stored.recent = self.recent(now).cloned().collect();

@@ -156,10 +156,11 @@ impl Hub {
     }
 
     pub fn confirm(&mut self, world: &mut World) {
-        let Some(needed) = &self.set.status.confirmation else {
+        let Some(held) = &self.set.status.held else {
             return;
         };
-        let value = Confirmations::of(&self.set.metadata).with(&Vec::from_iter(needed.split(',')));
+        let value = Confirmations::of(&self.set.metadata)
+            .with(&Vec::from_iter(held.confirmation.split(',')));
         self.set
             .metadata
             .annotations
