@@ -149,10 +149,7 @@ async fn server_without_a_hub() -> (Arc<ApiServer>, Proxy) {
 
 fn assert_nothing_was_denied(server: &ApiServer) {
     let in_management = server.audit("system:serviceaccount:default:clusterhub");
-    let mut in_workload = server.audit("system:serviceaccount:kube-system:clusterhub");
-    // A set under `Delete` looks once for its inventory even where it selects nothing, and expects
-    // a refusal.
-    in_workload.retain(|request| request.resource != "configmaps");
+    let in_workload = server.audit("system:serviceaccount:kube-system:clusterhub");
     for mut requests in [in_management, in_workload] {
         assert!(!requests.is_empty());
         requests.retain(|request| [401, 403].contains(&request.code));

@@ -116,3 +116,24 @@ async fn a_running_hub_copies_each_history_by_itself() {
     )
     .await;
 }
+
+#[tokio::test]
+async fn a_registration_that_is_restored_first_does_not_take_the_history_of_its_twin() {
+    let (old, new) = tokio::join!(Bed::new(&[]), Bed::new(&[]));
+    let link = old.register("a", &old.server).await;
+    let _twin = old.register("b", &old.server).await;
+    let mut hub = old.hub(&[]).await;
+    let up = live_through_an_outage(&old, &hub, &link).await;
+    hub.stop().await;
+    let stopped = jiff::Timestamp::now();
+    let late = Backup::of(&old).await.take(CLUSTERS);
+    old.delete(&cluster("a")).await;
+
+    let hub = new.hub(&[]).await;
+    Backup::of(&old).await.restore(&new, Tool::Kubectl).await;
+    new.status("b", json!({"state": "Healthy"})).await;
+    until(async || uptime(&hub, "b").await, |own| *own > up).await;
+    late.restore(&new, Tool::Velero).await;
+    uptime_until(&hub, stopped, up).await;
+    assert_eq!(hub.items(AVAILABILITY).await[1]["outages"], 0);
+}

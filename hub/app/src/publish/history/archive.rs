@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use cluster_tracker::{Cache, Cached, ClusterId, Error};
+use jiff::Timestamp;
 
 use super::{
     copy::{self, Copy, StoredCopy},
@@ -12,7 +13,7 @@ use crate::{
     management::Management,
     objects::{
         marks,
-        workload_cluster::{WorkloadCluster, key_of},
+        workload_cluster::{WorkloadCluster, id_of, key_of},
     },
 };
 
@@ -38,7 +39,7 @@ impl Archive {
         let config_map = copy.to_config_map(hub);
         match self.copies.get(&key).as_deref() {
             None => drop(self.copies.create(key.namespace(), &config_map).await?),
-            Some(StoredCopy(Some(stored))) if stored != copy => {
+            Some(StoredCopy(Some(stored))) if stored.to_config_map(hub) != config_map => {
                 self.copies.patch(&key, &config_map).await?;
             }
             // It is the same, or a later release wrote it.
@@ -72,13 +73,20 @@ impl Archive {
             let index = format!("{}/{uid}", key.namespace());
             found.extend(self.copies.find(StoredCopy::BY_CLUSTER_UID, &index));
         }
-        found.retain(|stored| {
-            stored
-                .0
-                .iter()
-                .any(|copy| copy.is_of(cluster) || self.is_orphan(copy))
-        });
+        let is_free = |copy: &Copy| {
+            let may_be_claimed = copy.name != key.name() && copy.awaits_its_owner(Timestamp::now());
+            copy.is_of(cluster) || (self.is_orphan(copy) && !may_be_claimed)
+        };
+        found.retain(|stored| stored.0.iter().any(is_free));
         found
+    }
+
+    /// Whether the copy of a registration that exists says that it was removed.
+    pub fn calls_removed(&self, cluster: &Cached<WorkloadCluster>) -> bool {
+        let uid = cluster.cluster_uid().unwrap_or_default();
+        let key = copy::key(&self.management.hub_name, &id_of(cluster.key()), uid);
+        let stored = self.copies.get(&key);
+        stored.is_some_and(|stored| stored.0.iter().any(|copy| copy.removed))
     }
 
     /// The removed clusters, under the names that reports give them. One whose name is taken is

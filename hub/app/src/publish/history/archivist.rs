@@ -121,7 +121,7 @@ impl Reconciler for Archivist {
             .due
             .entry(key.clone())
             .or_insert(Instant::now() + period);
-        if due <= Instant::now() || !superseded.is_empty() {
+        if due <= Instant::now() || !superseded.is_empty() || self.archive.calls_removed(&cluster) {
             self.archive.store(&self.history.copy_of(&cluster)).await?;
             due = Instant::now() + period;
             self.due.insert(key.clone(), due);
@@ -196,7 +196,7 @@ impl Noted {
         let Some(new) = successor else {
             if let Some(ledger) = settled(old) {
                 self.removed
-                    .insert(change.key.clone(), Copy::of(old, &ledger));
+                    .insert(change.key.clone(), Copy::of_removed(old, &ledger));
             }
             return true;
         };

@@ -3,6 +3,8 @@
 //! The copy is settled, so it needs no Lease. It outlives the WorkloadCluster, and a backup that
 //! drops the status keeps it. `docs/history.md` describes its format.
 
+use std::time::Duration;
+
 use cluster_tracker::{ClusterId, Index, IndexEntry, ObjectKey, Projection, Source};
 use jiff::Timestamp;
 use kube::core::Expression;
@@ -11,6 +13,7 @@ use serde_json::{Value, json};
 
 use super::{format, ledger::Ledger};
 use crate::{
+    identity::garbage::{self, Evidence},
     management::Management,
     objects::{Labels, Meta, backup, marks, or_default, workload_cluster::WorkloadCluster},
 };
@@ -32,7 +35,12 @@ pub struct Copy {
     /// When the WorkloadCluster was created.
     pub registered: Option<Timestamp>,
     pub labels: Labels,
+    /// Whether the hub saw the WorkloadCluster deleted.
+    pub removed: bool,
     history: String,
+    /// When its ConfigMap was created; none before it is stored.
+    #[serde(skip)]
+    stored: Option<Timestamp>,
 }
 
 impl Copy {
@@ -45,8 +53,24 @@ impl Copy {
             cluster_uid: cluster.cluster_uid().unwrap_or_default().into(),
             registered: cluster.metadata.creation_timestamp,
             labels: cluster.metadata.labels.clone(),
+            removed: false,
             history: format::encode(ledger),
+            stored: None,
         }
+    }
+
+    /// The last copy of a WorkloadCluster that has been deleted.
+    pub fn of_removed(cluster: &WorkloadCluster, ledger: &Ledger) -> Self {
+        Self {
+            removed: true,
+            ..Self::of(cluster, ledger)
+        }
+    }
+
+    /// Whether a restore may still bring its WorkloadCluster.
+    pub fn awaits_its_owner(&self, now: Timestamp) -> bool {
+        let wait = garbage::wait(Evidence::Absence, Duration::ZERO);
+        !self.removed && self.stored.is_none_or(|stored| now < stored + wait)
     }
 
     pub fn id(&self) -> ClusterId {
@@ -108,6 +132,7 @@ impl From<Raw> for StoredCopy {
             .and_then(|text| serde_json::from_str::<Copy>(text).ok());
         let copy = copy.map(|copy| Copy {
             namespace: metadata.namespace,
+            stored: metadata.creation_timestamp,
             ..copy
         });
         let hub = metadata.labels.get(HISTORY_OF).map_or("", String::as_str);
