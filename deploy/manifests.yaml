@@ -261,6 +261,24 @@ spec:
               changes.
             nullable: true
             properties:
+              agent:
+                description: Which agent counts, if the cluster has one.
+                nullable: true
+                properties:
+                  enrolment:
+                    default: ""
+                    description: Digests of the join token and of the key that has
+                      used it. Empty while no agent counts.
+                    type: string
+                  hubAuthority:
+                    default: ""
+                    description: The hub's CA in PEM, which `clusterhub join` pins.
+                    type: string
+                  secretVersion:
+                    default: ""
+                    description: The resourceVersion of the join Secret.
+                    type: string
+                type: object
               clusterUid:
                 description: |-
                   The UID of the cluster's kube-system, from the first contact. The annotation
@@ -447,6 +465,25 @@ spec:
                 description: The generation that this status describes.
                 format: int64
                 type: integer
+              origin:
+                description: What the hub has discovered the cluster from. The hub
+                  deletes no WorkloadCluster without it.
+                nullable: true
+                properties:
+                  deleted:
+                    default: false
+                    description: Whether the hub saw that Cluster deleted, and not
+                      moved.
+                    type: boolean
+                  name:
+                    default: ""
+                    description: HUB/SOURCE/NAME, as in the annotation clusterhub.dev/discovered-from.
+                    type: string
+                  uid:
+                    default: ""
+                    description: The UID of a Cluster API Cluster.
+                    type: string
+                type: object
               reason:
                 description: Why, as one word.
                 nullable: true
@@ -617,8 +654,10 @@ spec:
                       rounded up.
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: must be at least 1, or a percentage from 1% to 100%
-                      rule: 'type(self) == int ? self >= 1 : self.matches(''^([1-9][0-9]?|100)%$'')'
+                    - message: must be at least 1 and below 2147483648, or a percentage
+                        from 1% to 100%
+                      rule: 'type(self) == int ? (self >= 1 && self <= 2147483647)
+                        : self.matches(''^([1-9][0-9]?|100)%$'')'
                   waves:
                     description: |-
                       Groups of clusters that take a revision one after another. A cluster is in the first wave
@@ -687,6 +726,10 @@ spec:
                 required:
                 - maxUnavailable
                 type: object
+              secret:
+                description: Has `clusterhub deliver` store all manifests in Secrets,
+                  and not only the Secrets among them.
+                type: boolean
               sources:
                 description: Where the manifests are, in the same namespace. `clusterhub
                   deliver` fills this in.
@@ -1244,6 +1287,8 @@ spec:
                   Of the profiles that select a cluster, only the highest applies. Ties go to the name that
                   sorts first.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
             required:
             - clusterSelector
@@ -1286,7 +1331,17 @@ rules:
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
 ---
 # Source: clusterhub/templates/rbac.yaml
-# Bind it to whoever may see the dashboard, the outages and the hub's objects. It is bound to nobody.
+# Bound to nobody. A viewer sees the dashboard and the hub's objects. On call, one can also probe, suspend and start maintenance.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: clusterhub:clusterhub-on-call
+rules:
+  - {apiGroups: [clusterhub.dev], resources: [workloadclusters, manifestsets, linkprofiles], verbs: [get, list, watch]}
+  - {apiGroups: [clusterhub.dev], resources: [workloadclusters/probe, workloadclusters/suspend, workloadclusters/maintenance], verbs: [create]}
+---
+# Source: clusterhub/templates/rbac.yaml
+# Bound to nobody. A viewer sees the dashboard and the hub's objects. On call, one can also probe, suspend and start maintenance.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -1423,3 +1478,58 @@ spec:
             matchLabels:
               app.kubernetes.io/name: clusterhub
               app.kubernetes.io/instance: "clusterhub"
+---
+# Source: clusterhub/templates/admission.yaml
+# RBAC cannot tell the hub's Secrets and ConfigMaps from others. Without this, the hub could create a Secret that
+# Kubernetes fills with any account's token.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: clusterhub.clusterhub
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [secrets, configmaps], operations: [CREATE, UPDATE, DELETE]}
+  matchConditions:
+    - name: is-the-hub
+      expression: request.userInfo.username == "system:serviceaccount:clusterhub:clusterhub"
+  variables:
+    - name: versions
+      expression: "[object, oldObject].filter(version, version != null)"
+    - name: isSecret
+      expression: request.resource.resource == "secrets"
+    - name: hasOwnName
+      expression: >-
+        variables.versions.all(version, version.metadata.name.matches(variables.isSecret
+          ? "-((source|revision)-[a-z0-9]+|credentials|join|renewed-token|kubeconfig|argocd|tunnel-ca|digest-key)$"
+          : "-(source|revision|history)-"))
+    - name: hasOwnType
+      expression: >-
+        !variables.isSecret || variables.versions.all(version,
+          version.type in ["Opaque", "kubernetes.io/tls", "clusterhub.dev/manifests"])
+    - name: hasOwnMark
+      expression: >-
+        variables.versions.all(version,
+          "clusterhub.dev/written-for" in version.metadata.?annotations.orValue({}) ||
+          ["hub", "belongs-to", "source-of", "revision-of", "history-of"].exists(mark,
+            "clusterhub.dev/" + mark in version.metadata.?labels.orValue({})))
+    # Pausing a cluster of Argo CD changes nothing but annotations of its Secret.
+    - name: pausesArgoCD
+      expression: >-
+        false && variables.isSecret && request.operation == "UPDATE" &&
+        oldObject.metadata.?labels["argocd.argoproj.io/secret-type"].orValue("") == "cluster" &&
+        object.metadata.?labels == oldObject.metadata.?labels && object.?data == oldObject.?data
+  validations:
+    - expression: (variables.hasOwnName && variables.hasOwnType && variables.hasOwnMark) || variables.pausesArgoCD
+      message: the hub may write only its own Secrets and ConfigMaps
+      reason: Forbidden
+---
+# Source: clusterhub/templates/admission.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: clusterhub.clusterhub
+spec:
+  policyName: clusterhub.clusterhub
+  validationActions: [Deny]

@@ -57,3 +57,18 @@ kind: ClusterRole
 metadata: {name: clusterhub-gateway}
 rules:
   - {apiGroups: [""], resources: [users, groups], verbs: [impersonate]}
+---
+# For a gateway that only reads, in place of the role above. It takes constrained impersonation, which Kubernetes 1.36
+# has by default, and grants nothing elsewhere. Its holder can read as anyone but system:masters, a node or a service
+# account, and can change nothing.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: clusterhub-gateway-read-only}
+rules:
+  - {apiGroups: [authentication.k8s.io], resources: [users, groups], verbs: ["impersonate:user-info"]}
+  - apiGroups: ["*"]
+    resources: ["*"]
+    verbs: ["impersonate-on:user-info:get", "impersonate-on:user-info:list", "impersonate-on:user-info:watch"]
+  - {nonResourceURLs: ["*"], verbs: ["impersonate-on:user-info:get"]}
+  # By which the hub proves that impersonation works.
+  - {apiGroups: [authentication.k8s.io], resources: [selfsubjectreviews], verbs: ["impersonate-on:user-info:create"]}

@@ -39,6 +39,7 @@ pub struct LinkProfileSpec {
     /// Of the profiles that select a cluster, only the highest applies. Ties go to the name that
     /// sorts first.
     #[serde(default)]
+    #[schemars(range(min = i32::MIN, max = i32::MAX))]
     pub priority: i32,
     /// Overrides the hub's limits, where the cluster's own spec does not.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -82,6 +82,9 @@ pub struct ManifestSetSpec {
     /// strings, with the values of each WorkloadCluster. Each may end in :-DEFAULT.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub substitute: bool,
+    /// Has `clusterhub deliver` store all manifests in Secrets, and not only the Secrets among them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub secret: bool,
     /// Whether to delete what leaves the sources. True by default.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("default" = true))]
@@ -145,8 +148,8 @@ pub struct Rollout {
     /// How many clusters may be updated and not yet healthy: a number, or a percentage that is
     /// rounded up.
     #[schemars(extend("x-kubernetes-validations" = [{
-        "rule": "type(self) == int ? self >= 1 : self.matches('^([1-9][0-9]?|100)%$')",
-        "message": "must be at least 1, or a percentage from 1% to 100%",
+        "rule": "type(self) == int ? (self >= 1 && self <= 2147483647) : self.matches('^([1-9][0-9]?|100)%$')",
+        "message": "must be at least 1 and below 2147483648, or a percentage from 1% to 100%",
     }]))]
     pub max_unavailable: IntOrString,
     /// Groups of clusters that take a revision one after another. A cluster is in the first wave

@@ -224,6 +224,10 @@ pub struct WorkloadClusterStatus {
     /// The UID of the cluster's kube-system, from the first contact. The annotation
     /// clusterhub.dev/cluster-uid replaces it.
     pub cluster_uid: Option<String>,
+    /// Which agent counts, if the cluster has one.
+    pub agent: Option<AgentStatus>,
+    /// What the hub has discovered the cluster from. The hub deletes no WorkloadCluster without it.
+    pub origin: Option<OriginStatus>,
     /// Its Nodes, as last seen.
     pub nodes: Option<NodeCounts>,
     /// Its Cluster API Machines.
@@ -245,6 +249,30 @@ pub struct WorkloadClusterStatus {
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
+}
+
+/// What the hub has read from a joined cluster's join Secret, and its own CA.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AgentStatus {
+    /// The hub's CA in PEM, which `clusterhub join` pins.
+    pub hub_authority: String,
+    /// Digests of the join token and of the key that has used it. Empty while no agent counts.
+    pub enrolment: String,
+    /// The resourceVersion of the join Secret.
+    pub secret_version: String,
+}
+
+/// The object of another tool for which a discovered WorkloadCluster stands.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(default)]
+pub struct OriginStatus {
+    /// HUB/SOURCE/NAME, as in the annotation clusterhub.dev/discovered-from.
+    pub name: String,
+    /// The UID of a Cluster API Cluster.
+    pub uid: String,
+    /// Whether the hub saw that Cluster deleted, and not moved.
+    pub deleted: bool,
 }
 
 /// How many Nodes there are.

@@ -1,55 +1,115 @@
-//! Shares the memory for caches among all clusters.
+//! Shares the memory for caches among clusters, and among namespaces.
 //!
-//! A cluster may hold half as much as is still free. So the largest is the first that cannot grow,
-//! a newcomer finds room, and no cache ever has to give up what it has.
+//! A cluster may hold half as much as is still free, and a namespace four times as much. So the
+//! largest is the first that cannot grow, a newcomer finds room, and no cache ever has to give up
+//! what it has.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering::Relaxed},
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
 };
+
+use parking_lot::Mutex;
 
 use crate::Error;
 
-pub(crate) struct Budget {
+/// How many times what is still free a namespace may hold. Alone, that is four fifths.
+const NAMESPACE_SHARE: usize = 4;
+/// The same for a change to what it has, so that a full namespace can still be served.
+const NAMESPACE_SHARE_FOR_CHANGES: usize = 8;
+
+/// Memory that several trackers, and their program, share. Clones share one budget.
+#[derive(Clone)]
+pub struct MemoryBudget(Arc<Ledger>);
+
+struct Ledger {
     limit: usize,
     used: AtomicUsize,
+    /// The sum of each namespace's charges.
+    namespaces: Mutex<HashMap<String, Weak<AtomicUsize>>>,
 }
 
-/// What one informer or one list under way takes of the budget, until this is dropped.
-pub(crate) struct Charge {
-    budget: Arc<Budget>,
-    /// The sum of all charges of the same cluster.
-    of_cluster: Arc<AtomicUsize>,
+/// What one thing takes of a [`MemoryBudget`], until this is dropped.
+pub struct Charge {
+    ledger: Arc<Ledger>,
+    of_namespace: Arc<AtomicUsize>,
+    /// The sum of all charges of the same cluster, if this is one of them.
+    of_cluster: Option<Arc<AtomicUsize>>,
     bytes: AtomicUsize,
 }
 
-impl Budget {
-    pub fn new(limit: Option<usize>) -> Arc<Self> {
-        Arc::new(Self {
-            limit: limit.unwrap_or(usize::MAX),
-            used: AtomicUsize::new(0),
-        })
+/// Why more memory is asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Growth {
+    /// For something new.
+    Addition,
+    /// For a new state of something that is there.
+    Change,
+}
+
+impl Default for MemoryBudget {
+    /// Without a limit.
+    fn default() -> Self {
+        Self::new(usize::MAX)
     }
 }
 
-impl Charge {
-    pub fn new(budget: &Arc<Budget>, of_cluster: &Arc<AtomicUsize>) -> Self {
-        Self {
-            budget: budget.clone(),
-            of_cluster: of_cluster.clone(),
+impl MemoryBudget {
+    /// A budget of this many bytes.
+    pub fn new(limit: usize) -> Self {
+        Self(Arc::new(Ledger {
+            limit,
+            used: AtomicUsize::new(0),
+            namespaces: Mutex::default(),
+        }))
+    }
+
+    /// An empty charge to a namespace.
+    pub fn charge(&self, namespace: &str) -> Charge {
+        let mut namespaces = self.0.namespaces.lock();
+        let known = namespaces.get(namespace).and_then(Weak::upgrade);
+        let of_namespace = known.unwrap_or_else(|| {
+            if namespaces.len() == namespaces.capacity() {
+                namespaces.retain(|_, sum| sum.strong_count() > 0);
+            }
+            let sum = Arc::default();
+            namespaces.insert(namespace.into(), Arc::downgrade(&sum));
+            sum
+        });
+        Charge {
+            ledger: self.0.clone(),
+            of_namespace,
+            of_cluster: None,
             bytes: AtomicUsize::new(0),
         }
     }
 
+    pub(crate) fn charge_cluster(&self, namespace: &str, of_cluster: &Arc<AtomicUsize>) -> Charge {
+        let mut charge = self.charge(namespace);
+        charge.of_cluster = Some(of_cluster.clone());
+        charge
+    }
+}
+
+impl Charge {
     /// An empty charge of the same cluster.
-    pub fn another(&self) -> Self {
-        Self::new(&self.budget, &self.of_cluster)
+    pub(crate) fn another(&self) -> Self {
+        Self {
+            ledger: self.ledger.clone(),
+            of_namespace: self.of_namespace.clone(),
+            of_cluster: self.of_cluster.clone(),
+            bytes: AtomicUsize::new(0),
+        }
     }
 
-    /// Calls for one charge must not overlap.
+    /// Sets what it takes, whether or not there is room. Calls for one charge must not overlap.
     pub fn set(&self, bytes: usize) {
         let before = self.bytes.swap(bytes, Relaxed);
-        for sum in [&self.budget.used, &self.of_cluster] {
+        let sums = [&self.ledger.used, &*self.of_namespace];
+        for sum in sums.into_iter().chain(self.of_cluster.as_deref()) {
             if bytes > before {
                 sum.fetch_add(bytes - before, Relaxed);
             } else if bytes < before {
@@ -58,30 +118,35 @@ impl Charge {
         }
     }
 
-    pub fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.bytes.load(Relaxed)
     }
 
-    /// Checks that the cluster may hold this much more.
-    pub fn has_room_for(&self, more: usize) -> Result<(), Error> {
-        self.check(|sum| sum + more)
+    /// Checks that its namespace, and its cluster if it has one, may hold this much more.
+    pub fn has_room_for(&self, more: usize, growth: Growth) -> Result<(), Error> {
+        self.check(growth, |sum| sum + more)
     }
 
     /// Checks that this charge may take the place of one that is still counted. No more than that
-    /// one is always allowed, even if other clusters have grown since.
-    pub fn may_replace(&self, old: &Self) -> Result<(), Error> {
+    /// one is always allowed, even if others have grown since.
+    pub(crate) fn may_replace(&self, old: &Self) -> Result<(), Error> {
         if self.bytes() <= old.bytes() {
             return Ok(());
         }
-        self.check(|sum| sum.saturating_sub(old.bytes()))
+        self.check(Growth::Addition, |sum| sum.saturating_sub(old.bytes()))
     }
 
     /// `adjust` gives what a sum would be after the change.
-    fn check(&self, adjust: impl Fn(usize) -> usize) -> Result<(), Error> {
-        let used = adjust(self.budget.used.load(Relaxed));
-        let free = self.budget.limit.saturating_sub(used);
-        if adjust(self.of_cluster.load(Relaxed)) > free / 2 {
-            return Err(Error::OverBudget(self.budget.limit));
+    fn check(&self, growth: Growth, adjust: impl Fn(usize) -> usize) -> Result<(), Error> {
+        let after = |sum: &AtomicUsize| adjust(sum.load(Relaxed));
+        let free = self.ledger.limit.saturating_sub(after(&self.ledger.used));
+        let share = match growth {
+            Growth::Addition => NAMESPACE_SHARE,
+            Growth::Change => NAMESPACE_SHARE_FOR_CHANGES,
+        };
+        let cluster = self.of_cluster.as_deref().map_or(0, after);
+        if cluster > free / 2 || after(&self.of_namespace) > free.saturating_mul(share) {
+            return Err(Error::OverBudget(self.ledger.limit));
         }
         Ok(())
     }
@@ -98,9 +163,9 @@ mod tests {
     use super::*;
 
     /// A new cluster that has grown as far as it may.
-    fn greedy(budget: &Arc<Budget>) -> Charge {
-        let charge = Charge::new(budget, &Arc::default());
-        while charge.has_room_for(1).is_ok() {
+    fn greedy(budget: &MemoryBudget) -> Charge {
+        let charge = budget.charge_cluster("", &Arc::default());
+        while charge.has_room_for(1, Growth::Addition).is_ok() {
             charge.set(charge.bytes() + 1);
         }
         charge
@@ -108,17 +173,17 @@ mod tests {
 
     #[test]
     fn each_greedy_cluster_gets_a_third_of_what_it_finds() {
-        let budget = Budget::new(Some(2700));
+        let budget = MemoryBudget::new(2700);
         let clusters = [(); 3].map(|()| greedy(&budget));
         let held = clusters.each_ref().map(|one| one.bytes());
         assert_eq!(held, [900, 600, 400]);
         drop(clusters);
-        assert_eq!(budget.used.load(Relaxed), 0);
+        assert_eq!(budget.0.used.load(Relaxed), 0);
     }
 
     #[test]
     fn a_cluster_can_be_listed_again_at_its_size_though_others_have_grown() {
-        let budget = Budget::new(Some(2700));
+        let budget = MemoryBudget::new(2700);
         let [first, _second] = [(); 2].map(|()| greedy(&budget));
         let list = first.another();
         list.set(first.bytes());
@@ -129,13 +194,23 @@ mod tests {
 
     #[test]
     fn the_largest_cluster_is_the_first_that_cannot_grow() {
-        let budget = Budget::new(Some(1000));
+        let budget = MemoryBudget::new(1000);
         let [large, small] = [300, 110].map(|bytes| {
-            let charge = Charge::new(&budget, &Arc::default());
+            let charge = budget.charge_cluster("", &Arc::default());
             charge.set(bytes);
             charge
         });
-        assert!(large.another().has_room_for(1).is_err());
-        assert!(small.another().has_room_for(100).is_ok());
+        assert!(large.another().has_room_for(1, Growth::Addition).is_err());
+        assert!(small.another().has_room_for(100, Growth::Addition).is_ok());
+    }
+
+    #[test]
+    fn many_clusters_of_one_namespace_leave_a_fifth_to_the_others() {
+        let budget = MemoryBudget::new(10_000);
+        let clusters = [(); 30].map(|()| greedy(&budget));
+        assert_eq!(budget.0.used.load(Relaxed), 8000);
+        assert!(clusters[29].has_room_for(100, Growth::Change).is_ok());
+        let newcomer = budget.charge("other");
+        assert!(newcomer.has_room_for(1600, Growth::Addition).is_ok());
     }
 }

@@ -62,6 +62,7 @@ mod transport;
 mod verdict;
 
 pub use access::{Access, AccessError, Address, Kubeconfig, Location, Route, Trust};
+pub use budget::{Charge, Growth, MemoryBudget};
 pub use cache::{
     Cache, CacheState, CacheStatus, Cached, Change, Event, Index, IndexEntry, ObjectKey,
     Projection, Source,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use http::{HeaderValue, Method};
 
+use crate::MemoryBudget;
 use crate::{ClusterId, Observer};
 
 /// What applies to all clusters of a [`Tracker`](crate::Tracker).
@@ -26,10 +27,16 @@ pub struct TrackerOptions {
     /// CONNECT then has the header `Via: 1.1 NAME (proxy-url)`, or `Via: 1.1 NAME (environment)` if
     /// the proxy is that of `HTTPS_PROXY`.
     pub via: Option<Arc<str>>,
-    /// The bytes of memory that the caches of all clusters may take together; by default no limit.
-    /// A cluster may hold half as much as is still free, so the largest fails first. Objects count
-    /// as [`Projection::heap_bytes`](crate::Projection::heap_bytes) says.
-    pub cache_budget: Option<usize>,
+    /// The memory that the caches of all clusters may take together; by default no limit. A cluster
+    /// may hold half as much as is still free, so the largest fails first. It is also charged to the
+    /// namespace of its [`ClusterId`](crate::ClusterId). Objects count as
+    /// [`Projection::heap_bytes`](crate::Projection::heap_bytes) says.
+    pub cache_budget: MemoryBudget,
+    /// For a cluster that tenants share: each cached object is charged to its own namespace here.
+    /// What a namespace has no room for is left out, or keeps its earlier state, until there is room.
+    /// The cache stays `Synced` for the sake of the others, so use
+    /// [`Cache::get_live`](crate::Cache::get_live) before you act on an absence.
+    pub tenant_budget: Option<MemoryBudget>,
 }
 
 /// A write that is about to be sent.
@@ -56,7 +63,8 @@ impl Default for TrackerOptions {
             observer: Arc::new(()),
             write_fence: Arc::new(|_| true),
             via: None,
-            cache_budget: None,
+            cache_budget: MemoryBudget::default(),
+            tenant_budget: None,
         }
     }
 }

@@ -10,7 +10,7 @@ use tokio::{sync::watch, time::Instant};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    ClusterId, Observer, TaskReport, TrackerOptions, access::PluginSlots, budget::Budget, lag::Lag,
+    ClusterId, Observer, TaskReport, TrackerOptions, access::PluginSlots, lag::Lag,
     pacing::Limiter, slow_start::SlowStart, subscription::Subscribers,
 };
 
@@ -19,7 +19,6 @@ pub(crate) struct Shared {
     pub first_dials: SlowStart,
     pub redials: Limiter,
     pub plugins: PluginSlots,
-    pub cache_budget: Arc<Budget>,
     pub lag: Lag,
     pub subscribers: Subscribers,
     /// When a link last went silent.
@@ -33,7 +32,6 @@ impl Shared {
         Self {
             first_dials: SlowStart::default(),
             redials: Limiter::new(options.dial_qps, dial_burst),
-            cache_budget: Budget::new(options.cache_budget),
             options,
             plugins: PluginSlots::default(),
             lag: Lag::default(),

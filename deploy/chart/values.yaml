@@ -114,6 +114,9 @@ crds:
   keep: true
 rbac:
   create: true
+  # Limits the hub's writes to its own Secrets and ConfigMaps, from Kubernetes 1.30 on. Turn it off only if you may not
+  # create a ValidatingAdmissionPolicy.
+  admissionPolicy: true
 serviceAccount:
   create: true
   # By default the release's name.

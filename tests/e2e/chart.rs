@@ -226,6 +226,11 @@ async fn an_upgrade_to_every_feature_is_denied_nothing() {
         hub.code("POST", "/api/v1/clusters/default/b/suspend").await,
         403
     );
+    let on_call = api
+        .get(&format!("{RBAC}/clusterroles/default:clusterhub-on-call"))
+        .await;
+    hub.sign_in(&api.account("on-call", on_call["rules"].clone()).await);
+    hub.act("b", "resume").await;
     let ingress = "/apis/networking.k8s.io/v1/namespaces/default/ingresses/clusterhub";
     api.shows(
         ingress,
@@ -248,6 +253,100 @@ async fn an_upgrade_to_every_feature_is_denied_nothing() {
 
     hub.stop().await;
     assert_nothing_was_denied(&server);
+}
+
+#[tokio::test]
+async fn the_hubs_account_writes_its_own_secrets_and_config_maps_and_no_others() {
+    let (server, _link) = server_without_a_hub().await;
+    let api = server.api();
+    let features = "--set=tunnel.enabled=true,pause.argocdAfter=1h,discover={argocd}";
+    helm(&server, &["install", "clusterhub", ".", features]).await;
+    let account =
+        Api::new(&server.url(), None).with_token(&api.token("default", "clusterhub").await);
+    let argo = json!({"argocd.argoproj.io/secret-type": "cluster"});
+    api.post(
+        SECRETS,
+        &json!({"metadata": {"name": "argo", "labels": argo}}),
+    )
+    .await;
+    api.post(CONFIG_MAPS, &json!({"metadata": {"name": "theirs"}}))
+        .await;
+    let own = json!({"clusterhub.dev/hub": "clusterhub"});
+    let token = json!({
+        "metadata": {"name": "x-kubeconfig", "labels": own, "annotations": {"kubernetes.io/service-account.name": "default"}},
+        "type": "kubernetes.io/service-account-token",
+    });
+    let tries = async |method: &str, path: &str, body: Value| {
+        let body = Some(&body).filter(|body| !body.is_null());
+        account
+            .request(method, &format!("{path}?dryRun=All"), body)
+            .await
+            .0
+    };
+    until_eq(async || tries("POST", SECRETS, token.clone()).await, 403).await;
+    for (method, path, body) in [
+        ("PATCH", secret("a-kubeconfig"), labelled(own.clone())),
+        ("DELETE", secret("a-kubeconfig"), Value::Null),
+        (
+            "PATCH",
+            secret("argo"),
+            json!({"stringData": {"server": "mine"}}),
+        ),
+        ("DELETE", config_map("theirs"), Value::Null),
+        (
+            "POST",
+            CONFIG_MAPS.into(),
+            json!({"metadata": {"name": "aws-auth", "labels": own}}),
+        ),
+    ] {
+        assert_eq!(tries(method, &path, body).await, 403, "{method} {path}");
+    }
+    assert_eq!(
+        tries("PATCH", &secret("argo"), annotated(json!({"a": "b"}))).await,
+        200
+    );
+    let denied_so_far = server
+        .audit("system:serviceaccount:default:clusterhub")
+        .len();
+
+    let mut hub = run_deployment(&server).await;
+    let operator = crate::operator::Operator::with(&Kubeconfig::of(&server.url(), "operator"));
+    let url = format!("--hub-url=ws://{}", hub.tunnel_address().await);
+    let flags = [
+        &url,
+        "--allow=delivery",
+        "--publish=kubeconfig,argocd",
+        "--controllers-role=view",
+    ];
+    let _agent =
+        testbed::agent::Agent::join(BINARY.as_ref(), &server, &server, "joined", &flags).await;
+    api.shows(&secret("joined-argocd"), json!({})).await;
+    operator
+        .succeeds(&["register", "direct", "--from-context=*"])
+        .await;
+    api.shows(&secret("direct-renewed-token"), json!({})).await;
+    operator
+        .delivers(
+            &config_maps(["x"], "1"),
+            &["--clusters=none=none", "--secret"],
+        )
+        .await;
+    api.shows(
+        &set("base"),
+        json!({"status": {"revisions": [{"number": 1}]}}),
+    )
+    .await;
+    for path in [set("base"), cluster("joined"), cluster("direct")] {
+        api.delete(&path).await;
+    }
+    let dependents = format!("{SECRETS}?labelSelector=clusterhub.dev/belongs-to");
+    until_eq(async || api.items(&dependents).await.len(), 0).await;
+    hub.stop().await;
+    let mut requests = server
+        .audit("system:serviceaccount:default:clusterhub")
+        .split_off(denied_so_far);
+    requests.retain(|request| request.code == 403);
+    assert!(requests.is_empty(), "{requests:?}");
 }
 
 #[tokio::test]

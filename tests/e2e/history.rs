@@ -221,6 +221,8 @@ async fn an_outage_during_a_management_outage_is_stored_afterwards() {
     let before = bed.status("a", json!({"state": "Healthy"})).await;
     bed.uplink.set(Fault::Refuse);
     let start = cut_off(&hub, "a", &link, Fault::Refuse).await;
+    // A history counts whole seconds.
+    tokio::time::sleep(ms(1000)).await;
     let end = restore(&hub, "a", &link).await;
     bed.uplink.set(Fault::None);
     let history = async || bed.get(&cluster("a")).await["status"]["history"].take();

@@ -34,6 +34,7 @@ mod queue;
 mod reasons;
 mod replicas;
 mod restarts;
+mod rights;
 mod secrets;
 mod server;
 mod slow_links;

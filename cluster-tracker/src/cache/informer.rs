@@ -15,8 +15,9 @@ use super::{
     CacheState, CacheStatus, Handler, Projection, Source,
     shared_store::{AnyStore, PendingList, SharedStore, Size, Update},
     strain::Strain,
+    tenants::Tenants,
 };
-use crate::{Error, budget::Charge, health::Monitor, id::Serial};
+use crate::{Error, MemoryBudget, budget::Charge, health::Monitor, id::Serial};
 
 pub(super) struct Informer {
     pub source: Source,
@@ -93,7 +94,10 @@ impl Informer {
         let store = match readers.store_of::<P>() {
             Some(store) => store,
             None => {
-                let store = Arc::new(SharedStore::<P>::default());
+                let tenants = self
+                    .tenant_budget()
+                    .map(|budget| Tenants::new(budget, self.source.to_string()));
+                let store = Arc::new(SharedStore::<P>::new(tenants));
                 readers.stores.retain(|store| store.strong_count() > 0);
                 readers
                     .stores
@@ -169,10 +173,14 @@ impl Informer {
         }
     }
 
-    /// Whether a reader has joined that has seen no list. Only projections are kept, so it needs a
-    /// new one.
+    pub fn tenant_budget(&self) -> Option<&MemoryBudget> {
+        self.monitor.transport.shared.options.tenant_budget.as_ref()
+    }
+
+    /// Whether a reader has joined that has seen no list, or there is room for what was left out.
+    /// Only projections are kept, so either takes a new list.
     pub fn lacks_list(&self) -> bool {
-        self.readers.lock().stores().any(|store| !store.is_listed())
+        self.readers.lock().stores().any(|store| store.lacks_list())
     }
 
     /// Checks the cluster's limit, counting this informer at `weight` if given.

@@ -8,7 +8,7 @@ use tokio_util::sync::DropGuard;
 use super::{
     Cache, CacheStatus, Handler, Projection, Source, informer::Informer, reflector::Reflector,
 };
-use crate::{budget::Charge, health::Monitor};
+use crate::health::Monitor;
 
 #[derive(Default)]
 pub(crate) struct Informers {
@@ -51,7 +51,8 @@ impl Informers {
                 return handle;
             }
         }
-        let charge = Charge::new(&monitor.transport.shared.cache_budget, &self.footprint);
+        let budget = &monitor.transport.shared.options.cache_budget;
+        let charge = budget.charge_cluster(monitor.id().namespace(), &self.footprint);
         let informer = Arc::new(Informer::new(
             source,
             monitor.clone(),

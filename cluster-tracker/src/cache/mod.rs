@@ -12,6 +12,7 @@ mod source;
 mod split;
 mod store;
 mod strain;
+mod tenants;
 mod write;
 
 use std::{fmt, ops::Deref, sync::Arc};

@@ -21,7 +21,7 @@ use super::{
     strain::{FloodMeter, SLOW_AFTER_TIMEOUTS, Strain},
 };
 use crate::{
-    Error, Settings,
+    Error, Growth, Settings,
     id::Serial,
     transport::{Body, Session, SocketId, Transport},
 };
@@ -30,6 +30,7 @@ use crate::{
 const SHORTEST_GOOD_WATCH: Duration = Duration::from_millis(900);
 /// How much of a watch is handled before other clusters get a turn on the thread.
 const BYTES_IN_A_TURN: usize = 16 << 10;
+const ROOM_POLL: Duration = Duration::from_secs(5);
 
 pub(super) struct Reflector {
     informer: Arc<Informer>,
@@ -354,13 +355,13 @@ impl Reflector {
                 object.require_name()?;
                 let charge = &self.informer.charge;
                 if kind == "ADDED" {
-                    charge.has_room_for(object.weight)?;
+                    charge.has_room_for(object.weight, Growth::Addition)?;
                 }
                 let before = charge.bytes();
                 self.informer.apply(&Update::Watched(&object, json));
                 // How much a modified object adds is known only now.
                 if charge.bytes() > before {
-                    charge.has_room_for(0)?;
+                    charge.has_room_for(0, Growth::Addition)?;
                 }
                 self.informer.check_limit(None, settings.max_cache_bytes)?;
             }
@@ -390,7 +391,12 @@ async fn until_a_list_is_needed(informer: Arc<Informer>) {
         if informer.lacks_list() {
             return;
         }
-        woken.await;
+        // Nothing announces that a namespace has room again.
+        let next_look = informer.tenant_budget().map(|_| Instant::now() + ROOM_POLL);
+        tokio::select! {
+            () = woken => {}
+            () = until(next_look) => {}
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 
 use std::{
     any::Any,
+    collections::BTreeSet,
     sync::{Arc, Weak},
 };
 
@@ -12,6 +13,7 @@ use super::{
     CacheState, Change, Event, Handler, ObjectKey, Projection,
     object_version::ObjectVersion,
     store::{Delta, Store, footprint},
+    tenants::Tenants,
 };
 use crate::{Priority, shared::guarded};
 
@@ -29,7 +31,7 @@ pub(super) trait AnyStore: Any + Send + Sync {
     fn begin_list(self: Arc<Self>) -> Box<dyn PendingList>;
     /// Takes over the watch's state, and gives its own, which may be worse.
     fn follow(&self, state: &CacheState) -> CacheState;
-    fn is_listed(&self) -> bool;
+    fn lacks_list(&self) -> bool;
     fn size(&self) -> Size;
 }
 
@@ -57,18 +59,31 @@ pub(super) struct Contents<P> {
     pub store: Store<P>,
     pub state: CacheState,
     listed: bool,
+    tenants: Option<Tenants>,
 }
 
-impl<P> Default for SharedStore<P> {
-    fn default() -> Self {
+impl<P> SharedStore<P> {
+    pub fn new(tenants: Option<Tenants>) -> Self {
         let contents = Contents {
             store: Store::default(),
             state: CacheState::Syncing,
             listed: false,
+            tenants,
         };
         Self {
             contents: RwLock::new(contents),
             handlers: Mutex::default(),
+        }
+    }
+}
+
+impl Update<'_> {
+    fn key(&self) -> &ObjectKey {
+        match self {
+            Self::Watched(object, _) | Self::WatchedDelete(object) | Self::Written(object, _) => {
+                &object.key
+            }
+            Self::WrittenDelete(key, _) => key,
         }
     }
 }
@@ -135,14 +150,32 @@ impl<P: Projection> AnyStore for SharedStore<P> {
             _ => None,
         };
         let delta = {
-            let Contents { store, listed, .. } = &mut *self.contents.write();
-            match update {
+            let Contents {
+                store,
+                listed,
+                tenants,
+                ..
+            } = &mut *self.contents.write();
+            let key = update.key();
+            let before = store.footprint_of(key);
+            if let (Some(tenants), Update::Watched(object, _) | Update::Written(object, _)) =
+                (&mut *tenants, update)
+                && store.is_newer(object)
+                && !tenants.admits(key, before, footprint(object, value.as_ref()))
+            {
+                return;
+            }
+            let delta = match update {
                 Update::Written(object, _) => store.written(object, value),
                 Update::WrittenDelete(key, uid) => store.written_delete(key, uid),
                 _ if !*listed => None,
                 Update::Watched(object, _) => store.watched(object, value),
                 Update::WatchedDelete(object) => store.watched_delete(object),
+            };
+            if let Some(tenants) = tenants {
+                tenants.count(key.namespace(), before, store.footprint_of(key));
             }
+            delta
         };
         if let Some(delta) = delta {
             self.announce(&delta, Priority::Fresh);
@@ -150,7 +183,10 @@ impl<P: Projection> AnyStore for SharedStore<P> {
     }
 
     fn begin_list(self: Arc<Self>) -> Box<dyn PendingList> {
+        let tenants = self.contents.read().tenants.as_ref().map(Tenants::for_list);
         Box::new(List {
+            tenants,
+            unchanged: BTreeSet::new(),
             shared_store: self,
             objects: Vec::new(),
         })
@@ -173,8 +209,13 @@ impl<P: Projection> AnyStore for SharedStore<P> {
         state
     }
 
-    fn is_listed(&self) -> bool {
-        self.contents.read().listed
+    fn lacks_list(&self) -> bool {
+        let contents = self.contents.read();
+        !contents.listed
+            || contents
+                .tenants
+                .as_ref()
+                .is_some_and(Tenants::has_room_for_refused)
     }
 
     fn size(&self) -> Size {
@@ -190,19 +231,35 @@ impl<P: Projection> AnyStore for SharedStore<P> {
 struct List<P> {
     shared_store: Arc<SharedStore<P>>,
     objects: Vec<(ObjectVersion, Option<P>)>,
+    tenants: Option<Tenants>,
+    /// The objects of the store whose new state there is no room for.
+    unchanged: BTreeSet<ObjectKey>,
 }
 
 impl<P: Projection> PendingList for List<P> {
     fn add(&mut self, object: &ObjectVersion, json: &[u8]) -> usize {
         let value = decode(json);
         let bytes = footprint(object, value.as_ref());
+        if let Some(tenants) = &mut self.tenants {
+            let key = &object.key;
+            let before = self.shared_store.contents.read().store.footprint_of(key);
+            if !tenants.admits(key, before, bytes) {
+                self.unchanged.extend((before > 0).then(|| key.clone()));
+                return 0;
+            }
+            tenants.count(key.namespace(), 0, bytes.saturating_sub(before));
+        }
         self.objects.push((object.clone(), value));
         bytes
     }
 
     fn commit(self: Box<Self>, version: u64, rewound: bool) {
         let mut contents = self.shared_store.contents.write();
-        let deltas = contents.store.replace(self.objects, version, rewound);
+        let Contents { store, tenants, .. } = &mut *contents;
+        let deltas = store.replace(self.objects, &self.unchanged, version, rewound);
+        if let Some((tenants, list)) = tenants.as_mut().zip(self.tenants) {
+            tenants.recount(list, store.footprints());
+        }
         let priority = if contents.listed {
             Priority::Fresh
         } else {

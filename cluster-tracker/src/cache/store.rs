@@ -107,6 +107,15 @@ impl<P: Projection> Store<P> {
         self.objects.len()
     }
 
+    /// Zero for an object that it lacks.
+    pub fn footprint_of(&self, key: &ObjectKey) -> usize {
+        self.objects.get(key).map_or(0, |slot| slot.footprint)
+    }
+
+    pub fn footprints(&self) -> impl Iterator<Item = (&ObjectKey, usize)> {
+        self.objects.iter().map(|(key, slot)| (key, slot.footprint))
+    }
+
     pub fn find(&self, index: Index<P>, value: &str) -> Vec<Cached<P>> {
         let name = index.name;
         let first = IndexRow {
@@ -167,10 +176,11 @@ impl<P: Projection> Store<P> {
     }
 
     /// Takes a whole list as of `version`. `rewound` says that earlier versions mean nothing any
-    /// more.
+    /// more. The objects in `unchanged` exist too, and keep the state that the store has.
     pub fn replace(
         &mut self,
         list: Vec<(ObjectVersion, Option<P>)>,
+        unchanged: &BTreeSet<ObjectKey>,
         version: u64,
         rewound: bool,
     ) -> Vec<Delta<P>> {
@@ -180,7 +190,8 @@ impl<P: Projection> Store<P> {
             .map(|(object, _)| (&object.key, &*object.uid))
             .collect();
         let hidden = |(key, slot): (&ObjectKey, &Slot<P>)| {
-            (!keys.contains_key(key) && !own_write(slot)).then(|| key.clone())
+            (!keys.contains_key(key) && !unchanged.contains(key) && !own_write(slot))
+                .then(|| key.clone())
         };
         let gone: Vec<ObjectKey> = self.objects.iter().filter_map(hidden).collect();
         let mut deltas: Vec<_> = gone.iter().filter_map(|key| self.remove(key)).collect();

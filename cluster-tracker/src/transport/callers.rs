@@ -4,10 +4,7 @@
 //! nobody else, and no caller takes a stream or a permit from the probe or from a reconciler.
 
 use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::Arc,
     task::{Context, Poll},
     time::Duration,
 };
@@ -15,7 +12,7 @@ use std::{
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, Uri, header};
-use http_body_util::{BodyExt, combinators::UnsyncBoxBody};
+use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
 use hyper::body::Incoming;
 use hyper_util::{
     client::legacy::{
@@ -24,6 +21,9 @@ use hyper_util::{
     },
     rt::{TokioExecutor, TokioIo, TokioTimer},
 };
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::time::Instant;
 
 use super::{lifeline::Lifeline, tcp::Stream};
 use crate::{BoxError, Error, access::Issued};
@@ -33,6 +33,10 @@ const IDLE_TIME: Duration = Duration::from_secs(25);
 const IDLE_SOCKETS: usize = 16;
 /// Bounds a response's headers, and what is read ahead of a reader that stalls.
 const BUFFER_BYTES: usize = 32 << 10;
+/// A front can be changed at any time, so the proof of impersonation is asked for again after this.
+const PROOF_LASTS: Duration = Duration::from_secs(15);
+const WHO_AM_I: &str = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
+const REVIEW: &str = r#"{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}"#;
 const USER: HeaderName = HeaderName::from_static("impersonate-user");
 const GROUP: HeaderName = HeaderName::from_static("impersonate-group");
 
@@ -72,7 +76,8 @@ pub(crate) struct Callers {
     /// A socket on which an upgrade was refused may lead on to a kubelet, so it is never used
     /// again.
     for_upgrades: Client<Connector, CallerBody>,
-    honours_impersonation: AtomicBool,
+    /// When the server last showed that it honours impersonation.
+    proved: Mutex<Option<Instant>>,
 }
 
 #[derive(Clone)]
@@ -92,7 +97,7 @@ impl Callers {
             url: lifeline.dialer.endpoint.url.clone(),
             pooled: client(IDLE_SOCKETS),
             for_upgrades: client(0),
-            honours_impersonation: AtomicBool::new(false),
+            proved: Mutex::default(),
         }
     }
 
@@ -102,26 +107,26 @@ impl Callers {
         caller: &Impersonation,
         mut request: Request<CallerBody>,
     ) -> Result<Response<Incoming>, Error> {
-        if !self.honours_impersonation.load(Relaxed) {
-            Box::pin(self.check_impersonation(issued)).await?;
+        let proved = *self.proved.lock();
+        if proved.is_none_or(|proved| proved.elapsed() > PROOF_LASTS) {
+            Box::pin(self.prove_impersonation(issued, caller)).await?;
         }
-        let headers = request.headers_mut();
-        sign(headers, issued);
-        headers.insert(USER, caller.user.clone());
-        for group in &caller.groups {
-            headers.append(GROUP, group.clone());
-        }
+        sign(request.headers_mut(), issued, caller);
         self.exchange(request).await
     }
 
     /// A proxy in front of the server that dropped the headers would give each caller the rights of
-    /// our own credentials. An API server that sees them refuses a group without a user.
-    async fn check_impersonation(&self, issued: &Issued) -> Result<(), Error> {
-        let mut request = Request::get("/version").body(CallerBody::default())?;
-        sign(request.headers_mut(), issued);
-        request
-            .headers_mut()
-            .insert(GROUP, HeaderValue::from_static("nobody"));
+    /// our own credentials. So the server must say that it takes us for the caller.
+    async fn prove_impersonation(
+        &self,
+        issued: &Issued,
+        caller: &Impersonation,
+    ) -> Result<(), Error> {
+        let review = Full::from(REVIEW).map_err(BoxError::from).boxed_unsync();
+        let mut request = Request::post(WHO_AM_I)
+            .header(header::CONTENT_TYPE, "application/json")
+            .body(review)?;
+        sign(request.headers_mut(), issued, caller);
         let (head, body) = self.exchange(request).await?.into_parts();
         // Read to its end, so that the request which waits for this can have the socket.
         let body = body
@@ -129,15 +134,23 @@ impl Callers {
             .boxed_unsync();
         let body = super::collect(body, BUFFER_BYTES).await?;
         match head.status.as_u16() {
-            400 | 500 => {
-                self.honours_impersonation.store(true, Relaxed);
-                Ok(())
+            200..300 => {}
+            404 => {
+                return Err(Error::InvalidResponse(
+                    "the server cannot prove impersonation, which takes Kubernetes 1.28 or later",
+                ));
             }
-            200..300 => Err(Error::InvalidResponse(
-                "the server ignores impersonation; check the proxy in front of it",
-            )),
-            code => Err(Error::api(code, &body)),
+            code => return Err(Error::api(code, &body)),
         }
+        let review: Value = serde_json::from_slice(&body)?;
+        let seen = review["status"]["userInfo"]["username"].as_str();
+        if seen.map(str::as_bytes) != Some(caller.user.as_bytes()) {
+            return Err(Error::InvalidResponse(
+                "the server ignores impersonation; check the proxy in front of it",
+            ));
+        }
+        *self.proved.lock() = Some(Instant::now());
+        Ok(())
     }
 
     async fn exchange(
@@ -165,9 +178,9 @@ impl Callers {
     }
 }
 
-/// Leaves our credentials as the only claim to an identity. Their own impersonation is left out
-/// too, or it would stand in for the caller's.
-fn sign(headers: &mut HeaderMap, issued: &Issued) {
+/// Leaves our credentials and the caller as the only claims to an identity. The credentials' own
+/// impersonation is left out too, or it would stand in for the caller's.
+fn sign(headers: &mut HeaderMap, issued: &Issued, caller: &Impersonation) {
     let is_identity = |name: &&HeaderName| {
         *name == header::AUTHORIZATION || name.as_str().starts_with("impersonate-")
     };
@@ -184,6 +197,10 @@ fn sign(headers: &mut HeaderMap, issued: &Issued) {
         .iter()
         .filter(|(name, _)| name == header::AUTHORIZATION);
     headers.extend(own.cloned());
+    headers.insert(USER, caller.user.clone());
+    for group in &caller.groups {
+        headers.append(GROUP, group.clone());
+    }
 }
 
 impl tower::Service<Uri> for Connector {

@@ -233,6 +233,25 @@ spec:
             description: What the hub last knew. It is written only when something changes.
             nullable: true
             properties:
+              agent:
+                description: Which agent counts, if the cluster has one.
+                nullable: true
+                properties:
+                  enrolment:
+                    default: ""
+                    description: >-
+                      Digests of the join token and of the key that has used it. Empty while no agent
+                      counts.
+                    type: string
+                  hubAuthority:
+                    default: ""
+                    description: The hub's CA in PEM, which `clusterhub join` pins.
+                    type: string
+                  secretVersion:
+                    default: ""
+                    description: The resourceVersion of the join Secret.
+                    type: string
+                type: object
               clusterUid:
                 description: |-
                   The UID of the cluster's kube-system, from the first contact. The annotation
@@ -415,6 +434,25 @@ spec:
                 description: The generation that this status describes.
                 format: int64
                 type: integer
+              origin:
+                description: >-
+                  What the hub has discovered the cluster from. The hub deletes no
+                  WorkloadCluster without it.
+                nullable: true
+                properties:
+                  deleted:
+                    default: false
+                    description: Whether the hub saw that Cluster deleted, and not moved.
+                    type: boolean
+                  name:
+                    default: ""
+                    description: HUB/SOURCE/NAME, as in the annotation clusterhub.dev/discovered-from.
+                    type: string
+                  uid:
+                    default: ""
+                    description: The UID of a Cluster API Cluster.
+                    type: string
+                type: object
               reason:
                 description: Why, as one word.
                 nullable: true
@@ -575,8 +613,8 @@ spec:
                       rounded up.
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: must be at least 1, or a percentage from 1% to 100%
-                      rule: "type(self) == int ? self >= 1 : self.matches('^([1-9][0-9]?|100)%$')"
+                    - message: must be at least 1 and below 2147483648, or a percentage from 1% to 100%
+                      rule: "type(self) == int ? (self >= 1 && self <= 2147483647) : self.matches('^([1-9][0-9]?|100)%$')"
                   waves:
                     description: |-
                       Groups of clusters that take a revision one after another. A cluster is in the first wave
@@ -642,6 +680,11 @@ spec:
                 required:
                 - maxUnavailable
                 type: object
+              secret:
+                description: >-
+                  Has `clusterhub deliver` store all manifests in Secrets, and not only the
+                  Secrets among them.
+                type: boolean
               sources:
                 description: >-
                   Where the manifests are, in the same namespace. `clusterhub deliver` fills this
@@ -1191,6 +1234,8 @@ spec:
                   Of the profiles that select a cluster, only the highest applies. Ties go to the name that
                   sorts first.
                 format: int32
+                maximum: 2147483647.0
+                minimum: -2147483648.0
                 type: integer
             required:
             - clusterSelector

@@ -66,17 +66,20 @@ metadata:
 {{- include "clusterhub.grant" (dict "root" . "suffix" "-reviews" "cluster" true "rules" $reviews) }}
 {{- end }}
 {{- $kind := ternary "Role" "ClusterRole" .Values.namespaced }}
+{{- range $role, $rule := dict "viewer" "" "on-call" "- {apiGroups: [clusterhub.dev], resources: [workloadclusters/probe, workloadclusters/suspend, workloadclusters/maintenance], verbs: [create]}" }}
 ---
-# Bind it to whoever may see the dashboard, the outages and the hub's objects. It is bound to nobody.
+# Bound to nobody. A viewer sees the dashboard and the hub's objects. On call, one can also probe, suspend and start maintenance.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}
 metadata:
-  {{- if .Values.namespaced }}
-  name: {{ include "clusterhub.name" . }}-viewer
-  namespace: {{ .Release.Namespace | quote }}
+  {{- if $.Values.namespaced }}
+  name: {{ include "clusterhub.name" $ }}-{{ $role }}
+  namespace: {{ $.Release.Namespace | quote }}
   {{- else }}
-  name: {{ .Release.Namespace }}:{{ include "clusterhub.name" . }}-viewer
+  name: {{ $.Release.Namespace }}:{{ include "clusterhub.name" $ }}-{{ $role }}
   {{- end }}
 rules:
   - {apiGroups: [clusterhub.dev], resources: [workloadclusters, manifestsets, linkprofiles], verbs: [get, list, watch]}
+  {{ $rule }}
+{{- end }}
 {{- end }}

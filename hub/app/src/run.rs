@@ -103,8 +103,11 @@ impl Hub {
             )
         };
         let mut workload_options = options(Host::Workload);
-        workload_options.cache_budget = config.cache_budget;
-        let management_options = options(Host::Management);
+        workload_options.cache_budget = config.memory_budget.clone().unwrap_or_default();
+        let mut management_options = options(Host::Management);
+        management_options
+            .tenant_budget
+            .clone_from(&config.memory_budget);
 
         let fleet = Fleet::new(
             Tracker::new(workload_options),
@@ -147,7 +150,7 @@ impl Hub {
                 let (connections, following) =
                     Connections::open(&config, settings, management_options)?;
                 supervisor.spawn("management credentials", following);
-                let connected = Management::new(&config.hub_name, settings, connections);
+                let connected = Management::new(&config, settings, connections);
                 reconcilers.start_with_management(settings, &connected, &fleet);
                 let has_proxy = config.proxy.is_some();
                 let agents = tunnel_listener

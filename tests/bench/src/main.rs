@@ -14,6 +14,7 @@ mod fleet;
 mod footprint;
 mod gateway;
 mod go;
+mod greedy_namespace;
 mod isolation;
 mod large_fleet;
 mod managed;
@@ -87,6 +88,8 @@ enum Scenario {
     BadCallers,
     /// Lists by callers who have rights in 2 of 1,000 namespaces
     Tenants,
+    /// One namespace that uses every stated limit to the full, beside another
+    GreedyNamespace,
     /// A new node's HostEndpoint behind a backlog
     HostEndpoints,
     /// A ManifestSet change while some clusters are black-holed
@@ -196,6 +199,7 @@ impl Bench {
             Scenario::ManySets => many_sets::run(hub, report).await,
             Scenario::BadInputs => bad_inputs::run(hub, report).await,
             Scenario::BadCallers => bad_callers::run(hub, report).await,
+            Scenario::GreedyNamespace => greedy_namespace::run(hub, report).await,
             Scenario::Tenants => tenants::run(hub, report).await,
             Scenario::HostEndpoints => features::host_endpoints(hub, report).await,
             Scenario::Manifests => features::manifests(hub, report).await,

@@ -61,7 +61,7 @@ async fn remove_takes_the_account_or_the_agent_out_of_the_right_cluster_only() {
     );
     let (code, output) = run(&["remove", "twin", "--from-context=site"]).await;
     assert!(
-        code == 0 && output.contains("stays, since default/a is"),
+        code == 0 && output.contains("deleted ServiceAccount kube-system/clusterhub-twin-"),
         "{output}"
     );
     assert_eq!(rbac().await.len(), 6);
@@ -71,18 +71,18 @@ async fn remove_takes_the_account_or_the_agent_out_of_the_right_cluster_only() {
     let url = format!("--hub-url=ws://{}", hub.tunnel_address().await);
     let _agent = Agent::join(Path::new(BINARY), &bed.server, &site, "joined", &[&url]).await;
     hub.reaches("joined", "Healthy").await;
-    let (code, output) = run(&["remove", "joined", "--from-context=site"]).await;
-    assert!(
-        code == 1 && output.contains("give --agent-namespace"),
-        "{output}"
-    );
     let (code, output) = run(&[
         "remove",
         "joined",
         "--from-context=site",
-        "--agent-namespace=agent-joined",
+        "--agent-namespace=wrong",
     ])
     .await;
+    assert!(
+        code == 1 && output.contains("give --agent-namespace"),
+        "{output}"
+    );
+    let (code, output) = run(&["remove", "joined", "--from-context=site"]).await;
     assert!(
         code == 0 && output.contains("deleted Deployment agent-joined/clusterhub-agent"),
         "{output}"

@@ -51,7 +51,7 @@ async fn velero_brings_back_discovered_clusters_with_labels_suspension_and_add_o
     let origin_uid = uid(&new, &capi("a")).await;
     new.shows(
         &cluster("a"),
-        annotated(json!({"clusterhub.dev/origin-uid": origin_uid})),
+        json!({"status": {"origin": {"uid": origin_uid}}}),
     )
     .await;
     new.set_status("base", json!({"clusters": {"healthy": 1}}))

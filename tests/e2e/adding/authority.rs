@@ -45,22 +45,23 @@ async fn a_ca_that_takes_the_place_of_another_is_used_without_a_restart() {
         ..
     } = &mut Joined::start(&[], &[]).await;
     let backup = back_up(bed).await;
-    let annotations = bed.get(&cluster("a")).await["metadata"]["annotations"].take();
+    let status = bed.get(&cluster("a")).await["status"]["agent"].take();
     hub.stop().await;
     bed.delete(&secret(CA)).await;
-    let enrolment = |value: &Value| annotated(json!({"clusterhub.dev/enrolment": value}));
-    bed.patch(&cluster("a"), &enrolment(&Value::Null)).await;
+    let enrolment = |value: &Value| json!({"stringData": {"enrolment": value}});
+    bed.patch(&secret("a-join"), &enrolment(&json!(""))).await;
 
     let hub = bed.hub(&[LISTEN]).await;
     link.retarget(hub.tunnel_address().await);
     agent.logs("not the hub whose CA").await;
-    bed.patch(
-        &cluster("a"),
-        &enrolment(&annotations["clusterhub.dev/enrolment"]),
+    bed.patch(&secret("a-join"), &enrolment(&status["enrolment"]))
+        .await;
+    bed.patch(&secret(CA), &backup).await;
+    bed.status(
+        "a",
+        json!({"agent": {"hubAuthority": status["hubAuthority"]}}),
     )
     .await;
-    bed.patch(&secret(CA), &backup).await;
-    bed.shows(&cluster("a"), annotated(annotations)).await;
     hub.cluster_shows("a", json!({"state": "Healthy", "stale": false}))
         .await;
 }

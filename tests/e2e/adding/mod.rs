@@ -5,6 +5,7 @@ mod authority;
 mod publishing;
 mod register;
 mod renewal;
+mod rights;
 mod tunnels;
 
 use std::{net::SocketAddr, path::Path};
@@ -50,12 +51,11 @@ impl Joined {
 
 async fn join(bed: &Bed, name: &str, hub: SocketAddr, args: &[&str]) -> Manifests {
     let url = format!("--hub-url=ws://{hub}");
-    Manifests::join(
-        Path::new(BINARY),
-        &bed.server,
-        &[&[name, &url], args].concat(),
-    )
-    .await
+    let mut args = [&[name, &url], args].concat();
+    if !args.iter().any(|arg| arg.starts_with("--agent-namespace")) {
+        args.push("--agent-namespace=clusterhub-agent");
+    }
+    Manifests::join(Path::new(BINARY), &bed.server, &args).await
 }
 
 async fn deploy(bed: &Bed, manifests: &Manifests) -> Agent {

@@ -94,9 +94,11 @@ impl Gated {
         answer: impl Fn(&str) -> Option<Reply> + Send + Sync + 'static,
     ) -> Mock {
         let mock = Mock::new(move |line| {
-            let refuses_a_group_alone = line.ends_with("/version impersonating");
+            let dana = json!({"status": {"userInfo": {"username": format!("clusterhub:{DANA}")}}});
             answer(line)
-                .or(refuses_a_group_alone.then(|| reply(400, "{}")))
+                .or(line
+                    .contains("/selfsubjectreviews")
+                    .then(|| reply(201, dana)))
                 .or_else(|| no_nodes(line))
         })
         .await;

@@ -103,19 +103,32 @@ async fn a_caller_is_always_itself_behind_a_prefix() {
 }
 
 #[tokio::test]
-async fn a_server_that_ignores_impersonation_gets_no_request() {
+async fn a_server_gets_a_request_only_while_it_proves_impersonation() {
     let gated = Gated::start(&[]).await;
+    let front = std::sync::Arc::new(std::sync::atomic::AtomicU16::new(500));
+    let behaviour = front.clone();
     let mock = gated
-        .mock("m", |line| {
-            line.contains("/version").then(|| reply(200, "{}"))
+        .mock("m", move |line| {
+            let hub = json!({"status": {"userInfo": {"username": "hub"}}});
+            match behaviour.load(std::sync::atomic::Ordering::Relaxed) {
+                500 => line.ends_with(" impersonating").then(|| reply(500, "{}")),
+                200 => line.ends_with(" impersonating").then(|| reply(200, hub)),
+                _ => None,
+            }
         })
         .await;
-    let (code, status) = gated
-        .dana
-        .request("GET", &format!("{M}/api/v1/secrets"), None)
-        .await;
+    let set_front = |code| front.store(code, std::sync::atomic::Ordering::Relaxed);
+    let path = format!("{M}/api/v1/secrets");
+    assert_ne!(gated.dana.code("GET", &path).await, 200);
+    set_front(200);
+    let (code, status) = gated.dana.request("GET", &path, None).await;
     assert_eq!((code, mock.count("secrets")), (503, 0));
     assert_says(&status["message"], "ignores impersonation");
+
+    set_front(0);
+    assert_eq!(gated.dana.code("GET", &path).await, 200);
+    set_front(200);
+    testbed::until_eq(async || gated.dana.code("GET", &path).await, 503).await;
 }
 
 #[tokio::test]
@@ -269,12 +282,13 @@ async fn a_revoked_callers_streams_end_and_others_go_on() {
     };
     let _mock = gated.mock("m", endless).await;
     let lee = gated.caller("lee", may_proxy(&["get"], &[])).await;
-    let others = lee.open("GET", &format!("{M}/log"), None).await.unwrap();
     let log = gated
         .dana
         .open("GET", &format!("{M}/log"), None)
         .await
         .unwrap();
+    let others = lee.open("GET", &format!("{M}/log"), None).await.unwrap();
+    assert_eq!(others.status(), 200);
     let watch = gated
         .dana
         .open("GET", &format!("{A}{WATCH}"), None)

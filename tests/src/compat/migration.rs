@@ -1,5 +1,7 @@
 //! What the current hub adds to the objects of earlier releases. Nothing else may change.
 
+use base64::{Engine, engine::general_purpose::STANDARD};
+use ring::{digest, hmac};
 use serde_json::{Value, json};
 
 use super::objects::Objects;
@@ -27,6 +29,11 @@ pub fn without_migration(objects: &Objects) -> Objects {
         if is_delivered {
             continue;
         }
+        if let Some(data) = object.get_mut("data").and_then(Value::as_object_mut)
+            && data.contains_key("token-digest")
+        {
+            data.retain(|key, _| !["id", "enrolment"].contains(&key.as_str()));
+        }
         let has_own_owner = has_own_owner(object);
         let metadata = object["metadata"].as_object_mut().unwrap();
         metadata.remove("managedFields");
@@ -41,7 +48,9 @@ pub fn without_migration(objects: &Objects) -> Objects {
                 .retain(|key, _| !keys.contains(&key.as_str()));
         }
         if let Some(status) = object.get_mut("status").and_then(Value::as_object_mut) {
-            status.retain(|field, _| !["id", "clusterUid"].contains(&field.as_str()));
+            status.retain(|field, _| {
+                !["id", "clusterUid", "agent", "origin"].contains(&field.as_str())
+            });
         }
         if let Some(mut inventory) = inventory_in(object) {
             let fields = inventory.as_object_mut().unwrap();
@@ -50,6 +59,56 @@ pub fn without_migration(objects: &Objects) -> Objects {
         }
     }
     objects
+}
+
+/// What `before` should become once the digests of its secret content are keyed, and `after`, each
+/// without the key and without what the rewriting of a digest touches.
+pub fn with_keyed_digests(before: &Objects, after: &Objects) -> [Objects; 2] {
+    let mut after = after.clone();
+    let stored = after
+        .remove("/registry/secrets/default/clusterhub-digest-key")
+        .unwrap();
+    let key = STANDARD
+        .decode(stored["data"]["key"].as_str().unwrap())
+        .unwrap();
+    let key = hmac::Key::new(hmac::HMAC_SHA256, &key);
+    let mut expected = before.clone();
+    let had_key = expected
+        .remove("/registry/secrets/default/clusterhub-digest-key")
+        .is_some();
+    let mut text = json!(expected).to_string();
+    let login = "/registry/secrets/default/login";
+    let kept =
+        before["/registry/clusterhub.dev/manifestsets/default/addons"]["status"]["revisions"]
+            .as_array();
+    let revisions = kept.unwrap().iter().map(|kept| &kept["revision"]);
+    let digests =
+        revisions.chain([&before[login]["metadata"]["annotations"]["clusterhub.dev/digest"]]);
+    for plain in digests.filter_map(Value::as_str).filter(|_| !had_key) {
+        let hash = digest::digest(&digest::SHA256, hmac::sign(&key, plain.as_bytes()).as_ref());
+        let hex = hash
+            .as_ref()
+            .iter()
+            .fold(String::new(), |hex, byte| hex + &format!("{byte:02x}"));
+        text = text.replace(plain, &format!("k{}", &hex[..plain.len() - 1]));
+    }
+    [serde_json::from_str(&text).unwrap(), after].map(|mut objects: Objects| {
+        objects.get_mut(login).unwrap()["metadata"]["managedFields"] = Value::Null;
+        let status = &mut objects
+            .get_mut("/registry/clusterhub.dev/manifestsets/default/addons")
+            .unwrap()["status"];
+        for condition in status["conditions"].as_array_mut().unwrap() {
+            condition["lastTransitionTime"] = Value::Null;
+        }
+        objects
+    })
+}
+
+/// Whether a write makes the key, or puts a keyed digest on the delivered Secret.
+pub fn keys_a_digest(write: &Audited) -> bool {
+    write.resource == "secrets"
+        && ["login", "clusterhub-digest-key"].contains(&write.name.as_str())
+        && write.verb != "delete"
 }
 
 fn inventory_in(object: &Value) -> Option<Value> {

@@ -177,7 +177,8 @@ impl Model {
         self.in_flight.clear();
         let listed = self.server.values();
         let listed = listed.map(|(object, colour)| (object.clone(), Some(Colour(*colour))));
-        self.store.replace(listed.collect(), self.clock, false)
+        self.store
+            .replace(listed.collect(), &BTreeSet::new(), self.clock, false)
     }
 
     fn assert_converged(&self) {

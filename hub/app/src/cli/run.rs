@@ -42,9 +42,9 @@ impl Run {
             tunnel_listen: self.tunnel.listen,
             cluster_defaults: self.clusters.settings(),
             dial_qps: self.clusters.dial_qps,
-            cache_budget: self
-                .memory_limit
-                .map(|mebibytes| ((mebibytes as usize) << 20) / 2),
+            memory_budget: self.memory_limit.map(|mebibytes| {
+                cluster_tracker::MemoryBudget::new(((mebibytes as usize) << 20) / 2)
+            }),
             reconcilers: ReconcilerConfig {
                 queue: flags.queue(),
                 sriov: flags.sriov,

@@ -34,8 +34,8 @@ pub struct Config {
     /// What each cluster's own settings start from.
     pub cluster_defaults: Settings,
     pub dial_qps: f64,
-    /// In bytes, for the caches of all workload clusters together.
-    pub cache_budget: Option<usize>,
+    /// For all that the namespaces can make the hub hold. None if there is no limit.
+    pub memory_budget: Option<cluster_tracker::MemoryBudget>,
     pub reconcilers: ReconcilerConfig,
 }
 

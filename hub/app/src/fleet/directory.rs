@@ -49,6 +49,7 @@ pub struct NoAccess {
 pub struct Declaration {
     pub uid: String,
     pub generation: i64,
+    pub created: Option<jiff::Timestamp>,
 }
 
 impl ClusterSpec {
@@ -123,6 +124,10 @@ impl Directory {
             let settings = policy::resolve(&self.defaults, &spec.overrides).settings;
             Claim {
                 suspended: spec.suspended.unwrap_or_else(|| self.is_suspended(id)),
+                created: spec
+                    .declaration
+                    .as_ref()
+                    .and_then(|declared| declared.created),
                 ..Claim::of_registration(id, location, settings)
             }
         });
@@ -352,6 +357,7 @@ mod tests {
         let directory = directory();
         let id = ClusterId::new("n", "a");
         let declaration = Some(Declaration {
+            created: None,
             uid: "u".into(),
             generation: 1,
         });

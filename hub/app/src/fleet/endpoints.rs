@@ -1,6 +1,7 @@
 //! Which addresses lead to clusters, whichever replica tracks them.
 //!
-//! Anyone who may register a cluster may name any address. So an address has no owner, only claims.
+//! Anyone who may register a cluster may name any address. So an address has only claims, and the
+//! namespace of the oldest holds it.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -10,6 +11,7 @@ use std::{
 };
 
 use cluster_tracker::{Address, ClusterId, Location, Route, Settings};
+use jiff::Timestamp;
 use parking_lot::RwLock;
 use tokio::sync::SetOnce;
 
@@ -42,6 +44,17 @@ pub struct Claim {
     /// None for the hub's own.
     pub settings: Option<Settings>,
     pub suspended: bool,
+    /// When its object was created. None in a standalone hub.
+    pub created: Option<Timestamp>,
+}
+
+/// The namespace whose claims decide for the callers who name no cluster.
+pub fn holder<'a>(claims: impl IntoIterator<Item = &'a Claim>) -> Option<&'a str> {
+    // The hub itself gives a joined cluster its address, so any other claim on that is false.
+    let first = claims
+        .into_iter()
+        .min_by_key(|claim| (!claim.route.has_carrier(), claim.created, claim.namespace()));
+    first.map(Claim::namespace)
 }
 
 impl Claim {
@@ -53,6 +66,7 @@ impl Claim {
             path: location.path,
             settings: Some(settings),
             suspended: false,
+            created: None,
         }
     }
 
@@ -64,7 +78,12 @@ impl Claim {
             path: String::new(),
             settings: None,
             suspended: false,
+            created: None,
         }
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.claimant.id().namespace()
     }
 }
 

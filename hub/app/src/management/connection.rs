@@ -54,6 +54,8 @@ impl Connections {
         let settings = settings(&config.cluster_defaults, management);
         let mut unfenced = options.clone();
         unfenced.write_fence = Arc::new(|_| true);
+        // The Leases must be seen, whatever else their namespace holds.
+        unfenced.tenant_budget = None;
         let main_tracker = Tracker::new(options);
         let registration = Registration::new(access.clone()).with_settings(settings.clone());
         let queue = config.reconcilers.queue.clone();

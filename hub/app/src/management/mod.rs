@@ -5,12 +5,12 @@ mod connection;
 
 use std::sync::Arc;
 
-use cluster_tracker::{Cache, CacheState, Cached, Error, Event, Queue, Source};
+use cluster_tracker::{Cache, CacheState, Cached, Error, Event, MemoryBudget, Queue, Source};
 pub use connection::Connections;
 use tokio::sync::{OnceCell, SetOnce};
 
 use crate::{
-    config::ManagementConfig,
+    config::{Config, ManagementConfig},
     identity::installation::Claim,
     objects::{requests, secret::VersionOnly, workload_cluster::WorkloadCluster},
 };
@@ -23,6 +23,7 @@ pub struct Management {
     pub connections: Arc<Connections>,
     pub workload_clusters: Cache<WorkloadCluster>,
     pub secrets: Cache<VersionOnly>,
+    pub memory: MemoryBudget,
     uid: OnceCell<String>,
     clusters_listed: Arc<SetOnce<()>>,
     secrets_listed: Arc<SetOnce<()>>,
@@ -30,7 +31,7 @@ pub struct Management {
 
 impl Management {
     pub fn new(
-        hub_name: &str,
+        hub: &Config,
         config: &ManagementConfig,
         connections: Arc<Connections>,
     ) -> Arc<Self> {
@@ -62,7 +63,8 @@ impl Management {
                 }
             });
         Arc::new(Self {
-            hub_name: hub_name.into(),
+            hub_name: hub.hub_name.clone(),
+            memory: hub.memory_budget.clone().unwrap_or_default(),
             namespace,
             lease_namespace: config.lease_namespace.clone(),
             connections,

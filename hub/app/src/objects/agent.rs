@@ -3,12 +3,11 @@
 use cluster_tracker::ClusterId;
 use clusterhub_api::SecretFormat;
 
-use super::{Meta, marks::label_value};
+use super::{
+    marks::{digest, label_value, slug},
+    secret::{Data, text},
+};
 
-/// Annotation on a WorkloadCluster: the hub's CA in PEM, which `clusterhub join` pins.
-pub const HUB_AUTHORITY: &str = "clusterhub.dev/hub-ca";
-/// Annotation on a WorkloadCluster: an [`Enrolment`]. Removing it revokes the agent.
-pub const ENROLMENT: &str = "clusterhub.dev/enrolment";
 /// Label on a Secret: the name of the hub that publishes it.
 pub const PUBLISHED_BY: &str = "clusterhub.dev/published-by";
 
@@ -16,16 +15,32 @@ pub const PUBLISHED_BY: &str = "clusterhub.dev/published-by";
 pub const HUB_ACCOUNT: &str = "clusterhub";
 /// The opt-in account whose credentials the hub publishes for other controllers.
 pub const CONTROLLERS_ACCOUNT: &str = "clusterhub-controllers";
+/// Where 21ea79c has put every agent.
 pub const DEFAULT_NAMESPACE: &str = "clusterhub-agent";
 /// Of the agent's Deployment, account, role and Secret.
 pub const AGENT_NAME: &str = "clusterhub-agent";
 
-/// The keys of the Secret that a joined WorkloadCluster refers to.
+/// The keys of a joined cluster's Secret `NAME-join`.
 pub mod join_secret {
+    use super::{Data, text};
+
     pub const TOKEN_DIGEST: &str = "token-digest";
     pub const EXPIRES: &str = "expires";
     /// `true` if the token may give the name to another cluster.
     pub const REPLACE: &str = "replace";
+    /// The ID of the WorkloadCluster, so that a new one of its name inherits nothing.
+    pub const ID: &str = "id";
+    /// An [`Enrolment`](super::Enrolment), or empty. Only 21ea79c has left this key out.
+    pub const ENROLMENT: &str = "enrolment";
+    pub const AGENT_NAMESPACE: &str = "agent-namespace";
+    /// The ClusterRoleBindings that `join` has ever printed, with spaces between them.
+    pub const BINDINGS: &str = "bindings";
+
+    /// Whether it is that of the WorkloadCluster with this ID, and not of an earlier one.
+    pub fn is_for(data: &Data, id: &str) -> bool {
+        let own = text(data, ID);
+        own.is_empty() || own == id
+    }
 }
 
 /// The keys of the agent's Secret. The agent adds the last three itself.
@@ -50,17 +65,32 @@ pub struct Enrolment {
 }
 
 impl Enrolment {
-    pub fn of(cluster: &Meta) -> Option<Self> {
-        let (token_digest, key_digest) = cluster.annotation(ENROLMENT)?.split_once('/')?;
+    /// None of an empty text, which stands for no agent.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (token_digest, key_digest) = text.split_once('/')?;
         Some(Self {
             token_digest: token_digest.into(),
             key_digest: key_digest.into(),
         })
     }
 
-    pub fn to_annotation(&self) -> String {
+    pub fn to_text(&self) -> String {
         format!("{}/{}", self.token_digest, self.key_digest)
     }
+}
+
+/// The namespace of the agent of a cluster that has been joined.
+pub fn agent_namespace(join_secret: Option<&Data>) -> String {
+    let recorded = join_secret.map(|data| text(data, join_secret::AGENT_NAMESPACE));
+    recorded
+        .filter(|name| !name.is_empty())
+        .unwrap_or_else(|| DEFAULT_NAMESPACE.into())
+}
+
+/// A name for a registration's own account or namespace in its cluster.
+pub fn own_name(id: &ClusterId) -> String {
+    let name = slug(id.name(), 40).replace('.', "-");
+    format!("clusterhub-{name}-{}", digest(id.to_string(), 8))
 }
 
 /// The URL by which the proxy's callers ask for a joined cluster. No resolver knows its host, and no

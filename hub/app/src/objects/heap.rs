@@ -1,6 +1,8 @@
 //! Estimates the memory that a projection holds, for the cache budget.
 
-use super::common::Labels;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+
+use super::common::{Labels, Meta};
 
 /// A text's place in its collection, and the least that the allocator hands out. For short texts
 /// that is many times their JSON.
@@ -13,4 +15,15 @@ pub fn of_texts<T: AsRef<str>>(texts: impl IntoIterator<Item = T>) -> usize {
 
 pub fn of_labels(labels: &Labels) -> usize {
     of_texts(labels.keys().chain(labels.values()))
+}
+
+pub fn of_meta(meta: &Meta) -> usize {
+    of_labels(&meta.labels) + of_labels(&meta.annotations) + of_texts(&meta.finalizers)
+}
+
+pub fn of_selector(selector: &LabelSelector) -> usize {
+    let expressions = selector.match_expressions.iter().flatten();
+    let texts =
+        expressions.flat_map(|one| one.values.iter().flatten().chain([&one.key, &one.operator]));
+    selector.match_labels.as_ref().map_or(0, of_labels) + of_texts(texts)
 }

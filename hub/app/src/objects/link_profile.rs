@@ -5,10 +5,12 @@ use clusterhub_api::LinkProfileSpec;
 use kube::core::{Selector, SelectorExt};
 use serde::Deserialize;
 
-use super::{Meta, selector};
+use super::{Meta, heap, selector};
 
 /// Annotation on a WorkloadCluster: the zone in which its profile's windows apply.
 pub const TIME_ZONE: &str = "clusterhub.dev/time-zone";
+/// Allows for the fields that the CRD bounds.
+const OTHER_FIELDS_BYTES: usize = 4 << 10;
 
 #[derive(PartialEq, Deserialize)]
 pub struct LinkProfile {
@@ -41,5 +43,13 @@ impl LinkProfile {
 impl Projection for LinkProfile {
     fn indexes(&self) -> Vec<IndexEntry<Self>> {
         vec![Self::BY_NAMESPACE.entry(&self.metadata.namespace)]
+    }
+
+    fn heap_bytes(&self) -> Option<usize> {
+        Some(
+            OTHER_FIELDS_BYTES
+                + heap::of_meta(&self.metadata)
+                + heap::of_selector(&self.spec.cluster_selector),
+        )
     }
 }

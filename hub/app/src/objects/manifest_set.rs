@@ -106,6 +106,17 @@ impl Projection for ManifestSet {
         }
         indexes
     }
+
+    fn heap_bytes(&self) -> Option<usize> {
+        /// Allows for the status, and for the fields that the CRD bounds.
+        const OTHER_FIELDS_BYTES: usize = 16 << 10;
+        let waves = self.spec.rollout.iter().flat_map(|rollout| &rollout.waves);
+        let selectors = waves
+            .map(|wave| &wave.cluster_selector)
+            .chain([&self.spec.cluster_selector]);
+        let selectors: usize = selectors.map(super::heap::of_selector).sum();
+        Some(OTHER_FIELDS_BYTES + super::heap::of_meta(&self.metadata) + selectors)
+    }
 }
 
 pub fn source_index(kind: SourceKind, key: &ObjectKey) -> String {

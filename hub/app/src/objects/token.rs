@@ -46,6 +46,16 @@ pub async fn request(
     Ok(answer.status.token)
 }
 
+/// When any JWT says that it expires. Its signature is not checked.
+pub fn expiry(token: &str) -> Option<Timestamp> {
+    Timestamp::from_second(payload(token)?["exp"].as_f64()? as i64).ok()
+}
+
+fn payload(token: &str) -> Option<Value> {
+    let json = URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?;
+    serde_json::from_slice(&json).ok()
+}
+
 /// What a token says. Its signature is not checked.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Claims {
@@ -59,8 +69,7 @@ pub struct Claims {
 impl Claims {
     /// None unless it is a service account token that expires.
     pub fn of(token: &str) -> Option<Self> {
-        let payload = URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?;
-        let claims: Value = serde_json::from_slice(&payload).ok()?;
+        let claims = payload(token)?;
         let time = |claim: &str| Timestamp::from_second(claims[claim].as_i64()?).ok();
         let name = |value: &'_ Value| {
             Some(

@@ -6,9 +6,12 @@ use serde::Deserialize;
 
 use super::{
     Meta,
-    agent::published_name,
+    agent::{Enrolment, published_name},
     backup::is_moving,
     delivery::{Delivery, DeliveryState},
+    dependent::JOIN_SUFFIX,
+    heap,
+    secret::name_for,
     token::renewed_name,
 };
 
@@ -19,6 +22,10 @@ pub const DISCOVERED_FROM: &str = "clusterhub.dev/discovered-from";
 pub const ORIGIN_PAUSED: &str = "clusterhub.dev/origin-paused";
 /// Annotation: the UID of `kube-system` in the cluster that is meant. It accepts a rebuilt cluster.
 pub const CLUSTER_UID: &str = "clusterhub.dev/cluster-uid";
+/// Annotation in which 21ea79c has kept the enrolment.
+const ANNOTATED_ENROLMENT: &str = "clusterhub.dev/enrolment";
+/// About what the hub spends on tracking a cluster, apart from its caches.
+const TRACKING_BYTES: usize = 16 << 10;
 
 #[derive(Clone, PartialEq, Deserialize)]
 pub struct WorkloadCluster {
@@ -46,6 +53,28 @@ impl WorkloadCluster {
     pub fn cluster_uid(&self) -> Option<&str> {
         let chosen = self.metadata.annotation(CLUSTER_UID).map(str::trim);
         chosen.or(self.status.cluster_uid.as_deref())
+    }
+
+    /// Which certificate counts. An annotation is no ground on which to issue one, and is not read
+    /// again once the hub has written the status.
+    pub fn enrolment(&self) -> Option<Enrolment> {
+        match &self.status.agent {
+            Some(agent) => Enrolment::parse(&agent.enrolment),
+            None => Enrolment::parse(self.metadata.annotation(ANNOTATED_ENROLMENT)?),
+        }
+    }
+
+    /// It does not follow `spec.secretRef`, which a lesser right can change.
+    pub fn join_secret(&self) -> ObjectKey {
+        let name = name_for(&self.metadata.name, JOIN_SUFFIX);
+        ObjectKey::new(&self.metadata.namespace, &name)
+    }
+
+    /// Whether the hub itself has recorded what its [`DISCOVERED_FROM`] says.
+    pub fn has_recorded_origin(&self) -> bool {
+        let recorded = self.status.origin.as_ref();
+        recorded
+            .is_some_and(|origin| self.metadata.annotation(DISCOVERED_FROM) == Some(&origin.name))
     }
 
     /// The state in its status; none before a hub has written one.
@@ -95,6 +124,9 @@ impl Projection for WorkloadCluster {
         for secret in published.chain(self.spec.renew_token.then(|| renewed_name(name))) {
             indexes.push(Self::BY_SECRET.entry(format!("{namespace}/{secret}")));
         }
+        if self.spec.agent.is_some() {
+            indexes.push(Self::BY_SECRET.entry(self.join_secret().to_string()));
+        }
         if let Some(origin) = self.metadata.annotation(DISCOVERED_FROM) {
             indexes.push(Self::BY_ORIGIN.entry(format!("{namespace}/{origin}")));
         }
@@ -109,6 +141,21 @@ impl Projection for WorkloadCluster {
             indexes.push(Self::BY_CONFLICT.entry(namespace));
         }
         indexes
+    }
+
+    fn heap_bytes(&self) -> Option<usize> {
+        let status = &self.status;
+        let messages = status.manifest_sets.iter().map(|set| &set.message);
+        let history = status.history.as_ref().map_or(0, String::len);
+        // The tracker and each view have a copy of the labels.
+        let labels = 2 * heap::of_labels(&self.metadata.labels);
+        Some(
+            TRACKING_BYTES
+                + heap::of_meta(&self.metadata)
+                + labels
+                + history
+                + heap::of_texts(messages),
+        )
     }
 }
 

@@ -254,7 +254,15 @@ impl<O: Pausable> Pauser<O> {
         workload_clusters: &Cache<WorkloadCluster>,
     ) -> Option<Outage> {
         let key = origin.key();
-        let clusters = workload_clusters.find(WorkloadCluster::BY_ORIGIN, &self.mark_of(key));
+        let mut clusters = workload_clusters.find(WorkloadCluster::BY_ORIGIN, &self.mark_of(key));
+        // Anyone who may patch a WorkloadCluster can write its annotation.
+        let target = origin.target();
+        clusters.retain(|cluster| {
+            cluster.has_recorded_origin()
+                || target
+                    .iter()
+                    .any(|target| target.name == cluster.key().name())
+        });
         if !clusters.iter().any(|cluster| is_cut_off(cluster)) {
             self.outages.remove(key);
             return None;

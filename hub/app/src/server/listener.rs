@@ -1,6 +1,9 @@
 //! Accepts connections, and serves a router on each: HTTP/1.1 with upgrades, or HTTP/2.
 
+mod room;
+
 use std::{
+    convert::Infallible,
     net::{IpAddr, SocketAddr},
     sync::Arc,
     time::Duration,
@@ -9,6 +12,7 @@ use std::{
 use anyhow::Context;
 use axum::{Router, extract::Request};
 use futures::future::BoxFuture;
+use http_body_util::BodyExt;
 use hyper::{body::Incoming, service::service_fn};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo, TokioTimer},
@@ -17,10 +21,11 @@ use hyper_util::{
         graceful::{GracefulShutdown, Watcher},
     },
 };
+use room::{Room, Usage};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
-    sync::{Notify, Semaphore},
+    sync::Notify,
     time::timeout,
 };
 use tokio_util::sync::CancellationToken;
@@ -136,7 +141,7 @@ impl Listener {
 
     pub(super) async fn serve(self, router: Router, stop: CancellationToken) {
         let connections = GracefulShutdown::new();
-        let room = Arc::new(Semaphore::new(self.max_connections));
+        let room = Room::new(self.max_connections);
         let overflow = Overflow::of(&router);
         let url = self.url(self.address.ip());
         let socket = match TcpListener::from_std(self.socket) {
@@ -148,22 +153,24 @@ impl Listener {
             Audience::Gateway => tracing::info!(url, "the gateway is listening"),
         }
         while let Some(stream) = stop.run_until_cancelled(accept(&socket)).await {
-            let serve_with = |router: &Router, stream: TcpStream| {
+            let serve_with = |router: &Router, stream: TcpStream, usage: Arc<Usage>| {
                 let connection = Connection {
                     router: router.clone(),
                     shutdown: connections.watcher(),
                     audience: self.audience,
+                    usage,
                 };
                 connection.run(stream, self.certificate.clone())
             };
-            if let Ok(slot) = room.clone().try_acquire_owned() {
-                let serving = serve_with(&router, stream);
-                tokio::spawn(async move {
-                    serving.await;
-                    drop(slot);
-                });
+            if let Some(slot) = room.admit() {
+                let serving = serve_with(&router, stream, slot.usage.clone());
+                tokio::spawn(slot.hold(serving));
             } else if self.audience == Audience::Rest {
-                overflow.admit(serve_with(&overflow.router, stream)).await;
+                overflow
+                    .admit(serve_with(&overflow.router, stream, Arc::default()))
+                    .await;
+            } else {
+                tracing::debug!(url, "every connection is busy, so a caller was turned away");
             }
         }
         // What has not finished by then ends with the process.
@@ -187,6 +194,7 @@ pub(super) async fn accept(listener: &TcpListener) -> TcpStream {
 struct Connection {
     router: Router,
     shutdown: Watcher,
+    usage: Arc<Usage>,
     audience: Audience,
 }
 
@@ -211,7 +219,16 @@ impl Connection {
             requested.notify_one();
             let path = request.uri().path();
             let span = tracing::debug_span!("serve", method = %request.method(), path);
-            self.router.clone().oneshot(request).instrument(span)
+            let busy = self.usage.begin_request();
+            let answer = self.router.clone().oneshot(request).instrument(span);
+            async move {
+                // The body owns this function, so the connection is busy until that has been sent.
+                let holding = move |error: axum::Error| {
+                    let _held = &busy;
+                    error
+                };
+                Ok::<_, Infallible>(answer.await?.map(|body| body.map_err(holding)))
+            }
         });
         // hyper-util sets no time limit on the first bytes, by which it tells the protocols apart.
         let stayed_silent = async {

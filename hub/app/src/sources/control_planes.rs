@@ -90,10 +90,16 @@ impl Claimer {
         if cluster.is_none() && !is_complete {
             return;
         }
+        let created = cluster
+            .as_ref()
+            .and_then(|cluster| cluster.metadata().creation_timestamp);
         let address = cluster.and_then(|cluster| cluster.endpoint.clone());
         // A broken HTTPS_PROXY gives no route, and each registered cluster's status says so.
         let route = address.and_then(|address| Route::to(address).ok());
-        let claim = route.map(|route| Claim::of_control_plane(&id, route));
+        let claim = route.map(|route| Claim {
+            created,
+            ..Claim::of_control_plane(&id, route)
+        });
         let endpoints = &self.fleet.directory.endpoints;
         endpoints.set(&Claimant::ControlPlane(id), claim);
     }

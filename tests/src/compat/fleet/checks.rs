@@ -10,7 +10,9 @@ use crate::{
     Hub,
     audit::Audited,
     compat::{
-        migration::{assert_is_migrated, may_migrate, without_migration},
+        migration::{
+            assert_is_migrated, keys_a_digest, may_migrate, with_keyed_digests, without_migration,
+        },
         objects::{self, Objects},
     },
     fixtures::{CONFIG_MAPS, SECRETS},
@@ -35,7 +37,8 @@ impl Fleet {
     ) {
         self.until_settled(replica, hub).await;
         let after = objects::read(&self.api, &STORED).await;
-        objects::assert_same(&lasting(&before.objects), &lasting(&after));
+        let [expected, found] = with_keyed_digests(&before.objects, &after);
+        objects::assert_same(&lasting(&expected), &lasting(&found));
         assert_is_migrated(&after);
         for history in &before.histories {
             history.assert_is_given_by(hub).await;
@@ -54,7 +57,7 @@ impl Fleet {
                 && write.uri.ends_with("/token")
         };
         writes.retain(|write| write.is_write() && write.at >= started && !is_agents_token(write));
-        writes.retain(|write| !may_migrate(write));
+        writes.retain(|write| !may_migrate(write) && !keys_a_digest(write));
         assert!(writes.is_empty(), "{writes:#?}");
     }
 
@@ -66,13 +69,17 @@ impl Fleet {
         api.delete(&login).await;
         api.shows(&login, json!({"data": stored})).await;
 
-        let jobs = api.items(JOBS).await;
+        let runs = async || {
+            let run = |job: &Value| json!([job["metadata"]["uid"], job["spec"], job["status"]]);
+            Vec::from_iter(api.items(JOBS).await.iter().map(run))
+        };
+        let jobs = runs().await;
         self.command(binary, &["rollout", "undo", "addons"]).await;
         self.command(binary, &["rollout", "status", "addons"]).await;
         let prices = api.get(&format!("{CONFIG_MAPS}/prices")).await;
         assert_eq!(prices["data"]["value"], "old");
         hub.probes(REGISTERED, 4).await;
-        assert_eq!(api.items(JOBS).await, jobs, "a Job has run again");
+        assert_eq!(runs().await, jobs, "a Job has run again");
     }
 }
 

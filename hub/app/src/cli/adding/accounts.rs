@@ -5,6 +5,8 @@ use clap::{Args, ValueEnum};
 use cluster_tracker::ObjectKey;
 use serde_json::{Value, json};
 
+use crate::cli::output::plain;
+
 /// `deploy/workload-rbac.yaml`, which people also apply by hand.
 const ROLES: &str = include_str!("roles.yaml");
 pub const BASE_ROLE: &str = "clusterhub";
@@ -22,6 +24,7 @@ pub struct Rights {
 enum Right {
     Delivery,
     Gateway,
+    GatewayReadOnly,
     HostEndpoints,
     LoadBalancers,
 }
@@ -31,6 +34,7 @@ impl Right {
         match self {
             Self::Delivery => "clusterhub-delivery",
             Self::Gateway => "clusterhub-gateway",
+            Self::GatewayReadOnly => "clusterhub-gateway-read-only",
             Self::HostEndpoints => "clusterhub-host-endpoints",
             Self::LoadBalancers => "clusterhub-load-balancers",
         }
@@ -75,6 +79,34 @@ pub fn role_names() -> impl Iterator<Item = &'static str> {
 /// It has both ends, so that a binding never replaces one of the role to someone else.
 pub fn binding_name(account: &ObjectKey, role: &str) -> String {
     format!("{}:{}:{role}", account.namespace(), account.name())
+}
+
+/// The names of the ClusterRoleBindings among some objects.
+pub fn bindings_in(objects: &[Value]) -> impl Iterator<Item = &str> {
+    let bindings = objects
+        .iter()
+        .filter(|object| object["kind"] == "ClusterRoleBinding");
+    bindings.filter_map(|binding| binding["metadata"]["name"].as_str())
+}
+
+/// Continues a sentence that starts with the registration. Running a command again for a new token
+/// must not cost a cluster its add-ons, so a right is only ever taken away by a person.
+pub fn how_to_take_away(bindings: &[String]) -> Option<String> {
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || ":.-_".contains(letter);
+    let word = |name: &String| {
+        if name.chars().all(is_plain) {
+            name.clone()
+        } else {
+            format!("'{}'", plain(name).replace('\'', r"'\''"))
+        }
+    };
+    let words = Vec::from_iter(bindings.iter().map(word)).join(" ");
+    (!bindings.is_empty()).then(|| {
+        format!(
+            "was given rights that you have not asked for this time. To take them away, run this in its \
+             cluster:\n  kubectl delete clusterrolebinding --ignore-not-found {words}"
+        )
+    })
 }
 
 pub fn cluster_binding(account: &ObjectKey, role: &str) -> Value {

@@ -1,10 +1,13 @@
 //! What `clusterhub join` prints.
 
+use std::collections::BTreeSet;
+
 use cluster_tracker::ObjectKey;
 use serde_json::{Value, json};
 
 use super::accounts::{
-    BASE_ROLE, Rights, cluster_binding, metadata, own_role, service_account, token_rule,
+    BASE_ROLE, Rights, binding_name, bindings_in, cluster_binding, metadata, own_role,
+    service_account, token_rule,
 };
 use crate::{
     objects::agent::{AGENT_NAME, CONTROLLERS_ACCOUNT, HUB_ACCOUNT, agent_secret},
@@ -57,6 +60,20 @@ impl AgentManifests<'_> {
         objects.extend(own_role(&agent, &[own_secret, token_rule(&accounts)]));
         objects.extend([self.secret(), self.deployment()]);
         Ok(objects)
+    }
+
+    /// Those of the `granted` bindings that these `objects` would leave behind. Without a role for
+    /// other controllers, theirs is meant to stay.
+    pub fn left_over(&self, objects: &[Value], granted: &BTreeSet<&str>) -> Vec<String> {
+        let asked = BTreeSet::from_iter(bindings_in(objects));
+        let of_controllers = binding_name(&self.key(CONTROLLERS_ACCOUNT), "");
+        let stays = |name: &str| {
+            self.has_controllers
+                && self.controllers_role.is_none()
+                && name.starts_with(&of_controllers)
+        };
+        let dropped = granted.difference(&asked).filter(|name| !stays(name));
+        dropped.map(|name| (*name).to_owned()).collect()
     }
 
     fn key(&self, name: &str) -> ObjectKey {

@@ -1,17 +1,17 @@
 //! `clusterhub join`: declares a cluster that the hub cannot dial, and prints its agent's manifests.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
-use clusterhub_api::SecretFormat;
+use clusterhub_api::{AgentStatus, SecretFormat};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::{
-    accounts::Rights,
+    accounts::{self, Rights},
     agent_manifests::AgentManifests,
     registration::{Registration, RegistrationFlags},
 };
@@ -21,9 +21,10 @@ use crate::{
     identity,
     objects::{
         Meta,
-        agent::{DEFAULT_NAMESPACE, Enrolment, HUB_AUTHORITY, join_secret},
+        agent::{agent_namespace, join_secret, own_name},
         dependent::JOIN_SUFFIX,
         marks,
+        secret::text,
     },
     tunnel::{
         dial::HubUrl,
@@ -40,8 +41,8 @@ pub struct Join {
     #[arg(value_name = "NAME", value_parser = object_name)]
     name: String,
     /// Where the cluster reaches the hub's --tunnel-listen, as wss://HOST:PORT or ws://HOST:PORT
-    #[arg(long, value_name = "URL")]
-    hub_url: HubUrl,
+    #[arg(long, value_name = "URL", required_unless_present = "revoke")]
+    hub_url: Option<HubUrl>,
     #[command(flatten)]
     registration: RegistrationFlags,
     #[command(flatten)]
@@ -61,9 +62,9 @@ pub struct Join {
     /// The agent's image, which is the hub's
     #[arg(long, value_name = "IMAGE", default_value = DEFAULT_IMAGE)]
     image: String,
-    /// The agent's namespace
-    #[arg(long, value_name = "NAME", default_value = DEFAULT_NAMESPACE, value_parser = object_name)]
-    agent_namespace: String,
+    /// The agent's namespace; by default the one that it has, or one that is named after the registration
+    #[arg(long, value_name = "NAME", value_parser = object_name)]
+    agent_namespace: Option<String>,
     /// The HTTP, HTTPS or SOCKS5 proxy through which the agent reaches the hub
     #[arg(long, value_name = "URL")]
     proxy_url: Option<String>,
@@ -73,6 +74,9 @@ pub struct Join {
     /// Let another cluster take the name, such as one that was rebuilt
     #[arg(long)]
     replace: bool,
+    /// Shut the cluster's agent out at once, end any unused join token, and print no manifests
+    #[arg(long, conflicts_with_all = ["hub_url", "replace", "publish", "allow", "label"])]
+    revoke: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -102,6 +106,10 @@ impl Join {
             id.name(),
             id.namespace()
         );
+        let Some(hub_url) = &self.hub_url else {
+            ensure!(existing.is_some(), "there is no WorkloadCluster {id}");
+            return revoke(&registration).await;
+        };
         let cluster = registration.write_cluster(json!({}), self.spec()).await?;
         let marks = Meta::from(&cluster.metadata);
         let uid = cluster.uid().unwrap_or_default();
@@ -109,23 +117,27 @@ impl Join {
         registration
             .write_cluster(json!({marks::ID: enrolment_id}), self.spec())
             .await?;
-        let authority = hub_authority(&registration).await?;
+        let has_authority = |agent: &AgentStatus| !agent.hub_authority.is_empty();
+        let agent = until_status(&registration, has_authority).await?;
+        let stored = registration.secret(&registration.secret_name).await?;
+        let earlier = stored.map(|secret| secret.data);
+        let earlier = earlier.filter(|data| join_secret::is_for(data, enrolment_id));
+        let namespace = self
+            .agent_namespace
+            .clone()
+            .unwrap_or_else(|| match &earlier {
+                None if agent.enrolment.is_empty() => own_name(id),
+                _ => agent_namespace(earlier.as_ref()),
+            });
 
         let token = JoinToken::generate(ClusterRef::new(id, enrolment_id))?;
         let expires = Timestamp::now() + self.valid_for;
-        let offer = json!({
-            join_secret::TOKEN_DIGEST: token.identity().token_digest,
-            join_secret::EXPIRES: expires.to_string(),
-            join_secret::REPLACE: self.replace.to_string(),
-        });
-        registration.write_secret(&offer).await?;
-
         let manifests = AgentManifests {
-            namespace: &self.agent_namespace,
+            namespace: &namespace,
             image: &self.image,
-            hub_url: &self.hub_url,
+            hub_url,
             proxy_url: self.proxy_url.as_deref(),
-            authority: &authority,
+            authority: &agent.hub_authority,
             token: &token,
             rights: &self.rights,
             has_controllers: cluster
@@ -134,8 +146,39 @@ impl Join {
                 .is_some_and(|agent| !agent.publish.is_empty()),
             controllers_role: self.controllers_role.as_deref(),
         };
-        print(&serde_saphyr::to_string_multiple(&manifests.objects()?)?)?;
-        if Enrolment::of(&marks).is_some() {
+        let objects = manifests.objects()?;
+        let granted = earlier
+            .as_ref()
+            .map(|data| text(data, join_secret::BINDINGS))
+            .unwrap_or_default();
+        let mut granted = BTreeSet::from_iter(granted.split_whitespace());
+        let is_unrecorded = granted.is_empty() && !agent.enrolment.is_empty();
+        let left_over = manifests.left_over(&objects, &granted);
+        granted.extend(accounts::bindings_in(&objects));
+        let mut offer = json!({
+            join_secret::ID: enrolment_id,
+            join_secret::TOKEN_DIGEST: token.identity().token_digest,
+            join_secret::EXPIRES: expires.to_string(),
+            join_secret::REPLACE: self.replace.to_string(),
+            join_secret::AGENT_NAMESPACE: namespace,
+            join_secret::BINDINGS: Vec::from_iter(granted).join(" "),
+        });
+        if earlier.is_none() {
+            offer[join_secret::ENROLMENT] = json!(agent.enrolment);
+        }
+        registration.write_secret(&offer).await?;
+
+        print(&serde_saphyr::to_string_multiple(&objects)?)?;
+        if let Some(advice) = accounts::how_to_take_away(&left_over) {
+            eprintln!("{id} {advice}");
+        }
+        if is_unrecorded {
+            eprintln!(
+                "{id} keeps any right that an earlier join gave it. To see them, run this in its cluster, \
+                 and delete those that you no longer want:\n  kubectl get clusterrolebindings -o name | grep /{namespace}:"
+            );
+        }
+        if !agent.enrolment.is_empty() {
             let who = if self.replace {
                 "Any cluster can take the name with this token"
             } else {
@@ -165,17 +208,35 @@ impl Join {
     }
 }
 
-/// The hub puts its CA on the WorkloadCluster. So whoever may add a cluster to one namespace needs no
-/// right in the hub's.
-async fn hub_authority(registration: &Registration<'_>) -> anyhow::Result<String> {
+async fn revoke(registration: &Registration<'_>) -> anyhow::Result<()> {
+    let cleared = json!({join_secret::TOKEN_DIGEST: "", join_secret::ENROLMENT: ""});
+    registration.write_secret(&cleared).await?;
+    until_status(registration, |agent| agent.enrolment.is_empty()).await?;
+    eprintln!(
+        "{} is revoked: no agent counts until it is joined again.",
+        registration.id
+    );
+    Ok(())
+}
+
+/// The hub puts its CA into the status. So whoever may add a cluster to one namespace needs no right
+/// in the hub's.
+async fn until_status(
+    registration: &Registration<'_>,
+    is_ready: impl Fn(&AgentStatus) -> bool,
+) -> anyhow::Result<AgentStatus> {
     let id = &registration.id;
     let wait = timings().command_wait;
     let deadline = Instant::now() + wait;
     loop {
         let cluster = registration.cluster().await?;
         let cluster = cluster.with_context(|| format!("{id} has been deleted"))?;
-        if let Some(authority) = cluster.annotations().get(HUB_AUTHORITY) {
-            return Ok(authority.clone());
+        if let Some(agent) = cluster
+            .status
+            .and_then(|status| status.agent)
+            .filter(&is_ready)
+        {
+            return Ok(agent);
         }
         ensure!(
             Instant::now() < deadline,

@@ -3,6 +3,7 @@
 mod accounts;
 mod agent_manifests;
 mod join;
+mod own_account;
 mod register;
 mod registration;
 mod remove;

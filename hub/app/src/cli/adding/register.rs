@@ -8,12 +8,14 @@ use cluster_tracker::{Cluster, Kubeconfig, ObjectKey, Source, Trust};
 use clusterhub_api::WorkloadCluster;
 use futures::{StreamExt, stream};
 use http::{Request, header::CONTENT_TYPE};
+use kube::ResourceExt;
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
 use super::{
-    accounts::{Rights, own_role, token_rule},
+    accounts::{Rights, bindings_in, how_to_take_away, own_role, token_rule},
+    own_account,
     registration::{Registration, RegistrationFlags},
 };
 use crate::{
@@ -23,16 +25,14 @@ use crate::{
     },
     config::kubeconfig,
     objects::{
-        agent::HUB_ACCOUNT,
         dependent::REGISTER_SUFFIX,
         marks::{is_object_name, slug},
         token,
         workload_cluster::CLUSTER_UID,
     },
-    sources::registry::secret,
+    sources::registry::secret::{self, Contents},
 };
 
-pub const ACCOUNT_NAMESPACE: &str = "kube-system";
 const CLUSTERS_AT_ONCE: usize = 16;
 
 #[derive(Args)]
@@ -147,8 +147,9 @@ impl Register {
         let mut registration = flags.registration(management, &candidate.name, REGISTER_SUFFIX)?;
         let server = candidate.server()?;
         let existing = registration.inspect().await?;
+        let mut in_use = None;
         if let Some(existing) = &existing {
-            candidate.check_is(existing, &registration).await?;
+            in_use = candidate.check_is(existing, &registration).await?;
         }
         let spec = json!({"renewToken": true});
         // Whatever the management cluster would refuse is found before the other one is changed.
@@ -161,13 +162,29 @@ impl Register {
             .kubeconfig
             .access(Some(candidate.context), Trust::operator())?;
         let workload = Connection::open(access, "the cluster").await?;
-        let account = ObjectKey::new(ACCOUNT_NAMESPACE, HUB_ACCOUNT);
+        let id = &registration.id;
+        let account =
+            own_account::claim(&workload.cluster, id, in_use.as_ref(), self.dry_run).await;
+        let account = account.context("cannot make the hub's account")?;
         let mut objects = self.rights.objects(&account)?;
-        objects.extend(own_role(&account, &[token_rule(&[HUB_ACCOUNT])]));
+        objects.extend(own_role(&account, &[token_rule(&[account.name()])]));
         for object in &objects {
             self.apply(&workload.cluster, object).await?;
         }
-        let id = &registration.id;
+        let left_over = left_over(&workload.cluster, &account, &objects).await?;
+        let mut advice = Vec::from_iter(how_to_take_away(&left_over));
+        if let Some(former) =
+            in_use.filter(|former| *former == own_account::usual() && *former != account)
+        {
+            advice.push(format!(
+                "shared the account {former} with another registration, and its old token still has that one's rights. \
+                 To end it, run this in its cluster, and then register the other again:\n  kubectl delete serviceaccount -n {} {}",
+                former.namespace(), former.name()
+            ));
+        }
+        for advice in advice {
+            eprintln!("{id} {advice}");
+        }
         if self.dry_run {
             let mut lines = vec![format!(
                 "{id} would be registered, with the Secret {} and, in its cluster:",
@@ -234,12 +251,13 @@ impl Candidate<'_> {
         Ok(server)
     }
 
-    /// A slip in a name must not turn one cluster's registration, and its add-ons, to another.
+    /// A slip in a name must not turn one cluster's registration, and its add-ons, to another. Gives
+    /// the account of the token that the registration has.
     async fn check_is(
         &self,
         existing: &WorkloadCluster,
         registration: &Registration<'_>,
-    ) -> anyhow::Result<()> {
+    ) -> anyhow::Result<Option<ObjectKey>> {
         let id = &registration.id;
         ensure!(
             existing.spec.agent.is_none(),
@@ -249,8 +267,12 @@ impl Candidate<'_> {
         let stored = registration.secret(&reference.name).await?;
         let contents =
             stored.map(|stored| secret::contents(&stored.data, reference, Trust::untrusted()));
-        let Some(old) = contents.and_then(|contents| contents.location) else {
-            return Ok(());
+        let Some(Contents {
+            location: Some(old),
+            access,
+        }) = contents
+        else {
+            return Ok(None);
         };
         let new = self.kubeconfig.location(Some(self.context))?;
         ensure!(
@@ -260,8 +282,31 @@ impl Candidate<'_> {
             old.route.address(),
             reference.name
         );
-        Ok(())
+        let Ok(access) = access else {
+            return Ok(None);
+        };
+        let token = access.bearer_token().await.ok().flatten();
+        Ok(token
+            .and_then(|token| token::Claims::of(&token))
+            .map(|claims| claims.account))
     }
+}
+
+/// The bindings that an earlier run gave the account, and that are not among these `objects`.
+async fn left_over(
+    cluster: &Cluster,
+    account: &ObjectKey,
+    objects: &[Value],
+) -> anyhow::Result<Vec<String>> {
+    let all = own_account::all_bindings(cluster)
+        .await
+        .context("cannot list the ClusterRoleBindings")?;
+    let own = all
+        .iter()
+        .filter(|binding| own_account::is_binding_of(binding, account));
+    let mut names = Vec::from_iter(own.map(ResourceExt::name_any));
+    names.retain(|name| !bindings_in(objects).any(|asked| asked == name));
+    Ok(names)
 }
 
 /// Many contexts, such as `admin@store-17`, are no valid names.

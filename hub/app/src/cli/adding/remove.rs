@@ -5,11 +5,14 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
 use clap::Args;
-use cluster_tracker::{Cluster, ObjectKey, Source, Trust};
+use cluster_tracker::{Cluster, ClusterId, ObjectKey, Source, Trust};
 use k8s_openapi::api::rbac::v1::ClusterRoleBinding;
 use kube::ResourceExt;
 
-use super::{accounts, register::ACCOUNT_NAMESPACE};
+use super::{
+    accounts,
+    own_account::{self, Found},
+};
 use crate::{
     cli::{
         management::{Connection, ManagementFlags, object_name},
@@ -18,7 +21,7 @@ use crate::{
     config::kubeconfig,
     identity::cluster::Destination,
     objects::{
-        agent::{AGENT_NAME, CONTROLLERS_ACCOUNT, DEFAULT_NAMESPACE, HUB_ACCOUNT, agent_secret},
+        agent::{AGENT_NAME, CONTROLLERS_ACCOUNT, HUB_ACCOUNT, agent_namespace, agent_secret},
         dependent::WRITTEN_FOR,
         requests,
         secret::{Secret, text},
@@ -42,9 +45,9 @@ pub struct Remove {
     /// The kubeconfig with that context; by default --kubeconfig, or the one that kubectl uses
     #[arg(long, value_name = "FILE", requires = "from_context")]
     from_kubeconfig: Option<PathBuf>,
-    /// The agent's namespace
-    #[arg(long, value_name = "NAME", default_value = DEFAULT_NAMESPACE, value_parser = object_name)]
-    agent_namespace: String,
+    /// The agent's namespace; by default the one that `join` gave it
+    #[arg(long, value_name = "NAME", value_parser = object_name)]
+    agent_namespace: Option<String>,
     #[command(flatten)]
     management: ManagementFlags,
 }
@@ -103,29 +106,45 @@ impl Remove {
             self.name
         );
         if declared.spec.agent.is_some() {
-            return self.delete_agent(cluster, declared).await;
+            return self.delete_agent(management, cluster, declared).await;
         }
-        if let Some(other) = shares_the_account(management, declared, uid.as_deref()).await? {
+        let id = ClusterId::new(&declared.metadata.namespace, &self.name);
+        let account = match own_account::find(cluster, &id).await? {
+            Found::Own(account) => account,
+            Found::Taken => {
+                return say("the hub's account stays, since it is another registration's");
+            }
+            Found::Free | Found::Unmarked { .. } => own_account::usual(),
+        };
+        // Registrations of 21ea79c share the usual one.
+        if account == own_account::usual()
+            && let Some(other) =
+                shares_the_account(management, cluster, declared, uid.as_deref()).await?
+        {
             return say(&format!(
                 "the hub's account stays, since {other} is registered for the same cluster"
             ));
         }
-        delete_accounts(cluster, ACCOUNT_NAMESPACE, &[HUB_ACCOUNT]).await
+        delete_accounts(cluster, account.namespace(), &[account.name()]).await
     }
 
     async fn delete_agent(
         &self,
+        management: &Cluster,
         cluster: &Cluster,
         declared: &WorkloadCluster,
     ) -> anyhow::Result<()> {
-        let agent = ObjectKey::new(&self.agent_namespace, AGENT_NAME);
+        let joined =
+            requests::find::<Secret>(management, &secrets().path(&declared.join_secret())).await?;
+        let recorded = agent_namespace(joined.as_ref().map(|secret| &secret.data));
+        let namespace = self.agent_namespace.as_ref().unwrap_or(&recorded);
+        let agent = ObjectKey::new(namespace, AGENT_NAME);
         let secret = requests::find::<Secret>(cluster, &secrets().path(&agent)).await?;
         let token = secret.map(|secret| text(&secret.data, agent_secret::TOKEN));
         let start = format!("{}/{}/", declared.metadata.namespace, self.name);
         ensure!(
             token.is_some_and(|token| token.starts_with(&start)),
-            "the namespace {} has no agent of {}; give --agent-namespace, or leave out --from-context",
-            self.agent_namespace,
+            "the namespace {namespace} has no agent of {}; give --agent-namespace, or leave out --from-context",
             self.name
         );
         delete(
@@ -136,7 +155,7 @@ impl Remove {
         )
         .await?;
         let accounts = [AGENT_NAME, HUB_ACCOUNT, CONTROLLERS_ACCOUNT];
-        delete_accounts(cluster, &self.agent_namespace, &accounts).await?;
+        delete_accounts(cluster, namespace, &accounts).await?;
         delete(cluster, &secrets(), "Secret", &agent).await
     }
 }
@@ -156,6 +175,7 @@ fn remedy(mark: &str, namespace: &str) -> String {
 /// Another registration that uses the same cluster's account, among those that the caller may list.
 async fn shares_the_account(
     management: &Cluster,
+    cluster: &Cluster,
     declared: &WorkloadCluster,
     uid: Option<&str>,
 ) -> anyhow::Result<Option<String>> {
@@ -173,9 +193,14 @@ async fn shares_the_account(
     let same_cluster = all
         .iter()
         .filter(|other| other.spec.agent.is_none() && uid.is_some() && other.cluster_uid() == uid);
-    Ok(same_cluster
-        .map(name_of)
-        .find(|other| *other != name_of(declared)))
+    for other in same_cluster.filter(|other| name_of(other) != name_of(declared)) {
+        let id = ClusterId::new(&other.metadata.namespace, &other.metadata.name);
+        let found = own_account::find(cluster, &id).await?;
+        if !matches!(found, Found::Own(account) if account != own_account::usual()) {
+            return Ok(Some(name_of(other)));
+        }
+    }
+    Ok(None)
 }
 
 /// With their own roles and all their bindings, and those of the hub's roles that nobody else has.
@@ -184,18 +209,13 @@ async fn delete_accounts(
     namespace: &str,
     accounts: &[&str],
 ) -> anyhow::Result<()> {
-    let bindings = Source::new(RBAC, "clusterrolebindings");
-    let all =
-        requests::list::<ClusterRoleBinding>(cluster, &bindings.path(&ObjectKey::new("", "")))
-            .await?;
+    let bindings = own_account::bindings();
+    let all = own_account::all_bindings(cluster).await?;
     let is_ours = |binding: &ClusterRoleBinding| {
-        let name = |account: &&str| {
-            accounts::binding_name(&ObjectKey::new(namespace, account), &binding.role_ref.name)
-        };
-        accounts
+        let mut keys = accounts
             .iter()
-            .map(name)
-            .any(|name| name == binding.name_any())
+            .map(|account| ObjectKey::new(namespace, account));
+        keys.any(|account| own_account::is_binding_of(binding, &account))
     };
     let (ours, others): (Vec<_>, Vec<_>) = all.into_iter().partition(is_ours);
     for binding in &ours {

@@ -36,7 +36,7 @@ pub struct Run {
     /// This process's name among the replicas; by default the host name
     #[arg(long, value_name = "NAME", default_value_t = host_name(), hide_default_value = true)]
     pub replica_id: String,
-    /// The memory that this process may use; the caches of all clusters share half of it
+    /// The memory that this process may use; all namespaces share half of it for their caches and manifests
     #[arg(long, value_name = "MIB", value_parser = value_parser!(u32).range(1..))]
     pub memory_limit: Option<u32>,
     #[command(flatten)]

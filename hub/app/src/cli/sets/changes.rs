@@ -43,7 +43,11 @@ impl<'a> Changes<'a> {
         for manifest in new {
             match leaving.remove(&manifest.identity) {
                 None => changes.added.push(manifest),
-                Some(old) if old.digest != manifest.digest => changes.changed.push((old, manifest)),
+                Some(old)
+                    if !old.has_digest(&manifest.digest) && !manifest.has_digest(&old.digest) =>
+                {
+                    changes.changed.push((old, manifest))
+                }
                 Some(_) => changes.unchanged += 1,
             }
         }

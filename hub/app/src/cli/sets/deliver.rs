@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, anyhow, ensure};
-use clap::Args;
+use clap::{Args, builder::BoolishValueParser};
 use clusterhub_api::{Adoption, ManifestSet, ManifestSetSpec, ManifestSource, SourceKind};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
@@ -26,9 +26,11 @@ use crate::{
     config::durations,
     objects::{Labels, manifest_set, map_patch, requests},
     reconcilers::manifests::{
-        parse::Bundle,
+        parse::{Bundle, DigestKey},
         storage::{
+            key_secret,
             packed::{Part, Secrecy, pack},
+            parts::Purpose,
             sources,
         },
     },
@@ -56,9 +58,10 @@ pub struct Deliver {
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
     #[arg(default_missing_value = "true")]
     substitute: Option<bool>,
-    /// Treat all manifests as secret, and not only the Secrets among them
-    #[arg(long)]
-    secret: bool,
+    /// Set spec.secret, which treats all manifests as secret and not only the Secrets among them
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "true", value_parser = BoolishValueParser::new())]
+    secret: Option<bool>,
     /// Set spec.adopt to Always, which takes over existing objects even if they lose values
     #[arg(long)]
     adopt: bool,
@@ -197,10 +200,17 @@ impl Deliver {
         self.clusters.clone().map(LabelSelector::from).or(all)
     }
 
+    /// A variable can make a set secret, and only the flag can end that.
+    fn secret(&self) -> Option<bool> {
+        let has_variable = std::env::var_os("CLUSTERHUB_SECRET").is_some();
+        self.secret.filter(|secret| *secret || !has_variable)
+    }
+
     fn with_flags(&self, mut spec: ManifestSetSpec) -> ManifestSetSpec {
         spec.cluster_selector = self.selector().unwrap_or(spec.cluster_selector);
         spec.target_namespace = self.target_namespace.clone().or(spec.target_namespace);
         spec.substitute = self.substitute.unwrap_or(spec.substitute);
+        spec.secret = self.secret().unwrap_or(spec.secret);
         spec.adopt = self.adopt.then_some(Adoption::Always).or(spec.adopt);
         spec
     }
@@ -221,7 +231,7 @@ impl Deliver {
         let stored = existing.as_ref().map(|set| set.spec.clone());
         let spec = self.with_flags(stored.unwrap_or_default());
         let new = tokio::task::block_in_place(|| {
-            files::read(&self.filename, (&spec).into(), self.secret)
+            files::read(&self.filename, (&spec).into(), spec.secret)
         })?;
         let parts = pack(&new, Secrecy::ByObject)?;
         // Packing adds a few bytes, which must not take the set past a limit unnoticed.
@@ -230,12 +240,56 @@ impl Deliver {
             Some(set) => current_bundle(remote, set).await,
             None => None,
         };
+        // The hub's copy of a revision is all in Secrets as soon as one object is secret.
+        let copies = Purpose::Revisions.prefix(key.name());
+        let is_undone = spec
+            .sources
+            .iter()
+            .any(|source| source.name.starts_with(&copies));
+        ensure!(
+            self.secret().is_some()
+                || is_undone
+                || old.as_ref().is_none_or(|old| !would_expose(old, &new)),
+            "the set has manifests in Secrets that would now go into ConfigMaps; add --secret to \
+             keep them there, or --secret=false"
+        );
+        let (old, new) = match self
+            .digest_key(remote, existing.as_ref(), old.as_ref(), &new)
+            .await?
+        {
+            Some(key) => (
+                old.map(|old| old.keyed_with(key.clone())),
+                new.keyed_with(key),
+            ),
+            None => (old, new),
+        };
         Ok(Prepared {
             existing,
             old,
             new,
             parts,
         })
+    }
+
+    /// None if neither bundle has secrets, so that delivering those needs no right on Secrets.
+    async fn digest_key(
+        &self,
+        remote: &RemoteSet,
+        existing: Option<&ManifestSet>,
+        old: Option<&Bundle>,
+        new: &Bundle,
+    ) -> anyhow::Result<Option<DigestKey>> {
+        let (management, namespace) = (remote.cluster(), remote.key.namespace());
+        if new.has_secrets() && !self.dry_run {
+            let set = existing.map(manifest_set::ManifestSet::from);
+            return Ok(Some(
+                key_secret::read_or_create(management, namespace, set.as_ref()).await?,
+            ));
+        }
+        if new.has_secrets() || old.is_some_and(Bundle::has_secrets) {
+            return Ok(key_secret::read(management, namespace).await?);
+        }
+        Ok(None)
     }
 
     async fn store(
@@ -287,6 +341,7 @@ impl Deliver {
             "targetNamespace": spec.target_namespace,
             "adopt": spec.adopt,
             "substitute": spec.substitute.then_some(true),
+            "secret": spec.secret.then_some(true),
         });
         if let Some(selector) = self.selector() {
             let old_labels = set
@@ -329,6 +384,17 @@ impl Prepared {
                 .map(is_secret)
                 .eq(self.parts.iter().map(|part| part.secret))
     }
+}
+
+/// Whether a set that has all its manifests in Secrets, with or without `spec.secret`, would cease to.
+fn would_expose(old: &Bundle, new: &Bundle) -> bool {
+    let is_all_secret = old.manifests.iter().all(|manifest| manifest.secret);
+    is_all_secret
+        && old
+            .manifests
+            .iter()
+            .any(|manifest| !manifest.identity.is("", "Secret"))
+        && new.manifests.iter().any(|manifest| !manifest.secret)
 }
 
 /// What the set's sources hold or, if they are broken, its last revision.

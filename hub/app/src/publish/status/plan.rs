@@ -137,6 +137,8 @@ fn status_of(
             .cluster_uid()
             .or(view.cluster_uid.as_deref())
             .map(Into::into),
+        agent: old.agent.clone(),
+        origin: old.origin.clone(),
         nodes: view.nodes.or(old.nodes),
         machines: view.machines,
         manifest_sets: view.deliveries.iter().cloned().map(Into::into).collect(),

@@ -6,16 +6,21 @@ use std::{
 };
 
 use cluster_tracker::{
-    Action, BoxError, Cache, Cached, Cluster, Controller, Event, ObjectKey, Priority, Queue,
-    Reconciler,
+    Action, BoxError, Cache, Cached, Cluster, Controller, Event, Growth, ObjectKey, Priority,
+    Queue, Reconciler,
 };
 use clusterhub_api::{ManifestSource, SourceKind};
 use dashmap::DashMap;
 use tokio::time::Instant;
 
 use super::{
+    memory_use::{MemoryUse, NoRoom},
     parse::{Bundle, ReadOptions, Values},
-    storage::sources::{self, SourceError},
+    storage::{
+        key_secret,
+        sources::{self, SourceError},
+    },
+    turns::Turns,
 };
 use crate::{
     fleet::feed::Feed,
@@ -32,13 +37,16 @@ use crate::{
 /// A cluster that is repaired at an older revision holds on to it. The cache is there so that many
 /// that ask at once cause one read.
 const OLDER_REVISIONS_CACHED: u64 = 8;
-const FETCH_RETRY: Duration = Duration::from_secs(5);
+/// Nothing asks for an older revision that every cluster has left, and its namespace needs the room.
+const OLDER_REVISIONS_IDLE: Duration = Duration::from_secs(10);
+pub const FETCH_RETRY: Duration = Duration::from_secs(5);
 
 /// The ManifestSets, with what their sources hold.
 pub struct Catalog {
     pub sets: Cache<ManifestSet>,
     /// Names each set that changed or was read again.
     pub changes: Feed<ObjectKey>,
+    pub memory_use: MemoryUse,
     management: Cluster,
     loaded: DashMap<ObjectKey, Arc<Loaded>>,
     /// By the first part of the hub's copy. None if that copy is gone or damaged.
@@ -57,6 +65,10 @@ pub struct Loaded {
     pub bundle: Result<Arc<Bundle>, String>,
     /// The newest bundle that could be read, as the set's claim on its objects.
     pub last_good: Option<Arc<Bundle>>,
+    /// Why a bundle that could be read is not held.
+    pub no_room: Option<NoRoom>,
+    /// The plain revision that is halted. Keying it would make it a new one, and end the halt.
+    left_plain: Option<String>,
     at: Instant,
 }
 
@@ -109,7 +121,11 @@ impl Catalog {
             changes: Feed::default(),
             management: management.connections.main.clone(),
             loaded: DashMap::new(),
-            older: moka::future::Cache::new(OLDER_REVISIONS_CACHED),
+            memory_use: MemoryUse::new(&management.memory),
+            older: moka::future::Cache::builder()
+                .max_capacity(OLDER_REVISIONS_CACHED)
+                .time_to_idle(OLDER_REVISIONS_IDLE)
+                .build(),
             config_maps: OnceLock::new(),
             secrets: OnceLock::new(),
         })
@@ -118,7 +134,12 @@ impl Catalog {
     /// The set's manifests; none while a change to them is still being read.
     pub fn current(&self, set: &Cached<ManifestSet>) -> Option<Arc<Loaded>> {
         let loaded = self.loaded.get(set.key())?.clone();
-        let is_current = loaded.read == self.versions(set) && loaded.options == (&set.spec).into();
+        let is_current = loaded.read == self.versions(set)
+            && loaded.options == (&set.spec).into()
+            && loaded
+                .left_plain
+                .as_deref()
+                .is_none_or(|plain| set.halted_revision() == Some(plain));
         is_current.then_some(loaded)
     }
 
@@ -129,9 +150,16 @@ impl Catalog {
         revision: &str,
     ) -> Result<Option<Arc<Bundle>>, Arc<SourceError>> {
         let namespace = &set.metadata.namespace;
+        let loaded = self
+            .loaded
+            .get(&ObjectKey::new(namespace, &set.metadata.name));
+        let key = loaded.and_then(|loaded| loaded.last_good.as_ref()?.key().cloned());
+        // A cluster may still name a revision as 21ea79c did.
+        let keyed = key.as_ref().map(|key| key.keyed(revision));
+        let is_meant = |name: &str| name == revision || keyed.as_deref() == Some(name);
         let mut revisions = set.kept_revisions().into_iter();
         let Some(kept) =
-            revisions.find(|kept| kept.revision == revision && !kept.sources.is_empty())
+            revisions.find(|kept| is_meant(&kept.revision) && !kept.sources.is_empty())
         else {
             return Ok(None);
         };
@@ -140,8 +168,24 @@ impl Catalog {
             substitute: kept.substitute,
         };
         let load = async {
-            match sources::load(&self.management, namespace, &kept.sources, options).await {
-                Ok(bundle) if bundle.revision == revision => Ok(Some(Arc::new(bundle))),
+            let read = sources::load(&self.management, namespace, &kept.sources, options).await;
+            let digest_key = match key.clone() {
+                None if read.as_ref().is_ok_and(Bundle::has_secrets) => {
+                    key_secret::read(&self.management, namespace).await?
+                }
+                known => known,
+            };
+            let read = read.map(|bundle| match digest_key {
+                Some(key) => bundle.keyed_with(key),
+                None => bundle,
+            });
+            match read {
+                Ok(bundle) if bundle.is_revision(revision) => {
+                    let held = self.memory_use.hold(namespace, bundle, Growth::Change);
+                    Ok(Some(held.map_err(|refusal| {
+                        SourceError::Unread(refusal.to_string())
+                    })?))
+                }
                 Ok(_) | Err(SourceError::Invalid(_)) => {
                     let set = &set.metadata.name;
                     tracing::warn!(
@@ -158,6 +202,11 @@ impl Catalog {
         self.older
             .try_get_with(ObjectKey::new(namespace, &kept.sources[0].name), load)
             .await
+    }
+
+    async fn still_lacks(&self, refusal: &NoRoom) -> bool {
+        self.older.run_pending_tasks().await;
+        self.memory_use.still_lacks(refusal)
     }
 
     fn watched(&self, kind: SourceKind) -> &OnceLock<Cache<VersionOnly>> {
@@ -198,6 +247,7 @@ fn concerns_all_clusters(old: &ManifestSet, new: &ManifestSet) -> bool {
 pub struct Loader {
     management: Arc<Management>,
     catalog: Arc<Catalog>,
+    turns: Turns,
 }
 
 pub struct Inputs {
@@ -237,6 +287,9 @@ impl Reconciler for Loader {
         inputs: &Inputs,
         key: &ObjectKey,
     ) -> Result<Action, BoxError> {
+        let Some(_turn) = self.turns.take(key, &inputs.queue) else {
+            return Ok(Action::Done);
+        };
         let mut action = Action::Done;
         if let Some(set) = inputs.sets.get(key) {
             let sources = set.spec.sources.iter();
@@ -251,6 +304,15 @@ impl Reconciler for Loader {
                 return Ok(Action::Done);
             }
             let earlier = self.catalog.current(&set);
+            if let Some(earlier) = &earlier
+                && let Some(refusal) = &earlier.no_room
+                && self.catalog.still_lacks(refusal).await
+            {
+                if earlier.set_version != set.resource_version() {
+                    self.catalog.changes.announce(key);
+                }
+                return Ok(Action::RequeueAfter(FETCH_RETRY));
+            }
             if earlier
                 .as_ref()
                 .is_none_or(|earlier| earlier.bundle.is_err())
@@ -264,6 +326,7 @@ impl Reconciler for Loader {
         } else {
             self.catalog.loaded.remove(key);
         }
+        self.catalog.memory_use.release_unused();
         self.catalog.changes.announce(key);
         Ok(action)
     }
@@ -274,6 +337,7 @@ impl Loader {
         management.connections.run(Self {
             management: management.clone(),
             catalog: catalog.clone(),
+            turns: Turns::default(),
         })
     }
 
@@ -324,33 +388,44 @@ impl Loader {
             }
             None => sources::load(management, namespace, &set.spec.sources, options.clone()).await,
         };
+        let left_plain = bundle
+            .as_ref()
+            .ok()
+            .filter(|bundle| bundle.has_secrets())
+            .map(|bundle| bundle.revision.clone());
+        let left_plain = left_plain.filter(|plain| set.halted_revision() == Some(plain));
+        let bundle = match bundle {
+            Ok(bundle) if left_plain.is_none() => self.keyed(management, set, bundle).await,
+            other => other,
+        };
+        let earlier = self
+            .catalog
+            .loaded
+            .get(set.key())
+            .and_then(|old| old.last_good.clone());
+        let growth = if earlier.is_some() {
+            Growth::Change
+        } else {
+            Growth::Addition
+        };
+        let mut no_room = None;
+        let bundle = bundle.and_then(|bundle| {
+            check_takes_nothing_by_accident(set, &bundle).map_err(SourceError::Invalid)?;
+            let held = self.catalog.memory_use.hold(namespace, bundle, growth);
+            held.map_err(|refusal| SourceError::Unread(no_room.insert(refusal).to_string()))
+        });
         let action = match bundle {
             Err(SourceError::Unread(_)) => Action::RequeueAfter(FETCH_RETRY),
             _ => Action::Done,
-        };
-        let bundle = bundle.map_err(|error| error.to_string());
-        let bundle = bundle.and_then(|bundle| {
-            // The revision that the set has already takes nothing away.
-            let stamped = Stamp::of(&set.metadata).map(|stamp| stamp.revision);
-            if stamped.or(set.status.revision.clone()).as_ref() != Some(&bundle.revision) {
-                bundle.check_no_file_is_empty()?;
-            }
-            Ok(Arc::new(bundle))
-        });
-        let last_good = match &bundle {
-            Ok(bundle) => Some(bundle.clone()),
-            Err(_) => self
-                .catalog
-                .loaded
-                .get(set.key())
-                .and_then(|old| old.last_good.clone()),
         };
         let loaded = Loaded {
             set_version: set.resource_version(),
             read,
             options,
-            bundle,
-            last_good,
+            last_good: bundle.as_ref().ok().cloned().or(earlier),
+            bundle: bundle.map_err(|error| error.to_string()),
+            no_room,
+            left_plain,
             at: Instant::now(),
         };
         self.catalog
@@ -358,4 +433,42 @@ impl Loader {
             .insert(set.key().clone(), Arc::new(loaded));
         action
     }
+
+    /// A bundle without secrets gets the key too if there is one, since it may have had some.
+    async fn keyed(
+        &self,
+        management: &Cluster,
+        set: &ManifestSet,
+        bundle: Bundle,
+    ) -> Result<Bundle, SourceError> {
+        let namespace = &set.metadata.namespace;
+        let key = if bundle.has_secrets() {
+            Some(key_secret::read_or_create(management, namespace, Some(set)).await?)
+        } else if self
+            .management
+            .secrets
+            .get(&key_secret::location(namespace))
+            .is_some()
+        {
+            key_secret::read(management, namespace).await?
+        } else {
+            None
+        };
+        Ok(match key {
+            Some(key) => bundle.keyed_with(key),
+            None => bundle,
+        })
+    }
+}
+
+/// The revision that the set has already takes nothing away.
+fn check_takes_nothing_by_accident(set: &ManifestSet, bundle: &Bundle) -> Result<(), String> {
+    let stamped = Stamp::of(&set.metadata).map(|stamp| stamp.revision);
+    if stamped
+        .or(set.status.revision.clone())
+        .is_some_and(|has| bundle.is_revision(&has))
+    {
+        return Ok(());
+    }
+    bundle.check_no_file_is_empty()
 }

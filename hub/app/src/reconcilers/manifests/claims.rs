@@ -106,7 +106,8 @@ impl Claims<'_> {
         if other.metadata.is_deleting() || other.selects(values.labels) == Some(false) {
             return false;
         }
-        let Some(loaded) = self.catalog.current(other) else {
+        let loaded = self.catalog.current(other);
+        let Some(loaded) = loaded.filter(|loaded| loaded.no_room.is_none()) else {
             return true;
         };
         let key = |identity: &Identity| kind.key(&identity.namespace, &identity.name);

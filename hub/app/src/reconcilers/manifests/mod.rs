@@ -18,6 +18,7 @@ mod intent;
 mod inventory;
 mod inventory_store;
 mod live;
+mod memory_use;
 pub mod parse;
 mod planner;
 pub mod preview;
@@ -27,6 +28,7 @@ mod revisions;
 mod rollout;
 mod set_state;
 pub mod storage;
+mod turns;
 mod watches;
 
 use std::{
@@ -100,6 +102,7 @@ impl ManifestSets {
                 watched: dashmap::DashMap::new(),
             }),
             _revisions: connections.run(RevisionKeeper {
+                turns: turns::Turns::default(),
                 unlisted: dashmap::DashMap::new(),
                 management: self.management.clone(),
                 catalog: self.catalog.clone(),

@@ -71,7 +71,7 @@ impl Proposal<'_> {
         for manifest in self.wanted {
             let entry = inventory.objects.get(&manifest.identity);
             match entry.filter(|entry| !entry.uid.is_empty()) {
-                Some(entry) => effect.changed += usize::from(entry.digest != manifest.digest),
+                Some(entry) => effect.changed += usize::from(!manifest.has_digest(&entry.digest)),
                 None => arriving.push(manifest),
             }
         }

@@ -6,7 +6,7 @@ use cluster_tracker::{Action, BoxError, Cached, Cluster, Queue, QueueOptions};
 use clusterhub_api::HeldChange;
 
 use super::{
-    catalog::{Catalog, Loaded},
+    catalog::{Catalog, FETCH_RETRY, Loaded},
     claims::Claims,
     executor::{Executor, SharedBySets},
     fault::Fault,
@@ -18,7 +18,7 @@ use super::{
     parse::{Bundle, Manifest, Values},
     planner::{Mode, Outcome, Planner},
     report::{Reporter, Subject},
-    set_state::SetState,
+    set_state::{RenderError, SetState},
 };
 use crate::{
     identity::{
@@ -237,16 +237,22 @@ impl Reconcile<'_> {
         current: &Current<'_>,
     ) -> Result<Action, BoxError> {
         let revision = &current.bundle.revision;
-        let wanted = match kept.render(current.bundle, &self.values()) {
+        let wanted = match kept.render(current.bundle, &self.values(), &self.catalog.memory_use) {
             Ok(wanted) => wanted,
-            Err(problem) => {
+            Err(error) => {
+                let (problem, action) = match error {
+                    RenderError::Values(problem) => (problem, Action::Done),
+                    RenderError::NoRoom(refusal) => {
+                        (refusal.to_string(), Action::RequeueAfter(FETCH_RETRY))
+                    }
+                };
                 let failed =
                     Delivery::new(&self.owner.set, revision, DeliveryState::Failed, &problem);
                 self.reporter.report(Delivery {
                     lacks_value: true,
                     ..failed
                 });
-                return Ok(Action::Done);
+                return Ok(action);
             }
         };
         if !self.has_written(&opened.inventory) {
@@ -318,8 +324,12 @@ impl Reconcile<'_> {
             Some(bundle) => Some(bundle),
             None => self.catalog.kept(self.set, &revision).await?,
         };
-        let Some(Ok(wanted)) = bundle.map(|bundle| kept.render(&bundle, &self.values())) else {
-            return Ok(Action::Done);
+        let wanted = match bundle
+            .map(|bundle| kept.render(&bundle, &self.values(), &self.catalog.memory_use))
+        {
+            Some(Ok(wanted)) => wanted,
+            Some(Err(RenderError::NoRoom(_))) => return Ok(Action::RequeueAfter(FETCH_RETRY)),
+            None | Some(Err(RenderError::Values(_))) => return Ok(Action::Done),
         };
         let subject = self.subject(&revision, wanted.len());
         let outcome = self.pass(kept, opened, &wanted, Mode::Repair).await;

@@ -15,6 +15,7 @@ use super::{
         packed::{Secrecy, pack},
         parts::{Parts, Purpose},
     },
+    turns::Turns,
 };
 use crate::{
     fleet::feed::Listener,
@@ -34,14 +35,20 @@ const CONFLICT_PAUSE: Duration = Duration::from_millis(30);
 pub struct RevisionKeeper {
     pub(super) management: Arc<Management>,
     pub(super) catalog: Arc<Catalog>,
+    pub(super) turns: Turns,
     /// Each set's copy that its status does not list yet. A retry uses it, and makes no other.
     pub(super) unlisted: DashMap<ObjectKey, KeptRevision>,
+}
+
+pub struct Inputs {
+    queue: Queue<ObjectKey>,
+    _changes: Listener<ObjectKey>,
 }
 
 impl Reconciler for RevisionKeeper {
     const NAME: &'static str = "manifest-revisions";
     type Key = ObjectKey;
-    type State = Listener<ObjectKey>;
+    type State = Inputs;
 
     fn attach(&self, _: &Cluster, queue: &Queue<ObjectKey>) -> Self::State {
         let changed = queue.clone();
@@ -52,15 +59,21 @@ impl Reconciler for RevisionKeeper {
         for set in self.catalog.sets.all() {
             queue.add(set.key().clone(), Priority::Bulk);
         }
-        listener
+        Inputs {
+            queue: queue.clone(),
+            _changes: listener,
+        }
     }
 
     async fn reconcile(
         &self,
         management: &Cluster,
-        _: &Self::State,
+        inputs: &Inputs,
         key: &ObjectKey,
     ) -> Result<Action, BoxError> {
+        let Some(_turn) = self.turns.take(key, &inputs.queue) else {
+            return Ok(Action::Done);
+        };
         let Some(set) = self.catalog.sets.get(key) else {
             self.unlisted.remove(key);
             return Ok(Action::Done);
@@ -75,7 +88,7 @@ impl Reconciler for RevisionKeeper {
         else {
             return Ok(Action::Done);
         };
-        let kept = set.kept_revisions();
+        let kept = renamed(set.kept_revisions(), &bundle);
         if !kept
             .first()
             .is_some_and(|newest| is_copy_of(newest, &bundle))
@@ -89,8 +102,8 @@ impl Reconciler for RevisionKeeper {
             kept.map_err(|error| {
                 format!("cannot keep the revision, so it cannot be undone: {error}")
             })?;
-        } else if set.status.revisions.is_empty() {
-            self.list_in_status(key, None).await?;
+        } else if set.status.revisions != kept {
+            self.list_in_status(key, &bundle, None).await?;
         }
         self.copy_list(key).await?;
         Ok(Action::Done)
@@ -115,7 +128,7 @@ impl RevisionKeeper {
         let sources = if let Some(earlier) = earlier {
             earlier.sources.clone()
         } else {
-            let secrecy = if has_secrets(&bundle) {
+            let secrecy = if bundle.has_secrets() {
                 Secrecy::All
             } else {
                 Secrecy::ByObject
@@ -135,7 +148,9 @@ impl RevisionKeeper {
             substitute: bundle.options.substitute,
         };
         self.unlisted.insert(parts.set.clone(), newest.clone());
-        let used = self.list_in_status(parts.set, Some(&newest)).await?;
+        let used = self
+            .list_in_status(parts.set, &bundle, Some(&newest))
+            .await?;
         self.unlisted.remove(parts.set);
         // A part that was never listed may be of a restore that is under way.
         existing.retain(|part| known().any(|kept| kept.sources.contains(part)));
@@ -146,6 +161,7 @@ impl RevisionKeeper {
     async fn list_in_status(
         &self,
         key: &ObjectKey,
+        bundle: &Bundle,
         newest: Option<&KeptRevision>,
     ) -> Result<Vec<ManifestSource>, BoxError> {
         let clusters = self
@@ -155,10 +171,15 @@ impl RevisionKeeper {
         let deliveries = clusters
             .iter()
             .filter_map(|cluster| cluster.delivery(key.name()));
-        let in_use: HashSet<String> = deliveries.map(|delivery| delivery.revision).collect();
+        let mut in_use: HashSet<String> = deliveries.map(|delivery| delivery.revision).collect();
+        if let Some(digest_key) = bundle.key() {
+            in_use.extend(Vec::from_iter(
+                in_use.iter().map(|name| digest_key.keyed(name)),
+            ));
+        }
         for _attempt in 0..STATUS_ATTEMPTS {
             let set = self.catalog.sets.get(key).ok_or("the set was deleted")?;
-            let mut revisions = set.kept_revisions();
+            let mut revisions = renamed(set.kept_revisions(), bundle);
             if let Some(newest) = newest {
                 revisions = with_newest(&revisions, newest.clone(), &in_use);
             }
@@ -195,8 +216,18 @@ impl RevisionKeeper {
     }
 }
 
-fn has_secrets(bundle: &Bundle) -> bool {
-    bundle.manifests.iter().any(|manifest| manifest.secret)
+/// Gives the secret revisions that 21ea79c has kept their keyed names.
+fn renamed(mut revisions: Vec<KeptRevision>, bundle: &Bundle) -> Vec<KeptRevision> {
+    for kept in &mut revisions {
+        let is_secret = kept
+            .sources
+            .iter()
+            .any(|part| part.kind == SourceKind::Secret);
+        if let Some(key) = bundle.key().filter(|_| is_secret) {
+            kept.revision = key.keyed(&kept.revision);
+        }
+    }
+    revisions
 }
 
 fn is_copy_of(kept: &KeptRevision, bundle: &Bundle) -> bool {
@@ -204,7 +235,7 @@ fn is_copy_of(kept: &KeptRevision, bundle: &Bundle) -> bool {
         .sources
         .iter()
         .all(|part| part.kind == SourceKind::Secret);
-    kept.revision == bundle.revision && (is_in_secrets || !has_secrets(bundle))
+    kept.revision == bundle.revision && (is_in_secrets || !bundle.has_secrets())
 }
 
 /// The list of kept revisions once another has become the set's.

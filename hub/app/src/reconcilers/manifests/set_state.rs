@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use cluster_tracker::{Cluster, Queue, QueueOptions};
+use cluster_tracker::{Charge, Cluster, Growth, Queue, QueueOptions};
 
 use super::{
     live::Owner,
+    memory_use::{MemoryUse, NoRoom},
     parse::{Bundle, Manifest, Values},
     planner::Memory,
     watches::Watches,
@@ -24,6 +25,14 @@ struct Rendered {
     bundle: Arc<Bundle>,
     inputs: Vec<Option<String>>,
     manifests: Arc<[Arc<Manifest>]>,
+    /// For the manifests that only this cluster has.
+    _charge: Charge,
+}
+
+pub enum RenderError {
+    /// The cluster's values do not fit the manifests.
+    Values(String),
+    NoRoom(NoRoom),
 }
 
 impl SetState {
@@ -46,7 +55,8 @@ impl SetState {
         &mut self,
         bundle: &Arc<Bundle>,
         values: &Values,
-    ) -> Result<Arc<[Arc<Manifest>]>, String> {
+        memory_use: &MemoryUse,
+    ) -> Result<Arc<[Arc<Manifest>]>, RenderError> {
         let inputs = bundle.inputs(values);
         if let Some(rendered) = &self.rendered
             && Arc::ptr_eq(&rendered.bundle, bundle)
@@ -54,11 +64,32 @@ impl SetState {
         {
             return Ok(rendered.manifests.clone());
         }
-        let manifests: Arc<[_]> = bundle.for_cluster(values)?.into();
+        let growth = if self.rendered.is_some() {
+            Growth::Change
+        } else {
+            Growth::Addition
+        };
+        // Substituting takes as much as the manifests that have variables, so those are asked for first.
+        let templates = bundle
+            .manifests
+            .iter()
+            .filter(|manifest| manifest.per_cluster);
+        memory_use
+            .charge(values.namespace, templates, growth)
+            .map_err(RenderError::NoRoom)?;
+        let manifests: Arc<[_]> = bundle
+            .for_cluster(values)
+            .map_err(RenderError::Values)?
+            .into();
+        let own = manifests.iter().filter(|manifest| manifest.per_cluster);
+        let charge = memory_use
+            .charge(values.namespace, own, growth)
+            .map_err(RenderError::NoRoom)?;
         self.memory.forget_failures();
         self.rendered = Some(Rendered {
             bundle: bundle.clone(),
             inputs,
+            _charge: charge,
             manifests: manifests.clone(),
         });
         Ok(manifests)

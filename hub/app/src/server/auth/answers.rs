@@ -9,18 +9,29 @@ use std::{
 
 use cluster_tracker::Error;
 use moka::{Expiry, future::Cache, policy::EvictionPolicy};
+use parking_lot::Mutex;
 
 use crate::config::timings::timings;
 
 const MAX_REMEMBERED: u64 = 20_000;
+/// How long a yes is kept at least, so that its caller is no stranger.
+const KNOWN_FOR: Duration = Duration::from_hours(24);
 
 /// An answer is `Some` for yes, with whatever came with it, and `None` for no.
 pub struct Answers<K, V> {
     recent: Cache<K, Option<V>>,
-    /// The last answer within the grace. Yes and no are kept apart, so that a flood of bad tokens
-    /// cannot push out good ones.
-    last_yes: Cache<K, V>,
+    /// The last answers. Yes and no are kept apart, so that a flood of bad tokens cannot push out
+    /// good ones.
+    last_yes: Cache<K, Arc<Yes<V>>>,
     last_no: Cache<K, ()>,
+    grace: Duration,
+}
+
+struct Yes<V> {
+    value: V,
+    given: Instant,
+    /// When it was given, or last stood in for a review that had failed.
+    relied_on: Mutex<Instant>,
 }
 
 struct ByAnswer {
@@ -51,8 +62,9 @@ where
                 .max_capacity(2 * MAX_REMEMBERED)
                 .expire_after(expiry)
                 .build(),
-            last_yes: kept_for(grace),
+            last_yes: kept_for(grace.max(KNOWN_FOR)),
             last_no: kept_for(grace),
+            grace,
         }
     }
 
@@ -73,19 +85,36 @@ where
             .await
     }
 
-    /// The last answer, if one was given within the grace.
-    pub async fn last(&self, key: &K) -> Option<Option<V>> {
-        match self.last_yes.get(key).await {
-            Some(value) => Some(Some(value)),
-            None => self.last_no.get(key).await.map(|()| None),
+    /// What came with the last yes, however old that is. It grants nothing.
+    pub async fn known(&self, key: &K) -> Option<V> {
+        Some(self.last_yes.get(key).await?.value.clone())
+    }
+
+    /// The answer for an outage that began so long ago. A yes counts only if it was still recent
+    /// then, since its right may have been revoked afterwards.
+    pub async fn in_outage(&self, key: &K, began: Duration) -> Option<Option<V>> {
+        let Some(yes) = self.last_yes.get(key).await else {
+            return self.last_no.get(key).await.map(|()| None);
+        };
+        let mut relied_on = yes.relied_on.lock();
+        let was_recent = relied_on.elapsed().saturating_sub(began) <= timings().access_granted;
+        if !was_recent || yes.given.elapsed() >= self.grace {
+            return None;
         }
+        *relied_on = Instant::now();
+        Some(Some(yes.value.clone()))
     }
 
     async fn remember(&self, key: &K, answer: &Option<V>) {
         match answer {
             Some(value) => {
                 self.last_no.invalidate(key).await;
-                self.last_yes.insert(key.clone(), value.clone()).await;
+                let yes = Yes {
+                    value: value.clone(),
+                    given: Instant::now(),
+                    relied_on: Mutex::new(Instant::now()),
+                };
+                self.last_yes.insert(key.clone(), Arc::new(yes)).await;
             }
             None => {
                 self.last_yes.invalidate(key).await;
@@ -136,11 +165,11 @@ mod tests {
     #[tokio::test]
     async fn a_no_ends_the_grace_of_an_earlier_yes() {
         let answers = Answers::new(GRACE);
-        assert_eq!(answers.last(&"token").await, None);
+        assert_eq!(answers.in_outage(&"token", GRACE).await, None);
         answers.remember(&"token", &Some("user")).await;
-        assert_eq!(answers.last(&"token").await, Some(Some("user")));
+        assert_eq!(answers.in_outage(&"token", GRACE).await, Some(Some("user")));
         answers.remember(&"token", &None).await;
-        assert_eq!(answers.last(&"token").await, Some(None));
+        assert_eq!(answers.in_outage(&"token", GRACE).await, Some(None));
     }
 
     #[tokio::test]
@@ -152,6 +181,6 @@ mod tests {
         }
         answers.last_no.run_pending_tasks().await;
         assert_eq!(answers.last_no.entry_count(), MAX_REMEMBERED);
-        assert_eq!(answers.last(&0).await, Some(Some("user")));
+        assert_eq!(answers.in_outage(&0, GRACE).await, Some(Some("user")));
     }
 }

@@ -4,12 +4,14 @@ mod answers;
 mod pace;
 mod refusals;
 mod reviewer;
+mod right;
 mod survey;
 
 use std::sync::Arc;
 
 use http::{HeaderMap, StatusCode, header};
-pub use reviewer::{ProxyVerb, Reviewer, Right, Token};
+pub use reviewer::{Reviewer, Token};
+pub use right::{Action, ProxyVerb, Right};
 pub use survey::{Survey, Surveys};
 
 use super::problem::Problem;
@@ -42,6 +44,10 @@ impl Caller {
             // The widest right first, so that someone who has listed the fleet can open any of its
             // clusters in an outage.
             Right::List { .. } => self.may_list_everything().await? || self.may(&right).await?,
+            Right::Act { namespace, .. } => {
+                let namespace = namespace.clone();
+                self.may(&right).await? || self.may(&Right::Patch { namespace }).await?
+            }
             _ => self.may(&right).await?,
         };
         if !allowed {

@@ -11,7 +11,7 @@ use std::{
 
 use tokio::time::Instant;
 
-use super::reviewer::Right;
+use super::right::Right;
 use crate::config::timings::timings;
 
 /// This many reviews are quick enough to wait for.

@@ -1,98 +1,29 @@
 //! Asks the management cluster who a token belongs to, and what that user may do.
 
-use std::{fmt, hash::Hash, sync::Arc, time::Duration};
+use std::{
+    hash::Hash,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use cluster_tracker::{Cluster, Error, Stage};
+use jiff::Timestamp;
 use k8s_openapi::api::{
     authentication::v1::{TokenReview, TokenReviewSpec, UserInfo},
-    authorization::v1::{
-        NonResourceAttributes, ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec,
-    },
+    authorization::v1::{SubjectAccessReview, SubjectAccessReviewSpec},
 };
+use parking_lot::Mutex;
 
 use super::{
     answers::Answers,
     pace::{Pace, Paces},
+    right::Right,
 };
 use crate::{
     management::Management,
-    objects::{marks::digest, requests},
+    objects::{marks::digest, requests, token},
     server::problem::Problem,
 };
-
-/// A namespace is empty for all of them.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Right {
-    List {
-        namespace: String,
-    },
-    Patch {
-        namespace: String,
-    },
-    Metrics,
-    /// Use a cluster's API through the gateway. The name is empty for all of the namespace.
-    Proxy {
-        namespace: String,
-        name: String,
-        verb: ProxyVerb,
-    },
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum ProxyVerb {
-    /// For reads.
-    Get,
-    /// For all else.
-    Create,
-}
-
-impl ProxyVerb {
-    fn as_str(self) -> &'static str {
-        match self {
-            Self::Get => "get",
-            Self::Create => "create",
-        }
-    }
-}
-
-impl fmt::Display for Right {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::List { namespace } => {
-                write!(f, "list workloadclusters in namespace {namespace:?}")
-            }
-            Self::Patch { namespace } => {
-                write!(f, "patch workloadclusters in namespace {namespace:?}")
-            }
-            Self::Metrics => f.write_str("get /metrics"),
-            Self::Proxy {
-                namespace,
-                name,
-                verb,
-            } => {
-                let verb = verb.as_str();
-                write!(
-                    f,
-                    "{verb} workloadclusters/proxy of {name:?} in namespace {namespace:?}"
-                )
-            }
-        }
-    }
-}
-
-impl Right {
-    /// Only these outlast an outage of the management cluster.
-    fn only_reads(&self) -> bool {
-        !matches!(
-            self,
-            Self::Patch { .. }
-                | Self::Proxy {
-                    verb: ProxyVerb::Create,
-                    ..
-                }
-        )
-    }
-}
 
 /// A bearer token. Answers are remembered by its digest, so that no token is kept beyond its
 /// request.
@@ -124,7 +55,9 @@ pub struct Reviewer {
     management: Cluster,
     users: Answers<String, Arc<UserInfo>>,
     rights: Answers<(String, Right), ()>,
-    /// For tokens, whose users are not known yet.
+    /// When a review was last answered.
+    last_answer: Mutex<Instant>,
+    /// For the tokens that have never been accepted.
     strangers_pace: Pace,
     paces: Paces,
 }
@@ -137,6 +70,7 @@ impl Reviewer {
             management: management.connections.dedicated(connection),
             users: Answers::new(grace),
             rights: Answers::new(grace),
+            last_answer: Mutex::new(Instant::now()),
             strangers_pace: Pace::new(),
             paces: Paces::new(),
         }
@@ -144,8 +78,12 @@ impl Reviewer {
 
     /// Whose token it is, for a caller that wants this right.
     pub async fn user(&self, token: &Token, wanted: &Right) -> Result<Arc<UserInfo>, Problem> {
+        let has_grace = || {
+            wanted.only_reads()
+                && token::expiry(&token.text).is_none_or(|expiry| Timestamp::now() < expiry)
+        };
         let user = self
-            .decide(&self.users, &token.digest, wanted, self.identify(token))
+            .decide(&self.users, &token.digest, has_grace, self.identify(token))
             .await?;
         user.ok_or_else(|| {
             Problem::unauthorized("the management cluster does not accept this token")
@@ -169,7 +107,7 @@ impl Reviewer {
             .decide(
                 &self.rights,
                 &question,
-                right,
+                || right.only_reads(),
                 self.authorize(&holder.user, right),
             )
             .await?;
@@ -181,7 +119,7 @@ impl Reviewer {
         &self,
         answers: &Answers<K, V>,
         question: &K,
-        wanted: &Right,
+        has_grace: impl FnOnce() -> bool,
         review: impl Future<Output = Result<Option<V>, Error>>,
     ) -> Result<Option<V>, Problem>
     where
@@ -197,9 +135,9 @@ impl Reviewer {
             },
         };
         tracing::debug!(%error, "access review failed");
-        if wanted.only_reads()
+        if has_grace()
             && is_outage(&error)
-            && let Some(answer) = answers.last(question).await
+            && let Some(answer) = answers.in_outage(question, self.silence()).await
         {
             return Ok(answer);
         }
@@ -209,6 +147,19 @@ impl Reviewer {
             }
             _ => "the management cluster cannot confirm your access at the moment",
         }))
+    }
+
+    /// How long the management cluster has answered neither a review nor a probe.
+    fn silence(&self) -> Duration {
+        let since_answer = self.last_answer.lock().elapsed();
+        let probed = self.management.health().last_success;
+        let since_probe = probed.map(|probed| Timestamp::now().duration_since(probed));
+        since_probe.map_or(since_answer, |age| since_answer.min(age.unsigned_abs()))
+    }
+
+    async fn pace_of(&self, user: &UserInfo) -> Arc<Pace> {
+        let name = user.username.as_deref().unwrap_or_default();
+        self.paces.of(name).await
     }
 
     async fn identify(&self, token: &Token) -> Result<Option<Arc<UserInfo>>, Error> {
@@ -221,7 +172,11 @@ impl Reviewer {
             ..TokenReview::default()
         };
         let asking = requests::create(&self.management, &review);
-        let review = self.strangers_pace.run(asking).await?;
+        let review = match self.users.known(&token.digest).await {
+            Some(user) => self.pace_of(&user).await.run(asking).await?,
+            None => self.strangers_pace.run(asking).await?,
+        };
+        *self.last_answer.lock() = Instant::now();
         let status = review.status.unwrap_or_default();
         if status.authenticated != Some(true) {
             return Ok(None);
@@ -237,54 +192,18 @@ impl Reviewer {
             extra: user.extra.clone(),
             ..SubjectAccessReviewSpec::default()
         };
-        match right {
-            Right::List { namespace } => {
-                spec.resource_attributes = Some(on_workload_clusters("list", namespace))
-            }
-            Right::Patch { namespace } => {
-                spec.resource_attributes = Some(on_workload_clusters("patch", namespace))
-            }
-            Right::Proxy {
-                namespace,
-                name,
-                verb,
-            } => {
-                spec.resource_attributes = Some(ResourceAttributes {
-                    subresource: Some("proxy".into()),
-                    name: Some(name.clone()),
-                    ..on_workload_clusters(verb.as_str(), namespace)
-                });
-            }
-            Right::Metrics => {
-                spec.non_resource_attributes = Some(NonResourceAttributes {
-                    verb: Some("get".into()),
-                    path: Some("/metrics".into()),
-                });
-            }
-        }
+        right.put_into(&mut spec);
         let review = SubjectAccessReview {
             spec,
             ..SubjectAccessReview::default()
         };
-        let pace = self
-            .paces
-            .of(user.username.as_deref().unwrap_or_default())
-            .await;
+        let pace = self.pace_of(user).await;
         let review = pace
             .run(requests::create(&self.management, &review))
             .await?;
+        *self.last_answer.lock() = Instant::now();
         let allowed = review.status.is_some_and(|status| status.allowed);
         Ok(allowed.then_some(()))
-    }
-}
-
-fn on_workload_clusters(verb: &str, namespace: &str) -> ResourceAttributes {
-    ResourceAttributes {
-        verb: Some(verb.into()),
-        group: Some("clusterhub.dev".into()),
-        resource: Some("workloadclusters".into()),
-        namespace: Some(namespace.into()),
-        ..ResourceAttributes::default()
     }
 }
 

@@ -9,7 +9,8 @@ use tokio::time::Instant;
 
 use super::{
     refusals::Refusals,
-    reviewer::{Holder, Reviewer, Right, Token},
+    reviewer::{Holder, Reviewer, Token},
+    right::Right,
 };
 use crate::server::problem::Problem;
 

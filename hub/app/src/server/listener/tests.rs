@@ -59,3 +59,13 @@ async fn a_caller_that_never_reads_loses_its_connection() {
     };
     timeout(Duration::from_secs(30), freed).await.unwrap();
 }
+
+#[tokio::test]
+async fn an_idle_connection_makes_room_for_a_new_caller() {
+    let address = serve_one_at_a_time(UNREAD_TIME);
+    let (_, mut idle) = request(address, "/short").await;
+    assert_eq!(request(address, "/short").await.0, "200");
+    let mut rest = String::new();
+    idle.read_to_string(&mut rest).await.unwrap();
+    assert!(rest.ends_with("ok"));
+}

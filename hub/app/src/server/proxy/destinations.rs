@@ -156,7 +156,7 @@ impl Destinations {
             clusters: HashMap::new(),
         };
         for (route, route_plan) in plan.routes {
-            for claimant in &route_plan.claimants {
+            for claimant in route_plan.claimants.iter().chain(&route_plan.guests) {
                 site.clusters
                     .entry(claimant.id().clone())
                     .or_insert(route.clone());
@@ -191,7 +191,11 @@ impl Destinations {
             usage: previous
                 .map(|previous| previous.usage.clone())
                 .unwrap_or_default(),
-            name: name(route.address(), &plan.claimants).into(),
+            name: name(
+                route.address(),
+                &[&plan.claimants[..], &plan.guests].concat(),
+            )
+            .into(),
             max_streams: self.max_cluster_streams * plan.claimants.len().max(1),
             witnesses: witnesses.into(),
             is_passed_through: false,

@@ -6,6 +6,7 @@
 mod caller;
 mod destinations;
 mod head;
+mod latecomers;
 mod listener;
 mod metrics;
 mod own_addresses;
@@ -21,6 +22,7 @@ use std::{net::SocketAddr, sync::Arc};
 use cluster_tracker::{ClusterId, Settings};
 use clusterhub_api::rest;
 use destinations::Destinations;
+use latecomers::Latecomers;
 pub use listener::ProxyListener;
 pub use metrics::ProxyMetrics;
 use own_addresses::OwnAddresses;
@@ -77,9 +79,12 @@ impl Proxy {
     pub fn follow_claims(self: &Arc<Self>) -> impl Future<Output = ()> + use<> {
         let mut changes = self.fleet.directory.endpoints.changes.subscribe();
         let proxy = self.clone();
+        let mut latecomers = Latecomers::new(&self.fleet);
         async move {
             loop {
-                proxy.destinations.refresh(&changes.next().await);
+                let address = changes.next().await;
+                proxy.destinations.refresh(&address);
+                latecomers.update(&address);
                 tokio::task::coop::consume_budget().await;
             }
         }

@@ -1,7 +1,8 @@
 //! Which route a caller takes, given the claims on its address. No I/O.
 //!
 //! A CONNECT names only an address, and tenants who do not trust each other may claim the same one.
-//! No claim may draw another's callers to its own proxy, or have them refused.
+//! The namespace that claimed it first decides its route, its checks and its timings. The claims of
+//! others count only for callers who name them, and only on a route that the first does not use.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -10,7 +11,7 @@ use std::{
 
 use cluster_tracker::{ClusterId, LinkOptions, Route, Settings};
 
-use crate::fleet::endpoints::{Claim, Claimant};
+use crate::fleet::endpoints::{Claim, Claimant, holder};
 
 /// What is known of one address.
 pub struct Facts<'a> {
@@ -33,39 +34,53 @@ pub struct RoutePlan {
     /// Sorted. Empty if the hub's own route has none.
     pub claimants: Vec<Claimant>,
     pub options: LinkOptions,
+    /// The other namespaces' clusters on this route, which have no say in it.
+    pub guests: Vec<Claimant>,
     /// Whether the verdicts on the claimants speak for every caller.
     pub trusts_verdicts: bool,
 }
 
 /// `leads_back` says whether a route passes this very proxy. Such a route is the hub's own.
-pub fn plan(facts: &Facts, leads_back: impl Fn(&Route) -> bool) -> Plan {
+pub fn plan<'a>(facts: &Facts<'a>, leads_back: impl Fn(&Route) -> bool) -> Plan {
     let mut claims = without_superseded(facts.claims);
     // The hub itself gives a joined cluster its address, so any other claim on that is false.
     if claims.iter().any(|claim| claim.route.has_carrier()) {
         claims.retain(|claim| claim.route.has_carrier());
     }
-    let mut by_route: HashMap<&Route, Vec<&Claim>> = HashMap::new();
-    for claim in &claims {
-        let route = if leads_back(&claim.route) {
+    let route_of = |claim: &'a Claim| {
+        if leads_back(&claim.route) {
             facts.own_route
         } else {
             &claim.route
-        };
-        by_route.entry(route).or_default().push(claim);
-    }
-    let usual = match by_route.keys().next() {
-        Some(only) if by_route.len() == 1 && !facts.is_allowed => only,
+        }
+    };
+    let held = of_holder(&claims);
+    let held_routes: HashSet<&Route> = held.iter().map(|claim| route_of(claim)).collect();
+    let usual = match held_routes.iter().next() {
+        Some(only) if held_routes.len() == 1 && !facts.is_allowed => only,
         _ => facts.own_route,
     };
     let usual = usual.clone();
+    let mut by_route: HashMap<&Route, Vec<&Claim>> = HashMap::new();
+    for claim in &claims {
+        by_route.entry(route_of(claim)).or_default().push(claim);
+    }
     by_route.entry(facts.own_route).or_default();
 
     let mut routes = HashMap::new();
-    for (route, on_route) in by_route {
+    for (route, all_on_route) in by_route {
         let is_shared = facts.is_allowed && route == facts.own_route;
-        // The callers of an unclaimed route may be those of any claim.
+        let deciding = if *route == usual {
+            holder(held.iter().copied())
+        } else {
+            holder(all_on_route.iter().copied())
+        };
+        let (on_route, guests): (Vec<&Claim>, Vec<&Claim>) = all_on_route
+            .into_iter()
+            .partition(|claim| Some(claim.namespace()) == deciding);
+        // The callers of an unclaimed route may be those of any of the holder's claims.
         let concerned = if on_route.is_empty() {
-            &claims
+            &held
         } else {
             &on_route
         };
@@ -74,16 +89,25 @@ pub fn plan(facts: &Facts, leads_back: impl Fn(&Route) -> bool) -> Plan {
             options.server_names.insert(route.address().host().into());
         }
         let route_plan = RoutePlan {
-            claimants: on_route
-                .iter()
-                .map(|claim| claim.claimant.clone())
-                .collect(),
+            claimants: claimants(&on_route),
+            guests: claimants(&guests),
             options,
             trusts_verdicts: !is_shared,
         };
         routes.insert(route.clone(), route_plan);
     }
     Plan { usual, routes }
+}
+
+fn of_holder<'a>(claims: &[&'a Claim]) -> Vec<&'a Claim> {
+    let holder = holder(claims.iter().copied());
+    let all = claims.iter().copied();
+    all.filter(|claim| Some(claim.namespace()) == holder)
+        .collect()
+}
+
+fn claimants(claims: &[&Claim]) -> Vec<Claimant> {
+    claims.iter().map(|claim| claim.claimant.clone()).collect()
 }
 
 /// A `controlPlaneEndpoint` says nothing of the route. A registration in its namespace does.
@@ -143,6 +167,27 @@ mod tests {
         Claim::of_registration(&id, location.unwrap(), Settings::default())
     }
 
+    fn later(claim: Claim) -> Claim {
+        Claim {
+            created: Some(jiff::Timestamp::MAX),
+            ..claim
+        }
+    }
+
+    #[test]
+    fn a_later_claim_of_another_namespace_changes_no_check_and_no_timing() {
+        let first = registered("b", None);
+        let intruder = Claim {
+            suspended: true,
+            settings: Some(Settings::default().with_connect_timeout(Duration::from_hours(1))),
+            ..later(registered("a", None))
+        };
+        let route = &planned(&[intruder, first.clone()], false).routes[&own_route()];
+        assert!(route.options.checked);
+        assert_eq!(route.options.settings, [Settings::default()]);
+        assert_eq!(route.claimants, [first.claimant]);
+    }
+
     fn own_route() -> Route {
         registered("", None).route
     }
@@ -170,7 +215,7 @@ mod tests {
 
     #[test]
     fn no_claim_draws_the_callers_of_another_to_its_proxy() {
-        let intruder = registered("intruder", Some("http://one.test"));
+        let intruder = later(registered("a", Some("http://one.test")));
         let provisioning = Claim::of_control_plane(&ClusterId::new("b", "a"), own_route());
         for victim in [
             registered("b", None),
@@ -178,10 +223,8 @@ mod tests {
             registered("b", Some("http://other:login@one.test")),
             provisioning,
         ] {
-            assert_eq!(
-                planned(&[intruder.clone(), victim], false).usual,
-                own_route()
-            );
+            let route = victim.route.clone();
+            assert_eq!(planned(&[intruder.clone(), victim], false).usual, route);
         }
         assert_eq!(planned(&[intruder], true).usual, own_route());
     }

@@ -21,7 +21,7 @@ use crate::{
     config::durations,
     objects::{outdated_crd::check_kept, workload_cluster::key_of},
     server::{
-        auth::{Caller, Right},
+        auth::{Action, Caller, Right},
         problem::Problem,
         state::AppState,
     },
@@ -39,11 +39,7 @@ type Accepted = Result<(StatusCode, Json<rest::Cluster>), Problem>;
 )]
 pub async fn probe(State(state): Shared, caller: Caller, Path(named): Path<Named>) -> Accepted {
     let id = named.id();
-    caller
-        .require(Right::Patch {
-            namespace: named.namespace,
-        })
-        .await?;
+    caller.require(right(named, Action::Probe)).await?;
     let cluster = tracked(&state, &id)?;
     let view = state.hub.fleet.view(&cluster);
     if matches!(
@@ -141,7 +137,15 @@ async fn set_maintenance(
     let stored = maintenance
         .as_ref()
         .map(|new| json!({"until": new.until, "note": new.note}));
-    write_spec(state, caller, named, "maintenance", json!(stored)).await?;
+    write_spec(
+        state,
+        caller,
+        named,
+        Action::Maintenance,
+        "maintenance",
+        json!(stored),
+    )
+    .await?;
     state
         .hub
         .fleet
@@ -158,7 +162,15 @@ async fn set_suspended(
     suspended: bool,
 ) -> Accepted {
     let id = named.id();
-    write_spec(state, caller, named, "suspend", json!(suspended)).await?;
+    write_spec(
+        state,
+        caller,
+        named,
+        Action::Suspend,
+        "suspend",
+        json!(suspended),
+    )
+    .await?;
     state.hub.fleet.directory.set_suspended(&id, suspended);
     accepted(state, &id).await
 }
@@ -169,15 +181,12 @@ async fn write_spec(
     state: &AppState,
     caller: &Caller,
     named: Named,
+    action: Action,
     field: &str,
     value: Value,
 ) -> Result<(), Problem> {
     let id = named.id();
-    caller
-        .require(Right::Patch {
-            namespace: named.namespace,
-        })
-        .await?;
+    caller.require(right(named, action)).await?;
     state.view(&id).ok_or_else(|| not_found(&id))?;
     let Some(management) = &state.hub.management else {
         return Ok(());
@@ -194,6 +203,14 @@ async fn write_spec(
         .await;
     let written = written.map_err(|error| failed(&error))?;
     check_kept("spec", &patch["spec"], &written.spec).map_err(|error| failed(&error))
+}
+
+fn right(Named { namespace, name }: Named, action: Action) -> Right {
+    Right::Act {
+        namespace,
+        name,
+        action,
+    }
 }
 
 async fn accepted(state: &AppState, id: &ClusterId) -> Accepted {

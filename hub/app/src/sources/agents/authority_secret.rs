@@ -12,11 +12,13 @@ use http::Method;
 use serde_json::json;
 use tokio::{sync::Notify, time::sleep};
 
-use super::authority::{Authority, generate};
+use super::{
+    authority::{Authority, generate},
+    join_secrets::JoinSecrets,
+};
 use crate::{
     management::Management,
     objects::{
-        agent::{ENROLMENT, Enrolment},
         backup, marks, requests,
         secret::{Secret, VersionOnly, text},
         workload_cluster::WorkloadCluster,
@@ -31,15 +33,17 @@ pub struct AuthoritySecret {
     /// It is not fenced, so a replica needs no Lease to start.
     connection: Cluster,
     key: ObjectKey,
+    join_secrets: Arc<JoinSecrets>,
 }
 
 impl AuthoritySecret {
-    pub fn new(management: &Arc<Management>) -> Self {
+    pub fn new(management: &Arc<Management>, join_secrets: &Arc<JoinSecrets>) -> Self {
         let name = format!("{}-tunnel-ca", management.hub_name);
         Self {
             management: management.clone(),
             connection: management.connections.dedicated("tunnel-ca"),
             key: ObjectKey::new(&management.lease_namespace, &name),
+            join_secrets: join_secrets.clone(),
         }
     }
 
@@ -117,15 +121,16 @@ impl AuthoritySecret {
         self.management.until_listed().await;
         let clusters = &self.management.workload_clusters;
         let mut enrolled = 0;
-        clusters.for_each(|_, cluster| {
-            if has_agent(cluster) && Enrolment::of(&cluster.metadata).is_some() {
-                enrolled += 1;
-            }
-        });
+        for cluster in clusters.all().iter().filter(|cluster| has_agent(cluster)) {
+            // A restore may have dropped the status.
+            let secret = self.join_secrets.of(cluster).await?;
+            let enrolment = secret.map_or(cluster.enrolment(), |secret| secret.enrolment(cluster));
+            enrolled += usize::from(enrolment.is_some());
+        }
         ensure!(
             enrolled == 0,
             "the Secret {key} is missing, and joined clusters ({enrolled}) trust the CA that it held; restore it, or \
-             remove their annotation {ENROLMENT} and join them again"
+             run `clusterhub join --revoke` for each and join them again"
         );
 
         let hub = &self.management.hub_name;

@@ -2,22 +2,24 @@
 
 use std::{num::NonZeroU32, sync::Arc, time::Duration};
 
-use cluster_tracker::{Cached, ClusterId, ObjectKey};
+use cluster_tracker::Cached;
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use jiff::Timestamp;
 use rcgen::{CertificateSigningRequestParams, PublicKey, PublicKeyData};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::authority::Authority;
+use super::{
+    authority::Authority,
+    join_secrets::{JoinSecret, JoinSecrets, id_of},
+};
 use crate::{
     identity,
     management::Management,
     objects::{
-        agent::{ENROLMENT, Enrolment, join_secret},
+        agent::{Enrolment, join_secret},
         marks::digest,
-        requests,
-        secret::{Data, Secret, text},
+        secret::text,
         workload_cluster::{CLUSTER_UID, WorkloadCluster, key_of},
     },
     tunnel::{
@@ -28,21 +30,30 @@ use crate::{
 
 /// How long this replica's cache may take to show a join at another replica.
 const CACHE_LAG: Duration = Duration::from_secs(2);
-/// Each cluster may ask for so many certificates at once, and then for one a second.
+/// Each token and each certificate may ask for so many certificates at once, and then for one a second.
 const CERTIFICATE_BURST: NonZeroU32 = NonZeroU32::new(10).expect("it is not zero");
 const JOIN_AGAIN: &str = "run `clusterhub join` again, and apply what it prints";
 
+/// What a caller has shown. Each has a rate of its own, so that whoever has stolen a key or a used
+/// token cannot hold off the join that revokes them.
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Proof {
+    Token { digest: String },
+    Certificate { token_digest: String },
+}
+
 pub struct Enrolments {
     management: Arc<Management>,
-    /// Only a caller who knows a cluster's ID counts against that cluster.
-    requests: DefaultKeyedRateLimiter<ClusterId>,
+    join_secrets: Arc<JoinSecrets>,
+    requests: DefaultKeyedRateLimiter<Proof>,
 }
 
 impl Enrolments {
-    pub fn new(management: Arc<Management>) -> Self {
+    pub(super) fn new(management: Arc<Management>, join_secrets: Arc<JoinSecrets>) -> Self {
         let quota = Quota::per_second(NonZeroU32::MIN).allow_burst(CERTIFICATE_BURST);
         Self {
             management,
+            join_secrets,
             requests: RateLimiter::keyed(quota),
         }
     }
@@ -58,24 +69,29 @@ impl Enrolments {
     ) -> Result<Reply, Reply> {
         let token: JoinToken = token.parse().map_err(|_| unknown())?;
         let agent = token.identity();
-        let has_tokens_id = |declared: &Cached<WorkloadCluster>| {
-            identity::enrolment::id(&declared.metadata, declared.uid()) == agent.cluster.uid
-        };
-        let declared = self.declaration(&agent.cluster).filter(has_tokens_id);
+        let declared = self.declaration(&agent.cluster);
+        let declared = declared.filter(|declared| id_of(declared) == agent.cluster.uid);
         let declared = declared.ok_or_else(unknown)?;
-        let key = self.requested_key(&agent, request)?;
+        let secret = self.offer(&declared, &agent.token_digest).await?;
+        let digest_of_token = agent.token_digest.clone();
+        let key = self.requested_key(
+            &Proof::Token {
+                digest: digest_of_token,
+            },
+            request,
+        )?;
         let wanted = Enrolment {
             token_digest: agent.token_digest.clone(),
             key_digest: digest(key.der_bytes(), 32),
         };
-        match Enrolment::of(&declared.metadata) {
+        match secret.enrolment(&declared) {
             Some(enrolled) if enrolled == wanted => {}
             Some(enrolled) if enrolled.token_digest == wanted.token_digest => {
                 let message = format!("the join token has been used; {JOIN_AGAIN}");
                 return Err(Reply::refused(message));
             }
             _ => {
-                self.enrol(&declared, &wanted, cluster_uid).await?;
+                self.enrol(&declared, &secret, &wanted, cluster_uid).await?;
                 tracing::info!(cluster = %agent.cluster.id(), "an agent has joined");
             }
         }
@@ -89,25 +105,50 @@ impl Enrolments {
         request: &str,
     ) -> Result<Reply, Reply> {
         self.verify(agent).await?;
-        sign(authority, agent, &self.requested_key(agent, request)?)
+        let token_digest = agent.token_digest.clone();
+        let key = self.requested_key(&Proof::Certificate { token_digest }, request)?;
+        sign(authority, agent, &key)
     }
 
-    /// Fails if the agent's cluster has been deleted, or has been joined again. The token's digest
+    /// Fails if the agent's cluster has been deleted, revoked or joined again. The token's digest
     /// decides, since a restore keeps it and a new WorkloadCluster of the same name lacks it.
     pub async fn verify(&self, agent: &AgentIdentity) -> Result<(), Reply> {
         let deadline = Instant::now() + CACHE_LAG;
         loop {
             let declared = self.declaration(&agent.cluster).ok_or_else(unknown)?;
-            let enrolment = Enrolment::of(&declared.metadata);
+            let enrolment = declared.enrolment();
             if enrolment.is_some_and(|enrolled| enrolled.token_digest == agent.token_digest) {
                 return Ok(());
             }
             if Instant::now() >= deadline {
+                if self.join_secrets.is_ahead_of(&declared) && id_of(&declared) == agent.cluster.uid
+                {
+                    return Err(Reply::unavailable(
+                        "the hub has yet to read the cluster's join Secret",
+                    ));
+                }
                 let message = format!("this agent's certificate is revoked; {JOIN_AGAIN}");
                 return Err(Reply::refused(message));
             }
             sleep(CACHE_LAG / 20).await;
         }
+    }
+
+    /// The join Secret, if this is the token that it offers.
+    async fn offer(
+        &self,
+        declared: &Cached<WorkloadCluster>,
+        token_digest: &str,
+    ) -> Result<Arc<JoinSecret>, Reply> {
+        let secret = self.join_secrets.of(declared).await;
+        let secret = secret.map_err(|error| unrecorded(declared, &error))?;
+        let current =
+            secret.filter(|secret| text(&secret.data, join_secret::TOKEN_DIGEST) == token_digest);
+        current.ok_or_else(|| {
+            Reply::refused(format!(
+                "the join token is not the cluster's current one; {JOIN_AGAIN}"
+            ))
+        })
     }
 
     fn declaration(&self, cluster: &ClusterRef) -> Option<Cached<WorkloadCluster>> {
@@ -116,9 +157,9 @@ impl Enrolments {
         declared.spec.agent.is_some().then_some(declared)
     }
 
-    fn requested_key(&self, agent: &AgentIdentity, request: &str) -> Result<PublicKey, Reply> {
+    fn requested_key(&self, proof: &Proof, request: &str) -> Result<PublicKey, Reply> {
         self.requests.retain_recent();
-        if self.requests.check_key(&agent.cluster.id()).is_err() {
+        if self.requests.check_key(proof).is_err() {
             return Err(Reply::unavailable("too many requests for a certificate"));
         }
         match CertificateSigningRequestParams::from_pem(request) {
@@ -130,23 +171,18 @@ impl Enrolments {
     async fn enrol(
         &self,
         declared: &Cached<WorkloadCluster>,
+        secret: &JoinSecret,
         enrolment: &Enrolment,
         cluster_uid: Option<&str>,
     ) -> Result<(), Reply> {
-        let management = &self.management;
-        let failed = |error: cluster_tracker::Error| {
-            tracing::warn!(cluster = %declared.key(), %error, "cannot enrol an agent yet");
-            Reply::unavailable("the hub cannot record the join yet; its log has the cause")
-        };
-        let key = ObjectKey::new(declared.key().namespace(), &declared.spec.secret_ref.name);
-        let path = management.secrets.source().path(&key);
-        let secret = requests::find::<Secret>(&management.connections.main, &path).await;
-        let offer = secret
-            .map_err(failed)?
-            .map(|secret| secret.data)
-            .unwrap_or_default();
-        check_offer(&offer, &enrolment.token_digest, Timestamp::now())?;
-        let is_replacement = text(&offer, join_secret::REPLACE) == "true";
+        let offer = &secret.data;
+        let expires = text(offer, join_secret::EXPIRES).parse::<Timestamp>();
+        if !expires.is_ok_and(|expires| Timestamp::now() < expires) {
+            return Err(Reply::refused(format!(
+                "the join token has expired; {JOIN_AGAIN}"
+            )));
+        }
+        let is_replacement = text(offer, join_secret::REPLACE) == "true";
         if !identity::enrolment::may_take_name(declared.cluster_uid(), cluster_uid, is_replacement)
         {
             return Err(Reply::refused(format!(
@@ -155,39 +191,35 @@ impl Enrolments {
                 declared.key()
             )));
         }
-        // The version makes it fail if another key has used the token meanwhile.
-        let mut patch = json!({"metadata": {
-            "resourceVersion": declared.resource_version(),
-            "annotations": {ENROLMENT: enrolment.to_annotation()},
-        }});
-        if let Some(uid) = cluster_uid {
-            patch["metadata"]["annotations"][CLUSTER_UID] = json!(uid);
+        if let Some(uid) =
+            cluster_uid.filter(|uid| declared.metadata.annotation(CLUSTER_UID) != Some(uid))
+        {
+            let patch =
+                json!({"metadata": {"uid": declared.uid(), "annotations": {CLUSTER_UID: uid}}});
+            let patched = self
+                .management
+                .workload_clusters
+                .patch(declared.key(), &patch)
+                .await;
+            patched.map_err(|error| unrecorded(declared, &error))?;
         }
-        match management
-            .workload_clusters
-            .patch(declared.key(), &patch)
+        match self
+            .join_secrets
+            .record(declared, secret, Some(enrolment))
             .await
         {
-            Err(error) if error.code() == Some(409) => {
-                Err(Reply::unavailable("the WorkloadCluster has just changed"))
-            }
-            Err(error) => Err(failed(error)),
+            Err(error) if error.code() == Some(409) => Err(Reply::unavailable(
+                "the cluster's join Secret has just changed",
+            )),
+            Err(error) => Err(unrecorded(declared, &error)),
             Ok(_) => Ok(()),
         }
     }
 }
 
-fn check_offer(offer: &Data, token_digest: &str, now: Timestamp) -> Result<(), Reply> {
-    if text(offer, join_secret::TOKEN_DIGEST) != token_digest {
-        let message = format!("the join token is not the cluster's current one; {JOIN_AGAIN}");
-        return Err(Reply::refused(message));
-    }
-    match text(offer, join_secret::EXPIRES).parse::<Timestamp>() {
-        Ok(expires) if now < expires => Ok(()),
-        _ => Err(Reply::refused(format!(
-            "the join token has expired; {JOIN_AGAIN}"
-        ))),
-    }
+fn unrecorded(declared: &Cached<WorkloadCluster>, error: &cluster_tracker::Error) -> Reply {
+    tracing::warn!(cluster = %declared.key(), %error, "cannot enrol an agent yet");
+    Reply::unavailable("the hub cannot record the join yet; its log has the cause")
 }
 
 /// It does not say whether a cluster of that name exists.

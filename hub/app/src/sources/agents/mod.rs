@@ -6,6 +6,7 @@ mod authority;
 mod authority_secret;
 mod carrier;
 mod enrolment;
+mod join_secrets;
 mod publication;
 mod publisher;
 mod replica;
@@ -19,17 +20,14 @@ pub use carrier::AgentCarrier;
 use cluster_tracker::{Cached, ClusterId};
 use dashmap::DashMap;
 use enrolment::Enrolments;
+use join_secrets::JoinSecrets;
 use publisher::Publisher;
 use replica::Replica;
 
 use crate::{
     fleet::Fleet,
-    identity,
     management::Management,
-    objects::{
-        agent::Enrolment,
-        workload_cluster::{WorkloadCluster, id_of},
-    },
+    objects::workload_cluster::{WorkloadCluster, id_of},
     replicas::Ownership,
     tunnel::identity::ClusterRef,
 };
@@ -39,6 +37,7 @@ pub struct Agents {
     pub replica: Arc<Replica>,
     management: Arc<Management>,
     carriers: Arc<DashMap<ClusterId, Arc<AgentCarrier>>>,
+    join_secrets: Arc<JoinSecrets>,
 }
 
 impl Agents {
@@ -55,8 +54,10 @@ impl Agents {
                 view.credentials_expire_at = None;
             }
         });
+        let join_secrets = JoinSecrets::new(management);
         Arc::new(Self {
-            enrolments: Enrolments::new(management.clone()),
+            enrolments: Enrolments::new(management.clone(), join_secrets.clone()),
+            join_secrets,
             replica: Replica::new(&management.hub_name, fleet, ownership),
             management: management.clone(),
             carriers,
@@ -65,9 +66,14 @@ impl Agents {
 
     /// Follows the hub's CA, and publishes for the joined clusters, for good.
     pub async fn run(self: Arc<Self>) {
-        let publisher = Publisher::new(&self.management, &self.replica, &self.carriers);
+        let publisher = Publisher::new(
+            &self.management,
+            &self.replica,
+            &self.carriers,
+            &self.join_secrets,
+        );
         let _publishing = self.management.connections.run(publisher);
-        let secret = AuthoritySecret::new(&self.management);
+        let secret = AuthoritySecret::new(&self.management, &self.join_secrets);
         secret.follow(|authority| self.install(authority)).await;
     }
 
@@ -93,10 +99,7 @@ impl Agents {
     /// Gives the carrier of a joined cluster, and tells it which agent counts.
     pub fn follow(&self, declared: &Cached<WorkloadCluster>) -> Arc<AgentCarrier> {
         let id = id_of(declared.key());
-        let cluster = ClusterRef::new(
-            &id,
-            identity::enrolment::id(&declared.metadata, declared.uid()),
-        );
+        let cluster = ClusterRef::new(&id, join_secrets::id_of(declared));
         let known = self
             .carrier(&id)
             .filter(|carrier| carrier.cluster == cluster);
@@ -106,7 +109,7 @@ impl Agents {
             self.carriers.insert(id, new.clone());
             new
         });
-        let enrolment = Enrolment::of(&declared.metadata);
+        let enrolment = declared.enrolment();
         carrier.expect(enrolment.map(|enrolment| enrolment.token_digest));
         carrier
     }

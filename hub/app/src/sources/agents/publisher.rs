@@ -1,5 +1,5 @@
-//! What the hub writes for a joined cluster: its own CA for `clusterhub join`, and the Secrets by
-//! which other controllers reach the cluster through the proxy.
+//! What the hub writes for a joined cluster: the status of its agent, and the Secrets by which
+//! other controllers reach the cluster through the proxy.
 
 use std::{sync::Arc, time::Duration};
 
@@ -13,16 +13,18 @@ use jiff::Timestamp;
 use kube::core::Expression;
 use serde_json::json;
 
-use super::{carrier::AgentCarrier, publication::Publication, replica::Replica};
+use super::{
+    carrier::AgentCarrier, join_secrets::JoinSecrets, publication::Publication, replica::Replica,
+};
 use crate::{
     fleet::feed::Listener,
     management::Management,
     objects::{
         MetaOnly,
-        agent::{CONTROLLERS_ACCOUNT, HUB_AUTHORITY, PUBLISHED_BY, published_name, server_url},
+        agent::{CONTROLLERS_ACCOUNT, PUBLISHED_BY, published_name, server_url},
         conditions::Condition,
         marks, requests,
-        secret::owned_by,
+        secret::{VersionOnly, owned_by},
         workload_cluster::{WorkloadCluster, id_of, key_of},
     },
 };
@@ -37,12 +39,14 @@ pub struct Publisher {
     management: Arc<Management>,
     replica: Arc<Replica>,
     carriers: Arc<DashMap<ClusterId, Arc<AgentCarrier>>>,
+    join_secrets: Arc<JoinSecrets>,
     problems: Arc<DashMap<ClusterId, Condition>>,
 }
 
 pub struct Caches {
     workload_clusters: Cache<WorkloadCluster>,
     published: Cache<MetaOnly>,
+    _secrets: Cache<VersionOnly>,
     _supplies: Listener<ClusterId>,
 }
 
@@ -92,11 +96,22 @@ impl Reconciler for Publisher {
                 }
             }
         });
+        let all = workload_clusters.clone();
+        let source = self.management.secrets.source().clone();
+        let secrets = queue.watch(source, move |queue, event| {
+            if let Event::Changed(change) = event {
+                let users = all.find(WorkloadCluster::BY_SECRET, &change.key.to_string());
+                for cluster in users.iter().filter(|user| user.spec.agent.is_some()) {
+                    queue.add(cluster.key().clone(), change.priority);
+                }
+            }
+        });
         let queue = queue.clone();
         let supplies = &self.replica.supplies;
         Caches {
             workload_clusters,
             published,
+            _secrets: secrets,
             _supplies: supplies.listen(move |id| queue.add(key_of(id), Priority::Bulk)),
         }
     }
@@ -117,14 +132,14 @@ impl Reconciler for Publisher {
             self.report(&id, None);
             return Ok(Action::Done);
         };
-        let annotated = declared.metadata.annotation(HUB_AUTHORITY);
-        if let Some(authority) = self.replica.authority()
-            && declared.spec.agent.is_some()
-            && annotated != Some(&authority.certificate)
-        {
-            let patch =
-                json!({"metadata": {"annotations": {HUB_AUTHORITY: authority.certificate}}});
-            caches.workload_clusters.patch(key, &patch).await?;
+        if declared.spec.agent.is_some() {
+            let authority = self.replica.authority();
+            let certificate = authority
+                .as_ref()
+                .map(|authority| authority.certificate.as_str());
+            self.join_secrets
+                .copy_to_status(&declared, certificate)
+                .await?;
         }
         let mut problem = None;
         for format in FORMATS {
@@ -151,6 +166,7 @@ impl Publisher {
         management: &Arc<Management>,
         replica: &Arc<Replica>,
         carriers: &Arc<DashMap<ClusterId, Arc<AgentCarrier>>>,
+        join_secrets: &Arc<JoinSecrets>,
     ) -> Self {
         let problems: Arc<DashMap<ClusterId, Condition>> = Arc::default();
         let shown = problems.clone();
@@ -162,6 +178,7 @@ impl Publisher {
             management: management.clone(),
             replica: replica.clone(),
             carriers: carriers.clone(),
+            join_secrets: join_secrets.clone(),
             problems,
         }
     }

@@ -70,7 +70,7 @@ impl Reconciler for FluxDiscoverer {
         let workload_clusters = self
             .management
             .follow_workload_clusters(queue, |queue, change| {
-                if change.old.map(|old| &old.metadata) == change.new.map(|new| &new.metadata) {
+                if !super::concerns_discovery(&change) {
                     return;
                 }
                 for cluster in change.old.into_iter().chain(change.new) {
@@ -116,6 +116,9 @@ impl Reconciler for FluxDiscoverer {
             let key = data_key(&cluster.spec.secret_ref);
             if named.contains(&key) {
                 self.seen.insert(cluster.key().clone());
+                self.record(cluster).await?;
+            } else if !cluster.has_recorded_origin() {
+                continue;
             }
             let time_left = if is_registered_otherwise(&key) {
                 Duration::ZERO
@@ -229,6 +232,14 @@ impl FluxDiscoverer {
         cluster.metadata.annotation(DISCOVERED_FROM) == Some(&mark)
     }
 
+    async fn record(&self, cluster: &Cached<WorkloadCluster>) -> Result<(), BoxError> {
+        let origin = clusterhub_api::OriginStatus {
+            name: self.mark(&cluster.spec.secret_ref.name),
+            ..Default::default()
+        };
+        super::record_origin(&self.management, cluster, &origin).await
+    }
+
     fn grace_left(&self, cluster: &Cached<WorkloadCluster>) -> Duration {
         let since = *self
             .unused
@@ -281,7 +292,7 @@ impl FluxDiscoverer {
             match workload_clusters.create(secret.namespace(), &object).await {
                 Err(error) if error.code() == Some(409) => {}
                 Err(error) => return Err(error.into()),
-                Ok(_) => return Ok(()),
+                Ok(created) => return self.record(&created).await,
             }
             let taken = ObjectKey::new(secret.namespace(), &name);
             let holder = workload_clusters.get_live(&taken).await?;

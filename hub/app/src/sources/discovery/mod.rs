@@ -6,15 +6,21 @@ mod rivals;
 
 use std::sync::Arc;
 
-use cluster_tracker::{BoxError, Cache, CacheState, Controller, Projection};
+use cluster_tracker::{BoxError, Cache, CacheState, Cached, Change, Controller, Projection};
+use clusterhub_api::OriginStatus;
 use flux::FluxDiscoverer;
 use origins::Discoverer;
 use rivals::RivalKinds;
+use serde_json::json;
 
 use crate::{
     config::ManagementConfig,
     management::Management,
-    objects::origins::{ArgoSecret, CapiCluster, KubeconfigSecret},
+    objects::{
+        origins::{ArgoSecret, CapiCluster, KubeconfigSecret},
+        outdated_crd::check_kept,
+        workload_cluster::WorkloadCluster,
+    },
 };
 
 /// Runs until it is dropped.
@@ -74,4 +80,28 @@ fn log_problem<P: Projection>(origins: &Cache<P>) {
     } else if let Some(problem) = state.problem() {
         tracing::warn!(%resource, problem, "cannot discover");
     }
+}
+
+fn concerns_discovery(change: &Change<WorkloadCluster>) -> bool {
+    let [old, new] = [change.old, change.new]
+        .map(|cluster| cluster.map(|cluster| (&cluster.metadata, &cluster.status.origin)));
+    old != new
+}
+
+/// Anyone who may patch a WorkloadCluster can say in an annotation that it was discovered. So what
+/// lets the hub delete one is kept in its status, and only while the origin really asks for it.
+async fn record_origin(
+    management: &Management,
+    cluster: &Cached<WorkloadCluster>,
+    origin: &OriginStatus,
+) -> Result<(), BoxError> {
+    if cluster.status.origin.as_ref() != Some(origin) {
+        let patch = json!({"metadata": {"uid": cluster.uid()}, "status": {"origin": origin}});
+        let written = management
+            .workload_clusters
+            .patch_status(cluster.key(), &patch)
+            .await?;
+        check_kept("status", &patch["status"], &written.status)?;
+    }
+    Ok(())
 }

@@ -6,14 +6,14 @@ use cluster_tracker::{
     Action, BoxError, Cache, Cached, Change, Cluster, Controller, Event, ObjectKey, Priority,
     Queue, Reconciler,
 };
-use clusterhub_api::SecretRef;
+use clusterhub_api::{OriginStatus, SecretRef};
 use dashmap::{DashMap, DashSet};
 use kube::core::{Selector, SelectorExt};
 use serde_json::json;
 use tokio::time::Instant;
 
 use super::{
-    log_problem, require_workload_clusters,
+    concerns_discovery, log_problem, record_origin, require_workload_clusters,
     rivals::{RivalKinds, Rivals},
 };
 use crate::{
@@ -32,8 +32,7 @@ use crate::{
 /// Annotation on a discovered WorkloadCluster: the labels that came from its origin, so that those
 /// which a person added are left alone.
 const COPIED_LABELS: &str = "clusterhub.dev/copied-labels";
-const ORIGIN_UID: &str = "clusterhub.dev/origin-uid";
-const OWN_ANNOTATIONS: [&str; 4] = [DISCOVERED_FROM, COPIED_LABELS, ORIGIN_UID, ORIGIN_PAUSED];
+const OWN_ANNOTATIONS: [&str; 3] = [DISCOVERED_FROM, COPIED_LABELS, ORIGIN_PAUSED];
 
 /// Labels by which other tools find what to prune. On a copy they would get it pruned.
 const TRACKING: [&str; 15] = [
@@ -103,7 +102,7 @@ impl<O: Origin> Reconciler for Discoverer<O> {
         let workload_clusters = self
             .management
             .follow_workload_clusters(queue, |queue, change| {
-                if change.old.map(|old| &old.metadata) != change.new.map(|new| &new.metadata) {
+                if concerns_discovery(&change) {
                     queue.add(Key::One(change.key.clone()), change.priority);
                 }
             });
@@ -238,11 +237,8 @@ impl<O: Origin> Discoverer<O> {
             ),
             (COPIED_LABELS.into(), copied.join(",")),
         ]);
-        if O::UID_IS_IDENTITY {
-            annotations.insert(ORIGIN_UID.into(), origin.uid().into());
-            if origin.is_paused() {
-                annotations.insert(ORIGIN_PAUSED.into(), "true".into());
-            }
+        if O::UID_IS_IDENTITY && origin.is_paused() {
+            annotations.insert(ORIGIN_PAUSED.into(), "true".into());
         }
         let secret = origin
             .target()
@@ -286,14 +282,29 @@ impl<O: Origin> Discoverer<O> {
             // It is outside the selector, or the watch is about to bring it.
             Err(error) if error.code() == Some(409) => Ok(Action::Done),
             Err(error) => Err(error.into()),
-            Ok(_) => Ok(Action::Done),
+            Ok(created) => {
+                record_origin(&self.management, &created, &self.status_of(origin)).await?;
+                Ok(Action::Done)
+            }
+        }
+    }
+
+    fn status_of(&self, origin: &Cached<O>) -> OriginStatus {
+        OriginStatus {
+            name: format!("{}{}", self.prefix, origin.key().name()),
+            uid: if O::UID_IS_IDENTITY {
+                origin.uid().into()
+            } else {
+                String::new()
+            },
+            deleted: false,
         }
     }
 
     /// Whether the origin was seen to be deleted while it was not paused, as it is for a move.
     fn was_deleted(&self, cluster: &Cached<WorkloadCluster>) -> bool {
         let seen = self.left_paused.get(cluster.key()).map(|paused| !*paused);
-        seen.unwrap_or(cluster.metadata.annotation(ORIGIN_PAUSED) == Some("false"))
+        seen.unwrap_or(cluster.status.origin.iter().any(|origin| origin.deleted))
     }
 
     async fn update(
@@ -306,14 +317,15 @@ impl<O: Origin> Discoverer<O> {
             return Ok(());
         }
         // A new UID alone may come from a restore.
-        let made_from_uid = existing.metadata.annotation(ORIGIN_UID);
-        if made_from_uid.is_some_and(|uid| uid != origin.uid()) && self.was_deleted(existing) {
+        let current = self.status_of(origin);
+        let mut recorded = existing.status.origin.iter();
+        if recorded.any(|recorded| recorded.uid != current.uid) && self.was_deleted(existing) {
             return Ok(workload_clusters.delete(existing).await?);
         }
         let old = Derived::as_stored(existing);
         let new = self.derive(origin);
         if old.matches(&new) {
-            return Ok(());
+            return record_origin(&self.management, existing, &current).await;
         }
         let patch = json!({
             "metadata": {
@@ -324,7 +336,7 @@ impl<O: Origin> Discoverer<O> {
             "spec": {"secretRef": {"name": new.secret.name, "format": new.secret.format}},
         });
         workload_clusters.patch(existing.key(), &patch).await?;
-        Ok(())
+        record_origin(&self.management, existing, &current).await
     }
 
     async fn remove(
@@ -335,9 +347,18 @@ impl<O: Origin> Discoverer<O> {
     ) -> Result<Action, BoxError> {
         let workload_clusters = &self.management.workload_clusters;
         let key = existing.key();
+        let recorded = existing.status.origin.as_ref();
+        let Some(recorded) = recorded.filter(|_| existing.has_recorded_origin()) else {
+            return Ok(Action::Done);
+        };
         if !origins.state().is_synced() || existing.metadata.is_deleting() {
             return Ok(Action::Done);
         }
+        let gone = OriginStatus {
+            deleted: self.was_deleted(existing),
+            ..recorded.clone()
+        };
+        record_origin(&self.management, existing, &gone).await?;
         // First store how the origin went, since that decides whether the cluster's load balancers
         // go with it.
         let stored = existing.metadata.annotation(ORIGIN_PAUSED);
@@ -367,7 +388,7 @@ impl<O: Origin> Discoverer<O> {
             .await?
         {
             // A Cluster whose status was lost, as in a restore, has no target but is still there.
-            let same_object = existing.metadata.annotation(ORIGIN_UID) == Some(live.uid());
+            let same_object = recorded.uid == live.uid();
             if same_object
                 || (O::UID_IS_IDENTITY && !self.was_deleted(existing))
                 || live

@@ -186,13 +186,16 @@ fn on_profile_event(
     }
 }
 
-/// A new UID with equal contents is a change too, and so is a change of the hub that keeps the
-/// status.
+/// A new UID with equal contents is a change too, and so is a change of the enrolment or of the hub
+/// that keeps the status.
 fn is_status_only(change: &Change<WorkloadCluster>) -> bool {
     let (Some(old), Some(new)) = (change.old, change.new) else {
         return false;
     };
-    old.metadata == new.metadata && old.status != new.status && old.status.hub == new.status.hub
+    old.metadata == new.metadata
+        && old.status != new.status
+        && old.status.hub == new.status.hub
+        && old.enrolment() == new.enrolment()
 }
 
 /// Whether the management cluster has refused a request, so that asking again may never help.
@@ -341,7 +344,7 @@ impl Registrar {
             .agents
             .as_ref()
             .map(|agents| agents.follow(declared));
-        let standing = Standing::of_joined(&declared.metadata, carrier.as_ref());
+        let standing = Standing::of_joined(declared, carrier.as_ref());
         let spec = self.spec(declared, standing, overrides);
         directory.locate(&id, &spec);
         self.ownership.in_role(&id, |role| match (role, &carrier) {
@@ -393,6 +396,7 @@ impl Registrar {
             declaration: Some(Declaration {
                 uid: declared.uid().into(),
                 generation: declared.metadata.generation,
+                created: declared.metadata.creation_timestamp,
             }),
             conditions,
             stored: (!is_foreign).then(|| ClusterView::of_stored(declared)),

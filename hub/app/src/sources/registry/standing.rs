@@ -8,9 +8,8 @@ use super::credentials::Credentials;
 use crate::{
     fleet::directory::NoAccess,
     objects::{
-        Meta,
-        agent::Enrolment,
         conditions::{CREDENTIALS_VALID, Condition},
+        workload_cluster::WorkloadCluster,
     },
     sources::agents::AgentCarrier,
 };
@@ -31,7 +30,7 @@ impl Standing {
     }
 
     /// Once an agent has joined, its carrier puts in the access.
-    pub fn of_joined(cluster: &Meta, carrier: Option<&Arc<AgentCarrier>>) -> Self {
+    pub fn of_joined(cluster: &WorkloadCluster, carrier: Option<&Arc<AgentCarrier>>) -> Self {
         let Some(carrier) = carrier else {
             let reason = Reason::InvalidCredentials;
             let message = "it has an agent, and the hub accepts none; add --tunnel-listen";
@@ -50,7 +49,7 @@ impl Standing {
                 message: "waiting for its agent to join".into(),
             }),
             location: carrier.location(),
-            condition: match Enrolment::of(cluster) {
+            condition: match cluster.enrolment() {
                 Some(_) => Condition::holds(CREDENTIALS_VALID, "Valid", ""),
                 None => Condition::pending(CREDENTIALS_VALID),
             },

@@ -1,9 +1,10 @@
 //! The task that renews one cluster's token. It waits on that cluster alone.
 
-use std::{sync::Arc, time::Duration};
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use anyhow::{Context, ensure};
 use cluster_tracker::{Cluster, ClusterId, ObjectKey, State};
+use futures::FutureExt;
 use http::Method;
 use parking_lot::Mutex;
 use serde_json::json;
@@ -24,8 +25,6 @@ const FIRST_RETRY: Duration = Duration::from_secs(2);
 const LONGEST_RETRY: Duration = Duration::from_mins(5);
 /// A link that flaps causes no more renewals than one in this time.
 const RECOVERY_PAUSE: Duration = Duration::from_mins(10);
-/// How often it looks whether a cluster that takes no requests is in an outage.
-const OUTAGE_POLL: Duration = Duration::from_secs(1);
 
 pub struct Job {
     pub management: Arc<Management>,
@@ -37,15 +36,29 @@ pub struct Job {
 }
 
 impl Job {
-    /// Ends when the cluster is no longer tracked.
+    /// Ends when the cluster is no longer tracked. A panic shows as a failed renewal.
     pub async fn run(self, first_wait: Duration) {
+        let mut wait = first_wait;
+        while AssertUnwindSafe(self.keep_renewing(wait))
+            .catch_unwind()
+            .await
+            .is_err()
+        {
+            self.report(Some(
+                "the renewal has panicked; the hub's log has the cause".into(),
+            ));
+            wait = LONGEST_RETRY;
+        }
+    }
+
+    async fn keep_renewing(&self, first_wait: Duration) {
         let mut wait = first_wait;
         let mut retry = FIRST_RETRY;
         let mut recoveries_count_from = Instant::now();
         loop {
             tokio::select! {
                 () = sleep(wait) => {}
-                () = self.next_outage(recoveries_count_from) => {
+                () = self.next_recovery(recoveries_count_from) => {
                     recoveries_count_from = Instant::now() + RECOVERY_PAUSE;
                 }
             }
@@ -70,14 +83,21 @@ impl Job {
         }
     }
 
-    async fn next_outage(&self, from: Instant) {
+    /// Waits until the cluster has returned from an outage, or is no longer tracked.
+    async fn next_recovery(&self, from: Instant) {
         sleep_until(from).await;
         loop {
             self.cluster.unavailable().await;
-            if self.cluster.health().state == State::Unreachable {
+            let is_removed = self.cluster.available().await.is_err();
+            let mut states = self
+                .cluster
+                .transitions()
+                .into_iter()
+                .map(|change| change.state);
+            let cause = states.rfind(|state| !state.is_available() && *state != State::Connecting);
+            if is_removed || cause == Some(State::Unreachable) {
                 return;
             }
-            sleep(OUTAGE_POLL).await;
         }
     }
 

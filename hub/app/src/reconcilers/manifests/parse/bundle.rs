@@ -8,6 +8,7 @@ use std::{
 use serde_json::json;
 
 use super::{
+    digest_key::DigestKey,
     hooks::SkippedHook,
     identity::Identity,
     json::Json,
@@ -42,6 +43,7 @@ pub struct Bundle {
     /// The first file or key that has nothing in it, not even a comment.
     empty_file: Option<String>,
     variables: BTreeSet<Variable>,
+    key: Option<DigestKey>,
 }
 
 impl Bundle {
@@ -87,7 +89,38 @@ impl Bundle {
             revision: digest(contents, 12),
             options,
             variables,
+            key: None,
         }
+    }
+
+    pub fn has_secrets(&self) -> bool {
+        self.manifests.iter().any(|manifest| manifest.secret)
+    }
+
+    /// Keys the digests of its secret manifests and, if it has any, its revision. Call it before the
+    /// manifests are shared.
+    #[must_use]
+    pub fn keyed_with(mut self, key: DigestKey) -> Self {
+        for manifest in self.manifests.iter_mut().filter_map(Arc::get_mut) {
+            manifest.apply_key(&key);
+        }
+        if self.has_secrets() {
+            self.revision = key.keyed(&self.revision);
+        }
+        self.key = Some(key);
+        self
+    }
+
+    /// Whether a revision's name, keyed or plain, is this one's.
+    pub fn is_revision(&self, name: &str) -> bool {
+        self.revision == name
+            || self
+                .key()
+                .is_some_and(|key| key.keyed(name) == self.revision)
+    }
+
+    pub fn key(&self) -> Option<&DigestKey> {
+        self.key.as_ref()
     }
 
     /// The values on which [`Self::for_cluster`] depends.
@@ -127,11 +160,15 @@ impl Bundle {
     ) -> Result<Manifest, String> {
         let mut given = template.given();
         variables::substitute(&mut given, values, room)?;
-        Ok(Manifest {
+        let mut own = Manifest {
             per_cluster: true,
             stage: template.stage,
             ..Manifest::new(given, self.options.namespace(), template.secret)?
-        })
+        };
+        if let Some(key) = &self.key {
+            own.apply_key(key);
+        }
+        Ok(own)
     }
 
     /// What one of its objects is called in a cluster. None if a value for that is missing.

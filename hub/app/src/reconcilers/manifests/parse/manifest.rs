@@ -3,6 +3,7 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 
 use super::{
+    digest_key::DigestKey,
     hooks,
     identity::{Identity, Stage},
     json::Json,
@@ -15,7 +16,10 @@ pub struct Manifest {
     pub api_version: String,
     /// The object as it was given, without what a server assigns.
     pub json: String,
+    /// Keyed if it is secret.
     pub digest: String,
+    /// The digest's other form, keyed or plain, if the key is known. It is never stored.
+    pub other_digest: Option<String>,
     pub stage: Stage,
     /// It is a Secret or came from one, so its values are never shown.
     pub secret: bool,
@@ -45,13 +49,27 @@ impl Manifest {
         let hook_stage = hooks::job_stage(&mut given).filter(|_| identity.is_job());
         Ok(Self {
             api_version,
-            json: given.to_string(),
+            json: given.to_string().into_boxed_str().into(),
             stage: hook_stage.unwrap_or(identity.stage()),
             digest: digest(body_of(given, &identity)?.to_string(), 16),
+            other_digest: None,
             secret: from_secret || identity.is("", "Secret"),
             per_cluster: false,
             identity,
         })
+    }
+
+    pub(super) fn apply_key(&mut self, key: &DigestKey) {
+        let mut other = key.keyed(&self.digest);
+        if self.secret {
+            std::mem::swap(&mut self.digest, &mut other);
+        }
+        self.other_digest = Some(other);
+    }
+
+    /// Whether a digest, in either form, is that of this manifest.
+    pub fn has_digest(&self, digest: &str) -> bool {
+        self.digest == digest || self.other_digest.as_deref() == Some(digest)
     }
 
     pub(super) fn given(&self) -> Json {

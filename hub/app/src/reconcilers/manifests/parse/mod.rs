@@ -1,6 +1,7 @@
 //! Reads manifests as kubectl does. No error quotes the text, which may come from a Secret.
 
 mod bundle;
+mod digest_key;
 mod documents;
 mod hooks;
 mod identity;
@@ -14,6 +15,7 @@ use std::collections::BTreeMap;
 
 pub use self::{
     bundle::{Bundle, ReadOptions},
+    digest_key::{DigestKey, is_keyed},
     identity::{Identity, Stage},
     json::Json,
     manifest::Manifest,

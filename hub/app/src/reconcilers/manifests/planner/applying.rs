@@ -50,8 +50,12 @@ impl Planner<'_> {
         now: Instant,
     ) -> bool {
         let identity = &manifest.identity;
-        let entry = self.entry(identity);
-        let was_applied = entry.digest == manifest.digest;
+        let mut entry = self.entry(identity);
+        let was_applied = manifest.has_digest(&entry.digest);
+        if was_applied && entry.digest != manifest.digest {
+            entry.digest = manifest.digest.as_str().into();
+            self.record(identity, entry.clone());
+        }
         if was_applied && let Some(health) = self.health_if_in_place(manifest, &entry, watched) {
             self.memory.setbacks.remove(identity);
             self.note_in_place(identity, health);
@@ -122,7 +126,7 @@ impl Planner<'_> {
         let is_other_version = live
             .digest
             .as_ref()
-            .is_some_and(|digest| *digest != manifest.digest)
+            .is_some_and(|digest| !manifest.has_digest(digest))
             && !live.is_held_at(&manifest.digest);
         if self.is_changed_job(manifest) && is_other_version {
             return Ok(Write::Replace);
@@ -132,7 +136,7 @@ impl Planner<'_> {
 
     /// Whether it is a Job that has not run in this version.
     pub fn is_changed_job(&self, manifest: &Manifest) -> bool {
-        manifest.identity.is_job() && self.entry(&manifest.identity).digest != manifest.digest
+        manifest.identity.is_job() && !manifest.has_digest(&self.entry(&manifest.identity).digest)
     }
 
     pub fn replacing(&mut self, manifest: &Manifest) {

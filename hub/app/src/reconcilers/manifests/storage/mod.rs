@@ -1,5 +1,6 @@
 //! Manifests as the management cluster holds them: in sources that people write, or packed.
 
+pub mod key_secret;
 pub mod packed;
 pub mod parts;
 pub mod sources;

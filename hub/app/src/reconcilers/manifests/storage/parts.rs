@@ -75,10 +75,11 @@ impl Parts<'_> {
                 Err(error) if error.code() == Some(403) && kind == SourceKind::Secret => continue,
                 listed => listed?,
             };
-            found.extend(items.into_iter().map(|item| ManifestSource {
-                kind,
-                name: item.metadata.name,
-            }));
+            // Anything can be given the label, but nothing can be renamed.
+            let prefix = self.purpose.prefix(self.set.name());
+            let names = items.into_iter().map(|item| item.metadata.name);
+            let parts = names.filter(|name| name.starts_with(&prefix));
+            found.extend(parts.map(|name| ManifestSource { kind, name }));
         }
         Ok(found)
     }

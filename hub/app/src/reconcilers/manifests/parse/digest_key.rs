@@ -1,0 +1,42 @@
+//! Keys the digests of secret content, so that whoever reads one cannot test guesses against it.
+//!
+//! A keyed digest is made from the plain one. So the hub can tell that the two stand for the same
+//! content, and a set that becomes secret, or was delivered by 21ea79c, runs no Job again.
+
+use ring::hmac;
+
+use crate::objects::marks::digest;
+
+/// Starts every keyed digest. No plain one has this letter.
+const KEYED: char = 'k';
+
+#[derive(Clone, PartialEq)]
+pub struct DigestKey(Vec<u8>);
+
+impl std::fmt::Debug for DigestKey {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("DigestKey")
+    }
+}
+
+impl DigestKey {
+    pub fn new(bytes: &[u8]) -> Self {
+        Self(bytes.into())
+    }
+
+    /// It has the length of the plain one. One that is keyed already stays as it is.
+    pub fn keyed(&self, plain: &str) -> String {
+        if is_keyed(plain) || plain.is_empty() {
+            return plain.into();
+        }
+        let tag = hmac::sign(
+            &hmac::Key::new(hmac::HMAC_SHA256, &self.0),
+            plain.as_bytes(),
+        );
+        format!("{KEYED}{}", digest(tag, plain.len() - 1))
+    }
+}
+
+pub fn is_keyed(digest: &str) -> bool {
+    digest.starts_with(KEYED)
+}

@@ -1,0 +1,97 @@
+//! Bounds a listener's connections. When all are taken, the oldest that has no request under way
+//! makes room, so that nobody can lock others out by holding connections open.
+
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
+
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+pub struct Room {
+    capacity: usize,
+    open: Mutex<Open>,
+}
+
+#[derive(Default)]
+struct Open {
+    /// In the order of their arrival.
+    connections: BTreeMap<u64, Arc<Usage>>,
+    arrivals: u64,
+}
+
+/// What is under way on one connection.
+#[derive(Default)]
+pub struct Usage {
+    requests: AtomicUsize,
+    displaced: CancellationToken,
+}
+
+/// A connection's place, until this is dropped.
+pub struct Slot {
+    room: Arc<Room>,
+    arrival: u64,
+    pub usage: Arc<Usage>,
+}
+
+/// Keeps a connection from being displaced, until this is dropped.
+pub struct Busy(Arc<Usage>);
+
+impl Room {
+    pub fn new(capacity: usize) -> Arc<Self> {
+        Arc::new(Self {
+            capacity,
+            open: Mutex::default(),
+        })
+    }
+
+    /// None if every connection is busy.
+    pub fn admit(self: &Arc<Self>) -> Option<Slot> {
+        let mut open = self.open.lock();
+        if open.connections.len() >= self.capacity {
+            let mut idle = open
+                .connections
+                .extract_if(.., |_, usage| usage.requests.load(Relaxed) == 0);
+            let (_, oldest) = idle.next()?;
+            oldest.displaced.cancel();
+        }
+        open.arrivals += 1;
+        let slot = Slot {
+            room: self.clone(),
+            arrival: open.arrivals,
+            usage: Arc::default(),
+        };
+        open.connections.insert(slot.arrival, slot.usage.clone());
+        Some(slot)
+    }
+}
+
+impl Slot {
+    /// Serves the connection until it ends or is displaced.
+    pub async fn hold(self, connection: impl Future<Output = ()>) {
+        self.usage.displaced.run_until_cancelled(connection).await;
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.room.open.lock().connections.remove(&self.arrival);
+    }
+}
+
+impl Usage {
+    pub fn begin_request(self: &Arc<Self>) -> Busy {
+        self.requests.fetch_add(1, Relaxed);
+        Busy(self.clone())
+    }
+}
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        self.0.requests.fetch_sub(1, Relaxed);
+    }
+}
