@@ -60,7 +60,7 @@ rules:
 ---
 # For a gateway that only reads, in place of the role above. It takes constrained impersonation, which Kubernetes 1.36
 # has by default, and grants nothing elsewhere. Its holder can read as anyone but system:masters, a node or a service
-# account, and can change nothing.
+# account. That includes Secrets and nodes/proxy.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: clusterhub-gateway-read-only}

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
-use clusterhub_api::{AgentStatus, SecretFormat};
+use clusterhub_api::{AgentStatus, SecretFormat, WorkloadCluster};
 use jiff::Timestamp;
 use kube::ResourceExt;
 use serde_json::{Value, json};
@@ -107,13 +107,11 @@ impl Join {
             id.namespace()
         );
         let Some(hub_url) = &self.hub_url else {
-            ensure!(existing.is_some(), "there is no WorkloadCluster {id}");
-            return revoke(&registration).await;
+            let cluster = existing.with_context(|| format!("there is no WorkloadCluster {id}"))?;
+            return revoke(&registration, &enrolment_id(&cluster)).await;
         };
         let cluster = registration.write_cluster(json!({}), self.spec()).await?;
-        let marks = Meta::from(&cluster.metadata);
-        let uid = cluster.uid().unwrap_or_default();
-        let enrolment_id = identity::enrolment::id(&marks, &uid);
+        let enrolment_id = &enrolment_id(&cluster);
         registration
             .write_cluster(json!({marks::ID: enrolment_id}), self.spec())
             .await?;
@@ -208,8 +206,14 @@ impl Join {
     }
 }
 
-async fn revoke(registration: &Registration<'_>) -> anyhow::Result<()> {
-    let cleared = json!({join_secret::TOKEN_DIGEST: "", join_secret::ENROLMENT: ""});
+fn enrolment_id(cluster: &WorkloadCluster) -> String {
+    let uid = cluster.uid().unwrap_or_default();
+    identity::enrolment::id(&Meta::from(&cluster.metadata), &uid).into()
+}
+
+async fn revoke(registration: &Registration<'_>, id: &str) -> anyhow::Result<()> {
+    let cleared =
+        json!({join_secret::ID: id, join_secret::TOKEN_DIGEST: "", join_secret::ENROLMENT: ""});
     registration.write_secret(&cleared).await?;
     until_status(registration, |agent| agent.enrolment.is_empty()).await?;
     eprintln!(

@@ -39,6 +39,11 @@ impl Token {
             digest: digest(text, 64),
         }
     }
+
+    /// Only a JWT says so itself.
+    fn has_expired(&self, now: Timestamp) -> bool {
+        token::expiry(&self.text).is_some_and(|expiry| expiry <= now)
+    }
 }
 
 /// Whoever holds a token that was accepted.
@@ -78,10 +83,7 @@ impl Reviewer {
 
     /// Whose token it is, for a caller that wants this right.
     pub async fn user(&self, token: &Token, wanted: &Right) -> Result<Arc<UserInfo>, Problem> {
-        let has_grace = || {
-            wanted.only_reads()
-                && token::expiry(&token.text).is_none_or(|expiry| Timestamp::now() < expiry)
-        };
+        let has_grace = || wanted.only_reads() && !token.has_expired(Timestamp::now());
         let user = self
             .decide(&self.users, &token.digest, has_grace, self.identify(token))
             .await?;
@@ -218,5 +220,23 @@ fn is_outage(error: &Error) -> bool {
         Error::Connection { .. } | Error::Timeout(_) => true,
         Error::Api(status) => status.code >= 500,
         _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+
+    use super::*;
+
+    #[test]
+    fn a_jwt_of_any_issuer_expires_when_it_says() {
+        let token = Token::new(&format!(
+            "h.{}.s",
+            URL_SAFE_NO_PAD.encode(r#"{"exp": 100}"#)
+        ));
+        let at = |second| Timestamp::from_second(second).unwrap();
+        assert!(!token.has_expired(at(99)) && token.has_expired(at(100)));
+        assert!(!Token::new("opaque").has_expired(at(100)));
     }
 }
