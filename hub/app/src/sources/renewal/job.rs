@@ -38,17 +38,12 @@ pub struct Job {
 impl Job {
     /// Ends when the cluster is no longer tracked. A panic shows as a failed renewal.
     pub async fn run(self, first_wait: Duration) {
-        let mut wait = first_wait;
-        while AssertUnwindSafe(self.keep_renewing(wait))
-            .catch_unwind()
-            .await
-            .is_err()
-        {
+        let report = || {
             self.report(Some(
                 "the renewal has panicked; the hub's log has the cause".into(),
-            ));
-            wait = LONGEST_RETRY;
-        }
+            ))
+        };
+        restart_after_panics(first_wait, |wait| self.keep_renewing(wait), report).await;
     }
 
     async fn keep_renewing(&self, first_wait: Duration) {
@@ -58,7 +53,7 @@ impl Job {
         loop {
             tokio::select! {
                 () = sleep(wait) => {}
-                () = self.next_recovery(recoveries_count_from) => {
+                () = next_recovery(&self.cluster, recoveries_count_from) => {
                     recoveries_count_from = Instant::now() + RECOVERY_PAUSE;
                 }
             }
@@ -79,24 +74,6 @@ impl Job {
                         self.report(Some(format!("{error:#}")));
                     }
                 }
-            }
-        }
-    }
-
-    /// Waits until the cluster has returned from an outage, or is no longer tracked.
-    async fn next_recovery(&self, from: Instant) {
-        sleep_until(from).await;
-        loop {
-            self.cluster.unavailable().await;
-            let is_removed = self.cluster.available().await.is_err();
-            let mut states = self
-                .cluster
-                .transitions()
-                .into_iter()
-                .map(|change| change.state);
-            let cause = states.rfind(|state| !state.is_available() && *state != State::Connecting);
-            if is_removed || cause == Some(State::Unreachable) {
-                return;
             }
         }
     }
@@ -142,5 +119,68 @@ impl Job {
         if earlier != failure {
             self.changes.announce(self.cluster.id());
         }
+    }
+}
+
+/// `work` is given how long to wait before it starts.
+async fn restart_after_panics<Work: Future<Output = ()>>(
+    first_wait: Duration,
+    work: impl Fn(Duration) -> Work,
+    report: impl Fn(),
+) {
+    let mut wait = first_wait;
+    while AssertUnwindSafe(work(wait)).catch_unwind().await.is_err() {
+        report();
+        wait = LONGEST_RETRY;
+    }
+}
+
+/// Waits until the cluster has returned from an outage, or is no longer tracked.
+async fn next_recovery(cluster: &Cluster, from: Instant) {
+    sleep_until(from).await;
+    loop {
+        cluster.unavailable().await;
+        let is_removed = cluster.available().await.is_err();
+        let mut states = cluster.transitions().into_iter().map(|change| change.state);
+        let cause = states.rfind(|state| !state.is_available() && *state != State::Connecting);
+        if is_removed || cause == Some(State::Unreachable) {
+            return;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{cell::Cell, future::poll_fn, pin::pin};
+
+    use cluster_tracker::{Reason, Registration, Tracker, TrackerOptions};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_suspended_cluster_wakes_its_renewal_for_nothing() {
+        let tracker = Tracker::new(TrackerOptions::default());
+        let suspended = Registration::unusable(Reason::Pending, "").with_suspended(true);
+        let cluster = tracker.upsert(ClusterId::new("n", "a"), suspended);
+        let mut waiting = pin!(next_recovery(&cluster, Instant::now()));
+        let mut wakes = 0;
+        let counted = poll_fn(|context| {
+            wakes += 1;
+            waiting.as_mut().poll(context)
+        });
+        assert!(
+            tokio::time::timeout(Duration::from_mins(1), counted)
+                .await
+                .is_err()
+        );
+        assert!(wakes < 10, "{wakes}");
+    }
+
+    #[tokio::test]
+    async fn a_panic_is_reported_and_the_work_starts_again() {
+        let reports = Cell::new(0);
+        let work = async |wait: Duration| assert_eq!(wait, LONGEST_RETRY);
+        restart_after_panics(Duration::ZERO, work, || reports.set(reports.get() + 1)).await;
+        assert_eq!(reports.get(), 1);
     }
 }
