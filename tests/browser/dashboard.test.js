@@ -177,7 +177,10 @@ test("a slow double click suspends once, and a refused action is reported", asyn
   // No later refresh can be what shows it.
   await viewer.page.route("**/clusters/default/store-1", () => {});
   await viewer.button("Suspend").click();
-  await viewer.sees("[role=alert]", "Could not suspend default/store-1: you may not create workloadclusters/suspend");
+  await viewer.sees(
+    "[role=alert]",
+    "Could not suspend default/store-1: you may not create workloadclusters/suspend",
+  );
 });
 
 test("a wrong token is cleared, and a sign-in that gets no answer can be left", async (t) => {
