@@ -64,6 +64,25 @@ async fn uptime_survives_the_loss_of_the_leases_and_of_the_status() {
 }
 
 #[tokio::test]
+async fn the_last_replica_copies_the_history_of_a_cluster_that_it_has_not_judged_yet() {
+    let (old, new) = tokio::join!(Bed::new(&[]), Bed::new(&[]));
+    let link = old.register("a", &old.server).await;
+    let crashing = old.hub(&[]).await;
+    live_through_an_outage(&old, &crashing, &link).await;
+    drop(crashing);
+    link.set(Fault::BlackHole);
+    let mut last = old.hub(&["--connect-timeout=5m"]).await;
+    let one_outage = json!({"items": [{"name": "a", "outages": 1}]});
+    last.shows(AVAILABILITY, one_outage.clone()).await;
+    last.stop().await;
+
+    link.set(Fault::None);
+    let hub = new.hub(&[]).await;
+    Backup::of(&old).await.restore(&new, Tool::Kubectl).await;
+    hub.shows(AVAILABILITY, one_outage).await;
+}
+
+#[tokio::test]
 async fn a_removed_cluster_stays_in_the_reports_and_carries_on_under_any_name_but_no_other_inherits()
  {
     let (bed, other) = with_site(&[]).await;

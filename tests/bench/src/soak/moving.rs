@@ -1,7 +1,7 @@
 //! What a move of the soak's fleet to a new management cluster must keep.
 
 use serde_json::{Value, json};
-use testbed::{Api, Hub, api::contains, fixtures::*, until};
+use testbed::{Api, Hub, fixtures::*, until};
 
 pub struct Kept {
     /// Parts of each collection, by its path.
@@ -38,8 +38,17 @@ impl Kept {
         for (collection, items) in &self.objects {
             api.shows(collection, json!({"items": items})).await;
         }
-        let read = async || json!(availability(hub, &self.range).await);
-        until(read, |now| contains(now, &json!(self.availability))).await;
+        let changed = async || {
+            let now = availability(hub, &self.range).await;
+            let before = self.availability.iter();
+            let changed = before.filter(|cluster| !now.contains(cluster));
+            let with_present = |before: &Value| {
+                let now = now.iter().find(|now| now["name"] == before["name"]);
+                json!({"before": before, "now": now})
+            };
+            changed.map(with_present).collect::<Vec<Value>>()
+        };
+        until(changed, Vec::is_empty).await;
     }
 }
 

@@ -81,12 +81,11 @@ impl Archive {
         found
     }
 
-    /// Whether the copy of a registration that exists says that it was removed.
-    pub fn calls_removed(&self, cluster: &Cached<WorkloadCluster>) -> bool {
+    /// The stored copy that has the name and the cluster of a registration.
+    pub fn copy_of(&self, cluster: &Cached<WorkloadCluster>) -> Option<Copy> {
         let uid = cluster.cluster_uid().unwrap_or_default();
         let key = copy::key(&self.management.hub_name, &id_of(cluster.key()), uid);
-        let stored = self.copies.get(&key);
-        stored.is_some_and(|stored| stored.0.iter().any(|copy| copy.removed))
+        self.copies.get(&key)?.0.clone()
     }
 
     /// The removed clusters, under the names that reports give them. One whose name is taken is

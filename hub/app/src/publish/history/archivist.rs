@@ -121,7 +121,9 @@ impl Reconciler for Archivist {
             .due
             .entry(key.clone())
             .or_insert(Instant::now() + period);
-        if due <= Instant::now() || !superseded.is_empty() || self.archive.calls_removed(&cluster) {
+        let stored = self.archive.copy_of(&cluster);
+        let is_marked_removed = stored.is_some_and(|copy| copy.removed);
+        if due <= Instant::now() || !superseded.is_empty() || is_marked_removed {
             self.archive.store(&self.history.copy_of(&cluster)).await?;
             due = Instant::now() + period;
             self.due.insert(key.clone(), due);

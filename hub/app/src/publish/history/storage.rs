@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Archivist, History, ToStore,
     archive::Archive,
+    copy::Copy,
     format,
     leases::{SWEEP_EVERY, ShiftLeases},
     ledger::Kind,
@@ -238,7 +239,8 @@ impl History {
         self.storage.store_shifts(&self.shifts).await
     }
 
-    /// For the last replica to stop. An heir would settle each ledger in its status.
+    /// The last replica to stop copies every history, those of its own clusters first. The others
+    /// are included because a replica that stopped just before this one has copied nothing.
     async fn copy_all(&self) {
         let Storage::Status { archive, .. } = &self.storage else {
             return;
@@ -247,17 +249,33 @@ impl History {
             return;
         }
         let copy = async |id: ClusterId| {
-            let management = &archive.management;
-            if let Some(cluster) = management.workload_clusters.get(&key_of(&id))
-                && !management.is_foreign(cluster.status.hub.as_deref())
-                && matches!(self.observe(&id), ToStore::Text(_))
-                && let Err(error) = archive.store(&self.copy_of(&cluster)).await
+            if let Some(copy) = self.last_copy(archive, &id)
+                && let Err(error) = archive.store(&copy).await
             {
                 tracing::debug!(cluster = %id, %error, "cannot copy the history");
             }
         };
-        let ids = stream::iter(self.fleet.directory.ids());
+        let mut ids = self.fleet.directory.ids();
+        ids.sort_by_cached_key(|id| !self.ownership.owns(id));
+        let ids = stream::iter(ids);
         ids.for_each_concurrent(COPIES_AT_ONCE, copy).await;
+    }
+
+    /// None if nothing was ever observed of the cluster, or another hub keeps its status.
+    fn last_copy(&self, archive: &Archive, id: &ClusterId) -> Option<Copy> {
+        let management = &archive.management;
+        let cluster = management.workload_clusters.get(&key_of(id))?;
+        if management.is_foreign(cluster.status.hub.as_deref()) {
+            return None;
+        }
+        let mut ledger = self.read(id, super::now());
+        ledger.observed_from()?;
+        // Without a verdict of its own, this replica has not yet merged the stored copy.
+        if let Some(earlier) = archive.copy_of(&cluster).and_then(|copy| copy.ledger()) {
+            ledger.fill_from(&earlier);
+        }
+        ledger.compact(super::now());
+        Some(Copy::of(&cluster, &ledger))
     }
 
     async fn keep_storing_shifts(&self) {
