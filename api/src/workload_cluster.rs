@@ -213,6 +213,8 @@ pub struct WorkloadClusterStatus {
     pub reason: Option<String>,
     /// What happened and what to check.
     pub message: Option<String>,
+    /// The stage that failed, if that is not the usual one for the reason.
+    pub stage: Option<String>,
     /// When it entered this state.
     pub since: Option<Time>,
     /// True while it is Unreachable in planned downtime.

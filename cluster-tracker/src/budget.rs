@@ -68,6 +68,7 @@ impl MemoryBudget {
     }
 
     /// An empty charge to a namespace.
+    #[cfg_attr(not(feature = "hub"), doc(hidden))]
     pub fn charge(&self, namespace: &str) -> Charge {
         let mut namespaces = self.0.namespaces.lock();
         let known = namespaces.get(namespace).and_then(Weak::upgrade);

@@ -15,12 +15,12 @@ use tower::service_fn;
 
 use crate::{
     BoxError, Cache, CacheStatus, ClusterId, Error, Event, Health, Observer, Projection,
-    QueueStats, Settings, Source, Transition, Unavailable,
+    QueueStats, Settings, Source, State, Transition, Unavailable,
     cache::Informers,
     health::Monitor,
     queue_stats::StatsSource,
     shared::Shared,
-    transport::{CallerBody, Impersonation, Transport, through_layers},
+    transport::{CallerBody, Gate, Impersonation, Transport, through_layers},
 };
 
 /// A handle on one tracked cluster. Cheap to clone.
@@ -111,6 +111,16 @@ impl Cluster {
             .ok_or_else(|| Unavailable::not_registered(self.id().clone()))
     }
 
+    /// Waits until the cluster is no longer [`Connecting`](State::Connecting).
+    pub async fn first_verdict(&self) -> Health {
+        let has_verdict = |gate: &Gate| {
+            gate.refusal()
+                .is_none_or(|refusal| refusal.state != State::Connecting)
+        };
+        self.transport().until(has_verdict).await;
+        self.health()
+    }
+
     /// Waits until the cluster takes no requests, or is removed, and says why.
     pub async fn unavailable(&self) -> Unavailable {
         self.transport().refused().await
@@ -125,6 +135,7 @@ impl Cluster {
     ///
     /// Any credentials and impersonation in the request are replaced. Its path and its other
     /// headers go out as they are, so check those first.
+    #[cfg(feature = "hub")]
     pub async fn send_as<B>(
         &self,
         caller: &Impersonation,

@@ -6,8 +6,6 @@
 //!   [`Unavailable`] at once.
 //! - A [`Cache`] keeps a slim [`Projection`] of one kind, fed by a watch.
 //! - A [`Reconciler`] runs on a [`Queue`] per cluster, which is parked while that cluster is down.
-//! - A [`Link`] gives plain byte streams to a cluster, and cuts them when the network loses it.
-//! - A [`Carrier`] takes the place of TCP for a cluster that cannot be dialled.
 //!
 //! ```
 //! use cluster_tracker::{ClusterId, Kubeconfig, Registration, State, Tracker, Trust};
@@ -34,6 +32,21 @@
 //! - [`kube::Client`] logs a whole response body at `WARN` when it cannot decode it. Read Secrets
 //!   with [`Cluster::call`] or a [`Cache`], which log no bodies, or turn the `kube_client` log
 //!   target off.
+//!
+//! # Features
+//!
+//! - `ring`, on by default, is the TLS provider for a program that installs none.
+//! - `hub` adds what only clusterhub itself needs: byte streams to a cluster, tunnels, and requests
+//!   under someone else's name.
+
+#![cfg_attr(
+    not(feature = "hub"),
+    allow(
+        dead_code,
+        unused_imports,
+        reason = "the hub's parts share private code with the rest"
+    )
+)]
 
 mod access;
 mod budget;
@@ -41,9 +54,11 @@ mod cache;
 mod carrier;
 mod cluster;
 mod error;
+mod feed;
 mod health;
 mod id;
 mod lag;
+#[cfg(feature = "hub")]
 mod link;
 mod observer;
 mod options;
@@ -56,23 +71,21 @@ mod setters;
 mod settings;
 mod shared;
 mod slow_start;
-mod subscription;
 mod tracker;
 mod transport;
 mod verdict;
 
-pub use access::{Access, AccessError, Address, Kubeconfig, Location, Route, Trust};
-pub use budget::{Charge, Growth, MemoryBudget};
+pub use access::{Access, AccessError, Kubeconfig, Trust};
+pub use budget::MemoryBudget;
 pub use cache::{
     Cache, CacheState, CacheStatus, Cached, Change, Event, Index, IndexEntry, ObjectKey,
     Projection, Source,
 };
-pub use carrier::{ByteStream, Carrier, CarrierError};
 pub use cluster::Cluster;
 pub use error::{BoxError, Error, Unavailable};
+pub use feed::Subscription;
 pub use id::ClusterId;
 pub use kube;
-pub use link::{Link, LinkError, LinkOptions, LinkStream, Outage};
 pub use observer::{Observer, Outcome, ReconcileReport, RequestReport, TaskReport};
 pub use options::{TrackerOptions, WriteRequest};
 pub use priority::Priority;
@@ -80,7 +93,21 @@ pub use queue::{Action, Controller, Queue, QueueOptions, Reconciler};
 pub use queue_stats::QueueStats;
 pub use registration::Registration;
 pub use settings::Settings;
-pub use subscription::Subscription;
 pub use tracker::Tracker;
-pub use transport::Impersonation;
 pub use verdict::{Health, Reason, Stage, State, Transition, UnknownName};
+#[cfg(feature = "hub")]
+pub use {
+    access::{Address, Authority, Location, Route, jwt_claims, jwt_expiry, provider},
+    budget::{Charge, Growth},
+    carrier::{ByteStream, Carrier, CarrierError},
+    feed::{Feed, FeedListener},
+    link::{Dialer, Link, LinkError, LinkOptions, LinkStream, Outage},
+    pacing::Backoff,
+    transport::Impersonation,
+};
+#[cfg(not(feature = "hub"))]
+use {
+    access::{Address, Route},
+    budget::{Charge, Growth},
+    carrier::{ByteStream, Carrier},
+};

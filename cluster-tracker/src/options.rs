@@ -26,6 +26,7 @@ pub struct TrackerOptions {
     /// For a process that is itself an HTTP proxy, so that it can recognise its own dials. Each
     /// CONNECT then has the header `Via: 1.1 NAME (proxy-url)`, or `Via: 1.1 NAME (environment)` if
     /// the proxy is that of `HTTPS_PROXY`.
+    #[cfg_attr(not(feature = "hub"), doc(hidden))]
     pub via: Option<Arc<str>>,
     /// The memory that the caches of all clusters may take together; by default no limit. A cluster
     /// may hold half as much as is still free, so the largest fails first. It is also charged to the

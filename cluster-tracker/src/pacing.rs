@@ -58,11 +58,29 @@ impl Limiter {
     }
 }
 
-/// The delay after `attempt` earlier failures: doubling up to `max`, less up to 40% as `jitter`
-/// goes from 0 to 1.
-pub(crate) fn backoff(initial: Duration, max: Duration, attempt: u32, jitter: f64) -> Duration {
-    let doubled = initial.saturating_mul(1 << attempt.min(31));
-    bounded(doubled.min(max)).mul_f64(1.0 - 0.4 * jitter)
+/// Delays that double with each failure.
+#[derive(Clone, Copy, Debug)]
+pub struct Backoff {
+    initial: Duration,
+    max: Duration,
+}
+
+impl Backoff {
+    /// Starts at `initial`, and never passes `max`.
+    pub const fn new(initial: Duration, max: Duration) -> Self {
+        Self { initial, max }
+    }
+
+    /// The delay that follows this many earlier failures.
+    pub fn delay(self, earlier_failures: u32) -> Duration {
+        let doubled = self.initial.saturating_mul(1 << earlier_failures.min(31));
+        bounded(doubled.min(self.max))
+    }
+
+    /// The same delay, less up to 40% as `random` goes from 0 to 1.
+    pub(crate) fn jittered(self, earlier_failures: u32, random: f64) -> Duration {
+        self.delay(earlier_failures).mul_f64(1.0 - 0.4 * random)
+    }
 }
 
 /// Rounds deadlines up to ticks that many clusters share, so that one wake-up serves many of an

@@ -10,8 +10,8 @@ use tokio::{sync::watch, time::Instant};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    ClusterId, Observer, TaskReport, TrackerOptions, access::PluginSlots, lag::Lag,
-    pacing::Limiter, slow_start::SlowStart, subscription::Subscribers,
+    ClusterId, Observer, TaskReport, TrackerOptions, access::PluginSlots, feed::Feed, lag::Lag,
+    pacing::Limiter, slow_start::SlowStart,
 };
 
 pub(crate) struct Shared {
@@ -20,7 +20,7 @@ pub(crate) struct Shared {
     pub redials: Limiter,
     pub plugins: PluginSlots,
     pub lag: Lag,
-    pub subscribers: Subscribers,
+    pub changes: Feed<ClusterId>,
     /// When a link last went silent.
     pub alarm: watch::Sender<Option<Instant>>,
 }
@@ -35,7 +35,7 @@ impl Shared {
             options,
             plugins: PluginSlots::default(),
             lag: Lag::default(),
-            subscribers: Subscribers::default(),
+            changes: Feed::default(),
             alarm: watch::Sender::new(None),
         }
     }

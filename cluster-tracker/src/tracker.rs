@@ -65,7 +65,7 @@ impl Tracker {
             for controller in controllers.iter().filter_map(Weak::upgrade) {
                 controller.review(&cluster);
             }
-            inner.shared.subscribers.announce(&id);
+            inner.shared.changes.announce(&id);
         }
         cluster
     }
@@ -125,7 +125,13 @@ impl Tracker {
 
     /// Hears of changes from now on.
     pub fn subscribe(&self) -> Subscription {
-        self.0.shared.subscribers.subscribe()
+        self.0.shared.changes.subscribe()
+    }
+
+    /// The feed behind [`Self::subscribe`], on which the program may announce changes of its own.
+    #[cfg(feature = "hub")]
+    pub fn changes(&self) -> crate::Feed<ClusterId> {
+        self.0.shared.changes.clone()
     }
 
     /// Runs a reconciler on all present and future clusters, until the [`Controller`] is dropped.
@@ -160,6 +166,6 @@ impl Drop for Inner {
         for cluster in &self.clusters {
             cluster.monitor().remove();
         }
-        self.shared.subscribers.close();
+        self.shared.changes.close();
     }
 }

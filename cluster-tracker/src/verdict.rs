@@ -1,11 +1,13 @@
 //! The words in which a cluster's health is stated.
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::time::Duration;
 
 use jiff::Timestamp;
+use strum::{Display, EnumString, IntoStaticStr};
 
 /// Where a cluster stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumString, IntoStaticStr)]
+#[strum(parse_err_ty = UnknownName, parse_err_fn = UnknownName::of)]
 #[non_exhaustive]
 pub enum State {
     /// No verdict yet.
@@ -23,6 +25,11 @@ pub enum State {
 }
 
 impl State {
+    /// The variant's name, as it is displayed and parsed.
+    pub fn as_str(self) -> &'static str {
+        self.into()
+    }
+
     /// Whether requests and work flow.
     pub fn is_available(self) -> bool {
         matches!(self, Self::Healthy | Self::Degraded)
@@ -30,7 +37,8 @@ impl State {
 }
 
 /// Why a cluster is in its [`State`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumString, IntoStaticStr)]
+#[strum(parse_err_ty = UnknownName, parse_err_fn = UnknownName::of)]
 #[non_exhaustive]
 pub enum Reason {
     /// The probe passes.
@@ -78,7 +86,8 @@ pub enum Reason {
 }
 
 /// One step on the way to a working cluster. They are listed in the order in which they are taken.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumString, IntoStaticStr)]
+#[strum(parse_err_ty = UnknownName, parse_err_fn = UnknownName::of)]
 #[non_exhaustive]
 pub enum Stage {
     /// Reading or obtaining the credentials.
@@ -98,6 +107,11 @@ pub enum Stage {
 }
 
 impl Reason {
+    /// The variant's name, as it is displayed and parsed.
+    pub fn as_str(self) -> &'static str {
+        self.into()
+    }
+
     /// Whether it means that nothing at all comes back from the server.
     pub fn is_network(self) -> bool {
         matches!(
@@ -139,77 +153,11 @@ impl Reason {
 #[non_exhaustive]
 pub struct UnknownName;
 
-/// Writes and reads each variant as its own name. The compiler checks that none is left out.
-macro_rules! named {
-    ($type:ident { $($variant:ident),* $(,)? }) => {
-        impl $type {
-            /// The variant's name, as it is displayed and parsed.
-            pub fn as_str(self) -> &'static str {
-                match self {
-                    $(Self::$variant => stringify!($variant),)*
-                }
-            }
-        }
-
-        impl fmt::Display for $type {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str(self.as_str())
-            }
-        }
-
-        impl FromStr for $type {
-            type Err = UnknownName;
-
-            fn from_str(name: &str) -> Result<Self, UnknownName> {
-                match name {
-                    $(stringify!($variant) => Ok(Self::$variant),)*
-                    _ => Err(UnknownName),
-                }
-            }
-        }
-    };
+impl UnknownName {
+    fn of(_name: &str) -> Self {
+        Self
+    }
 }
-
-named!(State {
-    Connecting,
-    Healthy,
-    Degraded,
-    Unreachable,
-    Suspended,
-    Invalid,
-});
-named!(Reason {
-    Ready,
-    Pending,
-    Suspended,
-    DnsFailed,
-    ConnectionRefused,
-    ConnectTimeout,
-    ConnectFailed,
-    ProxyFailed,
-    TlsFailed,
-    CertificateExpired,
-    Unauthorized,
-    Forbidden,
-    NotReady,
-    Throttled,
-    Timeout,
-    ConnectionLost,
-    CacheFailed,
-    SecretNotFound,
-    InvalidCredentials,
-    NotRegistered,
-    AgentDisconnected,
-});
-named!(Stage {
-    Config,
-    Dns,
-    Tcp,
-    Tls,
-    Auth,
-    Readiness,
-    Caches,
-});
 
 /// What is known of a cluster at one moment.
 #[derive(Clone, Debug, PartialEq)]

@@ -25,7 +25,10 @@ fn archive_of_etcd() -> Vec<u8> {
 async fn an_archive_is_unpacked_only_with_the_right_checksum() {
     let folder = Scratch::default();
     let bytes = archive_of_etcd();
-    let right = hex::encode(ring::digest::digest(&ring::digest::SHA512, &bytes));
+    let right = hex::encode(aws_lc_rs::digest::digest(
+        &aws_lc_rs::digest::SHA512,
+        &bytes,
+    ));
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
 
     for (checksum, unpacked) in [("0".repeat(128), None), (right, Some("the binary"))] {

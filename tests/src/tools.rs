@@ -13,7 +13,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use ring::digest::{SHA256, SHA512, digest};
+use aws_lc_rs::digest::{SHA256, SHA512, digest};
 use serde::Deserialize;
 use ureq::tls::{RootCerts, TlsConfig};
 

@@ -100,10 +100,13 @@ impl Issued {
     }
 }
 
-fn jwt_expiry(token: &str) -> Option<Timestamp> {
-    let claims = URL_SAFE_NO_PAD
-        .decode(token.split('.').nth(1)?.trim_end_matches('='))
-        .ok()?;
-    let claims: serde_json::Value = serde_json::from_slice(&claims).ok()?;
-    Timestamp::from_second(claims["exp"].as_f64()? as i64).ok()
+/// What a JWT says of itself. The signature is not checked.
+pub fn jwt_claims(token: &str) -> Option<serde_json::Value> {
+    let encoded = token.split('.').nth(1)?.trim_end_matches('=');
+    serde_json::from_slice(&URL_SAFE_NO_PAD.decode(encoded).ok()?).ok()
+}
+
+/// When a JWT says that it expires.
+pub fn jwt_expiry(token: &str) -> Option<Timestamp> {
+    Timestamp::from_second(jwt_claims(token)?["exp"].as_f64()? as i64).ok()
 }

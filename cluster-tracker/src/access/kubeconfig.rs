@@ -10,7 +10,6 @@ use std::{
     sync::Arc,
 };
 
-use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 
 use super::{
@@ -38,14 +37,14 @@ const MAX_BYTES: u64 = 64 << 20;
 #[derive(Default)]
 pub struct Kubeconfig {
     clusters: Sections,
-    users: Sections,
+    pub(super) users: Sections,
     contexts: Sections,
     current: Option<String>,
 }
 
 type Sections = BTreeMap<String, Section>;
 
-struct Section {
+pub(super) struct Section {
     value: Value,
     directory: Arc<Path>,
     /// Its document has another, different entry of the same name.
@@ -59,6 +58,24 @@ impl Kubeconfig {
         let mut kubeconfig = Self::default();
         kubeconfig.merge(bytes, Path::new(""))?;
         Ok(kubeconfig)
+    }
+
+    /// A kubeconfig with one context, from the `cluster` and `user` sections of that context.
+    pub fn single(cluster: Value, user: Value) -> Self {
+        let only = |value: Value| {
+            let section = Section {
+                value,
+                directory: Path::new("").into(),
+                ambiguous: false,
+            };
+            Sections::from([("default".into(), section)])
+        };
+        Self {
+            clusters: only(cluster),
+            users: only(user),
+            contexts: only(json!({"cluster": "default", "user": "default"})),
+            current: None,
+        }
     }
 
     /// Reads files and merges them as kubectl merges `KUBECONFIG`. Blocks the thread.
@@ -119,59 +136,13 @@ impl Kubeconfig {
 
     /// Where a context's cluster is. It reads no file and no credentials, so it also answers for
     /// many a context that [`Self::access`] refuses.
+    #[cfg(feature = "hub")]
     pub fn location(&self, context: Option<&str>) -> Result<Location, AccessError> {
         let (_, cluster) = self.context_and_cluster(context, Trust::untrusted())?;
         Location::from_cluster(&cluster)
     }
 
-    /// The `token`, `tokenFile` or `exec` of a context's user, as the `user` of another kubeconfig.
-    /// Its paths are absolute.
-    pub fn token_login(&self, context: Option<&str>) -> Result<Value, AccessError> {
-        let trust = Trust::operator();
-        let (context, _) = self.context_and_cluster(context, trust)?;
-        let user = section(&self.users, "user", &context.required("user")?, trust)?;
-        if let Some(path) = user.path("tokenFile")? {
-            return Ok(json!({"tokenFile": path.to_string_lossy()}));
-        }
-        if let Some(token) = user.text("token")? {
-            return Ok(json!({"token": token.trim()}));
-        }
-        let Some(exec @ Value::Object(fields)) = user.get("exec") else {
-            return Err(user.error("token", "is not set, and nor is tokenFile or exec"));
-        };
-        let mut fields = fields.clone();
-        let command = user.within("exec", exec).required("command")?;
-        if command.contains('/') {
-            fields.insert(
-                "command".into(),
-                user.directory.join(command).to_string_lossy().into(),
-            );
-        }
-        Ok(json!({"exec": fields}))
-    }
-
-    /// A context's cluster, as the `cluster` of a kubeconfig for another machine: the file of its CA
-    /// is read and put inline. Blocks the thread.
-    pub fn portable_cluster(&self, context: Option<&str>) -> Result<Value, AccessError> {
-        let (_, cluster) = self.context_and_cluster(context, Trust::operator())?;
-        let mut portable = json!({"server": cluster.required("server")?});
-        for field in ["tls-server-name", "proxy-url"] {
-            if let Some(text) = cluster.text(field)? {
-                portable[field] = text.into();
-            }
-        }
-        for field in ["insecure-skip-tls-verify", "disable-compression"] {
-            if cluster.flag(field)? {
-                portable[field] = true.into();
-            }
-        }
-        if let Some((_, pem)) = cluster.data("certificate-authority", &mut Vec::new())? {
-            portable["certificate-authority-data"] = STANDARD.encode(pem).into();
-        }
-        Ok(portable)
-    }
-
-    fn context_and_cluster(
+    pub(super) fn context_and_cluster(
         &self,
         context: Option<&str>,
         trust: Trust,
@@ -279,7 +250,7 @@ fn documents(bytes: &[u8]) -> Result<Vec<Value>, AccessError> {
     })
 }
 
-fn section<'a>(
+pub(super) fn section<'a>(
     sections: &'a Sections,
     kind: &str,
     name: &str,

@@ -3,6 +3,8 @@
 mod address;
 mod credentials;
 mod exec;
+#[cfg(feature = "hub")]
+mod export;
 mod fields;
 mod issued;
 mod kubeconfig;
@@ -19,11 +21,14 @@ pub use address::Address;
 pub(crate) use credentials::Credentials;
 pub(crate) use exec::PluginSlots;
 pub(crate) use issued::Issued;
+pub use issued::{jwt_claims, jwt_expiry};
 pub use kubeconfig::Kubeconfig;
+pub use provider::provider;
 pub use route::Route;
 pub(crate) use route::{Proxy, ProxyScheme};
 pub use server::Location;
-pub(crate) use tls::{Authority, ClientCertificate, client_config};
+pub use tls::Authority;
+pub(crate) use tls::{ClientCertificate, client_config};
 
 use crate::Carrier;
 
@@ -112,6 +117,7 @@ impl Access {
 
     /// The bearer token that it signs in with now, for which an exec plugin may be run. None if it
     /// has only a client certificate or a password.
+    #[cfg(feature = "hub")]
     pub async fn bearer_token(&self) -> Result<Option<String>, AccessError> {
         let issued = self
             .0
@@ -131,6 +137,7 @@ impl Access {
 
     /// The same server and credentials, by way of a carrier. See [`Route::through`].
     #[must_use]
+    #[cfg(feature = "hub")]
     pub fn through(&self, carrier: Arc<dyn Carrier>) -> Self {
         let endpoint = Endpoint {
             route: self.0.endpoint.route.through(carrier),
@@ -143,6 +150,7 @@ impl Access {
     }
 
     /// The same server, with this bearer token in place of all its credentials.
+    #[cfg(feature = "hub")]
     pub fn with_token(&self, token: &str) -> Result<Self, AccessError> {
         let refused = |problem: &str| AccessError::new(format!("token: {problem}"));
         if self.0.endpoint.tls.is_none() {

@@ -10,7 +10,7 @@ use rustls::{
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
         verify_server_cert_signed_by_trust_anchor, verify_server_name,
     },
-    crypto::{verify_tls12_signature, verify_tls13_signature},
+    crypto::{hash::HashAlgorithm, verify_tls12_signature, verify_tls13_signature},
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
     server::ParsedCertificate,
     sign::{CertifiedKey, SingleCertAndKey},
@@ -39,15 +39,34 @@ fn without_bom(pem: &[u8]) -> &[u8] {
     pem.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(pem)
 }
 
-/// Whom to believe about the server's identity.
+/// Which server certificates a client accepts.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Authority {
+pub enum Authority {
+    /// Those signed by one of the system's CAs.
     System,
+    /// These, and those signed by one of them.
     Certificates(Arc<[CertificateDer<'static>]>),
+    /// The one whose SHA-256 is this in hex, whatever names it has.
+    Fingerprint(String),
+    /// Any.
     Unverified,
 }
 
 impl Authority {
+    /// A client's TLS settings, with no client certificate.
+    pub fn client_config(&self) -> ClientConfig {
+        client_config(self, None)
+    }
+
+    /// The text for [`Self::Fingerprint`].
+    pub fn fingerprint(certificate: &[u8]) -> String {
+        let suites = provider().cipher_suites.iter();
+        let mut hashes = suites.filter_map(|suite| Some(suite.tls13()?.common.hash_provider));
+        let sha256 = hashes.find(|hash| hash.algorithm() == HashAlgorithm::SHA256);
+        hex::encode(sha256.expect("TLS 1.3 requires it").hash(certificate))
+    }
+
+    /// Reads the certificates of a CA file.
     pub fn from_pem(pem: &[u8]) -> Result<Self, &'static str> {
         let certificates = certificates(pem);
         if roots(&certificates).is_empty() {
@@ -79,6 +98,10 @@ impl ServerCertVerifier for Authority {
         };
         match self {
             Self::Unverified => return Ok(ServerCertVerified::assertion()),
+            Self::Fingerprint(wanted) if *wanted == Self::fingerprint(leaf) => {
+                return Ok(ServerCertVerified::assertion());
+            }
+            Self::Fingerprint(_) => return Err(CertificateError::UnknownIssuer.into()),
             Self::System => chains_to(&SYSTEM_ROOTS)?,
             // Go accepts a server certificate that is itself in the bundle, CA or not; webpki does
             // not.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::CacheState;
-use crate::{Error, Settings, pacing::backoff};
+use crate::{Error, Settings, pacing::Backoff};
 
 /// Errors that may pass by themselves show in the cache's state only after this many in a row.
 const TOLERATED_FAILURES: u32 = 2;
@@ -36,12 +36,8 @@ pub(super) fn pause_after(
         Some(CacheState::Absent) => u32::MAX,
         _ => failures - 1,
     };
-    backoff(
-        settings.backoff_initial,
-        settings.backoff_max * 4,
-        attempt,
-        fastrand::f64(),
-    )
+    Backoff::new(settings.backoff_initial, settings.backoff_max * 4)
+        .jittered(attempt, fastrand::f64())
 }
 
 /// Whether to resume from the same version could meet the same error for ever, or miss what a gap

@@ -20,7 +20,7 @@ use super::{
 use crate::{Error, MemoryBudget, budget::Charge, health::Monitor, id::Serial};
 
 pub(super) struct Informer {
-    pub source: Source,
+    pub source: Arc<Source>,
     pub monitor: Arc<Monitor>,
     /// Signalled when a new reader needs a list, or someone asks for a retry.
     pub wake: Notify,
@@ -72,7 +72,7 @@ impl Informer {
         charge: Charge,
     ) -> Self {
         Self {
-            source,
+            source: Arc::new(source),
             monitor,
             wake: Notify::new(),
             charge,
@@ -97,7 +97,7 @@ impl Informer {
                 let tenants = self
                     .tenant_budget()
                     .map(|budget| Tenants::new(budget, self.source.to_string()));
-                let store = Arc::new(SharedStore::<P>::new(tenants));
+                let store = Arc::new(SharedStore::<P>::new(self.source.clone(), tenants));
                 readers.stores.retain(|store| store.strong_count() > 0);
                 readers
                     .stores

@@ -45,6 +45,12 @@ use crate::Priority;
 /// impl cluster_tracker::Projection for Placement {}
 /// ```
 pub trait Projection: DeserializeOwned + PartialEq + Send + Sync + 'static {
+    /// Decodes one object. Override this if the result depends on the object's kind, which the items
+    /// of a list do not name.
+    fn decode(json: &[u8], _source: &Source) -> serde_json::Result<Self> {
+        serde_json::from_slice(json)
+    }
+
     /// The values under which [`Cache::find`] finds this object. [`Index`] has an example.
     fn indexes(&self) -> Vec<IndexEntry<Self>> {
         Vec::new()

@@ -213,7 +213,7 @@ impl Reflector {
             return Ok(false);
         };
         // With a selector, storage would be read until one object matches.
-        let source = self.informer.source.clone().labelled(Selector::default());
+        let source = super::Source::clone(&self.informer.source).labelled(Selector::default());
         let source = source.metadata_only();
         let body = self
             .transport

@@ -10,7 +10,7 @@ use std::{
 use parking_lot::{Mutex, RwLock};
 
 use super::{
-    CacheState, Change, Event, Handler, ObjectKey, Projection,
+    CacheState, Change, Event, Handler, ObjectKey, Projection, Source,
     object_version::ObjectVersion,
     store::{Delta, Store, footprint},
     tenants::Tenants,
@@ -52,6 +52,7 @@ pub(super) trait PendingList: Send {
 
 pub(super) struct SharedStore<P> {
     pub contents: RwLock<Contents<P>>,
+    source: Arc<Source>,
     handlers: Mutex<Vec<Weak<Handler<P>>>>,
 }
 
@@ -63,7 +64,7 @@ pub(super) struct Contents<P> {
 }
 
 impl<P> SharedStore<P> {
-    pub fn new(tenants: Option<Tenants>) -> Self {
+    pub fn new(source: Arc<Source>, tenants: Option<Tenants>) -> Self {
         let contents = Contents {
             store: Store::default(),
             state: CacheState::Syncing,
@@ -72,6 +73,7 @@ impl<P> SharedStore<P> {
         };
         Self {
             contents: RwLock::new(contents),
+            source,
             handlers: Mutex::default(),
         }
     }
@@ -90,9 +92,9 @@ impl Update<'_> {
 
 /// A panic in a caller's code must not end the watch that others share. An object on which the
 /// projection panics counts as one that cannot be decoded.
-fn decode<P: Projection>(json: &[u8]) -> Option<P> {
+fn decode<P: Projection>(json: &[u8], source: &Source) -> Option<P> {
     guarded(|| {
-        let projection: P = serde_json::from_slice(json).ok()?;
+        let projection = P::decode(json, source).ok()?;
         drop(projection.indexes());
         Some(projection)
     })?
@@ -145,7 +147,11 @@ impl<P: Projection> AnyStore for SharedStore<P> {
                 // Each of our own writes comes twice: as its answer, and from the watch. The
                 // informer makes one update at a time, so what is found here still holds below.
                 let is_newer = self.contents.read().store.is_newer(object);
-                if is_newer { decode(json) } else { None }
+                if is_newer {
+                    decode(json, &self.source)
+                } else {
+                    None
+                }
             }
             _ => None,
         };
@@ -238,7 +244,7 @@ struct List<P> {
 
 impl<P: Projection> PendingList for List<P> {
     fn add(&mut self, object: &ObjectVersion, json: &[u8]) -> usize {
-        let value = decode(json);
+        let value = decode(json, &self.shared_store.source);
         let bytes = footprint(object, value.as_ref());
         if let Some(tenants) = &mut self.tenants {
             let key = &object.key;

@@ -133,6 +133,11 @@ impl Source {
         &self.api_version
     }
 
+    /// Such as `deployments`.
+    pub fn plural(&self) -> &str {
+        &self.plural
+    }
+
     /// The URL path of one object, or of its namespace's collection if the key has no name.
     pub fn path(&self, key: &ObjectKey) -> String {
         let root = if self.api_version.contains('/') {

@@ -8,7 +8,7 @@ use http::{
     header::{ACCEPT, CONTENT_TYPE},
 };
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     Cache, Cached, ObjectKey, Projection, object_version::ObjectVersion, shared_store::Update,
@@ -61,13 +61,33 @@ impl<P: Projection> Cache<P> {
         object: &impl Serialize,
     ) -> Result<Cached<P>, Error> {
         let path = self.collection_path(namespace);
-        decode(&self.write(Method::POST, path, JSON, object).await?)
+        self.decode(&self.write(Method::POST, path, JSON, object).await?)
     }
 
     /// Applies a JSON merge patch, and gives the stored object. Put `metadata.resourceVersion` or
     /// `metadata.uid` in the patch for a precondition.
     pub async fn patch(&self, key: &ObjectKey, patch: &impl Serialize) -> Result<Cached<P>, Error> {
-        decode(&self.merge(self.source().path(key), patch).await?)
+        self.decode(&self.merge(self.source().path(key), patch).await?)
+    }
+
+    /// As [`Self::patch`], but fails with 409 unless the object is still as it was cached.
+    pub async fn patch_unchanged(
+        &self,
+        object: &Cached<P>,
+        mut patch: Value,
+    ) -> Result<Cached<P>, Error> {
+        patch["metadata"]["resourceVersion"] = object.resource_version().into();
+        self.patch(object.key(), &patch).await
+    }
+
+    /// As [`Self::patch_unchanged`], for the status subresource.
+    pub async fn patch_status_unchanged(
+        &self,
+        object: &Cached<P>,
+        mut patch: Value,
+    ) -> Result<Cached<P>, Error> {
+        patch["metadata"]["resourceVersion"] = object.resource_version().into();
+        self.patch_status(object.key(), &patch).await
     }
 
     /// As [`Self::patch`], for the status subresource.
@@ -76,7 +96,7 @@ impl<P: Projection> Cache<P> {
         key: &ObjectKey,
         patch: &impl Serialize,
     ) -> Result<Cached<P>, Error> {
-        decode(&self.merge(self.status_path(key), patch).await?)
+        self.decode(&self.merge(self.status_path(key), patch).await?)
     }
 
     /// Applies an object on the server's side, taking over any fields that other managers hold, and
@@ -88,7 +108,7 @@ impl<P: Projection> Cache<P> {
         object: &impl Serialize,
     ) -> Result<Cached<P>, Error> {
         let path = self.apply_path(key, manager) + "&force=true";
-        decode(&self.write(Method::PATCH, path, APPLY_PATCH, object).await?)
+        self.decode(&self.write(Method::PATCH, path, APPLY_PATCH, object).await?)
     }
 
     /// As [`Self::apply`], but fails with 409 where it would change a field that another manager
@@ -100,7 +120,7 @@ impl<P: Projection> Cache<P> {
         object: &impl Serialize,
     ) -> Result<Cached<P>, Error> {
         let path = self.apply_path(key, manager);
-        decode(&self.write(Method::PATCH, path, APPLY_PATCH, object).await?)
+        self.decode(&self.write(Method::PATCH, path, APPLY_PATCH, object).await?)
     }
 
     /// Deletes this very object, on condition that it is still as cached. One that is already gone
@@ -140,7 +160,7 @@ impl<P: Projection> Cache<P> {
             .request(Method::GET, self.source().path(key))
             .body(Bytes::new())?;
         match self.handle.informer.monitor.transport.fetch(request).await {
-            Ok(body) => decode(&body).map(Some),
+            Ok(body) => self.decode(&body).map(Some),
             // A 404 without the object's name is about the kind, or comes from a proxy: it proves
             // nothing.
             Err(Error::Api(status))
@@ -216,6 +236,16 @@ impl<P: Projection> Cache<P> {
         }
     }
 
+    fn decode(&self, body: &[u8]) -> Result<Cached<P>, Error> {
+        let (object, _) = ObjectVersion::read(body)?;
+        Ok(Cached {
+            key: object.key,
+            uid: object.uid,
+            version: object.version,
+            value: P::decode(body, self.source())?.into(),
+        })
+    }
+
     fn record(&self, body: &[u8]) -> Result<(), Error> {
         let (object, _) = ObjectVersion::read(body)?;
         let Answer { metadata, .. } = serde_json::from_slice(body)?;
@@ -250,19 +280,4 @@ fn escaped_for_yaml(json: &str) -> String {
         }
     }
     escaped
-}
-
-fn decode<P: Projection>(body: &[u8]) -> Result<Cached<P>, Error> {
-    let (
-        ObjectVersion {
-            key, uid, version, ..
-        },
-        _,
-    ) = ObjectVersion::read(body)?;
-    Ok(Cached {
-        key,
-        uid,
-        version,
-        value: serde_json::from_slice(body)?,
-    })
 }

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use crate::{
     Reason, Settings, State,
-    pacing::backoff,
+    pacing::Backoff,
     verdict::{Failure, Verdict, Weight},
 };
 
@@ -96,12 +96,8 @@ impl Breaker {
             return now + settings.backoff_initial.saturating_sub(waited);
         }
         self.phase = Phase::Open;
-        let delay = backoff(
-            settings.backoff_initial,
-            settings.backoff_max,
-            self.level,
-            self.rng.f64(),
-        );
+        let backoff = Backoff::new(settings.backoff_initial, settings.backoff_max);
+        let delay = backoff.jittered(self.level, self.rng.f64());
         self.level = self.level.saturating_add(1);
         now + delay
     }

@@ -240,11 +240,12 @@ impl Monitor {
             }
             state.session = None;
         }
-        if is_news(&before, &state.health) {
-            self.transport.shared.subscribers.announce(self.id());
-        }
-        // A log can be slow, and every lookup of this cluster needs the lock.
+        let has_news = is_news(&before, &state.health);
+        // The log and the feed's callbacks can be slow, and every lookup needs the lock.
         drop(locked);
+        if has_news {
+            self.transport.shared.changes.announce(self.id());
+        }
         if let Some(health) = entered {
             self.log(&health);
         }

@@ -17,7 +17,7 @@ use crate::{
     access::Issued,
     pacing::CoarseTimer,
     slow_start::DialPermit,
-    transport::{Connection, Dialer, Hints, Loss},
+    transport::{Connection, EndpointDialer, Hints, Loss},
     verdict::Failure,
 };
 
@@ -188,7 +188,7 @@ impl Prober {
     }
 
     async fn dial(&self, issued: &Issued) -> Result<Arc<Connection>, Failure> {
-        let dialer = Dialer {
+        let dialer = EndpointDialer {
             endpoint: self.access.0.endpoint.clone(),
             certificate: issued.certificate.clone(),
             settings: self.settings.clone(),

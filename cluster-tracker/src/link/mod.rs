@@ -4,7 +4,9 @@
 //! and it takes its time. A link asks only whether anything at all comes back, and needs no
 //! credentials for that.
 
+mod dialer;
 mod options;
+mod plan;
 mod sentinel;
 mod state;
 mod stream;
@@ -13,6 +15,7 @@ mod watcher;
 
 use std::{fmt, sync::Arc};
 
+pub use dialer::Dialer;
 use jiff::Timestamp;
 pub use options::{LinkError, LinkOptions, Outage};
 use state::{Activity, Core, Terms};

@@ -9,14 +9,13 @@ use bytes::Bytes;
 use h2::client::SendRequest;
 use rustls::pki_types::ServerName;
 use tokio::time::timeout_at;
-use tokio_rustls::{TlsConnector, client::TlsStream};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::state::{Core, Wire};
+use super::state::Core;
 use crate::{
-    Reason, Stage,
+    ByteStream, Reason,
     access::{Authority, client_config},
-    transport::{Pinger, Pulse, hung_up},
+    transport::{Pinger, Pulse, TlsHandshake},
     verdict::Failure,
 };
 
@@ -42,25 +41,20 @@ impl Sentinel {
         let terms = core.terms();
         let dial = core.start_dial(&terms, limit);
         let wire = core.connect(&dial).await?;
-
-        let mut config = client_config(&Authority::Unverified, None);
-        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        let handshake = async {
-            let connector = TlsConnector::from(Arc::new(config));
-            let stream = connector.connect(name, wire).await;
-            let stream = stream.map_err(|error| hung_up(address, &error))?;
-            Ok(Self::keep(stream, core.pulse.clone()).await)
+        let tls = TlsHandshake {
+            config: client_config(&Authority::Unverified, None),
+            name,
+            offer_http2: true,
         };
-        timeout_at(dial.due(), handshake)
-            .await
-            .map_err(|_| dial.timed_out("TLS", address).at(Stage::Tls))?
+        let dialled = tls.run(&dial, address, wire, core.pulse.clone()).await?;
+        if !dialled.http2 {
+            return Ok(None);
+        }
+        let keeping = timeout_at(dial.due(), Self::keep(dialled.stream, dialled.pulse));
+        Ok(keeping.await.ok().flatten())
     }
 
-    async fn keep(stream: TlsStream<Wire>, pulse: Pulse) -> Option<Self> {
-        let (_, tls_session) = stream.get_ref();
-        if tls_session.alpn_protocol() != Some(b"h2") {
-            return None;
-        }
+    async fn keep(stream: impl ByteStream + 'static, pulse: Pulse) -> Option<Self> {
         let (requests, mut driver) = h2::client::handshake(stream).await.ok()?;
         let pinger = Arc::new(Pinger::new(driver.ping_pong()?, pulse));
         let driver = tokio::spawn(async move {

@@ -4,8 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use tokio::{net::TcpStream, runtime::Handle, sync::Notify, time::Instant};
-use tokio_util::{either::Either, sync::CancellationToken};
+use tokio::{runtime::Handle, sync::Notify, time::Instant};
+use tokio_util::sync::CancellationToken;
 
 use super::{
     options::{LinkOptions, Outage},
@@ -14,7 +14,7 @@ use super::{
 use crate::{
     Cluster, ClusterId, Route, Settings, Tracker,
     shared::Shared,
-    transport::{Connection, Metered, Pulse, Resolver, Stream, TcpDial},
+    transport::{Connection, Pulse, Resolver, TcpDial, Wire},
     verdict::Failure,
 };
 
@@ -22,9 +22,6 @@ use crate::{
 const MAX_SERVER_NAMES: usize = 8;
 /// They are asked for each refusal, which must stay cheap.
 const MAX_CLUSTERS_HEEDED: usize = 8;
-
-/// A socket to the server, or the stream of a proxy or a carrier.
-pub(super) type Wire = Metered<Either<TcpStream, Stream>>;
 
 pub(super) struct Core {
     pub route: Route,
@@ -179,13 +176,7 @@ impl Core {
     }
 
     pub async fn connect(&self, dial: &TcpDial<'_>) -> Result<Wire, Failure> {
-        let address = &self.route.address;
-        let wire = match (&self.route.carrier, &self.route.proxy) {
-            (Some(carrier), _) => Either::Right(dial.by_carrier(&*carrier.0, address).await?),
-            (None, None) => Either::Left(dial.connect(address).await?),
-            // What the proxy itself says proves nothing of the server, so it has another pulse.
-            (None, Some(proxy)) => Either::Right(dial.through(proxy, address, Pulse::new()).await?),
-        };
-        Ok(Metered::new(wire, self.pulse.clone()))
+        // What a proxy itself sends proves nothing of the server, so it is not noted.
+        dial.open(&self.route, &self.pulse, &Pulse::new()).await
     }
 }

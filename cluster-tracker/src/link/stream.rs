@@ -19,7 +19,8 @@ use tokio_util::{
     sync::{CancellationToken, WaitForCancellationFutureOwned},
 };
 
-use super::state::{Activity, Core, Wire};
+use super::state::{Activity, Core};
+use crate::transport::Wire;
 
 /// Counts as one of a link's streams, from before the dial until it is dropped.
 pub(super) struct Reservation {

@@ -10,22 +10,13 @@ use tokio::{
 
 use super::{
     options::Outage,
+    plan::{LinkState, Planner, Step},
     sentinel::Sentinel,
     state::Core,
     timings::{Evidence, GRACE, Timings},
 };
 use crate::{Reason, State, transport::Pinger, verdict::Failure};
 
-/// How long after its last caller a lost link is tried. client-go's informers wait up to a minute
-/// between tries, and should find at the next one that a cluster is back.
-const LINGER: Duration = Duration::from_secs(65);
-/// After that a link is dormant, and only an alarm has it checked. Flux closes its connections
-/// between reconciles, and its workers would otherwise find the dead clusters one after another.
-const DORMANCY: Duration = Duration::from_hours(2);
-/// The least time between the checks of a dormant link.
-const DORMANT_PACE: Duration = Duration::from_secs(30);
-/// A dormant link is not tried, so it forgets a loss. By then the breaker has a verdict.
-const DORMANT_LOSS: Duration = Duration::from_secs(15);
 /// How often a check looks whether a stream has heard something.
 const GLANCE: Duration = Duration::from_millis(100);
 
@@ -40,18 +31,7 @@ pub(super) struct Watcher {
     failure: Option<Failure>,
     /// How long the last check that was answered took.
     last_check: Duration,
-    /// Until this time, an alarm does not concern a dormant link.
-    deaf_until: Instant,
-}
-
-/// What the watcher does next.
-enum Step {
-    /// Until this time, or until something changes.
-    Wait(Instant),
-    Check,
-    /// The link has been lost since this time.
-    Try(Instant),
-    End,
+    planner: Planner,
 }
 
 impl Watcher {
@@ -64,7 +44,7 @@ impl Watcher {
             sentinel: None,
             failure: None,
             last_check: Duration::ZERO,
-            deaf_until: Instant::now(),
+            planner: Planner::new(Instant::now()),
         }
     }
 
@@ -73,12 +53,14 @@ impl Watcher {
             match self.next_step() {
                 Step::Wait(until) => self.wait(until).await,
                 Step::Check => self.check().await,
-                Step::Try(lost_at) => self.try_once(lost_at).await,
+                Step::Redial(lost_at) => self.try_once(lost_at).await,
+                Step::ForgetLoss => {}
                 Step::End => return,
             }
         }
     }
 
+    /// Plans and changes the link under one lock, so that no caller arrives in between.
     fn next_step(&mut self) -> Step {
         let now = Instant::now();
         let alarm = *self.alarms.borrow_and_update();
@@ -89,42 +71,30 @@ impl Watcher {
         } else {
             activity.last_demand
         };
-        let wanted_until = last_caller + DORMANCY;
-        if !activity.terms.is_checked || wanted_until <= now {
+        let heard = self.core.pulse.last();
+        let state = match &activity.loss {
+            Some(loss) => LinkState::Lost { since: loss.at },
+            None => LinkState::Reachable(Evidence {
+                heard: heard.max(self.started),
+                unanswered: activity.asked.filter(|asked| *asked >= heard),
+                alarm,
+                has_streams,
+            }),
+        };
+        let terms = &activity.terms;
+        let step = if terms.is_checked {
+            self.planner.next(now, last_caller, state, &terms.timings)
+        } else {
+            Step::End
+        };
+        if matches!(step, Step::ForgetLoss | Step::End) {
             activity.loss = None;
+        }
+        if step == Step::End {
             activity.asked = None;
             activity.is_watched = false;
-            return Step::End;
         }
-        let is_dormant = last_caller + LINGER <= now;
-        match &activity.loss {
-            Some(loss) if !is_dormant => return Step::Try(loss.at),
-            Some(loss) if now < loss.at + DORMANT_LOSS => {
-                return Step::Wait(loss.at + DORMANT_LOSS);
-            }
-            Some(_) => {
-                activity.loss = None;
-                self.deaf_until = self.deaf_until.max(now);
-            }
-            None => {}
-        }
-        let heard = self.core.pulse.last();
-        let evidence = Evidence {
-            heard: heard.max(self.started),
-            unanswered: activity.asked.filter(|asked| *asked >= heard),
-            alarm: alarm.filter(|alarm| !is_dormant || *alarm >= self.deaf_until),
-            has_streams,
-        };
-        match activity.terms.timings.check_due(evidence) {
-            Some(due) if due <= now => {
-                if is_dormant {
-                    self.deaf_until = now + DORMANT_PACE;
-                }
-                Step::Check
-            }
-            Some(due) => Step::Wait(due.min(wanted_until)),
-            None => Step::Wait(wanted_until),
-        }
+        step
     }
 
     async fn wait(&mut self, until: Instant) {

@@ -6,7 +6,7 @@ use dashmap::DashMap;
 use tokio_util::sync::DropGuard;
 
 use super::{Queue, QueueOptions, Reconciler, worker::Worker};
-use crate::{Cluster, ClusterId};
+use crate::{Cluster, ClusterId, Priority};
 
 /// A running [`Reconciler`]. Cheap to clone; dropping the last clone stops it and cancels its
 /// reconciles.
@@ -37,6 +37,18 @@ impl<R: Reconciler> Controller<R> {
             options,
             by_cluster: DashMap::new(),
         }))
+    }
+
+    /// Adds a key from outside a cluster, if the reconciler runs on that cluster.
+    pub fn enqueue(&self, cluster: &ClusterId, key: R::Key, priority: Priority) {
+        if let Some(queue) = self.queue(cluster) {
+            queue.add(key, priority);
+        }
+    }
+
+    /// The reconciler that it runs.
+    pub fn reconciler(&self) -> &R {
+        &self.0.reconciler
     }
 
     pub(crate) fn attachment(&self) -> Arc<dyn Attachment> {

@@ -9,7 +9,7 @@ use std::{
 use tokio::time::Instant;
 
 use super::QueueOptions;
-use crate::{Priority, pacing::backoff, settings::bounded};
+use crate::{Priority, pacing::Backoff, settings::bounded};
 
 /// After this many fresh keys in a row, a bulk one goes first.
 const FRESH_STREAK: u32 = 4;
@@ -212,16 +212,12 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
         else {
             return;
         };
-        let QueueOptions {
-            retry_initial,
-            retry_max,
-            ..
-        } = self.options;
+        let backoff = Backoff::new(self.options.retry_initial, self.options.retry_max);
         let (delay, priority, failures) = match after {
             AfterRun::Forget => (None, Priority::Bulk, 0),
             AfterRun::Delay(delay) => (Some(bounded(delay)), Priority::Bulk, 0),
             AfterRun::Retry if self.active_since.is_some() => (
-                Some(backoff(retry_initial, retry_max, failures, fastrand::f64())),
+                Some(backoff.jittered(failures, fastrand::f64())),
                 priority,
                 failures.saturating_add(1),
             ),

@@ -13,7 +13,7 @@ use super::{
     body::{self, Body},
     callers::Callers,
     deadline::Deadline,
-    dial::Dialer,
+    dial::EndpointDialer,
     http1, http2,
     lifeline::{Lifeline, Loss, SendError},
     ping::Pinger,
@@ -54,7 +54,7 @@ pub(crate) struct Exchange<'a> {
 impl Connection {
     /// Dials. Cancelling `close_all` closes the connection, whoever still holds it.
     pub async fn open(
-        dialer: Dialer,
+        dialer: EndpointDialer,
         user_agent: header::HeaderValue,
         timer: CoarseTimer,
         close_all: &CancellationToken,

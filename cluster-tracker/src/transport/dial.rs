@@ -2,24 +2,24 @@
 
 use std::{io, sync::Arc};
 
-use rustls::{AlertDescription, CertificateError};
+use rustls::{AlertDescription, CertificateError, ClientConfig, pki_types::ServerName};
 use tokio::time::{Instant, timeout_at};
 use tokio_rustls::TlsConnector;
 
 use super::{
     dns::Resolver,
-    pulse::{Metered, Pulse},
-    tcp::{Stream, TcpDial},
+    pulse::Pulse,
+    tcp::{Stream, TcpDial, Wire},
 };
 use crate::{
-    Address, Reason, Route, Settings, Stage,
+    Address, Reason, Settings, Stage,
     access::{ClientCertificate, Endpoint, client_config},
     error::{causes, root_cause},
     verdict::Failure,
 };
 
 /// Everything needed to open a connection.
-pub(crate) struct Dialer {
+pub(crate) struct EndpointDialer {
     pub endpoint: Arc<Endpoint>,
     pub certificate: Option<ClientCertificate>,
     pub settings: Arc<Settings>,
@@ -27,14 +27,14 @@ pub(crate) struct Dialer {
     pub via: Option<Arc<str>>,
 }
 
-pub(super) struct Dialled {
+pub(crate) struct Dialled {
     pub stream: Stream,
     pub pulse: Pulse,
     /// Whether the server chose HTTP/2.
     pub http2: bool,
 }
 
-impl Dialer {
+impl EndpointDialer {
     pub(super) async fn dial(&self, offer_http2: bool) -> Result<Dialled, Failure> {
         let tcp = TcpDial {
             settings: &self.settings,
@@ -43,38 +43,48 @@ impl Dialer {
             started: Instant::now(),
             limit: self.settings.connect_timeout,
         };
-        let Route {
-            address,
-            proxy,
-            carrier,
-        } = &self.endpoint.route;
+        let route = &self.endpoint.route;
         let pulse = Pulse::new();
-        let stream: Stream = match (carrier, proxy) {
-            (Some(carrier), _) => {
-                let stream = tcp.by_carrier(&*carrier.0, address).await?;
-                Box::new(Metered::new(stream, pulse.clone()))
-            }
-            (None, None) => Box::new(Metered::new(tcp.connect(address).await?, pulse.clone())),
-            (None, Some(proxy)) => tcp.through(proxy, address, pulse.clone()).await?,
-        };
+        let wire = tcp.open(route, &pulse, &pulse).await?;
         let Some((authority, name)) = &self.endpoint.tls else {
             return Ok(Dialled {
-                stream,
+                stream: Box::new(wire),
                 pulse,
                 http2: false,
             });
         };
-        let mut config = client_config(authority, self.certificate.as_ref());
-        if offer_http2 {
-            config.alpn_protocols.push(b"h2".to_vec());
+        let config = client_config(authority, self.certificate.as_ref());
+        let tls = TlsHandshake {
+            config,
+            name: name.clone(),
+            offer_http2,
+        };
+        tls.run(&tcp, &route.address, wire, pulse).await
+    }
+}
+
+/// The TLS handshake that ends a dial.
+pub(crate) struct TlsHandshake {
+    pub config: ClientConfig,
+    pub name: ServerName<'static>,
+    pub offer_http2: bool,
+}
+
+impl TlsHandshake {
+    pub async fn run(
+        mut self,
+        tcp: &TcpDial<'_>,
+        address: &Address,
+        wire: Wire,
+        pulse: Pulse,
+    ) -> Result<Dialled, Failure> {
+        if self.offer_http2 {
+            self.config.alpn_protocols.push(b"h2".to_vec());
         }
-        config.alpn_protocols.push(b"http/1.1".to_vec());
-        let handshake = timeout_at(
-            tcp.due(),
-            TlsConnector::from(Arc::new(config)).connect(name.clone(), stream),
-        )
-        .await;
-        let stream = handshake
+        self.config.alpn_protocols.push(b"http/1.1".to_vec());
+        let handshake = TlsConnector::from(Arc::new(self.config)).connect(self.name, wire);
+        let stream = timeout_at(tcp.due(), handshake)
+            .await
             .map_err(|_| tcp.timed_out("TLS", address).at(Stage::Tls))?
             .map_err(|error| tls_failure(&error).unwrap_or_else(|| hung_up(address, &error)))?;
         let (_, tls_session) = stream.get_ref();
@@ -88,7 +98,7 @@ impl Dialer {
 }
 
 /// The other end closed the socket in the middle of the TLS handshake.
-pub(crate) fn hung_up(address: &Address, error: &io::Error) -> Failure {
+fn hung_up(address: &Address, error: &io::Error) -> Failure {
     let cause = root_cause(error);
     let advice = "check the load balancer in front of the API server";
     let message = format!("TLS: {address} hung up ({cause}); {advice}");
@@ -105,10 +115,10 @@ fn tls_failure(error: &io::Error) -> Option<Failure> {
             Reason::CertificateExpired,
             "the server's certificate has expired; renew it".into(),
         ),
-        AlertReceived(AlertDescription::CertificateExpired) => (
-            Reason::CertificateExpired,
-            "the client certificate has expired; renew it".into(),
-        ),
+        AlertReceived(AlertDescription::CertificateExpired) => {
+            let message = "TLS: the client certificate has expired; renew it";
+            return Some(Failure::new(Reason::CertificateExpired, message).at(Stage::Auth));
+        }
         InvalidCertificate(
             CertificateError::NotValidYet | CertificateError::NotValidYetContext { .. },
         ) => (

@@ -55,12 +55,11 @@ impl Gate {
             .is_some_and(|session| session.serial == serial)
     }
 
-    /// Whether a request would fare the same at both. The words of a refusal do not count.
+    /// Whether waiters need not wake for this change. Of a refusal, only the state counts.
     pub fn acts_like(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Refusing(_), Self::Refusing(_)) | (Self::Reconnecting, Self::Reconnecting) => {
-                true
-            }
+            (Self::Refusing(ours), Self::Refusing(theirs)) => ours.state == theirs.state,
+            (Self::Reconnecting, Self::Reconnecting) => true,
             (Self::Passing(ours), Self::Passing(theirs)) => ours.serial == theirs.serial,
             _ => false,
         }

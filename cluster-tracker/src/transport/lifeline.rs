@@ -4,11 +4,11 @@ use std::sync::OnceLock;
 
 use tokio_util::sync::CancellationToken;
 
-use super::dial::Dialer;
+use super::dial::EndpointDialer;
 use crate::{Error, Reason, verdict::Failure};
 
 pub(super) struct Lifeline {
-    pub dialer: Dialer,
+    pub dialer: EndpointDialer,
     /// Cancelling it closes every socket.
     pub closed: CancellationToken,
     lost: CancellationToken,
@@ -34,7 +34,7 @@ pub(crate) enum SendError {
 }
 
 impl Lifeline {
-    pub fn new(dialer: Dialer, close_all: &CancellationToken) -> Self {
+    pub fn new(dialer: EndpointDialer, close_all: &CancellationToken) -> Self {
         let closed = close_all.child_token();
         Self {
             dialer,

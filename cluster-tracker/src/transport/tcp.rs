@@ -17,6 +17,7 @@ use tokio::{
     time::{Instant, sleep, timeout_at},
 };
 use tokio_rustls::TlsConnector;
+use tokio_util::either::Either;
 use tower::{ServiceExt, service_fn};
 
 use super::{
@@ -24,13 +25,16 @@ use super::{
     pulse::{Metered, Pulse},
 };
 use crate::{
-    Address, BoxError, ByteStream, Carrier, Reason, Settings, Stage,
+    Address, BoxError, ByteStream, Carrier, Reason, Route, Settings, Stage,
     access::{Authority, Proxy, ProxyScheme, client_config},
     error::root_cause,
     verdict::Failure,
 };
 
 pub(crate) type Stream = Box<dyn ByteStream>;
+
+/// A socket to the server, or the stream of a proxy or a carrier.
+pub(crate) type Wire = Metered<Either<TcpStream, Stream>>;
 
 /// One dial, up to where TLS begins.
 pub(crate) struct TcpDial<'a> {
@@ -55,7 +59,24 @@ impl TcpDial<'_> {
         Failure::timeout(Reason::ConnectTimeout, message, limit)
     }
 
-    pub async fn connect(&self, address: &Address) -> Result<TcpStream, Failure> {
+    /// Opens a stream by the route's carrier, its proxy or a socket. `pulse` notes the server's
+    /// bytes, and `proxy_pulse` all those on the socket to a proxy.
+    pub async fn open(
+        &self,
+        route: &Route,
+        pulse: &Pulse,
+        proxy_pulse: &Pulse,
+    ) -> Result<Wire, Failure> {
+        let address = &route.address;
+        let stream = match (&route.carrier, &route.proxy) {
+            (Some(carrier), _) => Either::Right(self.by_carrier(&*carrier.0, address).await?),
+            (None, None) => Either::Left(self.connect(address).await?),
+            (None, Some(proxy)) => Either::Right(self.through(proxy, address, proxy_pulse).await?),
+        };
+        Ok(Metered::new(stream, pulse.clone()))
+    }
+
+    async fn connect(&self, address: &Address) -> Result<TcpStream, Failure> {
         let host = &address.host;
         let limit = self.limit;
         let due = self.due();
@@ -118,7 +139,7 @@ impl TcpDial<'_> {
         stream.set_nodelay(true)
     }
 
-    pub async fn by_carrier(
+    async fn by_carrier(
         &self,
         carrier: &dyn Carrier,
         address: &Address,
@@ -128,12 +149,11 @@ impl TcpDial<'_> {
         opened.map_err(|error| error.0)
     }
 
-    /// `pulse` is that of the socket to the proxy.
-    pub async fn through(
+    async fn through(
         &self,
         proxy: &Proxy,
         target: &Address,
-        pulse: Pulse,
+        pulse: &Pulse,
     ) -> Result<Stream, Failure> {
         let failed = |cause: Failure| Failure {
             reason: Reason::ProxyFailed,
@@ -142,7 +162,7 @@ impl TcpDial<'_> {
             ..cause
         };
         let socket = self.connect(&proxy.address).await.map_err(failed)?;
-        let stream = Box::new(Metered::new(socket, pulse));
+        let stream = Box::new(Metered::new(socket, pulse.clone()));
         let opened = timeout_at(self.due(), tunnel(proxy, stream, target, self.via)).await;
         opened
             .map_err(|_| failed(self.timed_out("tunnel", target)))?

@@ -470,6 +470,10 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              stage:
+                description: The stage that failed, if that is not the usual one for the reason.
+                nullable: true
+                type: string
               state:
                 description: Connecting, Healthy, Degraded, Unreachable, Suspended or Invalid.
                 nullable: true

@@ -6,6 +6,7 @@ mod config;
 mod fleet;
 mod identity;
 mod management;
+mod net;
 mod objects;
 mod publish;
 mod reconcilers;

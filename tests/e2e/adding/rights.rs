@@ -15,7 +15,7 @@ async fn patcher(bed: &Bed) -> Api {
 
 /// As the hub writes them.
 fn digest(bytes: &[u8]) -> String {
-    let hash = ring::digest::digest(&ring::digest::SHA256, bytes);
+    let hash = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes);
     hash.as_ref()[..16]
         .iter()
         .fold(String::new(), |text, byte| text + &format!("{byte:02x}"))

@@ -12,7 +12,7 @@ use imports::Import;
 /// The folders of `hub/app/src`. Each may import only from the lines above its own.
 const HUB_LAYERS: [&[&str]; 7] = [
     &["config", "objects"],
-    &["identity"],
+    &["identity", "net"],
     &["fleet", "management", "tunnel"],
     &["replicas"],
     &["sources", "publish", "reconcilers", "agent"],

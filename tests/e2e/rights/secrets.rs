@@ -11,7 +11,7 @@ const PIN: &str =
 const JOB: &str = r#"{"apiVersion":"batch/v1","kind":"Job","metadata":{"name":"once"},"spec":{"template":{"spec":{"containers":[{"image":"i","name":"c"}],"restartPolicy":"Never"}}}}"#;
 
 fn sha256(text: &str, length: usize) -> String {
-    let hash = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
+    let hash = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, text.as_bytes());
     let hex = hash
         .as_ref()
         .iter()

@@ -1,7 +1,7 @@
 //! What the current hub adds to the objects of earlier releases. Nothing else may change.
 
+use aws_lc_rs::{digest, hmac};
 use base64::{Engine, engine::general_purpose::STANDARD};
-use ring::{digest, hmac};
 use serde_json::{Value, json};
 
 use super::objects::Objects;

@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use cluster_tracker::{
-    Cluster, ClusterId, Kubeconfig, Link, LinkOptions, ObjectKey, Registration, Settings, Tracker,
-    Trust,
+    Cluster, ClusterId, Dialer, Kubeconfig, ObjectKey, Registration, Settings, Tracker, Trust,
 };
 
 use super::AgentConfig;
@@ -28,19 +27,17 @@ const QUIET_TIME: Duration = Duration::from_mins(5);
 const PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Home {
-    pub link: Link,
+    pub dialer: Dialer,
     tracker: Tracker,
     config: AgentConfig,
 }
 
 impl Home {
-    pub fn new(tracker: &Tracker, config: AgentConfig) -> anyhow::Result<Self> {
+    pub fn new(tracker: Tracker, config: AgentConfig) -> anyhow::Result<Self> {
         let location = read_kubeconfig(&config)?.location(None)?;
-        let mut options = LinkOptions::default();
-        options.checked = false;
         Ok(Self {
-            link: Link::new(tracker, location.route, options),
-            tracker: tracker.clone(),
+            dialer: Dialer::new(location.route, Settings::default()),
+            tracker,
             config,
         })
     }

@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use cluster_tracker::{Link, LinkOptions, Reason, Settings, Tracker};
+use cluster_tracker::{Dialer, Kubeconfig, Reason, Settings};
 use serde_json::json;
 
 use super::store::Store;
 use crate::{
-    config::kubeconfig,
     objects::agent::agent_secret,
     tunnel::{
         dial::{self, HubUrl},
@@ -24,15 +23,14 @@ const CONNECT_TIME: Duration = Duration::from_secs(10);
 #[error("the hub refuses this agent: {0}")]
 pub struct Refusal(String);
 
-/// Dropping it cuts the channels that it has opened.
 pub struct Hub {
     pub url: HubUrl,
     authority: String,
-    link: Link,
+    dialer: Dialer,
 }
 
 impl Hub {
-    pub fn new(tracker: &Tracker, store: &Store) -> anyhow::Result<Self> {
+    pub fn new(store: &Store) -> anyhow::Result<Self> {
         let url = store.required(agent_secret::HUB_URL)?.parse::<HubUrl>();
         let url = url.with_context(|| format!("the hub's URL in the Secret {}", store.key))?;
         // As for a cluster, `HTTPS_PROXY` and `NO_PROXY` apply unless a proxy is named.
@@ -40,14 +38,12 @@ impl Hub {
             "server": format!("https://{}", url.address()),
             "proxy-url": store.get(agent_secret::PROXY_URL),
         });
-        let location = kubeconfig::single(&server, &json!({}))?.location(None)?;
-        let mut options = LinkOptions::default();
-        options.checked = false;
-        options.settings = vec![Settings::default().with_connect_timeout(CONNECT_TIME)];
+        let location = Kubeconfig::single(server, json!({})).location(None)?;
+        let settings = Settings::default().with_connect_timeout(CONNECT_TIME);
         Ok(Self {
             url,
             authority: store.required(agent_secret::HUB_AUTHORITY)?,
-            link: Link::new(tracker, location.route, options),
+            dialer: Dialer::new(location.route, settings),
         })
     }
 
@@ -58,10 +54,10 @@ impl Hub {
         greeting: &Greeting,
     ) -> anyhow::Result<(Channel, Reply)> {
         let connector = tls::connector(&self.authority, own)?;
-        let socket = match self.link.connect().await {
+        let socket = match self.dialer.connect().await {
             Ok(socket) => socket,
             // The library's advice for this is about an API server.
-            Err(error) if error.outage().reason == Reason::ConnectionRefused => bail!(
+            Err(error) if error.reason == Reason::ConnectionRefused => bail!(
                 "cannot reach the hub: nothing listens at {}; check that the hub runs with \
                  --tunnel-listen",
                 self.url.address()

@@ -34,7 +34,6 @@ pub struct AgentConfig {
 }
 
 struct Agent {
-    tracker: Tracker,
     home: Arc<Home>,
 }
 
@@ -43,10 +42,8 @@ pub async fn run(config: AgentConfig) -> anyhow::Result<()> {
     let mut options = tracker_options();
     // An agent gives no verdicts, and on a small device it should sleep while it is idle.
     options.excuse_own_stalls = false;
-    let tracker = Tracker::new(options);
     let agent = Agent {
-        home: Arc::new(Home::new(&tracker, config)?),
-        tracker,
+        home: Arc::new(Home::new(Tracker::new(options), config)?),
     };
     let mut pace = Pace::default();
     let mut last_problem = String::new();
@@ -77,7 +74,7 @@ impl Agent {
     /// Opens one tunnel, and says how long it has lasted.
     async fn connect(&self) -> anyhow::Result<Duration> {
         let mut store = Store::read(&self.home).await?;
-        let hub = Hub::new(&self.tracker, &store)?;
+        let hub = Hub::new(&store)?;
         let own = certificate::obtain(&hub, &mut store).await?;
         let (channel, reply) = hub.ask(Some(&own), &Greeting::Tunnel).await?;
         let Reply::Accepted { .. } = reply else {

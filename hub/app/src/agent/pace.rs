@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use cluster_tracker::Backoff;
+
 const FIRST: Duration = Duration::from_secs(2);
 /// Two such waits fit in the 15 s that the hub gives an agent to return.
 const LONGEST: Duration = Duration::from_secs(7);
@@ -21,18 +23,24 @@ pub enum Ending {
 
 #[derive(Default)]
 pub struct Pace {
-    last: Duration,
+    failures: u32,
 }
 
 impl Pace {
     pub fn longest_wait_after(&mut self, ending: Ending) -> Duration {
         let limit = match ending {
-            Ending::Closed(lasted) if lasted >= STEADY => FIRST,
+            Ending::Closed(lasted) if lasted >= STEADY => {
+                self.failures = 0;
+                LONGEST
+            }
             Ending::Closed(_) | Ending::Failed => LONGEST,
             Ending::Refused => LONGEST_IF_REFUSED,
         };
-        self.last = (self.last * 2).clamp(FIRST, limit);
-        self.last
+        let wait = Backoff::new(FIRST, limit).delay(self.failures);
+        if wait < limit {
+            self.failures += 1;
+        }
+        wait
     }
 }
 

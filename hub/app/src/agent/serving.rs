@@ -9,7 +9,7 @@ use tokio::{io::copy_bidirectional_with_sizes, task::JoinSet};
 
 use super::home::Home;
 use crate::tunnel::{
-    messages::CREDENTIALS_PATH,
+    messages::{CREDENTIALS_PATH, dial_failure},
     streams::{self, COPY_BUFFER_BYTES, TunnelStream},
     tls::Channel,
 };
@@ -63,9 +63,15 @@ async fn carry(
     received: RecvStream,
     mut respond: SendResponse<Bytes>,
 ) -> anyhow::Result<()> {
-    let mut server = match home.link.connect().await {
+    let mut server = match home.dialer.connect().await {
         Ok(server) => server,
-        Err(error) => return reply(respond, StatusCode::BAD_GATEWAY, error.to_string()),
+        Err(outage) => {
+            return reply(
+                respond,
+                StatusCode::BAD_GATEWAY,
+                dial_failure::encode(&outage),
+            );
+        }
     };
     let sender = respond.send_response(Response::new(()), false)?;
     let mut stream = TunnelStream::new(sender, received);

@@ -9,16 +9,12 @@ use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
 };
 
-use super::{
-    management::first_verdict,
-    output::{Table, print, show_progress},
-};
-use crate::{
-    config::{durations, kubeconfig, tracker_options},
-    fleet::{directory::Directory, feed::Feed},
-    objects::requests,
-    sources::standalone,
-};
+use super::output::{Table, print, show_progress};
+use crate::config::durations;
+use crate::config::kubeconfig;
+use crate::config::tracker_options;
+use crate::objects::requests;
+use crate::sources::standalone;
 
 const HEADER: [&str; 9] = [
     "CONTEXT",
@@ -106,18 +102,13 @@ impl Finding {
 impl Check {
     pub async fn run(&self) -> anyhow::Result<ExitCode> {
         let paths = kubeconfig::paths(self.kubeconfig.as_deref());
-        let directory = Directory::new(
-            Tracker::new(tracker_options()),
-            self.settings(),
-            Feed::default(),
-        );
+        let tracker = &Tracker::new(tracker_options());
         let mut running = FuturesUnordered::new();
         for context in standalone::read_contexts(&paths, &self.context)? {
-            let cluster = directory.track(&context.id, context.spec);
-            let directory = &directory;
+            let cluster = context.track(tracker, self.settings());
             running.push(async move {
                 let finding = test(&cluster).await;
-                directory.remove(cluster.id());
+                tracker.remove(cluster.id());
                 finding
             });
         }
@@ -158,7 +149,7 @@ impl Check {
 }
 
 async fn test(cluster: &Cluster) -> Finding {
-    let health = first_verdict(cluster).await;
+    let health = cluster.first_verdict().await;
     let context = cluster.id().name().to_owned();
     if !health.state.is_available() {
         return Finding {

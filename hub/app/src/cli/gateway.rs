@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, bail, ensure};
+use backon::{ConstantBuilder, Retryable};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use bytes::{Bytes, BytesMut};
 use clap::Args;
@@ -20,12 +21,12 @@ use serde_json::{Value, json};
 
 use super::{
     output::{Format, print_data},
-    remote::{roots, with_query},
+    remote::{self, with_query},
 };
 use crate::{
-    config::{kubeconfig, tls::Accept},
+    config::kubeconfig,
+    net::client::{Call, Client, Protocols},
     objects::selector,
-    replicas::client::{Call, Client},
 };
 
 /// For an answer to begin, and for each further piece of it.
@@ -71,11 +72,13 @@ struct Named {
 }
 
 impl Answer {
-    /// What a `Status` says.
+    /// What a `Status` says. For an unavailable cluster that is the cause, without its name.
     pub fn message(&self) -> String {
         let status: Value = serde_json::from_slice(&self.body).unwrap_or_default();
-        status["message"]
-            .as_str()
+        let cause = status["details"]["causes"][0]["message"].as_str();
+        cause
+            .filter(|_| self.code == 503)
+            .or(status["message"].as_str())
             .map_or_else(|| format!("HTTP {}", self.code), String::from)
     }
 }
@@ -94,7 +97,7 @@ impl GatewayClient {
         let mut token = HeaderValue::try_from(format!("Bearer {token}"))?;
         token.set_sensitive(true);
         Ok(Self {
-            client: Client::new(Accept::SignedBy(roots(authority)?))?,
+            client: Client::new(&remote::authority(authority)?, Protocols::Any),
             url: url.into(),
             token,
             login: kubeconfig.token_login(context)?,
@@ -134,16 +137,16 @@ impl GatewayClient {
             .collect())
     }
 
-    pub async fn get(&self, path: &str, accept: &'static str) -> anyhow::Result<Answer> {
+    pub async fn get(&self, path: &str, accept: &str) -> anyhow::Result<Answer> {
         let mut headers = HeaderMap::new();
         headers.insert(header::AUTHORIZATION, self.token.clone());
-        headers.insert(header::ACCEPT, HeaderValue::from_static(accept));
+        headers.insert(header::ACCEPT, accept.try_into()?);
         headers.insert(
             header::USER_AGENT,
             HeaderValue::from_static(concat!("clusterhub/", env!("CARGO_PKG_VERSION"))),
         );
-        let mut retries = 0;
-        loop {
+        // An answer that asks for another attempt is the error here, and all else ends the retries.
+        let attempt = || async {
             let call = Call {
                 method: Method::GET,
                 path,
@@ -151,18 +154,17 @@ impl GatewayClient {
                 body: Bytes::new(),
                 time_limit: PATIENCE,
             };
-            let (head, body) = self.client.send(&self.url, call).await?.into_parts();
-            let is_busy = head.status == StatusCode::TOO_MANY_REQUESTS;
-            if !is_busy || retries == MAX_RETRIES {
-                return Ok(Answer {
-                    code: head.status,
-                    body: read(body).await?,
-                });
+            match self.client.send(&self.url, call).await {
+                Ok(busy) if busy.status() == StatusCode::TOO_MANY_REQUESTS => Err(busy),
+                sent => Ok(sent),
             }
-            drop(body);
-            retries += 1;
-            tokio::time::sleep(Duration::from_secs(1)).await;
-        }
+        };
+        let each_second = ConstantBuilder::new().with_max_times(MAX_RETRIES);
+        let response = attempt.retry(each_second).await.unwrap_or_else(Ok)?;
+        Ok(Answer {
+            code: response.status(),
+            body: read(response.into_body()).await?,
+        })
     }
 }
 

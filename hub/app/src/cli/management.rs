@@ -1,14 +1,11 @@
 //! The connection of the commands that talk to the management cluster, with the caller's own
 //! rights.
 
-use std::{
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 use clap::Args;
-use cluster_tracker::{Access, Cluster, ClusterId, Health, Registration, Settings, State, Tracker};
+use cluster_tracker::{Access, Cluster, ClusterId, Registration, Settings, Tracker};
 
 use crate::{
     config::{kubeconfig, tracker_options},
@@ -55,7 +52,7 @@ impl Connection {
             ClusterId::new("management", "api"),
             Registration::new(access).with_settings(settings),
         );
-        let health = first_verdict(&cluster).await;
+        let health = cluster.first_verdict().await;
         ensure!(
             health.state.is_available(),
             "{name} is unreachable: {}",
@@ -73,13 +70,4 @@ pub fn object_name(text: &str) -> Result<String, &'static str> {
         return Err("must be lower-case letters, digits, dashes and dots");
     }
     Ok(text.into())
-}
-
-/// Waits until a cluster has passed or failed its first probe.
-pub async fn first_verdict(cluster: &Cluster) -> Health {
-    while cluster.health().state == State::Connecting {
-        // A success ends this wait early. Only a failure is found by looking again.
-        let _ = tokio::time::timeout(Duration::from_millis(50), cluster.available()).await;
-    }
-    cluster.health()
 }

@@ -1,11 +1,12 @@
 //! `clusterhub release`: takes back what would block an uninstall or a move.
 
-use std::time::Duration;
+use std::sync::Arc;
 
 use anyhow::{bail, ensure};
 use clap::Args;
-use cluster_tracker::{Cache, CacheState, Cluster, Error, ObjectKey, Projection, Source, State};
+use cluster_tracker::{Cache, CacheState, Cluster, Error, ObjectKey, Projection, Source};
 use clusterhub_api::{ManifestSet, WorkloadCluster};
+use tokio::sync::Notify;
 
 use super::{flags::hub_name, management::ManagementFlags, output::say};
 use crate::{
@@ -78,13 +79,19 @@ impl Releasing<'_> {
         sources: &[Source],
     ) -> anyhow::Result<Option<Cache<P>>> {
         for source in sources {
-            let cache: Cache<P> = self.cluster.watch(source.clone().optional(), |_| {});
+            let changed = Arc::new(Notify::new());
+            let notify = changed.clone();
+            let source = source.clone().optional();
+            let cache: Cache<P> = self
+                .cluster
+                .watch(source.clone(), move |_| notify.notify_one());
             while matches!(cache.state(), CacheState::Syncing | CacheState::Stale) {
-                let health = self.cluster.health();
-                if health.state == State::Unreachable {
-                    bail!("the management cluster is unreachable: {}", health.message);
+                tokio::select! {
+                    () = changed.notified() => {}
+                    refusal = self.cluster.unavailable() => {
+                        bail!("the management cluster is unreachable: {}", refusal.message);
+                    }
                 }
-                tokio::time::sleep(Duration::from_millis(20)).await;
             }
             let state = cache.state();
             if state == CacheState::Absent {
@@ -135,7 +142,7 @@ impl Releasing<'_> {
                 what,
                 cache.source(),
                 origin.key(),
-                cache.patch(origin.key(), &patch),
+                cache.patch_unchanged(&origin, patch),
             )
             .await?;
         }

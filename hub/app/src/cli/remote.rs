@@ -5,9 +5,10 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail};
 use bytes::Bytes;
 use clap::Args;
+use cluster_tracker::Authority;
 use clusterhub_api::rest;
 use http::{
     HeaderMap, HeaderValue, Method, Response, StatusCode,
@@ -15,18 +16,11 @@ use http::{
 };
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use rustls::{
-    RootCertStore,
-    pki_types::{CertificateDer, pem::PemObject},
-};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::output::plain;
-use crate::{
-    config::tls::Accept,
-    replicas::client::{Call, Client},
-};
+use crate::net::client::{Call, Client, Protocols};
 
 /// Also the longest silence on the event stream, which has a heartbeat.
 pub const PATIENCE: Duration = Duration::from_secs(20);
@@ -78,7 +72,7 @@ impl Connection {
             );
         }
         Ok(Remote {
-            client: Client::new(self.accept(&url)?)?,
+            client: Client::new(&self.authority()?, Protocols::Any),
             url,
             headers,
         })
@@ -93,31 +87,21 @@ impl Connection {
         Ok(Some(text.into_owned()))
     }
 
-    fn accept(&self, url: &str) -> anyhow::Result<Accept> {
+    fn authority(&self) -> anyhow::Result<Authority> {
         if self.insecure_skip_tls_verify {
-            return Ok(Accept::Any);
+            return Ok(Authority::Unverified);
         }
-        if self.certificate_authority.is_none() && !url.starts_with("https") {
-            return Ok(Accept::SignedBy(RootCertStore::empty()));
-        }
-        Ok(Accept::SignedBy(roots(
-            self.certificate_authority.as_deref(),
-        )?))
+        authority(self.certificate_authority.as_deref())
     }
 }
 
 /// The CAs of the file that `--certificate-authority` names, else the system's.
-pub fn roots(file: Option<&Path>) -> anyhow::Result<RootCertStore> {
-    let mut roots = RootCertStore::empty();
+pub fn authority(file: Option<&Path>) -> anyhow::Result<Authority> {
     let Some(path) = file else {
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        return Ok(roots);
+        return Ok(Authority::System);
     };
-    let certificates = CertificateDer::pem_file_iter(path)
-        .with_context(|| format!("--certificate-authority {path:?}"))?;
-    roots.add_parsable_certificates(certificates.flatten());
-    ensure!(!roots.is_empty(), "{path:?} holds no PEM certificate");
-    Ok(roots)
+    let pem = std::fs::read(path).with_context(|| format!("--certificate-authority {path:?}"))?;
+    Authority::from_pem(&pem).map_err(|_| anyhow!("{path:?} holds no PEM certificate"))
 }
 
 impl Remote {

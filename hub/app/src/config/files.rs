@@ -37,9 +37,24 @@ impl Files {
         self.paths.extend(paths);
     }
 
+    /// Calls `load` after each change, for good. If it fails, `warning` is logged. It may replace the
+    /// files that are followed.
+    pub async fn reload_on_change(
+        mut self,
+        warning: &'static str,
+        mut load: impl FnMut(&mut Self) -> anyhow::Result<()>,
+    ) {
+        loop {
+            self.changed().await;
+            if let Err(error) = tokio::task::block_in_place(|| load(&mut self)) {
+                tracing::warn!(error = format!("{error:#}"), "{warning}");
+            }
+        }
+    }
+
     /// Waits until a file differs and has then stayed the same for a moment, so that none is read
     /// half written.
-    pub async fn changed(&mut self) {
+    async fn changed(&mut self) {
         let mut last = self.seen.clone();
         loop {
             tokio::time::sleep(POLL).await;

@@ -63,7 +63,7 @@ pub fn of_own_cluster(flag: Option<&Path>) -> anyhow::Result<(Kubeconfig, Vec<Pa
         .ok()
         .zip(std::env::var("KUBERNETES_SERVICE_PORT").ok());
     Ok(match service.filter(|_| named(flag).is_none()) {
-        Some((host, port)) => (in_cluster(&host, &port)?, Vec::new()),
+        Some((host, port)) => (in_cluster(&host, &port), Vec::new()),
         None => (read(&paths(flag))?, paths(flag)),
     })
 }
@@ -79,7 +79,7 @@ pub fn own_authority() -> Option<Vec<u8>> {
     std::fs::read(format!("{SERVICE_ACCOUNT}/ca.crt")).ok()
 }
 
-fn in_cluster(host: &str, port: &str) -> anyhow::Result<Kubeconfig> {
+fn in_cluster(host: &str, port: &str) -> Kubeconfig {
     let server = if host.contains(':') {
         format!("https://[{host}]:{port}")
     } else {
@@ -87,18 +87,11 @@ fn in_cluster(host: &str, port: &str) -> anyhow::Result<Kubeconfig> {
     };
     let cluster =
         json!({"server": server, "certificate-authority": format!("{SERVICE_ACCOUNT}/ca.crt")});
-    Ok(single(
-        &cluster,
-        &json!({"tokenFile": format!("{SERVICE_ACCOUNT}/token")}),
-    )?)
+    let user = json!({"tokenFile": format!("{SERVICE_ACCOUNT}/token")});
+    Kubeconfig::single(cluster, user)
 }
 
-/// A kubeconfig of one cluster and one user.
-pub fn single(cluster: &Value, user: &Value) -> Result<Kubeconfig, cluster_tracker::AccessError> {
-    Kubeconfig::parse(document(cluster, user).to_string().as_bytes())
-}
-
-/// The same, as it is stored.
+/// A kubeconfig of one cluster and one user, as it is stored.
 pub fn document(cluster: &Value, user: &Value) -> Value {
     json!({
         "apiVersion": "v1",

@@ -39,11 +39,13 @@ pub struct Config {
     pub reconcilers: ReconcilerConfig,
 }
 
+#[derive(Clone)]
 pub enum Mode {
     Standalone(StandaloneConfig),
     Management(Arc<ManagementConfig>),
 }
 
+#[derive(Clone)]
 pub struct StandaloneConfig {
     pub kubeconfig: Option<PathBuf>,
     pub context_globs: Vec<String>,
@@ -161,15 +163,6 @@ pub struct LoadBalancerConfig {
     pub annotation_globs: Vec<String>,
     /// The most that one cluster may have.
     pub limit: usize,
-}
-
-impl Config {
-    pub fn management(&self) -> Option<&ManagementConfig> {
-        match &self.mode {
-            Mode::Standalone(_) => None,
-            Mode::Management(management) => Some(management),
-        }
-    }
 }
 
 /// What every tracker of the hub starts from.

@@ -9,16 +9,18 @@ use cluster_tracker::{
 use jiff::Timestamp;
 use parking_lot::{Mutex, RwLock};
 
-use super::{
-    downtime::{Downtime, Schedule},
-    endpoints::{Claim, Claimant, Endpoints},
-    feed::Feed,
-    inheritance::Inheritance,
-    observation::Gaps,
-    policy::{self, Overrides},
-    view::ClusterView,
-};
+use super::downtime::Downtime;
+use super::downtime::Schedule;
+use super::endpoints::Claim;
+use super::endpoints::Claimant;
+use super::endpoints::Endpoints;
+use super::inheritance::Inheritance;
+use super::observation::Gaps;
+use super::policy;
+use super::policy::Overrides;
+use super::view::ClusterView;
 use crate::objects::{Labels, conditions::Condition};
+use cluster_tracker::Feed;
 
 /// What a source knows of one cluster.
 pub struct ClusterSpec {
@@ -68,7 +70,7 @@ impl ClusterSpec {
     }
 }
 
-fn registration(access: Result<Access, NoAccess>) -> Registration {
+pub fn registration(access: Result<Access, NoAccess>) -> Registration {
     match access {
         Ok(access) => Registration::new(access),
         Err(missing) => Registration::unusable(missing.reason, &missing.message),
@@ -98,7 +100,8 @@ pub struct Directory {
 }
 
 impl Directory {
-    pub fn new(tracker: Tracker, defaults: Settings, changes: Feed<ClusterId>) -> Self {
+    pub fn new(tracker: Tracker, defaults: Settings) -> Self {
+        let changes = tracker.changes();
         Self {
             endpoints: Endpoints::default(),
             downtime: Downtime::new(changes.clone()),
@@ -321,7 +324,7 @@ mod tests {
     use super::*;
 
     fn directory() -> Directory {
-        Directory::new(Tracker::default(), Settings::default(), Feed::default())
+        Directory::new(Tracker::default(), Settings::default())
     }
 
     /// Nothing is dialled for it.

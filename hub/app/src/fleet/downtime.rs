@@ -9,7 +9,8 @@ use clusterhub_api::Maintenance;
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::RwLock;
 
-use super::{feed::Feed, windows::Window};
+use super::windows::Window;
+use cluster_tracker::Feed;
 
 /// How far ahead the end of planned downtime is looked for.
 const WEEK: SignedDuration = SignedDuration::from_hours(7 * 24);

@@ -15,7 +15,7 @@ use jiff::Timestamp;
 use parking_lot::RwLock;
 use tokio::sync::SetOnce;
 
-use super::feed::Feed;
+use cluster_tracker::Feed;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Claimant {

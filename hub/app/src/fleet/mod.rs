@@ -4,7 +4,6 @@
 pub mod directory;
 pub mod downtime;
 pub mod endpoints;
-pub mod feed;
 mod inheritance;
 pub mod observation;
 pub mod policy;
@@ -14,13 +13,12 @@ pub mod windows;
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use cluster_tracker::Feed;
 use cluster_tracker::{
     Cluster, ClusterId, Controller, Link, LinkOptions, QueueOptions, Reconciler, Route, Settings,
     State, Tracker,
 };
 use directory::Directory;
-use feed::Feed;
-use futures::StreamExt;
 use parking_lot::{Mutex, RwLock};
 use tokio::runtime::Handle;
 use view::ClusterView;
@@ -53,9 +51,9 @@ impl Fleet {
         queue: QueueOptions,
         replica: String,
     ) -> Arc<Self> {
-        let changes = Feed::default();
+        let changes = tracker.changes();
         Arc::new(Self {
-            directory: Directory::new(tracker.clone(), defaults, changes.clone()),
+            directory: Directory::new(tracker.clone(), defaults),
             changes,
             replica,
             tracker,
@@ -63,18 +61,6 @@ impl Fleet {
             describers: RwLock::default(),
             runtime: Handle::current(),
         })
-    }
-
-    /// The task that announces the tracker's verdicts from this call on.
-    pub fn announce_health(&self) -> impl Future<Output = ()> + use<> {
-        let mut verdicts = self.tracker.subscribe();
-        let changes = self.changes.clone();
-        async move {
-            while let Some(id) = verdicts.next().await {
-                changes.announce(&id);
-                tokio::task::coop::consume_budget().await;
-            }
-        }
     }
 
     /// Runs a reconciler on every tracked cluster for good, and shows what it reports.

@@ -6,7 +6,7 @@ use cluster_tracker::ClusterId;
 use dashmap::DashMap;
 use jiff::Timestamp;
 
-use super::feed::Feed;
+use cluster_tracker::Feed;
 
 #[derive(Clone, Copy)]
 pub enum Gap {

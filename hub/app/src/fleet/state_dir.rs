@@ -42,6 +42,8 @@ struct SavedVerdict {
     state: String,
     reason: String,
     message: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    stage: Option<String>,
     since: jiff::Timestamp,
 }
 
@@ -64,6 +66,7 @@ impl Saved {
                     state: view.state.to_string(),
                     reason: view.reason.as_str().into(),
                     message: view.message.clone(),
+                    stage: view.unusual_stage(),
                     since: view.since,
                 })
             };
@@ -84,6 +87,7 @@ impl Saved {
             state: Some(verdict.state),
             reason: Some(verdict.reason),
             message: Some(verdict.message),
+            stage: verdict.stage,
             since: Some(whole_seconds(verdict.since)),
             ..Default::default()
         };
@@ -197,11 +201,7 @@ impl StateDir {
 }
 
 fn read_text(path: &Path) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    File::open(path)?
-        .take(MAX_FILE_BYTES)
-        .read_to_end(&mut bytes)?;
-    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    io::read_to_string(File::open(path)?.take(MAX_FILE_BYTES))
 }
 
 fn read_cluster(path: &Path) -> anyhow::Result<Saved> {

@@ -4,7 +4,7 @@
 use std::{collections::BTreeMap, ops::AddAssign, time::Duration};
 
 use cluster_tracker::{Cluster, ClusterId, QueueStats, Reason, Stage, State};
-use clusterhub_api::{MachineCounts, NodeCounts, WorkloadClusterSpec, WorkloadClusterStatus};
+use clusterhub_api::{MachineCounts, NodeCounts, WorkloadClusterSpec, WorkloadClusterStatus, rest};
 use jiff::Timestamp;
 
 use super::downtime::{Downtime, Expectation};
@@ -102,6 +102,16 @@ impl AddAssign for Capacity {
     }
 }
 
+impl From<Capacity> for rest::Capacity {
+    fn from(capacity: Capacity) -> Self {
+        Self {
+            cpu_millis: capacity.cpu_millis,
+            memory_bytes: capacity.memory_bytes,
+            pods: capacity.pods,
+        }
+    }
+}
+
 /// Keys, over all reconcilers.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct QueueDepth {
@@ -130,6 +140,16 @@ impl From<&QueueStats> for QueueDepth {
             ready: queue.ready,
             running: queue.running,
             parked: queue.parked,
+        }
+    }
+}
+
+impl From<QueueDepth> for rest::Queue {
+    fn from(depth: QueueDepth) -> Self {
+        Self {
+            ready: depth.ready,
+            running: depth.running,
+            parked: depth.parked,
         }
     }
 }
@@ -188,6 +208,14 @@ impl ClusterView {
         self.state == State::Unreachable && self.expectation.is_offline
     }
 
+    /// The stage as it is stored: only if the reason does not imply it.
+    pub fn unusual_stage(&self) -> Option<String> {
+        let stage = self.stage?;
+        let is_usual =
+            matches!(self.reason, StateReason::Known(known) if known.stage() == self.stage);
+        (!is_usual).then(|| stage.to_string())
+    }
+
     pub fn has_unready_nodes(&self) -> bool {
         self.nodes.is_some_and(|nodes| nodes.ready < nodes.total)
     }
@@ -196,10 +224,7 @@ impl ClusterView {
     pub(super) fn note_rejected_credentials(&mut self) {
         let were_rejected = match &self.reason {
             StateReason::Known(Reason::Unauthorized | Reason::InvalidCredentials) => true,
-            // Only the message says whose it is: the server's and ours share a reason and a stage.
-            StateReason::Known(Reason::CertificateExpired) => {
-                self.message.contains("client certificate")
-            }
+            StateReason::Known(Reason::CertificateExpired) => self.stage == Some(Stage::Auth),
             _ => false,
         };
         let claims_validity = |condition: &&mut Condition| {
@@ -277,14 +302,13 @@ impl ClusterView {
     }
 }
 
-/// A status has no stage. Its reason gives it, except that a dial can time out at two.
 fn stored_stage(stored: &WorkloadCluster) -> Option<Stage> {
-    let reason = stored.reason()?;
-    let message = stored.status.message.as_deref().unwrap_or_default();
-    if reason == Reason::ConnectTimeout && message.starts_with("TLS:") {
-        return Some(Stage::Tls);
-    }
-    reason.stage()
+    let named = stored
+        .status
+        .stage
+        .as_ref()
+        .and_then(|name| name.parse().ok());
+    named.or_else(|| stored.reason()?.stage())
 }
 
 #[cfg(test)]
@@ -315,7 +339,7 @@ mod tests {
 
     #[test]
     fn a_stored_timeout_keeps_its_stage() {
-        let status = json!({"reason": "ConnectTimeout", "message": "TLS: no answer"});
+        let status = json!({"reason": "ConnectTimeout", "stage": "Tls"});
         let stored =
             json!({"metadata": {}, "spec": {"secretRef": {"name": "a"}}, "status": status});
         assert_eq!(

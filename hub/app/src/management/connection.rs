@@ -3,7 +3,7 @@
 //! That cluster is tracked like any other. So its caches survive an outage, and the work on it
 //! parks and catches up by the same rules.
 
-use std::{path::PathBuf, sync::Arc};
+use std::sync::Arc;
 
 use cluster_tracker::{
     Access, Cluster, ClusterId, Controller, QueueOptions, Reconciler, Registration, Settings,
@@ -36,8 +36,6 @@ pub struct Connections {
     queue: QueueOptions,
     /// Locked until every connection has it.
     access: Mutex<Access>,
-    kubeconfig: Option<PathBuf>,
-    context: Option<String>,
 }
 
 impl Connections {
@@ -69,10 +67,17 @@ impl Connections {
                 .with_qps(RECONCILES_A_SECOND.into())
                 .with_burst(RECONCILES_A_SECOND),
             access: Mutex::new(access),
-            kubeconfig: management.kubeconfig.clone(),
-            context: management.context.clone(),
         });
-        let following = connections.clone().follow_credentials(Files::new(files));
+        let shared = connections.clone();
+        let path = management.kubeconfig.clone();
+        let context = management.context.clone();
+        let warning = "keeping the old management credentials";
+        let following = Files::new(files).reload_on_change(warning, move |files| {
+            let (access, paths) = kubeconfig::management(path.as_deref(), context.as_deref())?;
+            *files = Files::new(paths);
+            shared.set_access(access);
+            Ok(())
+        });
         Ok((connections, following))
     }
 
@@ -112,22 +117,6 @@ impl Connections {
             .with_write_timeout(self.settings.request_timeout);
         let registration = Registration::new(access.clone()).with_settings(settings);
         self.dedicated_tracker.upsert(id, registration)
-    }
-
-    async fn follow_credentials(self: Arc<Self>, mut files: Files) {
-        loop {
-            files.changed().await;
-            match kubeconfig::management(self.kubeconfig.as_deref(), self.context.as_deref()) {
-                Ok((access, paths)) => {
-                    files = Files::new(paths);
-                    self.set_access(access);
-                }
-                Err(error) => tracing::warn!(
-                    error = format!("{error:#}"),
-                    "keeping the old management credentials"
-                ),
-            }
-        }
     }
 
     fn set_access(&self, new: Access) {

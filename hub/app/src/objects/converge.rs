@@ -25,12 +25,9 @@ pub async fn converge<P: Managed>(
             cache.create(key.namespace(), &object).await?;
         }
         (Some(existing), Some(wanted)) if **existing != *wanted => {
-            let mut patch = difference(
-                &serde_json::to_value(&**existing)?,
-                serde_json::to_value(wanted)?,
-            );
-            patch["metadata"]["resourceVersion"] = json!(existing.resource_version());
-            cache.patch(key, &patch).await?;
+            let old = serde_json::to_value(&**existing)?;
+            let patch = difference(&old, serde_json::to_value(wanted)?);
+            cache.patch_unchanged(existing, patch).await?;
         }
         (Some(existing), None) => cache.delete(existing).await?,
         _ => {}

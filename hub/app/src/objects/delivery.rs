@@ -1,6 +1,7 @@
 //! How one ManifestSet stands on one cluster.
 
 use clusterhub_api::HeldChange;
+use strum::{Display, EnumString};
 
 use super::conditions::clip;
 
@@ -24,26 +25,11 @@ pub struct Delivery {
 const MISSING_VALUE: &str = "MissingValue";
 
 /// Of a set's worst workload.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Display, EnumString)]
 pub enum WorkloadHealth {
     Healthy,
     Progressing,
     Unhealthy,
-}
-
-impl WorkloadHealth {
-    fn as_str(self) -> &'static str {
-        match self {
-            Self::Healthy => "Healthy",
-            Self::Progressing => "Progressing",
-            Self::Unhealthy => "Unhealthy",
-        }
-    }
-
-    fn named(name: &str) -> Option<Self> {
-        let known = [Self::Healthy, Self::Progressing, Self::Unhealthy];
-        known.into_iter().find(|health| health.as_str() == name)
-    }
 }
 
 impl Delivery {
@@ -60,7 +46,7 @@ impl Delivery {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Display, EnumString)]
 pub enum DeliveryState {
     Applied,
     /// Applied in a rollout, and a workload is not healthy yet.
@@ -72,34 +58,8 @@ pub enum DeliveryState {
     Waiting,
     Removed,
     /// Stored by a later release, and passed on as it is.
+    #[strum(default)]
     Other(String),
-}
-
-impl DeliveryState {
-    fn as_str(&self) -> &str {
-        match self {
-            Self::Applied => "Applied",
-            Self::Progressing => "Progressing",
-            Self::Failed => "Failed",
-            Self::Conflict => "Conflict",
-            Self::Waiting => "Waiting",
-            Self::Removed => "Removed",
-            Self::Other(name) => name,
-        }
-    }
-
-    fn named(name: &str) -> Self {
-        let known = [
-            Self::Applied,
-            Self::Progressing,
-            Self::Failed,
-            Self::Conflict,
-            Self::Waiting,
-            Self::Removed,
-        ];
-        let found = known.into_iter().find(|state| state.as_str() == name);
-        found.unwrap_or_else(|| Self::Other(name.into()))
-    }
 }
 
 impl From<&clusterhub_api::Delivery> for Delivery {
@@ -107,9 +67,9 @@ impl From<&clusterhub_api::Delivery> for Delivery {
         Self {
             set: stored.name.clone(),
             revision: stored.revision.clone(),
-            state: DeliveryState::named(&stored.state),
+            state: stored.state.as_str().into(),
             message: stored.message.clone(),
-            health: stored.health.as_deref().and_then(WorkloadHealth::named),
+            health: stored.health.as_ref().and_then(|name| name.parse().ok()),
             lacks_value: stored.reason.as_deref() == Some(MISSING_VALUE),
             held: stored.held.clone(),
         }
@@ -121,9 +81,9 @@ impl From<Delivery> for clusterhub_api::Delivery {
         Self {
             name: delivery.set,
             revision: delivery.revision,
-            state: delivery.state.as_str().into(),
+            state: delivery.state.to_string(),
             message: delivery.message,
-            health: delivery.health.map(|health| health.as_str().into()),
+            health: delivery.health.map(|health| health.to_string()),
             reason: delivery.lacks_value.then(|| MISSING_VALUE.into()),
             held: delivery.held,
         }

@@ -16,7 +16,7 @@ pub const REGISTER_SUFFIX: &str = "credentials";
 /// The same for `join`.
 pub const JOIN_SUFFIX: &str = "join";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr)]
 pub enum OwnerKind {
     WorkloadCluster,
     ManifestSet,
@@ -26,10 +26,7 @@ impl OwnerKind {
     pub const ALL: [Self; 2] = [Self::WorkloadCluster, Self::ManifestSet];
 
     pub fn as_str(self) -> &'static str {
-        match self {
-            Self::WorkloadCluster => "WorkloadCluster",
-            Self::ManifestSet => "ManifestSet",
-        }
+        self.into()
     }
 
     /// Adds the marks to an object or to a merge patch.

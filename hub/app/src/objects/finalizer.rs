@@ -32,9 +32,7 @@ pub async fn set<P: Projection>(
     } else {
         finalizers.retain(|finalizer| *finalizer != ours);
     }
-    let metadata = json!({"resourceVersion": object.resource_version(), "finalizers": finalizers});
-    cache
-        .patch(object.key(), &json!({"metadata": metadata}))
-        .await?;
+    let patch = json!({"metadata": {"finalizers": finalizers}});
+    cache.patch_unchanged(object, patch).await?;
     Ok(())
 }

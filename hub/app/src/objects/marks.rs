@@ -16,21 +16,13 @@ pub fn owner(hub: &str, id: &ClusterId) -> String {
     format!("{hub}/{}/{}", id.namespace(), id.name())
 }
 
-pub fn sha256(bytes: &[u8]) -> ring::digest::Digest {
-    ring::digest::digest(&ring::digest::SHA256, bytes)
+pub fn sha256(bytes: &[u8]) -> aws_lc_rs::digest::Digest {
+    aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, bytes)
 }
 
 /// The first `length` hex digits of the SHA-256.
 pub fn digest(bytes: impl AsRef<[u8]>, length: usize) -> String {
-    let hash = sha256(bytes.as_ref());
-    let nibbles = hash
-        .as_ref()
-        .iter()
-        .flat_map(|byte| [byte >> 4, byte & 0xf]);
-    nibbles
-        .filter_map(|nibble| char::from_digit(nibble.into(), 16))
-        .take(length)
-        .collect()
+    hex::encode(sha256(bytes.as_ref()))[..length].into()
 }
 
 /// Whether the text can name a WorkloadCluster.

@@ -1,6 +1,9 @@
 //! Requests for objects that no cache holds.
+//!
+//! `kube::Api` is not used. Its errors quote what they cannot decode, which may be a Secret, and
+//! they would end up in statuses. It also does not escape names, which come from manifests.
 
-use cluster_tracker::{Cluster, Error};
+use cluster_tracker::{Cluster, Error, ObjectKey, Source};
 use http::{
     Method, Request,
     header::{ACCEPT, CONTENT_TYPE},
@@ -11,6 +14,8 @@ use serde::{
     Deserialize, Serialize,
     de::{DeserializeOwned, IgnoredAny},
 };
+
+use serde_json::Value;
 
 use super::or_default;
 
@@ -72,6 +77,33 @@ where
 {
     let path = K::url_path(&(), object.meta().namespace.as_deref());
     send(cluster, Method::POST, &path, object).await
+}
+
+/// Applies a merge patch, or creates the object from it if there is none. `query` may be empty.
+pub async fn upsert<T: DeserializeOwned>(
+    cluster: &Cluster,
+    kind: &Source,
+    key: &ObjectKey,
+    patch: &Value,
+    query: &str,
+) -> Result<T, Error> {
+    match send(cluster, Method::PATCH, &(kind.path(key) + query), patch).await {
+        Err(error) if error.code() == Some(404) => {
+            let collection = kind.path(&ObjectKey::new(key.namespace(), "")) + query;
+            send(cluster, Method::POST, &collection, &without_nulls(patch)).await
+        }
+        patched => patched,
+    }
+}
+
+/// In a patch a null removes a field. In a new object it would be a value.
+fn without_nulls(patch: &Value) -> Value {
+    let Value::Object(fields) = patch else {
+        return patch.clone();
+    };
+    let kept = fields.iter().filter(|(_, value)| !value.is_null());
+    kept.map(|(key, value)| (key, without_nulls(value)))
+        .collect()
 }
 
 /// Says whether the object existed.

@@ -38,8 +38,21 @@ impl Projection for VersionOnly {}
 /// One key as trimmed text; empty if it is missing.
 pub fn text(data: &Data, key: &str) -> String {
     data.get(key)
-        .map(|bytes| encoding_rs::UTF_8.decode(&bytes.0).0.trim().to_owned())
+        .map(|bytes| {
+            encoding_rs::UTF_8
+                .decode_with_bom_removal(&bytes.0)
+                .0
+                .trim()
+                .to_owned()
+        })
         .unwrap_or_default()
+}
+
+/// The bytes of a new key or token.
+pub fn random_bytes() -> [u8; 32] {
+    let mut bytes = [0; 32];
+    aws_lc_rs::rand::fill(&mut bytes).expect("aws-lc aborts if the system gives no random numbers");
+    bytes
 }
 
 /// `CLUSTER-SUFFIX`, with a stand-in for a name that leaves no room.

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use cluster_tracker::{Cluster, Error, ObjectKey};
+use cluster_tracker::{Cluster, Error, ObjectKey, jwt_claims};
 use http::Method;
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
@@ -46,16 +45,6 @@ pub async fn request(
     Ok(answer.status.token)
 }
 
-/// When any JWT says that it expires. Its signature is not checked.
-pub fn expiry(token: &str) -> Option<Timestamp> {
-    Timestamp::from_second(payload(token)?["exp"].as_f64()? as i64).ok()
-}
-
-fn payload(token: &str) -> Option<Value> {
-    let json = URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?;
-    serde_json::from_slice(&json).ok()
-}
-
 /// What a token says. Its signature is not checked.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Claims {
@@ -69,7 +58,7 @@ pub struct Claims {
 impl Claims {
     /// None unless it is a service account token that expires.
     pub fn of(token: &str) -> Option<Self> {
-        let claims = payload(token)?;
+        let claims = jwt_claims(token)?;
         let time = |claim: &str| Timestamp::from_second(claims[claim].as_i64()?).ok();
         let name = |value: &'_ Value| {
             Some(

@@ -82,10 +82,7 @@ fn step(now: Situation) -> Step {
 
 /// The merge patch that removes our marks, and with `lift` the pause.
 pub fn unmark<O: Pausable>(origin: &Cached<O>, lift: bool) -> Value {
-    let resource_version = origin.resource_version();
-    let annotations = json!({PAUSED_BY: null, OVERRULED: null});
-    let mut patch =
-        json!({"metadata": {"resourceVersion": resource_version, "annotations": annotations}});
+    let mut patch = json!({"metadata": {"annotations": {PAUSED_BY: null, OVERRULED: null}}});
     if lift {
         origin.set_paused(&mut patch, false);
     }
@@ -225,7 +222,7 @@ impl<O: Pausable> Reconciler for Pauser<O> {
             Step::Yield => patch["metadata"]["annotations"][OVERRULED] = json!(hub),
             Step::Lift | Step::Unmark => {}
         }
-        origins.patch(key, &patch).await?;
+        origins.patch_unchanged(&origin, patch).await?;
         tracing::info!(origin = %key, tool = O::NAME, ?step, "pause changed");
         Ok(Action::Done)
     }

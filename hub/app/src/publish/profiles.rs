@@ -160,8 +160,8 @@ async fn update_status(
     if status == profile.status {
         return Ok(());
     }
-    let patch =
-        json!({"metadata": {"resourceVersion": profile.resource_version()}, "status": status});
-    profiles.patch_status(profile.key(), &patch).await?;
+    profiles
+        .patch_status_unchanged(profile, json!({"status": status}))
+        .await?;
     Ok(())
 }

@@ -9,19 +9,16 @@ use cluster_tracker::{
 use clusterhub_api::MachineCounts;
 use serde::Deserialize;
 
-use super::{
-    enqueue,
-    nodes::{self, Node},
-};
-use crate::{
-    fleet::{
-        Announced, Describe, Fleet,
-        feed::{Feed, Listener},
-        view::ClusterView,
-    },
-    management::Management,
-    objects::{Versioned, origins::cluster_api_sources},
-};
+use super::nodes::{self, Node};
+use crate::fleet::Announced;
+use crate::fleet::Describe;
+use crate::fleet::Fleet;
+use crate::fleet::view::ClusterView;
+use crate::management::Management;
+use crate::objects::Versioned;
+use crate::objects::origins::cluster_api_sources;
+use cluster_tracker::Feed;
+use cluster_tracker::FeedListener;
 
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(default)]
@@ -71,7 +68,7 @@ impl Projection for Machine {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, strum::Display)]
 pub enum MachineState {
     Ready,
     /// It has no Node yet.
@@ -84,16 +81,6 @@ pub enum MachineState {
 }
 
 impl MachineState {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Ready => "Ready",
-            Self::Pending => "Pending",
-            Self::NodeLost => "NodeLost",
-            Self::Unhealthy => "Unhealthy",
-            Self::Unknown => "Unknown",
-        }
-    }
-
     pub fn is_ready(self) -> Option<bool> {
         match self {
             Self::Unknown => None,
@@ -161,7 +148,7 @@ fn count(machines: &[JudgedMachine]) -> Option<MachineCounts> {
 
 pub struct Machines {
     controller: Controller<MachineCounter>,
-    _machine_changes: Listener<ClusterId>,
+    _machine_changes: FeedListener<ClusterId>,
 }
 
 impl Machines {
@@ -175,7 +162,7 @@ impl Machines {
             changes: fleet.changes.clone(),
         });
         let counter = controller.clone();
-        let listener = machine_changes.listen(move |id| enqueue(&counter, id, (), Priority::Fresh));
+        let listener = machine_changes.listen(move |id| counter.enqueue(id, (), Priority::Fresh));
         Self {
             controller,
             _machine_changes: listener,

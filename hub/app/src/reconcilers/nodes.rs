@@ -10,18 +10,18 @@ use clusterhub_api::NodeCounts;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use crate::{
-    fleet::{
-        Announced, Describe, Fleet,
-        feed::Feed,
-        view::{Capacity, ClusterView},
-    },
-    objects::{
-        conditions::{Condition, NODES_READY, clip},
-        heap, or_default,
-        quantity::quantity,
-    },
-};
+use crate::fleet::Announced;
+use crate::fleet::Describe;
+use crate::fleet::Fleet;
+use crate::fleet::view::Capacity;
+use crate::fleet::view::ClusterView;
+use crate::objects::conditions::Condition;
+use crate::objects::conditions::NODES_READY;
+use crate::objects::conditions::clip;
+use crate::objects::heap;
+use crate::objects::or_default;
+use crate::objects::quantity::quantity;
+use cluster_tracker::Feed;
 
 /// More distinct versions than this are not a fleet's own doing, and are left uncounted.
 const MAX_VERSIONS: usize = 32;

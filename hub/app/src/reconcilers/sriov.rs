@@ -11,13 +11,15 @@ use serde::Deserialize;
 use tokio::time::Instant;
 
 use super::tally::Obstacle;
-use crate::{
-    fleet::{Announced, Describe, Fleet, feed::Feed, view::ClusterView},
-    objects::{
-        conditions::{Condition, clip},
-        heap, or_default,
-    },
-};
+use crate::fleet::Announced;
+use crate::fleet::Describe;
+use crate::fleet::Fleet;
+use crate::fleet::view::ClusterView;
+use crate::objects::conditions::Condition;
+use crate::objects::conditions::clip;
+use crate::objects::heap;
+use crate::objects::or_default;
+use cluster_tracker::Feed;
 
 const CONDITION: &str = "SriovReady";
 /// In daemon mode a failing node never says Failed: it stays InProgress.

@@ -7,10 +7,9 @@ use cluster_tracker::{
 };
 use parking_lot::Mutex;
 
-use crate::{
-    fleet::{Announced, feed::Feed},
-    objects::conditions::Condition,
-};
+use crate::fleet::Announced;
+use crate::objects::conditions::Condition;
+use cluster_tracker::Feed;
 
 /// What keeps a reconciler from one object, or from a whole cluster.
 #[derive(Clone)]

@@ -1,6 +1,5 @@
 //! Shares the clusters among replicas, and picks the one that runs the fleet-wide jobs.
 
-pub mod client;
 mod elector;
 mod handover;
 mod leader;
@@ -14,5 +13,5 @@ pub use elector::Elector;
 pub use leader::LeaderOnly;
 pub use lease::{Contact, Leases};
 pub use ownership::{Ownership, Role};
-pub use peers::PeerClients;
+pub use peers::{FORWARDED, PeerClients};
 pub use rivals::stay_alone;

@@ -1,17 +1,17 @@
 //! What this replica may do at the moment, and who has the rest.
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::SeqCst},
-    },
-    time::Duration,
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::SeqCst},
 };
 
 use cluster_tracker::ClusterId;
 use jiff::Timestamp;
 use parking_lot::{Mutex, RwLock};
-use tokio::time::{Instant, sleep};
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout_at},
+};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -22,8 +22,6 @@ use super::{
 
 /// The key whose owner leads. No cluster has it, since theirs contain a slash.
 const LEADER: &str = "leader";
-/// How often a stopping replica looks whether the others are ready.
-const LEAVE_POLL: Duration = Duration::from_millis(20);
 
 /// Another replica that is renewing its Lease.
 #[derive(PartialEq)]
@@ -59,10 +57,11 @@ pub struct Ownership {
     prospect: RwLock<Prospect>,
     /// Cancelled when this replica is about to stop.
     pub(super) leaving: CancellationToken,
-    /// When writes must stop.
-    deadline: Mutex<Option<Instant>>,
+    /// When writes must stop. The elector sets it last in each step, so it also signals that step.
+    deadline: watch::Sender<Option<Instant>>,
     peers: RwLock<Vec<Peer>>,
-    has_held_lease: AtomicBool,
+    /// Cancelled once this replica is alone, or has held a Lease.
+    joined: CancellationToken,
     /// None until the share first changes.
     last_change: Mutex<Option<Timestamp>>,
 }
@@ -75,10 +74,9 @@ impl Prospect {
 
 impl Ownership {
     pub fn of_everything() -> Arc<Self> {
-        Arc::new(Self {
-            alone: true.into(),
-            ..Self::default()
-        })
+        let ownership = Self::of_nothing();
+        ownership.take_everything();
+        ownership
     }
 
     /// Owns nothing until an [`Elector`](super::Elector) gives it a share, or it is known to be alone.
@@ -88,6 +86,7 @@ impl Ownership {
 
     pub fn take_everything(&self) {
         self.alone.store(true, SeqCst);
+        self.joined.cancel();
     }
 
     fn is_alone(&self) -> bool {
@@ -104,7 +103,7 @@ impl Ownership {
         self.is_alone()
             || self
                 .deadline
-                .lock()
+                .borrow()
                 .is_some_and(|deadline| Instant::now() < deadline)
     }
 
@@ -140,12 +139,17 @@ impl Ownership {
     pub async fn hand_over(&self) {
         self.leaving.cancel();
         let give_up = Instant::now() + LEAVE_LIMIT;
+        let mut steps = self.deadline.subscribe();
         while self.may_write() && !self.may_leave() {
             if Instant::now() >= give_up {
                 tracing::warn!("stopping before the other replicas have connected to all clusters");
                 return;
             }
-            sleep(LEAVE_POLL).await;
+            let Some(deadline) = *self.deadline.borrow() else {
+                return;
+            };
+            // Either way the loop looks again.
+            let _ = timeout_at(give_up.min(deadline), steps.changed()).await;
         }
     }
 
@@ -161,7 +165,11 @@ impl Ownership {
 
     /// Whether this replica has ever been able to take a share.
     pub fn has_joined(&self) -> bool {
-        self.is_alone() || self.has_held_lease.load(SeqCst)
+        self.joined.is_cancelled()
+    }
+
+    pub async fn until_joined(&self) {
+        self.joined.cancelled().await;
     }
 
     /// The live replica, other than this one, that claims a cluster.
@@ -217,9 +225,9 @@ impl Ownership {
     }
 
     pub(super) fn set_deadline(&self, deadline: Option<Instant>) {
-        *self.deadline.lock() = deadline;
+        self.deadline.send_replace(deadline);
         if deadline.is_some() {
-            self.has_held_lease.store(true, SeqCst);
+            self.joined.cancel();
         }
     }
 }

@@ -1,39 +1,60 @@
-//! Connections to the other replicas, kept open between requests.
+//! Passes a caller's request on to another replica, which checks the caller's token again.
 
 use std::time::Duration;
 
-use http::Response;
+use axum::body::Body;
+use cluster_tracker::Authority;
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, header::AUTHORIZATION};
 use hyper::body::Incoming;
 use moka::future::Cache;
 
-use super::{
-    client::{Call, Client},
-    lease::Contact,
-};
-use crate::config::tls::Accept;
+use super::lease::Contact;
+use crate::net::client::{Client, Protocols};
 
-/// A replica that is replaced gets a new certificate, so its predecessor's client must go at some
-/// time.
+/// Keeps two replicas that disagree about the owner from passing a request back and forth.
+pub const FORWARDED: HeaderName = HeaderName::from_static("x-clusterhub-forwarded");
+/// A replica that is replaced gets a new certificate, so the client for the old one must expire.
 const UNUSED_CLIENT_LIFETIME: Duration = Duration::from_mins(10);
 
-/// One client for each certificate, since a pooled connection was checked against exactly one.
-pub struct PeerClients(Cache<String, Client>);
+pub struct PeerClients {
+    protocols: Protocols,
+    /// By certificate, since a pooled connection was checked against exactly one.
+    clients: Cache<String, Client>,
+}
 
 impl PeerClients {
-    pub fn new() -> Self {
-        Self(
-            Cache::builder()
-                .time_to_idle(UNUSED_CLIENT_LIFETIME)
-                .build(),
-        )
+    pub fn new(protocols: Protocols) -> Self {
+        let clients = Cache::builder().time_to_idle(UNUSED_CLIENT_LIFETIME);
+        Self {
+            protocols,
+            clients: clients.build(),
+        }
     }
 
-    pub async fn send(&self, peer: &Contact, call: Call<'_>) -> anyhow::Result<Response<Incoming>> {
-        let new_client = async { Client::new(Accept::Fingerprint(peer.fingerprint.clone())) };
+    /// `url` is one of the peer's. The token is taken from `received`, the caller's headers.
+    pub async fn send(
+        &self,
+        peer: &Contact,
+        url: &str,
+        received: &HeaderMap,
+        mut request: Request<Body>,
+    ) -> anyhow::Result<Response<Incoming>> {
+        let target = request.uri().path_and_query();
+        *request.uri_mut() =
+            format!("{url}{}", target.map_or("/", |path| path.as_str())).parse()?;
+        let headers = request.headers_mut();
+        headers.insert(FORWARDED, HeaderValue::from_static("1"));
+        if let Some(token) = received.get(AUTHORIZATION) {
+            headers.insert(AUTHORIZATION, token.clone());
+        }
+        let pinned = async {
+            let authority = Authority::Fingerprint(peer.fingerprint.clone());
+            Client::new(&authority, self.protocols)
+        };
         let client = self
-            .0
-            .try_get_with_by_ref(&peer.fingerprint, new_client)
-            .await?;
-        client.send(&peer.url, call).await
+            .clients
+            .get_with_by_ref(&peer.fingerprint, pinned)
+            .await;
+        client.request(request).await
     }
 }

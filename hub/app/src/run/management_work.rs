@@ -1,11 +1,11 @@
 //! Wires together what a replica does in the management cluster.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use cluster_tracker::Controller;
 use futures::FutureExt;
 
-use super::{standby, supervisor::Supervisor};
+use super::{ports::Ports, standby, supervisor::Supervisor};
 use crate::{
     config::{ElectionConfig, ManagementConfig},
     fleet::Fleet,
@@ -16,9 +16,12 @@ use crate::{
         profiles::ProfileWriter,
         status::StatusWriter,
     },
-    reconcilers::{LeaderReconcilers, Reconcilers},
+    reconcilers::{
+        dependents::Dependents,
+        load_balancers::{LoadBalancers, Teardown},
+        manifests::{self, ManifestSets},
+    },
     replicas::{self, Contact, Elector, LeaderOnly, Leases, Ownership},
-    server::{Listener, tunnel::TunnelListener},
     sources::{
         control_planes::ControlPlanes,
         discovery::Discovery,
@@ -26,17 +29,15 @@ use crate::{
     },
 };
 
-/// How often a starting replica looks whether it has read every Secret.
-const START_POLL: Duration = Duration::from_millis(50);
-
 /// What every replica does in the management cluster. It runs until it is dropped.
 pub struct ManagementWork {
-    management: Arc<Management>,
+    pub management: Arc<Management>,
     fleet: Arc<Fleet>,
     balance: Arc<Balance>,
     _status: Controller<StatusWriter>,
     _archivist: Controller<Archivist>,
     pub history: Arc<History>,
+    pub manifest_sets: Option<Arc<ManifestSets>>,
 }
 
 /// The work that follows this replica's share.
@@ -51,7 +52,9 @@ struct LeaderJobs {
     _discovery: Discovery,
     _pausers: Pausers,
     _profiles: Option<Controller<ProfileWriter>>,
-    _reconcilers: LeaderReconcilers,
+    _dependents: Controller<Dependents>,
+    _teardown: Option<Controller<Teardown>>,
+    _manifest_sets: Option<manifests::LeaderJobs>,
 }
 
 impl ManagementWork {
@@ -60,11 +63,16 @@ impl ManagementWork {
         management: &Arc<Management>,
         fleet: &Arc<Fleet>,
         ownership: &Arc<Ownership>,
-        reconcilers: &Reconcilers,
         extras: Extras,
         supervisor: &mut Supervisor,
     ) -> Self {
-        // First, so that they hear of every cluster that the registry takes up.
+        // All of these start before the registry, so that they hear of every cluster that it takes up.
+        let load_balancers = config.load_balancers.as_ref();
+        let load_balancers =
+            load_balancers.map(|config| LoadBalancers::start(config, management, fleet));
+        let manifest_sets = config
+            .manifest_sets
+            .then(|| Arc::new(ManifestSets::start(management, fleet)));
         let (history, archivist) = History::in_status(fleet, ownership, management);
         let archivist = management.connections.run_in_background(archivist);
         supervisor.spawn("history recorder", history.record());
@@ -75,7 +83,8 @@ impl ManagementWork {
             leader_jobs: LeaderJobs::when_leading(
                 config.clone(),
                 management.clone(),
-                reconcilers.clone(),
+                load_balancers,
+                manifest_sets.clone(),
             ),
         });
         balance.rebalance();
@@ -86,6 +95,7 @@ impl ManagementWork {
             _status: status,
             _archivist: archivist,
             history,
+            manifest_sets,
         }
     }
 
@@ -98,15 +108,7 @@ impl ManagementWork {
             let control_planes = ControlPlanes::start(&management, &fleet);
             management.until_listed().await;
             control_planes.until_listed().await;
-            let clusters = &management.workload_clusters;
-            let mut unread = Vec::new();
-            clusters.for_each(|key, _| unread.push(key.clone()));
-            while !unread.is_empty() {
-                tokio::time::sleep(START_POLL).await;
-                unread.retain(|key| {
-                    clusters.get(key).is_some() && !balance.registry.has_examined(key)
-                });
-            }
+            balance.registry.until_all_examined().await;
             fleet.directory.endpoints.set_known();
             // The control planes are followed for as long as this task runs.
             std::future::pending().await
@@ -122,19 +124,13 @@ impl ManagementWork {
         })
     }
 
-    pub fn elector(
-        &self,
-        config: &ElectionConfig,
-        listener: &Listener,
-        gateway: Option<&Listener>,
-        tunnel: Option<&TunnelListener>,
-        replica: &str,
-    ) -> Elector {
-        let replica = replica.to_owned();
-        let url = listener.url(config.advertise_address);
-        let gateway_url = gateway.map(|gateway| gateway.url(config.advertise_address));
-        let tunnel_url = tunnel.map(|tunnel| tunnel.url(config.advertise_address));
-        let certificate = listener.certificate();
+    pub fn elector(&self, config: &ElectionConfig, ports: &Ports) -> Elector {
+        let replica = self.fleet.replica.clone();
+        let address = config.advertise_address;
+        let url = ports.rest.url(address);
+        let gateway_url = ports.gateway.as_ref().map(|port| port.url(address));
+        let tunnel_url = ports.agents.as_ref().map(|port| port.url(address));
+        let certificate = ports.rest.certificate();
         let own_contact = move || Contact {
             replica: replica.clone(),
             url: url.clone(),
@@ -174,7 +170,8 @@ impl LeaderJobs {
     fn when_leading(
         config: Arc<ManagementConfig>,
         management: Arc<Management>,
-        reconcilers: Reconcilers,
+        load_balancers: Option<LoadBalancers>,
+        sets: Option<Arc<ManifestSets>>,
     ) -> LeaderOnly<Self> {
         LeaderOnly::new(move || Self {
             _discovery: Discovery::start(&config, &management),
@@ -182,7 +179,12 @@ impl LeaderJobs {
             _profiles: config
                 .publish_cluster_profiles
                 .then(|| ProfileWriter::start(&management)),
-            _reconcilers: reconcilers.start_as_leader(&management),
+            _dependents: management.connections.run_in_background(Dependents::new(
+                &management,
+                sets.as_deref().map(ManifestSets::cache),
+            )),
+            _teardown: load_balancers.as_ref().map(LoadBalancers::start_teardown),
+            _manifest_sets: sets.as_deref().map(ManifestSets::start_leader_jobs),
         })
     }
 }

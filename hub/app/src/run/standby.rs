@@ -1,14 +1,12 @@
 //! Tells when this replica is connected to all the clusters that it expects to have.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use cluster_tracker::ObjectKey;
 
 use crate::{
     fleet::Fleet, management::Management, objects::workload_cluster::id_of, replicas::Ownership,
 };
-
-const POLL: Duration = Duration::from_millis(100);
 
 pub async fn until_connected(
     management: Arc<Management>,
@@ -27,9 +25,8 @@ pub async fn until_connected(
     let mut keys = Vec::new();
     clusters.for_each(|key, _| keys.push(key.clone()));
     for key in keys {
-        while is_awaited(&key) {
-            tokio::time::sleep(POLL).await;
-        }
+        let is_done = || (!is_awaited(&key)).then_some(());
+        fleet.changes.wait_for(&id_of(&key), is_done).await;
         tokio::task::coop::consume_budget().await;
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Context;
+use cluster_tracker::{Authority, provider};
 use parking_lot::RwLock;
 use rustls::{
     ServerConfig,
@@ -10,11 +11,7 @@ use rustls::{
 };
 use tokio_rustls::TlsAcceptor;
 
-use crate::config::{
-    CertificateFiles,
-    files::Files,
-    tls::{fingerprint, provider},
-};
+use crate::config::{CertificateFiles, files::Files};
 
 /// Cheap to clone; the clones follow a reload.
 #[derive(Clone)]
@@ -42,20 +39,13 @@ impl ServingCertificate {
     pub fn from_files(paths: CertificateFiles) -> anyhow::Result<(Self, impl Future<Output = ()>)> {
         let files = Files::new(vec![paths.certificate.clone(), paths.key.clone()]);
         let certificate = Self(Arc::new(RwLock::new(Loaded::read(&paths)?)));
-        Ok((certificate.clone(), certificate.follow(paths, files)))
-    }
-
-    async fn follow(self, paths: CertificateFiles, mut files: Files) {
-        loop {
-            files.changed().await;
-            match Loaded::read(&paths) {
-                Ok(loaded) => *self.0.write() = loaded,
-                Err(error) => tracing::warn!(
-                    error = format!("{error:#}"),
-                    "keeping the old serving certificate"
-                ),
-            }
-        }
+        let shared = certificate.0.clone();
+        let reloading = files.reload_on_change("keeping the old serving certificate", move |_| {
+            let loaded = Loaded::read(&paths)?;
+            *shared.write() = loaded;
+            Ok(())
+        });
+        Ok((certificate, reloading))
     }
 
     pub fn acceptor(&self) -> TlsAcceptor {
@@ -82,8 +72,11 @@ impl Loaded {
         chain: Vec<CertificateDer<'static>>,
         key: PrivateKeyDer<'static>,
     ) -> anyhow::Result<Self> {
-        let fingerprint = chain.first().map(fingerprint).unwrap_or_default();
-        let mut config = ServerConfig::builder_with_provider(provider())
+        let fingerprint = chain
+            .first()
+            .map(|leaf| Authority::fingerprint(leaf))
+            .unwrap_or_default();
+        let mut config = ServerConfig::builder_with_provider(provider().clone())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_single_cert(chain, key)

@@ -34,6 +34,7 @@ use tracing::Instrument;
 
 use super::{certificate::ServingCertificate, overflow::Overflow};
 use crate::config::{ServerConfig, timings::timings};
+use crate::net::socket::{accept, listen};
 
 pub(super) const MAX_HEADER_BYTES: usize = 32 << 10;
 /// A REST caller that takes nothing of its response for this long is dropped.
@@ -43,7 +44,6 @@ const SEND_BUFFER_BYTES: usize = 32 << 10;
 const DRAIN_TIME: Duration = Duration::from_secs(3);
 
 pub struct Listener {
-    /// It joins a runtime only when it is served, since the gateway has its own.
     socket: std::net::TcpListener,
     address: SocketAddr,
     certificate: Option<ServingCertificate>,
@@ -101,9 +101,8 @@ impl Listener {
     }
 
     fn at(address: SocketAddr, audience: Audience) -> anyhow::Result<Self> {
-        let socket = std::net::TcpListener::bind(address)
-            .with_context(|| format!("cannot listen on {address}"))?;
-        socket.set_nonblocking(true)?;
+        let socket =
+            listen(address, |_| Ok(())).with_context(|| format!("cannot listen on {address}"))?;
         Ok(Self {
             address: socket.local_addr()?,
             socket,
@@ -139,7 +138,7 @@ impl Listener {
         self.certificate.clone()
     }
 
-    pub(super) async fn serve(self, router: Router, stop: CancellationToken) {
+    pub async fn serve(self, router: Router, stop: CancellationToken) {
         let connections = GracefulShutdown::new();
         let room = Room::new(self.max_connections);
         let overflow = Overflow::of(&router);
@@ -175,18 +174,6 @@ impl Listener {
         }
         // What has not finished by then ends with the process.
         let _ = timeout(DRAIN_TIME, connections.shutdown()).await;
-    }
-}
-
-pub(super) async fn accept(listener: &TcpListener) -> TcpStream {
-    loop {
-        match listener.accept().await {
-            Ok((stream, _)) if stream.set_nodelay(true).is_ok() => return stream,
-            // The caller has hung up already.
-            Ok(_) => {}
-            // Usually no file descriptor is free, which takes a moment to change.
-            Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
-        }
     }
 }
 

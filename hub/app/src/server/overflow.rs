@@ -11,7 +11,8 @@ use axum::{
 };
 use http::{HeaderValue, header};
 
-use super::{problem::Problem, waiting::Places};
+use super::problem::Problem;
+use crate::net::waiting::Places;
 
 const PROBES: [&str; 2] = ["/healthz", "/readyz"];
 const CONNECTIONS: usize = 256;

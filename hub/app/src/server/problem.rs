@@ -7,6 +7,7 @@ use axum::{
     body::to_bytes,
     response::{IntoResponse, Response},
 };
+use cluster_tracker::Unavailable;
 use clusterhub_api::rest;
 use http::{HeaderValue, StatusCode, header};
 
@@ -19,6 +20,8 @@ const MAX_REFUSAL_BYTES: usize = 64 << 10;
 pub struct Problem {
     pub status: StatusCode,
     pub detail: String,
+    /// Why a cluster is unavailable, without its name, for a client that names the cluster itself.
+    pub cause: Option<String>,
 }
 
 impl Problem {
@@ -26,6 +29,7 @@ impl Problem {
         Self {
             status,
             detail: detail.to_string(),
+            cause: None,
         }
     }
 
@@ -46,9 +50,22 @@ impl Problem {
     }
 }
 
+impl From<Unavailable> for Problem {
+    fn from(cluster: Unavailable) -> Self {
+        let cause = format!(
+            "{} ({}): {}",
+            cluster.state, cluster.reason, cluster.message
+        );
+        Self {
+            cause: Some(cause),
+            ..Self::unavailable(cluster)
+        }
+    }
+}
+
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let Self { status, detail } = self;
+        let Self { status, detail, .. } = self;
         let title = status.canonical_reason().unwrap_or_default().into();
         let body = Json(rest::Problem {
             title,

@@ -2,36 +2,30 @@
 
 use std::sync::Arc;
 
-use cluster_tracker::ClusterId;
+use cluster_tracker::{Cluster, ClusterId};
+use http::StatusCode;
 use tokio_util::sync::CancellationToken;
 
 use super::{
     auth::{Reviewer, Surveys},
-    proxy::Proxy,
+    problem::Problem,
 };
 use crate::{
     config::ServerConfig,
     fleet::{Fleet, view::ClusterView},
     management::Management,
+    net::client::Protocols,
     objects::workload_cluster::key_of,
-    publish::{history::History, metrics::Metrics},
-    reconcilers::Reconcilers,
     replicas::{Ownership, PeerClients},
 };
 
-/// The rest of the hub, as the server is given it.
-pub struct Parts {
-    pub fleet: Arc<Fleet>,
-    pub reconcilers: Reconcilers,
-    pub management: Option<Arc<Management>>,
-    pub ownership: Arc<Ownership>,
-    pub metrics: Arc<Metrics>,
-    pub history: Arc<History>,
-    pub proxy: Option<Arc<Proxy>>,
-}
+/// Routes of the REST API, with their part of the OpenAPI document.
+pub type Routes = utoipa_axum::router::OpenApiRouter<Arc<AppState>>;
 
 pub struct AppState {
-    pub hub: Parts,
+    pub fleet: Arc<Fleet>,
+    pub management: Option<Arc<Management>>,
+    pub ownership: Arc<Ownership>,
     /// None without `--auth kubernetes`.
     pub surveys: Option<Arc<Surveys>>,
     pub peers: PeerClients,
@@ -39,9 +33,18 @@ pub struct AppState {
     pub stopping: CancellationToken,
 }
 
+pub fn not_found(id: &ClusterId) -> Problem {
+    Problem::new(StatusCode::NOT_FOUND, format!("there is no cluster {id}"))
+}
+
 impl AppState {
-    pub fn new(config: &ServerConfig, hub: Parts, stopping: CancellationToken) -> Self {
-        let surveys = match (&hub.management, config.access_review) {
+    pub fn new(
+        config: &ServerConfig,
+        fleet: Arc<Fleet>,
+        management: Option<Arc<Management>>,
+        ownership: Arc<Ownership>,
+    ) -> Self {
+        let surveys = match (&management, config.access_review) {
             (Some(management), Some(review)) => {
                 let reviewer = Reviewer::new(management, "reviews", review.grace);
                 Some(Surveys::new(Arc::new(reviewer)))
@@ -49,17 +52,30 @@ impl AppState {
             _ => None,
         };
         Self {
-            hub,
+            fleet,
+            management,
+            ownership,
             surveys,
-            peers: PeerClients::new(),
-            stopping,
+            peers: PeerClients::new(Protocols::Any),
+            stopping: CancellationToken::new(),
+        }
+    }
+
+    /// A cluster that this replica tracks. If another replica owns it, forwarding has failed.
+    pub fn tracked(&self, id: &ClusterId) -> Result<Cluster, Problem> {
+        match self.fleet.directory.tracked(id) {
+            Some(cluster) => Ok(cluster),
+            None if self.stored_view(id).is_some() => Err(Problem::unavailable(format!(
+                "no replica tracks {id} at the moment"
+            ))),
+            None => Err(not_found(id)),
         }
     }
 
     /// A cluster as this replica knows it: live if it is tracked here, else from its status.
     pub fn view(&self, id: &ClusterId) -> Option<ClusterView> {
-        if let Some(cluster) = self.hub.fleet.directory.tracked(id) {
-            return Some(self.hub.fleet.view(&cluster));
+        if let Some(cluster) = self.fleet.directory.tracked(id) {
+            return Some(self.fleet.view(&cluster));
         }
         let mut view = self.stored_view(id)?;
         if view.state.is_available()
@@ -74,28 +90,27 @@ impl AppState {
     /// What the cluster's status says, marked stale.
     pub fn stored_view(&self, id: &ClusterId) -> Option<ClusterView> {
         let stored = self
-            .hub
             .management
             .as_ref()?
             .workload_clusters
             .get(&key_of(id))?;
         let mut view = ClusterView::of_stored(&stored);
-        view.note_downtime(&self.hub.fleet.directory.downtime);
+        view.note_downtime(&self.fleet.directory.downtime);
         Some(view)
     }
 
     /// The live replica that keeps this status current, if its writes reach us.
     fn keeper(&self, stored: &ClusterView) -> Option<String> {
-        let clusters = &self.hub.management.as_ref()?.workload_clusters;
+        let clusters = &self.management.as_ref()?.workload_clusters;
         if !clusters.state().is_synced() {
             return None;
         }
-        let owner = self.hub.ownership.owner(&stored.id)?.replica;
+        let owner = self.ownership.owner(&stored.id)?.replica;
         if stored.replica.as_ref() == Some(&owner) {
             return Some(owner);
         }
         // A new owner that has connected writes any news at once, and only its name late.
         let has_agent = clusters.get(&key_of(&stored.id))?.spec.agent.is_some();
-        (!has_agent && self.hub.ownership.is_connected_elsewhere(&stored.id)).then_some(owner)
+        (!has_agent && self.ownership.is_connected_elsewhere(&stored.id)).then_some(owner)
     }
 }

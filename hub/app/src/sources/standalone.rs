@@ -7,14 +7,14 @@ use std::{
 };
 
 use anyhow::ensure;
-use cluster_tracker::{Access, ClusterId, Kubeconfig, Reason, Trust};
+use cluster_tracker::{Access, Cluster, ClusterId, Kubeconfig, Reason, Settings, Tracker, Trust};
 use wildmatch::WildMatch;
 
 use crate::{
     config::{StandaloneConfig, files::Files, kubeconfig},
     fleet::{
         Fleet,
-        directory::{ClusterSpec, NoAccess},
+        directory::{ClusterSpec, NoAccess, registration},
         state_dir::StateDir,
     },
     objects::conditions::{CREDENTIALS_VALID, Condition},
@@ -26,6 +26,16 @@ pub struct Context {
     pub spec: ClusterSpec,
     /// The certificate and key files that it names.
     files: Vec<PathBuf>,
+}
+
+impl Context {
+    /// For a command, which needs only a connection.
+    pub fn track(self, tracker: &Tracker, settings: Settings) -> Cluster {
+        tracker.upsert(
+            self.id,
+            registration(self.spec.access).with_settings(settings),
+        )
+    }
 }
 
 /// Reads the contexts that match any of the globs, or all if there is none.
@@ -87,7 +97,11 @@ pub fn start(
     };
     let files = loader.load()?;
     fleet.directory.endpoints.set_known();
-    Ok(loader.follow(files))
+    let warning = "cannot reload the kubeconfig; keeping the clusters as they are";
+    Ok(files.reload_on_change(warning, move |files| {
+        *files = loader.load()?;
+        Ok(())
+    }))
 }
 
 struct Loader {
@@ -104,21 +118,6 @@ struct Loader {
 }
 
 impl Loader {
-    async fn follow(mut self, mut files: Files) {
-        loop {
-            files.changed().await;
-            match tokio::task::block_in_place(|| self.load()) {
-                Ok(loaded) => files = loaded,
-                Err(error) => {
-                    tracing::warn!(
-                        %error,
-                        "cannot reload the kubeconfig; keeping the clusters as they are",
-                    )
-                }
-            }
-        }
-    }
-
     /// Brings the directory in line with the kubeconfig, and gives the files on which that depends.
     fn load(&mut self) -> anyhow::Result<Files> {
         // Noted before they are read, so that a change in between is not missed.

@@ -3,7 +3,7 @@
 use std::{fmt, str::FromStr, sync::Arc, time::Duration};
 
 use anyhow::{Context, anyhow, bail, ensure};
-use cluster_tracker::{Address, ByteStream};
+use cluster_tracker::{Address, Authority, ByteStream};
 use http::Uri;
 use rustls::{AlertDescription, pki_types::ServerName};
 use tokio::time::timeout;
@@ -15,7 +15,6 @@ use super::{
     tls::{Channel, HUB_SERVER_NAME},
     wire::{self, Wire},
 };
-use crate::config::tls::{Accept, client_config};
 
 /// For the WebSocket and TLS together.
 pub const HANDSHAKE_TIME: Duration = Duration::from_secs(20);
@@ -91,7 +90,7 @@ async fn open_wire(mut socket: Box<dyn ByteStream>, url: &HubUrl) -> anyhow::Res
     if url.has_tls {
         // Only the inner TLS is trusted. So an ingress may have any certificate, and a corporate
         // proxy may inspect this layer.
-        let connector = TlsConnector::from(Arc::new(client_config(Accept::Any)?));
+        let connector = TlsConnector::from(Arc::new(Authority::Unverified.client_config()));
         let name = ServerName::try_from(url.address.host().to_owned())?;
         let secured = connector.connect(name, socket).await;
         socket = Box::new(secured.with_context(|| format!("TLS with {url} failed"))?);

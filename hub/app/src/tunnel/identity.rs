@@ -2,10 +2,9 @@
 
 use std::{fmt, str::FromStr};
 
-use anyhow::{Context, anyhow};
+use anyhow::Context;
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use cluster_tracker::ClusterId;
-use ring::rand::SystemRandom;
 use serde::{Deserialize, Serialize};
 use x509_parser::{extensions::GeneralName, parse_x509_certificate};
 
@@ -104,13 +103,11 @@ pub struct JoinToken {
 }
 
 impl JoinToken {
-    pub fn generate(cluster: ClusterRef) -> anyhow::Result<Self> {
-        let random = ring::rand::generate::<[u8; 32]>(&SystemRandom::new());
-        let random = random.map_err(|_| anyhow!("the system gives no random numbers"))?;
-        Ok(Self {
+    pub fn generate(cluster: ClusterRef) -> Self {
+        Self {
             cluster,
-            secret: URL_SAFE_NO_PAD.encode(random.expose()),
-        })
+            secret: URL_SAFE_NO_PAD.encode(crate::objects::secret::random_bytes()),
+        }
     }
 
     /// Of the agent that joins with it.
@@ -145,7 +142,7 @@ mod tests {
     use super::*;
 
     fn token() -> JoinToken {
-        JoinToken::generate(ClusterRef::new(&ClusterId::new("edge", "a.b"), "u")).unwrap()
+        JoinToken::generate(ClusterRef::new(&ClusterId::new("edge", "a.b"), "u"))
     }
 
     #[test]

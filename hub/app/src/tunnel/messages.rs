@@ -93,6 +93,25 @@ pub struct ClusterCredentials {
     pub controllers_token: Option<String>,
 }
 
+/// The body with which an agent refuses a stream. In version 1 it is `REASON: MESSAGE`.
+pub mod dial_failure {
+    use cluster_tracker::{Outage, Reason};
+
+    pub fn encode(failure: &Outage) -> String {
+        format!("{}: {}", failure.reason, failure.message)
+    }
+
+    /// An agent may choose only among the reasons of a failed dial.
+    pub fn decode(body: &str) -> Outage {
+        let (reason, message) = body.split_once(": ").unwrap_or(("", body));
+        let reason = reason
+            .parse::<Reason>()
+            .ok()
+            .filter(|reason| reason.is_network());
+        Outage::new(reason.unwrap_or(Reason::ConnectFailed), message)
+    }
+}
+
 pub async fn write(
     stream: &mut (impl AsyncWrite + Unpin),
     message: &impl Serialize,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Context;
+use cluster_tracker::provider;
 use rustls::{
     ClientConfig, RootCertStore, ServerConfig,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
@@ -12,7 +13,6 @@ use rustls::{
 use tokio_rustls::{TlsAcceptor, TlsConnector, TlsStream};
 
 use super::wire::Wire;
-use crate::config::tls::provider;
 
 /// The versions of the protocol that this release speaks, newest first, as ALPN names.
 pub const VERSIONS: [&[u8]; 1] = [b"clusterhub-tunnel/1"];
@@ -49,7 +49,7 @@ fn roots(authority: &str) -> anyhow::Result<RootCertStore> {
 
 /// Accepts only a replica under this CA.
 pub fn connector(authority: &str, own: Option<&CertifiedKey>) -> anyhow::Result<TlsConnector> {
-    let builder = ClientConfig::builder_with_provider(provider())
+    let builder = ClientConfig::builder_with_provider(provider().clone())
         .with_protocol_versions(&[&TLS13])?
         .with_root_certificates(roots(authority)?);
     let mut config = match own {
@@ -62,10 +62,11 @@ pub fn connector(authority: &str, own: Option<&CertifiedKey>) -> anyhow::Result<
 
 /// Accepts a certificate under this CA, or none.
 pub fn acceptor(authority: &str, own: &CertifiedKey) -> anyhow::Result<TlsAcceptor> {
-    let clients = WebPkiClientVerifier::builder_with_provider(roots(authority)?.into(), provider())
-        .allow_unauthenticated()
-        .build()?;
-    let mut config = ServerConfig::builder_with_provider(provider())
+    let clients =
+        WebPkiClientVerifier::builder_with_provider(roots(authority)?.into(), provider().clone())
+            .allow_unauthenticated()
+            .build()?;
+    let mut config = ServerConfig::builder_with_provider(provider().clone())
         .with_protocol_versions(&[&TLS13])?
         .with_client_cert_verifier(clients)
         .with_single_cert(own.chain()?, own.private_key()?)?;
@@ -78,7 +79,7 @@ pub fn acceptor(authority: &str, own: &CertifiedKey) -> anyhow::Result<TlsAccept
 
 /// For the TLS around the WebSocket, when a `wss://` URL leads straight to the hub.
 pub fn outer_acceptor(own: &CertifiedKey) -> anyhow::Result<TlsAcceptor> {
-    let config = ServerConfig::builder_with_provider(provider())
+    let config = ServerConfig::builder_with_provider(provider().clone())
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
         .with_single_cert(own.chain()?, own.private_key()?)?;

@@ -8,13 +8,13 @@ use std::{
     process::Command,
 };
 
+use aws_lc_rs::digest::{SHA256, digest};
 use bytes::Bytes;
 use http_body_util::Full;
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ApiResource;
-use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
 use testbed::{Api, fixtures, process::Scratch};
 use tokio::net::TcpListener;

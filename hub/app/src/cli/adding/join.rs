@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
+use cluster_tracker::Kubeconfig;
 use clusterhub_api::{AgentStatus, SecretFormat, WorkloadCluster};
 use jiff::Timestamp;
 use kube::ResourceExt;
@@ -17,7 +18,7 @@ use super::{
 };
 use crate::{
     cli::{management::object_name, output::print},
-    config::{durations, kubeconfig, timings::timings},
+    config::{durations, timings::timings},
     identity,
     objects::{
         Meta,
@@ -88,9 +89,8 @@ enum Publish {
 impl Join {
     pub async fn run(self) -> anyhow::Result<()> {
         let proxied = json!({"server": "https://hub.invalid", "proxy-url": self.proxy_url});
-        kubeconfig::single(&proxied, &json!({}))?
-            .location(None)
-            .context("--proxy-url")?;
+        let location = Kubeconfig::single(proxied, json!({})).location(None);
+        location.context("--proxy-url")?;
         let management = self.registration.management.connect().await?;
         let registration = self
             .registration
@@ -110,13 +110,26 @@ impl Join {
             let cluster = existing.with_context(|| format!("there is no WorkloadCluster {id}"))?;
             return revoke(&registration, &enrolment_id(&cluster)).await;
         };
+        // A new WorkloadCluster gets its UID from the first write, and the second keeps it as its ID.
         let cluster = registration.write_cluster(json!({}), self.spec()).await?;
-        let enrolment_id = &enrolment_id(&cluster);
-        registration
-            .write_cluster(json!({marks::ID: enrolment_id}), self.spec())
-            .await?;
+        let annotations = json!({marks::ID: enrolment_id(&cluster)});
+        registration.write_cluster(annotations, self.spec()).await?;
         let has_authority = |agent: &AgentStatus| !agent.hub_authority.is_empty();
         let agent = until_status(&registration, has_authority).await?;
+        self.offer_token(&registration, cluster, &agent, hub_url)
+            .await
+    }
+
+    /// Stores a new join token, and prints the manifests that hold it.
+    async fn offer_token(
+        &self,
+        registration: &Registration<'_>,
+        cluster: WorkloadCluster,
+        agent: &AgentStatus,
+        hub_url: &HubUrl,
+    ) -> anyhow::Result<()> {
+        let id = &registration.id;
+        let enrolment_id = &enrolment_id(&cluster);
         let stored = registration.secret(&registration.secret_name).await?;
         let earlier = stored.map(|secret| secret.data);
         let earlier = earlier.filter(|data| join_secret::is_for(data, enrolment_id));
@@ -128,7 +141,7 @@ impl Join {
                 _ => agent_namespace(earlier.as_ref()),
             });
 
-        let token = JoinToken::generate(ClusterRef::new(id, enrolment_id))?;
+        let token = JoinToken::generate(ClusterRef::new(id, enrolment_id));
         let expires = Timestamp::now() + self.valid_for;
         let manifests = AgentManifests {
             namespace: &namespace,

@@ -244,7 +244,7 @@ impl Candidate<'_> {
                 .is_some_and(|url| url.contains('@')),
             "its proxy-url holds a login, and your own credentials are never stored"
         );
-        let stored = kubeconfig::single(&server, &json!({"token": "any"}))?;
+        let stored = Kubeconfig::single(server.clone(), json!({"token": "any"}));
         stored
             .access(None, Trust::untrusted())
             .context("the hub would refuse it")?;

@@ -4,7 +4,6 @@ use anyhow::{Context, bail, ensure};
 use clap::Args;
 use cluster_tracker::{Cluster, ClusterId, Error, ObjectKey, Source};
 use clusterhub_api::WorkloadCluster;
-use http::Method;
 use kube::ResourceExt;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -164,31 +163,12 @@ impl Registration<'_> {
         object: &Value,
     ) -> Result<T, Error> {
         let query = if self.is_dry_run { "?dryRun=All" } else { "" };
-        let path = format!("{}{query}", kind.path(key));
-        match requests::send(self.management, Method::PATCH, &path, object).await {
-            Err(error) if error.code() == Some(404) => {
-                let path = format!("{}{query}", kind.path(&self.key("")));
-                requests::send(self.management, Method::POST, &path, &without_nulls(object)).await
-            }
-            patched => patched,
-        }
+        requests::upsert(self.management, kind, key, object, query).await
     }
 
     fn key(&self, name: &str) -> ObjectKey {
         ObjectKey::new(self.id.namespace(), name)
     }
-}
-
-/// In a patch a null removes a field. In a new object it would be a value.
-fn without_nulls(patch: &Value) -> Value {
-    let Value::Object(fields) = patch else {
-        return patch.clone();
-    };
-    let kept = fields.iter().filter(|(_, value)| !value.is_null());
-    Value::Object(
-        kept.map(|(key, value)| (key.clone(), without_nulls(value)))
-            .collect(),
-    )
 }
 
 fn clusters() -> Source {

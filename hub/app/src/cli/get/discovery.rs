@@ -1,77 +1,22 @@
 //! Finds what a resource's name means in one cluster, as kubectl does.
 
 use anyhow::{Context, bail};
-use cluster_tracker::{ObjectKey, Source};
+use kube::core::discovery::v2::ACCEPT_AGGREGATED_DISCOVERY_V2;
 use serde::Deserialize;
 
 use super::endpoint::Endpoint;
-use crate::objects::or_default;
+use crate::objects::{
+    discovery::{Group, GroupVersion, Kind, path_of},
+    or_default,
+};
 
 const JSON: &str = "application/json";
-/// All groups in one answer, from Kubernetes 1.27 on. An older server lists only their names.
-const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
-                          application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,\
-                          application/json";
 
 /// What was typed: `po`, `Deployment.apps` or `deployments.v1.apps`.
 pub struct Wanted {
     name: String,
     /// A group, the start of one, or a version and a group.
     qualifier: Option<String>,
-}
-
-pub struct Resource {
-    pub api_version: String,
-    pub plural: String,
-    pub kind: String,
-    pub namespaced: bool,
-}
-
-/// A resource, in either form of discovery.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Described {
-    #[serde(alias = "resource")]
-    name: String,
-    #[serde(alias = "singularResource")]
-    singular_name: String,
-    #[serde(deserialize_with = "or_default")]
-    short_names: Vec<String>,
-    kind: String,
-    response_kind: Option<ResponseKind>,
-    namespaced: bool,
-    scope: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ResponseKind {
-    kind: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Version {
-    version: String,
-    /// None if they must be asked for.
-    resources: Option<Vec<Described>>,
-    freshness: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Group {
-    name: String,
-    metadata: Named,
-    /// The preferred one first.
-    #[serde(deserialize_with = "or_default")]
-    versions: Vec<Version>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Named {
-    name: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -97,48 +42,38 @@ impl Wanted {
     }
 
     /// None if the cluster certainly lacks it.
-    pub async fn find(&self, endpoint: &Endpoint) -> anyhow::Result<Option<Resource>> {
+    pub async fn find(&self, endpoint: &Endpoint) -> anyhow::Result<Option<Kind>> {
         // The core group comes first in kubectl too, and spares most queries the list of groups.
         if self.may_be_in("", "v1") {
-            let core: Version = endpoint
-                .get("/api/v1", JSON)
-                .await?
-                .context("is not an API server")?;
-            let core = core.resources.unwrap_or_default();
-            if let Some(found) = core
-                .iter()
-                .find(|one| self.is_name_of(one) || self.is_short_for(one))
-            {
-                return Ok(Some(found.resource("v1")));
+            let core: Option<GroupVersion> = endpoint.get("/api/v1", JSON).await?;
+            let mut kinds = core
+                .context("is not an API server")?
+                .kinds("v1")
+                .into_iter();
+            if let Some(found) = kinds.find(|one| self.is_name_of(one) || self.is_short_for(one)) {
+                return Ok(Some(found));
             }
         }
-        let Groups { groups } = endpoint
-            .get("/apis", AGGREGATED)
-            .await?
-            .context("is not an API server")?;
+        // From Kubernetes 1.27 on, this answer has every resource. Before, it only names the groups.
+        let accept = format!("{ACCEPT_AGGREGATED_DISCOVERY_V2},{JSON}");
+        let all: Option<Groups> = endpoint.get("/apis", &accept).await?;
         let mut by_short_name = None;
         let mut unavailable = None;
-        for Group {
-            name,
-            metadata,
-            versions,
-        } in groups
-        {
-            let group = name + &metadata.name;
-            for version in versions {
+        for listed in all.context("is not an API server")?.groups {
+            let group = listed.name();
+            for version in listed.versions {
                 if !self.may_be_in(&group, &version.version) {
                     continue;
                 }
-                let api_version = format!("{group}/{}", version.version);
-                let Some(resources) = resources_of(endpoint, &api_version, version).await else {
+                let Some(kinds) = kinds_of(endpoint, &group, version).await else {
                     unavailable = Some(group.clone());
                     continue;
                 };
-                if let Some(found) = resources.iter().find(|one| self.is_name_of(one)) {
-                    return Ok(Some(found.resource(&api_version)));
+                if let Some(found) = kinds.iter().find(|one| self.is_name_of(one)) {
+                    return Ok(Some(found.clone()));
                 }
-                let short = resources.iter().find(|one| self.is_short_for(one));
-                by_short_name = by_short_name.or(short.map(|found| found.resource(&api_version)));
+                by_short_name =
+                    by_short_name.or(kinds.into_iter().find(|one| self.is_short_for(one)));
             }
         }
         if let (None, Some(group)) = (&by_short_name, unavailable) {
@@ -160,58 +95,27 @@ impl Wanted {
         is_start || *qualifier == format!("{version}.{group}")
     }
 
-    fn is_name_of(&self, resource: &Described) -> bool {
-        let names = [
-            resource.name.as_str(),
-            &resource.singular_name,
-            resource.kind(),
-        ];
-        // A subresource, such as pods/log, has its parent's kind.
-        !resource.name.contains('/')
-            && names
-                .iter()
-                .any(|name| name.eq_ignore_ascii_case(&self.name))
+    fn is_name_of(&self, kind: &Kind) -> bool {
+        let names = [kind.plural.as_str(), &kind.singular, kind.name()];
+        names
+            .iter()
+            .any(|name| name.eq_ignore_ascii_case(&self.name))
     }
 
-    fn is_short_for(&self, resource: &Described) -> bool {
-        resource.short_names.contains(&self.name)
+    fn is_short_for(&self, kind: &Kind) -> bool {
+        kind.short_names.contains(&self.name)
     }
 }
 
 /// None if the group is unavailable.
-async fn resources_of(
-    endpoint: &Endpoint,
-    api_version: &str,
-    listed: Version,
-) -> Option<Vec<Described>> {
-    match listed.freshness.as_str() {
-        "Stale" => None,
-        "" if listed.resources.is_none() => {
-            let path = Source::new(api_version, "").path(&ObjectKey::new("", ""));
-            let asked: Option<Version> = endpoint.get(&path, JSON).await.ok()?;
-            Some(
-                asked
-                    .and_then(|version| version.resources)
-                    .unwrap_or_default(),
-            )
-        }
-        _ => Some(listed.resources.unwrap_or_default()),
+async fn kinds_of(endpoint: &Endpoint, group: &str, mut listed: GroupVersion) -> Option<Vec<Kind>> {
+    let api_version = format!("{group}/{}", listed.version);
+    if listed.freshness == "Stale" {
+        return None;
     }
-}
-
-impl Described {
-    fn kind(&self) -> &str {
-        self.response_kind
-            .as_ref()
-            .map_or(&self.kind, |response| &response.kind)
+    if listed.freshness.is_empty() && listed.resources.is_none() {
+        let asked = endpoint.get(&path_of(&api_version), JSON).await.ok()?;
+        listed = asked.unwrap_or_default();
     }
-
-    fn resource(&self, api_version: &str) -> Resource {
-        Resource {
-            api_version: api_version.into(),
-            plural: self.name.clone(),
-            kind: self.kind().into(),
-            namespaced: self.namespaced || self.scope == "Namespaced",
-        }
-    }
+    Some(listed.kinds(&api_version))
 }

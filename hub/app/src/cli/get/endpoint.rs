@@ -7,10 +7,7 @@ use cluster_tracker::{Cluster, ClusterId, Error};
 use http::{Request, header};
 use serde::de::DeserializeOwned;
 
-use crate::cli::{
-    gateway::{GatewayClient, path_of},
-    management::first_verdict,
-};
+use crate::cli::gateway::{GatewayClient, path_of};
 
 pub enum Endpoint {
     Direct(Cluster),
@@ -30,7 +27,7 @@ impl Endpoint {
         let Self::Direct(cluster) = self else {
             return Ok("default".into());
         };
-        let health = first_verdict(cluster).await;
+        let health = cluster.first_verdict().await;
         let client = cluster.client().ok().context(health.message)?;
         Ok(client.default_namespace().into())
     }
@@ -39,7 +36,7 @@ impl Endpoint {
     pub async fn get<T: DeserializeOwned>(
         &self,
         path: &str,
-        accept: &'static str,
+        accept: &str,
     ) -> anyhow::Result<Option<T>> {
         match self {
             Self::Direct(cluster) => {
@@ -60,14 +57,7 @@ impl Endpoint {
                         serde_json::from_slice(&answer.body).map_err(Error::from)?,
                     )),
                     404 => Ok(None),
-                    _ => {
-                        let message = answer.message();
-                        bail!(
-                            message
-                                .trim_start_matches(&format!("cluster {id} is "))
-                                .to_owned()
-                        )
-                    }
+                    _ => bail!(answer.message()),
                 }
             }
         }

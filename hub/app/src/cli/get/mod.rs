@@ -24,12 +24,12 @@ use super::{
     gateway::{GatewayClient, MAX_ANSWER_BYTES, gateway_url},
     output::{plain, show_progress},
 };
-use crate::{
-    config::{durations, kubeconfig, tracker_options},
-    fleet::{directory::Directory, feed::Feed},
-    objects::{conditions::clip, selector},
-    sources::standalone,
-};
+use crate::config::durations;
+use crate::config::kubeconfig;
+use crate::config::tracker_options;
+use crate::objects::conditions::clip;
+use crate::objects::selector;
+use crate::sources::standalone;
 
 /// Within what a gateway gives one user by default. A cluster that it knows to be down is answered
 /// at once, so only those that were lost a moment ago hold a place for long.
@@ -94,7 +94,7 @@ struct Fleet {
     endpoints: Vec<Endpoint>,
     at_once: usize,
     /// Tracks the contexts that are asked directly.
-    directory: Option<Arc<Directory>>,
+    tracker: Option<Tracker>,
 }
 
 #[derive(Default)]
@@ -126,7 +126,7 @@ impl FleetFlags {
                 .map(|id| Endpoint::Gateway(gateway.clone(), id))
                 .collect(),
             at_once: AT_ONCE_THROUGH_A_GATEWAY,
-            directory: None,
+            tracker: None,
         })
     }
 
@@ -138,19 +138,19 @@ impl FleetFlags {
             .with_check_identity(false)
             .with_qps(100.0)
             .with_max_cache_bytes(MAX_ANSWER_BYTES);
-        let directory = Directory::new(Tracker::new(tracker_options()), settings, Feed::default());
+        let tracker = Tracker::new(tracker_options());
         let contexts = standalone::read_contexts(
             &kubeconfig::paths(self.kubeconfig.as_deref()),
             &self.context,
         )?;
         let track = |context: standalone::Context| {
-            Endpoint::Direct(directory.track(&context.id, context.spec))
+            Endpoint::Direct(context.track(&tracker, settings.clone()))
         };
         let endpoints: Vec<Endpoint> = contexts.into_iter().map(track).collect();
         Ok(Fleet {
             at_once: endpoints.len(),
             endpoints,
-            directory: Some(Arc::new(directory)),
+            tracker: Some(tracker),
         })
     }
 }
@@ -265,15 +265,17 @@ impl Get {
 
 fn ask_all(fleet: Fleet, asker: Asker) -> JoinSet<(String, anyhow::Result<Answered>)> {
     let asker = Arc::new(asker);
-    let turns = Arc::new(Semaphore::new(fleet.at_once));
+    let permits = Arc::new(Semaphore::new(fleet.at_once));
     let mut asking = JoinSet::new();
     for endpoint in fleet.endpoints {
-        let (asker, turns, directory) = (asker.clone(), turns.clone(), fleet.directory.clone());
+        let asker = asker.clone();
+        let permits = permits.clone();
+        let tracker = fleet.tracker.clone();
         asking.spawn(async move {
-            let _turn = turns.acquire().await;
+            let _permit = permits.acquire().await;
             let result = asker.ask(&endpoint).await;
-            if let (Endpoint::Direct(cluster), Some(directory)) = (&endpoint, directory) {
-                directory.remove(cluster.id());
+            if let (Endpoint::Direct(cluster), Some(tracker)) = (&endpoint, tracker) {
+                tracker.remove(cluster.id());
             }
             (endpoint.name(), result)
         });

@@ -8,11 +8,8 @@ use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use super::{
-    discovery::{Resource, Wanted},
-    endpoint::Endpoint,
-};
-use crate::objects::or_default;
+use super::{discovery::Wanted, endpoint::Endpoint};
+use crate::objects::{discovery::Kind, or_default};
 
 const TABLE: &str = "application/json;as=Table;v=v1;g=meta.k8s.io,application/json";
 /// How many objects may be on their way or unprinted, over all clusters. Beyond that each cluster
@@ -47,7 +44,7 @@ pub struct Asker {
 
 pub struct Page {
     pub cluster: String,
-    pub resource: Arc<Resource>,
+    pub resource: Arc<Kind>,
     pub contents: Contents,
     /// Given back when the page has been printed.
     _budget: Option<OwnedSemaphorePermit>,
@@ -125,8 +122,8 @@ impl Asker {
         };
         let resource = Arc::new(resource);
         let namespace = match &query.scope {
-            Scope::Namespace(namespace) if resource.namespaced => namespace,
-            Scope::Default if resource.namespaced => &default_namespace,
+            Scope::Namespace(namespace) if resource.is_namespaced() => namespace,
+            Scope::Default if resource.is_namespaced() => &default_namespace,
             _ => "",
         };
         let source = Source::new(&resource.api_version, &resource.plural);
@@ -151,7 +148,7 @@ impl Asker {
 
         // One object is asked for by its path, which needs no right to list.
         if let Some(name) = &query.name
-            && !(resource.namespaced && namespace.is_empty())
+            && !(resource.is_namespaced() && namespace.is_empty())
         {
             let path = source.path(&ObjectKey::new(namespace, name));
             if let Some(object) = endpoint.get::<Box<RawValue>>(&path, accept).await? {

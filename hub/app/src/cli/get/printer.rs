@@ -75,7 +75,7 @@ impl Printer {
     /// Clusters of different versions may have different columns. Cells go by their title, and a
     /// new title starts a new header.
     fn rows(&mut self, page: &Page) -> String {
-        let has_namespace = self.shows_namespaces && page.resource.namespaced;
+        let has_namespace = self.shows_namespaces && page.resource.is_namespaced();
         let is_shown = |column: &Column| column.priority == 0 || self.format == Format::Wide;
         let own = page.contents.column_definitions.iter().enumerate();
         let own: Vec<(usize, String)> = own
@@ -178,7 +178,7 @@ fn text_of(cell: Option<&Value>) -> String {
 
 /// The cluster, and then the object as `kubectl get -o name` has it.
 fn names(page: &Page) -> String {
-    let mut kind = page.resource.kind.to_lowercase();
+    let mut kind = page.resource.name().to_lowercase();
     if let Some((group, _version)) = page.resource.api_version.split_once('/') {
         kind = format!("{kind}.{group}");
     }
@@ -200,7 +200,7 @@ fn marked(mut object: Value, page: &Page) -> Value {
         }
     }
     object["apiVersion"] = json!(page.resource.api_version);
-    object["kind"] = json!(page.resource.kind);
+    object["kind"] = json!(page.resource.name());
     object["metadata"]["annotations"][CLUSTER_ANNOTATION] = json!(page.cluster);
     if let Some(metadata) = object["metadata"].as_object_mut() {
         metadata.remove("managedFields");

@@ -17,11 +17,11 @@ use super::{
     format,
     ledger::{DAY, Ledger},
 };
-use crate::{
-    config::timings::timings,
-    fleet::feed::Listener,
-    objects::workload_cluster::{WorkloadCluster, id_of, key_of},
-};
+use crate::config::timings::timings;
+use crate::objects::workload_cluster::WorkloadCluster;
+use crate::objects::workload_cluster::id_of;
+use crate::objects::workload_cluster::key_of;
+use cluster_tracker::FeedListener;
 
 pub struct Archivist {
     history: Arc<History>,
@@ -43,7 +43,7 @@ struct Noted {
 pub struct Inputs {
     _clusters: Cache<WorkloadCluster>,
     _copies: Cache<StoredCopy>,
-    _adoptions: Listener<ClusterId>,
+    _adoptions: FeedListener<ClusterId>,
 }
 
 impl Reconciler for Archivist {

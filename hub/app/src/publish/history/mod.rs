@@ -30,11 +30,12 @@ use shifts::Shifts;
 pub use shifts::now;
 use storage::Storage;
 
-use crate::{
-    fleet::{Fleet, feed::Feed},
-    objects::{Labels, conditions::Condition, workload_cluster::WorkloadCluster},
-    replicas::Ownership,
-};
+use crate::fleet::Fleet;
+use crate::objects::Labels;
+use crate::objects::conditions::Condition;
+use crate::objects::workload_cluster::WorkloadCluster;
+use crate::replicas::Ownership;
+use cluster_tracker::Feed;
 
 pub struct History {
     fleet: Arc<Fleet>,

@@ -18,16 +18,15 @@ use super::{
     recorder::{Recording, Verdict},
     shifts::{HEARTBEAT, Shifts},
 };
-use crate::{
-    fleet::{
-        Fleet,
-        feed::{Feed, Subscription},
-        state_dir::{Saved, StateDir},
-    },
-    management::Management,
-    objects::{conditions::Condition, workload_cluster::key_of},
-    replicas::Ownership,
-};
+use crate::fleet::Fleet;
+use crate::fleet::state_dir::Saved;
+use crate::fleet::state_dir::StateDir;
+use crate::management::Management;
+use crate::objects::conditions::Condition;
+use crate::objects::workload_cluster::key_of;
+use crate::replicas::Ownership;
+use cluster_tracker::Feed;
+use cluster_tracker::Subscription;
 
 /// A standalone hub has one replica, whatever its host is called today.
 const STANDALONE: &str = "standalone";
@@ -152,8 +151,8 @@ impl History {
         };
         async move {
             let recording = async {
-                loop {
-                    history.observe(&changes.next().await);
+                while let Some(id) = changes.next().await {
+                    history.observe(&id);
                     tokio::task::coop::consume_budget().await;
                 }
             };
@@ -171,8 +170,7 @@ impl History {
         for id in saved_earlier {
             self.fleet.changes.announce(&id);
         }
-        loop {
-            let id = unsaved.next().await;
+        while let Some(id) = unsaved.next().await {
             if let Err(error) = self.save(&id).await {
                 tracing::warn!(cluster = %id, %error, "cannot write to --state-dir");
                 sleep(HEARTBEAT).await;
@@ -282,9 +280,7 @@ impl History {
         if let Storage::Status { leases, .. } = &self.storage {
             leases.until_listed().await;
         }
-        while !self.ownership.has_joined() {
-            sleep(HEARTBEAT / 50).await;
-        }
+        self.ownership.until_joined().await;
         let mut has_warned = false;
         loop {
             let stored = self.store_shifts().await;

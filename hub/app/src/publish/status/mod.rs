@@ -25,15 +25,16 @@ use super::{
     events::EventRecorder,
     history::{History, ToStore},
 };
-use crate::{
-    fleet::{Fleet, feed::Listener, view::ClusterView},
-    identity::cluster::{self, SAME_CLUSTER},
-    management::Management,
-    objects::{
-        outdated_crd::check_kept,
-        workload_cluster::{WorkloadCluster, id_of, key_of},
-    },
-};
+use crate::fleet::Fleet;
+use crate::fleet::view::ClusterView;
+use crate::identity::cluster;
+use crate::identity::cluster::SAME_CLUSTER;
+use crate::management::Management;
+use crate::objects::outdated_crd::check_kept;
+use crate::objects::workload_cluster::WorkloadCluster;
+use crate::objects::workload_cluster::id_of;
+use crate::objects::workload_cluster::key_of;
+use cluster_tracker::FeedListener;
 
 /// The reconciler of the first queue.
 pub struct StatusWriter {
@@ -43,7 +44,7 @@ pub struct StatusWriter {
 
 pub struct Inputs {
     _parking: Parking,
-    _changes: Listener<ClusterId>,
+    _changes: FeedListener<ClusterId>,
 }
 
 /// The reconciler of the second queue.

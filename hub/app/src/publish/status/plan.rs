@@ -125,6 +125,7 @@ fn status_of(
         state: Some(view.state.to_string()),
         reason: Some(view.reason.as_str().into()),
         message: Some(view.message.clone()),
+        stage: view.unusual_stage(),
         since: Some(since),
         expected_offline: view.is_offline_as_expected().then_some(true),
         history: now.history.map(Into::into).or(old.history.clone()),

@@ -22,7 +22,7 @@ use crate::{
     management::Management,
     objects::{
         dependent::{BELONGS_TO, OwnerKind},
-        kinds,
+        discovery,
         manifest_set::ManifestSet,
         workload_cluster::WorkloadCluster,
     },
@@ -247,7 +247,7 @@ impl Dependents {
 
     /// Asks the server, since the owner may only be outside this hub's selector.
     async fn is_gone(&self, management: &Cluster, owner: &Owner) -> Result<bool, Error> {
-        if kinds::is_being_uninstalled(management, owner.kind.as_str()).await? {
+        if discovery::is_being_uninstalled(management, owner.kind.as_str()).await? {
             return Ok(false);
         }
         let key: &ObjectKey = &owner.key;

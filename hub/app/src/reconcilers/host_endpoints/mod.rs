@@ -15,11 +15,15 @@ use super::{
     nodes,
     tally::{KeyState, Obstacle, Tally},
 };
-use crate::{
-    config::HostEndpointConfig,
-    fleet::{Describe, Fleet, feed::Feed, view::ClusterView},
-    objects::{Key, Versioned, converge::converge, marks},
-};
+use crate::config::HostEndpointConfig;
+use crate::fleet::Describe;
+use crate::fleet::Fleet;
+use crate::fleet::view::ClusterView;
+use crate::objects::Key;
+use crate::objects::Versioned;
+use crate::objects::converge::converge;
+use crate::objects::marks;
+use cluster_tracker::Feed;
 
 pub struct HostEndpoints {
     config: HostEndpointConfig,

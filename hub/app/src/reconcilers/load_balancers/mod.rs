@@ -15,7 +15,6 @@ use mirrors::Mirrors;
 use service::ServiceReconciler;
 pub use teardown::Teardown;
 
-use super::enqueue;
 use crate::{config::LoadBalancerConfig, fleet::Fleet, management::Management, objects::Key};
 
 pub struct LoadBalancers {
@@ -70,13 +69,13 @@ fn follow<P: Projection + Mirrored>(
         .watch(cache.source().clone(), move |event: Event<P>| {
             let Event::Changed(change) = event else {
                 for cluster in fleet.directory.ids() {
-                    enqueue(&controller, &cluster, Key::All, Priority::Bulk);
+                    controller.enqueue(&cluster, Key::All, Priority::Bulk);
                 }
                 return;
             };
             for mirror in change.old.into_iter().chain(change.new) {
                 if let Some((cluster, service)) = subject_of(mirror.marks()) {
-                    enqueue(&controller, &cluster, Key::One(service), change.priority);
+                    controller.enqueue(&cluster, Key::One(service), change.priority);
                 }
             }
         })

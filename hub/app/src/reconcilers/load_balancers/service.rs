@@ -16,25 +16,27 @@ use super::{
     mirrors::Mirrors,
     workload::{Hosts, Node, Request, Service, TrafficPolicy},
 };
-use crate::{
-    config::LoadBalancerConfig,
-    fleet::{Describe, Fleet, feed::Feed, view::ClusterView},
-    identity::{
-        cluster::{ANOTHER_CLUSTER, Destination},
-        installation::{CLAIMED_BY, Claim, TAKEN_OVER},
-    },
-    management::Management,
-    objects::{
-        Key,
-        converge::converge,
-        finalizer, marks,
-        workload_cluster::{WorkloadCluster, key_of},
-    },
-    reconcilers::{
-        nodes,
-        tally::{KeyState, Obstacle, Tally},
-    },
-};
+use crate::config::LoadBalancerConfig;
+use crate::fleet::Describe;
+use crate::fleet::Fleet;
+use crate::fleet::view::ClusterView;
+use crate::identity::cluster::ANOTHER_CLUSTER;
+use crate::identity::cluster::Destination;
+use crate::identity::installation::CLAIMED_BY;
+use crate::identity::installation::Claim;
+use crate::identity::installation::TAKEN_OVER;
+use crate::management::Management;
+use crate::objects::Key;
+use crate::objects::converge::converge;
+use crate::objects::finalizer;
+use crate::objects::marks;
+use crate::objects::workload_cluster::WorkloadCluster;
+use crate::objects::workload_cluster::key_of;
+use crate::reconcilers::nodes;
+use crate::reconcilers::tally::KeyState;
+use crate::reconcilers::tally::Obstacle;
+use crate::reconcilers::tally::Tally;
+use cluster_tracker::Feed;
 
 /// How soon it is noticed that a person has accepted a rebuilt cluster.
 const DESTINATION_RECHECK: Duration = Duration::from_secs(5);
@@ -314,11 +316,11 @@ impl ServiceReconciler {
 
         let ingress = &balancer.status.load_balancer.ingress;
         if *ingress != request.ingress {
-            let patch = json!({
-                "metadata": {"resourceVersion": service.resource_version()},
-                "status": balancer.status,
-            });
-            state.services.patch_status(subject.service, &patch).await?;
+            let patch = json!({"status": balancer.status});
+            state
+                .services
+                .patch_status_unchanged(&service, patch)
+                .await?;
         }
         Ok(match choice.refused_node {
             Some(node) => {
@@ -415,11 +417,7 @@ async fn claim(
     }
     // The status subresource takes annotations too, so the hub needs no right to change a Service's
     // spec.
-    let metadata = json!({
-        "resourceVersion": service.resource_version(),
-        "annotations": {marks::OWNER: subject.owner(), CLAIMED_BY: claim},
-    });
-    services
-        .patch_status(service.key(), &json!({"metadata": metadata}))
-        .await
+    let annotations = json!({marks::OWNER: subject.owner(), CLAIMED_BY: claim});
+    let patch = json!({"metadata": {"annotations": annotations}});
+    services.patch_status_unchanged(service, patch).await
 }

@@ -8,7 +8,7 @@ use super::mirrors::Mirrors;
 use crate::{
     management::Management,
     objects::{
-        finalizer, kinds, marks,
+        discovery, finalizer, marks,
         workload_cluster::{WorkloadCluster, id_of},
     },
 };
@@ -46,7 +46,7 @@ impl Reconciler for Teardown {
             return Ok(Action::Done);
         }
         if cluster.may_have_moved()
-            || kinds::is_being_uninstalled(management, "WorkloadCluster").await?
+            || discovery::is_being_uninstalled(management, "WorkloadCluster").await?
         {
             tracing::warn!(
                 cluster = %key,

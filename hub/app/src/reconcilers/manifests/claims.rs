@@ -13,7 +13,7 @@ use super::{
 use crate::{
     identity::{cluster::Destination, object::Holder},
     management::Management,
-    objects::{kinds::Kind, manifest_set::ManifestSet, workload_cluster::WorkloadCluster},
+    objects::{discovery::Kind, manifest_set::ManifestSet, workload_cluster::WorkloadCluster},
 };
 
 /// The sets of one cluster that have asked what the others want, since one of those last changed.

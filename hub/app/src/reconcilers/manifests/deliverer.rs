@@ -11,12 +11,15 @@ use super::{
     catalog::Catalog, executor::SharedBySets, live::Owner, reconcile::Reconcile, report::Reporter,
     set_state::SetState,
 };
-use crate::{
-    fleet::{Announced, Describe, feed::Feed, view::ClusterView},
-    identity,
-    management::Management,
-    objects::{delivery::Delivery, manifest_set::ManifestSet, workload_cluster::key_of},
-};
+use crate::fleet::Announced;
+use crate::fleet::Describe;
+use crate::fleet::view::ClusterView;
+use crate::identity;
+use crate::management::Management;
+use crate::objects::delivery::Delivery;
+use crate::objects::manifest_set::ManifestSet;
+use crate::objects::workload_cluster::key_of;
+use cluster_tracker::Feed;
 
 pub struct Deliverer {
     pub management: Arc<Management>,

@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     identity::cluster::Destination,
-    objects::kinds::{Kind, Kinds},
+    objects::discovery::{Kind, Kinds},
 };
 
 /// A manifest up to this size is sent before the server is asked whether the object exists.

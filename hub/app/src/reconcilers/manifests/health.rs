@@ -1,8 +1,7 @@
 //! Judges whether an applied workload is healthy, by the rules of kstatus.
 
+use cluster_tracker::Source;
 use serde_json::Value;
-
-use super::parse::Identity;
 
 /// `Why` is a fixed text for one object, and names the object for a whole set.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -24,12 +23,25 @@ pub struct Workload {
     pub status: Value,
 }
 
-/// Whether this kind's health is judged, for which its watch needs more than metadata.
-pub fn has_health(identity: &Identity) -> bool {
-    matches!(
-        (identity.group.as_str(), identity.kind.as_str()),
-        ("apps", "Deployment" | "DaemonSet" | "StatefulSet") | ("batch", "Job")
-    )
+/// A kind whose health is judged. Its watch needs more than metadata.
+#[derive(Clone, Copy)]
+pub enum WorkloadKind {
+    Deployment,
+    DaemonSet,
+    StatefulSet,
+    Job,
+}
+
+impl WorkloadKind {
+    pub fn of(source: &Source) -> Option<Self> {
+        match (source.api_version().split_once('/')?.0, source.plural()) {
+            ("apps", "deployments") => Some(Self::Deployment),
+            ("apps", "daemonsets") => Some(Self::DaemonSet),
+            ("apps", "statefulsets") => Some(Self::StatefulSet),
+            ("batch", "jobs") => Some(Self::Job),
+            _ => None,
+        }
+    }
 }
 
 fn current_if(pods_are_ready: bool) -> Health {
@@ -41,21 +53,15 @@ fn current_if(pods_are_ready: bool) -> Health {
 }
 
 impl Workload {
-    /// Items of a list carry no `kind`, so the kinds are told apart by their fields.
-    pub fn health(&self) -> Health {
-        let has = |field: &str| !self.spec[field].is_null();
-        if !has("template") {
-            Health::Current
-        } else if has("completionMode") || has("backoffLimit") {
-            self.job_health()
-        } else if self.count("observedGeneration") != self.generation {
-            Health::InProgress("its controller has not seen the change")
-        } else if has("strategy") {
-            self.deployment_health()
-        } else if has("podManagementPolicy") {
-            self.stateful_set_health()
-        } else {
-            self.daemon_set_health()
+    pub fn health(&self, kind: WorkloadKind) -> Health {
+        match kind {
+            WorkloadKind::Job => self.job_health(),
+            _ if self.count("observedGeneration") != self.generation => {
+                Health::InProgress("its controller has not seen the change")
+            }
+            WorkloadKind::Deployment => self.deployment_health(),
+            WorkloadKind::StatefulSet => self.stateful_set_health(),
+            WorkloadKind::DaemonSet => self.daemon_set_health(),
         }
     }
 
@@ -135,19 +141,22 @@ impl Workload {
 
 #[cfg(test)]
 mod tests {
+    use cluster_tracker::{Projection, Source};
     use serde_json::json;
 
     use crate::reconcilers::manifests::live::LiveObject;
 
     #[test]
     fn workloads_are_judged_by_the_rules_of_kstatus() {
-        let deployment = json!({"replicas": 2, "strategy": {}});
-        let job = json!({"backoffLimit": 6});
-        let stateful = json!({
-            "replicas": 2,
-            "podManagementPolicy": "Parallel",
-            "updateStrategy": {"rollingUpdate": {"partition": 1}},
-        });
+        let deployment = (
+            Source::new("apps/v1", "deployments"),
+            json!({"replicas": 2}),
+        );
+        let job = (Source::new("batch/v1", "jobs"), json!({}));
+        let daemon_set = (Source::new("apps/v1", "daemonsets"), json!({}));
+        let partitioned =
+            json!({"replicas": 2, "updateStrategy": {"rollingUpdate": {"partition": 1}}});
+        let stateful = (Source::new("apps/v1", "statefulsets"), partitioned);
         let daemons = |ready: i64| {
             json!({
                 "desiredNumberScheduled": 2,
@@ -165,7 +174,7 @@ mod tests {
                 "availableReplicas": 2,
             })
         };
-        for (spec, status, expected) in [
+        for ((source, spec), status, expected) in [
             (&deployment, pods(2), "Current"),
             (&deployment, pods(3), "InProgress"),
             (
@@ -193,8 +202,8 @@ mod tests {
                 json!({"replicas": 2, "readyReplicas": 2}),
                 "InProgress",
             ),
-            (&json!({"updateStrategy": {}}), daemons(2), "Current"),
-            (&json!({"updateStrategy": {}}), daemons(1), "InProgress"),
+            (&daemon_set, daemons(2), "Current"),
+            (&daemon_set, daemons(1), "InProgress"),
             (&job, json!({}), "InProgress"),
             (
                 &job,
@@ -208,13 +217,12 @@ mod tests {
             ),
         ] {
             let mut object = json!({"metadata": {"generation": 2}, "spec": spec, "status": status});
-            object["spec"]["template"] = json!({});
             object["status"]
                 .as_object_mut()
                 .unwrap()
                 .entry("observedGeneration")
                 .or_insert(json!(2));
-            let health = serde_json::from_value::<LiveObject>(object.clone())
+            let health = LiveObject::decode(object.to_string().as_bytes(), source)
                 .unwrap()
                 .health;
             assert!(

@@ -1,13 +1,13 @@
 //! An applied object as the hub watches it: whose it is, whether our fields are intact, and whether
 //! it is healthy.
 
-use cluster_tracker::{ClusterId, Projection};
+use cluster_tracker::{ClusterId, Projection, Source};
 use compact_str::CompactString;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    health::{Health, Workload},
+    health::{Health, Workload, WorkloadKind},
     parse::Identity,
 };
 use crate::{
@@ -111,6 +111,20 @@ pub struct LiveObject {
 }
 
 impl Projection for LiveObject {
+    fn decode(json: &[u8], source: &Source) -> serde_json::Result<Self> {
+        let mut raw: Raw = serde_json::from_slice(json)?;
+        let workload = Workload {
+            generation: raw.metadata.generation,
+            spec: raw.spec.take(),
+            status: raw.status.take(),
+        };
+        let health = WorkloadKind::of(source).map(|kind| workload.health(kind));
+        Ok(Self {
+            health: health.unwrap_or_default(),
+            ..raw.into()
+        })
+    }
+
     fn heap_bytes(&self) -> Option<usize> {
         let digest = self.digest.as_ref();
         let long_digest = digest.filter(|digest| digest.is_heap_allocated());
@@ -162,11 +176,6 @@ impl From<Raw> for LiveObject {
         let annotation = |name: &str| raw.metadata.annotations.get(name).map(|value| value.trim());
         let is_kept_by_helm =
             annotation(HELM_POLICY).is_some_and(|policy| policy.eq_ignore_ascii_case("keep"));
-        let workload = Workload {
-            generation: raw.metadata.generation,
-            spec: raw.spec,
-            status: raw.status,
-        };
         Self {
             owner: owner.map(Into::into),
             fields: entry
@@ -186,7 +195,7 @@ impl From<Raw> for LiveObject {
                 .or(is_kept_by_helm.then_some(false)),
             is_adopted: annotation(ADOPTED).is_some(),
             deleting: raw.metadata.deletion_timestamp.is_some(),
-            health: workload.health(),
+            health: Health::Current,
             uid: raw.metadata.uid.into(),
         }
     }

@@ -43,24 +43,23 @@ use revisions::RevisionKeeper;
 use rollout::RolloutController;
 pub use rollout::withdrawal::Leavers;
 
-use super::enqueue;
-use crate::{
-    fleet::{Fleet, feed::Listener, view::ClusterView},
-    management::Management,
-    objects::{
-        delivery::{Delivery, DeliveryState},
-        manifest_set::ManifestSet,
-        marks,
-        workload_cluster::{WorkloadCluster, id_of},
-    },
-};
+use crate::fleet::Fleet;
+use crate::fleet::view::ClusterView;
+use crate::management::Management;
+use crate::objects::delivery::Delivery;
+use crate::objects::delivery::DeliveryState;
+use crate::objects::manifest_set::ManifestSet;
+use crate::objects::marks;
+use crate::objects::workload_cluster::WorkloadCluster;
+use crate::objects::workload_cluster::id_of;
+use cluster_tracker::FeedListener;
 
 /// Runs until it is dropped.
 pub struct ManifestSets {
     management: Arc<Management>,
     catalog: Arc<Catalog>,
     _loader: Controller<Loader>,
-    _set_changes: Listener<ObjectKey>,
+    _set_changes: FeedListener<ObjectKey>,
     _cluster_changes: Cache<WorkloadCluster>,
     _withdrawals: Cache<ManifestSet>,
 }
@@ -176,7 +175,7 @@ fn follow_sets(
     catalog: &Catalog,
     fleet: &Fleet,
     deliverer: Controller<Deliverer>,
-) -> Listener<ObjectKey> {
+) -> FeedListener<ObjectKey> {
     let sets = catalog.sets.clone();
     let workload_clusters = management.workload_clusters.clone();
     let fleet_changes = fleet.changes.clone();
@@ -217,7 +216,7 @@ fn follow_withdrawals(
         for cluster in clusters.find(WorkloadCluster::BY_NAMESPACE, change.key.namespace()) {
             if started.contains(&marks::label_value(&cluster.metadata.name)) {
                 let set = change.key.name().into();
-                enqueue(&deliverer, &id_of(cluster.key()), set, change.priority);
+                deliverer.enqueue(&id_of(cluster.key()), set, change.priority);
             }
         }
     };
@@ -249,12 +248,7 @@ fn follow_clusters(
         }
         for set in sets.find(ManifestSet::BY_NAMESPACE, namespace) {
             for cluster in &concerned {
-                enqueue(
-                    &deliverer,
-                    cluster,
-                    set.key().name().into(),
-                    change.priority,
-                );
+                deliverer.enqueue(cluster, set.key().name().into(), change.priority);
             }
         }
     };

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     identity::{confirmation::is_large_prune, set::has_written},
-    objects::{kinds::Kinds, requests},
+    objects::{discovery::Kinds, requests},
 };
 
 const OBJECTS_AT_ONCE: usize = 16;

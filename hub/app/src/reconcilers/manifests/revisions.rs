@@ -2,6 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
+use backon::{ConstantBuilder, Retryable};
 use cluster_tracker::{Action, BoxError, Cluster, ObjectKey, Priority, Queue, Reconciler};
 use clusterhub_api::{KeptRevision, ManifestSource, SourceKind};
 use dashmap::DashMap;
@@ -17,13 +18,11 @@ use super::{
     },
     turns::Turns,
 };
-use crate::{
-    fleet::feed::Listener,
-    management::Management,
-    objects::{
-        conditions::whole_seconds, manifest_set::KEPT_REVISIONS, workload_cluster::WorkloadCluster,
-    },
-};
+use crate::management::Management;
+use crate::objects::conditions::whole_seconds;
+use crate::objects::manifest_set::KEPT_REVISIONS;
+use crate::objects::workload_cluster::WorkloadCluster;
+use cluster_tracker::FeedListener;
 
 const LATEST_KEPT: usize = 10;
 /// Of those that are older and that a cluster still has.
@@ -42,7 +41,7 @@ pub struct RevisionKeeper {
 
 pub struct Inputs {
     queue: Queue<ObjectKey>,
-    _changes: Listener<ObjectKey>,
+    _changes: FeedListener<ObjectKey>,
 }
 
 impl Reconciler for RevisionKeeper {
@@ -177,26 +176,28 @@ impl RevisionKeeper {
                 in_use.iter().map(|name| digest_key.keyed(name)),
             ));
         }
-        for _attempt in 0..STATUS_ATTEMPTS {
-            let set = self.catalog.sets.get(key).ok_or("the set was deleted")?;
+        let write = || async {
+            let Some(set) = self.catalog.sets.get(key) else {
+                return Ok(None);
+            };
             let mut revisions = renamed(set.kept_revisions(), bundle);
             if let Some(newest) = newest {
                 revisions = with_newest(&revisions, newest.clone(), &in_use);
             }
-            let patch = json!({
-                "metadata": {"resourceVersion": set.resource_version()},
-                "status": {"revisions": revisions},
-            });
-            match self.catalog.sets.patch_status(key, &patch).await {
-                Err(error) if error.code() == Some(409) => tokio::time::sleep(CONFLICT_PAUSE).await,
-                patched => {
-                    patched?;
-                    let kept = revisions.into_iter().flat_map(|kept| kept.sources);
-                    return Ok(kept.chain(set.spec.sources.clone()).collect());
-                }
-            }
-        }
-        Err("the set keeps changing".into())
+            let patch = json!({"status": {"revisions": revisions}});
+            self.catalog
+                .sets
+                .patch_status_unchanged(&set, patch)
+                .await?;
+            let kept = revisions.into_iter().flat_map(|kept| kept.sources);
+            Ok(Some(kept.chain(set.spec.sources.clone()).collect()))
+        };
+        let retries = ConstantBuilder::new()
+            .with_delay(CONFLICT_PAUSE)
+            .with_max_times(STATUS_ATTEMPTS - 1);
+        let is_conflict = |error: &cluster_tracker::Error| error.code() == Some(409);
+        let sources = write.retry(retries).when(is_conflict).await?;
+        Ok(sources.ok_or("the set was deleted")?)
     }
 
     /// Keeps the annotation the same as the list in the status.

@@ -1,7 +1,7 @@
 //! Lets each namespace have one set at a time read or packed. That bounds the memory and the cores
 //! that a namespace takes, and a set that waits for its turn holds no worker.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use cluster_tracker::{ObjectKey, Priority, Queue};
 use parking_lot::Mutex;
@@ -14,6 +14,7 @@ pub struct Turns(Mutex<HashMap<String, Line>>);
 struct Line {
     is_taken: bool,
     waiting: VecDeque<ObjectKey>,
+    members: HashSet<ObjectKey>,
 }
 
 /// When it is dropped, the set that has waited longest is queued.
@@ -29,7 +30,7 @@ impl Turns {
         let mut lines = self.0.lock();
         let line = lines.entry(set.namespace().into()).or_default();
         if line.is_taken {
-            if !line.waiting.contains(set) {
+            if line.members.insert(set.clone()) {
                 line.waiting.push_back(set.clone());
             }
             return None;
@@ -48,7 +49,7 @@ impl Drop for Turn<'_> {
         let mut lines = self.turns.0.lock();
         let next = lines.get_mut(self.namespace).and_then(|line| {
             line.is_taken = false;
-            line.waiting.pop_front()
+            line.members.take(&line.waiting.pop_front()?)
         });
         match next {
             Some(next) => self.queue.add(next, Priority::Fresh),

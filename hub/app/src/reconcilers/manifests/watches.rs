@@ -4,7 +4,6 @@
 use std::{
     collections::{HashMap, HashSet},
     sync::{Arc, OnceLock},
-    time::Duration,
 };
 
 use cluster_tracker::{
@@ -13,22 +12,19 @@ use cluster_tracker::{
 };
 use kube::core::{Expression, Selector};
 use parking_lot::Mutex;
-use tokio::{sync::Notify, time::timeout};
+use tokio::sync::Notify;
 
 use super::{
     fault::{Fault, Severity},
-    health::{Health, has_health},
+    health::{Health, WorkloadKind},
     inventory::{self, InventoryConfigMap},
     live::{LiveObject, Owner, SET_LABEL},
     parse::Identity,
 };
 use crate::objects::{
-    kinds::{Kind, Kinds},
+    discovery::{Kind, Kinds},
     marks,
 };
-
-/// How often a wait for a watch looks whether the cluster is still available.
-const AVAILABILITY_CHECK: Duration = Duration::from_millis(250);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct WatchKey {
@@ -120,7 +116,7 @@ impl Watches {
         let mut source = Source::new(&key.api_version, &key.plural)
             .labelled(ours)
             .optional();
-        if !has_health(example) {
+        if WorkloadKind::of(&source).is_none() {
             source = source.metadata_only();
         }
         let mark = self.owner.mark.clone();
@@ -180,13 +176,13 @@ impl Watches {
                     format!("{}: {problem}", cache.source()),
                 ));
             }
-            if !self.cluster.health().state.is_available() {
-                return Err(Fault::Interrupted(Error::Connection {
-                    cause: "the cluster became unavailable".into(),
-                }));
+            tokio::select! {
+                () = changed => {}
+                _ = self.cluster.unavailable() => {
+                    let cause = "the cluster became unavailable".into();
+                    return Err(Fault::Interrupted(Error::Connection { cause }));
+                }
             }
-            // Either way the loop looks again.
-            let _ = timeout(AVAILABILITY_CHECK, changed).await;
         }
     }
 }

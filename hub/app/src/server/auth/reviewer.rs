@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     management::Management,
-    objects::{marks::digest, requests, token},
+    objects::{marks::digest, requests},
     server::problem::Problem,
 };
 
@@ -42,7 +42,7 @@ impl Token {
 
     /// Only a JWT says so itself.
     fn has_expired(&self, now: Timestamp) -> bool {
-        token::expiry(&self.text).is_some_and(|expiry| expiry <= now)
+        cluster_tracker::jwt_expiry(&self.text).is_some_and(|expiry| expiry <= now)
     }
 }
 

@@ -6,7 +6,7 @@ use axum::{body::Body, response::Response};
 use cluster_tracker::{Cluster, ClusterId, Error, State};
 use http::{HeaderValue, Method, Request, StatusCode, header, request::Parts};
 use hyper::{body::Incoming, upgrade::OnUpgrade};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::timeout;
 
 use super::{
     access::Visitor,
@@ -14,19 +14,17 @@ use super::{
     headers::{self, Upgrade},
     limits::Slot,
     path,
-    peers::FORWARDED,
     relay::{self, Answered, Cut},
     state::GatewayState,
 };
 use crate::{
     objects::workload_cluster::key_of,
-    replicas::Contact,
+    replicas::{Contact, FORWARDED},
     server::{auth::ProxyVerb, problem::Problem},
 };
 
 /// How long a request waits for a cluster that a replica is starting to serve.
 const HANDOVER_WAIT: Duration = Duration::from_secs(3);
-const HANDOVER_CHECK: Duration = Duration::from_millis(25);
 const USUAL_ANSWER_TIME: Duration = Duration::from_millis(500);
 /// Longer than an API server takes to give up on a request by itself.
 const ANSWER_TIME: Duration = Duration::from_secs(90);
@@ -133,8 +131,27 @@ impl Exchange<'_> {
         }
     }
 
-    /// An unknown cluster gives no 404, which a client would take to be about its object.
+    /// Waits through a handover, and for a cluster's first verdict.
     async fn destination(&self) -> Result<Destination, Problem> {
+        let id = &self.id;
+        let changes = &self.state.fleet.changes;
+        let waiting = changes.wait_for(id, || self.find_destination());
+        if let Ok(found) = timeout(HANDOVER_WAIT, waiting).await {
+            return found;
+        }
+        let connecting = self.state.fleet.directory.tracked(id);
+        let found = connecting.map(|cluster| Ok(Destination::Here(cluster)));
+        found
+            .or_else(|| self.find_destination())
+            .unwrap_or_else(|| {
+                let message = format!("no replica serves {id} at the moment");
+                Err(Problem::unavailable(message))
+            })
+    }
+
+    /// None if it is worth waiting. An unknown cluster gives no 404, which a client would take to
+    /// be about its object.
+    fn find_destination(&self) -> Option<Result<Destination, Problem>> {
         let GatewayState {
             fleet,
             management,
@@ -142,36 +159,22 @@ impl Exchange<'_> {
             ..
         } = &**self.state;
         let id = &self.id;
-        let due = Instant::now() + HANDOVER_WAIT;
-        let may_forward = !self.request.headers.contains_key(FORWARDED);
-        loop {
-            let is_late = Instant::now() >= due;
-            if let Some(cluster) = fleet.directory.tracked(id) {
-                if is_late
-                    || cluster
-                        .client()
-                        .err()
-                        .is_none_or(|refusal| refusal.state != State::Connecting)
-                {
-                    return Ok(Destination::Here(cluster));
-                }
-            } else if management.blocker().is_none()
-                && management.workload_clusters.get(&key_of(id)).is_none()
-            {
-                return Err(Problem::unavailable(format!("there is no cluster {id}")));
-            } else if let Some(owner) = ownership.owner(id)
-                && may_forward
-                && !ownership.owns(id)
-                && !owner.gateway_url.is_empty()
-            {
-                return Ok(Destination::Owner(owner));
-            } else if is_late {
-                return Err(Problem::unavailable(format!(
-                    "no replica serves {id} at the moment"
-                )));
-            }
-            sleep(HANDOVER_CHECK).await;
+        if let Some(cluster) = fleet.directory.tracked(id) {
+            let refusal = cluster.client().err();
+            let is_connecting = refusal.is_some_and(|refusal| refusal.state == State::Connecting);
+            return (!is_connecting).then_some(Ok(Destination::Here(cluster)));
         }
+        if management.blocker().is_none() && management.workload_clusters.get(&key_of(id)).is_none()
+        {
+            return Some(Err(Problem::unavailable(format!(
+                "there is no cluster {id}"
+            ))));
+        }
+        let owner = ownership.owner(id)?;
+        let may_forward = !self.request.headers.contains_key(FORWARDED)
+            && !ownership.owns(id)
+            && !owner.gateway_url.is_empty();
+        may_forward.then_some(Ok(Destination::Owner(owner)))
     }
 
     fn cut(&self, visitor: Arc<Visitor>, destination: &Destination, slot: Slot) -> Cut {
@@ -185,7 +188,7 @@ impl Exchange<'_> {
             let _slot = slot;
             let lost = async { Some(cluster?.unavailable().await) };
             tokio::select! {
-                Some(unavailable) = lost => Problem::unavailable(unavailable),
+                Some(unavailable) = lost => unavailable.into(),
                 problem = visitor.revoked(&id) => problem,
                 () = stopping.cancelled() => Problem::unavailable("this replica is shutting down"),
             }
@@ -220,14 +223,16 @@ impl Exchange<'_> {
                 *request.uri_mut() = target.parse().map_err(Problem::bad_request)?;
                 let sent = cluster.send_as(&visitor.impersonation()?, request).await;
                 sent.map_err(|error| match error {
-                    Error::Unavailable(unavailable) => Problem::unavailable(unavailable),
+                    Error::Unavailable(unavailable) => unavailable.into(),
                     error => Problem::unavailable(format!("cluster {}: {error}", self.id)),
                 })
             }
             Destination::Owner(owner) => {
                 *request.uri_mut() = uri.clone();
-                let token = received[header::AUTHORIZATION].clone();
-                let sent = self.state.peers.send(owner, token, request).await;
+                let peers = &self.state.peers;
+                let sent = peers
+                    .send(owner, &owner.gateway_url, received, request)
+                    .await;
                 sent.map_err(|error| {
                     Problem::unavailable(format!(
                         "the replica {}, which serves {}, gave no answer: {}",

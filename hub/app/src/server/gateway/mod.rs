@@ -10,12 +10,11 @@ mod headers;
 mod limits;
 mod listing;
 mod path;
-mod peers;
 mod relay;
 mod state;
 mod status;
 
-use std::{num::NonZero, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use audit::Audit;
 use axum::{
@@ -27,9 +26,7 @@ use exchange::Exchange;
 use http::{Method, StatusCode};
 use limits::Limits;
 use path::Route;
-use peers::Peers;
 use state::GatewayState;
-use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -37,9 +34,17 @@ use super::{
     listener::Listener,
     problem::Problem,
 };
-use crate::{config::GatewayConfig, fleet::Fleet, management::Management, replicas::Ownership};
+use crate::{
+    config::GatewayConfig,
+    fleet::Fleet,
+    management::Management,
+    net::{
+        client::Protocols,
+        runtime::{SeparateRuntime, threads_for_a_port},
+    },
+    replicas::{Ownership, PeerClients},
+};
 
-const MAX_THREADS: usize = 4;
 /// At a shutdown, how long requests may take before they are cut. It is less than the listener
 /// waits.
 const STREAM_GRACE: Duration = Duration::from_secs(2);
@@ -47,19 +52,7 @@ const STREAM_GRACE: Duration = Duration::from_secs(2);
 pub struct Gateway {
     listener: Listener,
     state: Arc<GatewayState>,
-    threads: Threads,
-}
-
-/// The gateway's own, so that no flood of requests makes a probe or a reconciler wait its turn.
-struct Threads(Option<Runtime>);
-
-impl Drop for Threads {
-    fn drop(&mut self) {
-        // A plain drop would block, which a task must not.
-        if let Some(runtime) = self.0.take() {
-            runtime.shutdown_background();
-        }
-    }
+    runtime: SeparateRuntime,
 }
 
 impl Gateway {
@@ -70,12 +63,6 @@ impl Gateway {
         management: &Arc<Management>,
         ownership: &Arc<Ownership>,
     ) -> std::io::Result<Self> {
-        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads((cores / 2).clamp(1, MAX_THREADS))
-            .thread_name("gateway")
-            .enable_all()
-            .build()?;
         let state = GatewayState {
             fleet: fleet.clone(),
             management: management.clone(),
@@ -86,14 +73,14 @@ impl Gateway {
                 config.access_review.grace,
             ))),
             limits: Limits::new(config.max_streams, config.max_cluster_streams),
-            peers: Peers::new(),
+            peers: PeerClients::new(Protocols::Upgradable),
             audit: Audit::default(),
             stopping: CancellationToken::new(),
         };
         Ok(Self {
             listener,
             state: Arc::new(state),
-            threads: Threads(Some(runtime)),
+            runtime: SeparateRuntime::new("gateway", threads_for_a_port())?,
         })
     }
 
@@ -102,10 +89,9 @@ impl Gateway {
         let router = Router::new()
             .fallback(handle)
             .with_state(self.state.clone());
-        let Some(runtime) = &self.threads.0 else {
-            return;
-        };
-        let serving = runtime.spawn(self.listener.serve(router, stop.clone()));
+        let serving = self
+            .runtime
+            .spawn(self.listener.serve(router, stop.clone()));
         let end_streams = async {
             stop.cancelled().await;
             tokio::time::sleep(STREAM_GRACE).await;

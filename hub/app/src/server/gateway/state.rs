@@ -4,8 +4,13 @@ use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
 
-use super::{audit::Audit, limits::Limits, peers::Peers};
-use crate::{fleet::Fleet, management::Management, replicas::Ownership, server::auth::Surveys};
+use super::{audit::Audit, limits::Limits};
+use crate::{
+    fleet::Fleet,
+    management::Management,
+    replicas::{Ownership, PeerClients},
+    server::auth::Surveys,
+};
 
 pub struct GatewayState {
     pub fleet: Arc<Fleet>,
@@ -14,7 +19,7 @@ pub struct GatewayState {
     /// Its own, so that its callers delay no review for the dashboard.
     pub surveys: Arc<Surveys>,
     pub limits: Arc<Limits>,
-    pub peers: Peers,
+    pub peers: PeerClients,
     pub audit: Audit,
     pub stopping: CancellationToken,
 }

@@ -18,7 +18,7 @@ pub fn of(problem: Problem, is_watch: bool) -> Response {
         StatusCode::SERVICE_UNAVAILABLE if is_watch => StatusCode::TOO_MANY_REQUESTS,
         code => code,
     };
-    let status = json!({
+    let mut status = json!({
         "apiVersion": "v1",
         "kind": "Status",
         "metadata": {},
@@ -27,6 +27,9 @@ pub fn of(problem: Problem, is_watch: bool) -> Response {
         "reason": code.canonical_reason().unwrap_or_default().replace(' ', ""),
         "message": problem.detail,
     });
+    if let Some(cause) = &problem.cause {
+        status["details"] = json!({"causes": [{"message": cause}]});
+    }
     let mut response = (code, Json(status)).into_response();
     // kubectl discards the body of a failed discovery, but prints a warning.
     let warning = format!("299 - \"{}\"", problem.detail.replace(['"', '\\'], "'"));

@@ -15,7 +15,7 @@ use super::{
     relay::{Accounts, Relay},
     usage::{Outcome, Share, Usage},
 };
-use crate::{config::timings::timings, server::waiting::Place};
+use crate::{config::timings::timings, net::waiting::Place};
 
 /// How long a caller waits for a replica that has only just started.
 const START_TIME: Duration = Duration::from_secs(3);

@@ -6,12 +6,10 @@
 use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Context;
-use futures::future::BoxFuture;
-use socket2::{Domain, Socket, TcpKeepalive, Type};
+use futures::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use socket2::{Socket, TcpKeepalive};
 use tokio::{
     net::TcpListener,
-    runtime,
-    task::JoinSet,
     time::{Instant, timeout_at},
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -19,23 +17,24 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use super::{Proxy, caller, passwords::Passwords};
 use crate::{
     config::ProxyConfig,
-    server::{listener::accept, waiting::Places},
+    net::{
+        runtime::{SeparateRuntime, threads_for_a_port},
+        socket::{accept, limit_unsent_bytes, listen},
+        waiting::Places,
+    },
 };
 
 /// Callers that have not been answered or given a stream yet.
 const MAX_WAITING: usize = 256;
 /// How long a caller may take over its request while others wait to be accepted.
 const CROWDED_READ_TIME: Duration = Duration::from_secs(1);
-/// When another replica stops, all its callers arrive at once.
-const BACKLOG: i32 = 4096;
-/// Each is woken for every new caller, so more would cost more than they bring.
-const MAX_THREADS: usize = 4;
 const DRAIN_TIME: Duration = Duration::from_secs(15);
 
 pub struct ProxyListener {
     socket: std::net::TcpListener,
     address: SocketAddr,
     passwords: Option<Arc<Passwords>>,
+    runtimes: Vec<SeparateRuntime>,
 }
 
 impl ProxyListener {
@@ -43,9 +42,11 @@ impl ProxyListener {
     pub fn bind(config: &ProxyConfig) -> anyhow::Result<(Self, Option<BoxFuture<'static, ()>>)> {
         let file = config.password_file.clone();
         let (passwords, reloading) = file.map(Passwords::from_file).transpose()?.unzip();
-        let socket = listen(config.listen)
+        let socket = listen(config.listen, tune)
             .with_context(|| format!("the proxy cannot listen on {}", config.listen))?;
+        let runtimes = (0..threads_for_a_port()).map(|_| SeparateRuntime::new("proxy", 1));
         let listener = Self {
+            runtimes: runtimes.collect::<io::Result<_>>()?,
             address: socket.local_addr()?,
             socket,
             passwords,
@@ -64,25 +65,18 @@ impl ProxyListener {
     /// Serves until `stop`. Then it closes the port, and gives the streams time to end.
     pub async fn serve(self, proxy: Arc<Proxy>, stop: CancellationToken) {
         let places = Places::new(MAX_WAITING, CROWDED_READ_TIME);
-        // Half of the cores are left to the rest of the hub.
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let mut threads = JoinSet::new();
-        for _ in 0..(cores / 2).clamp(1, MAX_THREADS) {
+        let mut threads = FuturesUnordered::new();
+        for runtime in &self.runtimes {
             let socket = self.socket.try_clone();
             let worker = Worker {
                 proxy: proxy.clone(),
                 places: places.clone(),
             };
-            threads.spawn_blocking(move || {
-                let runtime = runtime::Builder::new_current_thread()
-                    .enable_all()
-                    .build()?;
-                runtime.block_on(worker.serve(socket?))
-            });
+            threads.push(runtime.spawn(async { worker.serve(socket?).await }));
         }
         drop(self.socket);
         tracing::info!(address = %self.address, "the proxy is listening");
-        let failure = stop.run_until_cancelled(threads.join_next()).await;
+        let failure = stop.run_until_cancelled(threads.next()).await;
         if failure.is_some() {
             tracing::error!(?failure, "a thread of the proxy has ended");
         }
@@ -92,7 +86,7 @@ impl ProxyListener {
             streams = proxy.totals.usage.streams.get(),
             "the proxy is draining"
         );
-        while threads.join_next().await.is_some() {}
+        while threads.next().await.is_some() {}
     }
 }
 
@@ -123,21 +117,13 @@ impl Worker {
     }
 }
 
-/// Each caller's socket inherits the options.
-fn listen(address: SocketAddr) -> io::Result<std::net::TcpListener> {
-    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-    socket.set_nonblocking(true)?;
-    socket.set_reuse_address(true)?;
+fn tune(socket: &Socket) -> io::Result<()> {
     // Otherwise the kernel queues megabytes for each caller that has stopped reading.
-    #[cfg(target_os = "linux")]
-    socket.set_tcp_notsent_lowat(128 << 10)?;
+    limit_unsent_bytes(socket, 128 << 10)?;
     // Frees the streams of a caller whose host has gone.
     let keepalive = TcpKeepalive::new()
         .with_time(Duration::from_secs(60))
         .with_interval(Duration::from_secs(10))
         .with_retries(3);
-    socket.set_tcp_keepalive(&keepalive)?;
-    socket.bind(&address.into())?;
-    socket.listen(BACKLOG)?;
-    Ok(socket.into())
+    socket.set_tcp_keepalive(&keepalive)
 }

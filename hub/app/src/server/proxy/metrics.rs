@@ -10,6 +10,8 @@ use prometheus_client::{
     metrics::MetricType::{self, Counter, Gauge},
 };
 
+use strum::IntoEnumIterator;
+
 use super::{Proxy, usage::Outcome};
 
 type Labels = Vec<(&'static str, String)>;
@@ -51,9 +53,9 @@ impl ProxyMetrics {
     fn add_totals(&mut self, proxy: &Proxy) {
         let totals = &proxy.totals;
         let only = |value: u64| vec![(Labels::new(), value)];
-        let requests = Outcome::ALL.map(|(outcome, label)| {
+        let requests = Outcome::iter().map(|outcome| {
             (
-                vec![("outcome", label.into())],
+                vec![("outcome", outcome.to_string())],
                 totals.requests(outcome).get(),
             )
         });
@@ -61,7 +63,7 @@ impl ProxyMetrics {
             Counter,
             "clusterhub_proxy_requests",
             "Requests, by what became of them.",
-            requests.into(),
+            requests.collect(),
         );
         self.add(
             Counter,

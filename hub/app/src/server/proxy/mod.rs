@@ -22,6 +22,7 @@ use std::{net::SocketAddr, sync::Arc};
 use cluster_tracker::{ClusterId, Settings};
 use clusterhub_api::rest;
 use destinations::Destinations;
+use futures::StreamExt;
 use latecomers::Latecomers;
 pub use listener::ProxyListener;
 pub use metrics::ProxyMetrics;
@@ -81,8 +82,7 @@ impl Proxy {
         let proxy = self.clone();
         let mut latecomers = Latecomers::new(&self.fleet);
         async move {
-            loop {
-                let address = changes.next().await;
+            while let Some(address) = changes.next().await {
                 proxy.destinations.refresh(&address);
                 latecomers.update(&address);
                 tokio::task::coop::consume_budget().await;

@@ -23,24 +23,16 @@ pub struct Passwords(RwLock<Vec<Digest>>);
 impl Passwords {
     /// Also gives the task that reloads the file.
     pub fn from_file(path: PathBuf) -> anyhow::Result<(Arc<Self>, BoxFuture<'static, ()>)> {
-        let mut files = Files::new(vec![path.clone()]);
+        let files = Files::new(vec![path.clone()]);
         let passwords = Arc::new(Self(RwLock::new(read(&path)?)));
         let reloaded = passwords.clone();
-        let reloading = async move {
-            loop {
-                files.changed().await;
-                match tokio::task::block_in_place(|| read(&path)) {
-                    Ok(digests) => {
-                        tracing::info!(count = digests.len(), "reloaded the proxy's passwords");
-                        *reloaded.0.write() = digests;
-                    }
-                    Err(error) => tracing::warn!(
-                        error = format!("{error:#}"),
-                        "keeping the proxy's passwords as they are"
-                    ),
-                }
-            }
-        };
+        let warning = "keeping the proxy's passwords as they are";
+        let reloading = files.reload_on_change(warning, move |_| {
+            let digests = read(&path)?;
+            tracing::info!(count = digests.len(), "reloaded the proxy's passwords");
+            *reloaded.0.write() = digests;
+            Ok(())
+        });
         Ok((passwords, Box::pin(reloading)))
     }
 

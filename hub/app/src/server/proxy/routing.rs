@@ -156,13 +156,10 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::config::kubeconfig;
 
     fn registered(namespace: &str, proxy_url: Option<&str>) -> Claim {
         let cluster = json!({"server": "https://127.0.0.1:6443", "proxy-url": proxy_url});
-        let location = kubeconfig::single(&cluster, &json!({}))
-            .unwrap()
-            .location(None);
+        let location = cluster_tracker::Kubeconfig::single(cluster, json!({})).location(None);
         let id = ClusterId::new(namespace, "a");
         Claim::of_registration(&id, location.unwrap(), Settings::default())
     }

@@ -7,6 +7,7 @@ use std::sync::{
 
 use prometheus_client::metrics::counter::Counter;
 use rustix::process::{Resource, getrlimit};
+use strum::{Display, EnumCount, EnumIter};
 
 /// Files that the proxy leaves to the rest of the hub, besides those for each cluster.
 const RESERVED_FILES: usize = 512;
@@ -15,7 +16,8 @@ const FILES_FOR_A_CLUSTER: usize = 2;
 const FILES_FOR_A_STREAM: usize = 2;
 
 /// What became of one request.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Display, EnumCount, EnumIter)]
+#[strum(serialize_all = "snake_case")]
 pub enum Outcome {
     Connected,
     /// Its cluster was lost already.
@@ -29,22 +31,6 @@ pub enum Outcome {
     Unauthorized,
     Malformed,
     Loop,
-}
-
-impl Outcome {
-    /// With their labels, in the order of declaration.
-    pub const ALL: [(Self, &'static str); 10] = [
-        (Self::Connected, "connected"),
-        (Self::Refused, "refused"),
-        (Self::Released, "released"),
-        (Self::DialFailed, "dial_failed"),
-        (Self::Full, "full"),
-        (Self::Starting, "starting"),
-        (Self::NotAllowed, "not_allowed"),
-        (Self::Unauthorized, "unauthorized"),
-        (Self::Malformed, "malformed"),
-        (Self::Loop, "loop"),
-    ];
 }
 
 /// How much of something is in use.
@@ -106,7 +92,7 @@ pub struct Totals {
     pub usage: Usage,
     pub bytes_to_clusters: Counter,
     pub bytes_to_callers: Counter,
-    requests: [Counter; Outcome::ALL.len()],
+    requests: [Counter; Outcome::COUNT],
     max_streams: usize,
     max_files: usize,
 }

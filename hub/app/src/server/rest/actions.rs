@@ -1,29 +1,26 @@
 //! The routes that act on a cluster.
 
-use std::fmt::Display;
+use std::{fmt::Display, sync::Arc};
 
 use axum::{
-    Json,
-    extract::{Path, State},
+    Extension, Json, RequestPartsExt,
+    extract::{FromRequestParts, Path},
 };
 use cluster_tracker::ClusterId;
 use clusterhub_api::{Maintenance, rest};
-use http::StatusCode;
+use http::{StatusCode, request::Parts};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{
-    bodies,
-    clusters::tracked,
-    extract::{Named, Shared, not_found},
-};
+use super::{bodies, extract::Named};
 use crate::{
     config::durations,
     objects::{outdated_crd::check_kept, workload_cluster::key_of},
+    publish::history::History,
     server::{
         auth::{Action, Caller, Right},
         problem::Problem,
-        state::AppState,
+        state::{AppState, not_found},
     },
 };
 
@@ -37,11 +34,11 @@ type Accepted = Result<(StatusCode, Json<rest::Cluster>), Problem>;
     post, path = "/api/v1/clusters/{namespace}/{name}/probe", params(Named), request_body = Object,
     responses((status = 202, body = rest::Cluster))
 )]
-pub async fn probe(State(state): Shared, caller: Caller, Path(named): Path<Named>) -> Accepted {
-    let id = named.id();
-    caller.require(right(named, Action::Probe)).await?;
-    let cluster = tracked(&state, &id)?;
-    let view = state.hub.fleet.view(&cluster);
+pub async fn probe(action: Request) -> Accepted {
+    action.require(Action::Probe).await?;
+    let Request { state, id, .. } = action;
+    let cluster = state.tracked(&id)?;
+    let view = state.fleet.view(&cluster);
     if matches!(
         view.state,
         cluster_tracker::State::Suspended | cluster_tracker::State::Invalid
@@ -59,8 +56,8 @@ pub async fn probe(State(state): Shared, caller: Caller, Path(named): Path<Named
     request_body = Object,
     responses((status = 202, body = rest::Cluster))
 )]
-pub async fn suspend(State(state): Shared, caller: Caller, Path(named): Path<Named>) -> Accepted {
-    set_suspended(&state, &caller, named, true).await
+pub async fn suspend(action: Request) -> Accepted {
+    action.set_suspended(true).await
 }
 
 /// Ends a suspension.
@@ -68,8 +65,8 @@ pub async fn suspend(State(state): Shared, caller: Caller, Path(named): Path<Nam
     post, path = "/api/v1/clusters/{namespace}/{name}/resume", params(Named), request_body = Object,
     responses((status = 202, body = rest::Cluster))
 )]
-pub async fn resume(State(state): Shared, caller: Caller, Path(named): Path<Named>) -> Accepted {
-    set_suspended(&state, &caller, named, false).await
+pub async fn resume(action: Request) -> Accepted {
+    action.set_suspended(false).await
 }
 
 /// Expects the cluster to be offline for a time.
@@ -79,13 +76,11 @@ pub async fn resume(State(state): Shared, caller: Caller, Path(named): Path<Name
     responses((status = 202, body = rest::Cluster))
 )]
 pub async fn start_maintenance(
-    State(state): Shared,
-    caller: Caller,
-    Path(named): Path<Named>,
-    Json(request): Json<rest::MaintenanceRequest>,
+    action: Request,
+    Json(body): Json<rest::MaintenanceRequest>,
 ) -> Accepted {
-    let maintenance = maintenance_of(request).map_err(Problem::bad_request)?;
-    set_maintenance(&state, &caller, named, Some(maintenance)).await
+    let maintenance = maintenance_of(body).map_err(Problem::bad_request)?;
+    action.set_maintenance(Some(maintenance)).await
 }
 
 /// Ends its maintenance.
@@ -93,12 +88,8 @@ pub async fn start_maintenance(
     delete, path = "/api/v1/clusters/{namespace}/{name}/maintenance", params(Named),
     responses((status = 202, body = rest::Cluster))
 )]
-pub async fn end_maintenance(
-    State(state): Shared,
-    caller: Caller,
-    Path(named): Path<Named>,
-) -> Accepted {
-    set_maintenance(&state, &caller, named, None).await
+pub async fn end_maintenance(action: Request) -> Accepted {
+    action.set_maintenance(None).await
 }
 
 fn maintenance_of(request: rest::MaintenanceRequest) -> Result<Maintenance, String> {
@@ -126,99 +117,92 @@ fn maintenance_of(request: rest::MaintenanceRequest) -> Result<Maintenance, Stri
     })
 }
 
-async fn set_maintenance(
-    state: &AppState,
-    caller: &Caller,
-    named: Named,
-    maintenance: Option<Maintenance>,
-) -> Accepted {
-    let id = named.id();
-    // A null removes the note of an earlier maintenance.
-    let stored = maintenance
-        .as_ref()
-        .map(|new| json!({"until": new.until, "note": new.note}));
-    write_spec(
-        state,
-        caller,
-        named,
-        Action::Maintenance,
-        "maintenance",
-        json!(stored),
-    )
-    .await?;
-    state
-        .hub
-        .fleet
-        .directory
-        .downtime
-        .set_maintenance(&id, maintenance);
-    accepted(state, &id).await
+/// A caller's request to act on one cluster.
+pub struct Request {
+    state: Arc<AppState>,
+    history: Arc<History>,
+    caller: Caller,
+    id: ClusterId,
 }
 
-async fn set_suspended(
-    state: &AppState,
-    caller: &Caller,
-    named: Named,
-    suspended: bool,
-) -> Accepted {
-    let id = named.id();
-    write_spec(
-        state,
-        caller,
-        named,
-        Action::Suspend,
-        "suspend",
-        json!(suspended),
-    )
-    .await?;
-    state.hub.fleet.directory.set_suspended(&id, suspended);
-    accepted(state, &id).await
-}
+impl FromRequestParts<Arc<AppState>> for Request {
+    type Rejection = Problem;
 
-/// Checks the caller, and writes a field if there is a management cluster. The registry would then
-/// apply it, but not before the answer is sent.
-async fn write_spec(
-    state: &AppState,
-    caller: &Caller,
-    named: Named,
-    action: Action,
-    field: &str,
-    value: Value,
-) -> Result<(), Problem> {
-    let id = named.id();
-    caller.require(right(named, action)).await?;
-    state.view(&id).ok_or_else(|| not_found(&id))?;
-    let Some(management) = &state.hub.management else {
-        return Ok(());
-    };
-    let failed = |cause: &dyn Display| {
-        Problem::unavailable(format!(
-            "cannot write spec.{field} to the management cluster: {cause}"
-        ))
-    };
-    let patch = json!({"spec": {field: value}});
-    let written = management
-        .workload_clusters
-        .patch(&key_of(&id), &patch)
-        .await;
-    let written = written.map_err(|error| failed(&error))?;
-    check_kept("spec", &patch["spec"], &written.spec).map_err(|error| failed(&error))
-}
-
-fn right(Named { namespace, name }: Named, action: Action) -> Right {
-    Right::Act {
-        namespace,
-        name,
-        action,
+    async fn from_request_parts(head: &mut Parts, state: &Arc<AppState>) -> Result<Self, Problem> {
+        let caller = head.extract_with_state(state).await?;
+        let named = head.extract::<Path<Named>>().await;
+        let Extension(history) = head.extract().await.map_err(Problem::internal)?;
+        Ok(Self {
+            state: state.clone(),
+            history,
+            caller,
+            id: named.map_err(Problem::bad_request)?.id(),
+        })
     }
 }
 
-async fn accepted(state: &AppState, id: &ClusterId) -> Accepted {
-    state.hub.history.save(id).await.map_err(|error| {
-        Problem::unavailable(format!(
-            "it applies, but cannot be written to --state-dir: {error}"
-        ))
-    })?;
-    let view = state.view(id).ok_or_else(|| not_found(id))?;
-    Ok((StatusCode::ACCEPTED, Json(bodies::cluster(view))))
+impl Request {
+    async fn require(&self, action: Action) -> Result<(), Problem> {
+        let right = Right::Act {
+            namespace: self.id.namespace().into(),
+            name: self.id.name().into(),
+            action,
+        };
+        self.caller.require(right).await
+    }
+
+    async fn set_maintenance(&self, maintenance: Option<Maintenance>) -> Accepted {
+        self.require(Action::Maintenance).await?;
+        // A null removes the note of an earlier maintenance.
+        let stored = maintenance
+            .as_ref()
+            .map(|new| json!({"until": new.until, "note": new.note}));
+        self.write_spec("maintenance", json!(stored)).await?;
+        let downtime = &self.state.fleet.directory.downtime;
+        downtime.set_maintenance(&self.id, maintenance);
+        self.accepted().await
+    }
+
+    async fn set_suspended(&self, suspended: bool) -> Accepted {
+        self.require(Action::Suspend).await?;
+        self.write_spec("suspend", json!(suspended)).await?;
+        self.state
+            .fleet
+            .directory
+            .set_suspended(&self.id, suspended);
+        self.accepted().await
+    }
+
+    /// Writes a field if there is a management cluster. The registry would then apply the change,
+    /// but not before the answer is sent, so each action also applies it directly.
+    async fn write_spec(&self, field: &str, value: Value) -> Result<(), Problem> {
+        let id = &self.id;
+        self.state.view(id).ok_or_else(|| not_found(id))?;
+        let Some(management) = &self.state.management else {
+            return Ok(());
+        };
+        let failed = |cause: &dyn Display| {
+            Problem::unavailable(format!(
+                "cannot write spec.{field} to the management cluster: {cause}"
+            ))
+        };
+        let patch = json!({"spec": {field: value}});
+        let written = management
+            .workload_clusters
+            .patch(&key_of(id), &patch)
+            .await;
+        let written = written.map_err(|error| failed(&error))?;
+        check_kept("spec", &patch["spec"], &written.spec).map_err(|error| failed(&error))
+    }
+
+    async fn accepted(&self) -> Accepted {
+        let id = &self.id;
+        self.history.save(id).await.map_err(|error| {
+            Problem::unavailable(format!(
+                "it applies, but cannot be written to --state-dir: {error}"
+            ))
+        })?;
+        let view = self.state.view(id).ok_or_else(|| not_found(id))?;
+        Ok((StatusCode::ACCEPTED, Json(bodies::cluster(view))))
+    }
 }

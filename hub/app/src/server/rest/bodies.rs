@@ -5,10 +5,9 @@ use clusterhub_api::rest;
 use jiff::{Timestamp, Unit};
 
 use crate::{
-    fleet::view::{Capacity, ClusterView, ProbeRecord, QueueDepth},
+    fleet::view::{ClusterView, ProbeRecord},
     objects::conditions::Condition,
     publish::metrics::history::QueueSample,
-    reconcilers::{machines::JudgedMachine, nodes::Node, sriov::SriovNode},
 };
 
 pub fn cluster(view: ClusterView) -> rest::Cluster {
@@ -30,13 +29,13 @@ pub fn cluster(view: ClusterView) -> rest::Cluster {
         credentials_expire_at: view.credentials_expire_at,
         probe: probe(view.probe),
         nodes: view.nodes,
-        capacity: view.capacity.map(capacity),
+        capacity: view.capacity.map(Into::into),
         kubelet_versions: view.kubelet_versions,
         machines: view.machines,
         manifest_sets: view.deliveries.into_iter().map(Into::into).collect(),
         conditions: view.conditions.into_iter().map(condition).collect(),
         stale: view.stale,
-        queue: queue(view.queue),
+        queue: view.queue.into(),
         replica: view.replica,
         ..Default::default()
     }
@@ -68,22 +67,6 @@ fn condition(condition: Condition) -> rest::Condition {
     }
 }
 
-fn capacity(capacity: Capacity) -> rest::Capacity {
-    rest::Capacity {
-        cpu_millis: capacity.cpu_millis,
-        memory_bytes: capacity.memory_bytes,
-        pods: capacity.pods,
-    }
-}
-
-pub fn queue(depth: QueueDepth) -> rest::Queue {
-    rest::Queue {
-        ready: depth.ready,
-        running: depth.running,
-        parked: depth.parked,
-    }
-}
-
 pub fn transition(transition: Transition) -> rest::Transition {
     rest::Transition {
         at: whole_millis(transition.at),
@@ -102,45 +85,10 @@ pub fn cache(cache: CacheStatus) -> rest::Cache {
     }
 }
 
-pub fn node(name: &str, node: &Node, sriov_node: Option<&SriovNode>) -> rest::Node {
-    let trouble = node.trouble.as_deref();
-    rest::Node {
-        name: name.into(),
-        ready: node.ready,
-        reason: trouble.map(|trouble| trouble.reason.clone()),
-        message: trouble.map(|trouble| trouble.message.clone()),
-        since: trouble.and_then(|trouble| trouble.since),
-        pressures: node.pressures().map(Into::into).collect(),
-        unschedulable: node.unschedulable,
-        kubelet_version: node.kubelet_version.to_string(),
-        capacity: capacity(node.capacity),
-        sriov: sriov_node.map(sriov),
-    }
-}
-
-fn sriov(node: &SriovNode) -> rest::Sriov {
-    rest::Sriov {
-        sync_status: node.sync_status.clone(),
-        last_sync_error: node.last_sync_error.clone(),
-        configured_vfs: node.configured_vfs,
-        total_vfs: node.total_vfs,
-    }
-}
-
-pub fn machine(machine: JudgedMachine) -> rest::Machine {
-    rest::Machine {
-        name: machine.name,
-        ready: machine.state.is_ready(),
-        state: machine.state.as_str().into(),
-        node: machine.node,
-        provider_id: machine.provider_id,
-    }
-}
-
 pub fn sample(sample: QueueSample) -> rest::Sample {
     rest::Sample {
         at: whole_millis(sample.at),
-        queue: queue(sample.depth),
+        queue: sample.depth.into(),
         max_wait_millis: sample.longest_wait.as_micros() as f64 / 1e3,
     }
 }

@@ -1,7 +1,9 @@
 //! A cluster's callers through the proxy. Any replica serves any cluster, so each has a part.
 
+use std::sync::Arc;
+
 use axum::{
-    Json,
+    Extension, Json,
     extract::{Path, State},
 };
 use cluster_tracker::ClusterId;
@@ -13,7 +15,7 @@ use super::{
     extract::{Named, Shared},
     peers,
 };
-use crate::server::{auth::Caller, problem::Problem, state::AppState};
+use crate::server::{auth::Caller, problem::Problem, proxy::Proxy, state::AppState};
 
 /// A cluster's callers through the proxy of the replica that answers.
 #[utoipa::path(
@@ -22,23 +24,24 @@ use crate::server::{auth::Caller, problem::Problem, state::AppState};
 )]
 pub async fn own_callers(
     State(state): Shared,
+    Extension(proxy): Extension<Option<Arc<Proxy>>>,
     caller: Caller,
     Path(named): Path<Named>,
 ) -> Result<Json<rest::Callers>, Problem> {
     let id = named.visible_cluster(&state, &caller).await?;
-    let proxy = state.hub.proxy.as_ref();
     Ok(Json(
         proxy.map(|proxy| proxy.callers(&id)).unwrap_or_default(),
     ))
 }
 
-/// None if the proxy is off. `received` are the headers of a caller who may see the cluster.
+/// `received` are the headers of a caller who may see the cluster.
 pub async fn of_all_replicas(
     state: &AppState,
+    proxy: &Proxy,
     id: &ClusterId,
     received: &HeaderMap,
-) -> Option<rest::Callers> {
-    let mut sum = state.hub.proxy.as_ref()?.callers(id);
+) -> rest::Callers {
+    let mut sum = proxy.callers(id);
     let [namespace, name] =
         [id.namespace(), id.name()].map(|part| utf8_percent_encode(part, NON_ALPHANUMERIC));
     let path = format!("/api/v1/clusters/{namespace}/{name}/callers");
@@ -50,5 +53,5 @@ pub async fn of_all_replicas(
         sum.refusing |= part.refusing;
     }
     sum.missing_replicas = answers.missing;
-    Some(sum)
+    sum
 }

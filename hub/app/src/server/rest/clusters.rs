@@ -1,28 +1,32 @@
 //! The routes that read clusters.
 
-use std::collections::BTreeMap;
-use std::{collections::HashMap, ops::ControlFlow};
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::ControlFlow,
+    sync::Arc,
+};
 
 use axum::{
-    Json,
+    Extension, Json,
     extract::{Path, Query, State},
 };
-use cluster_tracker::{Cluster, ClusterId};
+use cluster_tracker::Cluster;
 use clusterhub_api::rest;
 use http::HeaderMap;
 
 use super::{
     bodies, callers,
-    extract::{Named, Shared, not_found},
+    extract::{Named, Shared},
     filter::{Filter, each_view},
     twins,
 };
 use crate::{
     fleet::view::{ClusterView, QueueDepth, STATES},
     server::{
-        auth::{Caller, Right},
+        auth::Caller,
         problem::Problem,
-        state::AppState,
+        proxy::Proxy,
+        state::{AppState, not_found},
     },
 };
 
@@ -71,20 +75,8 @@ pub async fn summary(State(state): Shared, caller: Caller) -> Result<Json<rest::
         .into_iter()
         .map(|(state, count)| (state.to_string(), count))
         .collect();
-    sum.queue = bodies::queue(depth);
+    sum.queue = depth.into();
     Ok(Json(sum))
-}
-
-/// A cluster that this replica tracks. Had another owner answered, the request would not have come
-/// this far.
-pub fn tracked(state: &AppState, id: &ClusterId) -> Result<Cluster, Problem> {
-    match state.hub.fleet.directory.tracked(id) {
-        Some(cluster) => Ok(cluster),
-        None if state.stored_view(id).is_some() => Err(Problem::unavailable(format!(
-            "no replica tracks {id} at the moment"
-        ))),
-        None => Err(not_found(id)),
-    }
 }
 
 /// One cluster, with its recent transitions, its caches, its callers and its twins.
@@ -95,103 +87,27 @@ pub fn tracked(state: &AppState, id: &ClusterId) -> Result<Cluster, Problem> {
 pub async fn get(
     State(state): Shared,
     caller: Caller,
+    Extension(proxy): Extension<Option<Arc<Proxy>>>,
     Path(named): Path<Named>,
     headers: HeaderMap,
 ) -> Result<Json<rest::Cluster>, Problem> {
-    let id = named.id();
-    caller
-        .require(Right::List {
-            namespace: named.namespace,
-        })
-        .await?;
-    let mut body = match state.hub.fleet.directory.tracked(&id) {
+    let id = named.visible_name(&caller).await?;
+    let mut body = match state.fleet.directory.tracked(&id) {
         Some(cluster) => in_detail(&state, &cluster),
         // Its owner did not answer, so nothing vouches for its status.
         None => bodies::cluster(state.stored_view(&id).ok_or_else(|| not_found(&id))?),
     };
     body.twins = twins::visible(&state, &caller, &id, body.server.as_deref()).await?;
-    body.callers = callers::of_all_replicas(&state, &id, &headers).await;
+    if let Some(proxy) = proxy {
+        body.callers = Some(callers::of_all_replicas(&state, &proxy, &id, &headers).await);
+    }
     Ok(Json(body))
 }
 
 fn in_detail(state: &AppState, cluster: &Cluster) -> rest::Cluster {
-    let mut body = bodies::cluster(state.hub.fleet.view(cluster));
+    let mut body = bodies::cluster(state.fleet.view(cluster));
     let transitions = cluster.transitions().into_iter();
     body.transitions = Some(transitions.map(bodies::transition).collect());
     body.caches = Some(cluster.caches().into_iter().map(bodies::cache).collect());
     body
-}
-
-/// A cluster's Nodes, from the cache.
-#[utoipa::path(
-    get, path = "/api/v1/clusters/{namespace}/{name}/nodes", params(Named),
-    responses((status = 200, body = rest::NodeList))
-)]
-pub async fn nodes(
-    State(state): Shared,
-    caller: Caller,
-    Path(named): Path<Named>,
-) -> Result<Json<rest::NodeList>, Problem> {
-    let id = named.id();
-    caller
-        .require(Right::List {
-            namespace: named.namespace,
-        })
-        .await?;
-    let available = tracked(&state, &id)?.health().state.is_available();
-    let reconcilers = &state.hub.reconcilers;
-    let Some(counted) = reconcilers.nodes.state(&id) else {
-        return Ok(Json(rest::NodeList {
-            stale: true,
-            items: Vec::new(),
-        }));
-    };
-    let sriov = reconcilers
-        .sriov
-        .as_ref()
-        .and_then(|sriov| sriov.state(&id));
-    let sriov_by_name = sriov.map(|sriov| sriov.by_node_name()).unwrap_or_default();
-    let mut list = rest::NodeList {
-        items: Vec::new(),
-        stale: !available || !counted.nodes.state().is_synced(),
-    };
-    for node in counted.nodes.all() {
-        let name = node.key().name();
-        list.items
-            .push(bodies::node(name, &node, sriov_by_name.get(name)));
-    }
-    Ok(Json(list))
-}
-
-/// A cluster's Cluster API Machines, joined to its Nodes.
-#[utoipa::path(
-    get, path = "/api/v1/clusters/{namespace}/{name}/machines", params(Named),
-    responses((status = 200, body = rest::MachineList))
-)]
-pub async fn machines(
-    State(state): Shared,
-    caller: Caller,
-    Path(named): Path<Named>,
-) -> Result<Json<rest::MachineList>, Problem> {
-    let id = named.id();
-    caller
-        .require(Right::List {
-            namespace: named.namespace,
-        })
-        .await?;
-    let available = tracked(&state, &id)?.health().state.is_available();
-    let mut list = rest::MachineList {
-        stale: !available,
-        items: Vec::new(),
-    };
-    let machines = state.hub.reconcilers.machines.as_ref();
-    if let Some(machines) = machines.and_then(|machines| machines.of(&id)) {
-        list.items = machines
-            .judge(available)
-            .into_iter()
-            .map(bodies::machine)
-            .collect();
-        list.stale |= machines.is_stale();
-    }
-    Ok(Json(list))
 }

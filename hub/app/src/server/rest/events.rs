@@ -16,10 +16,11 @@ use tokio::{
 use tokio_stream::wrappers::ReceiverStream;
 
 use super::{bodies, extract::Shared};
-use crate::{
-    fleet::feed::Subscription,
-    server::{auth::Caller, listener::UNREAD_TIME, problem::Problem, state::AppState},
-};
+use crate::server::auth::Caller;
+use crate::server::listener::UNREAD_TIME;
+use crate::server::problem::Problem;
+use crate::server::state::AppState;
+use cluster_tracker::Subscription;
 
 const HEARTBEAT: Duration = Duration::from_secs(5);
 /// Half of the listener's connections, so that these streams leave room for all other requests.
@@ -44,7 +45,7 @@ pub async fn stream(
     })?;
     let stopping = state.stopping.clone().cancelled_owned();
     let reader = Reader {
-        changes: state.hub.fleet.changes.subscribe(),
+        changes: state.fleet.changes.subscribe(),
         state,
         caller,
         _place: place,
@@ -93,6 +94,7 @@ impl Reader {
             let Ok(id) = changed else {
                 return Some(Ok(Event::default().comment("")));
             };
+            let id = id?;
             if scope.includes(id.namespace()).await.ok()? {
                 return Some(self.event(&id));
             }

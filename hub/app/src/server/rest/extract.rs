@@ -12,12 +12,14 @@ use serde::Deserialize;
 use tower_http::timeout::TimeoutError;
 use utoipa::IntoParams;
 
-use super::MAX_BODY_BYTES;
 use crate::server::{
     auth::{Caller, Right},
     problem::Problem,
-    state::AppState,
+    state::{AppState, not_found},
 };
+
+/// The longest body that a route needs is a note on maintenance.
+pub const MAX_BODY_BYTES: usize = 4 << 10;
 
 pub type Shared = State<Arc<AppState>>;
 
@@ -53,10 +55,6 @@ impl Named {
             .await?;
         Ok(id)
     }
-}
-
-pub fn not_found(id: &ClusterId) -> Problem {
-    Problem::new(StatusCode::NOT_FOUND, format!("there is no cluster {id}"))
 }
 
 impl FromRequestParts<Arc<AppState>> for Caller {

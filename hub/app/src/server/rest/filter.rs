@@ -13,13 +13,15 @@ use utoipa::IntoParams;
 
 use crate::{
     fleet::view::{ClusterView, STATES},
-    objects::{selector, version::is_of_version},
-    publish::history::Removed,
+    objects::{Labels, selector, version::is_of_version},
     server::{auth::Caller, problem::Problem, state::AppState},
 };
 
 /// How many clusters are looked at before other tasks get a turn.
 const BATCH: usize = 128;
+
+/// The labels of clusters whose registrations are gone.
+pub type RemovedClusters = BTreeMap<ClusterId, Labels>;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(rename_all = "camelCase")]
@@ -76,12 +78,12 @@ pub async fn each_view(
     caller: &Caller,
     namespace: Option<&str>,
     mut after: Option<ClusterId>,
-    removed: &BTreeMap<ClusterId, Removed>,
+    removed: &RemovedClusters,
     mut visit: impl FnMut(ClusterView) -> ControlFlow<()>,
 ) -> Result<(), Problem> {
     let mut scope = caller.scope().await?;
     loop {
-        let mut ids = state.hub.fleet.directory.ids_after(after.as_ref(), BATCH);
+        let mut ids = state.fleet.directory.ids_after(after.as_ref(), BATCH);
         let start = after.as_ref().map_or(Bound::Unbounded, Bound::Excluded);
         let later = removed.range::<ClusterId, _>((start, Bound::Unbounded));
         ids.extend(later.take(BATCH).map(|(id, _)| id.clone()));
@@ -96,7 +98,7 @@ pub async fn each_view(
             }
             let of_removed = removed
                 .get(id)
-                .map(|gone| ClusterView::of_removed(id, &gone.labels));
+                .map(|labels| ClusterView::of_removed(id, labels));
             let Some(view) = of_removed.or_else(|| state.view(id)) else {
                 continue;
             };
@@ -118,7 +120,7 @@ impl Filter {
         &self,
         state: &AppState,
         caller: &Caller,
-        removed: &BTreeMap<ClusterId, Removed>,
+        removed: &RemovedClusters,
         mut visit: impl FnMut(ClusterView),
     ) -> Result<Option<String>, Problem> {
         let given = |parameter: &Option<String>| parameter.clone().filter(|text| !text.is_empty());

@@ -8,17 +8,15 @@ use axum::{
     middleware::Next,
     response::Response,
 };
-use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, header};
+use http::{HeaderMap, header};
+use tokio::time::timeout;
 
 use super::extract::{Named, Shared};
 use crate::{
-    replicas::{Contact, client::Call},
+    replicas::{Contact, FORWARDED},
     server::{auth::Caller, problem::Problem, state::AppState},
 };
 
-/// Keeps two replicas that disagree about the owner from passing a request back and forth.
-const FORWARDED: HeaderName = HeaderName::from_static("x-clusterhub-forwarded");
 const TIME_LIMIT: Duration = Duration::from_secs(3);
 
 /// The owner checks the caller's token again. If it cannot be reached, this replica answers as well
@@ -36,14 +34,16 @@ pub async fn to_owner(
     };
     // A token that the management cluster does not accept goes no further.
     caller.scope().await?;
-    let call = Call {
-        method: request.method().clone(),
-        path: uri.path(),
-        headers: headers_for_a_peer(request.headers()),
-        body: Bytes::new(),
-        time_limit: TIME_LIMIT,
-    };
-    match state.peers.send(&owner, call).await {
+    let passed = Request::builder()
+        .method(request.method())
+        .uri(uri.path())
+        .header(header::CONTENT_TYPE, "application/json")
+        .body(Body::empty())
+        .map_err(Problem::internal)?;
+    let headers = request.headers().clone();
+    let sending = state.peers.send(&owner, &owner.url, &headers, passed);
+    let sent = timeout(TIME_LIMIT, sending).await;
+    match sent.map_err(anyhow::Error::from).flatten() {
         Ok(response) => Ok(response.map(Body::new)),
         Err(error) => {
             tracing::debug!(replica = owner.replica, %error, "cannot forward");
@@ -54,11 +54,10 @@ pub async fn to_owner(
 
 fn other_owner(state: &AppState, named: &Named, headers: &HeaderMap) -> Option<Contact> {
     let id = named.id();
-    if is_from_a_peer(headers) || state.hub.fleet.directory.tracked(&id).is_some() {
+    if is_from_a_peer(headers) || state.fleet.directory.tracked(&id).is_some() {
         return None;
     }
     state
-        .hub
         .ownership
         .owner(&id)
         .filter(|owner| may_have_tokens(state, owner))
@@ -66,16 +65,6 @@ fn other_owner(state: &AppState, named: &Named, headers: &HeaderMap) -> Option<C
 
 pub fn is_from_a_peer(received: &HeaderMap) -> bool {
     received.contains_key(FORWARDED)
-}
-
-/// The caller's token, and the mark of a request that must go no further.
-pub fn headers_for_a_peer(received: &HeaderMap) -> HeaderMap {
-    let mut headers = HeaderMap::new();
-    headers.insert(FORWARDED, HeaderValue::from_static("1"));
-    if let Some(token) = received.get(header::AUTHORIZATION) {
-        headers.insert(header::AUTHORIZATION, token.clone());
-    }
-    headers
 }
 
 /// False if a caller's token would travel to this replica in clear.

@@ -1,6 +1,8 @@
 //! The routes about the hub itself, without which a client could not tell how current it is.
 
-use axum::{Json, extract::State};
+use std::sync::Arc;
+
+use axum::{Extension, Json, extract::State};
 use clusterhub_api::rest;
 use http::HeaderMap;
 use jiff::Timestamp;
@@ -10,6 +12,7 @@ use crate::{
     fleet::view::QueueDepth,
     management::Management,
     objects::marks::digest,
+    publish::metrics::Metrics,
     server::{auth::Caller, problem::Problem},
 };
 
@@ -21,17 +24,17 @@ pub async fn hub(State(state): Shared, caller: Caller) -> Result<Json<rest::Hub>
     if scope.is_everything() {
         visible.push("*".into());
     } else {
-        for id in state.hub.fleet.directory.ids() {
+        for id in state.fleet.directory.ids() {
             let is_new = visible.last().is_none_or(|last| last != id.namespace());
             if is_new && scope.includes(id.namespace()).await? {
                 visible.push(id.namespace().into());
             }
         }
     }
-    let management = state.hub.management.as_deref();
+    let management = state.management.as_deref();
     Ok(Json(rest::Hub {
         now: Timestamp::now(),
-        replica: state.hub.fleet.replica.clone(),
+        replica: state.fleet.replica.clone(),
         not_listed: management.and_then(Management::blocker),
         management_outage: management.and_then(outage),
         scope: digest(visible.join("/"), 16),
@@ -47,16 +50,17 @@ fn outage(management: &Management) -> Option<String> {
 #[utoipa::path(get, path = "/api/v1/work", responses((status = 200, body = rest::Work)))]
 pub async fn work(
     State(state): Shared,
+    Extension(metrics): Extension<Arc<Metrics>>,
     caller: Caller,
     headers: HeaderMap,
 ) -> Result<Json<rest::Work>, Problem> {
     let mut scope = caller.scope().await?;
     let mut work = rest::Work::default();
     if scope.is_everything() {
-        let samples = state.hub.metrics.history.samples();
+        let samples = metrics.history.samples();
         work.samples = samples.into_iter().map(bodies::sample).collect();
     }
-    for cluster in state.hub.fleet.directory.all_tracked() {
+    for cluster in state.fleet.directory.all_tracked() {
         let keys = QueueDepth::of(&cluster).parked;
         let id = cluster.id();
         if keys > 0 && scope.includes(id.namespace()).await? {

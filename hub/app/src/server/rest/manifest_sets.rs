@@ -1,24 +1,27 @@
 //! The routes about ManifestSets.
 
-use axum::{
-    Json,
-    extract::{Path, State},
-};
+use std::sync::Arc;
+
+use axum::{Extension, Json, extract::Path};
 use cluster_tracker::ObjectKey;
 use clusterhub_api::rest;
 use http::StatusCode;
 
-use super::extract::{Named, Shared};
+use super::extract::Named;
 use crate::{
     objects::{
         conditions::{READY, STALLED},
         manifest_set::ManifestSet,
     },
+    reconcilers::manifests::ManifestSets,
     server::{
         auth::{Caller, Right},
         problem::Problem,
     },
 };
+
+/// None if the hub delivers no sets.
+type Sets = Extension<Option<Arc<ManifestSets>>>;
 
 /// Lists ManifestSets, sorted by namespace and name.
 #[utoipa::path(
@@ -26,12 +29,12 @@ use crate::{
     responses((status = 200, body = rest::ManifestSetList))
 )]
 pub async fn list_sets(
-    State(state): Shared,
+    Extension(sets): Sets,
     caller: Caller,
 ) -> Result<Json<rest::ManifestSetList>, Problem> {
     let mut scope = caller.scope().await?;
     let mut list = rest::ManifestSetList::default();
-    let Some(sets) = &state.hub.reconcilers.manifest_sets else {
+    let Some(sets) = sets else {
         return Ok(Json(list));
     };
     for set in sets.all() {
@@ -48,7 +51,7 @@ pub async fn list_sets(
     responses((status = 200, body = rest::ManifestSet))
 )]
 pub async fn get_set(
-    State(state): Shared,
+    Extension(sets): Sets,
     caller: Caller,
     Path(named): Path<Named>,
 ) -> Result<Json<rest::ManifestSet>, Problem> {
@@ -64,12 +67,7 @@ pub async fn get_set(
             format!("there is no ManifestSet {key}"),
         )
     };
-    let sets = state
-        .hub
-        .reconcilers
-        .manifest_sets
-        .as_ref()
-        .ok_or_else(not_found)?;
+    let sets = sets.ok_or_else(not_found)?;
     let set = sets.get(&key).ok_or_else(not_found)?;
     let deliveries = sets
         .deliveries(&set)

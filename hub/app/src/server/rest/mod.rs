@@ -10,6 +10,7 @@ mod filter;
 mod forward;
 mod hub;
 mod manifest_sets;
+mod nodes;
 mod operations;
 mod outages;
 mod peers;
@@ -19,24 +20,36 @@ mod warnings;
 use std::sync::Arc;
 
 use axum::{
-    Json, Router,
+    Extension, Json, Router,
     middleware::{from_fn_with_state, map_request},
-    routing::{get, post},
+    routing::get,
 };
 use clusterhub_api::rest;
 use http::StatusCode;
 use tower_http::timeout::RequestBodyDeadlineLayer;
 use utoipa::OpenApi;
+use utoipa_axum::routes;
 
 use super::{
     guard::{self, Sites},
     problem::Problem,
-    state::AppState,
+    proxy::Proxy,
+    state::{AppState, Routes},
 };
-use crate::config::timings::timings;
+use crate::{
+    config::timings::timings,
+    publish::{history::History, metrics::Metrics},
+    reconcilers::{NodeReconcilers, manifests::ManifestSets},
+};
 
-/// The longest body that a route needs is a note on maintenance.
-const MAX_BODY_BYTES: usize = 4 << 10;
+/// What the routes show beside the fleet. Handlers get each as an [`Extension`].
+pub struct Features {
+    pub nodes: NodeReconcilers,
+    pub manifest_sets: Option<Arc<ManifestSets>>,
+    pub metrics: Arc<Metrics>,
+    pub history: Arc<History>,
+    pub proxy: Option<Arc<Proxy>>,
+}
 
 #[derive(OpenApi)]
 #[openapi(
@@ -44,81 +57,57 @@ const MAX_BODY_BYTES: usize = 4 << 10;
         title = "clusterhub",
         description = "The health of a fleet of Kubernetes clusters."
     ),
-    paths(
-        clusters::summary,
-        clusters::list,
-        clusters::get,
-        clusters::nodes,
-        clusters::machines,
-        callers::own_callers,
-        actions::probe,
-        actions::suspend,
-        actions::resume,
-        actions::start_maintenance,
-        actions::end_maintenance,
-        outages::outages,
-        outages::availability,
-        outages::timeline,
-        hub::hub,
-        hub::work,
-        events::stream,
-        manifest_sets::list_sets,
-        manifest_sets::get_set,
-        operations::metrics,
-        operations::healthz,
-        operations::readyz,
-    ),
     components(schemas(rest::Problem))
 )]
 struct Api;
 
-pub fn router(state: Arc<AppState>, sites: Sites) -> Router {
-    let from_the_owner = Router::new()
-        .route("/", get(clusters::get))
-        .route("/nodes", get(clusters::nodes))
-        .route("/machines", get(clusters::machines))
-        .route("/probe", post(actions::probe))
+fn routes(state: &Arc<AppState>) -> Routes {
+    let from_the_owner = Routes::new()
+        .routes(routes!(clusters::get))
+        .routes(routes!(actions::probe))
+        .merge(nodes::routes())
         .route_layer(from_fn_with_state(state.clone(), forward::to_owner));
-    let one_cluster = from_the_owner
-        .route("/callers", get(callers::own_callers))
-        .route("/suspend", post(actions::suspend))
-        .route("/resume", post(actions::resume))
-        .route(
-            "/maintenance",
-            post(actions::start_maintenance).delete(actions::end_maintenance),
-        )
-        .route("/outages", get(outages::outages));
-    let parameters = warnings::Parameters::of(&serde_json::json!(Api::openapi()));
-    let router = Router::new()
-        .nest("/api/v1/clusters/{namespace}/{name}", one_cluster)
-        .route("/api/v1/clusters", get(clusters::list))
-        .route("/api/v1/summary", get(clusters::summary))
-        .route("/api/v1/availability", get(outages::availability))
-        .route("/api/v1/timeline", get(outages::timeline))
-        .route("/api/v1/hub", get(hub::hub))
-        .route("/api/v1/work", get(hub::work))
-        .route("/api/v1/manifestsets", get(manifest_sets::list_sets))
-        .route(
-            "/api/v1/manifestsets/{namespace}/{name}",
-            get(manifest_sets::get_set),
-        )
-        .route("/api/v1/events", get(events::stream))
-        .route("/openapi.json", get(async || Json(Api::openapi())))
-        .route("/metrics", get(operations::metrics))
-        .route("/healthz", get(operations::healthz))
-        .route("/readyz", get(operations::readyz))
-        .fallback(async || {
-            Problem::new(
-                StatusCode::NOT_FOUND,
-                "no such route; /openapi.json lists them",
-            )
-        })
+    Routes::with_openapi(Api::openapi())
+        .merge(from_the_owner)
+        .merge(outages::routes())
+        .routes(routes!(clusters::summary))
+        .routes(routes!(clusters::list))
+        .routes(routes!(callers::own_callers))
+        .routes(routes!(actions::suspend))
+        .routes(routes!(actions::resume))
+        .routes(routes!(
+            actions::start_maintenance,
+            actions::end_maintenance
+        ))
+        .routes(routes!(hub::hub))
+        .routes(routes!(hub::work))
+        .routes(routes!(events::stream))
+        .routes(routes!(manifest_sets::list_sets))
+        .routes(routes!(manifest_sets::get_set))
+        .routes(routes!(operations::metrics))
+        .routes(routes!(operations::healthz))
+        .routes(routes!(operations::readyz))
+}
+
+pub fn router(state: Arc<AppState>, features: Features, sites: Sites) -> Router {
+    let (router, document) = routes(&state).split_for_parts();
+    let parameters = warnings::Parameters::of(&serde_json::json!(document));
+    let document = Arc::new(document);
+    let no_route = "no such route; /openapi.json lists them";
+    let router = router
+        .route("/openapi.json", get(async move || Json(document)))
+        .fallback(async move || Problem::new(StatusCode::NOT_FOUND, no_route))
         .layer(from_fn_with_state(
             parameters,
             warnings::of_unknown_parameters,
         ))
         .layer(map_request(extract::read_json_body))
         .layer(RequestBodyDeadlineLayer::new(timings().request_read))
+        .layer(Extension(features.nodes))
+        .layer(Extension(features.manifest_sets))
+        .layer(Extension(features.metrics))
+        .layer(Extension(features.history))
+        .layer(Extension(features.proxy))
         .with_state(state);
-    guard::protect(router, sites, MAX_BODY_BYTES)
+    guard::protect(router, sites, extract::MAX_BODY_BYTES)
 }

@@ -1,6 +1,9 @@
 //! The routes for Prometheus and the kubelet.
 
+use std::sync::Arc;
+
 use axum::{
+    Extension,
     extract::State,
     response::{IntoResponse, Response},
 };
@@ -10,11 +13,12 @@ use prometheus_client::collector::Collector;
 
 use super::extract::Shared;
 use crate::{
-    publish::metrics::{SetMetrics, encode},
+    publish::metrics::{Metrics, SetMetrics, encode},
+    reconcilers::manifests::ManifestSets,
     server::{
         auth::{Caller, Right},
         problem::Problem,
-        proxy::ProxyMetrics,
+        proxy::{Proxy, ProxyMetrics},
     },
 };
 
@@ -22,19 +26,24 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 
 /// Prometheus metrics.
 #[utoipa::path(get, path = "/metrics", responses((status = 200, description = "OpenMetrics text")))]
-pub async fn metrics(State(state): Shared, caller: Caller) -> Result<Response, Problem> {
+pub async fn metrics(
+    State(state): Shared,
+    Extension(metrics): Extension<Arc<Metrics>>,
+    Extension(proxy): Extension<Option<Arc<Proxy>>>,
+    Extension(sets): Extension<Option<Arc<ManifestSets>>>,
+    caller: Caller,
+) -> Result<Response, Problem> {
     caller.require(Right::Metrics).await?;
     // A large fleet's metrics take long enough to delay other tasks.
     let encoding = tokio::task::spawn_blocking(move || {
-        let hub = &state.hub;
         let mut others: Vec<Box<dyn Collector>> = Vec::new();
-        if let Some(proxy) = &hub.proxy {
+        if let Some(proxy) = &proxy {
             others.push(Box::new(ProxyMetrics::of(proxy)));
         }
-        if let Some(sets) = &hub.reconcilers.manifest_sets {
+        if let Some(sets) = &sets {
             others.push(Box::new(SetMetrics::of(&sets.all())));
         }
-        encode(&hub.metrics, &hub.fleet, hub.management.as_deref(), others)
+        encode(&metrics, &state.fleet, state.management.as_deref(), others)
     });
     let text = encoding
         .await
@@ -54,18 +63,21 @@ pub async fn healthz() -> &'static str {
     get, path = "/readyz",
     responses((status = 200, description = "Ready"), (status = 503, body = rest::Problem))
 )]
-pub async fn readyz(State(state): Shared) -> Result<&'static str, Problem> {
-    if let Some(management) = &state.hub.management
+pub async fn readyz(
+    State(state): Shared,
+    Extension(proxy): Extension<Option<Arc<Proxy>>>,
+) -> Result<&'static str, Problem> {
+    if let Some(management) = &state.management
         && let Some(blocker) = management.blocker()
     {
         return Err(Problem::unavailable(blocker));
     }
-    if !state.hub.ownership.has_joined() {
+    if !state.ownership.has_joined() {
         return Err(Problem::unavailable(
             "this replica has no Lease yet; the log says why",
         ));
     }
-    if let Some(blocker) = state.hub.proxy.as_ref().and_then(|proxy| proxy.blocker()) {
+    if let Some(blocker) = proxy.and_then(|proxy| proxy.blocker()) {
         return Err(Problem::unavailable(blocker));
     }
     Ok("ok\n")

@@ -1,9 +1,12 @@
 //! The routes about outages and availability.
 
-use std::collections::{BTreeMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
 use axum::{
-    Json,
+    Extension, Json,
     extract::{Path, Query, State},
 };
 use cluster_tracker::ClusterId;
@@ -11,21 +14,26 @@ use clusterhub_api::rest;
 use jiff::{Timestamp, civil::Date, tz::TimeZone};
 use serde::Deserialize;
 use utoipa::IntoParams;
+use utoipa_axum::routes;
 
 use super::{
-    extract::{Named, Shared, not_found},
-    filter::Filter,
+    extract::{Named, Shared},
+    filter::{Filter, RemovedClusters},
 };
 use crate::{
     config::durations,
     fleet::view::ClusterView,
     publish::history::{
-        Removed,
+        History, Removed,
         ledger::{DAY, Interval, Ledger, Seconds},
         now,
         questions::{self, Outage},
     },
-    server::{auth::Caller, problem::Problem, state::AppState},
+    server::{
+        auth::Caller,
+        problem::Problem,
+        state::{Routes, not_found},
+    },
 };
 
 const MAX_STEPS: u16 = 200;
@@ -54,6 +62,13 @@ pub struct Steps {
 pub struct Names {
     /// Only these clusters: up to 100 of NAMESPACE/NAME, one to a line. `steps` needs it.
     clusters: Option<String>,
+}
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(outages))
+        .routes(routes!(availability))
+        .routes(routes!(timeline))
 }
 
 fn read_time(
@@ -117,15 +132,15 @@ fn timestamp(seconds: Seconds) -> Timestamp {
     get, path = "/api/v1/clusters/{namespace}/{name}/outages", params(Named, Period),
     responses((status = 200, body = rest::OutageList))
 )]
-pub async fn outages(
+async fn outages(
     State(state): Shared,
+    Extension(history): Extension<Arc<History>>,
     caller: Caller,
     Path(named): Path<Named>,
     Query(period): Query<Period>,
 ) -> Result<Json<rest::OutageList>, Problem> {
     let now = now();
     let id = named.visible_name(&caller).await?;
-    let history = &state.hub.history;
     let ledger = match state.view(&id) {
         Some(_) => history.read(&id, now),
         None => {
@@ -166,8 +181,9 @@ fn outage_body(outage: Outage) -> rest::Outage {
     get, path = "/api/v1/availability", params(Period, Filter, Names, Steps),
     responses((status = 200, body = rest::AvailabilityList))
 )]
-pub async fn availability(
+async fn availability(
     State(state): Shared,
+    Extension(history): Extension<Arc<History>>,
     caller: Caller,
     Query(period): Query<Period>,
     Query(filter): Query<Filter>,
@@ -175,7 +191,6 @@ pub async fn availability(
     Query(steps): Query<Steps>,
 ) -> Result<Json<rest::AvailabilityList>, Problem> {
     if let Some(blocker) = state
-        .hub
         .management
         .as_ref()
         .and_then(|management| management.blocker())
@@ -200,11 +215,11 @@ pub async fn availability(
         until: timestamp(range.end),
         ..Default::default()
     };
-    let removed = removed_since(&state, range.start, now);
+    let removed = removed_since(&history, range.start, now);
     let add = |view: ClusterView| {
         if named.is_empty() || named.contains(view.id.to_string().as_str()) {
             let gone = removed.get(&view.id);
-            let ledger = ledger_of(&state, &view, gone, now);
+            let ledger = ledger_of(&history, &view, gone, now);
             page.items.push(rest::Availability {
                 removed: gone.is_some(),
                 ..availability_body(view, &ledger, &range, &steps)
@@ -212,22 +227,34 @@ pub async fn availability(
         }
     };
     page.r#continue = filter
-        .each_on_the_page(&state, &caller, &removed, add)
+        .each_on_the_page(&state, &caller, &labels_of(&removed), add)
         .await?;
     Ok(Json(page))
 }
 
 /// The removed clusters that were still observed at `start` or later.
-fn removed_since(state: &AppState, start: Seconds, now: Seconds) -> BTreeMap<ClusterId, Removed> {
-    let mut removed = state.hub.history.removed(now);
+fn removed_since(history: &History, start: Seconds, now: Seconds) -> BTreeMap<ClusterId, Removed> {
+    let mut removed = history.removed(now);
     removed.retain(|_, gone| gone.ledger.observed_until() >= start);
     removed
 }
 
-fn ledger_of(state: &AppState, view: &ClusterView, gone: Option<&Removed>, now: Seconds) -> Ledger {
+fn labels_of(removed: &BTreeMap<ClusterId, Removed>) -> RemovedClusters {
+    let labels = removed
+        .iter()
+        .map(|(id, gone)| (id.clone(), gone.labels.clone()));
+    labels.collect()
+}
+
+fn ledger_of(
+    history: &History,
+    view: &ClusterView,
+    gone: Option<&Removed>,
+    now: Seconds,
+) -> Ledger {
     match gone {
         Some(gone) => gone.ledger.clone(),
-        None => state.hub.history.read(&view.id, now),
+        None => history.read(&view.id, now),
     }
 }
 
@@ -276,8 +303,9 @@ fn step_body(ledger: &Ledger, step: &Interval) -> rest::Step {
     get, path = "/api/v1/timeline", params(Period, Filter, Steps),
     responses((status = 200, body = rest::Timeline))
 )]
-pub async fn timeline(
+async fn timeline(
     State(state): Shared,
+    Extension(history): Extension<Arc<History>>,
     caller: Caller,
     Query(period): Query<Period>,
     Query(filter): Query<Filter>,
@@ -291,10 +319,10 @@ pub async fn timeline(
         ..Default::default()
     };
     let mut items: Vec<rest::Step> = steps.iter().map(empty).collect();
-    let removed = removed_since(&state, range.start, now);
+    let removed = removed_since(&history, range.start, now);
     let add = |view: ClusterView| {
         let gone = removed.get(&view.id);
-        let ledger = ledger_of(&state, &view, gone, now);
+        let ledger = ledger_of(&history, &view, gone, now);
         let end = gone.map_or(now, |gone| gone.ledger.observed_until());
         for (step, clusters) in steps
             .iter()
@@ -314,7 +342,7 @@ pub async fn timeline(
         }
     };
     filter
-        .each_on_the_page(&state, &caller, &removed, add)
+        .each_on_the_page(&state, &caller, &labels_of(&removed), add)
         .await?;
     Ok(Json(rest::Timeline {
         items,

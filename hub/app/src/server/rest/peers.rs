@@ -2,18 +2,15 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
+use axum::body::Body;
 use futures::future::join_all;
-use http::{HeaderMap, Method, StatusCode};
+use http::{HeaderMap, Request, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
-use super::forward::{headers_for_a_peer, may_have_tokens};
-use crate::{
-    replicas::{Contact, client::Call},
-    server::state::AppState,
-};
+use super::forward::may_have_tokens;
+use crate::{replicas::Contact, server::state::AppState};
 
 /// Well within the time that another replica gives this one to answer.
 const TIME_LIMIT: Duration = Duration::from_secs(1);
@@ -31,7 +28,7 @@ pub async fn ask_all<T: DeserializeOwned>(
     path: &str,
     received: &HeaderMap,
 ) -> Answers<T> {
-    let peers = state.hub.ownership.peers();
+    let peers = state.ownership.peers();
     let asking = peers
         .iter()
         .map(|peer| timeout(TIME_LIMIT, ask(state, peer, path, received)));
@@ -58,14 +55,9 @@ async fn ask<T: DeserializeOwned>(
     if !may_have_tokens(state, peer) {
         return None;
     }
-    let call = Call {
-        method: Method::GET,
-        path,
-        headers: headers_for_a_peer(received),
-        body: Bytes::new(),
-        time_limit: TIME_LIMIT,
-    };
-    let response = state.peers.send(peer, call).await.ok()?;
+    let request = Request::get(path).body(Body::empty()).ok()?;
+    let sent = state.peers.send(peer, &peer.url, received, request).await;
+    let response = sent.ok()?;
     if response.status() != StatusCode::OK {
         return None;
     }

@@ -24,7 +24,7 @@ pub async fn visible(
     server: Option<&str>,
 ) -> Result<Vec<String>, Problem> {
     let mut scope = caller.scope().await?;
-    let endpoints = &state.hub.fleet.directory.endpoints;
+    let endpoints = &state.fleet.directory.endpoints;
     let claim_of = |id: &ClusterId| endpoints.claim(&Claimant::Registration(id.clone()));
     let own = claim_of(id);
     let mut twins = BTreeSet::new();
@@ -33,7 +33,7 @@ pub async fn visible(
         twins.extend(first_visible(claimed, id, &mut scope).await?);
     }
     // Without the proxy, this replica knows of another replica's cluster only what its status says.
-    if let (Some(management), Some(server)) = (&state.hub.management, server) {
+    if let (Some(management), Some(server)) = (&state.management, server) {
         let clusters = &management.workload_clusters;
         let stored = clusters.find(WorkloadCluster::BY_SERVER, &server_key(server));
         let unclaimed = stored

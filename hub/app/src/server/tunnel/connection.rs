@@ -12,10 +12,9 @@ use tokio_tungstenite::accept_async_with_config;
 use super::{
     owner::{self, Owner},
     ration::{Greeted, Rationed},
-    turns::Turns,
 };
 use crate::{
-    server::waiting::Place,
+    net::{runtime::SeparateRuntime, waiting::Place},
     sources::agents::{Agents, Authority},
     tunnel::{
         dial::HANDSHAKE_TIME,
@@ -45,9 +44,14 @@ enum Outcome {
     },
 }
 
-pub async fn serve(agents: Arc<Agents>, turns: Arc<Turns>, socket: TcpStream, place: Place) {
+pub async fn serve(
+    agents: Arc<Agents>,
+    handshakes: Arc<SeparateRuntime>,
+    socket: TcpStream,
+    place: Place,
+) {
     // Boxed, so that a tunnel does not carry the memory of its handshake for as long as it lasts.
-    let (channel, outcome) = match Box::pin(admit(&agents, &turns, socket, place)).await {
+    let (channel, outcome) = match Box::pin(admit(&agents, &handshakes, socket, place)).await {
         Ok(admitted) => admitted,
         Err(error) => return tracing::debug!(%error, "dropped a connection to the agents' port"),
     };
@@ -65,18 +69,19 @@ pub async fn serve(agents: Arc<Agents>, turns: Arc<Turns>, socket: TcpStream, pl
 /// Everything up to and including the reply.
 async fn admit(
     agents: &Agents,
-    turns: &Turns,
+    handshakes: &SeparateRuntime,
     socket: TcpStream,
     place: Place,
 ) -> anyhow::Result<(Box<Channel>, Outcome)> {
-    let authority = &*agents.until_ready().await;
+    let authority = agents.until_ready().await;
+    let handshaking = handshakes.spawn(handshake(authority.clone(), socket));
     let (mut channel, peer, greeting) = tokio::select! {
-        greeted = timeout(HANDSHAKE_TIME, turns.run(handshake(authority, socket))) => greeted??,
+        greeted = timeout(HANDSHAKE_TIME, handshaking) => greeted???,
         () = place.until_needed() => anyhow::bail!("it was too slow, while others waited"),
     };
     // Whoever has a certificate has been let in before, and may have to wait for a replica.
     let _place = (peer == Peer::Stranger).then_some(place);
-    let outcome = judge(agents, authority, peer, greeting).await;
+    let outcome = judge(agents, &authority, peer, greeting).await;
     let outcome = outcome.unwrap_or_else(Outcome::Reply);
     let heartbeats = match &outcome {
         Outcome::Reply(reply) => {
@@ -95,7 +100,7 @@ async fn admit(
 /// An ingress passes the WebSocket on in clear, and an agent that dials the port itself may wrap it
 /// in TLS. One port serves both.
 async fn handshake(
-    authority: &Authority,
+    authority: Arc<Authority>,
     socket: TcpStream,
 ) -> anyhow::Result<(Box<Channel>, Peer, Greeting)> {
     let mut first = [0];

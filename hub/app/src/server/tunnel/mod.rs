@@ -3,7 +3,6 @@
 mod connection;
 mod owner;
 mod ration;
-mod turns;
 
 use std::{
     net::{IpAddr, SocketAddr},
@@ -14,16 +13,16 @@ use std::{
 
 use anyhow::Context;
 use governor::{Quota, RateLimiter};
-use socket2::{Domain, Socket, Type};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
-use turns::Turns;
 
-use super::{listener::accept, waiting::Places};
+use crate::net::{
+    runtime::SeparateRuntime,
+    socket::{accept, limit_unsent_bytes, listen},
+    waiting::Places,
+};
 use crate::sources::agents::Agents;
 
-/// After a restart, all agents arrive within seconds.
-const BACKLOG: i32 = 4096;
 /// Connections that have not said who they are.
 const MAX_STRANGERS: usize = 1024;
 /// How long one of those may take while others wait. A satellite link needs most of it.
@@ -35,15 +34,20 @@ const CONNECTION_BURST: NonZeroU32 = NonZeroU32::new(1000).expect("it is not zer
 pub struct TunnelListener {
     socket: TcpListener,
     address: SocketAddr,
+    /// Hundreds of handshakes arrive together, and would otherwise be ahead of every cluster's next
+    /// event. Each connection keeps this alive, since it also drives the heartbeats' timers.
+    handshakes: Arc<SeparateRuntime>,
 }
 
 impl TunnelListener {
     pub fn bind(address: SocketAddr) -> anyhow::Result<Self> {
-        let socket =
-            listen(address).with_context(|| format!("cannot listen for agents on {address}"))?;
+        // What the kernel has taken cannot be overtaken, so one stream's upload would delay the others.
+        let socket = listen(address, |socket| limit_unsent_bytes(socket, 16 << 10))
+            .with_context(|| format!("cannot listen for agents on {address}"))?;
         Ok(Self {
             address: socket.local_addr()?,
-            socket,
+            socket: TcpListener::from_std(socket)?,
+            handshakes: Arc::new(SeparateRuntime::new("handshakes", 1)?),
         })
     }
 
@@ -65,30 +69,16 @@ impl TunnelListener {
         let places = Places::new(MAX_STRANGERS, CROWDED_TIME);
         let quota = Quota::per_second(CONNECTIONS_A_SECOND).allow_burst(CONNECTION_BURST);
         let pace = RateLimiter::direct(quota);
-        let turns = Arc::new(Turns::default());
         loop {
             pace.until_ready().await;
             let place = places.take().await;
             let socket = accept(&self.socket).await;
             tokio::spawn(connection::serve(
                 agents.clone(),
-                turns.clone(),
+                self.handshakes.clone(),
                 socket,
                 place,
             ));
         }
     }
-}
-
-/// Each agent's socket inherits the options.
-fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
-    let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-    socket.set_nonblocking(true)?;
-    socket.set_reuse_address(true)?;
-    // What the kernel has taken cannot be overtaken, so one stream's upload would delay the others.
-    #[cfg(target_os = "linux")]
-    socket.set_tcp_notsent_lowat(16 << 10)?;
-    socket.bind(&address.into())?;
-    socket.listen(BACKLOG)?;
-    TcpListener::from_std(socket.into())
 }

@@ -7,7 +7,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 use cluster_tracker::{
-    Access, ByteStream, Carrier, CarrierError, ClusterId, Location, Reason, Trust,
+    Access, ByteStream, Carrier, CarrierError, ClusterId, Kubeconfig, Location, Reason, Trust,
 };
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -16,7 +16,6 @@ use tokio::time::{Instant, sleep};
 
 use super::{absence::Absence, replica::Replica, tunnel::Tunnel};
 use crate::{
-    config::kubeconfig,
     fleet::directory::{ClusterSpec, NoAccess},
     objects::{agent::server_url, token::Claims},
     tunnel::{identity::ClusterRef, messages::ClusterCredentials, streams, tls::Channel},
@@ -86,8 +85,8 @@ impl AgentCarrier {
     }
 
     pub fn location(self: &Arc<Self>) -> Option<Location> {
-        let kubeconfig = kubeconfig::single(&json!({"server": self.server()}), &json!({}));
-        let mut location = kubeconfig.ok()?.location(None).ok()?;
+        let kubeconfig = Kubeconfig::single(json!({"server": self.server()}), json!({}));
+        let mut location = kubeconfig.location(None).ok()?;
         location.route = location.route.through(self.clone());
         Some(location)
     }
@@ -102,7 +101,7 @@ impl AgentCarrier {
         let access = match &state.credentials {
             Ok(supplied) => Ok(supplied.access.clone()),
             // It is never used: no stream opens before there are credentials.
-            Err(_) => self.access(json!({}), &json!({})),
+            Err(_) => self.access(json!({}), json!({})),
         };
         let access = access.map_err(|error| NoAccess {
             reason: Reason::InvalidCredentials,
@@ -164,15 +163,15 @@ impl AgentCarrier {
             "certificate-authority-data": raw.authority,
             "tls-server-name": raw.server_name,
         });
-        match self.access(cluster, &json!({"token": raw.token})) {
+        match self.access(cluster, json!({"token": raw.token})) {
             Ok(access) => Ok(Supplied { raw, access }),
             Err(error) => Err(error.to_string()),
         }
     }
 
-    fn access(&self, mut cluster: Value, user: &Value) -> anyhow::Result<Access> {
+    fn access(&self, mut cluster: Value, user: Value) -> anyhow::Result<Access> {
         cluster["server"] = self.server().into();
-        Ok(kubeconfig::single(&cluster, user)?.access(None, Trust::untrusted())?)
+        Ok(Kubeconfig::single(cluster, user).access(None, Trust::untrusted())?)
     }
 
     fn server(&self) -> String {

@@ -2,12 +2,12 @@
 
 use std::{num::NonZeroU32, sync::Arc, time::Duration};
 
-use cluster_tracker::Cached;
+use cluster_tracker::{Cached, ClusterId, Feed};
 use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
 use jiff::Timestamp;
 use rcgen::{CertificateSigningRequestParams, PublicKey, PublicKeyData};
 use serde_json::json;
-use tokio::time::{Instant, sleep};
+use tokio::time::timeout;
 
 use super::{
     authority::Authority,
@@ -45,15 +45,22 @@ enum Proof {
 pub struct Enrolments {
     management: Arc<Management>,
     join_secrets: Arc<JoinSecrets>,
+    /// The fleet's, which announces each change of a WorkloadCluster.
+    changes: Feed<ClusterId>,
     requests: DefaultKeyedRateLimiter<Proof>,
 }
 
 impl Enrolments {
-    pub(super) fn new(management: Arc<Management>, join_secrets: Arc<JoinSecrets>) -> Self {
+    pub(super) fn new(
+        management: Arc<Management>,
+        join_secrets: Arc<JoinSecrets>,
+        changes: Feed<ClusterId>,
+    ) -> Self {
         let quota = Quota::per_second(NonZeroU32::MIN).allow_burst(CERTIFICATE_BURST);
         Self {
             management,
             join_secrets,
+            changes,
             requests: RateLimiter::keyed(quota),
         }
     }
@@ -113,25 +120,24 @@ impl Enrolments {
     /// Fails if the agent's cluster has been deleted, revoked or joined again. The token's digest
     /// decides, since a restore keeps it and a new WorkloadCluster of the same name lacks it.
     pub async fn verify(&self, agent: &AgentIdentity) -> Result<(), Reply> {
-        let deadline = Instant::now() + CACHE_LAG;
-        loop {
-            let declared = self.declaration(&agent.cluster).ok_or_else(unknown)?;
-            let enrolment = declared.enrolment();
-            if enrolment.is_some_and(|enrolled| enrolled.token_digest == agent.token_digest) {
-                return Ok(());
-            }
-            if Instant::now() >= deadline {
-                if self.join_secrets.is_ahead_of(&declared) && id_of(&declared) == agent.cluster.uid
-                {
-                    return Err(Reply::unavailable(
-                        "the hub has yet to read the cluster's join Secret",
-                    ));
-                }
-                let message = format!("this agent's certificate is revoked; {JOIN_AGAIN}");
-                return Err(Reply::refused(message));
-            }
-            sleep(CACHE_LAG / 20).await;
+        let is_enrolled = || {
+            let Some(declared) = self.declaration(&agent.cluster) else {
+                return Some(Err(unknown()));
+            };
+            (declared.enrolment()?.token_digest == agent.token_digest).then_some(Ok(()))
+        };
+        let id = agent.cluster.id();
+        if let Ok(verdict) = timeout(CACHE_LAG, self.changes.wait_for(&id, is_enrolled)).await {
+            return verdict;
         }
+        let declared = self.declaration(&agent.cluster).ok_or_else(unknown)?;
+        if self.join_secrets.is_ahead_of(&declared) && id_of(&declared) == agent.cluster.uid {
+            return Err(Reply::unavailable(
+                "the hub has yet to read the cluster's join Secret",
+            ));
+        }
+        let message = format!("this agent's certificate is revoked; {JOIN_AGAIN}");
+        Err(Reply::refused(message))
     }
 
     /// The join Secret, if this is the token that it offers.

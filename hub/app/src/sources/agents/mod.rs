@@ -56,7 +56,11 @@ impl Agents {
         });
         let join_secrets = JoinSecrets::new(management);
         Arc::new(Self {
-            enrolments: Enrolments::new(management.clone(), join_secrets.clone()),
+            enrolments: Enrolments::new(
+                management.clone(),
+                join_secrets.clone(),
+                fleet.changes.clone(),
+            ),
             join_secrets,
             replica: Replica::new(&management.hub_name, fleet, ownership),
             management: management.clone(),

@@ -16,18 +16,21 @@ use serde_json::json;
 use super::{
     carrier::AgentCarrier, join_secrets::JoinSecrets, publication::Publication, replica::Replica,
 };
-use crate::{
-    fleet::feed::Listener,
-    management::Management,
-    objects::{
-        MetaOnly,
-        agent::{CONTROLLERS_ACCOUNT, PUBLISHED_BY, published_name, server_url},
-        conditions::Condition,
-        marks, requests,
-        secret::{VersionOnly, owned_by},
-        workload_cluster::{WorkloadCluster, id_of, key_of},
-    },
-};
+use crate::management::Management;
+use crate::objects::MetaOnly;
+use crate::objects::agent::CONTROLLERS_ACCOUNT;
+use crate::objects::agent::PUBLISHED_BY;
+use crate::objects::agent::published_name;
+use crate::objects::agent::server_url;
+use crate::objects::conditions::Condition;
+use crate::objects::marks;
+use crate::objects::requests;
+use crate::objects::secret::VersionOnly;
+use crate::objects::secret::owned_by;
+use crate::objects::workload_cluster::WorkloadCluster;
+use crate::objects::workload_cluster::id_of;
+use crate::objects::workload_cluster::key_of;
+use cluster_tracker::FeedListener;
 
 /// Present, and false, only while a Secret cannot be published.
 const CREDENTIALS_PUBLISHED: &str = "CredentialsPublished";
@@ -47,7 +50,7 @@ pub struct Caches {
     workload_clusters: Cache<WorkloadCluster>,
     published: Cache<MetaOnly>,
     _secrets: Cache<VersionOnly>,
-    _supplies: Listener<ClusterId>,
+    _supplies: FeedListener<ClusterId>,
 }
 
 /// Why a Secret is not as it should be.
@@ -231,8 +234,7 @@ impl Publisher {
         match existing {
             Some(old) if !publication.replaces(&old.metadata, Timestamp::now()) => {}
             Some(old) => {
-                secret["metadata"]["resourceVersion"] = old.resource_version().into();
-                published.patch(&key, &secret).await?;
+                published.patch_unchanged(&old, secret).await?;
             }
             None => match self.holder(&id, &key).await? {
                 Holder::Nobody => {

@@ -12,16 +12,15 @@ use tokio::{
 };
 
 use super::authority::Authority;
-use crate::{
-    fleet::{Fleet, feed::Feed},
-    replicas::Ownership,
-    tunnel::{
-        dial::{self, HubUrl},
-        identity::ClusterRef,
-        messages::{Greeting, Reply},
-        tls::Channel,
-    },
-};
+use crate::fleet::Fleet;
+use crate::replicas::Ownership;
+use crate::tunnel::dial;
+use crate::tunnel::dial::HubUrl;
+use crate::tunnel::identity::ClusterRef;
+use crate::tunnel::messages::Greeting;
+use crate::tunnel::messages::Reply;
+use crate::tunnel::tls::Channel;
+use cluster_tracker::Feed;
 
 /// A replica that takes longer has probably crashed, and another will soon own its clusters.
 const PEER_DIAL_TIME: Duration = Duration::from_secs(3);

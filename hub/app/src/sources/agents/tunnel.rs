@@ -11,7 +11,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::tunnel::{
-    messages::{CREDENTIALS_PATH, ClusterCredentials},
+    messages::{CREDENTIALS_PATH, ClusterCredentials, dial_failure},
     streams::TunnelStream,
 };
 
@@ -53,7 +53,12 @@ impl Tunnel {
             return Ok(Box::new(TunnelStream::new(sender, response.into_body())));
         }
         let answer = read(response.into_body()).await.unwrap_or_default();
-        Err(dial_failure(&String::from_utf8_lossy(&answer)))
+        let failure = dial_failure::decode(&String::from_utf8_lossy(&answer));
+        let message = format!(
+            "tunnel: the agent cannot reach its API server: {}",
+            failure.message
+        );
+        Err(CarrierError::failed(failure.reason, &message))
     }
 
     /// The inner error is the agent's reason for having none. After an outer one the tunnel is of no
@@ -95,17 +100,4 @@ async fn read(mut body: RecvStream) -> anyhow::Result<Vec<u8>> {
         );
     }
     Ok(bytes)
-}
-
-/// The agent says `REASON: MESSAGE`. It may choose only among the reasons of a failed dial.
-fn dial_failure(answer: &str) -> CarrierError {
-    let (reason, message) = answer.split_once(": ").unwrap_or(("", answer));
-    let reason = reason
-        .parse()
-        .ok()
-        .filter(|reason: &Reason| reason.is_network());
-    CarrierError::failed(
-        reason.unwrap_or(Reason::ConnectFailed),
-        &format!("tunnel: the agent cannot reach its API server: {message}"),
-    )
 }

@@ -329,13 +329,12 @@ impl<O: Origin> Discoverer<O> {
         }
         let patch = json!({
             "metadata": {
-                "resourceVersion": existing.resource_version(),
                 "labels": map_patch(&old.labels, &new.labels),
                 "annotations": map_patch(&old.annotations, &new.annotations),
             },
             "spec": {"secretRef": {"name": new.secret.name, "format": new.secret.format}},
         });
-        workload_clusters.patch(existing.key(), &patch).await?;
+        workload_clusters.patch_unchanged(existing, patch).await?;
         record_origin(&self.management, existing, &current).await
     }
 

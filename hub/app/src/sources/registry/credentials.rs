@@ -138,7 +138,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::config::kubeconfig;
 
     const GRACE: Duration = Duration::from_secs(300);
 
@@ -153,11 +152,10 @@ mod tests {
     }
 
     fn working(now: Instant) -> Credentials {
-        let kubeconfig = kubeconfig::single(
-            &json!({"server": "https://127.0.0.1"}),
-            &json!({"token": "t"}),
-        )
-        .unwrap();
+        let kubeconfig = cluster_tracker::Kubeconfig::single(
+            json!({"server": "https://127.0.0.1"}),
+            json!({"token": "t"}),
+        );
         let mut credentials = Credentials::default();
         credentials.record(
             Some(version("a")),

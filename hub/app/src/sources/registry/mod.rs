@@ -9,7 +9,7 @@ use std::{sync::Arc, time::Duration};
 
 use cluster_tracker::{
     Action, BoxError, Cache, CacheState, Cached, Change, Cluster, ClusterId, Controller, Event,
-    ObjectKey, Priority, Queue, Reconciler, Source, Trust,
+    Feed, ObjectKey, Priority, Queue, Reconciler, Source, Trust,
 };
 use credentials::Credentials;
 use dashmap::DashMap;
@@ -23,6 +23,7 @@ use crate::{
     fleet::{
         Fleet,
         directory::{ClusterSpec, Declaration},
+        downtime::Schedule,
         endpoints::Claimant,
         policy::{self, Overrides},
         view::ClusterView,
@@ -47,13 +48,7 @@ pub struct Extras {
 
 /// Runs until it is dropped.
 pub struct Registry {
-    agents: Option<Arc<Agents>>,
-    renewals: Arc<Renewals>,
-    fleet: Arc<Fleet>,
-    ownership: Arc<Ownership>,
-    management_id: ClusterId,
     controller: Controller<Registrar>,
-    known: Arc<DashMap<ClusterId, Known>>,
 }
 
 impl Registry {
@@ -64,9 +59,6 @@ impl Registry {
         ownership: &Arc<Ownership>,
         extras: Extras,
     ) -> Self {
-        let known = Arc::new(DashMap::new());
-        let agents = extras.agents.clone();
-        let renewals = Renewals::new(management, fleet);
         let controller = management.connections.run(Registrar {
             management: management.clone(),
             fleet: fleet.clone(),
@@ -75,33 +67,44 @@ impl Registry {
             trust: config.trust,
             grace: config.credentials_grace,
             extras,
-            renewals: renewals.clone(),
-            known: known.clone(),
+            renewals: Renewals::new(management, fleet),
+            known: DashMap::new(),
+            reconciled: Feed::default(),
         });
-        Self {
-            agents,
-            renewals,
-            fleet: fleet.clone(),
-            ownership: ownership.clone(),
-            management_id: management.connections.main.id().clone(),
-            controller,
-            known,
-        }
+        Self { controller }
     }
 
-    /// Whether a cluster's Secret has been asked for, and the management cluster has answered.
-    pub fn has_examined(&self, key: &ObjectKey) -> bool {
-        self.known
-            .get(&id_of(key))
-            .is_some_and(|known| known.is_examined)
+    /// Waits until the management cluster has answered for the Secret of each present cluster.
+    pub async fn until_all_examined(&self) {
+        let Registrar {
+            management,
+            known,
+            reconciled,
+            ..
+        } = self.controller.reconciler();
+        let clusters = &management.workload_clusters;
+        let mut keys = Vec::new();
+        clusters.for_each(|key, _| keys.push(key.clone()));
+        for key in keys {
+            let is_examined = || {
+                known
+                    .get(&id_of(&key))
+                    .is_some_and(|known| known.is_examined)
+            };
+            let is_done = || (is_examined() || clusters.get(&key).is_none()).then_some(());
+            reconciled.wait_for(&key, is_done).await;
+        }
     }
 
     /// Stops tracking what is no longer this replica's before it returns, and asks for what now is.
     pub fn rebalance(&self) {
-        let directory = &self.fleet.directory;
-        let queue = self.controller.queue(&self.management_id);
+        let registrar = self.controller.reconciler();
+        let directory = &registrar.fleet.directory;
+        let queue = self
+            .controller
+            .queue(registrar.management.connections.main.id());
         for id in directory.ids() {
-            let wanted = self.ownership.role(&id);
+            let wanted = registrar.ownership.role(&id);
             let present = match directory.tracked(&id) {
                 Some(_) => Role::Owner,
                 None if directory.is_on_standby(&id) => Role::Heir,
@@ -111,8 +114,8 @@ impl Registry {
             if wanted != Role::Owner && !stays_on_standby {
                 // Also if it was not tracked, since whether its status is current may have changed.
                 directory.untrack(&id);
-                self.renewals.forget(&id);
-                if let Some(agents) = &self.agents {
+                registrar.renewals.forget(&id);
+                if let Some(agents) = &registrar.extras.agents {
                     agents.release(&id);
                 }
             }
@@ -135,7 +138,8 @@ struct Registrar {
     extras: Extras,
     renewals: Arc<Renewals>,
     /// For each cluster whose Secret this replica reads.
-    known: Arc<DashMap<ClusterId, Known>>,
+    known: DashMap<ClusterId, Known>,
+    reconciled: Feed<ObjectKey>,
 }
 
 struct Known {
@@ -151,15 +155,9 @@ struct Caches {
 }
 
 impl Caches {
-    /// Notes the cluster's planned downtime, whichever replica tracks it.
-    fn plan(&self, fleet: &Fleet, declared: &Cached<WorkloadCluster>) -> Overrides {
+    fn policy_of(&self, declared: &Cached<WorkloadCluster>) -> (Overrides, Schedule) {
         let profile = LinkProfile::choose(&self.profiles, &declared.metadata);
-        let (overrides, schedule) = policy::declared(declared, profile.as_deref());
-        fleet
-            .directory
-            .downtime
-            .set(&id_of(declared.key()), schedule);
-        overrides
+        policy::declared(declared, profile.as_deref())
     }
 }
 
@@ -251,6 +249,19 @@ impl Reconciler for Registrar {
         caches: &Caches,
         key: &ObjectKey,
     ) -> Result<Action, BoxError> {
+        let action = self.register(management, caches, key).await;
+        self.reconciled.announce(key);
+        action
+    }
+}
+
+impl Registrar {
+    async fn register(
+        &self,
+        management: &Cluster,
+        caches: &Caches,
+        key: &ObjectKey,
+    ) -> Result<Action, BoxError> {
         let id = id_of(key);
         let directory = &self.fleet.directory;
         let Some(declared) = caches.workload_clusters.get(key) else {
@@ -260,18 +271,34 @@ impl Reconciler for Registrar {
         };
         // The key may have been removed above after the watch had listed its successor.
         directory.list(&id);
-        caches.plan(&self.fleet, &declared);
-        let role = self.ownership.role(&id);
-        if !self.extras.locates_all && role == Role::None {
+        let (overrides, schedule) = caches.policy_of(&declared);
+        // Every replica knows the planned downtime of every cluster.
+        directory.downtime.set(&id, schedule);
+        if !self.extras.locates_all && self.ownership.role(&id) == Role::None {
             self.forget(&id);
             directory.endpoints.set(&Claimant::Registration(id), None);
             return Ok(Action::Done);
         }
-        let mut credentials = self.credentials_of(&id, declared.uid());
+        let credentials = self.credentials_of(&id, declared.uid());
         if declared.spec.agent.is_some() {
-            self.follow_joined(&declared, caches.plan(&self.fleet, &declared));
+            self.register_joined(&declared, overrides);
             return Ok(Action::Done);
         }
+        self.register_direct(management, caches, declared, credentials)
+            .await
+    }
+
+    /// Reads the Secret of a cluster that the hub dials itself.
+    async fn register_direct(
+        &self,
+        management: &Cluster,
+        caches: &Caches,
+        declared: Cached<WorkloadCluster>,
+        mut credentials: Credentials,
+    ) -> Result<Action, BoxError> {
+        let id = id_of(declared.key());
+        let directory = &self.fleet.directory;
+        let role = self.ownership.role(&id);
         if let Some(agents) = &self.extras.agents {
             agents.forget(&id);
         }
@@ -299,10 +326,12 @@ impl Reconciler for Registrar {
         // undone.
         let newer = caches
             .workload_clusters
-            .get(key)
+            .get(declared.key())
             .filter(|newer| newer.uid() == declared.uid());
         let declared = newer.unwrap_or(declared);
-        let spec = self.spec(&declared, standing, caches.plan(&self.fleet, &declared));
+        let (overrides, schedule) = caches.policy_of(&declared);
+        directory.downtime.set(&id, schedule);
+        let spec = self.spec(&declared, standing, overrides);
         directory.locate(&id, &spec);
         self.ownership.in_role(&id, |role| match role {
             Role::Owner => {
@@ -323,9 +352,7 @@ impl Reconciler for Registrar {
         read?;
         Ok(grace_left.map_or(Action::Done, Action::RequeueAfter))
     }
-}
 
-impl Registrar {
     fn forget(&self, id: &ClusterId) {
         self.known.remove(id);
         self.renewals.forget(id);
@@ -335,7 +362,7 @@ impl Registrar {
     }
 
     /// A joined cluster's credentials come from its agent, so no Secret is read for it.
-    fn follow_joined(&self, declared: &Cached<WorkloadCluster>, overrides: Overrides) {
+    fn register_joined(&self, declared: &Cached<WorkloadCluster>, overrides: Overrides) {
         let id = id_of(declared.key());
         let directory = &self.fleet.directory;
         self.renewals.forget(&id);

@@ -104,8 +104,7 @@ impl Parser {
 }
 
 fn contents_of_argocd(entry: &argocd::Entry, trust: Trust) -> Contents {
-    let location = kubeconfig::single(&entry.cluster(None), &json!({}))
-        .and_then(|config| config.location(None));
+    let location = Kubeconfig::single(entry.cluster(None), json!({})).location(None);
     Contents {
         location: location.ok(),
         access: access_of_argocd(entry, trust),
@@ -118,8 +117,8 @@ fn access_of_argocd(entry: &argocd::Entry, trust: Trust) -> Result<Access, Strin
     )?;
     let own_authority = entry.is_in_cluster().then(kubeconfig::own_authority);
     let cluster = entry.cluster(own_authority.flatten().as_deref());
-    kubeconfig::single(&cluster, &user)
-        .and_then(|config| config.access(None, trust))
+    Kubeconfig::single(cluster, user)
+        .access(None, trust)
         .map_err(unusable)
 }
 

@@ -3,7 +3,7 @@
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use anyhow::{Context, ensure};
-use cluster_tracker::{Cluster, ClusterId, ObjectKey, State};
+use cluster_tracker::{Backoff, Cluster, ClusterId, ObjectKey, State};
 use futures::FutureExt;
 use http::Method;
 use parking_lot::Mutex;
@@ -11,15 +11,14 @@ use serde_json::json;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{SOURCE_KEY, TOKEN_KEY, secret_key, timing};
-use crate::{
-    fleet::feed::Feed,
-    management::Management,
-    objects::{
-        marks, requests,
-        secret::{Secret, owned_by},
-        token::{self, Claims},
-    },
-};
+use crate::management::Management;
+use crate::objects::marks;
+use crate::objects::requests;
+use crate::objects::secret::Secret;
+use crate::objects::secret::owned_by;
+use crate::objects::token;
+use crate::objects::token::Claims;
+use cluster_tracker::Feed;
 
 const FIRST_RETRY: Duration = Duration::from_secs(2);
 const LONGEST_RETRY: Duration = Duration::from_mins(5);
@@ -48,7 +47,7 @@ impl Job {
 
     async fn keep_renewing(&self, first_wait: Duration) {
         let mut wait = first_wait;
-        let mut retry = FIRST_RETRY;
+        let mut failures = 0;
         let mut recoveries_count_from = Instant::now();
         loop {
             tokio::select! {
@@ -63,12 +62,12 @@ impl Job {
             match self.renew().await {
                 Ok(claims) => {
                     wait = timing::period(&claims).max(FIRST_RETRY);
-                    retry = FIRST_RETRY;
+                    failures = 0;
                     self.report(None);
                 }
                 Err(error) => {
-                    wait = retry;
-                    retry = LONGEST_RETRY.min(retry * 2);
+                    wait = Backoff::new(FIRST_RETRY, LONGEST_RETRY).delay(failures);
+                    failures += 1;
                     // An outage has a verdict of its own.
                     if self.cluster.health().state.is_available() {
                         self.report(Some(format!("{error:#}")));
@@ -102,13 +101,12 @@ impl Job {
 
         let mut secret = owned_by(&management.hub_name, id, key.name());
         secret["stringData"] = json!({TOKEN_KEY: token, SOURCE_KEY: self.source});
-        let (method, path) = match existing {
-            Some(_) => (Method::PATCH, secrets.path(&key)),
-            None => (
-                Method::POST,
-                secrets.path(&ObjectKey::new(key.namespace(), "")),
-            ),
+        // Not an upsert, which could overwrite a Secret that someone else has just created.
+        let (method, target) = match existing {
+            Some(_) => (Method::PATCH, key.clone()),
+            None => (Method::POST, ObjectKey::new(key.namespace(), "")),
         };
+        let path = secrets.path(&target);
         let written = requests::send::<Secret>(connection, method, &path, &secret).await;
         written.with_context(|| format!("cannot write the Secret {key}"))?;
         Ok(claims)

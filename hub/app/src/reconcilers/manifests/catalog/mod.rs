@@ -21,11 +21,11 @@ use super::{
         sources::{self, SourceError},
     },
 };
-use crate::{
-    fleet::feed::Feed,
-    management::Management,
-    objects::{Meta, manifest_set::ManifestSet, secret::VersionOnly},
-};
+use crate::management::Management;
+use crate::objects::Meta;
+use crate::objects::manifest_set::ManifestSet;
+use crate::objects::secret::VersionOnly;
+use cluster_tracker::Feed;
 
 /// A cluster that is repaired at an older revision holds on to it. The cache is there so that many
 /// that ask at once cause one read.

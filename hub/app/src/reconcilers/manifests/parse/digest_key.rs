@@ -3,7 +3,7 @@
 //! A keyed digest is made from the plain one. So the hub can tell that the two stand for the same
 //! content, and a set that becomes secret, or was delivered by 21ea79c, runs no Job again.
 
-use ring::hmac;
+use aws_lc_rs::hmac;
 
 use crate::objects::marks::digest;
 

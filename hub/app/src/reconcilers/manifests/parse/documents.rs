@@ -67,20 +67,15 @@ impl Document<'_> {
         }
         // kubectl ends the last line too, which shows in a block scalar.
         let text = format!("{}\n", self.text.strip_suffix('\n').unwrap_or(self.text));
-        yaml::values(text, max_scalar_bytes).or_else(|error| {
-            let as_released = error
-                .offset
-                .and_then(|_| self.as_yaml_1_2(max_scalar_bytes));
-            as_released.ok_or(SyntaxError {
-                line: self.first_line + error.line,
-                ..error
-            })
+        yaml::values(&text, max_scalar_bytes).map_err(|error| SyntaxError {
+            line: self.first_line + error.line,
+            ..error
         })
     }
 
     /// The first release read YAML 1.2, which has syntax that kubectl refuses, such as `[::1]`.
     /// Users have such sources stored.
-    fn as_yaml_1_2(&self, max_scalar_bytes: usize) -> Option<Vec<Json>> {
+    pub fn as_yaml_1_2(&self, max_scalar_bytes: usize) -> Option<Vec<Json>> {
         let max_nodes = yaml::SPARE_NODES + self.text.len();
         let options = serde_saphyr::options! {
             legacy_octal_numbers: true,

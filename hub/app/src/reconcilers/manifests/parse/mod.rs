@@ -3,6 +3,7 @@
 mod bundle;
 mod digest_key;
 mod documents;
+mod go_syntax;
 mod hooks;
 mod identity;
 mod json;
@@ -35,6 +36,7 @@ const MAX_DOCUMENT_BYTES: usize = MAX_DOCUMENT_MEBIBYTES << 20;
 #[derive(Default)]
 pub struct Reader {
     options: ReadOptions,
+    reads_stored_sources: bool,
     found: BTreeMap<Identity, Found>,
     skipped_hooks: Vec<SkippedHook>,
     empty_file: Option<String>,
@@ -55,6 +57,14 @@ impl Reader {
         Self {
             options,
             ..Self::default()
+        }
+    }
+
+    /// For ConfigMaps and Secrets, which may hold YAML 1.2 that an earlier release accepted.
+    pub fn of_stored_sources(options: ReadOptions) -> Self {
+        Self {
+            reads_stored_sources: true,
+            ..Self::new(options)
         }
     }
 
@@ -100,11 +110,13 @@ impl Reader {
                 "{place}: is larger than {MAX_DOCUMENT_MEBIBYTES} MiB; put --- between its objects"
             ));
         }
-        let values = document.values(MAX_DOCUMENT_BYTES).map_err(
-            |SyntaxError { line, problem, .. }| {
-                format!("{place}, line {line}: not valid YAML or JSON: {problem}")
-            },
-        )?;
+        let values = document.values(MAX_DOCUMENT_BYTES).or_else(|error| {
+            let may_be_yaml_1_2 = self.reads_stored_sources && error.is_in_syntax;
+            let stored = may_be_yaml_1_2.then(|| document.as_yaml_1_2(MAX_DOCUMENT_BYTES));
+            let SyntaxError { line, problem, .. } = error;
+            let message = || format!("{place}, line {line}: not valid YAML or JSON: {problem}");
+            stored.flatten().ok_or_else(message)
+        })?;
         let place = format!("{place}, line {}", document.first_line_of_contents());
         for value in values {
             self.value(value, secret, &place)

@@ -15,7 +15,7 @@ fn read(text: impl AsRef<[u8]>) -> Result<Bundle, String> {
 }
 
 fn read_with(text: impl AsRef<[u8]>, options: ReadOptions) -> Result<Bundle, String> {
-    let mut reader = Reader::new(options);
+    let mut reader = Reader::of_stored_sources(options);
     reader.source("Secret s", |reader| {
         reader.file("Secret s, key k", false, text.as_ref())
     })?;
@@ -149,11 +149,25 @@ fn a_tag_before_a_comma_reads_as_in_the_first_release_or_is_an_error() {
 }
 
 #[test]
-fn syntax_that_only_the_first_release_accepted_still_reads() {
-    let bundle = read(format!("{TWO}spec: {{a: [::1]}}")).unwrap();
+fn syntax_that_only_the_first_release_accepted_reads_only_from_a_stored_source() {
+    let text = format!("{TWO}spec: {{a: [::1]}}");
+    assert!(Reader::default().file("f", false, text.as_bytes()).is_err());
+    let bundle = read(text).unwrap();
     assert_eq!(
         bundle.manifests[0].body().to_value()["spec"],
         json!({"a": ["::1"]})
+    );
+}
+
+#[test]
+fn syntax_that_kubectl_accepts_and_libyaml_refuses_reads_as_in_kubectl() {
+    let spec = r#"{a: [b:, c:?d], "e":[1], f: &g {"h":{}}, i: "it\'s \\' x:]", j: 'k\', l: m\'n}"#;
+    let mut reader = Reader::default();
+    let text = format!("{TWO}spec: {spec}");
+    reader.file("f", false, text.as_bytes()).unwrap();
+    assert_eq!(
+        reader.finish().manifests[0].body().to_value()["spec"],
+        json!({"a": ["b:", "c:?d"], "e": [1], "f": {"h": {}}, "i": r"it's \' x:]", "j": r"k\", "l": r"m\'n"})
     );
 }
 

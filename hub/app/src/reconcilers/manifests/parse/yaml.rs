@@ -11,6 +11,7 @@ use std::{
 use libyaml_safer::{EventData, Parser, ScalarStyle};
 
 use super::{
+    go_syntax,
     json::{ArrayText, Fields, Json},
     scalars::Scalar,
 };
@@ -21,18 +22,13 @@ pub const SPARE_NODES: usize = 10_000;
 /// Each anchor keeps a copy of its node. This many nested ones may each hold a whole document.
 const ANCHOR_COPIES: usize = 4;
 
-/// Each of the two things that only kubectl's port accepts costs another pass over the document.
-const MAX_MENDS: usize = 16;
-/// Stands in for a colon that libyaml would refuse. Unicode reserves it for a program's own use.
-const COLON: &str = "\u{fdd0}";
-
 /// What is wrong, in words that quote nothing of the text.
 pub struct SyntaxError {
     /// Counted from 0.
     pub line: u64,
     pub problem: &'static str,
-    /// The byte at which libyaml gave up, or 0 if it does not say. None if the syntax is sound.
-    pub offset: Option<usize>,
+    /// False if the syntax is sound, and a limit or a value is the problem.
+    pub is_in_syntax: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -58,7 +54,8 @@ struct Anchored {
 struct Composer<'a> {
     parser: Parser<&'a [u8]>,
     line: u64,
-    failed_at: Option<usize>,
+    is_masked: bool,
+    has_syntax_error: bool,
     anchors: HashMap<String, Anchored>,
     limit: Size,
     /// Of the values so far, with aliases expanded.
@@ -71,45 +68,15 @@ struct Composer<'a> {
 
 /// The documents of a text that ends in a line break. Together they may hold `max_bytes` of
 /// scalars.
-pub fn values(mut text: String, max_bytes: usize) -> Result<Vec<Json>, SyntaxError> {
-    for _ in 0..MAX_MENDS {
-        match compose(&text, max_bytes) {
-            Err(error) if mend(&mut text, &error) => {}
-            composed => return composed,
-        }
-    }
-    compose(&text, max_bytes)
-}
-
-/// Rewrites what only kubectl accepts: `\'` in double quotes, and `[a:]` for a text with a colon.
-fn mend(text: &mut String, error: &SyntaxError) -> bool {
-    let Some((at, rest)) = error.offset.and_then(|at| Some((at, text.get(at..)?))) else {
-        return false;
-    };
-    let (length, mended) = match error.problem {
-        "found unknown escape character" if rest.starts_with("\\'") => {
-            // All up to the next double quote is in the same scalar.
-            let scalar = rest.split('"').next().unwrap_or_default();
-            let pieces: Vec<String> = scalar
-                .split("\\\\")
-                .map(|piece| piece.replace("\\'", "'"))
-                .collect();
-            (scalar.len(), pieces.join("\\\\"))
-        }
-        "found unexpected ':'" if rest.starts_with(':') => (1, COLON.into()),
-        _ => return false,
-    };
-    text.replace_range(at..at + length, &mended);
-    true
-}
-
-fn compose(text: &str, max_bytes: usize) -> Result<Vec<Json>, SyntaxError> {
+pub fn values(text: &str, max_bytes: usize) -> Result<Vec<Json>, SyntaxError> {
+    let masked = go_syntax::mask(text);
     let mut parser = Parser::new();
-    parser.set_input(text.as_bytes());
+    parser.set_input(masked.as_deref().unwrap_or(text).as_bytes());
     let mut composer = Composer {
         parser,
         line: 0,
-        failed_at: None,
+        is_masked: masked.is_some(),
+        has_syntax_error: false,
         anchors: HashMap::new(),
         limit: Size {
             nodes: SPARE_NODES + text.len(),
@@ -122,7 +89,7 @@ fn compose(text: &str, max_bytes: usize) -> Result<Vec<Json>, SyntaxError> {
     composer.documents().map_err(|problem| SyntaxError {
         line: composer.line,
         problem,
-        offset: composer.failed_at,
+        is_in_syntax: composer.has_syntax_error,
     })
 }
 
@@ -157,7 +124,7 @@ impl Composer<'_> {
     fn event(&mut self) -> Result<EventData, &'static str> {
         // The library panics at some syntax, such as `[!tag, a]`. The parser is not used after that.
         let Ok(parsed) = catch_unwind(AssertUnwindSafe(|| self.parser.parse())) else {
-            self.failed_at = Some(0);
+            self.has_syntax_error = true;
             return Err("the parser cannot read what follows; check its tags");
         };
         match parsed {
@@ -167,7 +134,7 @@ impl Composer<'_> {
             }
             Err(error) => {
                 self.line = error.problem_mark().map_or(self.line, |mark| mark.line);
-                self.failed_at = error.problem_mark().map(|mark| mark.index as usize);
+                self.has_syntax_error = error.problem_mark().is_some();
                 Err(error.problem())
             }
         }
@@ -204,10 +171,13 @@ impl Composer<'_> {
             EventData::Scalar {
                 anchor,
                 tag,
-                value,
+                mut value,
                 style,
                 ..
             } => {
+                if self.is_masked {
+                    value = go_syntax::unmask(&value, style);
+                }
                 self.grow(
                     Size {
                         nodes: 0,
@@ -276,11 +246,8 @@ impl Composer<'_> {
     }
 }
 
-fn scalar(mut text: String, tag: Option<&str>, style: ScalarStyle) -> Result<Node, &'static str> {
+fn scalar(text: String, tag: Option<&str>, style: ScalarStyle) -> Result<Node, &'static str> {
     let is_plain = style == ScalarStyle::Plain;
-    if is_plain && text.contains(COLON) {
-        text = text.replace(COLON, ":");
-    }
     if text == "<<" && tag.map_or(is_plain, |tag| tag.ends_with(":merge")) {
         return Ok(Node::Merge);
     }

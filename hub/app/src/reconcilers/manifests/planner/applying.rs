@@ -11,7 +11,7 @@ use crate::identity::{
 use crate::reconcilers::manifests::{
     apply::Takeover,
     fault::{Fault, Problem, Severity},
-    health::{Health, has_health},
+    health::Health,
     inventory::Entry,
     live::{LiveObject, manager},
     parse::{Identity, Manifest},
@@ -58,7 +58,7 @@ impl Planner<'_> {
         }
         if was_applied && let Some(health) = self.health_if_in_place(manifest, &entry, watched) {
             self.memory.setbacks.remove(identity);
-            self.note_in_place(identity, health);
+            self.outcome.note_in_place(identity, health);
             return false;
         }
         if self.mode == Mode::Repair {
@@ -172,7 +172,7 @@ impl Planner<'_> {
         }
         self.outcome.has_written = true;
         if !written.is_held_at(&manifest.digest) {
-            self.note_in_place(identity, written.health);
+            self.outcome.note_in_place(identity, written.health);
         }
     }
 
@@ -220,14 +220,5 @@ impl Planner<'_> {
             ),
         });
         true
-    }
-
-    fn note_in_place(&mut self, identity: &Identity, health: Health) {
-        let health = if has_health(identity) {
-            health
-        } else {
-            Health::Current
-        };
-        self.outcome.note_in_place(identity, health);
     }
 }

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use cluster_tracker::Backoff;
 use tokio::time::Instant;
 
 /// Repairs of one object that are made at once. After that, each waits twice as long as the one
 /// before.
 const FREE_REPAIRS: u32 = 3;
-const FIRST_DRIFT_WAIT: Duration = Duration::from_secs(60);
-const LONGEST_DRIFT_WAIT: Duration = Duration::from_hours(1);
+const BACKOFF: Backoff = Backoff::new(Duration::from_mins(1), Duration::from_hours(1));
 /// How long an object must stay as applied for its repairs to be forgotten.
 const PEACE: Duration = Duration::from_mins(10);
 
@@ -34,8 +34,7 @@ impl Drift {
         let Some(doublings) = self.repairs.checked_sub(FREE_REPAIRS) else {
             return Duration::ZERO;
         };
-        let spacing = (FIRST_DRIFT_WAIT * (1 << doublings.min(10))).min(LONGEST_DRIFT_WAIT);
-        spacing.saturating_sub(now - repaired_at)
+        BACKOFF.delay(doublings).saturating_sub(now - repaired_at)
     }
 
     pub fn repaired(&mut self, now: Instant) {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use cluster_tracker::QueueOptions;
 use tokio::time::Instant;
 
-use super::{backoff::Backoff, drift::Drift};
+use super::{drift::Drift, retry::Retry};
 use crate::reconcilers::manifests::{fault::Problem, inventory::Entry, parse::Identity};
 
 #[derive(Default)]
@@ -19,7 +19,7 @@ pub struct Memory {
     pub(super) drifts: HashMap<Identity, Drift>,
     pub(super) setbacks: HashMap<Identity, Setback>,
     /// For a problem that is not one object's, such as an API that is down.
-    pub(super) backoff: Backoff,
+    pub(super) retry: Retry,
     /// Since when each object has been missing that is to be pruned and may yet be created.
     pub(super) missing_since: HashMap<Identity, Instant>,
     pub(super) crd_applied_at: Option<Instant>,
@@ -28,7 +28,7 @@ pub struct Memory {
 /// Why the last write or prune of an object failed.
 pub struct Setback {
     pub problem: Problem,
-    pub backoff: Backoff,
+    pub retry: Retry,
 }
 
 impl Memory {
@@ -42,6 +42,6 @@ impl Memory {
     /// Call it when other objects are wanted, for which the old failures say nothing.
     pub fn forget_failures(&mut self) {
         self.setbacks.clear();
-        self.backoff = Backoff::default();
+        self.retry = Retry::default();
     }
 }

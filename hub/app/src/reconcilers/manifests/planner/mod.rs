@@ -7,7 +7,6 @@
 //! the set wants is in place.
 
 mod applying;
-mod backoff;
 mod drift;
 mod memory;
 #[cfg(test)]
@@ -15,6 +14,7 @@ mod model_tests;
 mod outcome;
 mod pass;
 mod pruning;
+mod retry;
 #[cfg(test)]
 mod tests;
 

@@ -6,9 +6,9 @@ use clusterhub_api::Adoption;
 use tokio::time::Instant;
 
 use super::{
-    backoff::Backoff,
     memory::{Memory, Setback},
     outcome::Outcome,
+    retry::Retry,
 };
 use crate::identity::set::Stamp;
 use crate::reconcilers::manifests::{
@@ -179,17 +179,17 @@ impl<'a> Planner<'a> {
             return;
         };
         let old = self.memory.setbacks.remove(identity);
-        let mut backoff = old.map(|old| old.backoff).unwrap_or_default();
+        let mut retry = old.map(|old| old.retry).unwrap_or_default();
         if problem.severity == Severity::Conflict {
             // The other set may let go at any moment, and a look costs no write.
             self.outcome.revisit_in(FOREIGN_RECHECK);
         } else {
             self.outcome
-                .revisit_in(backoff.failed(&self.memory.options, now));
+                .revisit_in(retry.failed(&self.memory.options, now));
         }
         self.memory
             .setbacks
-            .insert(identity.clone(), Setback { problem, backoff });
+            .insert(identity.clone(), Setback { problem, retry });
     }
 
     /// A whole kind, or the inventory, cannot be read or written.
@@ -220,9 +220,9 @@ impl<'a> Planner<'a> {
     pub fn finish(mut self, now: Instant) -> Outcome {
         if self.has_general_problem {
             self.outcome
-                .revisit_in(self.memory.backoff.failed(&self.memory.options, now));
+                .revisit_in(self.memory.retry.failed(&self.memory.options, now));
         } else {
-            self.memory.backoff = Backoff::default();
+            self.memory.retry = Retry::default();
         }
         let is_listed = |identity: &Identity| self.inventory.objects.contains_key(identity);
         self.memory.drifts.retain(|identity, _| is_listed(identity));
@@ -244,7 +244,7 @@ impl<'a> Planner<'a> {
         let Some(setback) = self.memory.setbacks.get(identity) else {
             return false;
         };
-        let wait = setback.backoff.wait_left(now);
+        let wait = setback.retry.wait_left(now);
         if !wait.is_zero() {
             self.outcome.note_problem(&setback.problem);
             self.outcome.revisit_in(wait);

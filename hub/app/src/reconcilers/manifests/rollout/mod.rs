@@ -29,20 +29,19 @@ use watched::{Moment, Watched};
 use withdrawal::{Leavers, SETTLE};
 
 use super::catalog::Catalog;
-use crate::{
-    fleet::feed::Listener,
-    management::Management,
-    objects::{
-        event::Occurrence,
-        finalizer, kinds,
-        manifest_set::{
-            CONFIRMATION_REQUIRED, ManifestSet, ROLLOUT_HALTED, WAVE_UNPROVEN, admission_annotation,
-        },
-        outdated_crd::check_kept,
-        requests,
-        workload_cluster::WorkloadCluster,
-    },
-};
+use crate::management::Management;
+use crate::objects::discovery;
+use crate::objects::event::Occurrence;
+use crate::objects::finalizer;
+use crate::objects::manifest_set::CONFIRMATION_REQUIRED;
+use crate::objects::manifest_set::ManifestSet;
+use crate::objects::manifest_set::ROLLOUT_HALTED;
+use crate::objects::manifest_set::WAVE_UNPROVEN;
+use crate::objects::manifest_set::admission_annotation;
+use crate::objects::outdated_crd::check_kept;
+use crate::objects::requests;
+use crate::objects::workload_cluster::WorkloadCluster;
+use cluster_tracker::FeedListener;
 
 /// A pause after each reconcile, in which the changes of a large fleet merge.
 const SPACING: Duration = Duration::from_millis(100);
@@ -58,7 +57,7 @@ pub struct RolloutController {
 pub struct Inputs {
     sets: Cache<ManifestSet>,
     workload_clusters: Cache<WorkloadCluster>,
-    _sources: Listener<ObjectKey>,
+    _sources: FeedListener<ObjectKey>,
 }
 
 impl Reconciler for RolloutController {
@@ -137,9 +136,8 @@ impl Reconciler for RolloutController {
         let now = Moment::now();
         let annotations = plan::missing_annotations(&set, set.uid(), sources, now.wall);
         if !annotations.is_empty() {
-            let metadata =
-                json!({"resourceVersion": set.resource_version(), "annotations": annotations});
-            return match inputs.sets.patch(key, &json!({"metadata": metadata})).await {
+            let patch = json!({"metadata": {"annotations": annotations}});
+            return match inputs.sets.patch_unchanged(&set, patch).await {
                 // Either way, the set's next event brings it back.
                 Err(error) if error.code() != Some(409) => Err(error.into()),
                 _ => Ok(Action::Done),
@@ -178,7 +176,7 @@ impl RolloutController {
         let is_about_to_order = !unordered.is_empty() && unordered_for >= SETTLE;
         let is_being_uninstalled = set.metadata.is_deleting()
             && is_about_to_order
-            && kinds::is_being_uninstalled(management, "ManifestSet").await?;
+            && discovery::is_being_uninstalled(management, "ManifestSet").await?;
         Ok(plan::plan(&Situation {
             hub: &self.management.hub_name,
             set: &set,
@@ -230,11 +228,8 @@ impl RolloutController {
             set_admission(cache, &clusters[position], &annotation, revision).await?;
         }
         if status != set.status {
-            let patch = json!({
-                "metadata": {"resourceVersion": set.resource_version()},
-                "status": status,
-            });
-            let written = inputs.sets.patch_status(key, &patch).await?;
+            let patch = json!({"status": status});
+            let written = inputs.sets.patch_status_unchanged(set, patch).await?;
             self.warn_if_stopped(management, set, &status).await;
             check_kept("status", &status, &written.status)?;
         }

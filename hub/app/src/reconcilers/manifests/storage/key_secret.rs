@@ -5,13 +5,17 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use cluster_tracker::{Cluster, Error, ObjectKey};
 use clusterhub_api::SourceKind;
 use http::Method;
-use ring::rand::SystemRandom;
 use serde_json::json;
 
 use super::sources::{SourceError, path};
 use crate::{
     identity::set::Stamp,
-    objects::{backup, manifest_set::ManifestSet, marks, requests, secret::Secret},
+    objects::{
+        backup,
+        manifest_set::ManifestSet,
+        marks, requests,
+        secret::{Secret, random_bytes},
+    },
     reconcilers::manifests::parse::{DigestKey, is_keyed},
 };
 
@@ -63,13 +67,10 @@ fn has_had_a_key(set: &ManifestSet) -> bool {
 }
 
 async fn create(management: &Cluster, namespace: &str) -> Result<(), SourceError> {
-    let random = ring::rand::generate::<[u8; 32]>(&SystemRandom::new());
-    let random =
-        random.map_err(|_| SourceError::Unread("the system gives no random numbers".into()))?;
     let secret = json!({
         "metadata": {"name": NAME, "labels": {marks::HUB: "", backup::MOVE: ""}},
         "immutable": true,
-        "data": {KEY: STANDARD.encode(random.expose())},
+        "data": {KEY: STANDARD.encode(random_bytes())},
     });
     let collection = path(SourceKind::Secret, namespace, "");
     match requests::send::<Secret>(management, Method::POST, &collection, &secret).await {

@@ -126,7 +126,7 @@ pub fn unpack(parts: &[Part], options: ReadOptions) -> Result<Bundle, String> {
 }
 
 fn parse(sources: &[Contents], options: ReadOptions) -> Result<Bundle, String> {
-    let mut reader = Reader::new(options);
+    let mut reader = Reader::of_stored_sources(options);
     let mut joiner = Joiner::default();
     for Contents {
         name,

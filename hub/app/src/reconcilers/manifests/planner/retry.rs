@@ -4,23 +4,19 @@
 
 use std::time::Duration;
 
-use cluster_tracker::QueueOptions;
+use cluster_tracker::{Backoff, QueueOptions};
 use tokio::time::Instant;
 
 #[derive(Default)]
-pub struct Backoff {
+pub struct Retry {
     failures: u32,
     due: Option<Instant>,
 }
 
-impl Backoff {
+impl Retry {
     /// Notes a failure, and says how long to wait.
     pub fn failed(&mut self, options: &QueueOptions, now: Instant) -> Duration {
-        let factor = 2u32.saturating_pow(self.failures);
-        let wait = options
-            .retry_initial
-            .saturating_mul(factor)
-            .min(options.retry_max);
+        let wait = Backoff::new(options.retry_initial, options.retry_max).delay(self.failures);
         self.failures += 1;
         self.due = Some(now + wait);
         wait

@@ -3,24 +3,27 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
+use axum::body::Body;
 use bytes::Bytes;
+use cluster_tracker::Authority;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, Uri, header::CONTENT_TYPE};
-use http_body_util::Full;
 use hyper::body::Incoming;
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder, builderstates::WantsSchemes};
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::{
     client::legacy::{self, connect::HttpConnector},
     rt::{TokioExecutor, TokioTimer},
 };
 
-use crate::config::tls::{Accept, client_config};
-
 /// Less than the time after which a hub closes an idle connection, so that no request meets one
 /// that is closing.
-pub const IDLE_TIME: Duration = Duration::from_secs(5);
+const IDLE_TIME: Duration = Duration::from_secs(5);
 /// An HTTP/2 connection that has been silent for this long is pinged, and given up after as long
 /// again.
 const PING_TIME: Duration = Duration::from_secs(10);
+const CONNECT_TIME: Duration = Duration::from_secs(2);
+/// HTTP/1.1 has no pings, so TCP keepalive finds a replica that has gone.
+const KEEPALIVE: Duration = Duration::from_secs(5);
+const BUFFER_BYTES: usize = 32 << 10;
 
 /// One request.
 pub struct Call<'a> {
@@ -34,24 +37,51 @@ pub struct Call<'a> {
     pub time_limit: Duration,
 }
 
+#[derive(Clone, Copy)]
+pub enum Protocols {
+    /// HTTP/2 or HTTP/1.1, with or without TLS.
+    Any,
+    /// HTTP/1.1 over TLS, which can be upgraded.
+    Upgradable,
+}
+
 /// Cheap to clone; the clones share their connections.
 #[derive(Clone)]
-pub struct Client(legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>);
+pub struct Client(legacy::Client<HttpsConnector<HttpConnector>, Body>);
 
 impl Client {
-    pub fn new(accept: Accept) -> Result<Self, rustls::Error> {
-        let connector = connector(accept)?
-            .https_or_http()
-            .enable_all_versions()
-            .wrap_connector(tcp());
-        let client = legacy::Client::builder(TokioExecutor::new())
+    pub fn new(authority: &Authority, protocols: Protocols) -> Self {
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        let tls = HttpsConnectorBuilder::new().with_tls_config(authority.client_config());
+        let mut builder = legacy::Client::builder(TokioExecutor::new());
+        let connector = match protocols {
+            Protocols::Any => tls
+                .https_or_http()
+                .enable_all_versions()
+                .wrap_connector(tcp),
+            Protocols::Upgradable => {
+                tcp.set_connect_timeout(Some(CONNECT_TIME));
+                tcp.set_keepalive(Some(KEEPALIVE));
+                tcp.set_keepalive_interval(Some(KEEPALIVE));
+                tcp.set_keepalive_retries(Some(2));
+                builder.http1_max_buf_size(BUFFER_BYTES);
+                tls.https_only().enable_http1().wrap_connector(tcp)
+            }
+        };
+        builder
             .timer(TokioTimer::new())
             .pool_timer(TokioTimer::new())
             .pool_idle_timeout(IDLE_TIME)
             .http2_keep_alive_interval(PING_TIME)
-            .http2_keep_alive_timeout(PING_TIME)
-            .build(connector);
-        Ok(Self(client))
+            .http2_keep_alive_timeout(PING_TIME);
+        Self(builder.build(connector))
+    }
+
+    /// Sends a request as it is, with no time limit.
+    pub async fn request(&self, request: Request<Body>) -> anyhow::Result<Response<Incoming>> {
+        Ok(self.0.request(request).await?)
     }
 
     pub async fn send(&self, hub_url: &str, call: Call<'_>) -> anyhow::Result<Response<Incoming>> {
@@ -64,7 +94,7 @@ impl Client {
         let mut request = Request::builder()
             .method(call.method)
             .uri(uri)
-            .body(Full::new(call.body))?;
+            .body(Body::from(call.body))?;
         *request.headers_mut() = call.headers;
         request
             .headers_mut()
@@ -74,15 +104,4 @@ impl Client {
             Err(_) => bail!("no answer within {:?}", call.time_limit),
         }
     }
-}
-
-pub fn connector(accept: Accept) -> Result<HttpsConnectorBuilder<WantsSchemes>, rustls::Error> {
-    Ok(HttpsConnectorBuilder::new().with_tls_config(client_config(accept)?))
-}
-
-pub fn tcp() -> HttpConnector {
-    let mut tcp = HttpConnector::new();
-    tcp.enforce_http(false);
-    tcp.set_nodelay(true);
-    tcp
 }
