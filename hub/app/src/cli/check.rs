@@ -14,7 +14,7 @@ use crate::config::durations;
 use crate::config::kubeconfig;
 use crate::config::tracker_options;
 use crate::objects::requests;
-use crate::sources::standalone;
+use crate::sources::contexts;
 
 const HEADER: [&str; 9] = [
     "CONTEXT",
@@ -104,7 +104,7 @@ impl Check {
         let paths = kubeconfig::paths(self.kubeconfig.as_deref());
         let tracker = &Tracker::new(tracker_options());
         let mut running = FuturesUnordered::new();
-        for context in standalone::read_contexts(&paths, &self.context)? {
+        for context in contexts::read_contexts(&paths, &self.context)? {
             let cluster = context.track(tracker, self.settings());
             running.push(async move {
                 let finding = test(&cluster).await;

@@ -10,13 +10,13 @@ use tokio::sync::Notify;
 
 use super::{flags::hub_name, management::ManagementFlags, output::say};
 use crate::{
+    objects::pause_marks::{OVERRULED, PAUSED_BY, unmark},
     objects::{
         MetaOnly,
         backup::is_moving,
         finalizer,
         origins::{ArgoSecret, CapiCluster, Pausable},
     },
-    publish::pause::{OVERRULED, PAUSED_BY, unmark},
 };
 
 #[derive(Args)]

@@ -4,9 +4,10 @@
 
 use std::{fmt, str::FromStr};
 
+use clusterhub_api::ManifestSetStatus;
 use jiff::Timestamp;
 
-use crate::objects::{Meta, manifest_set::ManifestSet, marks};
+use crate::objects::{Meta, marks};
 
 /// Annotation on a ManifestSet: a [`Stamp`].
 pub const STAMP: &str = "clusterhub.dev/revision";
@@ -14,13 +15,13 @@ pub const STAMP: &str = "clusterhub.dev/revision";
 const UPGRADED: &str = "upgraded-";
 
 /// None until the leader has given it one.
-pub fn id(set: &ManifestSet) -> Option<&str> {
-    set.metadata.annotation(marks::ID)
+pub fn id(set: &Meta) -> Option<&str> {
+    set.annotation(marks::ID)
 }
 
 /// The ID for a set that lacks the annotation. Its UID of today serves as the random part.
-pub fn new_id(set: &ManifestSet, uid: &str) -> String {
-    match (&set.status.id, &set.status.revision) {
+pub fn new_id(status: &ManifestSetStatus, uid: &str) -> String {
+    match (&status.id, &status.revision) {
         (Some(lost), _) => lost.clone(),
         (None, Some(_)) => format!("{UPGRADED}{uid}"),
         (None, None) => uid.into(),

@@ -1,7 +1,6 @@
 //! What the hub, `clusterhub join` and the agent store for each other. Never rename any of it.
 
 use cluster_tracker::ClusterId;
-use clusterhub_api::SecretFormat;
 
 use super::{
     marks::{digest, label_value, slug},
@@ -30,7 +29,7 @@ pub mod join_secret {
     pub const REPLACE: &str = "replace";
     /// The ID of the WorkloadCluster, so that a new one of its name inherits nothing.
     pub const ID: &str = "id";
-    /// An [`Enrolment`](super::Enrolment), or empty. Only 21ea79c has left this key out.
+    /// An `Enrolment` as text, or empty. Only 21ea79c has left this key out.
     pub const ENROLMENT: &str = "enrolment";
     pub const AGENT_NAMESPACE: &str = "agent-namespace";
     /// The ClusterRoleBindings that `join` has ever printed, with spaces between them.
@@ -57,28 +56,6 @@ pub mod agent_secret {
     pub const CERTIFICATE: &str = "tls.crt";
 }
 
-/// Which key has used which join token.
-#[derive(Clone, PartialEq)]
-pub struct Enrolment {
-    pub token_digest: String,
-    pub key_digest: String,
-}
-
-impl Enrolment {
-    /// None of an empty text, which stands for no agent.
-    pub fn parse(text: &str) -> Option<Self> {
-        let (token_digest, key_digest) = text.split_once('/')?;
-        Some(Self {
-            token_digest: token_digest.into(),
-            key_digest: key_digest.into(),
-        })
-    }
-
-    pub fn to_text(&self) -> String {
-        format!("{}/{}", self.token_digest, self.key_digest)
-    }
-}
-
 /// The namespace of the agent of a cluster that has been joined.
 pub fn agent_namespace(join_secret: Option<&Data>) -> String {
     let recorded = join_secret.map(|data| text(data, join_secret::AGENT_NAMESPACE));
@@ -98,12 +75,4 @@ pub fn own_name(id: &ClusterId) -> String {
 pub fn server_url(hub: &str, id: &ClusterId) -> String {
     let name = label_value(id.name());
     format!("https://{name}.{}.{hub}.clusterhub.invalid", id.namespace())
-}
-
-/// The Secret in which the hub publishes a cluster's credentials for other controllers.
-pub fn published_name(cluster: &str, format: SecretFormat) -> String {
-    match format {
-        SecretFormat::ArgoCD => super::secret::name_for(cluster, "argocd"),
-        _ => super::secret::name_for(cluster, "kubeconfig"),
-    }
 }

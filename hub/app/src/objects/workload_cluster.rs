@@ -4,16 +4,16 @@ use cluster_tracker::{ClusterId, Index, IndexEntry, ObjectKey, Projection, Reaso
 use clusterhub_api::{WorkloadClusterSpec, WorkloadClusterStatus};
 use serde::Deserialize;
 
-use super::{
-    Meta,
-    agent::{Enrolment, published_name},
-    backup::is_moving,
-    delivery::{Delivery, DeliveryState},
-    dependent::JOIN_SUFFIX,
-    heap,
-    secret::name_for,
-    token::renewed_name,
-};
+use super::Meta;
+use super::backup::is_moving;
+use super::delivery::Delivery;
+use super::delivery::DeliveryState;
+use super::dependent::JOIN_SUFFIX;
+use super::heap;
+use super::joined::Enrolment;
+use super::joined::published_name;
+use super::secret::name_for;
+use super::token::renewed_name;
 
 /// Annotation on a discovered WorkloadCluster: `HUB/ORIGIN/NAME` of what it was made from.
 pub const DISCOVERED_FROM: &str = "clusterhub.dev/discovered-from";

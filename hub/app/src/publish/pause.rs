@@ -3,13 +3,14 @@
 
 use std::{collections::HashSet, marker::PhantomData, sync::Arc, time::Duration};
 
+use crate::objects::pause_marks::{OVERRULED, PAUSED_BY, unmark};
 use cluster_tracker::{
     Action, BoxError, Cache, Cached, Cluster, Controller, ObjectKey, Priority, Queue, Reason,
     Reconciler, State,
 };
 use dashmap::DashMap;
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::time::Instant;
 
 use crate::{
@@ -23,10 +24,6 @@ use crate::{
     },
 };
 
-/// Annotation on what the hub paused: the hub's name.
-pub const PAUSED_BY: &str = "clusterhub.dev/paused-by";
-/// Annotation: someone lifted this hub's pause, so it stays away until the outage ends.
-pub const OVERRULED: &str = "clusterhub.dev/pause-overruled";
 /// How soon a cluster that the cap kept from being paused is looked at again, at the latest.
 const CAP_RECHECK: Duration = Duration::from_secs(30);
 
@@ -78,15 +75,6 @@ fn step(now: Situation) -> Step {
         _ if now.marked || now.paused_before => Step::Yield,
         _ => Step::Pause,
     }
-}
-
-/// The merge patch that removes our marks, and with `lift` the pause.
-pub fn unmark<O: Pausable>(origin: &Cached<O>, lift: bool) -> Value {
-    let mut patch = json!({"metadata": {"annotations": {PAUSED_BY: null, OVERRULED: null}}});
-    if lift {
-        origin.set_paused(&mut patch, false);
-    }
-    patch
 }
 
 /// Runs until it is dropped.

@@ -29,7 +29,7 @@ use crate::config::kubeconfig;
 use crate::config::tracker_options;
 use crate::objects::conditions::clip;
 use crate::objects::selector;
-use crate::sources::standalone;
+use crate::sources::contexts;
 
 /// Within what a gateway gives one user by default. A cluster that it knows to be down is answered
 /// at once, so only those that were lost a moment ago hold a place for long.
@@ -139,11 +139,11 @@ impl FleetFlags {
             .with_qps(100.0)
             .with_max_cache_bytes(MAX_ANSWER_BYTES);
         let tracker = Tracker::new(tracker_options());
-        let contexts = standalone::read_contexts(
+        let contexts = contexts::read_contexts(
             &kubeconfig::paths(self.kubeconfig.as_deref()),
             &self.context,
         )?;
-        let track = |context: standalone::Context| {
+        let track = |context: contexts::Context| {
             Endpoint::Direct(context.track(&tracker, settings.clone()))
         };
         let endpoints: Vec<Endpoint> = contexts.into_iter().map(track).collect();

@@ -21,7 +21,7 @@ use crate::{
         parse::{Bundle, Values},
         preview::{Effect, Proposal},
     },
-    sources::{registry::secret, renewal},
+    sources::{registry::secret, renewed_token},
 };
 
 const CLUSTERS_AT_ONCE: usize = 64;
@@ -135,7 +135,7 @@ impl Delivery<'_> {
             hub,
             cluster: &id,
             set: &self.after.metadata.name,
-            set_id: identity::set::id(self.after),
+            set_id: identity::set::id(&self.after.metadata),
             wanted: &wanted,
             prunes: !is_selected || self.after.spec.prune != Some(false),
             adoption: self.after.spec.adopt.unwrap_or_default(),
@@ -157,7 +157,7 @@ impl Delivery<'_> {
         if !cluster.spec.renew_token {
             return Ok(access);
         }
-        let renewed = renewal::with_renewed_token(self.management, id, access).await;
+        let renewed = renewed_token::with_renewed_token(self.management, id, access).await;
         renewed.ok().context("you cannot read its renewed token")
     }
 }

@@ -8,19 +8,18 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Caches, owner::Owner};
-use crate::{
-    management::Management,
-    objects::{
-        Meta,
-        agent::published_name,
-        backup::RESTORE_STATUS,
-        dependent::{OwnerKind, WRITTEN_FOR},
-        marks, requests,
-        token::renewed_name,
-        workload_cluster::{WorkloadCluster, id_of},
-    },
-    reconcilers::manifests::storage::parts::Purpose,
-};
+use crate::management::Management;
+use crate::objects::Meta;
+use crate::objects::backup::RESTORE_STATUS;
+use crate::objects::dependent::OwnerKind;
+use crate::objects::dependent::WRITTEN_FOR;
+use crate::objects::joined::published_name;
+use crate::objects::marks;
+use crate::objects::requests;
+use crate::objects::token::renewed_name;
+use crate::objects::workload_cluster::WorkloadCluster;
+use crate::objects::workload_cluster::id_of;
+use crate::reconcilers::manifests::storage::parts::Purpose;
 
 #[derive(Deserialize)]
 struct Stored {

@@ -4,16 +4,15 @@ use cluster_tracker::{Index, IndexEntry, ObjectKey, Projection};
 use clusterhub_api::SecretFormat;
 use serde::Deserialize;
 
-use crate::{
-    objects::{
-        Meta,
-        agent::published_name,
-        dependent::{BELONGS_TO, JOIN_SUFFIX, OwnerKind, REGISTER_SUFFIX},
-        secret::name_for,
-        token::renewed_name,
-    },
-    reconcilers::manifests::storage::parts::Purpose,
-};
+use crate::objects::Meta;
+use crate::objects::dependent::BELONGS_TO;
+use crate::objects::dependent::JOIN_SUFFIX;
+use crate::objects::dependent::OwnerKind;
+use crate::objects::dependent::REGISTER_SUFFIX;
+use crate::objects::joined::published_name;
+use crate::objects::secret::name_for;
+use crate::objects::token::renewed_name;
+use crate::reconcilers::manifests::storage::parts::Purpose;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Owner {

@@ -117,7 +117,7 @@ impl Reconciler for Deliverer {
             return Ok(Action::Done);
         };
         // The leader's annotation brings the set back.
-        let Some(set_id) = identity::set::id(&set) else {
+        let Some(set_id) = identity::set::id(&set.metadata) else {
             return Ok(Action::Done);
         };
         let claim = self.management.claim(&declared).await;

@@ -13,20 +13,19 @@ use super::{
     authority::Authority,
     join_secrets::{JoinSecret, JoinSecrets, id_of},
 };
-use crate::{
-    identity,
-    management::Management,
-    objects::{
-        agent::{Enrolment, join_secret},
-        marks::digest,
-        secret::text,
-        workload_cluster::{CLUSTER_UID, WorkloadCluster, key_of},
-    },
-    tunnel::{
-        identity::{AgentIdentity, ClusterRef, JoinToken},
-        messages::Reply,
-    },
-};
+use crate::identity;
+use crate::management::Management;
+use crate::objects::agent::join_secret;
+use crate::objects::joined::Enrolment;
+use crate::objects::marks::digest;
+use crate::objects::secret::text;
+use crate::objects::workload_cluster::CLUSTER_UID;
+use crate::objects::workload_cluster::WorkloadCluster;
+use crate::objects::workload_cluster::key_of;
+use crate::tunnel::identity::AgentIdentity;
+use crate::tunnel::identity::ClusterRef;
+use crate::tunnel::identity::JoinToken;
+use crate::tunnel::messages::Reply;
 
 /// How long this replica's cache may take to show a join at another replica.
 const CACHE_LAG: Duration = Duration::from_secs(2);

@@ -10,18 +10,16 @@ use clusterhub_api::AgentStatus;
 use http::Method;
 use serde_json::json;
 
-use crate::{
-    identity,
-    management::Management,
-    objects::{
-        agent::{Enrolment, join_secret},
-        marks,
-        outdated_crd::check_kept,
-        requests,
-        secret::{Data, text},
-        workload_cluster::WorkloadCluster,
-    },
-};
+use crate::identity;
+use crate::management::Management;
+use crate::objects::agent::join_secret;
+use crate::objects::joined::Enrolment;
+use crate::objects::marks;
+use crate::objects::outdated_crd::check_kept;
+use crate::objects::requests;
+use crate::objects::secret::Data;
+use crate::objects::secret::text;
+use crate::objects::workload_cluster::WorkloadCluster;
 
 const REMEMBERED: u64 = 1000;
 const REMEMBERED_FOR: Duration = Duration::from_mins(10);

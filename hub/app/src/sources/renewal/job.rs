@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{SOURCE_KEY, TOKEN_KEY, secret_key, timing};
+use super::timing;
 use crate::management::Management;
 use crate::objects::marks;
 use crate::objects::requests;
@@ -18,6 +18,7 @@ use crate::objects::secret::Secret;
 use crate::objects::secret::owned_by;
 use crate::objects::token;
 use crate::objects::token::Claims;
+use crate::sources::renewed_token::{SOURCE_KEY, TOKEN_KEY, secret_key};
 use cluster_tracker::Feed;
 
 const FIRST_RETRY: Duration = Duration::from_secs(2);

@@ -8,31 +8,26 @@ mod timing;
 
 use std::{sync::Arc, time::Duration};
 
-use cluster_tracker::{Access, BoxError, Cached, Cluster, ClusterId, Error, ObjectKey, Source};
+use cluster_tracker::{Access, BoxError, Cached, ClusterId};
 use dashmap::DashMap;
 use jiff::Timestamp;
 use job::Job;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::renewed_token::{read_token, secret_key, source_of};
 use crate::{
     fleet::{Fleet, view::ClusterView},
     management::Management,
     objects::{
         conditions::Condition,
-        marks::digest,
-        requests,
-        secret::{Secret, text},
-        token::{Claims, renewed_name},
+        token::Claims,
         workload_cluster::{WorkloadCluster, id_of},
     },
 };
 
 /// Present, and false, only while the token may run out.
 const TOKEN_RENEWED: &str = "TokenRenewed";
-/// The keys of the hub's Secret.
-const TOKEN_KEY: &str = "token";
-const SOURCE_KEY: &str = "source-sha256";
 
 pub struct Renewals {
     management: Arc<Management>,
@@ -182,38 +177,4 @@ impl Renewal {
             &message,
         ))
     }
-}
-
-fn secret_key(id: &ClusterId) -> ObjectKey {
-    ObjectKey::new(id.namespace(), &renewed_name(id.name()))
-}
-
-/// Ties a renewed token to the credentials that it goes back to.
-fn source_of(registered: &Access, token: &str) -> String {
-    digest(format!("{} {token}", registered.server()), 32)
-}
-
-async fn read_token(
-    management: &Cluster,
-    key: &ObjectKey,
-    source: &str,
-) -> Result<Option<String>, Error> {
-    let path = Source::new("v1", "secrets").path(key);
-    let secret = requests::find::<Secret>(management, &path).await?;
-    let secret = secret.filter(|secret| text(&secret.data, SOURCE_KEY) == source);
-    let token = secret.map(|secret| text(&secret.data, TOKEN_KEY));
-    Ok(token.filter(|token| Claims::of(token).is_some()))
-}
-
-/// For a command: the registered access with the token that a hub has renewed, if one has.
-pub async fn with_renewed_token(
-    management: &Cluster,
-    id: &ClusterId,
-    registered: Access,
-) -> Result<Access, Error> {
-    let token = registered.bearer_token().await.ok().flatten();
-    let source = source_of(&registered, &token.unwrap_or_default());
-    let renewed = read_token(management, &secret_key(id), &source).await?;
-    let renewed = renewed.and_then(|token| registered.with_token(&token).ok());
-    Ok(renewed.unwrap_or(registered))
 }

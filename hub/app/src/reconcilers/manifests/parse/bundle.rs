@@ -7,6 +7,7 @@ use std::{
 
 use serde_json::json;
 
+use super::digest_key::digest;
 use super::{
     digest_key::DigestKey,
     hooks::SkippedHook,
@@ -15,7 +16,6 @@ use super::{
     manifest::Manifest,
     variables::{self, Values, Variable},
 };
-use crate::objects::marks::digest;
 
 /// What one cluster's values may add to a set.
 const MAX_SUBSTITUTED_BYTES: usize = 8 << 20;

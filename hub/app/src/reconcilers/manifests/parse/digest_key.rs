@@ -3,12 +3,15 @@
 //! A keyed digest is made from the plain one. So the hub can tell that the two stand for the same
 //! content, and a set that becomes secret, or was delivered by 21ea79c, runs no Job again.
 
-use aws_lc_rs::hmac;
-
-use crate::objects::marks::digest;
+use aws_lc_rs::{digest::SHA256, hmac};
 
 /// Starts every keyed digest. No plain one has this letter.
 const KEYED: char = 'k';
+
+/// The first `length` hex digits of the SHA-256.
+pub fn digest(bytes: impl AsRef<[u8]>, length: usize) -> String {
+    hex::encode(aws_lc_rs::digest::digest(&SHA256, bytes.as_ref()))[..length].into()
+}
 
 #[derive(Clone, PartialEq)]
 pub struct DigestKey(Vec<u8>);

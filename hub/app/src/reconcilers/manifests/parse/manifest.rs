@@ -2,13 +2,13 @@
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 
+use super::digest_key::digest;
 use super::{
     digest_key::DigestKey,
     hooks,
     identity::{Identity, Stage},
     json::Json,
 };
-use crate::objects::marks::digest;
 
 #[derive(Debug, PartialEq)]
 pub struct Manifest {

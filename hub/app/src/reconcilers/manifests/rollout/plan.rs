@@ -97,8 +97,8 @@ pub fn missing_annotations(
     now: Timestamp,
 ) -> Labels {
     let mut missing = Labels::new();
-    if identity::set::id(set).is_none() {
-        missing.insert(marks::ID.into(), identity::set::new_id(set, uid));
+    if identity::set::id(&set.metadata).is_none() {
+        missing.insert(marks::ID.into(), identity::set::new_id(&set.status, uid));
     }
     if set.metadata.annotation(RESTORE_STATUS).is_none() {
         missing.insert(RESTORE_STATUS.into(), "true".into());
@@ -365,7 +365,7 @@ fn status(situation: &Situation, mut wanted: Vec<Condition>) -> ManifestSetStatu
     ));
     let mut status = set.status.clone();
     status.hub = Some(situation.hub.into());
-    status.id = identity::set::id(set).map(Into::into);
+    status.id = identity::set::id(&set.metadata).map(Into::into);
     status.held = None;
     status.observed_generation = generation;
     let to_store = |condition: &Condition| condition.to_stored(&set.status.conditions, generation);

@@ -149,7 +149,7 @@ impl<'a> Leavers<'a> {
         if recent > 0 {
             effect += &format!(", after {recent} more within an hour");
         }
-        let id = identity::set::id(self.set).unwrap_or_default();
+        let id = identity::set::id(&self.set.metadata).unwrap_or_default();
         let last_used = self.stored.confirmed.as_deref();
         Some(HeldChange {
             confirmation: confirmation::of_withdrawal(id, last_used, &unordered),

@@ -332,7 +332,7 @@ impl<'a> Pass<'a> {
 
     fn run(mut self, intent: Intent) {
         let set = self.hub.set.clone();
-        let set_id = identity::set::id(&set).unwrap();
+        let set_id = identity::set::id(&set.metadata).unwrap();
         let stamp = Stamp::of(&set.metadata).unwrap();
         let opened = self.open(set_id);
         let is_own = opened
