@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc, time::Duration};
 use cluster_tracker::{
     Cluster, ClusterId, Health, Projection, Registration, Settings, State, Tracker,
 };
-pub use clusterhub::Timings;
+pub use clusterhub_core::config::timings::Timings;
 use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde_json::{Value, json};

@@ -13,29 +13,27 @@
 
 #[path = "../../cluster-tracker/src/access/mod.rs"]
 mod access;
-#[path = "../../hub/app/src/config/allow.rs"]
+#[path = "../../hub/core/src/config/allow.rs"]
 mod allow;
-#[path = "../../hub/app/src/server/proxy/head.rs"]
+#[path = "../../hub/server/src/proxy/head.rs"]
 mod connect_head;
-#[path = "../../hub/app/src/server/gateway/path.rs"]
+#[path = "../../hub/server/src/gateway/path.rs"]
 mod gateway_path;
-#[path = "../../hub/app/src/publish/history/format.rs"]
+#[path = "../../hub/server/src/history/format.rs"]
 mod history_format;
 #[path = "../../cluster-tracker/src/id.rs"]
 mod id;
-#[path = "../../hub/app/src/publish/history/ledger.rs"]
+#[path = "../../hub/server/src/history/ledger.rs"]
 mod ledger;
-#[path = "../../hub/app/src/reconcilers/manifests/parse/mod.rs"]
+#[path = "../../hub/manifests/src/lib.rs"]
 mod manifests;
-#[path = "../../hub/app/src/objects/marks.rs"]
-pub mod marks;
-#[path = "../../hub/app/src/objects/quantity.rs"]
+#[path = "../../hub/server/src/nodes/quantity.rs"]
 mod quantity;
-#[path = "../../hub/app/src/server/proxy/refusal.rs"]
+#[path = "../../hub/server/src/proxy/refusal.rs"]
 mod refusal;
 #[path = "../../cluster-tracker/src/transport/request_kind.rs"]
 mod request_kind;
-#[path = "../../hub/app/src/objects/selector.rs"]
+#[path = "../../hub/core/src/kubernetes/selector.rs"]
 mod selector;
 #[path = "../../cluster-tracker/src/setters.rs"]
 mod setters;
@@ -43,17 +41,13 @@ mod setters;
 mod settings;
 #[path = "../../cluster-tracker/src/cache/split.rs"]
 mod split;
-#[path = "../../hub/app/src/server/proxy/usage.rs"]
+#[path = "../../hub/server/src/proxy/usage.rs"]
 mod usage;
-
-/// Where the included files look for what they import.
-mod objects {
-    pub(crate) use crate::marks;
-}
 
 use std::sync::LazyLock;
 
 use cluster_tracker::{Carrier, Error};
+use clusterhub_core::kubernetes::marks;
 use futures::FutureExt;
 use serde_json::{Value, json};
 

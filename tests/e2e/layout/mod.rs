@@ -1,4 +1,4 @@
-//! Imports go one way, as `docs/architecture.md` describes.
+//! Imports go one way within each crate. Cargo sees to that between the crates.
 
 mod imports;
 
@@ -9,15 +9,14 @@ use std::{
 
 use imports::Import;
 
-/// The folders of `hub/app/src`. Each may import only from the lines above its own.
-const HUB_LAYERS: [&[&str]; 7] = [
-    &["config", "objects"],
-    &["identity", "net"],
-    &["fleet", "management", "tunnel"],
-    &["replicas"],
-    &["sources", "publish", "reconcilers", "agent"],
-    &["server"],
-    &["cli", "run"],
+const PACKAGES: [&str; 7] = [
+    "cluster-tracker",
+    "hub/core",
+    "hub/manifests",
+    "hub/agents",
+    "hub/delivery",
+    "hub/server",
+    "hub/cli",
 ];
 
 /// For each module, the modules that it imports.
@@ -26,15 +25,8 @@ type Graph = BTreeMap<String, BTreeSet<String>>;
 fn imports_of(package: &str) -> BTreeSet<Import> {
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
     let imports = imports::of_crate(&workspace.join(package).join("src"));
-    assert!(imports.len() > 50, "the imports of {package} were not read");
+    assert!(imports.len() > 10, "the imports of {package} were not read");
     imports
-}
-
-fn layer_of(folder: &str) -> usize {
-    HUB_LAYERS
-        .iter()
-        .position(|layer| layer.contains(&folder))
-        .unwrap_or_else(|| panic!("give hub/app/src/{folder} a place in HUB_LAYERS"))
 }
 
 /// Imports between modules that have the same parent. A folder counts as one with all its files.
@@ -64,27 +56,9 @@ fn circles(mut graph: Graph) -> Graph {
 }
 
 #[test]
-fn a_folder_of_the_hub_imports_only_from_the_layers_above_it() {
-    let mut wrong = Vec::new();
-    for Import { from, to } in imports_of("hub/app") {
-        if let (Some(importer), Some(imported)) = (from.first(), to.first())
-            && importer != imported
-            && layer_of(imported) >= layer_of(importer)
-        {
-            wrong.push(format!("{} imports {}", from.join("::"), to.join("::")));
-        }
+fn no_modules_import_each_other_in_a_circle() {
+    for package in PACKAGES {
+        let left = circles(between_siblings(&imports_of(package)));
+        assert!(left.is_empty(), "{package}: {left:#?}");
     }
-    assert!(wrong.is_empty(), "{wrong:#?}");
-}
-
-#[test]
-fn no_modules_of_the_hub_import_each_other_in_a_circle() {
-    let left = circles(between_siblings(&imports_of("hub/app")));
-    assert!(left.is_empty(), "{left:#?}");
-}
-
-#[test]
-fn no_modules_of_the_library_import_each_other_in_a_circle() {
-    let left = circles(between_siblings(&imports_of("cluster-tracker")));
-    assert!(left.is_empty(), "{left:#?}");
 }

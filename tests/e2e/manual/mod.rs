@@ -90,7 +90,7 @@ fn every_command_is_accepted() {
     let parse = |shown: &Shown| {
         let is_ours = shown.text.starts_with("clusterhub ");
         is_ours.then(|| {
-            clusterhub::command()
+            clusterhub_cli::command()
                 .try_get_matches_from(with_examples(shown.words()))
                 .map(drop)
         })
@@ -109,7 +109,7 @@ fn every_command_is_accepted() {
 
 #[test]
 fn every_flag_exists_and_takes_the_value_that_is_shown() {
-    let flags = flags_of(&clusterhub::command());
+    let flags = flags_of(&clusterhub_cli::command());
     assert_all(60, &Manual::read().spans, |shown| {
         let name = shown.text.split([' ', '=', '[']).next()?;
         if !name.starts_with("--") || FOREIGN_FLAGS.contains(&name) {
@@ -143,7 +143,7 @@ fn every_flag_exists_and_takes_the_value_that_is_shown() {
 
 #[test]
 fn every_variable_stands_for_a_flag() {
-    let flags = flags_of(&clusterhub::command());
+    let flags = flags_of(&clusterhub_cli::command());
     let is_read = |name: &str| {
         flags
             .iter()

@@ -1,0 +1,203 @@
+//! One connection to the agents' port: who it is from, and what it may ask for.
+//!
+//! Strangers come in floods, so only the debug level logs them.
+
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use cluster_tracker::ByteStream;
+use clusterhub_core::net::{runtime::SeparateRuntime, waiting::Place};
+use tokio::{io::copy_bidirectional_with_sizes, net::TcpStream, time::timeout};
+use tokio_tungstenite::accept_async_with_config;
+
+use super::{
+    owner::{self, Owner},
+    ration::{Greeted, Rationed},
+};
+use crate::{
+    joined::{Agents, Authority},
+    protocol::{
+        dial::HANDSHAKE_TIME,
+        identity::{AgentIdentity, ClusterRef, Peer},
+        messages::{self, Greeting, Reply},
+        streams::COPY_BUFFER_BYTES,
+        tls::Channel,
+        wire::{self, Heartbeats, Wire},
+    },
+};
+
+/// The first byte of a TLS handshake.
+const TLS_RECORD: u8 = 0x16;
+
+/// What is done with a connection once its greeting has been judged.
+enum Outcome {
+    /// It ends with this reply.
+    Reply(Reply),
+    Tunnel {
+        agent: AgentIdentity,
+        owner: Owner,
+        via_replica: bool,
+    },
+    Stream {
+        stream: Box<dyn ByteStream>,
+        heartbeats: Heartbeats,
+    },
+}
+
+pub async fn serve(
+    agents: Arc<Agents>,
+    handshakes: Arc<SeparateRuntime>,
+    socket: TcpStream,
+    place: Place,
+) {
+    // Boxed, so that a tunnel does not carry the memory of its handshake for as long as it lasts.
+    let (channel, outcome) = match Box::pin(admit(&agents, &handshakes, socket, place)).await {
+        Ok(admitted) => admitted,
+        Err(error) => return tracing::debug!(%error, "dropped a connection to the agents' port"),
+    };
+    match outcome {
+        Outcome::Reply(_) => owner::close(channel).await,
+        Outcome::Tunnel {
+            agent,
+            owner,
+            via_replica,
+        } => owner.carry(channel, agent, via_replica).await,
+        Outcome::Stream { stream, .. } => relay(channel, stream).await,
+    }
+}
+
+/// Everything up to and including the reply.
+async fn admit(
+    agents: &Agents,
+    handshakes: &SeparateRuntime,
+    socket: TcpStream,
+    place: Place,
+) -> anyhow::Result<(Box<Channel>, Outcome)> {
+    let authority = agents.until_ready().await;
+    let handshaking = handshakes.spawn(handshake(authority.clone(), socket));
+    let (mut channel, peer, greeting) = tokio::select! {
+        greeted = timeout(HANDSHAKE_TIME, handshaking) => greeted???,
+        () = place.until_needed() => anyhow::bail!("it was too slow, while others waited"),
+    };
+    // Whoever has a certificate has been let in before, and may have to wait for a replica.
+    let _place = (peer == Peer::Stranger).then_some(place);
+    let outcome = judge(agents, &authority, peer, greeting).await;
+    let outcome = outcome.unwrap_or_else(Outcome::Reply);
+    let heartbeats = match &outcome {
+        Outcome::Reply(reply) => {
+            timeout(HANDSHAKE_TIME, messages::write(&mut channel, reply)).await??;
+            return Ok((channel, outcome));
+        }
+        Outcome::Tunnel { owner, .. } => owner.heartbeats(),
+        Outcome::Stream { heartbeats, .. } => *heartbeats,
+    };
+    let accepted = Reply::Accepted { heartbeats };
+    timeout(HANDSHAKE_TIME, messages::write(&mut channel, &accepted)).await??;
+    channel.get_mut().0.set_heartbeats(heartbeats);
+    Ok((channel, outcome))
+}
+
+/// An ingress passes the WebSocket on in clear, and an agent that dials the port itself may wrap it
+/// in TLS. One port serves both.
+async fn handshake(
+    authority: Arc<Authority>,
+    socket: TcpStream,
+) -> anyhow::Result<(Box<Channel>, Peer, Greeting)> {
+    let mut first = [0];
+    socket.peek(&mut first).await?;
+    let greeted = Greeted::default();
+    let socket = Rationed::new(socket, greeted.clone());
+    let socket: Box<dyn ByteStream> = if first == [TLS_RECORD] {
+        Box::new(authority.outer_acceptor.accept(socket).await?)
+    } else {
+        Box::new(socket)
+    };
+    let wire = Wire::new(accept_async_with_config(socket, Some(wire::config())).await?);
+    let mut channel: Box<Channel> = Box::new(authority.acceptor.accept(wire).await?.into());
+    let (_, session) = channel.get_ref();
+    ensure!(session.alpn_protocol().is_some(), "it names no version");
+    let peer = match session.peer_certificates().and_then(<[_]>::first) {
+        Some(certificate) => Peer::named_by(certificate).context("its certificate names nobody")?,
+        None => Peer::Stranger,
+    };
+    let greeting = messages::read(&mut channel).await?;
+    if peer != Peer::Stranger {
+        greeted.set();
+    }
+    Ok((channel, peer, greeting))
+}
+
+async fn judge(
+    agents: &Agents,
+    authority: &Authority,
+    peer: Peer,
+    greeting: Greeting,
+) -> Result<Outcome, Reply> {
+    let enrolments = &agents.enrolments;
+    match (peer, greeting) {
+        (
+            Peer::Stranger,
+            Greeting::Join {
+                token,
+                request,
+                cluster_uid,
+            },
+        ) => {
+            let reply = enrolments
+                .join(authority, &token, &request, cluster_uid.as_deref())
+                .await?;
+            Ok(Outcome::Reply(reply))
+        }
+        (Peer::Agent(agent), Greeting::Renew { request }) => {
+            let reply = enrolments.renew(authority, &agent, &request).await?;
+            Ok(Outcome::Reply(reply))
+        }
+        (Peer::Agent(agent), Greeting::Tunnel) => {
+            enrolments.verify(&agent).await?;
+            Ok(Outcome::Tunnel {
+                owner: Owner::find(agents, &agent).await?,
+                agent,
+                via_replica: false,
+            })
+        }
+        (Peer::Replica, Greeting::Forward { agent }) => Ok(Outcome::Tunnel {
+            owner: Owner::here(agents, &agent).ok_or_else(not_the_owner)?,
+            agent,
+            via_replica: true,
+        }),
+        (Peer::Replica, Greeting::Stream { cluster }) => open_stream(agents, &cluster).await,
+        (_, Greeting::Unknown) => Err(Reply::refused(
+            "the hub does not know this request; upgrade the hub",
+        )),
+        _ => Err(Reply::refused("this certificate does not allow that")),
+    }
+}
+
+fn not_the_owner() -> Reply {
+    Reply::unavailable("this replica does not have the cluster")
+}
+
+async fn open_stream(agents: &Agents, cluster: &ClusterRef) -> Result<Outcome, Reply> {
+    let tracked = agents.replica.fleet.directory.tracked(&cluster.id());
+    let (carrier, tracked) = agents
+        .carrier(&cluster.id())
+        .zip(tracked)
+        .ok_or_else(not_the_owner)?;
+    match timeout(HANDSHAKE_TIME, carrier.open_here()).await {
+        Ok(Ok(stream)) => Ok(Outcome::Stream {
+            stream,
+            heartbeats: Heartbeats::of(&tracked.settings()),
+        }),
+        Ok(Err(error)) => Err(Reply::NoStream {
+            reason: error.reason().to_string(),
+            message: error.to_string(),
+        }),
+        Err(_) => Err(Reply::unavailable("the agent does not answer")),
+    }
+}
+
+async fn relay(mut channel: Box<Channel>, mut stream: Box<dyn ByteStream>) {
+    let size = COPY_BUFFER_BYTES;
+    // However it ends, dropping both tells both ends.
+    let _ = copy_bidirectional_with_sizes(&mut channel, &mut stream, size, size).await;
+}

@@ -1,0 +1,84 @@
+//! The port at which agents connect. It is open to the internet, so a stranger gets little of it.
+
+mod connection;
+mod owner;
+mod ration;
+
+use std::{
+    net::{IpAddr, SocketAddr},
+    num::NonZeroU32,
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::Context;
+use clusterhub_core::net::{
+    runtime::SeparateRuntime,
+    socket::{accept, limit_unsent_bytes, listen},
+    waiting::Places,
+};
+use governor::{Quota, RateLimiter};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use crate::joined::Agents;
+
+/// Connections that have not said who they are.
+const MAX_STRANGERS: usize = 1024;
+/// How long one of those may take while others wait. A satellite link needs most of it.
+const CROWDED_TIME: Duration = Duration::from_secs(5);
+/// Each costs up to two TLS handshakes. Further ones wait in the backlog.
+const CONNECTIONS_A_SECOND: NonZeroU32 = NonZeroU32::new(300).expect("it is not zero");
+const CONNECTION_BURST: NonZeroU32 = NonZeroU32::new(1000).expect("it is not zero");
+
+pub struct TunnelListener {
+    socket: TcpListener,
+    address: SocketAddr,
+    /// Hundreds of handshakes arrive together, and would otherwise be ahead of every cluster's next
+    /// event. Each connection keeps this alive, since it also drives the heartbeats' timers.
+    handshakes: Arc<SeparateRuntime>,
+}
+
+impl TunnelListener {
+    pub fn bind(address: SocketAddr) -> anyhow::Result<Self> {
+        // What the kernel has taken cannot be overtaken, so one stream's upload would delay the others.
+        let socket = listen(address, |socket| limit_unsent_bytes(socket, 16 << 10))
+            .with_context(|| format!("cannot listen for agents on {address}"))?;
+        Ok(Self {
+            address: socket.local_addr()?,
+            socket: TcpListener::from_std(socket)?,
+            handshakes: Arc::new(SeparateRuntime::new("handshakes", 1)?),
+        })
+    }
+
+    /// Where the other replicas reach it.
+    pub fn url(&self, ip: IpAddr) -> String {
+        format!("ws://{}", SocketAddr::new(ip, self.address.port()))
+    }
+
+    /// Accepts until `stop`. The open tunnels stay for the callers that are draining, and end with
+    /// the process.
+    pub async fn serve(self, agents: Arc<Agents>, stop: CancellationToken) {
+        stop.run_until_cancelled(self.keep_accepting(agents)).await;
+    }
+
+    async fn keep_accepting(self, agents: Arc<Agents>) {
+        tracing::info!(address = %self.address, "listening for agents");
+        // Until the hub has a CA, connections wait in the backlog.
+        agents.until_ready().await;
+        let places = Places::new(MAX_STRANGERS, CROWDED_TIME);
+        let quota = Quota::per_second(CONNECTIONS_A_SECOND).allow_burst(CONNECTION_BURST);
+        let pace = RateLimiter::direct(quota);
+        loop {
+            pace.until_ready().await;
+            let place = places.take().await;
+            let socket = accept(&self.socket).await;
+            tokio::spawn(connection::serve(
+                agents.clone(),
+                self.handshakes.clone(),
+                socket,
+                place,
+            ));
+        }
+    }
+}

@@ -1,1 +1,0 @@
-../../../../../deploy/workload-rbac.yaml

@@ -1,0 +1,1 @@
+../../../../deploy/workload-rbac.yaml

@@ -1,0 +1,44 @@
+//! `clusterhub agent`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use clusterhub_agents::{
+    agent::{self, AgentConfig},
+    stored::DEFAULT_NAMESPACE,
+};
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::{log::LogFlags, management::object_name};
+
+#[derive(Args)]
+pub struct Agent {
+    /// The workload cluster's kubeconfig; by default $KUBECONFIG, then the pod's service account
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// Where the agent's Secret is
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_NAMESPACE, value_parser = object_name)]
+    agent_namespace: String,
+    #[command(flatten)]
+    log: LogFlags,
+}
+
+impl Agent {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let _log = self.log.start();
+        // The first process of a container ignores a signal that it does not handle.
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let config = AgentConfig {
+            kubeconfig: self.kubeconfig,
+            namespace: self.agent_namespace,
+        };
+        // On a worker, where its streams are too. That spares each of their bytes a change of thread.
+        let running = tokio::spawn(agent::run(config));
+        tokio::select! {
+            ended = running => ended?,
+            _ = terminate.recv() => Ok(()),
+            _ = interrupt.recv() => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! What every part of the hub builds on: its settings, the fleet, the management cluster and the
+//! replicas. It knows none of the features.
+
+#![allow(missing_docs, reason = "this crate is internal to the program")]
+
+pub mod config;
+pub mod credentials;
+pub mod fleet;
+pub mod gauge;
+pub mod identity;
+pub mod kubernetes;
+pub mod management;
+pub mod net;
+pub mod origins;
+pub mod replicas;
+pub mod text;
+pub mod workload_cluster;

@@ -1,0 +1,114 @@
+//! Lets a replica connect to clusters before it takes them over. No I/O.
+//!
+//! Each replica publishes a [`Notice`] in its Lease. Notices decide only when a replica joins or
+//! leaves, and never who may write, so one that is late or wrong costs no more than a gap in the
+//! watching.
+
+use std::{collections::BTreeSet, time::Duration};
+
+use super::protocol::{Claim, LeaseState, Notice};
+
+/// How long a new replica connects to its share before it joins all the same.
+pub const JOIN_LIMIT: Duration = Duration::from_mins(1);
+/// How long a stopping replica waits for the others to connect to its share.
+pub const LEAVE_LIMIT: Duration = Duration::from_secs(20);
+
+impl Notice {
+    /// Gives up the clusters that it does not win among `expected`, and gains none yet.
+    pub fn narrow_to(&mut self, expected: &Claim) {
+        if self.is_watching() {
+            // A replica wins among two lists together what it wins in each.
+            let both: BTreeSet<String> =
+                self.connected_for.iter().chain(expected).cloned().collect();
+            self.connected_for = both.into_iter().collect();
+        }
+    }
+
+    fn is_watching(&self) -> bool {
+        !self.connected_for.is_empty()
+    }
+
+    /// Whether it will have connected to its part of this replica's share.
+    fn is_ready_without(&self, leaver: &str) -> bool {
+        self.is_watching() && self.connected_for.iter().all(|member| member != leaver)
+    }
+}
+
+/// The replicas that there will be once those that are leaving have gone. This one counts even if
+/// it is leaving too, since the others may go first.
+pub fn expected<'a>(own_name: &str, peers: impl Iterator<Item = &'a LeaseState>) -> Claim {
+    let staying = peers.filter(|peer| !peer.notice.leaving);
+    let mut members: Claim = staying.map(|peer| peer.name.clone()).collect();
+    members.push(own_name.into());
+    members.sort();
+    members
+}
+
+/// Whether a replica that joined now would take clusters from one that is watching them.
+pub fn would_interrupt<'a>(mut live_peers: impl Iterator<Item = &'a LeaseState>) -> bool {
+    live_peers.any(|peer| peer.notice.is_watching())
+}
+
+/// Whether there is nothing left to wait for before this replica goes.
+pub fn may_leave<'a>(own_name: &str, live_peers: impl Iterator<Item = &'a Notice> + Clone) -> bool {
+    let nobody_stays = live_peers.clone().all(|peer| peer.leaving);
+    let mut peers = live_peers;
+    nobody_stays || peers.all(|peer| peer.is_ready_without(own_name))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, sample::subsequence};
+
+    use super::*;
+    use crate::replicas::protocol::covers;
+
+    fn connected_for(members: &[&str]) -> Notice {
+        Notice {
+            leaving: false,
+            connected_for: members.iter().map(|member| (*member).into()).collect(),
+        }
+    }
+
+    #[test]
+    fn a_replica_leaves_once_every_other_has_connected_to_its_part() {
+        let may_a_leave = |peers: &[Notice]| may_leave("a", peers.iter());
+        let ready = connected_for(&["b", "c"]);
+        assert!(may_a_leave(&[ready.clone(), ready.clone()]));
+        assert!(!may_a_leave(&[
+            ready.clone(),
+            connected_for(&["a", "b", "c"])
+        ]));
+        assert!(!may_a_leave(&[ready, Notice::default()]));
+    }
+
+    #[test]
+    fn a_replica_does_not_wait_when_all_are_leaving() {
+        let leaving = Notice {
+            leaving: true,
+            ..connected_for(&["a", "b"])
+        };
+        assert!(may_leave("a", [leaving].iter()));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn a_narrowed_notice_covers_exactly_what_both_lists_do(
+            old in subsequence(vec!["b", "c", "d", "e"], 0..=4),
+            new in subsequence(vec!["b", "c", "d", "e"], 0..=4),
+            key in "[a-z]{3}",
+        ) {
+            let with_own = |others: &[&str]| connected_for(&[&["a"], others].concat());
+            let covered = |notice: &Notice| covers("a", &notice.connected_for, &key);
+            let mut narrowed = with_own(&old);
+            narrowed.narrow_to(&with_own(&new).connected_for);
+            prop_assert_eq!(covered(&narrowed), covered(&with_own(&old)) && covered(&with_own(&new)));
+        }
+    }
+}

@@ -1,0 +1,73 @@
+//! Keeps a hub without `--leader-elect` away from the clusters of one that has it.
+//!
+//! Such a hub takes no part in the sharing, so both would write every status. It cannot know the
+//! other's namespace, and looks in all that it may.
+
+use std::{sync::Arc, time::Duration};
+
+use cluster_tracker::{Cache, CacheState, Change, Event, Source};
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::core::Expression;
+use tokio::{
+    sync::{Notify, SetOnce},
+    time::timeout,
+};
+
+use super::lease::WatchedLease;
+use crate::{kubernetes::marks, management::Management};
+
+/// Calls `on_alone` once no replica can be alive, and ends with an error as soon as one is.
+pub async fn stay_alone(management: Arc<Management>, on_alone: impl FnOnce()) -> anyhow::Error {
+    let rival = Arc::new(SetOnce::new());
+    let mut leases = watch(&management, "", &rival).await;
+    if matches!(leases.state(), CacheState::Forbidden(_)) {
+        leases = watch(&management, &management.lease_namespace, &rival).await;
+    }
+    // A replica that was killed has left its Lease, and only time tells that.
+    let durations = leases.all().into_iter().map(|lease| lease.state().duration);
+    let longest = durations.max().unwrap_or(Duration::ZERO);
+    if timeout(longest, rival.wait()).await.is_err() {
+        on_alone();
+    }
+    anyhow::anyhow!(
+        "the hub {} already runs in this management cluster, and holds the Lease {}; stop that \
+         one, or use another --hub-name, or join it with --leader-elect",
+        management.hub_name,
+        rival.wait().await
+    )
+}
+
+/// Gives the watch once it has listed the Leases or cannot. It sets `rival` to the first that is
+/// renewed afterwards.
+async fn watch(
+    management: &Management,
+    namespace: &str,
+    rival: &Arc<SetOnce<String>>,
+) -> Cache<WatchedLease> {
+    let ours = Expression::Equal(marks::HUB.into(), management.hub_name.clone());
+    let source = Source::of::<Lease>().within(namespace).labelled(ours);
+    let changed = Arc::new(Notify::new());
+    let notify = changed.clone();
+    let rival = rival.clone();
+    let connection = management.connections.dedicated("leases");
+    let leases = connection.watch(
+        source.optional(),
+        move |event: Event<WatchedLease>| match event {
+            // A Lease that a restore has brought is never renewed.
+            Event::Changed(Change {
+                key,
+                old: Some(old),
+                new: Some(new),
+                ..
+            }) if old.renewed() != new.renewed() => {
+                // It fails only if it is set already.
+                let _ = rival.set(key.to_string());
+            }
+            _ => notify.notify_one(),
+        },
+    );
+    while matches!(leases.state(), CacheState::Syncing | CacheState::Stale) {
+        changed.notified().await;
+    }
+    leases
+}

@@ -1,0 +1,48 @@
+//! What one pass over one set in one cluster leaves to the next, however it ends.
+
+use std::collections::HashMap;
+
+use cluster_tracker::QueueOptions;
+use clusterhub_manifests::Identity;
+use tokio::time::Instant;
+
+use super::{drift::Drift, retry::Retry};
+use crate::{fault::Problem, inventory::Entry};
+
+#[derive(Default)]
+pub struct Memory {
+    /// For the delays between retries.
+    pub(super) options: QueueOptions,
+    /// The objects that were applied since the inventory was last saved.
+    pub(super) unsaved: HashMap<Identity, Entry>,
+    /// The UID of each applied object that the watch has lost. It may only have lost its marks.
+    pub(super) last_uids: HashMap<Identity, String>,
+    pub(super) drifts: HashMap<Identity, Drift>,
+    pub(super) setbacks: HashMap<Identity, Setback>,
+    /// For a problem that is not one object's, such as an API that is down.
+    pub(super) retry: Retry,
+    /// Since when each object has been missing that is to be pruned and may yet be created.
+    pub(super) missing_since: HashMap<Identity, Instant>,
+    pub(super) crd_applied_at: Option<Instant>,
+}
+
+/// Why the last write or prune of an object failed.
+pub struct Setback {
+    pub problem: Problem,
+    pub retry: Retry,
+}
+
+impl Memory {
+    pub fn new(options: &QueueOptions) -> Self {
+        Self {
+            options: options.clone(),
+            ..Self::default()
+        }
+    }
+
+    /// Call it when other objects are wanted, for which the old failures say nothing.
+    pub fn forget_failures(&mut self) {
+        self.setbacks.clear();
+        self.retry = Retry::default();
+    }
+}

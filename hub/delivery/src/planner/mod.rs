@@ -1,0 +1,26 @@
+//! Decides what one pass over one set does in one cluster. It is handed what was read and the time,
+//! and does no I/O.
+//!
+//! It keeps two promises, wherever the process dies. Nothing leaks, because an object is in the
+//! stored inventory before it is applied. And nothing is pruned without positive evidence: the
+//! inventory lists the object, it still carries our mark and the listed UID, and everything that
+//! the set wants is in place.
+
+mod applying;
+mod drift;
+mod memory;
+mod outcome;
+mod pass;
+mod pruning;
+mod retry;
+
+#[cfg(test)]
+mod model_tests;
+#[cfg(test)]
+mod tests;
+
+pub use applying::Write;
+pub use memory::Memory;
+pub use outcome::Outcome;
+pub use pass::{Mode, Planner};
+pub use pruning::{Leaving, Prune};

@@ -1,0 +1,148 @@
+//! Who may see and do what, as the management cluster's TokenReview and SubjectAccessReview decide.
+
+mod answers;
+mod pace;
+mod refusals;
+mod reviewer;
+mod right;
+mod survey;
+
+use std::sync::Arc;
+
+use http::{HeaderMap, StatusCode, header};
+pub use reviewer::{Reviewer, Token};
+pub use right::{Action, ProxyVerb, Right};
+pub use survey::{Survey, Surveys};
+
+use crate::problem::Problem;
+
+const MAX_TOKEN_BYTES: usize = 16 << 10;
+
+/// Whoever sent a request.
+pub enum Caller {
+    /// The hub checks nobody, so anyone may do anything.
+    Unchecked,
+    Bearer {
+        surveys: Arc<Surveys>,
+        token: Token,
+    },
+}
+
+impl Caller {
+    pub fn of(headers: &HeaderMap, surveys: Option<&Arc<Surveys>>) -> Result<Self, Problem> {
+        let Some(surveys) = surveys else {
+            return Ok(Self::Unchecked);
+        };
+        Ok(Self::Bearer {
+            surveys: surveys.clone(),
+            token: token_of(headers)?,
+        })
+    }
+
+    pub async fn require(&self, right: Right) -> Result<(), Problem> {
+        let allowed = match &right {
+            // The widest right first, so that someone who has listed the fleet can open any of its
+            // clusters in an outage.
+            Right::List { .. } => self.may_list_everything().await? || self.may(&right).await?,
+            Right::Act { namespace, .. } => {
+                let namespace = namespace.clone();
+                self.may(&right).await? || self.may(&Right::Patch { namespace }).await?
+            }
+            _ => self.may(&right).await?,
+        };
+        if !allowed {
+            return Err(Problem::new(
+                StatusCode::FORBIDDEN,
+                format!("you may not {right}"),
+            ));
+        }
+        Ok(())
+    }
+
+    /// The namespaces whose clusters the caller may list. It fails if the caller's token is not
+    /// accepted.
+    pub async fn scope(&self) -> Result<Scope, Problem> {
+        let mut scope = Scope::default();
+        if let Self::Bearer { surveys, token } = self
+            && !self.may_list_everything().await?
+        {
+            scope.survey = Some(surveys.begin(token, &widest_list(surveys)).await?);
+        }
+        Ok(scope)
+    }
+
+    async fn may_list_everything(&self) -> Result<bool, Problem> {
+        match self {
+            Self::Unchecked => Ok(true),
+            Self::Bearer { surveys, .. } => self.may(&widest_list(surveys)).await,
+        }
+    }
+
+    async fn may(&self, right: &Right) -> Result<bool, Problem> {
+        match self {
+            Self::Unchecked => Ok(true),
+            Self::Bearer { surveys, token } => surveys.reviewer.allows(token, right).await,
+        }
+    }
+}
+
+fn widest_list(surveys: &Surveys) -> Right {
+    Right::List {
+        namespace: surveys.reviewer.served_namespace.clone(),
+    }
+}
+
+pub fn token_of(headers: &HeaderMap) -> Result<Token, Problem> {
+    match bearer_token(headers) {
+        Some(token) if (1..=MAX_TOKEN_BYTES).contains(&token.len()) => Ok(Token::new(token)),
+        _ => Err(Problem::unauthorized(
+            "send a bearer token of the management cluster",
+        )),
+    }
+}
+
+fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+    let authorization = headers.get(header::AUTHORIZATION)?.to_str().ok()?;
+    let (scheme, token) = authorization.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+#[derive(Default)]
+pub struct Scope {
+    /// None if the caller may list everything.
+    survey: Option<Survey>,
+    /// Lists are sorted, so the next question is usually about the same namespace.
+    last: Option<Decision>,
+}
+
+struct Decision {
+    namespace: String,
+    allowed: bool,
+}
+
+impl Scope {
+    pub fn is_everything(&self) -> bool {
+        self.survey.is_none()
+    }
+
+    pub async fn includes(&mut self, namespace: &str) -> Result<bool, Problem> {
+        let Some(survey) = &self.survey else {
+            return Ok(true);
+        };
+        if let Some(last) = &self.last
+            && last.namespace == namespace
+        {
+            return Ok(last.allowed);
+        }
+        let allowed = survey
+            .allows(&Right::List {
+                namespace: namespace.into(),
+            })
+            .await?;
+        self.last = Some(Decision {
+            namespace: namespace.into(),
+            allowed,
+        });
+        Ok(allowed)
+    }
+}

@@ -1,0 +1,304 @@
+//! One request to one cluster: from its checks to the start of its response.
+
+use std::{pin::pin, sync::Arc, time::Duration};
+
+use axum::{body::Body, response::Response};
+use cluster_tracker::{Cluster, ClusterId, Error, State};
+use clusterhub_core::{
+    replicas::{Contact, FORWARDED},
+    workload_cluster::key_of,
+};
+use http::{HeaderValue, Method, Request, StatusCode, header, request::Parts};
+use hyper::{body::Incoming, upgrade::OnUpgrade};
+use tokio::time::timeout;
+
+use super::{
+    access::Visitor,
+    audit::Entry,
+    headers::{self, Upgrade},
+    limits::Slot,
+    path,
+    relay::{self, Answered, Cut},
+    state::GatewayState,
+};
+use crate::{auth::ProxyVerb, problem::Problem};
+
+/// How long a request waits for a cluster that a replica is starting to serve.
+const HANDOVER_WAIT: Duration = Duration::from_secs(3);
+const USUAL_ANSWER_TIME: Duration = Duration::from_millis(500);
+/// Longer than an API server takes to give up on a request by itself.
+const ANSWER_TIME: Duration = Duration::from_secs(90);
+
+pub struct Exchange<'a> {
+    pub state: &'a Arc<GatewayState>,
+    pub id: ClusterId,
+    /// The path within the cluster.
+    pub rest: &'a str,
+    pub request: &'a Parts,
+}
+
+enum Destination {
+    Here(Cluster),
+    Owner(Contact),
+}
+
+impl Exchange<'_> {
+    pub async fn run(&self, body: Body) -> Result<Response, Problem> {
+        let Parts {
+            method, headers, ..
+        } = self.request;
+        let is_read =
+            matches!(*method, Method::GET | Method::HEAD) && !headers.contains_key(header::UPGRADE);
+        let verb = if is_read {
+            ProxyVerb::Get
+        } else {
+            ProxyVerb::Create
+        };
+        let visitor =
+            Arc::new(Visitor::identify(&self.state.surveys.reviewer, headers, verb).await?);
+        let result = self.pass(&visitor, body).await;
+        let code = match &result {
+            Ok(response) => response.status(),
+            Err(problem) => problem.status,
+        };
+        let entry = Entry {
+            visitor,
+            cluster: self.id.clone(),
+            method: method.clone(),
+            path: self.rest.into(),
+            code,
+        };
+        if is_read {
+            self.state.audit.log_soon(entry);
+        } else {
+            entry.log();
+        }
+        result
+    }
+
+    async fn pass(&self, visitor: &Arc<Visitor>, body: Body) -> Result<Response, Problem> {
+        visitor.require(&self.id).await?;
+        let protocol = self.check_request()?;
+        let slot = self
+            .state
+            .limits
+            .take(visitor.name(), &self.id)
+            .ok_or_else(|| {
+                let message = format!("too many requests are open, of yours or to {}", self.id);
+                Problem::new(StatusCode::TOO_MANY_REQUESTS, message)
+            })?;
+        let destination = self.destination().await?;
+        let mut cut = self.cut(visitor.clone(), &destination, slot);
+        let mut asking = pin!(async {
+            let answer = self.send(visitor, &destination, protocol, body).await?;
+            relay::read_if_short(answer)
+                .await
+                .map_err(|error| Problem::unavailable(format!("cluster {}: {error}", self.id)))
+        });
+        // Most answers come before it is worth watching for a reason to cut them.
+        let answer = match timeout(USUAL_ANSWER_TIME, &mut asking).await {
+            Ok(answer) => answer?,
+            Err(_slow) => tokio::select! {
+                biased;
+                problem = &mut cut => return Err(problem),
+                answer = timeout(ANSWER_TIME, asking) => answer.map_err(|_| {
+                    let message = format!("cluster {} gave no answer in time", self.id);
+                    Problem::new(StatusCode::GATEWAY_TIMEOUT, message)
+                })??,
+            },
+        };
+        self.respond(answer, &destination, protocol, cut)
+    }
+
+    /// Gives the protocol of an upgrade.
+    fn check_request(&self) -> Result<Option<&'static str>, Problem> {
+        if matches!(self.request.method, Method::CONNECT | Method::TRACE) {
+            return Err(Problem::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "the gateway does not pass this method",
+            ));
+        }
+        if headers::asks_to_impersonate(&self.request.headers) {
+            let message = "the gateway always acts as you, so --as cannot be used";
+            return Err(Problem::new(StatusCode::FORBIDDEN, message));
+        }
+        match Upgrade::of(&self.request.headers) {
+            Upgrade::None => Ok(None),
+            Upgrade::To(protocol) => Ok(Some(protocol)),
+            Upgrade::Unsupported => Err(Problem::bad_request(
+                "the gateway upgrades only to WebSocket and SPDY",
+            )),
+        }
+    }
+
+    /// Waits through a handover, and for a cluster's first verdict.
+    async fn destination(&self) -> Result<Destination, Problem> {
+        let id = &self.id;
+        let changes = &self.state.fleet.changes;
+        let waiting = changes.wait_for(id, || self.find_destination());
+        if let Ok(found) = timeout(HANDOVER_WAIT, waiting).await {
+            return found;
+        }
+        let connecting = self.state.fleet.directory.tracked(id);
+        let found = connecting.map(|cluster| Ok(Destination::Here(cluster)));
+        found
+            .or_else(|| self.find_destination())
+            .unwrap_or_else(|| {
+                let message = format!("no replica serves {id} at the moment");
+                Err(Problem::unavailable(message))
+            })
+    }
+
+    /// None if it is worth waiting. An unknown cluster gives no 404, which a client would take to
+    /// be about its object.
+    fn find_destination(&self) -> Option<Result<Destination, Problem>> {
+        let GatewayState {
+            fleet,
+            management,
+            ownership,
+            ..
+        } = &**self.state;
+        let id = &self.id;
+        if let Some(cluster) = fleet.directory.tracked(id) {
+            let refusal = cluster.client().err();
+            let is_connecting = refusal.is_some_and(|refusal| refusal.state == State::Connecting);
+            return (!is_connecting).then_some(Ok(Destination::Here(cluster)));
+        }
+        if management.blocker().is_none() && management.workload_clusters.get(&key_of(id)).is_none()
+        {
+            return Some(Err(Problem::unavailable(format!(
+                "there is no cluster {id}"
+            ))));
+        }
+        let owner = ownership.owner(id)?;
+        let may_forward = !self.request.headers.contains_key(FORWARDED)
+            && !ownership.owns(id)
+            && !owner.gateway_url.is_empty();
+        may_forward.then_some(Ok(Destination::Owner(owner)))
+    }
+
+    fn cut(&self, visitor: Arc<Visitor>, destination: &Destination, slot: Slot) -> Cut {
+        let id = self.id.clone();
+        let stopping = self.state.stopping.clone();
+        let cluster = match destination {
+            Destination::Here(cluster) => Some(cluster.clone()),
+            Destination::Owner(_) => None,
+        };
+        Box::pin(async move {
+            let _slot = slot;
+            let lost = async { Some(cluster?.unavailable().await) };
+            tokio::select! {
+                Some(unavailable) = lost => unavailable.into(),
+                problem = visitor.revoked(&id) => problem,
+                () = stopping.cancelled() => Problem::unavailable("this replica is shutting down"),
+            }
+        })
+    }
+
+    async fn send(
+        &self,
+        visitor: &Visitor,
+        destination: &Destination,
+        protocol: Option<&'static str>,
+        body: Body,
+    ) -> Result<Response<Incoming>, Problem> {
+        let Parts {
+            method,
+            uri,
+            headers: received,
+            ..
+        } = self.request;
+        let mut request = Request::new(body);
+        *request.method_mut() = method.clone();
+        *request.headers_mut() = headers::to_cluster(received);
+        if let Some(protocol) = protocol {
+            headers::add_upgrade(request.headers_mut(), protocol);
+        }
+        match destination {
+            Destination::Here(cluster) => {
+                let path = if self.rest.is_empty() { "/" } else { self.rest };
+                let target = uri
+                    .query()
+                    .map_or_else(|| path.into(), |query| format!("{path}?{query}"));
+                *request.uri_mut() = target.parse().map_err(Problem::bad_request)?;
+                let sent = cluster.send_as(&visitor.impersonation()?, request).await;
+                sent.map_err(|error| match error {
+                    Error::Unavailable(unavailable) => unavailable.into(),
+                    error => Problem::unavailable(format!("cluster {}: {error}", self.id)),
+                })
+            }
+            Destination::Owner(owner) => {
+                *request.uri_mut() = uri.clone();
+                let peers = &self.state.peers;
+                let sent = peers
+                    .send(owner, &owner.gateway_url, received, request)
+                    .await;
+                sent.map_err(|error| {
+                    Problem::unavailable(format!(
+                        "the replica {}, which serves {}, gave no answer: {}",
+                        owner.replica,
+                        self.id,
+                        error.root_cause()
+                    ))
+                })
+            }
+        }
+    }
+
+    fn respond(
+        &self,
+        mut answer: Response<Answered>,
+        from: &Destination,
+        protocol: Option<&'static str>,
+        cut: Cut,
+    ) -> Result<Response, Problem> {
+        let bad_gateway = |what: &str| {
+            Problem::new(
+                StatusCode::BAD_GATEWAY,
+                format!("cluster {} {what}", self.id),
+            )
+        };
+        let code = answer.status();
+        let is_from_cluster = matches!(from, Destination::Here(_));
+        // The caller would take it to be about its own token.
+        if is_from_cluster
+            && code == StatusCode::UNAUTHORIZED
+            && !path::leads_beyond_the_server(self.rest)
+        {
+            return Err(Problem::unavailable(format!(
+                "cluster {} refused the hub's credentials",
+                self.id
+            )));
+        }
+        let mut response = Response::default();
+        *response.status_mut() = code;
+        *response.headers_mut() = headers::to_caller(answer.headers());
+        if let Some(location) = answer
+            .headers()
+            .get(header::LOCATION)
+            .filter(|_| code.is_redirection())
+        {
+            let prefix = if is_from_cluster {
+                path::prefix_of(&self.id)
+            } else {
+                String::new()
+            };
+            let location = headers::local_redirect(location)
+                .and_then(|target| HeaderValue::try_from(prefix + target).ok())
+                .ok_or_else(|| bad_gateway("redirects to somewhere else, which is not followed"))?;
+            response.headers_mut().insert(header::LOCATION, location);
+        }
+        if code != StatusCode::SWITCHING_PROTOCOLS {
+            *response.body_mut() =
+                relay::body(answer.into_body(), cut, path::is_watch(&self.request.uri));
+            return Ok(response);
+        }
+        let caller = self.request.extensions.get::<OnUpgrade>().cloned();
+        let (Some(protocol), Some(caller)) = (protocol, caller) else {
+            return Err(bad_gateway("switched protocols unasked"));
+        };
+        headers::add_upgrade(response.headers_mut(), protocol);
+        relay::upgraded(caller, hyper::upgrade::on(&mut answer), cut);
+        Ok(response)
+    }
+}

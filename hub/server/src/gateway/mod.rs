@@ -1,0 +1,137 @@
+//! The gateway: each cluster's API, for callers with a token of the management cluster.
+//!
+//! It hands out the power of the hub's credentials. [`access`] decides who may have it and as whom,
+//! [`path`] and [`headers`] what may pass, and [`limits`] how much.
+
+mod access;
+mod audit;
+mod exchange;
+mod headers;
+mod limits;
+mod listing;
+mod path;
+mod relay;
+mod state;
+mod status;
+
+use std::{sync::Arc, time::Duration};
+
+use audit::Audit;
+use axum::{
+    Router,
+    extract::{Request, State},
+    response::Response,
+};
+use clusterhub_core::{
+    config::GatewayConfig,
+    fleet::Fleet,
+    management::Management,
+    net::{
+        client::Protocols,
+        runtime::{SeparateRuntime, threads_for_a_port},
+    },
+    replicas::{Ownership, PeerClients},
+};
+use exchange::Exchange;
+use http::{Method, StatusCode};
+use limits::Limits;
+use path::Route;
+use state::GatewayState;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    auth::{Reviewer, Surveys},
+    listener::Listener,
+    problem::Problem,
+};
+
+/// At a shutdown, how long requests may take before they are cut. It is less than the listener
+/// waits.
+const STREAM_GRACE: Duration = Duration::from_secs(2);
+
+pub struct Gateway {
+    listener: Listener,
+    state: Arc<GatewayState>,
+    runtime: SeparateRuntime,
+}
+
+impl Gateway {
+    pub fn prepare(
+        config: &GatewayConfig,
+        listener: Listener,
+        fleet: &Arc<Fleet>,
+        management: &Arc<Management>,
+        ownership: &Arc<Ownership>,
+    ) -> std::io::Result<Self> {
+        let state = GatewayState {
+            fleet: fleet.clone(),
+            management: management.clone(),
+            ownership: ownership.clone(),
+            surveys: Surveys::new(Arc::new(Reviewer::new(
+                management,
+                "gateway",
+                config.access_review.grace,
+            ))),
+            limits: Limits::new(config.max_streams, config.max_cluster_streams),
+            peers: PeerClients::new(Protocols::Upgradable),
+            audit: Audit::default(),
+            stopping: CancellationToken::new(),
+        };
+        Ok(Self {
+            listener,
+            state: Arc::new(state),
+            runtime: SeparateRuntime::new("gateway", threads_for_a_port())?,
+        })
+    }
+
+    /// Serves until `stop`, and then lets the requests in flight finish.
+    pub async fn run(self, stop: CancellationToken) {
+        let router = Router::new()
+            .fallback(handle)
+            .with_state(self.state.clone());
+        let serving = self
+            .runtime
+            .spawn(self.listener.serve(router, stop.clone()));
+        let end_streams = async {
+            stop.cancelled().await;
+            tokio::time::sleep(STREAM_GRACE).await;
+            self.state.stopping.cancel();
+            std::future::pending().await
+        };
+        // If it has panicked, the supervisor learns that by this task's end.
+        tokio::select! {
+            _ = serving => {}
+            () = end_streams => {}
+            () = self.state.audit.keep_logging() => {}
+        }
+        self.state.audit.flush();
+    }
+}
+
+async fn handle(State(state): State<Arc<GatewayState>>, request: Request) -> Response {
+    let (request, body) = request.into_parts();
+    let result = match path::route(request.uri.path()) {
+        Route::Cluster { id, rest } => {
+            Exchange {
+                state: &state,
+                id,
+                rest,
+                request: &request,
+            }
+            .run(body)
+            .await
+        }
+        Route::Clusters if request.method == Method::GET => listing::list(&state, &request).await,
+        Route::Unsafe => Err(Problem::bad_request(
+            "the path has a segment of dots, or is encoded oddly",
+        )),
+        Route::Clusters | Route::Unknown => Err(Problem::new(
+            StatusCode::NOT_FOUND,
+            "each cluster is at /clusters/NAMESPACE/NAME; see `clusterhub kubeconfig`",
+        )),
+    };
+    let mut response =
+        result.unwrap_or_else(|problem| status::of(problem, path::is_watch(&request.uri)));
+    headers::disarm(response.headers_mut());
+    response
+}

@@ -1,0 +1,25 @@
+//! What the gateway's requests share.
+
+use std::sync::Arc;
+
+use clusterhub_core::{
+    fleet::Fleet,
+    management::Management,
+    replicas::{Ownership, PeerClients},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{audit::Audit, limits::Limits};
+use crate::auth::Surveys;
+
+pub struct GatewayState {
+    pub fleet: Arc<Fleet>,
+    pub management: Arc<Management>,
+    pub ownership: Arc<Ownership>,
+    /// Its own, so that its callers delay no review for the dashboard.
+    pub surveys: Arc<Surveys>,
+    pub limits: Arc<Limits>,
+    pub peers: PeerClients,
+    pub audit: Audit,
+    pub stopping: CancellationToken,
+}

@@ -1,0 +1,230 @@
+//! Each cluster's outages, over crashes, handovers and upgrades.
+//!
+//! The replica that tracks a cluster keeps its [`Ledger`]. With a management cluster the ledger is a
+//! field of the WorkloadCluster's status. So it costs no write beyond that of the outage itself, and
+//! every replica has every ledger in its cache. The [`archive`] has a copy, which outlives the
+//! WorkloadCluster.
+
+mod archive;
+mod archivist;
+mod copy;
+mod format;
+mod leases;
+mod ledger;
+mod questions;
+mod recorder;
+pub mod routes;
+mod shifts;
+mod storage;
+
+#[cfg(test)]
+mod tests;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+pub use archivist::Archivist;
+use cluster_tracker::{ClusterId, Feed, State};
+use clusterhub_core::{
+    fleet::Fleet,
+    kubernetes::{Labels, conditions::Condition},
+    replicas::Ownership,
+    workload_cluster::WorkloadCluster,
+};
+use copy::Copy;
+use dashmap::DashMap;
+use ledger::Ledger;
+use recorder::{Recording, Verdict};
+use shifts::Shifts;
+pub use shifts::now;
+use storage::Storage;
+
+pub struct History {
+    fleet: Arc<Fleet>,
+    ownership: Arc<Ownership>,
+    shifts: Arc<Shifts>,
+    storage: Storage,
+    /// Names each cluster whose ledger this replica has begun to keep.
+    adoptions: Feed<ClusterId>,
+    /// Kept after a cluster is handed over, since its last change may not have been stored.
+    entries: DashMap<ClusterId, Entry>,
+    /// The clusters whose stored history must be left as it is, each with the condition that says why.
+    unreadable: Arc<DashMap<ClusterId, Condition>>,
+}
+
+struct Entry {
+    /// Of the WorkloadCluster. One that is created again starts from its own status.
+    uid: Option<String>,
+    is_tracked: bool,
+    recording: Recording,
+}
+
+/// A cluster whose registration is gone.
+pub struct Removed {
+    pub labels: Labels,
+    pub ledger: Ledger,
+}
+
+/// What is to be stored of a cluster's history.
+pub enum ToStore {
+    /// The replicas' shifts have not been read yet.
+    NotYet,
+    /// Nothing has been observed here, or what is stored cannot be read.
+    Unchanged,
+    Text(Arc<str>),
+}
+
+impl History {
+    /// Gives the ledger as of `now`. A cluster that has none was never observed.
+    pub fn read(&self, id: &ClusterId, now: ledger::Seconds) -> Ledger {
+        self.observe(id);
+        let tracked = self.entries.get(id).filter(|entry| entry.is_tracked);
+        if let Some(mut ledger) = tracked.map(|entry| entry.recording.ledger.clone()) {
+            ledger.settle(&self.shifts.own(), now);
+            return ledger;
+        }
+        let latest = self.latest(id).ok().flatten();
+        let mut ledger = latest.unwrap_or_else(|| Ledger::new("", now));
+        ledger.settle(&self.shifts.as_of(&ledger.watcher, now), now);
+        ledger
+    }
+
+    /// The clusters whose histories have outlived their registrations.
+    pub fn removed(&self, now: ledger::Seconds) -> BTreeMap<ClusterId, Removed> {
+        let Storage::Status { archive, .. } = &self.storage else {
+            return BTreeMap::new();
+        };
+        let read = |(id, copy): (ClusterId, Copy)| {
+            let mut ledger = copy.ledger()?;
+            ledger.settle(&[], now);
+            Some((
+                id,
+                Removed {
+                    labels: copy.labels,
+                    ledger,
+                },
+            ))
+        };
+        archive.removed().into_iter().filter_map(read).collect()
+    }
+
+    /// A stored ledger up to the present, whichever replica wrote it.
+    fn settled(&self, mut ledger: Ledger) -> Ledger {
+        let now = now();
+        let shifts = if ledger.watcher == self.shifts.own_name {
+            self.shifts.own()
+        } else {
+            self.shifts.as_of(&ledger.watcher, now)
+        };
+        ledger.settle(&shifts, now);
+        ledger
+    }
+
+    fn copy_of(&self, cluster: &WorkloadCluster) -> Copy {
+        let id = ClusterId::new(&cluster.metadata.namespace, &cluster.metadata.name);
+        let mut ledger = self.read(&id, now());
+        ledger.compact(now());
+        Copy::of(cluster, &ledger)
+    }
+
+    /// Adds to a tracked cluster's ledger what an earlier one knows.
+    fn fill(&self, id: &ClusterId, earlier: &Ledger) {
+        let entry = self.entries.get_mut(id).filter(|entry| entry.is_tracked);
+        if entry.is_some_and(|mut entry| entry.recording.fill_from(earlier, now(), &self.shifts)) {
+            self.fleet.changes.announce(id);
+        }
+    }
+
+    /// Records the cluster's present verdict, if that is news.
+    pub fn observe(&self, id: &ClusterId) -> ToStore {
+        let directory = &self.fleet.directory;
+        if !directory.contains(id) && !matches!(self.storage, Storage::Disk(_)) {
+            self.entries.remove(id);
+            self.unreadable.remove(id);
+            return ToStore::Unchanged;
+        }
+        // Before the verdict is read, so that an older one cannot be recorded after a newer one.
+        let mut entry = self.entries.get_mut(id);
+        let uid = directory.declaration(id).map(|declaration| declaration.uid);
+        let health = directory.tracked(id).map(|cluster| cluster.health());
+        let verdict = match &health {
+            Some(health) => Verdict::of(health, directory.downtime.expectation(id).is_offline)
+                .around(directory.gaps.latest(id)),
+            None => Verdict::none(now()),
+        };
+        if let Some(entry) = &mut entry
+            && entry.is_tracked
+            && (health.is_none() || entry.uid == uid)
+        {
+            entry.is_tracked = health.is_some();
+            entry.recording.observe(&verdict, now(), &self.shifts);
+            return ToStore::Text(entry.recording.text.clone());
+        }
+        drop(entry);
+        let is_declared = uid.is_some() || !self.storage.has_declarations();
+        if !is_declared || health.is_none_or(|health| health.state == State::Connecting) {
+            return ToStore::Unchanged;
+        }
+        // What this replica saw on standby is the last owner's to record.
+        let taken_up = directory.taken_up(id).map_or(0, |time| time.as_second());
+        let first = Verdict {
+            since: verdict.since.max(taken_up),
+            ..verdict
+        };
+        self.adopt(id, uid, &first)
+    }
+
+    fn adopt(&self, id: &ClusterId, uid: Option<String>, first: &Verdict) -> ToStore {
+        if !self.storage.has_shifts() {
+            return ToStore::NotYet;
+        }
+        let latest = match self.latest(id) {
+            Ok(latest) => latest,
+            Err(problem) => {
+                let message = format!(
+                    "the stored history {problem}; it is left as it is, and no outage is recorded \
+                     until it is removed"
+                );
+                let condition = Condition::fails("HistoryKept", "Unreadable", &message);
+                if self.unreadable.insert(id.clone(), condition).is_none() {
+                    self.fleet.changes.announce(id);
+                }
+                return ToStore::Unchanged;
+            }
+        };
+        if self.unreadable.remove(id).is_some() {
+            self.fleet.changes.announce(id);
+        }
+        let owned_since = self.ownership.last_change().as_second();
+        let recording = Recording::adopt(latest, first, owned_since, &self.shifts);
+        let adopted = Entry {
+            uid,
+            is_tracked: true,
+            recording,
+        };
+        let entry = match self.entries.entry(id.clone()) {
+            // Another task was quicker.
+            dashmap::Entry::Occupied(known)
+                if known.get().is_tracked && known.get().uid == adopted.uid =>
+            {
+                known.into_ref()
+            }
+            slot => slot.insert(adopted),
+        };
+        let text = entry.recording.text.clone();
+        drop(entry);
+        self.adoptions.announce(id);
+        ToStore::Text(text)
+    }
+
+    /// The stored ledger, or this replica's own if no other replica has written one since.
+    fn latest(&self, id: &ClusterId) -> Result<Option<Ledger>, String> {
+        let (uid, text) = self.storage.load(id);
+        let stored = text.as_deref().map(format::decode).transpose()?;
+        let own = self.entries.get(id).filter(|entry| entry.uid == uid);
+        let own = own.map(|entry| entry.recording.ledger.clone());
+        Ok(match stored {
+            Some(stored) if stored.watcher != self.shifts.own_name => Some(stored),
+            stored => own.or(stored),
+        })
+    }
+}

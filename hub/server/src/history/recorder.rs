@@ -1,0 +1,146 @@
+//! Turns one cluster's verdicts into its ledger, and carries a stored ledger on. No I/O.
+
+use std::sync::Arc;
+
+use cluster_tracker::{Health, State};
+use clusterhub_core::fleet::observation::Gap;
+
+use super::{
+    format::{self, MAX_MESSAGE_BYTES},
+    ledger::{Cause, Kind, Ledger, Seconds},
+    shifts::{MAX_SHIFTS, SLACK, Shifts},
+};
+
+/// What the tracker says of a cluster now.
+pub struct Verdict {
+    pub kind: Kind,
+    /// When it was given.
+    pub since: Seconds,
+    /// When the cluster last passed a probe of this replica.
+    pub last_contact: Option<Seconds>,
+}
+
+impl Verdict {
+    pub fn of(health: &Health, is_expected: bool) -> Self {
+        let kind = match health.state {
+            State::Healthy | State::Degraded => Kind::Up,
+            State::Unreachable => {
+                let message = &health.message;
+                let cause = Cause {
+                    reason: health.reason.to_string(),
+                    message: message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)].into(),
+                };
+                Kind::Down {
+                    cause: Arc::new(cause),
+                    expected: is_expected,
+                }
+            }
+            _ => Kind::Unobserved,
+        };
+        Self {
+            kind,
+            since: health.since.as_second(),
+            last_contact: health.last_success.map(|time| time.as_second()),
+        }
+    }
+
+    /// Uptime counts only outside the time in which the hub could not see the cluster.
+    pub fn around(self, gap: Option<Gap>) -> Self {
+        match (&self.kind, gap) {
+            (Kind::Up, Some(Gap::Since(start))) => Self::none(start.as_second()),
+            (_, Some(Gap::Ended(end))) => Self {
+                since: self.since.max(end.as_second()),
+                ..self
+            },
+            _ => self,
+        }
+    }
+
+    pub fn none(now: Seconds) -> Self {
+        Self {
+            kind: Kind::Unobserved,
+            since: now,
+            last_contact: None,
+        }
+    }
+}
+
+/// A ledger that this replica keeps.
+pub struct Recording {
+    pub ledger: Ledger,
+    /// The ledger as it is to be stored.
+    pub text: Arc<str>,
+}
+
+impl Recording {
+    /// Starts with a cluster's first verdict from this replica, which has been its owner since
+    /// `owned_since`.
+    pub fn adopt(
+        stored: Option<Ledger>,
+        first: &Verdict,
+        owned_since: Seconds,
+        shifts: &Shifts,
+    ) -> Self {
+        let own_name = &shifts.own_name;
+        let mut ledger = stored.unwrap_or_else(|| Ledger::new(own_name, first.since));
+        let mut earlier = shifts.stored_by(&ledger.watcher);
+        let unsettled = earlier
+            .iter()
+            .filter(|shift| shift.end > ledger.through)
+            .count();
+        // After a plain restart, this replica's shifts tell the whole story.
+        let needs_no_write = ledger.watcher == *own_name
+            && ledger.last().kind.is_like(&first.kind)
+            && first.since - shifts.started() <= SLACK
+            && unsettled < MAX_SHIFTS / 2;
+        if !needs_no_write {
+            // The last watcher may still be running, but not for this cluster.
+            for shift in &mut earlier {
+                shift.end = shift.end.min(owned_since);
+            }
+            earlier.retain(|shift| shift.start <= shift.end);
+            ledger.settle(&earlier, first.since);
+            ledger.record(first.since, first.kind.clone());
+            ledger.watcher.clone_from(own_name);
+            ledger.compact(first.since);
+        }
+        Self {
+            text: format::encode(&ledger).into(),
+            ledger,
+        }
+    }
+
+    /// Says whether the earlier ledger had anything new.
+    pub fn fill_from(&mut self, earlier: &Ledger, now: Seconds, shifts: &Shifts) -> bool {
+        let mut own = self.ledger.clone();
+        own.settle(&shifts.own(), now);
+        own.compact(now);
+        let mut filled = own.clone();
+        filled.fill_from(earlier);
+        filled.compact(now);
+        // The present is this replica's to judge, whatever the other's clock said.
+        let is_news = filled != own && filled.last().kind.is_like(&own.last().kind);
+        if is_news {
+            self.text = format::encode(&filled).into();
+            self.ledger = filled;
+        }
+        is_news
+    }
+
+    pub fn observe(&mut self, verdict: &Verdict, now: Seconds, shifts: &Shifts) {
+        let ledger = &mut self.ledger;
+        if ledger.last().kind.is_like(&verdict.kind) {
+            return;
+        }
+        ledger.settle(&shifts.own(), now);
+        let start = match (&ledger.last().kind, &verdict.kind) {
+            (Kind::Up, Kind::Down { .. }) => verdict.last_contact.unwrap_or(verdict.since),
+            // Planned downtime has begun or ended.
+            (Kind::Down { .. }, Kind::Down { .. }) => now,
+            _ => verdict.since,
+        };
+        ledger.record(start, verdict.kind.clone());
+        ledger.compact(now);
+        self.text = format::encode(ledger).into();
+    }
+}

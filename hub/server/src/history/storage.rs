@@ -1,0 +1,314 @@
+//! Where histories and shifts are kept, and the tasks that keep them there.
+
+use std::{sync::Arc, time::Duration};
+
+use cluster_tracker::{ClusterId, Feed, Subscription};
+use clusterhub_core::{
+    fleet::Fleet, kubernetes::conditions::Condition, management::Management, replicas::Ownership,
+    workload_cluster::key_of,
+};
+use dashmap::DashMap;
+use futures::{StreamExt, future::OptionFuture, stream};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Archivist, History, ToStore,
+    archive::Archive,
+    copy::Copy,
+    format,
+    leases::{SWEEP_EVERY, ShiftLeases},
+    ledger::Kind,
+    recorder::{Recording, Verdict},
+    shifts::{HEARTBEAT, Shifts},
+};
+use crate::standalone::state_dir::{Saved, StateDir};
+
+/// A standalone hub has one replica, whatever its host is called today.
+const STANDALONE: &str = "standalone";
+/// How long a stopping replica tries to store the end of its shift.
+const LAST_HEARTBEAT_TIME: Duration = Duration::from_secs(1);
+/// How long it copies histories.
+const LAST_COPIES_TIME: Duration = Duration::from_secs(3);
+const COPIES_AT_ONCE: usize = 16;
+
+pub enum Storage {
+    Memory,
+    Disk(Arc<StateDir>),
+    Status {
+        leases: ShiftLeases,
+        archive: Arc<Archive>,
+    },
+}
+
+impl Storage {
+    pub(super) fn has_declarations(&self) -> bool {
+        matches!(self, Self::Status { .. })
+    }
+
+    pub(super) fn has_shifts(&self) -> bool {
+        match self {
+            Self::Status { leases, .. } => leases.are_listed(),
+            Self::Memory | Self::Disk(_) => true,
+        }
+    }
+
+    /// The UID of the cluster's WorkloadCluster, and its stored history.
+    pub(super) fn load(&self, id: &ClusterId) -> (Option<String>, Option<String>) {
+        match self {
+            Self::Memory => (None, None),
+            Self::Disk(folder) => (None, folder.saved(id).and_then(|saved| saved.history)),
+            Self::Status { archive, .. } => {
+                match archive.management.workload_clusters.get(&key_of(id)) {
+                    Some(stored) => (Some(stored.uid().into()), stored.status.history.clone()),
+                    None => (None, None),
+                }
+            }
+        }
+    }
+
+    async fn store_shifts(&self, shifts: &Shifts) -> anyhow::Result<()> {
+        match self {
+            Self::Memory => {}
+            Self::Disk(folder) => {
+                let folder = folder.clone();
+                let text = shifts.encode_own();
+                tokio::task::spawn_blocking(move || folder.save_shifts(&text)).await??;
+            }
+            // Before that, the shifts of this replica's earlier processes would be overwritten.
+            Self::Status { leases, .. } if leases.are_listed() => leases.store_own().await?,
+            Self::Status { .. } => {}
+        }
+        Ok(())
+    }
+}
+
+impl History {
+    pub fn standalone(fleet: &Arc<Fleet>, folder: Option<Arc<StateDir>>) -> Arc<Self> {
+        let shifts = Arc::new(Shifts::new(STANDALONE));
+        if let Some(folder) = &folder {
+            shifts.load(STANDALONE, folder.earlier_shifts());
+        }
+        let storage = folder.map_or(Storage::Memory, Storage::Disk);
+        Self::new(fleet, Ownership::of_everything(), shifts, storage)
+    }
+
+    pub fn in_status(
+        fleet: &Arc<Fleet>,
+        ownership: &Arc<Ownership>,
+        management: &Arc<Management>,
+    ) -> (Arc<Self>, Archivist) {
+        let shifts = Arc::new(Shifts::new(&fleet.replica));
+        let leases = ShiftLeases::watch(management, &shifts);
+        let archive = Arc::new(Archive::watch(management));
+        let storage = Storage::Status {
+            leases,
+            archive: archive.clone(),
+        };
+        let history = Self::new(fleet, ownership.clone(), shifts, storage);
+        let archivist = Archivist::new(&history, &archive);
+        (history, archivist)
+    }
+
+    fn new(
+        fleet: &Arc<Fleet>,
+        ownership: Arc<Ownership>,
+        shifts: Arc<Shifts>,
+        storage: Storage,
+    ) -> Arc<Self> {
+        let unreadable = Arc::new(DashMap::<ClusterId, Condition>::new());
+        let shown = unreadable.clone();
+        fleet.describe_with(move |view| {
+            view.conditions
+                .extend(shown.get(&view.id).map(|condition| condition.clone()));
+        });
+        Arc::new(Self {
+            fleet: fleet.clone(),
+            ownership,
+            shifts,
+            storage,
+            adoptions: Feed::default(),
+            entries: DashMap::new(),
+            unreadable,
+        })
+    }
+
+    /// The task that records each verdict from this call on, and saves it if there is a folder. It
+    /// does not wait for the disk or the management cluster, so it misses no outage.
+    pub fn record(self: &Arc<Self>) -> impl Future<Output = ()> + use<> {
+        let history = self.clone();
+        let mut changes = self.fleet.changes.subscribe();
+        let saving = match &self.storage {
+            Storage::Disk(folder) => Some(
+                self.clone()
+                    .keep_saving(folder.ids(), self.fleet.changes.subscribe()),
+            ),
+            Storage::Memory | Storage::Status { .. } => None,
+        };
+        async move {
+            let recording = async {
+                while let Some(id) = changes.next().await {
+                    history.observe(&id);
+                    tokio::task::coop::consume_budget().await;
+                }
+            };
+            tokio::join!(recording, OptionFuture::from(saving));
+        }
+    }
+
+    async fn keep_saving(
+        self: Arc<Self>,
+        saved_earlier: Vec<ClusterId>,
+        mut unsaved: Subscription<ClusterId>,
+    ) {
+        self.fleet.directory.endpoints.until_known().await;
+        // A context may have left the kubeconfig while no hub ran.
+        for id in saved_earlier {
+            self.fleet.changes.announce(&id);
+        }
+        while let Some(id) = unsaved.next().await {
+            if let Err(error) = self.save(&id).await {
+                tracing::warn!(cluster = %id, %error, "cannot write to --state-dir");
+                sleep(HEARTBEAT).await;
+                self.fleet.changes.announce(&id);
+            }
+        }
+    }
+
+    /// Returns once all that is known of a cluster is safely under `--state-dir`, if there is one.
+    pub async fn save(self: &Arc<Self>, id: &ClusterId) -> anyhow::Result<()> {
+        let Storage::Disk(folder) = &self.storage else {
+            return Ok(());
+        };
+        let folder = folder.clone();
+        let history = self.clone();
+        let id = id.clone();
+        tokio::task::spawn_blocking(move || folder.save(&id, |old| history.to_save(&id, old)))
+            .await?
+    }
+
+    fn to_save(&self, id: &ClusterId, old: Option<&Saved>) -> Option<Saved> {
+        let history = match self.observe(id) {
+            ToStore::Text(text) => Some(text.to_string()),
+            _ => old.and_then(|old| old.history.clone()),
+        };
+        if let Some(cluster) = self.fleet.directory.tracked(id) {
+            return Some(Saved::of(&self.fleet.view(&cluster), history, old));
+        }
+        // The context has left the kubeconfig. Its file stays in case it comes back, and the shifts
+        // from now on must not count for it.
+        let mut saved = old?.clone();
+        let last = self.latest(id).ok()??;
+        let now = super::now();
+        let closed = (last.last().kind != Kind::Unobserved).then(|| {
+            Recording::adopt(Some(last.clone()), &Verdict::none(now), now, &self.shifts).ledger
+        });
+        saved.history = Some(format::encode(&closed.unwrap_or(last)));
+        Some(saved)
+    }
+
+    /// Stores this replica's shift every few seconds, and once more at `stop`.
+    pub async fn keep_shifts(self: Arc<Self>, stop: CancellationToken) {
+        // Apart from the storing, which hangs in a management outage while the watching goes on.
+        let beating = async {
+            loop {
+                self.shifts.beat();
+                sleep(HEARTBEAT).await;
+            }
+        };
+        let working =
+            async { tokio::join!(beating, self.keep_storing_shifts(), self.keep_sweeping()) };
+        stop.run_until_cancelled(working).await;
+        // If it fails, the last few seconds count as unobserved.
+        let _ = timeout(LAST_HEARTBEAT_TIME, self.store_shifts()).await;
+        // If it fails, the uptime since the last copies is only in the Lease.
+        let _ = timeout(LAST_COPIES_TIME, self.copy_all()).await;
+    }
+
+    /// A replica that has never had a share has watched nothing.
+    async fn store_shifts(&self) -> anyhow::Result<()> {
+        if !self.ownership.has_joined() {
+            return Ok(());
+        }
+        self.storage.store_shifts(&self.shifts).await
+    }
+
+    /// The last replica to stop copies every history, those of its own clusters first. The others
+    /// are included because a replica that stopped just before this one has copied nothing.
+    async fn copy_all(&self) {
+        let Storage::Status { archive, .. } = &self.storage else {
+            return;
+        };
+        if self.ownership.has_heir() {
+            return;
+        }
+        let copy = async |id: ClusterId| {
+            if let Some(copy) = self.last_copy(archive, &id)
+                && let Err(error) = archive.store(&copy).await
+            {
+                tracing::debug!(cluster = %id, %error, "cannot copy the history");
+            }
+        };
+        let mut ids = self.fleet.directory.ids();
+        ids.sort_by_cached_key(|id| !self.ownership.owns(id));
+        let ids = stream::iter(ids);
+        ids.for_each_concurrent(COPIES_AT_ONCE, copy).await;
+    }
+
+    /// None if nothing was ever observed of the cluster, or another hub keeps its status.
+    fn last_copy(&self, archive: &Archive, id: &ClusterId) -> Option<Copy> {
+        let management = &archive.management;
+        let cluster = management.workload_clusters.get(&key_of(id))?;
+        if management.is_foreign(cluster.status.hub.as_deref()) {
+            return None;
+        }
+        let mut ledger = self.read(id, super::now());
+        ledger.observed_from()?;
+        // Without a verdict of its own, this replica has not yet merged the stored copy.
+        if let Some(earlier) = archive.copy_of(&cluster).and_then(|copy| copy.ledger()) {
+            ledger.fill_from(&earlier);
+        }
+        ledger.compact(super::now());
+        Some(Copy::of(&cluster, &ledger))
+    }
+
+    async fn keep_storing_shifts(&self) {
+        if let Storage::Status { leases, .. } = &self.storage {
+            leases.until_listed().await;
+        }
+        self.ownership.until_joined().await;
+        let mut has_warned = false;
+        loop {
+            let stored = self.store_shifts().await;
+            if let Err(error) = &stored
+                && !has_warned
+            {
+                tracing::warn!(
+                    %error,
+                    "cannot store this replica's shift; after a crash, this time will be unobserved"
+                );
+            }
+            has_warned = stored.is_err();
+            sleep(HEARTBEAT).await;
+        }
+    }
+
+    async fn keep_sweeping(&self) {
+        let Storage::Status { leases, archive } = &self.storage else {
+            return;
+        };
+        leases.until_listed().await;
+        archive.management.until_listed().await;
+        loop {
+            if self.ownership.leads()
+                && let Err(error) = archive.sweep(super::now()).await
+            {
+                tracing::debug!(%error, "cannot delete the histories of removed clusters");
+            }
+            if let Err(error) = leases.sweep().await {
+                tracing::debug!(%error, "cannot delete the shifts of old replicas");
+            }
+            sleep(SWEEP_EVERY).await;
+        }
+    }
+}

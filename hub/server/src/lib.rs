@@ -1,0 +1,28 @@
+//! What `clusterhub run` runs. Each folder is one feature, and [`run`] wires them together.
+
+#![allow(missing_docs, reason = "this crate is internal to the program")]
+
+mod auth;
+mod cluster_profiles;
+mod dashboard;
+mod dependents;
+mod discovery;
+mod gateway;
+mod handlers;
+mod history;
+mod host_endpoints;
+mod listener;
+mod load_balancers;
+mod metrics;
+mod nodes;
+mod pause;
+mod problem;
+mod proxy;
+mod registry;
+mod renewal;
+mod rest;
+mod run;
+mod standalone;
+mod status;
+
+pub use run::run;

@@ -1,0 +1,58 @@
+//! Serves the hub's own probes when all its connections are taken, so that a crowd of callers
+//! cannot get its pod killed.
+
+use std::time::Duration;
+
+use axum::{
+    Router,
+    extract::Request,
+    middleware::{Next, from_fn},
+    response::{IntoResponse, Response},
+};
+use clusterhub_core::net::waiting::Places;
+use http::{HeaderValue, header};
+
+use crate::problem::Problem;
+
+const PROBES: [&str; 2] = ["/healthz", "/readyz"];
+const CONNECTIONS: usize = 256;
+/// Long enough for a kubelet's handshake and request.
+const CROWDED_TIME: Duration = Duration::from_millis(500);
+
+pub struct Overflow {
+    /// For the connections that are admitted here.
+    pub router: Router,
+    places: Places,
+}
+
+impl Overflow {
+    pub fn of(router: &Router) -> Self {
+        Self {
+            router: router.clone().layer(from_fn(only_one_probe)),
+            places: Places::new(CONNECTIONS, CROWDED_TIME),
+        }
+    }
+
+    /// Waits for a place, and serves the connection until it ends or a newer one needs the place.
+    pub async fn admit(&self, connection: impl Future<Output = ()> + Send + 'static) {
+        let place = self.places.take().await;
+        tokio::spawn(async move {
+            tokio::select! {
+                () = connection => {}
+                () = place.until_needed() => {}
+            }
+        });
+    }
+}
+
+async fn only_one_probe(request: Request, next: Next) -> Response {
+    let mut response = if PROBES.contains(&request.uri().path()) {
+        next.run(request).await
+    } else {
+        Problem::unavailable("this replica has too many connections open; try again")
+            .into_response()
+    };
+    let close = HeaderValue::from_static("close");
+    response.headers_mut().insert(header::CONNECTION, close);
+    response
+}

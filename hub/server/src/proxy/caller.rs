@@ -1,0 +1,173 @@
+//! Serves one caller: admits it, dials for it, and relays its bytes.
+//!
+//! Refusals come in floods, so nothing here writes to the log.
+
+use std::{sync::Arc, time::Duration};
+
+use cluster_tracker::{Link, LinkError, LinkStream};
+use clusterhub_core::{config::timings::timings, net::waiting::Place};
+use tokio::{io::AsyncWriteExt, net::TcpStream, time::timeout};
+
+use super::{
+    Proxy,
+    destinations::{Choice, Destination},
+    head::{self, Head, Sender},
+    refusal::Refusal,
+    relay::{Accounts, Relay},
+    usage::{Outcome, Share, Usage},
+};
+
+/// How long a caller waits for a replica that has only just started.
+const START_TIME: Duration = Duration::from_secs(3);
+
+/// A caller that may dial, and counts towards the limits.
+struct Admitted {
+    head: Head,
+    destination: Destination,
+    shares: [Share; 2],
+}
+
+/// A caller with a stream.
+struct Connected {
+    stream: LinkStream,
+    early_bytes: Vec<u8>,
+    usage: Arc<Usage>,
+    _shares: [Share; 2],
+    /// Only for a destination that is passed through. Any other link must end with its last claim.
+    _link: Option<Arc<Link>>,
+}
+
+pub async fn serve(proxy: Arc<Proxy>, mut socket: TcpStream, place: Place) {
+    // Boxed, so that a stream does not carry the memory of its dial for as long as it lasts.
+    let connecting = Box::pin(connect(&proxy, &mut socket, place));
+    match connecting.await {
+        Ok(Some(connected)) => {
+            proxy.totals.requests(Outcome::Connected).inc();
+            relay(&proxy, socket, connected).await;
+        }
+        Ok(None) => {}
+        Err(refusal) => {
+            proxy.totals.requests(refusal.outcome()).inc();
+            // It fits into the socket's buffer, and fails only if the caller has gone.
+            let _ = socket.write_all(refusal.response().as_bytes()).await;
+        }
+    }
+}
+
+/// None if the caller hangs up without a request, as a TCP probe does.
+async fn connect(
+    proxy: &Proxy,
+    socket: &mut TcpStream,
+    place: Place,
+) -> Result<Option<Connected>, Refusal> {
+    let head = tokio::select! {
+        biased;
+        read = timeout(timings().request_read, head::read(socket, &proxy.via)) => {
+            read.map_err(|_| Refusal::TooSlow)??
+        }
+        () = place.until_needed() => return Err(Refusal::CrowdedOut),
+    };
+    let Some(head) = head else { return Ok(None) };
+    let admitted = admit(proxy, head).await?;
+    // A dial that hangs holds a place among its own cluster's streams, and none that others need.
+    drop(place);
+    dial(proxy, admitted).await.map(Some)
+}
+
+async fn admit(proxy: &Proxy, head: Head) -> Result<Admitted, Refusal> {
+    if let Some(passwords) = &proxy.passwords {
+        let login = head.login.as_ref();
+        if !login.is_some_and(|login| passwords.accept(&login.password)) {
+            return Err(Refusal::Unauthorized);
+        }
+    }
+    let choice = match (head.sender, &head.login) {
+        (Sender::HubByEnvironment, _) => return Err(Refusal::Loop),
+        (Sender::HubByProxyUrl, _) => Choice::HubsOwn,
+        (Sender::Caller, Some(login)) => Choice::ByUser(&login.user),
+        (Sender::Caller, None) => Choice::Usual,
+    };
+    // With only some of the claims on an address, the wrong route might look like the only one.
+    let directory = &proxy.fleet.directory;
+    let known = timeout(START_TIME, directory.endpoints.until_known()).await;
+    known.map_err(|_| Refusal::Starting)?;
+    let destination = proxy.destinations.find(&head.target, choice)?;
+
+    let full = |whom: Arc<str>, limit: usize| Refusal::Full { whom, limit };
+    let own_limit = destination.max_streams;
+    let own_share = destination.usage.streams.take_one_within(own_limit);
+    let own_share = own_share.ok_or_else(|| full(destination.name.clone(), own_limit))?;
+    let total_limit = proxy.totals.stream_limit(directory.count());
+    let total_share = proxy.totals.usage.streams.take_one_within(total_limit);
+    let total_share = total_share.ok_or_else(|| full("this replica".into(), total_limit))?;
+    Ok(Admitted {
+        head,
+        destination,
+        shares: [own_share, total_share],
+    })
+}
+
+async fn dial(proxy: &Proxy, admitted: Admitted) -> Result<Connected, Refusal> {
+    let Admitted {
+        head,
+        destination,
+        shares,
+    } = admitted;
+    proxy.pass_on_verdicts(&destination);
+    let dialled = destination.link.connect().await;
+    let stream = dialled.map_err(|error| unreachable(proxy, &destination, error))?;
+    if stream
+        .socket()
+        .is_some_and(|socket| proxy.own_addresses.is_peer_of(socket, head.target.port()))
+    {
+        return Err(Refusal::OwnAddress(head.target));
+    }
+    Ok(Connected {
+        stream,
+        early_bytes: head.early_bytes,
+        usage: destination.usage,
+        _shares: shares,
+        _link: destination.is_passed_through.then_some(destination.link),
+    })
+}
+
+fn unreachable(proxy: &Proxy, destination: &Destination, error: LinkError) -> Refusal {
+    let outcome = match error {
+        LinkError::Refused(_) => Outcome::Refused,
+        LinkError::Released(_) => Outcome::Released,
+        _ => Outcome::DialFailed,
+    };
+    for usage in [&destination.usage, &proxy.totals.usage] {
+        let is_release = outcome == Outcome::Released;
+        let counter = if is_release {
+            &usage.released
+        } else {
+            &usage.refused
+        };
+        counter.inc();
+    }
+    Refusal::Unreachable {
+        whom: destination.name.clone(),
+        outage: error.outage().clone(),
+        outcome,
+    }
+}
+
+async fn relay(proxy: &Proxy, mut socket: TcpStream, mut connected: Connected) {
+    if socket.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.is_err() {
+        return;
+    }
+    let cut = connected.stream.cut();
+    let accounts = Accounts {
+        own: &connected.usage,
+        totals: &proxy.totals,
+    };
+    let mut relay = Relay::new(accounts, std::mem::take(&mut connected.early_bytes));
+    let relaying = relay.run(&mut socket, &mut connected.stream, &proxy.drain_deadline);
+    // However a stream ends, closing both sockets tells both ends.
+    let _ = cut.run_until_cancelled(relaying).await;
+    if cut.is_cancelled() {
+        connected.usage.released.inc();
+        proxy.totals.usage.released.inc();
+    }
+}

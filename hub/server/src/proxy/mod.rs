@@ -1,0 +1,117 @@
+//! An HTTP CONNECT proxy that keeps other controllers from waiting for dead clusters.
+//!
+//! TLS stays end to end, so it sees no credentials and no requests. hyper is not used: it answers a
+//! CONNECT well, but keeps a read buffer for as long as the stream lasts.
+
+mod caller;
+pub mod control_planes;
+mod destinations;
+mod head;
+mod latecomers;
+mod listener;
+mod metrics;
+mod own_addresses;
+mod passwords;
+mod refusal;
+mod relay;
+pub mod routes;
+mod routing;
+mod usage;
+mod verdicts;
+
+use std::{net::SocketAddr, sync::Arc};
+
+use cluster_tracker::{ClusterId, Settings};
+use clusterhub_api::rest;
+use clusterhub_core::{config::ProxyConfig, fleet::Fleet, management::Management};
+use destinations::Destinations;
+use futures::StreamExt;
+use latecomers::Latecomers;
+pub use listener::ProxyListener;
+pub use metrics::ProxyMetrics;
+use own_addresses::OwnAddresses;
+use passwords::Passwords;
+use tokio::{sync::SetOnce, time::Instant};
+use usage::Totals;
+
+/// The rest of the hub, as the proxy is given it.
+pub struct ProxyParts {
+    pub fleet: Arc<Fleet>,
+    pub management: Option<Arc<Management>>,
+    pub cluster_defaults: Settings,
+    /// What the hub's own dials say in their `Via` header.
+    pub via: Arc<str>,
+    /// Where REST is served.
+    pub server_address: SocketAddr,
+}
+
+pub struct Proxy {
+    fleet: Arc<Fleet>,
+    management: Option<Arc<Management>>,
+    via: Arc<str>,
+    own_addresses: OwnAddresses,
+    /// None if anyone may call.
+    passwords: Option<Arc<Passwords>>,
+    destinations: Destinations,
+    totals: Totals,
+    /// When the last stream must have ended. It is set when the hub begins to stop.
+    drain_deadline: SetOnce<Instant>,
+}
+
+impl Proxy {
+    pub fn new(config: &ProxyConfig, listener: &ProxyListener, parts: ProxyParts) -> Arc<Self> {
+        let own_addresses = OwnAddresses {
+            proxy: listener.address(),
+            server: parts.server_address,
+        };
+        let fleet = parts.fleet;
+        Arc::new(Self {
+            destinations: Destinations::new(config, &fleet, parts.cluster_defaults, own_addresses),
+            fleet,
+            management: parts.management,
+            via: parts.via,
+            own_addresses,
+            passwords: listener.passwords(),
+            totals: Totals::new(config.max_streams),
+            drain_deadline: SetOnce::new(),
+        })
+    }
+
+    /// The task that keeps the links in step with the claims.
+    pub fn follow_claims(self: &Arc<Self>) -> impl Future<Output = ()> + use<> {
+        let mut changes = self.fleet.directory.endpoints.changes.subscribe();
+        let proxy = self.clone();
+        let mut latecomers = Latecomers::new(&self.fleet);
+        async move {
+            while let Some(address) = changes.next().await {
+                proxy.destinations.refresh(&address);
+                latecomers.update(&address);
+                tokio::task::coop::consume_budget().await;
+            }
+        }
+    }
+
+    /// Why callers should not be sent to this replica.
+    pub fn blocker(&self) -> Option<&'static str> {
+        if self.drain_deadline.initialized() {
+            return Some("the proxy is draining");
+        }
+        let is_starting = !self.fleet.directory.endpoints.are_known();
+        is_starting.then_some("the proxy does not know every cluster's address yet")
+    }
+
+    /// What this replica has done for the callers of a cluster.
+    pub fn callers(&self, id: &ClusterId) -> rest::Callers {
+        let Some(destination) = self.destinations.of_cluster(id) else {
+            return rest::Callers::default();
+        };
+        let usage = &destination.usage;
+        rest::Callers {
+            streams: usage.streams.get() as u64,
+            released: usage.released.get(),
+            refused: usage.refused.get(),
+            refusing: destination.link.is_lost(),
+            missing_replicas: Vec::new(),
+        }
+    }
+}

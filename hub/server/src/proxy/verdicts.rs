@@ -1,0 +1,69 @@
+//! Tells a link what the breakers know already, so that its first caller need not wait for a check.
+
+use cluster_tracker::{ClusterId, Outage, State};
+use clusterhub_core::{
+    fleet::{
+        endpoints::Claimant,
+        view::{ClusterView, StateReason},
+    },
+    workload_cluster::key_of,
+};
+use jiff::Timestamp;
+
+use super::{Proxy, destinations::Destination};
+
+struct Loss {
+    since: Timestamp,
+    outage: Outage,
+}
+
+impl Proxy {
+    pub(super) fn pass_on_verdicts(&self, destination: &Destination) {
+        if destination.link.is_lost() {
+            return;
+        }
+        let losses = destination.witnesses.iter().map(|witness| match witness {
+            Claimant::Registration(id) => self.loss(id),
+            Claimant::ControlPlane(_) => None,
+        });
+        let all_lost: Option<Vec<Loss>> = losses.collect();
+        if let Some(first) = all_lost.into_iter().flatten().min_by_key(|loss| loss.since) {
+            destination.link.assume_lost(first.since, first.outage);
+        }
+    }
+
+    /// None unless the network has lost the cluster. Callers can use one that merely is not ready,
+    /// or that rejects the hub's credentials.
+    fn loss(&self, id: &ClusterId) -> Option<Loss> {
+        let health = self
+            .fleet
+            .directory
+            .tracked(id)
+            .map(|cluster| cluster.health());
+        let (state, reason, since, message) = match health {
+            Some(own) if own.state != State::Connecting => {
+                (own.state, own.reason, own.since, own.message)
+            }
+            _ => {
+                let stored = self.stored_view(id)?;
+                let StateReason::Known(reason) = stored.reason else {
+                    return None;
+                };
+                (stored.state, reason, stored.since, stored.message)
+            }
+        };
+        (state == State::Unreachable && reason.is_network()).then(|| Loss {
+            since,
+            outage: Outage::new(reason, &message),
+        })
+    }
+
+    /// What the replica that tracks the cluster last wrote.
+    fn stored_view(&self, id: &ClusterId) -> Option<ClusterView> {
+        let management = self.management.as_ref()?;
+        let stored = management.workload_clusters.get(&key_of(id))?;
+        let is_relevant = stored.state() == Some(State::Unreachable)
+            && !management.is_foreign(stored.status.hub.as_deref());
+        is_relevant.then(|| ClusterView::of_stored(&stored))
+    }
+}

@@ -1,0 +1,429 @@
+//! Keeps the directory in step with the WorkloadClusters and their Secrets.
+
+mod credentials;
+mod reading;
+mod standing;
+
+use std::{sync::Arc, time::Duration};
+
+use cluster_tracker::{
+    Action, BoxError, Cache, CacheState, Cached, Change, Cluster, ClusterId, Controller, Event,
+    Feed, ObjectKey, Priority, Queue, Reconciler, Source, Trust,
+};
+use clusterhub_agents::joined::Agents;
+use clusterhub_core::{
+    config::ManagementConfig,
+    credentials::secret::SecretReader,
+    fleet::{
+        Fleet,
+        directory::{ClusterSpec, Declaration},
+        downtime::Schedule,
+        endpoints::Claimant,
+        link_profile::LinkProfile,
+        policy::{self, Overrides},
+        view::ClusterView,
+    },
+    kubernetes::{conditions::Condition, secret::VersionOnly},
+    management::Management,
+    replicas::{Ownership, Role},
+    workload_cluster::{WorkloadCluster, id_of, key_of},
+};
+use credentials::Credentials;
+use dashmap::DashMap;
+use standing::Standing;
+use tokio::time::Instant;
+
+use crate::renewal::Renewals;
+
+/// What the hub's optional ports need of the registry.
+pub struct Extras {
+    /// Whether it also reads the Secrets of the clusters that other replicas track.
+    pub locates_all: bool,
+    /// None if the hub accepts no agents.
+    pub agents: Option<Arc<Agents>>,
+}
+
+/// Runs until it is dropped.
+pub struct Registry {
+    controller: Controller<Registrar>,
+}
+
+impl Registry {
+    pub fn start(
+        config: &ManagementConfig,
+        management: &Arc<Management>,
+        fleet: &Arc<Fleet>,
+        ownership: &Arc<Ownership>,
+        extras: Extras,
+    ) -> Self {
+        let controller = management.connections.run(Registrar {
+            management: management.clone(),
+            fleet: fleet.clone(),
+            ownership: ownership.clone(),
+            secret_reader: SecretReader::default(),
+            trust: config.trust,
+            grace: config.credentials_grace,
+            extras,
+            renewals: Renewals::new(management, fleet),
+            known: DashMap::new(),
+            reconciled: Feed::default(),
+        });
+        Self { controller }
+    }
+
+    /// Waits until the management cluster has answered for the Secret of each present cluster.
+    pub async fn until_all_examined(&self) {
+        let Registrar {
+            management,
+            known,
+            reconciled,
+            ..
+        } = self.controller.reconciler();
+        let clusters = &management.workload_clusters;
+        let mut keys = Vec::new();
+        clusters.for_each(|key, _| keys.push(key.clone()));
+        for key in keys {
+            let is_examined = || {
+                known
+                    .get(&id_of(&key))
+                    .is_some_and(|known| known.is_examined)
+            };
+            let is_done = || (is_examined() || clusters.get(&key).is_none()).then_some(());
+            reconciled.wait_for(&key, is_done).await;
+        }
+    }
+
+    /// Stops tracking what is no longer this replica's before it returns, and asks for what now is.
+    pub fn rebalance(&self) {
+        let registrar = self.controller.reconciler();
+        let directory = &registrar.fleet.directory;
+        let queue = self
+            .controller
+            .queue(registrar.management.connections.main.id());
+        for id in directory.ids() {
+            let wanted = registrar.ownership.role(&id);
+            let present = match directory.tracked(&id) {
+                Some(_) => Role::Owner,
+                None if directory.is_on_standby(&id) => Role::Heir,
+                None => Role::None,
+            };
+            let stays_on_standby = wanted == Role::Heir && present == Role::Heir;
+            if wanted != Role::Owner && !stays_on_standby {
+                // Also if it was not tracked, since whether its status is current may have changed.
+                directory.untrack(&id);
+                registrar.renewals.forget(&id);
+                if let Some(agents) = &registrar.extras.agents {
+                    agents.release(&id);
+                }
+            }
+            if wanted != present
+                && let Some(queue) = &queue
+            {
+                queue.add(key_of(&id), Priority::Fresh);
+            }
+        }
+    }
+}
+
+struct Registrar {
+    management: Arc<Management>,
+    fleet: Arc<Fleet>,
+    ownership: Arc<Ownership>,
+    secret_reader: SecretReader,
+    trust: Trust,
+    grace: Duration,
+    extras: Extras,
+    renewals: Arc<Renewals>,
+    /// For each cluster whose Secret this replica reads.
+    known: DashMap<ClusterId, Known>,
+    reconciled: Feed<ObjectKey>,
+}
+
+struct Known {
+    uid: String,
+    credentials: Credentials,
+    is_examined: bool,
+}
+
+struct Caches {
+    workload_clusters: Cache<WorkloadCluster>,
+    secrets: Cache<VersionOnly>,
+    profiles: Cache<LinkProfile>,
+}
+
+impl Caches {
+    fn policy_of(&self, declared: &Cached<WorkloadCluster>) -> (Overrides, Schedule) {
+        let profile = LinkProfile::choose(&self.profiles, &declared.metadata);
+        policy::declared(declared, profile.as_deref())
+    }
+}
+
+/// Only the settings of a cluster that a profile really changes are applied again, and the tracker
+/// paces the probes that follow.
+fn on_profile_event(
+    queue: &Queue<ObjectKey>,
+    event: Event<LinkProfile>,
+    clusters: &Cache<WorkloadCluster>,
+) {
+    match event {
+        Event::Changed(change) => {
+            if let Some(Err(problem)) = change.new.map(LinkProfile::selector) {
+                tracing::warn!(profile = %change.key, problem, "the LinkProfile selects nothing");
+            }
+            for cluster in clusters.find(WorkloadCluster::BY_NAMESPACE, change.key.namespace()) {
+                queue.add(cluster.key().clone(), Priority::Bulk);
+            }
+        }
+        Event::State(CacheState::Forbidden(problem)) => {
+            tracing::warn!(%problem, "cannot read the LinkProfiles, so none applies");
+        }
+        _ => {}
+    }
+}
+
+/// A new UID with equal contents is a change too, and so is a change of the enrolment or of the hub
+/// that keeps the status.
+fn is_status_only(change: &Change<WorkloadCluster>) -> bool {
+    let (Some(old), Some(new)) = (change.old, change.new) else {
+        return false;
+    };
+    old.metadata == new.metadata
+        && old.status != new.status
+        && old.status.hub == new.status.hub
+        && old.enrolment() == new.enrolment()
+}
+
+/// Whether the management cluster has refused a request, so that asking again may never help.
+fn is_an_answer(error: &BoxError) -> bool {
+    let code = error.downcast_ref().and_then(cluster_tracker::Error::code);
+    code.is_some_and(|code| code != 429)
+}
+
+impl Reconciler for Registrar {
+    const NAME: &'static str = "registry";
+    type Key = ObjectKey;
+    type State = Caches;
+
+    fn attach(&self, _: &Cluster, queue: &Queue<ObjectKey>) -> Caches {
+        let fleet = self.fleet.clone();
+        let workload_clusters =
+            self.management
+                .follow_workload_clusters(queue, move |queue, change| {
+                    if change.new.is_some() {
+                        fleet.directory.list(&id_of(change.key));
+                    }
+                    if !is_status_only(&change) {
+                        queue.add(change.key.clone(), change.priority);
+                    }
+                });
+        let all = workload_clusters.clone();
+        let source = self.management.secrets.source().clone();
+        let secrets = queue.watch(source, move |queue, event| match event {
+            Event::Changed(change) => {
+                for user in all.find(WorkloadCluster::BY_SECRET, &change.key.to_string()) {
+                    queue.add(user.key().clone(), change.priority);
+                }
+            }
+            _ => all.for_each(|key, _| queue.add(key.clone(), Priority::Bulk)),
+        });
+        let all = workload_clusters.clone();
+        let source = Source::of::<clusterhub_api::LinkProfile>()
+            .within(&self.management.namespace)
+            .optional();
+        let profiles = queue.watch(source, move |queue, event| {
+            on_profile_event(queue, event, &all)
+        });
+        Caches {
+            workload_clusters,
+            secrets,
+            profiles,
+        }
+    }
+
+    async fn reconcile(
+        &self,
+        management: &Cluster,
+        caches: &Caches,
+        key: &ObjectKey,
+    ) -> Result<Action, BoxError> {
+        let action = self.register(management, caches, key).await;
+        self.reconciled.announce(key);
+        action
+    }
+}
+
+impl Registrar {
+    async fn register(
+        &self,
+        management: &Cluster,
+        caches: &Caches,
+        key: &ObjectKey,
+    ) -> Result<Action, BoxError> {
+        let id = id_of(key);
+        let directory = &self.fleet.directory;
+        let Some(declared) = caches.workload_clusters.get(key) else {
+            self.forget(&id);
+            directory.remove(&id);
+            return Ok(Action::Done);
+        };
+        // The key may have been removed above after the watch had listed its successor.
+        directory.list(&id);
+        let (overrides, schedule) = caches.policy_of(&declared);
+        // Every replica knows the planned downtime of every cluster.
+        directory.downtime.set(&id, schedule);
+        if !self.extras.locates_all && self.ownership.role(&id) == Role::None {
+            self.forget(&id);
+            directory.endpoints.set(&Claimant::Registration(id), None);
+            return Ok(Action::Done);
+        }
+        let credentials = self.credentials_of(&id, declared.uid());
+        if declared.spec.agent.is_some() {
+            self.register_joined(&declared, overrides);
+            return Ok(Action::Done);
+        }
+        self.register_direct(management, caches, declared, credentials)
+            .await
+    }
+
+    /// Reads the Secret of a cluster that the hub dials itself.
+    async fn register_direct(
+        &self,
+        management: &Cluster,
+        caches: &Caches,
+        declared: Cached<WorkloadCluster>,
+        mut credentials: Credentials,
+    ) -> Result<Action, BoxError> {
+        let id = id_of(declared.key());
+        let directory = &self.fleet.directory;
+        let role = self.ownership.role(&id);
+        if let Some(agents) = &self.extras.agents {
+            agents.forget(&id);
+        }
+        let secrets = &caches.secrets;
+        let read = reading::read_secret(
+            management,
+            secrets,
+            &declared,
+            &mut credentials,
+            &self.secret_reader,
+            self.trust,
+        )
+        .await;
+        let grace_left = credentials.expire(self.grace, Instant::now());
+        let mut standing = Standing::of(&credentials);
+        match standing.access {
+            Ok(access) if declared.spec.renew_token && role != Role::None => {
+                // If this fails, nothing changes. The registered token may be long expired.
+                standing.access = Ok(self.renewals.apply(&declared, access).await?);
+            }
+            _ => self.renewals.forget(&id),
+        }
+
+        // Read again, so that a suspension through REST while the Secret was being fetched is not
+        // undone.
+        let newer = caches
+            .workload_clusters
+            .get(declared.key())
+            .filter(|newer| newer.uid() == declared.uid());
+        let declared = newer.unwrap_or(declared);
+        let (overrides, schedule) = caches.policy_of(&declared);
+        directory.downtime.set(&id, schedule);
+        let spec = self.spec(&declared, standing, overrides);
+        directory.locate(&id, &spec);
+        self.ownership.in_role(&id, |role| match role {
+            Role::Owner => {
+                directory.track(&id, spec);
+                self.renewals.start(&id);
+            }
+            Role::Heir => directory.stand_by(&id, spec),
+            Role::None => {}
+        });
+        self.known.insert(
+            id,
+            Known {
+                uid: declared.uid().into(),
+                credentials,
+                is_examined: read.as_ref().err().is_none_or(is_an_answer),
+            },
+        );
+        read?;
+        Ok(grace_left.map_or(Action::Done, Action::RequeueAfter))
+    }
+
+    fn forget(&self, id: &ClusterId) {
+        self.known.remove(id);
+        self.renewals.forget(id);
+        if let Some(agents) = &self.extras.agents {
+            agents.forget(id);
+        }
+    }
+
+    /// A joined cluster's credentials come from its agent, so no Secret is read for it.
+    fn register_joined(&self, declared: &Cached<WorkloadCluster>, overrides: Overrides) {
+        let id = id_of(declared.key());
+        let directory = &self.fleet.directory;
+        self.renewals.forget(&id);
+        let carrier = self
+            .extras
+            .agents
+            .as_ref()
+            .map(|agents| agents.follow(declared));
+        let standing = Standing::of_joined(declared, carrier.as_ref());
+        let spec = self.spec(declared, standing, overrides);
+        directory.locate(&id, &spec);
+        self.ownership.in_role(&id, |role| match (role, &carrier) {
+            (Role::Owner, Some(carrier)) => carrier.track(spec),
+            (Role::Owner, None) => drop(directory.track(&id, spec)),
+            // An agent has one tunnel, which leads to the owner.
+            (Role::Heir | Role::None, _) => {}
+        });
+        let known = Known {
+            uid: declared.uid().into(),
+            credentials: Credentials::default(),
+            is_examined: true,
+        };
+        self.known.insert(id, known);
+    }
+
+    /// A WorkloadCluster that was created again under the same name is a new cluster, and inherits
+    /// nothing.
+    fn credentials_of(&self, id: &ClusterId, uid: &str) -> Credentials {
+        if let Some(known) = self.known.get(id)
+            && known.uid == uid
+        {
+            return known.credentials.clone();
+        }
+        self.fleet.directory.untrack(id);
+        self.renewals.forget(id);
+        Credentials::default()
+    }
+
+    fn spec(
+        &self,
+        declared: &Cached<WorkloadCluster>,
+        standing: Standing,
+        overrides: Overrides,
+    ) -> ClusterSpec {
+        let mut conditions = Vec::new();
+        let is_foreign = self.management.is_foreign(declared.status.hub.as_deref());
+        if is_foreign && let Some(rival) = &declared.status.hub {
+            let message = format!("the hub {rival} keeps its status");
+            conditions.push(Condition::fails("StatusWritten", "Conflict", &message));
+        }
+        conditions.push(standing.condition);
+        ClusterSpec {
+            access: standing.access,
+            location: standing.location,
+            labels: declared.metadata.labels.clone(),
+            overrides,
+            suspended: Some(declared.spec.suspend),
+            declaration: Some(Declaration {
+                uid: declared.uid().into(),
+                generation: declared.metadata.generation,
+                created: declared.metadata.creation_timestamp,
+            }),
+            conditions,
+            stored: (!is_foreign).then(|| ClusterView::of_stored(declared)),
+        }
+    }
+}

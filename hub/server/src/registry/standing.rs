@@ -1,0 +1,56 @@
+//! How a cluster can be reached for now, and what its status says of that.
+
+use std::sync::Arc;
+
+use cluster_tracker::{Access, Location, Reason};
+use clusterhub_agents::joined::AgentCarrier;
+use clusterhub_core::{
+    fleet::directory::NoAccess,
+    kubernetes::conditions::{CREDENTIALS_VALID, Condition},
+    workload_cluster::WorkloadCluster,
+};
+
+use super::credentials::Credentials;
+
+pub struct Standing {
+    pub access: Result<Access, NoAccess>,
+    pub location: Option<Location>,
+    pub condition: Condition,
+}
+
+impl Standing {
+    pub fn of(credentials: &Credentials) -> Self {
+        Self {
+            access: credentials.access(),
+            location: credentials.location(),
+            condition: credentials.condition(),
+        }
+    }
+
+    /// Once an agent has joined, its carrier puts in the access.
+    pub fn of_joined(cluster: &WorkloadCluster, carrier: Option<&Arc<AgentCarrier>>) -> Self {
+        let Some(carrier) = carrier else {
+            let reason = Reason::InvalidCredentials;
+            let message = "it has an agent, and the hub accepts none; add --tunnel-listen";
+            return Self {
+                access: Err(NoAccess {
+                    reason,
+                    message: message.into(),
+                }),
+                location: None,
+                condition: Condition::fails(CREDENTIALS_VALID, reason.as_str(), message),
+            };
+        };
+        Self {
+            access: Err(NoAccess {
+                reason: Reason::Pending,
+                message: "waiting for its agent to join".into(),
+            }),
+            location: carrier.location(),
+            condition: match cluster.enrolment() {
+                Some(_) => Condition::holds(CREDENTIALS_VALID, "Valid", ""),
+                None => Condition::pending(CREDENTIALS_VALID),
+            },
+        }
+    }
+}

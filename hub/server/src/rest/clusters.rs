@@ -1,0 +1,111 @@
+//! The routes that read clusters.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::ControlFlow,
+    sync::Arc,
+};
+
+use axum::{
+    Extension, Json,
+    extract::{Path, Query, State},
+};
+use cluster_tracker::Cluster;
+use clusterhub_api::rest;
+use clusterhub_core::fleet::view::{ClusterView, QueueDepth, STATES};
+use http::HeaderMap;
+
+use super::{bodies, twins};
+use crate::{
+    auth::Caller,
+    handlers::{
+        AppState,
+        extract::{Named, Shared},
+        filter::{Filter, each_view},
+        not_found,
+    },
+    problem::Problem,
+    proxy::{Proxy, routes},
+};
+
+/// Lists clusters, sorted by namespace and name.
+#[utoipa::path(
+    get, path = "/api/v1/clusters", params(Filter),
+    responses((status = 200, body = rest::ClusterList))
+)]
+pub async fn list(
+    State(state): Shared,
+    caller: Caller,
+    Query(filter): Query<Filter>,
+) -> Result<Json<rest::ClusterList>, Problem> {
+    let mut page = rest::ClusterList::default();
+    let add = |view| page.items.push(bodies::cluster(view));
+    page.r#continue = filter
+        .each_on_the_page(&state, &caller, &BTreeMap::new(), add)
+        .await?;
+    Ok(Json(page))
+}
+
+/// Adds up the fleet.
+#[utoipa::path(get, path = "/api/v1/summary", responses((status = 200, body = rest::Summary)))]
+pub async fn summary(State(state): Shared, caller: Caller) -> Result<Json<rest::Summary>, Problem> {
+    let mut sum = rest::Summary::default();
+    let mut by_state = HashMap::from(STATES.map(|state| (state, 0)));
+    let mut depth = QueueDepth::default();
+    let add = |view: ClusterView| {
+        sum.total += 1;
+        sum.stale += usize::from(view.stale);
+        sum.expected_offline += usize::from(view.is_offline_as_expected());
+        sum.with_unready_nodes += usize::from(view.has_unready_nodes());
+        *by_state.entry(view.state).or_default() += 1;
+        if let Some(version) = view.kubernetes_version {
+            *sum.versions.entry(version).or_default() += 1;
+        }
+        if let Some(nodes) = view.nodes {
+            sum.nodes.total += nodes.total;
+            sum.nodes.ready += nodes.ready;
+        }
+        depth += view.queue;
+        ControlFlow::Continue(())
+    };
+    each_view(&state, &caller, None, None, &BTreeMap::new(), add).await?;
+    sum.states = by_state
+        .into_iter()
+        .map(|(state, count)| (state.to_string(), count))
+        .collect();
+    sum.queue = depth.into();
+    Ok(Json(sum))
+}
+
+/// One cluster, with its recent transitions, its caches, its callers and its twins.
+#[utoipa::path(
+    get, path = "/api/v1/clusters/{namespace}/{name}", params(Named),
+    responses((status = 200, body = rest::Cluster))
+)]
+pub async fn get(
+    State(state): Shared,
+    caller: Caller,
+    Extension(proxy): Extension<Option<Arc<Proxy>>>,
+    Path(named): Path<Named>,
+    headers: HeaderMap,
+) -> Result<Json<rest::Cluster>, Problem> {
+    let id = named.visible_name(&caller).await?;
+    let mut body = match state.fleet.directory.tracked(&id) {
+        Some(cluster) => in_detail(&state, &cluster),
+        // Its owner did not answer, so nothing vouches for its status.
+        None => bodies::cluster(state.stored_view(&id).ok_or_else(|| not_found(&id))?),
+    };
+    body.twins = twins::visible(&state, &caller, &id, body.server.as_deref()).await?;
+    if let Some(proxy) = proxy {
+        body.callers = Some(routes::of_all_replicas(&state, &proxy, &id, &headers).await);
+    }
+    Ok(Json(body))
+}
+
+fn in_detail(state: &AppState, cluster: &Cluster) -> rest::Cluster {
+    let mut body = bodies::cluster(state.fleet.view(cluster));
+    let transitions = cluster.transitions().into_iter();
+    body.transitions = Some(transitions.map(bodies::transition).collect());
+    body.caches = Some(cluster.caches().into_iter().map(bodies::cache).collect());
+    body
+}

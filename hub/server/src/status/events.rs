@@ -1,0 +1,97 @@
+//! Records a Kubernetes Event when a cluster's state changes.
+
+use std::{num::NonZeroU32, time::Duration};
+
+use cluster_tracker::{Cached, Cluster, ObjectKey, State};
+use clusterhub_core::{
+    fleet::view::ClusterView,
+    kubernetes::{event::Occurrence, requests},
+    workload_cluster::WorkloadCluster,
+};
+use dashmap::DashMap;
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use k8s_openapi::{api::events::v1::Event, apimachinery::pkg::apis::meta::v1::Condition};
+
+/// An Event beyond its limits is dropped: the status has the same news.
+pub struct EventRecorder {
+    fleet_limit: DefaultDirectRateLimiter,
+    cluster_limits: DashMap<ObjectKey, DefaultDirectRateLimiter>,
+}
+
+fn limiter(one_every: Duration, burst: u32) -> DefaultDirectRateLimiter {
+    let quota = Quota::with_period(one_every).expect("the period is not zero");
+    RateLimiter::direct(quota.allow_burst(NonZeroU32::new(burst).unwrap_or(NonZeroU32::MIN)))
+}
+
+impl EventRecorder {
+    pub fn new() -> Self {
+        Self {
+            fleet_limit: limiter(Duration::from_millis(50), 100),
+            cluster_limits: DashMap::new(),
+        }
+    }
+
+    pub fn forget(&self, key: &ObjectKey) {
+        self.cluster_limits.remove(key);
+    }
+
+    pub async fn state_changed(
+        &self,
+        management: &Cluster,
+        object: &Cached<WorkloadCluster>,
+        view: &ClusterView,
+    ) {
+        if view.state == State::Connecting || !self.is_within_limits(object.key()) {
+            return;
+        }
+        record(management, view, &event(object, view)).await;
+    }
+
+    /// For a condition that needs a person. The cluster's own outages do not use up its turn.
+    pub async fn warn(
+        &self,
+        management: &Cluster,
+        object: &Cached<WorkloadCluster>,
+        condition: &Condition,
+        view: &ClusterView,
+    ) {
+        let occurrence = Occurrence {
+            kind: "WorkloadCluster",
+            is_warning: true,
+            action: "Probe",
+            reason: &condition.reason,
+            note: &condition.message,
+            reporter: view.replica.as_deref(),
+        };
+        if self.fleet_limit.check().is_ok() {
+            record(management, view, &occurrence.event_about(object)).await;
+        }
+    }
+
+    fn is_within_limits(&self, key: &ObjectKey) -> bool {
+        let cluster_limit = self
+            .cluster_limits
+            .entry(key.clone())
+            .or_insert_with(|| limiter(Duration::from_mins(1), 6));
+        cluster_limit.check().is_ok() && self.fleet_limit.check().is_ok()
+    }
+}
+
+async fn record(management: &Cluster, view: &ClusterView, event: &Event) {
+    if let Err(error) = requests::create(management, event).await {
+        tracing::warn!(cluster = %view.id, %error, "cannot record an Event");
+    }
+}
+
+fn event(object: &Cached<WorkloadCluster>, view: &ClusterView) -> Event {
+    let is_well = matches!(view.state, State::Healthy | State::Suspended);
+    let occurrence = Occurrence {
+        kind: "WorkloadCluster",
+        is_warning: !is_well && !view.is_offline_as_expected(),
+        action: "Probe",
+        reason: &view.state.to_string(),
+        note: &format!("{}: {}", view.reason.as_str(), view.message),
+        reporter: view.replica.as_deref(),
+    };
+    occurrence.event_about(object)
+}
