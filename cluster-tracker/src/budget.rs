@@ -1,8 +1,9 @@
 //! Shares the memory for caches among clusters, and among namespaces.
 //!
 //! A cluster may hold half as much as is still free, and a namespace four times as much. So the
-//! largest is the first that cannot grow, a newcomer finds room, and no cache ever has to give up
-//! what it has.
+//! largest is the first that cannot grow, a new one finds room, and no cache is ever evicted. Each
+//! projection estimates its own memory. A list counts while it arrives, and is credited with the
+//! cache that it replaces, so a cluster that fits can always be listed again.
 
 use std::{
     collections::HashMap,
@@ -18,7 +19,7 @@ use crate::Error;
 
 /// How many times what is still free a namespace may hold. Alone, that is four fifths.
 const NAMESPACE_SHARE: usize = 4;
-/// The same for a change to what it has, so that a full namespace can still be served.
+/// The same for a change to an existing object, so that a full namespace can still be served.
 const NAMESPACE_SHARE_FOR_CHANGES: usize = 8;
 
 /// Memory that several trackers, and their program, share. Clones share one budget.
@@ -32,7 +33,7 @@ struct Ledger {
     namespaces: Mutex<HashMap<String, Weak<AtomicUsize>>>,
 }
 
-/// What one thing takes of a [`MemoryBudget`], until this is dropped.
+/// An amount of memory that counts against a [`MemoryBudget`] until this is dropped.
 pub struct Charge {
     ledger: Arc<Ledger>,
     of_namespace: Arc<AtomicUsize>,
@@ -106,7 +107,7 @@ impl Charge {
         }
     }
 
-    /// Sets what it takes, whether or not there is room. Calls for one charge must not overlap.
+    /// Sets the amount, whether or not there is room. Calls for one charge must not overlap.
     pub fn set(&self, bytes: usize) {
         let before = self.bytes.swap(bytes, Relaxed);
         let sums = [&self.ledger.used, &*self.of_namespace];
@@ -128,8 +129,8 @@ impl Charge {
         self.check(growth, |sum| sum + more)
     }
 
-    /// Checks that this charge may take the place of one that is still counted. No more than that
-    /// one is always allowed, even if others have grown since.
+    /// Checks that this charge may replace one that is still counted. A charge that is no larger
+    /// than the old one is always allowed.
     pub(crate) fn may_replace(&self, old: &Self) -> Result<(), Error> {
         if self.bytes() <= old.bytes() {
             return Ok(());

@@ -1,4 +1,4 @@
-//! Another way than TCP to get a byte stream to a server.
+//! Gets a byte stream to a server by other means than TCP.
 
 use futures::future::BoxFuture;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -30,7 +30,8 @@ pub trait Carrier: Send + Sync + 'static {
 pub struct CarrierError(pub(crate) Failure);
 
 impl CarrierError {
-    /// Nothing is known of the cluster for now. Its state stays, and the tracker asks again soon.
+    /// Nothing is known of the cluster for now. The cluster keeps its state, and the tracker dials
+    /// again soon.
     pub fn unobserved(reason: Reason, message: &str) -> Self {
         Self::new(reason, message, Weight::Unobserved)
     }
@@ -40,7 +41,7 @@ impl CarrierError {
         Self::new(reason, message, Weight::Tolerated)
     }
 
-    /// It counts as any failed dial does.
+    /// Counts like any failed dial.
     pub fn failed(reason: Reason, message: &str) -> Self {
         Self::new(reason, message, Weight::Counted)
     }

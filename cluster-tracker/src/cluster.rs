@@ -82,18 +82,18 @@ impl Cluster {
         Settings::clone(&self.transport().settings())
     }
 
-    /// How it stands now.
+    /// The cluster's present health.
     pub fn health(&self) -> Health {
         self.0.monitor.health()
     }
 
-    /// Its last 20 changes of state or reason, oldest first.
+    /// The cluster's last 20 changes of state or reason, oldest first.
     pub fn transitions(&self) -> Vec<Transition> {
         self.0.monitor.transitions()
     }
 
-    /// Probes without waiting for the next turn, and retries the kinds that could not be watched.
-    /// A probe always follows a call. Repeated calls are spaced by a second, or by
+    /// Probes without waiting for the interval, and retries the kinds that could not be watched. A
+    /// probe always follows a call. Repeated calls are spaced by a second, or by
     /// [`Settings::backoff_initial`](crate::Settings::backoff_initial) if that is shorter.
     pub fn probe_now(&self) {
         self.transport().probe_requested.notify_one();

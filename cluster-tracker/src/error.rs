@@ -17,13 +17,13 @@ pub type BoxError = Box<dyn StdError + Send + Sync>;
 pub struct Unavailable {
     /// Which cluster.
     pub cluster: ClusterId,
-    /// Its state.
+    /// The cluster's state.
     pub state: State,
-    /// Why it is in that state.
+    /// Why the cluster is in that state.
     pub reason: Reason,
     /// What happened and what to check.
     pub message: String,
-    /// When it is tried next, unless it waits for a person.
+    /// When the cluster is probed next; none if a person must act first.
     pub next_attempt: Option<Timestamp>,
 }
 

@@ -1,4 +1,4 @@
-//! Names for clusters, and for what must be told from its predecessor.
+//! Names for clusters, and serial numbers that tell a thing from its predecessor.
 
 use std::{
     fmt,

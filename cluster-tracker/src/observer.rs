@@ -49,9 +49,9 @@ pub struct ReconcileReport {
     pub reconciler: &'static str,
     /// How long the key was ready before it ran. Time spent parked does not count.
     pub waited: Duration,
-    /// How long it ran.
+    /// How long the reconcile ran.
     pub duration: Duration,
-    /// How it ended.
+    /// How the reconcile ended.
     pub outcome: Outcome,
 }
 
@@ -59,9 +59,9 @@ pub struct ReconcileReport {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct TaskReport {
-    /// What it was, such as `prober` or `reflector`.
+    /// The task's name, such as `prober` or `reflector`.
     pub task: &'static str,
-    /// The cluster that it served; none if it served all of them.
+    /// The cluster that the task served; none if it served all of them.
     pub cluster: Option<ClusterId>,
 }
 
@@ -71,14 +71,14 @@ pub struct TaskReport {
 pub enum Outcome {
     /// Nothing is left to do.
     Done,
-    /// It asked to run again later.
+    /// The reconciler asked to run again later.
     Requeued,
-    /// Its cluster became unavailable; it runs again on recovery.
+    /// The cluster became unavailable; the key runs again on recovery.
     Parked,
-    /// It returned an error.
+    /// The reconciler returned an error.
     Failed,
-    /// It passed its deadline.
+    /// The reconcile passed its deadline.
     TimedOut,
-    /// It panicked.
+    /// The reconciler panicked.
     Panicked,
 }

@@ -83,8 +83,7 @@ impl Backoff {
     }
 }
 
-/// Rounds deadlines up to ticks that many clusters share, so that one wake-up serves many of an
-/// idle fleet's timers.
+/// Rounds timers up to a shared tick, 60 ms by default, so that one wake-up serves many clusters.
 #[derive(Clone, Copy)]
 pub(crate) struct CoarseTimer {
     step: Duration,
@@ -92,7 +91,8 @@ pub(crate) struct CoarseTimer {
 }
 
 impl CoarseTimer {
-    /// With more in one group, everything else would wait noticeably for the work of a wake-up.
+    /// Clusters that share a tick. With more, the work of one wake-up would noticeably delay other
+    /// tasks.
     const CLUSTERS: usize = 1000;
 
     /// `position` is the cluster's within its fleet.

@@ -1,6 +1,7 @@
-//! How urgent a piece of work is. Caches say it, and queues obey it.
+//! How urgent a piece of work is. A cache's event gives the priority, and a queue orders its keys
+//! by it.
 
-/// How urgent a key is. Fresh keys go first, but every fifth turn is for a bulk one.
+/// How urgent a key is. Fresh keys go first, but every fifth key that starts is a bulk one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Priority {

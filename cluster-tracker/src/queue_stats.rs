@@ -8,7 +8,7 @@ use std::time::Duration;
 pub struct QueueStats {
     /// [`Reconciler::NAME`](crate::Reconciler::NAME).
     pub reconciler: &'static str,
-    /// Keys that wait only for their turn.
+    /// Keys that wait only for a free slot or the rate limit.
     pub ready: usize,
     /// Keys being reconciled.
     pub running: usize,

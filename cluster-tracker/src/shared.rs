@@ -1,4 +1,4 @@
-//! The little that a tracker's clusters share. Nothing here is held while waiting on one of them.
+//! What a tracker's clusters share. Nothing here is held while waiting on one of them.
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
@@ -69,7 +69,7 @@ impl Shared {
         });
     }
 
-    /// Calls the host's observer. If that panics, only the report is lost.
+    /// Calls the program's observer. If that panics, only the report is lost.
     pub fn observe(&self, report: impl FnOnce(&dyn Observer)) {
         guarded(|| report(&*self.options.observer));
     }
@@ -84,7 +84,8 @@ impl Shared {
     }
 }
 
-/// Runs the host's code, and gives none if it panics. The panic hook has reported that already.
+/// Runs the program's own code, and gives none if it panics. The panic hook has reported that
+/// already.
 pub(crate) fn guarded<T>(call: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(call)).ok()
 }

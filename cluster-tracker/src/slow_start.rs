@@ -1,11 +1,15 @@
-//! Lets a fleet's first dials start no faster than they are answered.
+//! Starts a fleet's first dials no faster than they are answered.
 //!
-//! Thousands at once would queue for whatever they share, such as this process's CPU or its uplink,
-//! until all of them time out and start over. A silent cluster holds nobody up: answers to later
-//! dials show that the way is free.
+//! Thousands of dials at once would queue for this process's CPU, its uplink or a proxy, until all
+//! time out and start over. So they start in random order, about 64 live clusters at a time, and
+//! their timeouts start then.
 //!
-//! As in TCP, a window bounds what is in flight, answers move it on, and a dial that later ones
-//! overtake is taken for lost.
+//! A cluster that does not answer stops counting once four later dials are answered, or when
+//! nothing at all is heard for twice as long as answers take: at least a quarter of a second, and
+//! at most four. The limit grows with the share of dead clusters, so one live cluster among 10,000
+//! dead ones is dialled within about two seconds. A dial and a probe take three round trips, so by
+//! calculation 200 clusters connect a second on 100 ms links, and 35 on 600 ms links. A bottleneck
+//! that only part of the fleet shares goes unnoticed.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -17,10 +21,10 @@ use tokio::{
 
 /// How many dials to live clusters may be in flight.
 const WIDTH: u64 = 64;
-/// A dial is overtaken once this many later ones are answered. One alone may just have been lucky.
+/// A dial stops counting once this many later ones are answered. A single one may just be nearer.
 const OVERTAKERS: usize = 4;
-/// With no sign of life for this long, and for twice as long as answers take, the dials in flight
-/// are written off.
+/// With no answer for this long, and for twice as long as answers take, the dials in flight stop
+/// counting.
 const QUIET: Duration = Duration::from_millis(250);
 /// A slower answer counts as this, so that one slow cluster cannot make the others wait long for
 /// dead ones.
@@ -40,11 +44,10 @@ struct Window {
     waiting: Vec<oneshot::Sender<u64>>,
     /// The number of the newest dial.
     started: u64,
-    /// The dials up to this number no longer count as in flight: they were answered, overtaken or
-    /// written off.
+    /// The dials up to this number no longer count as in flight.
     settled: u64,
     newest_answered: BTreeSet<u64>,
-    /// Periods of [`QUIET`] begun since the last sign of life.
+    /// Periods of [`QUIET`] begun since the last answer.
     silent_periods: u32,
     /// About the longest that recent answers took.
     slowest_answer: Duration,
@@ -133,8 +136,8 @@ impl SlowStart {
     }
 }
 
-/// One dial. A failure is not reported: a refusal comes at once, however long the queue for
-/// everything else.
+/// Permission for one dial. Failures are not reported, since a refusal comes at once and says
+/// nothing about the load.
 pub(crate) struct DialPermit<'a> {
     window: &'a Mutex<Window>,
     number: u64,

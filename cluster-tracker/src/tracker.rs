@@ -21,7 +21,7 @@ pub struct Tracker(Arc<Inner>);
 struct Inner {
     shared: Arc<Shared>,
     clusters: DashMap<ClusterId, Cluster>,
-    /// Its lock also puts changes to the set in order.
+    /// This lock also puts changes to the set of clusters in order.
     controllers: Mutex<Vec<Weak<dyn Attachment>>>,
     /// Started with the first cluster or link, since a tracker may be made outside a runtime.
     timers: OnceLock<DropGuard>,
@@ -150,7 +150,7 @@ impl Tracker {
         &self.0.shared
     }
 
-    /// Starts them unless they run.
+    /// Starts the timers, unless they are running.
     pub(crate) fn start_timers(&self) {
         self.0.timers.get_or_init(|| {
             let stop = CancellationToken::new();

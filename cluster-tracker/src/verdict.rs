@@ -1,11 +1,11 @@
-//! The words in which a cluster's health is stated.
+//! The types that describe a cluster's health.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use strum::{Display, EnumString, IntoStaticStr};
 
-/// Where a cluster stands.
+/// A cluster's state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumString, IntoStaticStr)]
 #[strum(parse_err_ty = UnknownName, parse_err_fn = UnknownName::of)]
 #[non_exhaustive]
@@ -112,7 +112,7 @@ impl Reason {
         self.into()
     }
 
-    /// Whether it means that nothing at all comes back from the server.
+    /// Whether this reason means that nothing at all comes back from the server.
     pub fn is_network(self) -> bool {
         matches!(
             self,
@@ -163,15 +163,15 @@ impl UnknownName {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Health {
-    /// Where it stands.
+    /// The cluster's state.
     pub state: State,
-    /// Why.
+    /// Why the cluster is in that state.
     pub reason: Reason,
     /// What happened and what to check.
     pub message: String,
     /// The stage that failed, if one did.
     pub stage: Option<Stage>,
-    /// When it entered this state.
+    /// When the cluster entered this state.
     pub since: Timestamp,
     /// The API server's URL.
     pub server: Option<String>,
@@ -180,7 +180,7 @@ pub struct Health {
     /// The UID of `kube-system`, as it was last read. It differs between any two clusters, and
     /// changes before any request reaches another one.
     pub cluster_uid: Option<String>,
-    /// When the client certificate or token expires, if it says.
+    /// When the client certificate or token expires, if that is known.
     pub credentials_expire_at: Option<Timestamp>,
     /// When a probe last passed.
     pub last_success: Option<Timestamp>,
@@ -223,17 +223,17 @@ impl Health {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Transition {
-    /// When.
+    /// When the change happened.
     pub at: Timestamp,
     /// The state entered.
     pub state: State,
-    /// Why.
+    /// Why the cluster entered that state.
     pub reason: Reason,
     /// What happened.
     pub message: String,
 }
 
-/// Where a cluster stands, and why.
+/// A cluster's state, and the reason for it.
 pub(crate) struct Verdict {
     pub state: State,
     pub reason: Reason,
@@ -256,7 +256,7 @@ impl Verdict {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Failure {
     pub reason: Reason,
-    /// It starts with the stage, as in `TLS: `.
+    /// Starts with the stage, as in `TLS: `.
     pub message: String,
     pub stage: Option<Stage>,
     /// The time limit that ran out, if that is how it failed.
@@ -269,13 +269,13 @@ pub(crate) struct Failure {
 /// What a failure does to the breaker.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Weight {
-    /// Nothing.
+    /// The breaker ignores the failure.
     Unobserved,
-    /// It shows, and is not counted.
+    /// The cluster is `Degraded`, and the failure is not counted.
     Tolerated,
-    /// It counts towards the threshold.
+    /// The failure counts towards the threshold.
     Counted,
-    /// It opens the breaker.
+    /// The failure opens the breaker at once.
     Conclusive,
 }
 

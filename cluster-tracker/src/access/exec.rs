@@ -134,7 +134,7 @@ impl Plugin {
     }
 
     /// The credentials to use now, and how soon they need renewal. The plugin runs only if the last
-    /// ones will not do.
+    /// ones are expiring or were rejected.
     pub async fn issue(
         &self,
         base: Issued,
@@ -159,7 +159,7 @@ impl Plugin {
                 Ok(issued) => last.issued = Some(issued),
                 Err(error) => {
                     problem = format!("exec plugin {:?} {error}", self.invocation.command);
-                    // The old credentials serve until they expire.
+                    // The old credentials stay in use until they expire.
                     last.issued
                         .take_if(|old| old.expires.is_none_or(|time| time <= Timestamp::now()));
                 }
@@ -214,8 +214,8 @@ impl Plugin {
     }
 }
 
-/// A minute before expiry, or halfway there: many plugins return their cached token until it is
-/// nearly out.
+/// A minute before expiry, or halfway there: many plugins return their cached token until it has
+/// nearly expired.
 fn renewal_time(expires: Timestamp) -> Instant {
     let left = Duration::try_from(expires.duration_since(Timestamp::now())).unwrap_or_default();
     let wait = left

@@ -19,8 +19,8 @@ use super::{
 
 const MAX_BYTES: u64 = 64 << 20;
 
-/// A parsed kubeconfig. Each context is validated only when asked for, so a bad one spoils no
-/// other.
+/// A parsed kubeconfig. Each context is validated only when asked for, so a bad context does not
+/// affect the others.
 ///
 /// ```
 /// use cluster_tracker::{Kubeconfig, Trust};
@@ -47,7 +47,7 @@ type Sections = BTreeMap<String, Section>;
 pub(super) struct Section {
     value: Value,
     directory: Arc<Path>,
-    /// Its document has another, different entry of the same name.
+    /// The same document has another, different entry of this name.
     ambiguous: bool,
 }
 
@@ -134,8 +134,8 @@ impl Kubeconfig {
         })))
     }
 
-    /// Where a context's cluster is. It reads no file and no credentials, so it also answers for
-    /// many a context that [`Self::access`] refuses.
+    /// Where a context's cluster is. No file or credential is read, so this also works for many
+    /// contexts that [`Self::access`] refuses.
     #[cfg(feature = "hub")]
     pub fn location(&self, context: Option<&str>) -> Result<Location, AccessError> {
         let (_, cluster) = self.context_and_cluster(context, Trust::untrusted())?;

@@ -115,8 +115,8 @@ impl Access {
         &self.0.endpoint.url
     }
 
-    /// The bearer token that it signs in with now, for which an exec plugin may be run. None if it
-    /// has only a client certificate or a password.
+    /// The current bearer token, for which an exec plugin may be run. None for a client certificate
+    /// or a password.
     #[cfg(feature = "hub")]
     pub async fn bearer_token(&self) -> Result<Option<String>, AccessError> {
         let issued = self

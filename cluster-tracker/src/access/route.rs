@@ -55,7 +55,8 @@ impl Route {
         })
     }
 
-    /// The same address by way of a carrier. It is then only a name, and is never looked up.
+    /// The same address, reached through a carrier. The address is then only a name, and is never
+    /// looked up.
     #[must_use]
     pub fn through(&self, carrier: Arc<dyn Carrier>) -> Self {
         Self {
@@ -70,12 +71,12 @@ impl Route {
         self.carrier.is_some()
     }
 
-    /// Where it leads.
+    /// The address that the route leads to.
     pub fn address(&self) -> &Address {
         &self.address
     }
 
-    /// The proxy that it passes.
+    /// The proxy on the route, if there is one.
     pub fn proxy(&self) -> Option<&Address> {
         Some(&self.proxy.as_ref()?.address)
     }

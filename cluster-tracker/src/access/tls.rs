@@ -181,7 +181,7 @@ impl ClientCertificate {
         let (_, leaf) = leaf.ok_or(BadPair::Certificate("holds no usable PEM certificate"))?;
         let key = PrivateKeyDer::from_pem_slice(without_bom(key))
             .map_err(|_| BadPair::Key("holds no unencrypted PEM private key"))?;
-        // Go goes by the key's encoding, whatever its PEM label says.
+        // Go detects the key's type from its encoding, whatever its PEM label says.
         let key = PrivateKeyDer::try_from(key.secret_der().to_vec()).ok();
         let key = key.and_then(|key| provider().key_provider.load_private_key(key).ok());
         let key = key.ok_or(BadPair::Key(

@@ -8,7 +8,7 @@ use super::{Issued, fields::read_credential};
 
 pub(super) struct TokenFile {
     path: PathBuf,
-    /// Stands in while the file is missing or empty, as it is in the middle of being replaced.
+    /// Used while the file is missing or empty, which happens while it is being replaced.
     last_good: Mutex<Option<Issued>>,
 }
 

@@ -40,9 +40,9 @@ pub(super) fn pause_after(
         .jittered(attempt, fastrand::f64())
 }
 
-/// Whether to resume from the same version could meet the same error for ever, or miss what a gap
-/// hides. As with client-go, that is any error that the server reports, since some give no code.
-/// Only a 401 or a 429 is known to say nothing about the version.
+/// Whether the cache must list again after this error, and not resume its watch. As in client-go,
+/// that holds for any error that the server reports, since some servers, such as Calico's, report a
+/// version that is too old with no code. Only a 401 or a 429 says nothing about the version.
 pub(super) fn calls_for_a_list(error: &Error) -> bool {
     match error {
         Error::Api(status) => !matches!(status.code, 401 | 429),
@@ -55,7 +55,7 @@ pub(super) fn calls_for_a_list(error: &Error) -> bool {
     }
 }
 
-/// Whether a list took too long for the server, for something in front of it, or for us.
+/// Whether a list timed out in the server, in a proxy in front of it, or here.
 pub(super) fn is_cut_off(error: &Error) -> bool {
     match error {
         // The server also answers 504 to a version that it has not reached.

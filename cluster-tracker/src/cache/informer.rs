@@ -27,11 +27,11 @@ pub(super) struct Informer {
     /// For what its stores hold. Set under the lock of `readers`.
     pub charge: Charge,
     serial: Serial,
-    /// The weight of all informers of the cluster, this one's included.
+    /// The bytes of JSON in all informers of the cluster, including this one.
     cluster_weight: Arc<AtomicUsize>,
     /// Held while readers are told, so that they hear of changes in order.
     readers: Mutex<Readers>,
-    /// Apart from `readers`, so that a handler may ask for it.
+    /// Has its own lock, so that a handler can read it while `readers` is locked.
     summary: Mutex<Summary>,
 }
 
@@ -177,8 +177,8 @@ impl Informer {
         self.monitor.transport.shared.options.tenant_budget.as_ref()
     }
 
-    /// Whether a reader has joined that has seen no list, or there is room for what was left out.
-    /// Only projections are kept, so either takes a new list.
+    /// Whether a new list is needed: a new reader has seen none, or there is now room for objects
+    /// that were left out. Only projections are kept, so neither can be served from the store.
     pub fn lacks_list(&self) -> bool {
         self.readers.lock().stores().any(|store| store.lacks_list())
     }
@@ -222,7 +222,7 @@ impl Informer {
         readers.weight = largest.weight;
 
         let problem = worst.problem().filter(|_| readers.needed);
-        // A flood costs the process as much when nobody needs its source.
+        // A flood is reported even for an optional source, since it costs just as much CPU.
         let strain = readers
             .strain
             .filter(|strain| readers.needed || *strain == Strain::Flood);

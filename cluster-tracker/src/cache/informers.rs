@@ -13,7 +13,7 @@ use crate::health::Monitor;
 #[derive(Default)]
 pub(crate) struct Informers {
     running: Mutex<Vec<Weak<InformerHandle>>>,
-    /// What all of them hold, in bytes of JSON before projection.
+    /// The size of all informers' objects, in bytes of JSON before projection.
     weight: Arc<AtomicUsize>,
     /// What they take of the budget, in bytes of memory.
     footprint: Arc<AtomicUsize>,

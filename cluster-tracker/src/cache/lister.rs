@@ -1,5 +1,8 @@
-//! Lists a source into its informer: in one request where that works, and in pages where the server
-//! cuts a list off.
+//! Lists a source into its informer, decoding item by item.
+//!
+//! The first list is one request at `resourceVersion=0`. A server ends any request after 60 s by
+//! default; if it cuts a list off, later lists use pages. A list has no deadline while its bytes
+//! keep coming, since a large one on a slow link does arrive.
 
 use std::{io::Write, time::Duration};
 
@@ -20,14 +23,14 @@ const LARGEST_PAGE: usize = 500;
 /// chance does not leave a large cluster to be read a few objects at a time.
 const QUICK_PAGE: Duration = Duration::from_secs(1);
 
-/// Each kind of list also serves the purposes of those before it.
+/// Where a list must be read from. Each variant is stricter than the one before.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum List {
     /// From the server's cache, at any version.
     First,
-    /// From the server's cache, but no older than what we have.
+    /// From the server's cache, but no older than the store's version.
     Again,
-    /// From storage, because our version may mean nothing there.
+    /// From storage, because the store's version may be unknown there.
     Rewound,
 }
 
@@ -40,7 +43,7 @@ pub(super) struct Lister {
     received: usize,
 }
 
-/// A list under way. Nothing of it is seen until it is whole.
+/// A list in progress. Readers see none of it until it is complete.
 struct Listing<'a> {
     informer: &'a Informer,
     compression: bool,
@@ -161,8 +164,8 @@ impl Lister {
     }
 }
 
-/// Hands over a body in small pieces, so that neither a large list nor a zip bomb keeps the thread
-/// from other clusters.
+/// Passes a body on in small pieces, so that neither a large list nor a zip bomb blocks the thread
+/// for other clusters.
 async fn read_in_pieces(
     response: Response<Body>,
     mut each: impl FnMut(&[u8]) -> Result<(), Error>,

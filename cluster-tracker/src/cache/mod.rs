@@ -64,16 +64,16 @@ pub trait Projection: DeserializeOwned + PartialEq + Send + Sync + 'static {
     }
 }
 
-/// How far a cache can be believed. In every state it keeps what it last knew.
+/// Whether a cache is current. In every state it keeps the objects that it last had.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum CacheState {
     /// The first list has not arrived.
     #[default]
     Syncing,
-    /// Whole, and following the server.
+    /// Complete, and following the server.
     Synced,
-    /// Whole, but cut off from the server.
+    /// Complete, but cut off from the server.
     Stale,
     /// Following the server, but an object cannot be decoded.
     Incomplete(String),
@@ -123,9 +123,9 @@ impl CacheState {
 pub struct CacheStatus {
     /// Such as `nodes` or `deployments.apps`.
     pub resource: String,
-    /// How far it can be believed.
+    /// Whether the cache is current.
     pub state: CacheState,
-    /// How many objects it holds.
+    /// How many objects the cache holds.
     pub objects: usize,
 }
 
@@ -218,7 +218,8 @@ impl<P: fmt::Debug> fmt::Debug for Cached<P> {
 pub struct Cache<P> {
     handle: Arc<InformerHandle>,
     shared_store: Arc<shared_store::SharedStore<P>>,
-    /// The store holds it only weakly, so it stops being called when the last clone goes.
+    /// The store has only a weak reference, so the handler stops being called when the last clone
+    /// is dropped.
     handler: Arc<Handler<P>>,
     /// See [`Cache::with_brief_answers`].
     brief_answers: bool,
@@ -236,7 +237,7 @@ impl<P> Clone for Cache<P> {
 }
 
 impl<P: Projection> Cache<P> {
-    /// How far the contents can be believed.
+    /// Whether the contents are current.
     pub fn state(&self) -> CacheState {
         self.shared_store.contents.read().state.clone()
     }

@@ -1,4 +1,4 @@
-//! Reads which state of which object some JSON is, without decoding the rest.
+//! Reads an object's name, UID and resourceVersion from its JSON, without decoding the rest.
 
 use std::{borrow::Cow, fmt, sync::Arc};
 
@@ -13,7 +13,7 @@ use crate::Error;
 /// The least that an object counts against the cache limit: about what its bookkeeping takes.
 const MIN_WEIGHT: usize = 512;
 
-/// Which state of which object some JSON is.
+/// The name, UID and resourceVersion of an object.
 #[derive(Clone, Debug)]
 pub(super) struct ObjectVersion {
     pub key: ObjectKey,
@@ -62,7 +62,7 @@ impl ObjectVersion {
     /// Also gives the resourceVersion as text. The name is empty for a bookmark or a list.
     pub fn read(json: &[u8]) -> Result<(Self, Cow<'_, str>), Error> {
         let mut found = None;
-        // This fails at what is left unread, which matters only if the metadata was not reached.
+        // Decoding fails at the unread rest, which matters only if the metadata was not reached.
         let rest = serde_json::Deserializer::from_slice(json).deserialize_map(Head(&mut found));
         if found.is_none() {
             rest?;

@@ -1,5 +1,9 @@
 //! The list and watch loop.
 //!
+//! After a reconnect the watch resumes once two checks pass. The UID of `kube-system` reveals a
+//! replaced cluster, and a `limit=1` list reveals a server whose version is behind the store's, as
+//! after an etcd restore. Either causes a list that emits the deletes which the gap hid.
+//!
 //! kube-runtime's reflector is not used, because it decodes and keeps whole objects of one type.
 //! This one hands each object's JSON to every projection and keeps none of it.
 
@@ -28,7 +32,7 @@ use crate::{
 
 /// A watch that ends sooner than this did not work. A server is asked for at least a second.
 const SHORTEST_GOOD_WATCH: Duration = Duration::from_millis(900);
-/// How much of a watch is handled before other clusters get a turn on the thread.
+/// How many bytes of a watch are handled before the task yields to other clusters.
 const BYTES_IN_A_TURN: usize = 16 << 10;
 const ROOM_POLL: Duration = Duration::from_secs(5);
 
@@ -42,22 +46,22 @@ pub(super) struct Reflector {
     verified: Verified,
     failures: u32,
     flood: FloodMeter,
-    /// Since other clusters last had a turn.
+    /// Since the task last yielded.
     bytes_handled: usize,
 }
 
 struct OpenWatch {
     body: Body,
-    /// After which the server is to end it.
+    /// The time after which the server was asked to end the watch.
     lifetime: Duration,
 }
 
-/// Where the last version seen is known to be valid.
+/// The session and socket on which the last version seen is known to be valid.
 #[derive(Default)]
 struct Verified {
     connection: Option<Serial>,
     incarnation: u64,
-    /// That of the last watch; none if a list or a check has come since.
+    /// The socket of the last watch; none if a list or a check has come since.
     socket: Option<SocketId>,
 }
 
@@ -90,7 +94,7 @@ impl Reflector {
 
             let Err(error) = result else { continue };
             if !self.is_current(used) {
-                // The connection's fault, which the breaker deals with.
+                // The connection has failed, which is for the breaker to handle.
                 self.informer.mark_stale();
                 continue;
             }
@@ -137,7 +141,7 @@ impl Reflector {
         let mut opening = Box::pin(self.list_and_open(session, settings));
         let opened = match timeout(patience, &mut opening).await {
             Ok(opened) => opened,
-            // It goes on, since a large list on a slow link does arrive in the end.
+            // The list continues, since a large one on a slow link does arrive in the end.
             Err(_) => {
                 informer.begin_strain(Strain::Slow);
                 (&mut opening).await
@@ -245,7 +249,7 @@ impl Reflector {
         let socket = response.extensions().get::<SocketId>().copied();
         let body = response.into_body();
         if !self.is_current(session) {
-            // It went out on a newer connection, where our version has not been checked.
+            // The request used a newer connection, on which the version has not been checked.
             return Ok(None);
         }
         // Checked with the watch open, since the next request may get yet another socket.
@@ -317,8 +321,8 @@ impl Reflector {
         self.transport.gate.borrow().passes_on(session)
     }
 
-    /// Reading from a connection's buffer never waits, so without these turns a flood would keep
-    /// the thread.
+    /// Reading from a connection's buffer never waits, so the task yields here, or a flood would
+    /// block the thread.
     async fn on_chunk(
         &mut self,
         chunk: &[u8],
@@ -379,7 +383,7 @@ impl Reflector {
 }
 
 impl Drop for Reflector {
-    /// Whether it was stopped or has panicked, nothing keeps the cache current any more.
+    /// Whether the reflector was stopped or has panicked, nothing keeps the cache current any more.
     fn drop(&mut self) {
         self.informer.mark_stale();
     }

@@ -29,7 +29,7 @@ pub(super) trait AnyStore: Any + Send + Sync {
     fn apply(&self, update: &Update);
     /// Starts collecting a list, which stays unseen until it is committed.
     fn begin_list(self: Arc<Self>) -> Box<dyn PendingList>;
-    /// Takes over the watch's state, and gives its own, which may be worse.
+    /// Takes the watch's state, and gives the store's own, which may be worse.
     fn follow(&self, state: &CacheState) -> CacheState;
     fn lacks_list(&self) -> bool;
     fn size(&self) -> Size;
@@ -238,7 +238,7 @@ struct List<P> {
     shared_store: Arc<SharedStore<P>>,
     objects: Vec<(ObjectVersion, Option<P>)>,
     tenants: Option<Tenants>,
-    /// The objects of the store whose new state there is no room for.
+    /// The objects whose new state was left out for lack of memory.
     unchanged: BTreeSet<ObjectKey>,
 }
 

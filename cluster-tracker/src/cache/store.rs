@@ -1,5 +1,5 @@
-//! One projection's objects, and the rules that keep them from going back in time. No I/O and no
-//! locks.
+//! One projection's objects, and the rules that keep an older version from replacing a newer one.
+//! No I/O and no locks.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -56,7 +56,7 @@ pub(super) struct Store<P> {
     pub undecodable: BTreeSet<ObjectKey>,
     /// What we deleted and the watch has yet to report, so that its older events cannot revive it.
     deleted: BTreeMap<ObjectKey, Tombstone>,
-    /// How far the watch has come.
+    /// The last version that the watch has delivered.
     position: u64,
     pub weight: usize,
     pub footprint: usize,
@@ -107,7 +107,7 @@ impl<P: Projection> Store<P> {
         self.objects.len()
     }
 
-    /// Zero for an object that it lacks.
+    /// Zero for an object that is not in the store.
     pub fn footprint_of(&self, key: &ObjectKey) -> usize {
         self.objects.get(key).map_or(0, |slot| slot.footprint)
     }
@@ -154,7 +154,7 @@ impl<P: Projection> Store<P> {
         self.remove(&object.key)
     }
 
-    /// The answer to our own write. Once the watch has passed it, the store knows better.
+    /// Stores the answer to our own write, unless the watch has already passed that version.
     pub fn written(&mut self, object: &ObjectVersion, value: Option<P>) -> Option<Delta<P>> {
         if object.version <= self.position {
             return None;
@@ -195,7 +195,7 @@ impl<P: Projection> Store<P> {
         };
         let gone: Vec<ObjectKey> = self.objects.iter().filter_map(hidden).collect();
         let mut deltas: Vec<_> = gone.iter().filter_map(|key| self.remove(key)).collect();
-        // A delete is still ahead of the list if that has the object, or is older than the object.
+        // Our delete is newer than the list if the list still has the object, or is older than it.
         self.deleted.retain(|key, dead| {
             !rewound && (keys.get(key) == Some(&&*dead.uid) || dead.version > version)
         });

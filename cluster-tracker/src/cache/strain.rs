@@ -1,4 +1,5 @@
-//! Trouble with a watch that never shows as an error: it is too slow to open, or it floods.
+//! Problems of a watch that cause no error: it is too slow to open, or it floods. Either makes the
+//! cluster `Degraded`, and no event is dropped.
 
 use std::time::Duration;
 

@@ -9,7 +9,7 @@ pub(super) struct Tenants {
     budget: MemoryBudget,
     resource: String,
     charges: HashMap<String, Charge>,
-    /// For each namespace, the least that an object which was left out asked for.
+    /// For each namespace, the smallest request for memory that was refused.
     refused: HashMap<String, Request>,
 }
 

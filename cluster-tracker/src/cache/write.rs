@@ -123,8 +123,8 @@ impl<P: Projection> Cache<P> {
         self.decode(&self.write(Method::PATCH, path, APPLY_PATCH, object).await?)
     }
 
-    /// Deletes this very object, on condition that it is still as cached. One that is already gone
-    /// is no error.
+    /// Deletes this object, on condition that it is unchanged since it was cached. An object that
+    /// is already gone is no error.
     pub async fn delete(&self, object: &Cached<P>) -> Result<(), Error> {
         let version = Some(object.resource_version()).filter(|version| !version.is_empty());
         let preconditions = json!({"uid": object.uid(), "resourceVersion": version});

@@ -12,7 +12,7 @@ use crate::{
     verdict::Failure,
 };
 
-/// What came of one attempt. The later the step that failed, the more of it is filled in.
+/// The result of one attempt. The later the step that failed, the more fields are set.
 pub(super) struct Attempt {
     pub outcome: Result<(), Failure>,
     pub issued: Option<Issued>,
@@ -41,14 +41,14 @@ impl Attempt {
         self.outcome.as_ref().is_err_and(|failure| failure.draining)
     }
 
-    /// A server that says 429 or is draining still serves, so a connection to it is worth having.
+    /// A server that answers 429 or is draining still serves requests, so its connection is kept.
     pub fn was_answered(&self) -> bool {
         self.is_draining() || matches!(self.failure_reason(), None | Some(Reason::Throttled))
     }
 }
 
-/// Takes over what an attempt learnt, and its connection if that is still good. Gives back its
-/// outcome.
+/// Stores what an attempt found out, and its connection if that still works. Returns the attempt's
+/// result.
 pub(super) fn adopt(state: &mut MonitorState, attempt: Attempt) -> Result<(), Failure> {
     if attempt.outcome.is_ok() {
         state.health.last_success = Some(Timestamp::now());

@@ -1,4 +1,8 @@
-//! The state machine. It is handed the time and does no waiting.
+//! The circuit breaker, as a state machine that is handed the time and does no waiting.
+//!
+//! Failed probes and missed pings count towards the threshold. A closed connection, a 401 or a
+//! request's timeout only causes a probe, and a 429 never opens the breaker. The backoff resets
+//! after four times its maximum of health, which damps a flapping cluster.
 
 use std::time::Duration;
 
@@ -10,7 +14,7 @@ use crate::{
     verdict::{Failure, Verdict, Weight},
 };
 
-/// The longest time between two questions to a carrier that expects its cluster back.
+/// The longest time between two dials through a carrier that expects its cluster back.
 const CARRIER_PACE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -54,7 +58,8 @@ impl Breaker {
     ) -> Instant {
         match outcome {
             Err(failure) if failure.draining => {
-                // It still serves, so it shows as `Degraded` while another server is looked for.
+                // A draining server still serves, so the cluster is `Degraded` while the prober
+                // looks for another server.
                 self.phase = Phase::Closed;
                 self.failures = 0;
                 self.failure = Some(failure);

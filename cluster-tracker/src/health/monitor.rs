@@ -37,7 +37,7 @@ pub(super) struct MonitorState {
     prober: CancellationToken,
     pub breaker: Breaker,
     pub session: Option<Arc<Session>>,
-    /// Cancelling it closes every connection, also those that drain after a GOAWAY.
+    /// Cancelling this closes every connection, including those that drain after a GOAWAY.
     pub close_all: CancellationToken,
     /// Counts the times that the server may have become another cluster.
     pub incarnation: u64,
@@ -47,7 +47,7 @@ pub(super) struct MonitorState {
     transitions: VecDeque<Transition>,
 }
 
-/// What a new prober is to probe, and until when.
+/// What a new prober needs, and the token that stops it.
 pub(super) struct Assignment {
     pub access: Access,
     pub settings: Arc<Settings>,
@@ -137,8 +137,8 @@ impl Monitor {
         self.state.lock().registration.as_ref().map(read)
     }
 
-    /// Applies a registration. If that calls for a new prober, the old one is stopped and the new
-    /// one's job is given.
+    /// Applies a registration. If that needs a new prober, this stops the old one and returns the
+    /// new one's assignment.
     pub(super) fn configure(&self, mut new: Registration) -> Option<Assignment> {
         new.settings = new.settings.bounded();
         self.update(|state| {

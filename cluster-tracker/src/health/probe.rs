@@ -1,4 +1,5 @@
-//! The requests that judge a cluster. They bypass its limits.
+//! The requests that judge a cluster's health. They bypass the cluster's limits. The probe is
+//! `/readyz`, or `/version` where that is 403 or 404.
 
 use std::{sync::Arc, time::Duration};
 

@@ -1,5 +1,10 @@
-//! The task that waits, dials and probes on the breaker's behalf. Only it gives a cluster a new
+//! The task that waits, dials and probes for the breaker. No other task gives a cluster a new
 //! connection.
+//!
+//! After a failure the next probe uses a new connection, since the fault may be that of one server
+//! behind a load balancer. A server whose only failed check is `shutdown` is draining: the prober
+//! dials again at once, and moves with no verdict if another server answers. A timeout gives no
+//! verdict if this process was stalled for half of it.
 
 use std::{sync::Arc, time::Duration};
 
@@ -21,8 +26,8 @@ use crate::{
     verdict::Failure,
 };
 
-/// Probes that were asked for are this far apart, or less if the backoff is shorter. Whoever asks
-/// knows something that the breaker does not, so a long backoff must not delay them.
+/// The least time between requested probes, or less if the backoff is shorter. The caller knows
+/// something that the breaker does not, so a long backoff must not delay the probe.
 const REQUEST_SPACING: Duration = Duration::from_secs(1);
 
 pub(super) struct Prober {
@@ -30,12 +35,13 @@ pub(super) struct Prober {
     access: Access,
     settings: Arc<Settings>,
     replaced: CancellationToken,
-    /// None of its attempts has counted yet.
+    /// No attempt of this prober has counted yet.
     is_new: bool,
     /// The server answered 401 to the credentials in use.
     rejected: bool,
     renew_at: Option<Instant>,
-    /// The earliest time for a probe that trouble calls for, so that it cannot make probes spin.
+    /// The earliest time for a probe after a request has failed, so that failures cannot make
+    /// probes spin.
     calm_until: Instant,
     /// The earliest time for a probe that someone asks for.
     next_request: Instant,
@@ -93,7 +99,7 @@ impl Prober {
             Ok(issued) => issued,
             Err(failure) => return Attempt::failed(failure, None),
         };
-        // A whole fleet is registered at once, and may be given new settings or credentials so too.
+        // Paced, because a whole fleet can be registered or get new settings at the same moment.
         let permit = if self.is_new && !is_trial {
             Some(shared.first_dials.permit().await)
         } else {
@@ -105,7 +111,7 @@ impl Prober {
             // A carrier knows why its stream was cut, and says so at the next dial.
             let was_cut = attempt.failure_reason() == Some(Reason::ConnectionLost)
                 && connection.endpoint().route.has_carrier();
-            // A draining server is no news about its cluster if another one answers.
+            // A draining server causes no verdict if another server answers.
             if !attempt.is_draining() && !was_cut {
                 return attempt;
             }
@@ -128,7 +134,7 @@ impl Prober {
         attempt
     }
 
-    /// Probes, and on a new socket also asks the server who it is.
+    /// Probes, and on a new socket also reads the server's version and the cluster's UID.
     async fn examine(
         &self,
         connection: &Arc<Connection>,
@@ -176,8 +182,8 @@ impl Prober {
         Ok(issued)
     }
 
-    /// After a failure there is none: only a new connection can confirm that it is the whole
-    /// cluster's, and not that of one server behind its load balancer.
+    /// None after a failure. Only a new connection can show whether the whole cluster failed, or
+    /// one server behind its load balancer.
     fn reusable_connection(&self, issued: &Issued) -> Option<Arc<Connection>> {
         let connection = self.current_connection()?;
         let is_reusable = !self.monitor.state.lock().breaker.is_in_doubt()
@@ -276,7 +282,7 @@ impl Prober {
         self.monitor.transport.shared.lag.excuses(waited)
     }
 
-    /// Sleeps until `next`, or less when something calls for a probe.
+    /// Sleeps until `next`, or until something requires an earlier probe.
     async fn wait(&mut self, mut next: Instant) -> Result<(), Superseded> {
         loop {
             match self.next_wakeup(next).await {

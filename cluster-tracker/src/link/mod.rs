@@ -1,8 +1,12 @@
-//! Byte streams to a cluster, which are cut when the network loses it.
+//! Byte streams to a cluster, which are cut when the network loses the cluster.
 //!
-//! The breaker cannot decide that. It judges whether the tracker's own credentials get work done,
-//! and it takes its time. A link asks only whether anything at all comes back, and needs no
-//! credentials for that.
+//! The breaker cannot decide that: it judges whether the tracker's own credentials work, and takes
+//! longer. A link asks only whether any bytes come back, and needs no credentials.
+//!
+//! When no stream has received anything for half a second after a write or a dial, the link pings:
+//! on the tracker's connection if there is one on that route, else on a connection of its own. If
+//! the answer is overdue, the link also dials, and raises an alarm that makes the other links check
+//! too. After 3 s of silence the link is lost, and its streams are reset.
 
 mod dialer;
 mod options;
@@ -74,9 +78,9 @@ impl Link {
         self.0.activity.lock().loss.is_some()
     }
 
-    /// Takes someone else's word, such as the breaker's, that nothing has come back since a time.
-    /// Call it before [`Self::connect`], to spare the first caller the wait for a check. It is
-    /// ignored if the link knows better: it has streams, or has had an answer since.
+    /// Marks the link as lost on other evidence, such as the breaker's verdict. Call this before
+    /// [`Self::connect`], to spare the first caller the wait for a check. The call is ignored if
+    /// the link has streams, or has received bytes after `since`.
     pub fn assume_lost(&self, since: Timestamp, outage: Outage) {
         let mut activity = self.0.activity.lock();
         let heard = self.0.pulse.last();
@@ -131,7 +135,8 @@ impl Link {
         }
     }
 
-    /// Starts the watcher, unless it runs. It ends by itself long after the last caller.
+    /// Starts the watcher, unless it is running. The watcher ends by itself long after the last
+    /// caller.
     fn watch(&self, activity: &mut Activity) {
         if activity.terms.is_checked && !activity.is_watched {
             activity.is_watched = true;

@@ -1,4 +1,4 @@
-//! What a link is told, and what it says when it gives no stream.
+//! A link's options and errors.
 
 use std::collections::BTreeSet;
 
@@ -8,13 +8,13 @@ use crate::{ClusterId, Reason, Settings, id::printable, verdict::Failure};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct LinkOptions {
-    /// The settings of each. For each timing the longest applies; with none, the default.
+    /// The settings of each cluster. For each timing the longest applies; with none, the default.
     pub settings: Vec<Settings>,
     /// The names that TLS asks for there; with none, the host's. An answer for any of them counts.
     /// A link with more than eight is not checked.
     pub server_names: BTreeSet<String>,
-    /// Their names in the tracker. A check pings a connection that the tracker has anyway, and the
-    /// tracker probes at once when a lost link returns.
+    /// The clusters' names in the tracker. A check pings a connection that the tracker has anyway,
+    /// and the tracker probes at once when a lost link returns.
     pub clusters: Vec<ClusterId>,
     /// If false, the link sends nothing of its own, and is never lost.
     pub checked: bool,

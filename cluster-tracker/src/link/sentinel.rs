@@ -1,6 +1,6 @@
-//! The socket on which a link asks whether its server is there.
+//! The connection on which a link pings its server.
 //!
-//! It carries no request and no credentials, and nothing that arrives on it is used. So the server's
+//! No request or credential is sent on it, and nothing that arrives is used. So the server's
 //! certificate is not verified: a wrong CA in one kubeconfig must not close the address to others.
 
 use std::{sync::Arc, time::Duration};
@@ -28,8 +28,8 @@ pub(super) struct Sentinel {
 }
 
 impl Sentinel {
-    /// Dials and begins TLS. Any bytes that come back beat the link's pulse, even if this fails.
-    /// Gives none for a server that does not speak HTTP/2.
+    /// Dials and begins TLS. Any bytes that come back count as activity of the link, even if this
+    /// fails. Gives none for a server that does not speak HTTP/2.
     pub async fn open(
         core: Arc<Core>,
         server_name: String,

@@ -20,7 +20,7 @@ use crate::{
 
 /// Each name costs a check one more dial.
 const MAX_SERVER_NAMES: usize = 8;
-/// They are asked for each refusal, which must stay cheap.
+/// The clusters are looked up for each refusal, which must stay cheap.
 const MAX_CLUSTERS_HEEDED: usize = 8;
 
 pub(super) struct Core {
@@ -29,7 +29,7 @@ pub(super) struct Core {
     pub shared: Arc<Shared>,
     /// Where the watcher runs.
     pub runtime: Handle,
-    /// Every stream and every check keeps this one pulse, so each vouches for the others.
+    /// Bytes received on any stream or check count as activity for the whole link.
     pub pulse: Pulse,
     /// Tells the watcher that [`Activity`] has changed.
     pub wake: Notify,
@@ -53,13 +53,13 @@ pub(super) struct Activity {
     pub streams: usize,
     /// When a caller last asked for a stream, or closed one.
     pub last_demand: Instant,
-    /// The first dial or write since the pulse's last beat, or one before that beat.
+    /// The first dial or write since the last activity. An earlier value is outdated.
     pub asked: Option<Instant>,
     pub loss: Option<Loss>,
     /// Cancelled and replaced when the link is lost.
     pub cut: CancellationToken,
     pub is_watched: bool,
-    /// The pulse starts at this time, which is no answer.
+    /// The first value of the last activity, which does not mean that anything was received.
     pub created: Instant,
 }
 
@@ -117,7 +117,7 @@ impl Core {
         self.activity.lock().terms.clone()
     }
 
-    /// Notes that a caller has dialled or written, and so expects to hear something.
+    /// Notes that a caller has dialled or written, and so expects an answer.
     pub fn note_asked(&self) {
         let mut activity = self.activity.lock();
         let heard = self.pulse.last();

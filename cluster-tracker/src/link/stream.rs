@@ -68,7 +68,8 @@ impl LinkStream {
         }
     }
 
-    /// Is cancelled when the stream is cut, for an owner that may be waiting for something else.
+    /// A token that is cancelled when the stream is cut, for an owner that is waiting for something
+    /// else.
     pub fn cut(&self) -> CancellationToken {
         self.reservation.cut.child_token()
     }
@@ -128,13 +129,13 @@ impl AsyncWrite for LinkStream {
 }
 
 impl Drop for LinkStream {
-    /// Otherwise the kernel would go on trying, and could deliver a write long after its caller has
-    /// been told that it failed.
+    /// Resets the socket of a lost link. Otherwise the kernel would go on trying, and could deliver
+    /// a write long after its caller was told that it failed.
     fn drop(&mut self) {
         if self.reservation.cut.is_cancelled()
             && let Some(socket) = self.socket()
         {
-            // It fails only on a socket that is closed already.
+            // This fails only on a socket that is closed already.
             let _ = SockRef::from(socket).set_linger(Some(Duration::ZERO));
         }
     }

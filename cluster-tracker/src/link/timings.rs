@@ -1,4 +1,5 @@
-//! When a link is checked, and how long a check may take. It is handed the time and does no waiting.
+//! When a link is checked, and how long a check may take. It is handed the time and does no
+//! waiting.
 
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ pub(super) const GRACE: Duration = Duration::from_millis(500);
 pub(super) struct Timings {
     /// Silence after which a link with open streams is checked.
     pub idle: Duration,
-    /// How long a check waits for any sign of life.
+    /// How long a check waits for any bytes.
     pub patience: Duration,
     /// Time between the trials of a lost link.
     pub trial_pace: Duration,
@@ -53,14 +54,14 @@ impl Timings {
         // A check may have to dial, which takes longer than a ping.
         let for_a_dial = settings.connect_timeout.min(usual.keepalive_timeout);
         let mut one_try = settings.keepalive_timeout.max(for_a_dial);
-        // The usual timeouts are generous. One that was raised says that the link needs it.
+        // The default timeouts are generous, so one that was raised means that the link needs it.
         if settings.connect_timeout > usual.connect_timeout {
             one_try = one_try.max(settings.connect_timeout);
         }
         if settings.probe_timeout > usual.probe_timeout {
             one_try = one_try.max(settings.probe_timeout);
         }
-        // The silence that calls for the check is the first failure.
+        // The silence that causes the check counts as the first failure.
         let tries = (settings.failure_threshold - 1).clamp(1, 100);
         Self {
             idle: settings.keepalive_interval.min(settings.probe_interval),
@@ -89,8 +90,8 @@ impl Timings {
         (last_check * 2).clamp(self.patience / 6, self.patience / 2)
     }
 
-    /// How long into a check it dials again. A dial that began in a stall may never come to life, so
-    /// these begin as late as leaves them time to be answered.
+    /// When, within a check, to dial again. A dial that began in a stall may never be answered, so
+    /// these dials begin as late as possible while leaving time for an answer.
     pub fn late_dials(&self) -> [Duration; 2] {
         [self.patience.mul_f64(0.7), self.patience.mul_f64(0.85)]
     }

@@ -17,13 +17,13 @@ use super::{
 };
 use crate::{Reason, State, transport::Pinger, verdict::Failure};
 
-/// How often a check looks whether a stream has heard something.
+/// How often a check looks whether a stream has received something.
 const GLANCE: Duration = Duration::from_millis(100);
 
 pub(super) struct Watcher {
     core: Arc<Core>,
     alarms: watch::Receiver<Option<Instant>>,
-    /// Silence from before this time says nothing, since nobody was listening.
+    /// Silence before this time does not count, since the link was not watched.
     started: Instant,
     dials: FuturesUnordered<BoxFuture<'static, Result<Option<Sentinel>, Failure>>>,
     sentinel: Option<Sentinel>,
@@ -190,7 +190,7 @@ impl Watcher {
             let next_dial = dials_due.peek().copied().unwrap_or(deadline);
             tokio::select! {
                 () = &mut ping => {
-                    // The tracker's socket has a pulse of its own.
+                    // The tracker's socket records its activity separately.
                     self.core.pulse.beat();
                     break;
                 }
@@ -200,7 +200,8 @@ impl Watcher {
         true
     }
 
-    /// The sentinel's, or else that of the tracker's connection to a cluster on this route.
+    /// The pinger of the link's own ping connection, or else of the tracker's connection to a
+    /// cluster on this route.
     fn pinger(&self) -> Option<Arc<Pinger>> {
         if let Some(own) = self.sentinel.as_ref().and_then(Sentinel::pinger) {
             return Some(own);

@@ -1,4 +1,8 @@
-//! Work queues: one per cluster and reconciler, with no workers in common.
+//! Work queues: one for each cluster and reconciler, with no shared pool of workers.
+//!
+//! Fresh changes go ahead of initial lists and resyncs, which get every fifth start and at most
+//! half of the slots. A queue is parked while its cluster is unavailable or its caches are catching
+//! up. A panic fails only its key.
 //!
 //! kube-runtime's scheduler is not used, because it cannot park a queue: its retries keep their
 //! timers.
@@ -64,14 +68,15 @@ use crate::{
 /// let _running = tracker.run(CountNodes, QueueOptions::default());
 /// ```
 pub trait Reconciler: Send + Sync + 'static {
-    /// Its name in logs and metrics.
+    /// The reconciler's name in logs and metrics.
     const NAME: &'static str;
-    /// Whether it also runs on a cluster that is on [`standby`](crate::Registration::standby). Set
-    /// it only if the reconciler writes nothing.
+    /// Whether the reconciler also runs on a cluster that is on
+    /// [`standby`](crate::Registration::standby). Set this only if it writes nothing.
     const RUNS_ON_STANDBY: bool = false;
     /// Names one piece of work within a cluster.
     type Key: Clone + Eq + Hash + Debug + Send + Sync + 'static;
-    /// What it keeps for each cluster, such as caches. Dropped when it leaves the cluster.
+    /// What the reconciler keeps for each cluster, such as caches. Dropped when it stops on that
+    /// cluster.
     type State: Send + Sync + 'static;
 
     /// Whether to run on this cluster. Asked again when the cluster's labels change.
@@ -225,7 +230,7 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
     }
 }
 
-/// One cache's part in keeping a queue parked.
+/// Keeps a queue parked while one cache is behind.
 struct Hold<K> {
     queue: Queue<K>,
     held: AtomicBool,

@@ -59,8 +59,7 @@ impl<R: Reconciler> Worker<R> {
         }
     }
 
-    /// Starts as many keys as the limits allow, and says when more could start though nothing else
-    /// happens.
+    /// Starts as many keys as the limits allow, and says when the rate limit allows the next.
     fn start_ready_keys(
         self: &Arc<Self>,
         parked: bool,
@@ -129,8 +128,8 @@ impl<R: Reconciler> Worker<R> {
     }
 }
 
-/// Not worth a log line: another cluster or a lease that this work needs has said so itself, or a
-/// write lost a race.
+/// Whether an error needs no log line: another cluster or a Lease has already logged the cause, or
+/// a write lost a race.
 fn is_routine(error: &BoxError) -> bool {
     let own = error.downcast_ref::<Error>();
     Unavailable::find(&**error).is_some()

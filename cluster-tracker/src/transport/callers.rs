@@ -1,7 +1,8 @@
 //! Requests that are made for other people, on sockets of their own.
 //!
-//! They speak HTTP/1.1, with a socket for each request in flight. So a reader that stalls delays
-//! nobody else, and no caller takes a stream or a permit from the probe or from a reconciler.
+//! They use HTTP/1.1, with a socket for each request in flight. That costs a handshake when callers
+//! are many. But a reader that stalls delays nobody else, no caller takes a stream or a permit from
+//! the probe or a reconciler, and an upgrade needs no other path.
 
 use std::{
     sync::Arc,
@@ -33,7 +34,8 @@ const IDLE_TIME: Duration = Duration::from_secs(25);
 const IDLE_SOCKETS: usize = 16;
 /// Bounds a response's headers, and what is read ahead of a reader that stalls.
 const BUFFER_BYTES: usize = 32 << 10;
-/// A front can be changed at any time, so the proof of impersonation is asked for again after this.
+/// A proxy in front of the server can be changed at any time, so impersonation is proved again
+/// after this.
 const PROOF_LASTS: Duration = Duration::from_secs(15);
 const WHO_AM_I: &str = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
 const REVIEW: &str = r#"{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}"#;
@@ -178,8 +180,8 @@ impl Callers {
     }
 }
 
-/// Leaves our credentials and the caller as the only claims to an identity. The credentials' own
-/// impersonation is left out too, or it would stand in for the caller's.
+/// Removes every identity from the request but our credentials and the caller. The credentials' own
+/// impersonation is left out too, or it would replace the caller's.
 fn sign(headers: &mut HeaderMap, issued: &Issued, caller: &Impersonation) {
     let is_identity = |name: &&HeaderName| {
         *name == header::AUTHORIZATION || name.as_str().starts_with("impersonate-")

@@ -1,4 +1,8 @@
-//! The sockets that lead to one server with one client certificate. They are lost together.
+//! A connection: the sockets that lead to one server with one client certificate.
+//!
+//! A connection is lost when its last socket breaks or goes silent. Exec and port-forward get an
+//! HTTP/1.1 socket each. A new socket may lead to another server, so the prober reads the cluster's
+//! UID again, and a watch that moves there checks its version.
 //!
 //! hyper-util's pool is not used, because it cannot say that a connection was lost, and opens no
 //! second HTTP/2 socket when the first is full.
@@ -28,7 +32,7 @@ use crate::{
     verdict::Failure,
 };
 
-/// How often a request is offered to a server that keeps turning it away unread.
+/// How often a request is sent to a server that keeps refusing it unread, as after a GOAWAY.
 const MAX_OFFERS: u32 = 10;
 
 /// Dropping a connection closes all its sockets.
@@ -77,12 +81,12 @@ impl Connection {
         Ok(Arc::new(connection))
     }
 
-    /// Whether it leads to this endpoint and shows this certificate.
+    /// Whether the connection leads to this endpoint with this client certificate.
     pub fn serves(&self, endpoint: &Endpoint, certificate: Option<&ClientCertificate>) -> bool {
         self.endpoint() == endpoint && self.lifeline.dialer.certificate.as_ref() == certificate
     }
 
-    /// Whether it is pinged as these settings ask.
+    /// Whether the connection's pings use these settings.
     pub fn keeps_timings(&self, wanted: &Settings) -> bool {
         let own = &self.lifeline.dialer.settings;
         own.keepalive_interval == wanted.keepalive_interval
@@ -116,7 +120,7 @@ impl Connection {
         http2.is_some_and(|sockets| sockets.unidentified.load(SeqCst))
     }
 
-    /// Call it before asking the server who it is.
+    /// Call this before reading the cluster's UID.
     pub fn mark_identified(&self) {
         if let Some(sockets) = &self.http2 {
             sockets.unidentified.store(false, SeqCst);

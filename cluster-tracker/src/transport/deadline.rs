@@ -1,8 +1,8 @@
 //! How long a request may go without progress.
 //!
 //! A fixed deadline blames the server for a slow link: a large object never arrives, and a probe
-//! that waits behind it fails. So the clock starts again whenever the request's own bytes move, and
-//! time that it spends behind other bytes on the link is made up for.
+//! that waits behind it fails. So the deadline starts again whenever the request's own bytes move.
+//! When it passes, a ping measures the queue on the link, and the request gets that much more time.
 
 use std::{sync::Arc, time::Duration};
 
@@ -26,7 +26,7 @@ struct Progress {
 /// The socket that a request went out on.
 #[derive(Clone)]
 pub(super) enum Route {
-    /// It has the socket to itself, so whatever moves there is its own progress.
+    /// The request has the socket to itself, so any activity there is its own progress.
     Http1(Pulse),
     Http2(Arc<Pinger>),
 }
@@ -47,7 +47,7 @@ impl Deadline {
         self.progress.lock().at = Instant::now();
     }
 
-    /// Makes room for a dial, which has a time limit and a diagnosis of its own.
+    /// Extends the deadline for a dial, which has its own time limit and error.
     pub(super) fn allow_for(&self, dial: Duration) {
         self.progress.lock().at = Instant::now() + dial;
     }
@@ -101,7 +101,8 @@ impl Deadline {
         let catch_up = async {
             let started = Instant::now();
             pinger.round_trip().await;
-            // The request has reached the server now, which gets back the time that the link took.
+            // The request has now reached the server, which gets as much extra time as the link
+            // took.
             sleep(started.elapsed().min(self.allowance)).await;
             // Any answer arrives ahead of this one.
             pinger.round_trip().await;

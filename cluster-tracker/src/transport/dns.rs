@@ -1,4 +1,5 @@
-//! Name lookups that cannot delay another cluster.
+//! Name lookups that cannot delay another cluster. Each uses the system's resolver, on a thread of
+//! its own.
 
 use std::{
     io,

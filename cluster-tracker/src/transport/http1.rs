@@ -1,4 +1,8 @@
 //! The HTTP/1.1 sockets of one connection: for a server without HTTP/2, and for upgrades.
+//!
+//! HTTP/1.1 has no pings, and needs a socket for each watch. The probe keeps a socket of its own,
+//! and when that goes silent or breaks, all sockets are replaced. TCP keepalive finds a single dead
+//! one within 13 s. One that a middlebox keeps acknowledging is replaced when its watch is overdue.
 
 use std::{
     io,
@@ -34,8 +38,8 @@ pub(super) struct Socket {
 
 pub(super) struct Sockets {
     lifeline: Arc<Lifeline>,
-    /// Only for probes. It is as old as any watch's socket, so it goes silent when they do. If it
-    /// is closed without notice the connection is lost, since the next socket may lead to another
+    /// Only for probes. This socket is as old as any watch's, so it goes silent when they do. If it
+    /// closes unexpectedly the connection is lost, since the next socket may lead to another
     /// server.
     canary: Mutex<Option<Socket>>,
     pool: Mutex<Vec<Socket>>,
@@ -92,7 +96,7 @@ impl Sockets {
             .map_err(|error| handshake_failure(&error))?;
         let sockets = self.clone();
         self.lifeline.spawn(async move {
-            // Its requests report any error.
+            // The socket's requests report any error.
             drop(driver.with_upgrades().await);
             if sockets.has_lost_canary() {
                 sockets.lifeline.lose(Loss::Closed);

@@ -1,7 +1,17 @@
 //! The layers that each request passes, outermost first. Each is one async function.
 //!
-//! They are not tower layers, since a stack of those would have to be kept for each cluster, or
-//! built and cloned for each request.
+//! 1. The gate fails the call at once if the cluster is paused, and cancels it if that happens
+//!    later.
+//! 2. The concurrency limit gives a permit, which is held until the body is read. A watch returns
+//!    its permit when its headers arrive.
+//! 3. The rate limit gives a token.
+//! 4. The deadline starts only now, so that a cluster is never blamed for the waits above.
+//! 5. Retry-After repeats a 429 for any method and a 5xx only for GET, within the deadline.
+//! 6. The request is signed, gets a stream, passes the write fence, and is sent.
+//!
+//! A request never gives a verdict. After a timeout, a broken connection or a 401 it leaves a hint,
+//! and the prober probes. These are not tower layers, since a stack of those would have to be kept
+//! for each cluster, or built for each request.
 
 use std::{
     sync::{
@@ -204,7 +214,7 @@ async fn retry_after(transport: Arc<Transport>, request: Request<Bytes>, next: N
                 take_token(&transport).await;
             }
             _ => {
-                // An eviction's 429 speaks of a disruption budget, not of load.
+                // An eviction's 429 is about a disruption budget, not load.
                 if throttled && !request.uri().path().ends_with("/eviction") {
                     transport.hint(|hints| hints.throttled = true);
                 }

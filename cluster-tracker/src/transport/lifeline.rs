@@ -9,7 +9,7 @@ use crate::{Error, Reason, verdict::Failure};
 
 pub(super) struct Lifeline {
     pub dialer: EndpointDialer,
-    /// Cancelling it closes every socket.
+    /// Cancelling this closes every socket.
     pub closed: CancellationToken,
     lost: CancellationToken,
     loss: OnceLock<Loss>,
@@ -18,7 +18,7 @@ pub(super) struct Lifeline {
 /// Why a connection takes no more requests.
 #[derive(Clone)]
 pub(crate) enum Loss {
-    /// That alone says nothing about the cluster.
+    /// The server closed the connection, which alone says nothing about the cluster.
     Closed,
     /// A ping went unanswered, or the socket that should replace the last one could not be opened.
     Failed(Box<Failure>),
@@ -26,9 +26,9 @@ pub(crate) enum Loss {
 
 /// Why a request got no response on a connection.
 pub(crate) enum SendError {
-    /// No socket could be opened for it, so it was not sent.
+    /// No socket could be opened, so the request was not sent.
     NoSocket(Failure),
-    /// The server never took it, so it is safe to repeat whatever its method.
+    /// The server did not process the request, so it is safe to repeat whatever its method.
     NotTaken(Error),
     Failed(Error),
 }

@@ -46,7 +46,7 @@ const MAX_ERROR_BYTES: usize = 64 << 10;
 /// What requests have noticed since the last probe.
 #[derive(Default)]
 pub(crate) struct Hints {
-    /// Something went wrong that calls for a probe.
+    /// A request failed in a way that requires a probe.
     pub suspect: bool,
     /// The server answered 401.
     pub rejected: bool,
@@ -70,7 +70,7 @@ impl Limits {
     }
 }
 
-/// What one cluster's requests share. The health monitor sets the gate; the layers obey it.
+/// What one cluster's requests share. The health monitor sets the gate, and the layers read it.
 pub(crate) struct Transport {
     pub cluster: ClusterId,
     pub shared: Arc<Shared>,

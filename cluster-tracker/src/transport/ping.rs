@@ -34,8 +34,9 @@ impl Pinger {
         }
     }
 
-    /// Waits for the answer to a ping that is sent from now on. By then, what was on the link in
-    /// either direction has arrived. It never ends on a closed socket, and is safe to cancel.
+    /// Waits for the answer to a ping that is sent after this call. By then, all earlier bytes in
+    /// either direction have arrived. The wait never ends on a closed socket, and is safe to
+    /// cancel.
     pub async fn round_trip(&self) {
         if self.try_round_trip().await.is_err() {
             pending().await

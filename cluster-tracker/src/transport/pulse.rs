@@ -1,4 +1,5 @@
-//! Notices when bytes really move on a socket, which proves that its link is alive.
+//! Records when bytes last moved on a socket, which proves that its link is alive. A ping is missed
+//! only if nothing at all moved.
 
 use std::{
     io::{self, IoSlice},
@@ -14,7 +15,7 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-/// When the other end of a socket last showed that it is there.
+/// When bytes last moved on a socket.
 #[derive(Clone)]
 pub(crate) struct Pulse(Arc<Mutex<Instant>>);
 
@@ -39,9 +40,9 @@ impl Pulse {
     }
 }
 
-/// A stream that keeps a [`Pulse`]. It sits below TLS, so that part of a record counts too.
+/// A stream that records its activity. It sits below TLS, so that part of a record counts too.
 ///
-/// Every byte that arrives is a beat. A write is one only if it had to wait for room, because the
+/// Every byte that arrives counts. A write counts only if it had to wait for room, because the
 /// kernel takes the first bytes whether or not anyone receives them, and makes room only as the
 /// other end acknowledges them.
 pub(crate) struct Metered<S> {

@@ -1,8 +1,9 @@
-//! What sort of request something is, as far as the limits care.
+//! Classifies requests, for the limits that apply to them.
 
 use http::{Method, Request};
 
-/// Who a request is for. The probe never waits for a stream or a socket that work holds.
+/// Whether a request is the probe, which never waits for a stream or a socket that other requests
+/// hold.
 #[derive(Clone, Copy)]
 pub(crate) enum Purpose {
     Probe,

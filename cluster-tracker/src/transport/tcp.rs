@@ -116,8 +116,8 @@ impl TcpDial<'_> {
             })
     }
 
-    /// HTTP/1.1 has no pings, so the kernel watches over its idle connections. Pings keep it quiet
-    /// under HTTP/2.
+    /// HTTP/1.1 has no pings, so TCP keepalive checks its idle connections. Under HTTP/2, pings
+    /// come first.
     fn tune(&self, stream: &TcpStream) -> io::Result<()> {
         let seconds = |duration: Duration| {
             duration.clamp(Duration::from_secs(1), Duration::from_secs(32_000))
@@ -176,8 +176,8 @@ impl TcpDial<'_> {
     }
 }
 
-/// Tries the addresses side by side, a little apart, so that a black-holed one does not use up the
-/// deadline.
+/// Tries the addresses concurrently, with staggered starts, so that a black-holed one does not use
+/// up the deadline.
 async fn first_to_answer(candidates: Vec<SocketAddr>) -> io::Result<TcpStream> {
     let attempt = |(candidate, place): (SocketAddr, u32)| async move {
         if place > 0 {
@@ -207,8 +207,8 @@ async fn tunnel(
     via: Option<&str>,
 ) -> Result<Stream, BoxError> {
     if proxy.scheme == ProxyScheme::Https {
-        // The proxy is neither vouched for by the cluster's CA nor shown the cluster's client
-        // certificate.
+        // The cluster's CA does not apply to the proxy, and the proxy is not shown the cluster's
+        // client certificate.
         let connector = TlsConnector::from(Arc::new(client_config(&Authority::System, None)));
         stream = Box::new(
             connector

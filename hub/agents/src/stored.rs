@@ -10,7 +10,7 @@ use clusterhub_core::kubernetes::{
 pub const HUB_ACCOUNT: &str = "clusterhub";
 /// The opt-in account whose credentials the hub publishes for other controllers.
 pub const CONTROLLERS_ACCOUNT: &str = "clusterhub-controllers";
-/// Where 21ea79c has put every agent.
+/// The namespace of every agent that 21ea79c joined.
 pub const DEFAULT_NAMESPACE: &str = "clusterhub-agent";
 /// Of the agent's Deployment, account, role and Secret.
 pub const AGENT_NAME: &str = "clusterhub-agent";
@@ -31,7 +31,7 @@ pub mod join_secret {
     /// The ClusterRoleBindings that `join` has ever printed, with spaces between them.
     pub const BINDINGS: &str = "bindings";
 
-    /// Whether it is that of the WorkloadCluster with this ID, and not of an earlier one.
+    /// Whether the Secret belongs to the WorkloadCluster with this ID, and not to an earlier one.
     pub fn is_for(data: &Data, id: &str) -> bool {
         let own = text(data, ID);
         own.is_empty() || own == id

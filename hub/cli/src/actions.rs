@@ -34,9 +34,9 @@ pub struct Maintenance {
     targets: Targets,
 }
 
-/// What came of an action that the hub took.
+/// The result of an action on one cluster.
 struct Outcome {
-    /// It continues a line that starts with the cluster.
+    /// Printed after the cluster's name.
     text: String,
     is_good: bool,
 }
@@ -50,7 +50,7 @@ impl Outcome {
     }
 }
 
-/// Prints a line for each cluster. A failure on one does not spare the others.
+/// Prints a line for each cluster. A failure on one does not stop the others.
 async fn on_each(
     targets: &Targets,
     act: impl AsyncFn(&Remote, &str) -> anyhow::Result<Outcome>,
@@ -126,7 +126,7 @@ impl Maintenance {
         } else {
             Method::POST
         };
-        // As a length, so that the hub's clock decides when it ends.
+        // Sent as a duration, so that the hub's clock decides when maintenance ends.
         let length = self
             .length
             .map(|length| humantime::format_duration(length).to_string());

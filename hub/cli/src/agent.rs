@@ -33,7 +33,7 @@ impl Agent {
             kubeconfig: self.kubeconfig,
             namespace: self.agent_namespace,
         };
-        // On a worker, where its streams are too. That spares each of their bytes a change of thread.
+        // Runs on a worker thread, as the streams do, so that their bytes never change threads.
         let running = tokio::spawn(agent::run(config));
         tokio::select! {
             ended = running => ended?,

@@ -77,7 +77,7 @@ impl Column {
     }
 }
 
-/// How one context did.
+/// The result for one context.
 struct Finding {
     context: String,
     failed_at: Option<Column>,
@@ -122,7 +122,7 @@ impl Check {
         }
         show_progress("");
 
-        // Failures last, where the eye lands.
+        // Failures come last, so that they stay on the screen.
         findings.sort_by_key(|finding| (finding.failed_at.is_some(), finding.context.clone()));
         let working = findings
             .iter()

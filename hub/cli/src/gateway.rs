@@ -32,7 +32,7 @@ use crate::{
 /// For an answer to begin, and for each further piece of it.
 const PATIENCE: Duration = Duration::from_mins(1);
 pub const MAX_ANSWER_BYTES: usize = 64 << 20;
-/// As often as client-go repeats a request that it is asked to.
+/// As many retries as client-go makes after a 429.
 const MAX_RETRIES: usize = 10;
 const NO_TOKEN: &str = "you sign in to the management cluster with a client certificate or a password, and the gateway \
     needs a bearer token, since it cannot pass those on. Choose a context with a token or an exec plugin. \
@@ -104,7 +104,7 @@ impl GatewayClient {
         })
     }
 
-    /// Those that the caller may read. It fails if there is none.
+    /// The clusters that the caller may read. Fails if there is none.
     pub async fn clusters(&self, selector: Option<&Selector>) -> anyhow::Result<Vec<ClusterId>> {
         let path = with_query(
             "/clusters",
@@ -145,7 +145,7 @@ impl GatewayClient {
             header::USER_AGENT,
             HeaderValue::from_static(concat!("clusterhub/", env!("CARGO_PKG_VERSION"))),
         );
-        // An answer that asks for another attempt is the error here, and all else ends the retries.
+        // Only a 429 is passed to `retry` as an error, so nothing else is repeated.
         let attempt = || async {
             let call = Call {
                 method: Method::GET,
@@ -240,7 +240,7 @@ impl PrintKubeconfig {
     }
 }
 
-/// As a kubeconfig has them. The file may hold a private key too, which is left out.
+/// A file's certificates, encoded for a kubeconfig. Any private key in the file is left out.
 fn certificates_of(path: &Path) -> anyhow::Result<String> {
     let mut text = String::new();
     for certificate in CertificateDer::pem_file_iter(path)?.flatten() {

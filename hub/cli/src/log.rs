@@ -44,8 +44,7 @@ impl LogFlags {
             ("clusterhub", self.log_level),
             ("cluster_tracker", self.log_level),
         ]);
-        // The spans are of the level debug. From there on, each gives a line with its duration when
-        // it ends.
+        // The spans have the level debug. At that level, each logs its duration when it ends.
         let lines = tracing_subscriber::fmt::layer()
             .with_writer(writer)
             .with_target(false)

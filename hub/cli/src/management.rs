@@ -38,7 +38,7 @@ impl ManagementFlags {
 }
 
 impl Connection {
-    /// `name` stands for the cluster in an error.
+    /// `name` is what errors call the cluster.
     pub async fn open(access: Access, name: &str) -> anyhow::Result<Self> {
         let settings = Settings::default()
             .with_qps(100.0)

@@ -333,8 +333,8 @@ fn unless_zero(seconds: i64) -> String {
     }
 }
 
-/// Of the time in which it should have been up and was watched. Rounded down, so that any outage
-/// shows.
+/// The share of the observed time outside planned downtime in which a cluster was up. Rounded down,
+/// so that any outage shows.
 fn availability(up: i64, down: i64) -> String {
     match (up * 10_000).checked_div(up + down) {
         Some(hundredths) => format!("{}.{:02}%", hundredths / 100, hundredths % 100),

@@ -32,7 +32,7 @@ fn is_unsafe(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Someone else's text, as one line that a terminal only shows.
+/// Untrusted text as one line, without characters that a terminal would act on.
 pub fn plain(text: &str) -> String {
     text.replace(is_unsafe, " ")
 }
@@ -110,7 +110,7 @@ pub enum Format {
 }
 
 impl Format {
-    /// Whether it is for a program to read.
+    /// Whether the format is for a program to read.
     pub fn is_data(self) -> bool {
         matches!(self, Self::Json | Self::Yaml)
     }

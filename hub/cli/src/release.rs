@@ -1,4 +1,5 @@
-//! `clusterhub release`: takes back what would block an uninstall or a move.
+//! `clusterhub release`: removes the hub's pauses and finalizers, which would block an uninstall or
+//! a move.
 
 use std::sync::Arc;
 

@@ -177,7 +177,7 @@ struct Gist {
 }
 
 impl Printer<'_> {
-    /// Prints the clusters that match or once did, unless they read as they did before.
+    /// Prints the clusters that match or once did, unless their line is unchanged.
     fn print(&mut self, clusters: Vec<rest::Cluster>) -> anyhow::Result<()> {
         let mut rows = Vec::new();
         for cluster in clusters {

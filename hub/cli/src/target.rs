@@ -130,7 +130,7 @@ impl Target {
         if format.is_data() {
             return print_data(&cluster, format);
         }
-        // Only its owner has the Nodes. The rest is worth showing while it has none.
+        // Only the owning replica has the Nodes. The rest is shown even while there is no owner.
         let nodes = remote.get::<rest::NodeList>(&format!("{path}/nodes")).await;
         print(&views::description(
             &cluster,

@@ -20,7 +20,7 @@ const CHANGING: [&str; 11] = [
     "suspend",
     "undo",
 ];
-/// The flags that those commands take from a variable. None of them chooses or adds to a change.
+/// The flags that those commands take from a variable. None of them affects what is changed.
 const HARMLESS: [&str; 10] = [
     "certificate-authority",
     "dry-run",

@@ -19,12 +19,12 @@ use crate::{
     manifest_set::ManifestSet,
 };
 
-/// The sets of one cluster that have asked what the others want, since one of those last changed.
+/// The sets of one cluster that must be queued again when another set changes.
 #[derive(Default)]
 pub struct Askers(Mutex<BTreeSet<String>>);
 
 impl Askers {
-    /// Call it before asking, so that no change slips between the answer and the note.
+    /// Call this before reading the other sets, so that no change is missed in between.
     fn note(&self, set: &str) {
         self.0.lock().insert(set.into());
     }
@@ -44,7 +44,8 @@ pub struct Claims<'a> {
 }
 
 impl Claims<'_> {
-    /// Ask after the read on which a decision rests, since the connection may change at any time.
+    /// Call this after the read on which a decision rests, since the connection may change at any
+    /// time.
     pub fn destination(&self) -> Destination {
         Destination::of(self.declared, self.cluster.health().cluster_uid.as_deref())
     }
@@ -77,7 +78,7 @@ impl Claims<'_> {
         }
     }
 
-    /// A set lets go only while its sources can be read.
+    /// A set gives an object up only while its sources can be read.
     fn has_let_go(&self, set: &str, identity: &Identity, kind: &Kind) -> bool {
         self.askers.note(&self.owner.set);
         let key = ObjectKey::new(&self.declared.metadata.namespace, set);

@@ -1,4 +1,4 @@
-//! The reconciler that keeps each set on one cluster, and reports how it stands there.
+//! The reconciler that keeps each set on one cluster, and reports its state there.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -36,8 +36,8 @@ pub struct State {
 }
 
 impl State {
-    /// Brings back a set that changed, and those that may wait for an object which it has now taken
-    /// or let go.
+    /// Queues a set that changed, and those that may wait for an object which it has now taken or
+    /// given up.
     pub fn set_changed(&self, name: &str) {
         self.queue.add(name.into(), Priority::Fresh);
         for asker in self.shared.askers.take() {
@@ -77,7 +77,7 @@ impl Reconciler for Deliverer {
             sets: Mutex::default(),
             deliveries: Announced::new(cluster, &self.changes),
         };
-        // What was reported before a restart or a handover stands until a reconcile knows better.
+        // What was reported before a restart or a handover stays until a reconcile replaces it.
         if let Some(stored) = self.management.workload_clusters.get(&key_of(cluster.id())) {
             state.deliveries.set(
                 stored
@@ -114,7 +114,7 @@ impl Reconciler for Deliverer {
         let Some(declared) = self.management.workload_clusters.get(&key_of(cluster.id())) else {
             return Ok(Action::Done);
         };
-        // The leader's annotation brings the set back.
+        // The leader's annotation queues the set again.
         let Some(set_id) = identity::set::id(&set.metadata) else {
             return Ok(Action::Done);
         };

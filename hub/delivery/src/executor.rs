@@ -1,4 +1,5 @@
-//! Makes one pass over one set in one cluster. It reads, writes and waits; the planner decides.
+//! Makes one pass over one set in one cluster. The executor reads, writes and waits; the planner
+//! decides.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -46,7 +47,7 @@ pub struct Executor<'a> {
     claims: Claims<'a>,
     planner: Mutex<Planner<'a>>,
     store: tokio::sync::Mutex<InventoryStore>,
-    /// An object that was taken for new existed, so others probably do.
+    /// An object that was assumed to be new existed, so others probably do.
     is_adopting: AtomicBool,
 }
 
@@ -213,7 +214,7 @@ impl<'a> Executor<'a> {
         }
     }
 
-    /// Writes an object. If it is a Job that is held, records it and lets it run.
+    /// Writes an object. A Job that was created suspended is then recorded, and resumed.
     async fn write_and_release(
         &self,
         target: &Target<'_>,

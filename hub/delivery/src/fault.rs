@@ -9,7 +9,7 @@ const PASSING_SERVER_ERRORS: [&str; 3] =
 /// From the least serious to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {
-    /// It may pass by itself, so it halts no rollout.
+    /// The problem may end by itself, so it halts no rollout.
     Transient,
     Conflict,
     Failed,

@@ -1,6 +1,6 @@
-//! Whether a revision must wait for a person before it comes to one cluster. No I/O.
+//! Whether a revision needs a confirmation before it is applied to one cluster. No I/O.
 //!
-//! It is judged by the cluster's own inventory. A status may be restored from before, or be lost.
+//! The cluster's own inventory decides, since a status may be lost or restored from an old backup.
 
 use clusterhub_api::HeldChange;
 use clusterhub_core::{
@@ -23,8 +23,8 @@ pub struct Change<'a> {
 }
 
 impl Change<'_> {
-    /// The objects that the cluster has, and from which this revision would have it pruned. There
-    /// are none if a name lacks a value, since nothing is written then.
+    /// The objects that this revision would prune from the cluster. There are none if a name lacks
+    /// a value, since nothing is written then.
     pub fn pruned_by(&self, bundle: &Bundle) -> Vec<&Identity> {
         let manifests = bundle.manifests.iter();
         let wanted: Option<Vec<Identity>> = manifests
@@ -35,7 +35,7 @@ impl Change<'_> {
         })
     }
 
-    /// None if the change may go ahead. `pruned` leaves out what a person has let go already.
+    /// None if the change may go ahead. `pruned` leaves out what a person has already confirmed.
     pub fn held(&self, pruned: &[&Identity]) -> Option<HeldChange> {
         let has = self.inventory.stamp();
         let objects = self.inventory.applied().count();

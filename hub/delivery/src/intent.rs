@@ -7,22 +7,22 @@ pub struct Facts {
     pub frozen: bool,
     /// The set selects the cluster, and is not being deleted.
     pub wanted: bool,
-    /// Its deletion policy is Delete.
+    /// The set's deletion policy is Delete.
     pub deletes: bool,
     pub has_finalizer: bool,
-    /// Its sources are read, and the leader has stamped their revision.
+    /// The set's sources are read, and the leader has stamped their revision.
     pub has_revision: bool,
     /// This registration reports the set, so the set has selected it.
     pub is_reported: bool,
-    /// The leader has ordered the set's withdrawal from this cluster, and its turn has come.
+    /// The leader has ordered the set's withdrawal from this cluster, and has started it.
     pub withdrawal_started: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Intent {
-    /// Change nothing, not even what is reported. Whatever ends the wait brings the set back.
+    /// Change nothing, not even what is reported. Whatever ends the wait queues the set again.
     Wait,
-    /// Deliver the set's revision if it is the cluster's [`Turn`], and else repair.
+    /// Deliver the set's revision if the cluster's [`Turn`] allows that, and else repair.
     Update,
     /// Keep the revision that the cluster has in repair.
     Repair,
@@ -53,7 +53,7 @@ pub fn intent(facts: Facts) -> Intent {
     }
 }
 
-/// How a cluster stands with the set's current revision.
+/// Whether a cluster may take the set's current revision.
 #[derive(Clone, Copy)]
 pub struct Turn {
     /// The set has a rollout.

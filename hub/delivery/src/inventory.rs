@@ -33,7 +33,7 @@ impl InventoryConfigMap {
         self.metadata.owner()
     }
 
-    /// That of the installation which wrote it last.
+    /// The mark of the installation that last wrote the inventory.
     pub fn claim(&self) -> Option<&str> {
         self.metadata
             .annotations
@@ -54,7 +54,7 @@ pub struct Inventory {
     pub set_id: Option<String>,
     /// The revision that was last tried.
     pub revision: String,
-    /// That of the revision's stamp.
+    /// The sequence of the revision's stamp.
     pub sequence: i64,
     /// The owner mark under the cluster's former name, which objects may still have.
     pub former_mark: Option<String>,
@@ -67,13 +67,13 @@ pub struct Inventory {
 pub struct Entry {
     pub api_version: CompactString,
     pub uid: String,
-    /// Of the manifest.
+    /// The manifest's digest.
     pub digest: CompactString,
     /// [`LiveObject::fields`](super::live::LiveObject::fields) just after the apply.
     pub fields: CompactString,
-    /// It is a Job that has failed, which must be known after its TTL has removed it.
+    /// The object is a Job that has failed, which must be known after its TTL has removed it.
     pub failed: bool,
-    /// It would not be deleted on leaving the set.
+    /// The object would not be deleted on leaving the set.
     pub spared: bool,
 }
 
@@ -83,8 +83,8 @@ struct Versioned {
     version: u64,
 }
 
-/// Its fields and those of a row are in the order of their names, as every release writes them.
-/// Another order would have all inventories written again after an upgrade.
+/// The fields here and in a row are sorted by name, as every release writes them. Another order
+/// would have all inventories written again after an upgrade.
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Format {
@@ -193,8 +193,8 @@ impl Inventory {
         }
     }
 
-    /// Gives it to a later set of the same name. That set takes on the objects which it has too,
-    /// and leaves the others where they are.
+    /// Passes the inventory to a later set of the same name. That set takes over the objects that
+    /// it also has, and leaves the others in place.
     pub fn pass_to(&mut self, set_id: &str, wanted: &[Arc<Manifest>]) {
         let wanted: HashSet<&Identity> = wanted.iter().map(|manifest| &manifest.identity).collect();
         self.objects.retain(|identity, _| wanted.contains(identity));

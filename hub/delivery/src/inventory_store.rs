@@ -18,7 +18,8 @@ pub struct InventoryStore {
     config_maps: Cache<InventoryConfigMap>,
     owner: Owner,
     claim: String,
-    /// A save holds only for this version, so that it cannot drop what another replica has listed.
+    /// A save is conditional on this version, so that it cannot drop what another replica has
+    /// listed.
     last_seen: Option<Cached<InventoryConfigMap>>,
 }
 
@@ -35,7 +36,8 @@ pub fn is_taken_over(config_maps: &Cache<InventoryConfigMap>, own: &Claim) -> bo
 
 impl InventoryStore {
     /// Gives the inventory of the set's name, which an earlier set of that name may have written.
-    /// It has this installation's claim afterwards, so an older one stops before this one begins.
+    /// This installation's mark is written first, so an older installation stops before this one
+    /// begins.
     pub async fn open(
         config_maps: &Cache<InventoryConfigMap>,
         claims: &Claims<'_>,

@@ -1,10 +1,13 @@
 //! ManifestSets: delivers manifests to each cluster on its own, so an offline one holds up no
 //! other.
 //!
-//! The [`catalog`] reads each set's sources once. On each cluster the [`deliverer`] asks [`intent`]
-//! whether to deliver, repair or withdraw a set, and the [`executor`] makes the writes that the
-//! [`planner`] asks for. The leader's [`rollout`] controller admits clusters to a new revision and
-//! writes the set's status, and [`revisions`] keeps a copy of each revision.
+//! The `catalog` reads each set's sources once. On each cluster the `deliverer` asks `intent`
+//! whether to deliver, repair or withdraw a set, and the `executor` makes the writes that the
+//! `planner` asks for. The leader's `rollout` controller admits clusters to a new revision and
+//! writes the set's status, and `revisions` keeps a copy of each revision.
+//!
+//! Sets need no lock against each other: a create succeeds only if the object is absent, and an
+//! adoption only for the version that was read.
 
 #![allow(missing_docs, reason = "this crate is internal to the program")]
 
@@ -124,7 +127,7 @@ impl ManifestSets {
         self.catalog.sets.get(key)
     }
 
-    /// How a set stands on each cluster that it selects or is still on, by the cluster's name.
+    /// A set's state on each cluster that it selects or is still on, by the cluster's name.
     pub fn deliveries(&self, set: &ManifestSet) -> BTreeMap<String, Delivery> {
         let clusters = self
             .management
@@ -172,7 +175,7 @@ fn delivery(set: &ManifestSet, cluster: &WorkloadCluster) -> Option<Delivery> {
     })
 }
 
-/// Brings a set that changed back on every cluster of its namespace.
+/// Queues a set that changed on every cluster of its namespace.
 fn follow_sets(
     management: &Management,
     catalog: &Catalog,
@@ -189,7 +192,7 @@ fn follow_sets(
             if let Some(state) = deliverer.state(&id) {
                 state.set_changed(changed.name());
             }
-            // It leaves the view even of a cluster whose work is parked.
+            // A deleted set leaves the view even of a cluster whose work is parked.
             if is_gone {
                 fleet_changes.announce(&id);
             }
@@ -197,7 +200,7 @@ fn follow_sets(
     })
 }
 
-/// Brings a set back on each cluster whose turn to lose it has come.
+/// Queues a set on each cluster whose withdrawal has started.
 fn follow_withdrawals(
     management: &Management,
     catalog: &Catalog,
@@ -227,8 +230,8 @@ fn follow_withdrawals(
     management.connections.main.watch(source, on_event)
 }
 
-/// Brings every set back on a cluster whose labels or annotations changed. When a registration
-/// goes, that may end a conflict under the cluster's new name.
+/// Queues every set on a cluster whose labels or annotations changed. The removal of a registration
+/// may also end a conflict under the cluster's new name.
 fn follow_clusters(
     management: &Management,
     catalog: &Catalog,

@@ -18,8 +18,8 @@ const PRUNE: &str = "clusterhub.dev/prune";
 /// Annotation: `keep` is how a chart protects an object.
 const HELM_POLICY: &str = "helm.sh/resource-policy";
 
-/// Annotation: the digest of the manifest that was last applied. It shows a late write of an older
-/// revision, which changes values but not who holds them.
+/// Annotation: the digest of the manifest that was last applied. It reveals a late write of an
+/// older revision, which changes values but not their field manager.
 pub const DIGEST: &str = "clusterhub.dev/digest";
 
 /// Annotation: `true` on an object that the site had before the hub did.
@@ -100,7 +100,7 @@ pub struct LiveObject {
     pub fields: CompactString,
     /// None on an object that an earlier release applied.
     pub digest: Option<CompactString>,
-    /// Others than the owner have written more than its status.
+    /// Other managers have written more than the object's status.
     pub has_other_managers: bool,
     prune: Option<bool>,
     pub is_adopted: bool,
@@ -200,7 +200,7 @@ impl From<Raw> for LiveObject {
 }
 
 impl LiveObject {
-    /// What becomes of it when it leaves its set. `is_listed` is as in [`Leaver`].
+    /// What happens to the object when it leaves its set. `is_listed` is as in [`Leaver`].
     pub fn fate(&self, identity: &Identity, is_listed: bool) -> Fate {
         fate(Leaver {
             is_listed,

@@ -12,13 +12,14 @@ use serde::Deserialize;
 
 /// The reason of a set's conditions while a failure halts its rollout.
 pub const ROLLOUT_HALTED: &str = "RolloutHalted";
-/// The reason while no cluster of a wave can prove the revision.
+/// The reason while no cluster of a wave can show that the revision is healthy.
 pub const WAVE_UNPROVEN: &str = "WaveUnproven";
 /// The reason while a large or backward change waits for `clusterhub rollout confirm`.
 pub const CONFIRMATION_REQUIRED: &str = "ConfirmationRequired";
-/// The reason while all is delivered, and clusters that it no longer selects still have objects.
+/// The reason while all is delivered, and clusters that the set no longer selects still have its
+/// objects.
 pub const WITHDRAWING: &str = "Withdrawing";
-/// The reason while its sources cannot be read.
+/// The reason while the set's sources cannot be read.
 pub const SOURCE_INVALID: &str = "SourceInvalid";
 
 /// Annotation: `status.revisions`, as JSON.
@@ -56,7 +57,7 @@ impl ManifestSet {
         Some(self.selector().ok()?.matches(labels))
     }
 
-    /// Whether its objects go when a cluster stops matching or the set is deleted.
+    /// Whether the set's objects are deleted when a cluster stops matching or the set is deleted.
     pub fn deletes(&self) -> bool {
         self.spec.deletion_policy == DeletionPolicy::Delete
     }

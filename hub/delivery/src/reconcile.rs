@@ -219,7 +219,8 @@ impl Reconcile<'_> {
         if self.set.spec.prune != Some(false) {
             pruned = change.pruned_by(current.bundle);
         }
-        // A cluster that was offline must not ask again for what a person has let go meanwhile.
+        // A cluster that was offline must not ask again for a prune that a person has confirmed
+        // meanwhile.
         if change.held(&pruned).is_some()
             && let Some(missed) = change.confirmations.prune_missed_by(&inventory.stamp())
             && let Some(confirmed) = self.catalog.kept(self.set, &missed.revision).await?
@@ -261,7 +262,7 @@ impl Reconcile<'_> {
         let subject = self.subject(revision, wanted.len());
         let is_news = |before: &Delivery| before.revision != *revision || before.lacks_value;
         if subject.paced && subject.before.as_ref().is_none_or(is_news) {
-            // From now on the rollout must take the cluster for changed, even if it goes offline.
+            // From now on the rollout must count the cluster as changed, even if it goes offline.
             self.reporter.report(subject.waiting("applying"));
         }
         let mode = Mode::Deliver {
@@ -289,7 +290,7 @@ impl Reconcile<'_> {
                     .reporter
                     .give_up(&self.subject(&last.revision, 0), fault);
             }
-            // Its watch brings the set back.
+            // The inventory's watch queues the set again.
             (Err(_), None) => return Ok(Action::Done),
             // The objects are another installation's, or an earlier set's.
             (Ok(_), _) => {

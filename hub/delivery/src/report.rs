@@ -15,8 +15,8 @@ use crate::{
     planner::Outcome,
 };
 
-/// After an interrupted pass that got somewhere. The queue's backoff would grow with every reset of
-/// a link, though each pass makes progress.
+/// The delay after an interrupted pass that made progress. The queue's backoff would grow with
+/// every reset of a link.
 const RESUME_AFTER: Duration = Duration::from_millis(250);
 
 /// One set's entry in what a cluster reports.
@@ -32,7 +32,7 @@ impl Reporter<'_> {
             .read(|deliveries| deliveries.get(self.set).cloned())
     }
 
-    /// What is held stays as it is.
+    /// Keeps the reported change that waits for a confirmation.
     pub fn report(&self, delivery: Delivery) {
         let held = self.last().and_then(|last| last.held);
         let delivery = Delivery { held, ..delivery };

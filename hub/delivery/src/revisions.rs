@@ -37,7 +37,8 @@ pub struct RevisionKeeper {
     pub(super) management: Arc<Management>,
     pub(super) catalog: Arc<Catalog>,
     pub(super) turns: Turns,
-    /// Each set's copy that its status does not list yet. A retry uses it, and makes no other.
+    /// For each set, the copy that its status does not list yet. A retry uses that copy, and makes
+    /// no other.
     pub(super) unlisted: DashMap<ObjectKey, KeptRevision>,
 }
 
@@ -139,7 +140,7 @@ impl RevisionKeeper {
             parts.create(&packed).await?
         };
         let newest = KeptRevision {
-            // It gets its number when it is listed.
+            // The revision gets its number when it is listed.
             number: 0,
             revision: bundle.revision.clone(),
             time: Some(whole_seconds(Timestamp::now())),
@@ -153,7 +154,7 @@ impl RevisionKeeper {
             .list_in_status(parts.set, &bundle, Some(&newest))
             .await?;
         self.unlisted.remove(parts.set);
-        // A part that was never listed may be of a restore that is under way.
+        // A part that was never listed may belong to a restore that is in progress.
         existing.retain(|part| known().any(|kept| kept.sources.contains(part)));
         Ok(parts.delete_unless_used(&existing, &used).await?)
     }
@@ -219,7 +220,7 @@ impl RevisionKeeper {
     }
 }
 
-/// Gives the secret revisions that 21ea79c has kept their keyed names.
+/// Gives keyed names to the secret revisions that 21ea79c kept.
 fn renamed(mut revisions: Vec<KeptRevision>, bundle: &Bundle) -> Vec<KeptRevision> {
     for kept in &mut revisions {
         let is_secret = kept

@@ -69,7 +69,8 @@ impl SetState {
         } else {
             Growth::Addition
         };
-        // Substituting takes as much as the manifests that have variables, so those are asked for first.
+        // Substituting takes about as much memory as the manifests with variables, so that is
+        // checked first.
         let templates = bundle
             .manifests
             .iter()

@@ -1,5 +1,5 @@
 //! Lets each namespace have one set at a time read or packed. That bounds the memory and the cores
-//! that a namespace takes, and a set that waits for its turn holds no worker.
+//! that a namespace takes, and a set that waits holds no worker.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
@@ -17,7 +17,7 @@ struct Line {
     members: HashSet<ObjectKey>,
 }
 
-/// When it is dropped, the set that has waited longest is queued.
+/// Dropping this queues the set that has waited longest.
 pub struct Turn<'a> {
     turns: &'a Turns,
     namespace: &'a str,

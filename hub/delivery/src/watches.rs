@@ -102,7 +102,7 @@ impl Watches {
         self.failed_jobs.lock().get(key).cloned()
     }
 
-    /// Call it after a pass that asked for every watch that it needs.
+    /// Call this after a pass that asked for every watch that it needs.
     pub fn close_unused(&self) {
         let used = std::mem::take(&mut *self.used.lock());
         self.objects.lock().retain(|key, _| used.contains(key));
@@ -139,7 +139,7 @@ impl Watches {
         cache.with_brief_answers()
     }
 
-    /// Starts a watch that brings the set back on a change that concerns it, and on most changes of
+    /// Starts a watch that queues the set on a change that concerns it, and on most changes of
     /// state.
     fn open<P: Projection>(
         &self,

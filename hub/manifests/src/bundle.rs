@@ -96,8 +96,8 @@ impl Bundle {
         self.manifests.iter().any(|manifest| manifest.secret)
     }
 
-    /// Keys the digests of its secret manifests and, if it has any, its revision. Call it before the
-    /// manifests are shared.
+    /// Keys the digests of the secret manifests and, if there are any, of the revision. Call this
+    /// before the manifests are shared.
     #[must_use]
     pub fn keyed_with(mut self, key: DigestKey) -> Self {
         for manifest in self.manifests.iter_mut().filter_map(Arc::get_mut) {

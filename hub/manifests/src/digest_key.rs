@@ -27,7 +27,8 @@ impl DigestKey {
         Self(bytes.into())
     }
 
-    /// It has the length of the plain one. One that is keyed already stays as it is.
+    /// A keyed digest has the length of the plain one. One that is keyed already is returned
+    /// unchanged.
     pub fn keyed(&self, plain: &str) -> String {
         if is_keyed(plain) || plain.is_empty() {
             return plain.into();

@@ -8,7 +8,7 @@ use super::{
     yaml::{self, SyntaxError},
 };
 
-/// What stands between two `---` lines.
+/// The text between two `---` lines.
 pub struct Document<'a> {
     pub text: &'a str,
     /// Counted from 1 in the whole text.
@@ -23,7 +23,7 @@ pub fn split(text: &str) -> Vec<Document<'_>> {
     for (number, line) in (1..).zip(text.split_inclusive('\n')) {
         if line.strip_prefix("---").is_some_and(is_blank) {
             let text = &text[start..offset];
-            // What stands before the first separator is a document only if it has contents.
+            // The text before the first separator is a document only if it has contents.
             if start > 0 || !text.lines().all(is_preamble) {
                 documents.push(Document { text, first_line });
             }

@@ -7,8 +7,8 @@ use compact_str::CompactString;
 pub struct Identity {
     pub group: CompactString,
     pub kind: CompactString,
-    /// The set's target namespace if the manifest names none. It means nothing for a kind that
-    /// turns out to be cluster-scoped.
+    /// The set's target namespace if the manifest names none. Ignored for a kind that turns out to
+    /// be cluster-scoped.
     pub namespace: CompactString,
     pub name: CompactString,
 }
@@ -22,7 +22,7 @@ impl std::fmt::Display for Identity {
     }
 }
 
-/// The objects of one stage are applied side by side, after those of the stage before. They are
+/// The objects of one stage are applied concurrently, after those of the stage before. They are
 /// pruned in the reverse order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
@@ -34,7 +34,7 @@ pub enum Stage {
     Configuration,
     PreInstallJobs,
     Workloads,
-    /// They go before their operator does, so that it can still clean up after them.
+    /// These are pruned before their operator is, so that it can still clean up after them.
     CustomResources,
     /// A webhook whose server is not up yet would refuse the rest.
     Admission,
@@ -77,7 +77,8 @@ impl Identity {
         }
     }
 
-    /// Its place in a revision's digest. Never change it: every set would get a new revision.
+    /// The object's position in a revision's digest. Never change this: every set would get a new
+    /// revision.
     pub(super) fn rank_in_revision(&self) -> u8 {
         match (self.group.as_str(), self.kind.as_str()) {
             ("", "Namespace") | ("apiextensions.k8s.io", "CustomResourceDefinition") => 0,

@@ -1,4 +1,4 @@
-//! JSON that is kept as text, and opened only where it is read or edited.
+//! JSON that is kept as text, and decoded (*opened*) only where it is read or edited.
 //!
 //! A `serde_json::Value` takes 700 bytes for a map of one entry, so a megabyte of tiny maps becomes
 //! hundreds. The text here is what a `Value` would print: no spaces, and keys in order.
@@ -42,7 +42,7 @@ impl fmt::Display for Json {
 }
 
 impl Json {
-    /// Null if the value has no JSON form, which none of this module's lacks.
+    /// Null if the value cannot be written as JSON, which is never so for this crate's values.
     pub fn of(value: &(impl Serialize + ?Sized)) -> Self {
         Self::Text(to_raw_value(value).unwrap_or_default())
     }
@@ -52,7 +52,7 @@ impl Json {
         Self::Text(RawValue::from_string(text).unwrap_or_default())
     }
 
-    /// Opens all of it, at the cost that this type is there to avoid.
+    /// Decodes everything, at the cost in memory that this type exists to avoid.
     pub fn to_value(&self) -> Value {
         serde_json::from_str(&self.to_string()).unwrap_or_default()
     }
@@ -95,7 +95,7 @@ impl Json {
         }
     }
 
-    /// None if the field is absent or null.
+    /// The value at a path; none if the field is absent or null.
     pub fn at(&mut self, path: &[&str]) -> Option<&mut Self> {
         let mut node = self;
         for name in path {
@@ -108,7 +108,7 @@ impl Json {
         self.at(path)?.as_string()
     }
 
-    /// Whatever is on the way and is no object is replaced by one.
+    /// Sets the value at a path. Anything on the path that is not an object is replaced by one.
     pub fn set(&mut self, path: &[&str], value: &(impl Serialize + ?Sized)) {
         let [name, rest @ ..] = path else {
             *self = Self::of(value);

@@ -20,9 +20,9 @@ pub struct Manifest {
     /// The digest's other form, keyed or plain, if the key is known. It is never stored.
     pub other_digest: Option<String>,
     pub stage: Stage,
-    /// It is a Secret or came from one, so its values are never shown.
+    /// The object is a Secret or came from one, so its values are never shown.
     pub secret: bool,
-    /// It has variables, and so differs from cluster to cluster.
+    /// The manifest has variables, and so differs from cluster to cluster.
     pub per_cluster: bool,
 }
 
@@ -77,7 +77,7 @@ impl Manifest {
 
     /// What to apply.
     pub fn body(&self) -> Json {
-        // `new` has seen this succeed.
+        // This cannot fail, since `new` has done the same.
         body_of(self.given(), &self.identity).unwrap_or_else(|_| Json::of(&()))
     }
 }

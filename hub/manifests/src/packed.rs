@@ -78,8 +78,8 @@ pub struct Unpacked {
 }
 
 impl Joiner {
-    /// Gives the text with its last part. Of a text that is too large it gives just enough to be
-    /// refused.
+    /// Gives the text when its last part is added. A text that is too large is cut just past the
+    /// limit, so that the reader refuses it.
     pub fn add(
         &mut self,
         key: &str,

@@ -123,7 +123,7 @@ fn edit_within(value: &mut Json, edit: &mut Edit) -> Result<(), String> {
     {
         edit_within(field, edit)?;
     }
-    // Closed again, so that only one path is open at a time.
+    // Turned back into text, so that only one path is decoded at a time.
     *value = Json::of(value);
     Ok(())
 }
@@ -154,7 +154,7 @@ pub fn substitute(object: &mut Json, values: &Values, room: &mut usize) -> Resul
             after,
         }) = first_reference(rest)
         {
-            // As in a shell, the default also stands in for an empty value.
+            // As in a shell, the default also replaces an empty value.
             let value = match (values.get(&variable), default) {
                 (None | Some(""), Some(default)) => default,
                 (Some(value), _) => value,

@@ -224,7 +224,7 @@ impl Composer<'_> {
         }
     }
 
-    /// Whatever comes later wins, be it a repeated key or a merge.
+    /// A later value wins, whether it comes from a repeated key or a merge.
     fn mapping(&mut self, depth: usize) -> Result<Node, &'static str> {
         const BAD_KEY: &str = "a key is empty, a list or a mapping";
         let mut fields = Fields::new();

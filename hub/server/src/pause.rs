@@ -25,8 +25,8 @@ use tokio::time::Instant;
 /// How soon a cluster that the cap kept from being paused is looked at again, at the latest.
 const CAP_RECHECK: Duration = Duration::from_secs(30);
 
-/// Whether the status says that nothing at all comes back. Any answer, a 401 too, needs the other
-/// controller running, since it is what rotates the token.
+/// Whether the status says that nothing at all comes back. After any answer, even a 401, the other
+/// controller must keep running, since it rotates the token.
 fn is_cut_off(cluster: &WorkloadCluster) -> bool {
     let is_network = cluster.reason().is_some_and(Reason::is_network);
     cluster.state() == Some(State::Unreachable) && is_network
@@ -42,7 +42,7 @@ struct Situation {
     paused: bool,
     marked: bool,
     overruled: bool,
-    /// We paused it in this outage, whatever has become of the mark.
+    /// The hub paused the origin in this outage, even if the mark is gone.
     paused_before: bool,
     deleting: bool,
     moving: bool,
@@ -55,7 +55,7 @@ enum Step {
     Lift,
     /// Remove our marks, and leave the pause as it is.
     Unmark,
-    /// Someone lifted our pause: note that, and stay away.
+    /// Someone lifted our pause: record that, and do not pause again.
     Yield,
 }
 
@@ -238,7 +238,8 @@ impl<O: Pausable> Pauser<O> {
     ) -> Option<Outage> {
         let key = origin.key();
         let mut clusters = workload_clusters.find(WorkloadCluster::BY_ORIGIN, &self.mark_of(key));
-        // Anyone who may patch a WorkloadCluster can write its annotation.
+        // The origin must name the WorkloadCluster too, since anyone who may patch one can write
+        // its annotation.
         let target = origin.target();
         clusters.retain(|cluster| {
             cluster.has_recorded_origin()
@@ -287,7 +288,7 @@ impl<O: Pausable> Pauser<O> {
     fn reserve_a_pause(&self, key: &ObjectKey, origins: &Cache<O>) -> bool {
         let mut capped = self.capped.lock();
         if !capped.is_complete {
-            // Only the paused ones, since another may have a pause on its way.
+            // Only the paused ones are counted, since a pause of another may still be in flight.
             for origin in origins.all().iter().filter(|origin| origin.is_paused()) {
                 self.count(origin, &mut capped);
             }

@@ -12,7 +12,7 @@ use clusterhub_api::rest;
 use http::{HeaderValue, StatusCode, header};
 
 const PROBLEM_JSON: &str = "application/problem+json";
-/// A refusal may quote the URL, and so be about as long as that may be.
+/// A refusal may quote the URL, so this is about as long as the longest URL.
 const MAX_REFUSAL_BYTES: usize = 64 << 10;
 
 /// An error that is sent as an RFC 9457 document.

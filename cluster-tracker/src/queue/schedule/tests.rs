@@ -108,7 +108,7 @@ struct Model {
     schedule: Schedule<u32>,
     now: Instant,
     parked: bool,
-    /// The keys that must run once more.
+    /// The keys that must still run.
     owed: BTreeSet<u32>,
     running: Vec<u32>,
 }

@@ -1,8 +1,8 @@
 //! The HTTP/2 sockets of one connection.
 //!
 //! An idle connection has one. Another is opened when the server has sent a graceful GOAWAY, or has
-//! no stream left. Watches stay on a socket that drains, as they do with client-go: moving them all
-//! would be so many requests that the server would send the next GOAWAY.
+//! no stream left but the probe's; an extra socket is closed once idle. Watches stay on a socket
+//! that drains, as they do with client-go: moving them all would cause the next GOAWAY.
 
 mod socket;
 
@@ -36,7 +36,7 @@ pub(super) struct Sockets {
     open: Mutex<Vec<Arc<Socket>>>,
     /// Held through a dial, so that requests which lack a stream together share one new socket.
     dialling: tokio::sync::Mutex<()>,
-    /// A socket has been added since the server was last asked who it is.
+    /// A socket has been added since the cluster's UID was last read.
     pub unidentified: AtomicBool,
 }
 
@@ -103,7 +103,7 @@ impl Sockets {
     async fn dial(self: &Arc<Self>) -> Result<Slot, Failure> {
         let dialled = self.lifeline.dialer.dial(true).await?;
         if !dialled.http2 {
-            // Another server has taken over, so the prober starts afresh.
+            // Another server has taken over, so the prober must connect again.
             self.lifeline.lose(Loss::Closed);
             return Err(self.gone("no longer speaks HTTP/2"));
         }
@@ -133,7 +133,7 @@ impl Sockets {
         };
         let mut open = self.open.lock();
         open.retain(|other| other.id != socket.id);
-        // While another socket lives, the link does too, and that one's pings watch over it.
+        // If another socket is open, the connection is not lost, and that socket's pings check it.
         if !open.is_empty() {
             return;
         }
@@ -199,7 +199,7 @@ impl Sockets {
     }
 }
 
-/// Work leaves each socket's last stream to the probe.
+/// The last stream of each socket is reserved for the probe.
 fn has_room(socket: &Socket, purpose: Purpose) -> bool {
     let limit = match purpose {
         Purpose::Probe => socket.max_streams(),

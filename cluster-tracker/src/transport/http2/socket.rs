@@ -219,7 +219,7 @@ impl http_body::Body for Download {
     ) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
         let frame = match ready!(self.stream.poll_data(cx)) {
             Some(Ok(data)) => {
-                // It fails only on a stream that has ended, which needs no more room.
+                // This fails only on a stream that has ended, which needs no more capacity.
                 let _ = self.stream.flow_control().release_capacity(data.len());
                 Some(Ok(Frame::data(data)))
             }

@@ -1,4 +1,4 @@
-//! Gets the agent its certificate, and keeps that young.
+//! Gets the agent's certificate, and renews it.
 
 use anyhow::{Context, bail};
 use jiff::{SignedDuration, Timestamp};
@@ -18,7 +18,7 @@ use crate::{
     stored::agent_secret::{CERTIFICATE, JOINING_KEY, KEY, TOKEN},
 };
 
-/// A certificate lasts a year and is replaced after a month. So a site may be off for this long.
+/// A certificate lasts a year and is replaced after a month, so a site may be off for this long.
 const LEAST_LEFT: SignedDuration = SignedDuration::from_hours(335 * 24);
 
 struct Stored {
@@ -43,7 +43,7 @@ impl Stored {
     }
 }
 
-/// Joins, unless the stored certificate goes back to the Secret's token.
+/// Joins, unless the stored certificate was issued for the token in the Secret.
 pub async fn obtain(hub: &Hub, store: &mut Store<'_>) -> anyhow::Result<CertifiedKey> {
     let token = store
         .get(TOKEN)
@@ -56,7 +56,7 @@ pub async fn obtain(hub: &Hub, store: &mut Store<'_>) -> anyhow::Result<Certifie
         earlier => earlier,
     };
     match (join(hub, store).await, earlier) {
-        // Old manifests may have been applied again, while the certificate still counts.
+        // Old manifests may have been applied again, while the certificate is still valid.
         (Err(error), Some(earlier)) if error.is::<Refusal>() => {
             let problem = error.to_string();
             tracing::warn!(
@@ -69,8 +69,8 @@ pub async fn obtain(hub: &Hub, store: &mut Store<'_>) -> anyhow::Result<Certifie
     }
 }
 
-/// The key is stored before the hub sees it, and the hub lets the key that has used a token ask
-/// again. So a crash at any point loses nothing.
+/// The key is stored before the hub sees it, and the hub lets the same key use a token again. So a
+/// crash at any point loses nothing.
 async fn join(hub: &Hub, store: &mut Store<'_>) -> anyhow::Result<CertifiedKey> {
     let token = store.required(TOKEN)?;
     let key = match store.get(JOINING_KEY) {

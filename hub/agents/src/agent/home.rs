@@ -18,8 +18,8 @@ use crate::{
     stored::{CONTROLLERS_ACCOUNT, HUB_ACCOUNT},
 };
 
-/// The hub asks for another after a day. Other controllers go on with a published one while the hub
-/// is away.
+/// The hub asks for a new token after a day. Other controllers keep using a published one while the
+/// hub is down.
 const TOKEN_LIFE: Duration = Duration::from_hours(7 * 24);
 /// The hub judges the cluster's health, so the agent hardly probes it.
 const QUIET_TIME: Duration = Duration::from_mins(5);
@@ -58,7 +58,7 @@ impl Home {
         let cluster = self
             .tracker
             .upsert(ClusterId::new("agent", "home"), registration);
-        // If it does not come, the request that follows fails with the cause.
+        // If the cluster stays unavailable, the next request fails with the cause.
         let _ = tokio::time::timeout(PATIENCE, cluster.available()).await;
         Ok(cluster)
     }
@@ -77,7 +77,7 @@ impl Home {
         if has_controllers {
             match self.token(CONTROLLERS_ACCOUNT).await {
                 Ok(token) => controllers_token = Some(token),
-                // The hub's own work goes on without it.
+                // The hub's own work does not need this token.
                 Err(error) => {
                     let problem = format!("{error:#}");
                     tracing::warn!(?problem, "no token for other controllers");

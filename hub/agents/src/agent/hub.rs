@@ -1,4 +1,4 @@
-//! The way to the hub.
+//! The agent's connection to the hub.
 
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ use crate::{
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 
-/// The hub's word that asking again will not help.
+/// The hub has refused the agent, and trying again will not help.
 #[derive(Debug, thiserror::Error)]
 #[error("the hub refuses this agent: {0}")]
 pub struct Refusal(String);
@@ -47,7 +47,7 @@ impl Hub {
         })
     }
 
-    /// Dials and greets. A reply that turns the agent away is an error.
+    /// Dials and sends a greeting. A reply that refuses the agent is an error.
     pub async fn ask(
         &self,
         own: Option<&CertifiedKey>,

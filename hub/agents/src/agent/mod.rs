@@ -35,7 +35,7 @@ struct Agent {
     home: Arc<Home>,
 }
 
-/// Keeps a tunnel open for good. It fails only if it has no kubeconfig.
+/// Keeps a tunnel open for ever. Fails only if there is no kubeconfig.
 pub async fn run(config: AgentConfig) -> anyhow::Result<()> {
     let mut options = tracker_options();
     // An agent gives no verdicts, and on a small device it should sleep while it is idle.

@@ -1,4 +1,4 @@
-//! How long an agent may wait before it dials again. It waits a random part of that.
+//! The longest time that an agent waits before it dials again. The agent waits a random part of it.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use cluster_tracker::Backoff;
 const FIRST: Duration = Duration::from_secs(2);
 /// Two such waits fit in the 15 s that the hub gives an agent to return.
 const LONGEST: Duration = Duration::from_secs(7);
-/// After a refusal, which takes a person to mend.
+/// After a refusal, which only a person can resolve.
 const LONGEST_IF_REFUSED: Duration = Duration::from_mins(2);
 /// A tunnel that ends sooner counts as a failure, so that two agents with one key, which displace
 /// each other, slow down.

@@ -14,7 +14,7 @@ use crate::protocol::{
     tls::Channel,
 };
 
-/// Answers the hub until the tunnel ends, and says why it has. Its streams end with it.
+/// Answers the hub until the tunnel ends, and returns the cause. The tunnel's streams end with it.
 pub async fn serve(channel: Channel, home: &Arc<Home>, has_controllers: bool) -> String {
     let mut connection = match streams::agent_end().handshake(channel).await {
         Ok(connection) => connection,

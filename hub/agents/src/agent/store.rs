@@ -58,8 +58,8 @@ impl<'a> Store<'a> {
         text(&self.data, agent_secret::HAS_CONTROLLERS).eq_ignore_ascii_case("true")
     }
 
-    /// Sets or removes keys in one step. It fails if the Secret has changed since it was read, so
-    /// two agents cannot overwrite each other's key.
+    /// Sets or removes keys in one write, which fails if the Secret has changed since it was read.
+    /// So two agents cannot overwrite each other's key.
     pub async fn write(&mut self, changes: &[(&str, Option<&str>)]) -> anyhow::Result<()> {
         let encoded = |(key, value): &(&'_ str, Option<&str>)| {
             (

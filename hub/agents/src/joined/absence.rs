@@ -1,4 +1,5 @@
-//! What it means that a cluster has no tunnel. It is handed the time.
+//! Decides whether a cluster without a tunnel has an outage, or is only reconnecting. The time is
+//! passed in.
 
 use std::time::Duration;
 
@@ -7,14 +8,14 @@ use tokio::time::Instant;
 
 /// How long an agent has to return.
 const GRACE: Duration = Duration::from_secs(15);
-/// A large fleet may take longer than that to return after a restart of the hub. So nobody is given
-/// up while others have returned this recently.
+/// A large fleet may take longer than [`GRACE`] to return after a restart of the hub. So no agent
+/// counts as lost while others have returned this recently.
 const STILL_RETURNING: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Absence {
-    /// The hub is the cause: it has just taken the cluster up, or lost the replica that had the
-    /// tunnel.
+    /// The hub is the cause: it has just started to track the cluster, or has lost the replica that
+    /// had the tunnel.
     Awaited(Instant),
     /// The agent's end closed the tunnel, or went silent.
     Left(Instant),

@@ -37,7 +37,7 @@ impl Authority {
         })
     }
 
-    /// Gives a certificate in PEM. An agent chooses its key, and nothing else.
+    /// Returns a certificate in PEM. An agent chooses its key, and nothing else.
     pub fn sign(&self, agent: &AgentIdentity, key: &PublicKey) -> anyhow::Result<String> {
         let mut params = named("clusterhub agent");
         params.subject_alt_names = vec![SanType::URI(agent.uri().try_into()?)];
@@ -52,7 +52,8 @@ impl Authority {
     }
 }
 
-/// It is valid from long ago and for good, since the clock of a site may be far off.
+/// The certificate is valid from long ago and never expires, since the clock of a site may be far
+/// off.
 fn named(common_name: &str) -> CertificateParams {
     let mut params = CertificateParams::default();
     params
@@ -72,7 +73,7 @@ pub fn generate(hub: &str) -> anyhow::Result<CertifiedKey> {
     })
 }
 
-/// It never leaves this process.
+/// A certificate and key for this replica. The key never leaves this process.
 fn replica_key(issuer: &Issuer<'_, KeyPair>) -> anyhow::Result<CertifiedKey> {
     let mut params = named("clusterhub replica");
     params.subject_alt_names = vec![

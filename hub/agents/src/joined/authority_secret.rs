@@ -30,7 +30,7 @@ const RETRY: Duration = Duration::from_secs(1);
 
 pub struct AuthoritySecret {
     management: Arc<Management>,
-    /// It is not fenced, so a replica needs no Lease to start.
+    /// This connection has no write fence, so a replica needs no Lease to start.
     connection: Cluster,
     key: ObjectKey,
     join_secrets: Arc<JoinSecrets>,
@@ -86,7 +86,7 @@ impl AuthoritySecret {
     async fn until_usable(&self) -> Authority {
         let mut last_problem = String::new();
         loop {
-            // It fails only if the connection is removed, which it never is.
+            // This fails only if the connection is removed, which it never is.
             let _ = self.connection.available().await;
             match self.read_or_create().await {
                 Ok(authority) => return authority,

@@ -1,7 +1,11 @@
-//! The way to one joined cluster: its agent's tunnel, or the replica that has it.
+//! Opens streams to one joined cluster, through its agent's tunnel or through the replica that has
+//! it.
 //!
-//! It lasts as long as the WorkloadCluster, while tunnels come and go. The agent's credentials are
-//! kept only here, in memory.
+//! To the library, a tunnel is one more way to get a byte stream. So TLS to the API server, probes,
+//! limits and caches are the same code as for a socket.
+//!
+//! A connector lasts as long as the WorkloadCluster, while tunnels come and go. The agent's
+//! credentials are kept only here, in memory.
 
 use std::{sync::Arc, time::Duration};
 
@@ -24,7 +28,7 @@ use crate::{
     stored::server_url,
 };
 
-/// How often a tunnel looks whether new credentials are needed.
+/// How often a tunnel checks whether new credentials are needed.
 const CREDENTIALS_TICK: Duration = Duration::from_secs(5);
 
 pub struct AgentCarrier {
@@ -37,14 +41,15 @@ pub struct AgentCarrier {
 }
 
 struct State {
-    /// Of the join token of the one agent that counts. None before a join, and after a removal.
+    /// The digest of the join token of the only agent that may connect. None before a join, and
+    /// after a removal.
     token_digest: Option<String>,
     tunnel: Result<Arc<Tunnel>, Absence>,
-    /// The last good ones, or why there have been none.
+    /// The last good credentials, or why there have been none.
     credentials: Result<Arc<Supplied>, String>,
 }
 
-/// An agent's credentials, once they have passed the gate for untrusted kubeconfigs.
+/// An agent's credentials, once they have passed the checks for untrusted kubeconfigs.
 pub struct Supplied {
     pub raw: ClusterCredentials,
     access: Access,
@@ -64,7 +69,7 @@ impl AgentCarrier {
         })
     }
 
-    /// Says which agent counts from now on. The tunnel of another one is closed.
+    /// Sets which agent may connect from now on, and closes the tunnel of any other.
     pub fn expect(&self, token_digest: Option<String>) {
         let mut state = self.state.lock();
         if state.token_digest != token_digest {
@@ -103,7 +108,7 @@ impl AgentCarrier {
         }
         let access = match &state.credentials {
             Ok(supplied) => Ok(supplied.access.clone()),
-            // It is never used: no stream opens before there are credentials.
+            // This access is never used, since no stream opens before there are credentials.
             Err(_) => self.access(json!({}), json!({})),
         };
         let access = access.map_err(|error| NoAccess {
@@ -139,7 +144,8 @@ impl AgentCarrier {
         self.detach(&tunnel, via_replica && breakage.has_happened());
     }
 
-    /// Asks at once, after a third of the token's life, and while the credentials do not work.
+    /// Asks the agent for credentials at once, after a third of the token's life, and while they do
+    /// not work.
     async fn keep_credentials(self: &Arc<Self>, tunnel: &Arc<Tunnel>) -> anyhow::Result<()> {
         loop {
             let supplied = tunnel.credentials().await?.and_then(|raw| self.check(raw));
@@ -240,7 +246,7 @@ impl AgentCarrier {
         let mut state = self.state.lock();
         let tunnel = match &mut state.tunnel {
             Ok(tunnel) => tunnel.clone(),
-            // No agent can connect, which is no fault of its site.
+            // The hub has no CA, so no agent can connect. That is no fault of the site.
             Err(absence) if self.replica.authority().is_none() => {
                 *absence = Absence::Awaited(Instant::now());
                 return Err(absence.to_error());
@@ -280,7 +286,7 @@ impl State {
 }
 
 impl Supplied {
-    /// By its life and not by its dates, since the cluster's clock may be off.
+    /// Uses the length of the token's life and not its dates, since the cluster's clock may be off.
     fn time_to_renewal(&self) -> Duration {
         const LONGEST: Duration = Duration::from_hours(24);
         let life = Claims::of(&self.raw.token).map(|claims| claims.life().unsigned_abs());

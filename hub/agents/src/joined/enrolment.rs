@@ -1,4 +1,9 @@
-//! Who gets a certificate, and whose certificate still counts.
+//! Decides who gets a certificate, and whose certificate is still accepted.
+//!
+//! An agent's certificate names its WorkloadCluster and the digest of its join token. The Secret
+//! `NAME-join` says which token and key were last used, and that is all that revocation needs. The
+//! agent stores its key before it sends the token, and the same key may use a token again, so a
+//! crash during a join loses nothing.
 
 use std::{num::NonZeroU32, sync::Arc, time::Duration};
 
@@ -33,8 +38,8 @@ const CACHE_LAG: Duration = Duration::from_secs(2);
 const CERTIFICATE_BURST: NonZeroU32 = NonZeroU32::new(10).expect("it is not zero");
 const JOIN_AGAIN: &str = "run `clusterhub join` again, and apply what it prints";
 
-/// What a caller has shown. Each has a rate of its own, so that whoever has stolen a key or a used
-/// token cannot hold off the join that revokes them.
+/// How a caller has authenticated. Each proof has a rate limit of its own, so that whoever has
+/// stolen a key or a used token cannot block the join that revokes them.
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Proof {
     Token { digest: String },
@@ -44,7 +49,7 @@ enum Proof {
 pub struct Enrolments {
     management: Arc<Management>,
     join_secrets: Arc<JoinSecrets>,
-    /// The fleet's, which announces each change of a WorkloadCluster.
+    /// The fleet's feed, which announces each change of a WorkloadCluster.
     changes: Feed<ClusterId>,
     requests: DefaultKeyedRateLimiter<Proof>,
 }
@@ -139,7 +144,7 @@ impl Enrolments {
         Err(Reply::refused(message))
     }
 
-    /// The join Secret, if this is the token that it offers.
+    /// The join Secret, if it holds this token.
     async fn offer(
         &self,
         declared: &Cached<WorkloadCluster>,
@@ -227,7 +232,7 @@ fn unrecorded(declared: &Cached<WorkloadCluster>, error: &cluster_tracker::Error
     Reply::unavailable("the hub cannot record the join yet; its log has the cause")
 }
 
-/// It does not say whether a cluster of that name exists.
+/// The reply does not say whether a cluster of that name exists.
 fn unknown() -> Reply {
     Reply::refused(format!(
         "the hub has no such WorkloadCluster, or it was deleted; {JOIN_AGAIN}"

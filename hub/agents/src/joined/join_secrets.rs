@@ -55,7 +55,7 @@ pub fn id_of(declared: &Cached<WorkloadCluster>) -> &str {
 
 pub struct JoinSecrets {
     management: Arc<Management>,
-    /// By the Secret and its resourceVersion, so that wrong tokens cost no requests.
+    /// Cached by the Secret's key and resourceVersion, so that wrong tokens cost no requests.
     read: moka::future::Cache<(ObjectKey, String), Option<Arc<JoinSecret>>>,
 }
 
@@ -70,7 +70,7 @@ impl JoinSecrets {
         })
     }
 
-    /// Whether the status has yet to follow the Secret.
+    /// Whether the Secret has an enrolment that the status does not have yet.
     pub fn is_ahead_of(&self, declared: &WorkloadCluster) -> bool {
         let copied = declared
             .status
@@ -81,7 +81,7 @@ impl JoinSecrets {
             .is_some_and(|version| copied != Some(&version))
     }
 
-    /// None if it is missing, or is that of an earlier WorkloadCluster of the same name.
+    /// None if the Secret is missing, or belongs to an earlier WorkloadCluster of the same name.
     pub async fn of(
         &self,
         declared: &Cached<WorkloadCluster>,
@@ -122,7 +122,8 @@ impl JoinSecrets {
         requests::send(management, Method::PATCH, &self.path(declared), &patch).await
     }
 
-    /// Brings the status into line with the Secret. Without a Secret, the agent that counts stays.
+    /// Copies the enrolment from the Secret to the status. Without a Secret, the status keeps its
+    /// agent.
     pub async fn copy_to_status(
         &self,
         declared: &Cached<WorkloadCluster>,
@@ -138,7 +139,7 @@ impl JoinSecrets {
             enrolment = secret.enrolment(declared);
             secret_version.clone_from(&secret.metadata.resource_version);
             if !secret.data.contains_key(join_secret::ENROLMENT) {
-                // The ID must outlast a restore, which changes the UID that stands in for it.
+                // The ID is stored because a restore changes the UID that is used in its place.
                 let metadata =
                     json!({"uid": declared.uid(), "annotations": {marks::ID: id_of(declared)}});
                 clusters

@@ -49,7 +49,7 @@ impl Agents {
         let carriers = Arc::new(DashMap::new());
         let joined = carriers.clone();
         fleet.describe_with(move |view| {
-            // The agent replaces the token by itself, so its end is nothing to warn of.
+            // The agent replaces the token by itself, so its expiry needs no warning.
             if joined.contains_key(&view.id) {
                 view.credentials_expire_at = None;
             }
@@ -68,7 +68,7 @@ impl Agents {
         })
     }
 
-    /// Follows the hub's CA, and publishes for the joined clusters, for good.
+    /// Follows the hub's CA, and publishes the joined clusters' credentials. Never returns.
     pub async fn run(self: Arc<Self>) {
         let publisher = Publisher::new(
             &self.management,
@@ -100,7 +100,7 @@ impl Agents {
         self.replica.until_it_has_authority().await
     }
 
-    /// Gives the carrier of a joined cluster, and tells it which agent counts.
+    /// Returns the connector of a joined cluster, and tells it which agent may connect.
     pub fn follow(&self, declared: &Cached<WorkloadCluster>) -> Arc<AgentCarrier> {
         let id = id_of(declared.key());
         let cluster = ClusterRef::new(&id, join_secrets::id_of(declared));

@@ -66,7 +66,7 @@ impl<'a> Publication<'a> {
     }
 
     fn digest(&self) -> String {
-        // It names the key that has signed the token.
+        // The header names the key that has signed the token.
         let header = self.token.split('.').next();
         let lasting = json!([self.cluster(), header, self.claims.account_uid]);
         digest(lasting.to_string(), 32)

@@ -29,7 +29,7 @@ use super::{
 use crate::stored::{CONTROLLERS_ACCOUNT, server_url};
 use clusterhub_core::workload_cluster::agent::PUBLISHED_BY;
 
-/// Present, and false, only while a Secret cannot be published.
+/// This condition is present, and false, only while a Secret cannot be published.
 const CREDENTIALS_PUBLISHED: &str = "CredentialsPublished";
 const CONFLICT: &str = "Conflict";
 const RECHECK: Duration = Duration::from_secs(10);
@@ -50,9 +50,9 @@ pub struct Caches {
     _supplies: FeedListener<ClusterId>,
 }
 
-/// Why a Secret is not as it should be.
+/// Why a Secret cannot be published.
 enum Obstacle {
-    /// It takes a person to remove it.
+    /// Only a person can remove this obstacle.
     Lasting {
         reason: &'static str,
         message: String,
@@ -237,7 +237,7 @@ impl Publisher {
                 Holder::Nobody => {
                     published.create(key.namespace(), &secret).await?;
                 }
-                // Its event queues the cluster again.
+                // The Secret's watch event queues the cluster again.
                 Holder::ThisHub => {}
                 Holder::Another => {
                     return Err(Obstacle::Lasting {
@@ -250,8 +250,9 @@ impl Publisher {
         Ok(())
     }
 
-    /// Whose Secret has a name that the watch of published Secrets lacks. The watch of all Secrets
-    /// may be ahead of that one or behind it, so the server is asked before a conflict is reported.
+    /// Finds who owns a Secret that the watch of published Secrets lacks. The watch of all Secrets
+    /// may be ahead of that watch or behind it, so the server is asked before a conflict is
+    /// reported.
     async fn holder(&self, id: &ClusterId, key: &ObjectKey) -> Result<Holder, Obstacle> {
         let management = &self.management;
         if management.secrets.get(key).is_none() {

@@ -27,7 +27,7 @@ pub struct Replica {
     pub hub_name: String,
     pub fleet: Arc<Fleet>,
     pub ownership: Arc<Ownership>,
-    /// None until it has been read from the management cluster.
+    /// None until the CA has been read from the management cluster.
     authority: watch::Sender<Option<Arc<Authority>>>,
     /// Names each cluster whose agent has supplied credentials, and every one when the CA changes.
     pub supplies: Feed<ClusterId>,
@@ -60,7 +60,7 @@ impl Replica {
             if let Some(authority) = self.authority() {
                 return authority;
             }
-            // It cannot fail, since `self` holds the sender.
+            // This cannot fail, since `self` holds the sender.
             let _ = changes.changed().await;
         }
     }

@@ -15,16 +15,16 @@ use crate::protocol::{
     streams::TunnelStream,
 };
 
-/// HTTP/2 needs one. The agent ignores it.
+/// HTTP/2 needs an authority, which the agent ignores.
 const AUTHORITY: &str = "kubernetes:443";
 const MAX_ANSWER_BYTES: usize = 64 << 10;
 const CREDENTIALS_TIME: Duration = Duration::from_mins(1);
 
 pub struct Tunnel {
     requests: SendRequest<Bytes>,
-    /// Of the join token that the agent's certificate goes back to.
+    /// The digest of the join token that the agent's certificate goes back to.
     pub token_digest: String,
-    /// Cancelling it closes the tunnel.
+    /// Cancelling this closes the tunnel.
     pub close: CancellationToken,
 }
 
@@ -61,8 +61,8 @@ impl Tunnel {
         Err(CarrierError::failed(failure.reason, &message))
     }
 
-    /// The inner error is the agent's reason for having none. After an outer one the tunnel is of no
-    /// use.
+    /// The inner error is the agent's reason for having no credentials. After an outer error the
+    /// tunnel is unusable.
     pub async fn credentials(&self) -> anyhow::Result<Result<ClusterCredentials, String>> {
         let asking = async {
             let request = Request::get(format!("https://{AUTHORITY}{CREDENTIALS_PATH}")).body(())?;
@@ -89,7 +89,7 @@ impl Tunnel {
     }
 }
 
-/// It needs to release no room, since the limit is below a stream's window.
+/// Releases no flow-control capacity, since the limit is smaller than a stream's window.
 async fn read(mut body: RecvStream) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     while let Some(data) = body.data().await {

@@ -1,6 +1,6 @@
 //! One connection to the agents' port: who it is from, and what it may ask for.
 //!
-//! Strangers come in floods, so only the debug level logs them.
+//! Unauthenticated connections come in floods, so only the debug level logs them.
 
 use std::sync::Arc;
 
@@ -29,9 +29,9 @@ use crate::{
 /// The first byte of a TLS handshake.
 const TLS_RECORD: u8 = 0x16;
 
-/// What is done with a connection once its greeting has been judged.
+/// What is done with a connection once its greeting has been checked.
 enum Outcome {
-    /// It ends with this reply.
+    /// The connection ends with this reply.
     Reply(Reply),
     Tunnel {
         agent: AgentIdentity,
@@ -79,7 +79,8 @@ async fn admit(
         greeted = timeout(HANDSHAKE_TIME, handshaking) => greeted???,
         () = place.until_needed() => anyhow::bail!("it was too slow, while others waited"),
     };
-    // Whoever has a certificate has been let in before, and may have to wait for a replica.
+    // A peer with a certificate has been admitted before, and may have to wait for a replica. So
+    // only unauthenticated peers keep their slot.
     let _place = (peer == Peer::Stranger).then_some(place);
     let outcome = judge(agents, &authority, peer, greeting).await;
     let outcome = outcome.unwrap_or_else(Outcome::Reply);
@@ -198,6 +199,6 @@ async fn open_stream(agents: &Agents, cluster: &ClusterRef) -> Result<Outcome, R
 
 async fn relay(mut channel: Box<Channel>, mut stream: Box<dyn ByteStream>) {
     let size = COPY_BUFFER_BYTES;
-    // However it ends, dropping both tells both ends.
+    // However the copy ends, dropping both sockets tells both ends.
     let _ = copy_bidirectional_with_sizes(&mut channel, &mut stream, size, size).await;
 }

@@ -1,4 +1,5 @@
-//! The port at which agents connect. It is open to the internet, so a stranger gets little of it.
+//! The port at which agents connect. The port is open to the internet, so unauthenticated peers get
+//! few connections, bytes and CPU.
 
 mod connection;
 mod owner;
@@ -23,25 +24,28 @@ use tokio_util::sync::CancellationToken;
 
 use crate::joined::Agents;
 
-/// Connections that have not said who they are.
+/// The most connections that have not authenticated yet.
 const MAX_STRANGERS: usize = 1024;
-/// How long one of those may take while others wait. A satellite link needs most of it.
+/// How long a connection may take to authenticate while others wait. A satellite link needs most of
+/// this.
 const CROWDED_TIME: Duration = Duration::from_secs(5);
-/// Each costs up to two TLS handshakes. Further ones wait in the backlog.
+/// Each connection costs up to two TLS handshakes. Further ones wait in the backlog.
 const CONNECTIONS_A_SECOND: NonZeroU32 = NonZeroU32::new(300).expect("it is not zero");
 const CONNECTION_BURST: NonZeroU32 = NonZeroU32::new(1000).expect("it is not zero");
 
 pub struct TunnelListener {
     socket: TcpListener,
     address: SocketAddr,
-    /// Hundreds of handshakes arrive together, and would otherwise be ahead of every cluster's next
-    /// event. Each connection keeps this alive, since it also drives the heartbeats' timers.
+    /// Handshakes run on one thread of their own. Hundreds arrive together, and would otherwise
+    /// delay every cluster's next event. Each connection keeps this runtime alive, since it also
+    /// drives the heartbeats' timers.
     handshakes: Arc<SeparateRuntime>,
 }
 
 impl TunnelListener {
     pub fn bind(address: SocketAddr) -> anyhow::Result<Self> {
-        // What the kernel has taken cannot be overtaken, so one stream's upload would delay the others.
+        // Bytes in the kernel's send buffer cannot be overtaken, so with a large buffer one
+        // stream's upload would delay the others.
         let socket = listen(address, |socket| limit_unsent_bytes(socket, 16 << 10))
             .with_context(|| format!("cannot listen for agents on {address}"))?;
         Ok(Self {
@@ -51,7 +55,7 @@ impl TunnelListener {
         })
     }
 
-    /// Where the other replicas reach it.
+    /// The address at which the other replicas reach this port.
     pub fn url(&self, ip: IpAddr) -> String {
         format!("ws://{}", SocketAddr::new(ip, self.address.port()))
     }

@@ -1,4 +1,10 @@
-//! Takes an agent's tunnel to the replica that owns its cluster, whichever one it has landed on.
+//! Passes an agent's tunnel to the replica that owns its cluster, whichever replica the agent has
+//! reached.
+//!
+//! The owner's address is in its Lease (`clusterhub.dev/tunnel-url`). A replica that forwards a
+//! tunnel asks the owner for streams when its own proxy needs them. It closes the forwarded
+//! connection in order when the agent's end fails. So the owner can tell a lost site, which is an
+//! outage, from a lost replica, which is unobserved time.
 
 use std::{sync::Arc, time::Duration};
 
@@ -24,7 +30,7 @@ const CLOSE_TIME: Duration = Duration::from_secs(2);
 
 pub enum Owner {
     ThisReplica(Arc<AgentCarrier>, Heartbeats),
-    /// It has accepted the tunnel.
+    /// Another replica has accepted the tunnel.
     Another(Box<Channel>, Heartbeats),
 }
 
@@ -86,8 +92,8 @@ impl Owner {
     }
 }
 
-/// The connection to the owner is closed in order, however the agent's ends. So the owner knows that
-/// one which breaks was lost with this replica.
+/// Closes the connection to the owner in order, however the agent's connection ends. So if it
+/// breaks instead, the owner knows that this replica was lost.
 async fn forward(to_agent: Box<Channel>, mut to_owner: Box<Channel>) {
     let (mut from_agent, mut for_agent) = split(to_agent);
     let (mut from_owner, mut for_owner) = split(&mut to_owner);
@@ -106,6 +112,6 @@ pub async fn close(mut channel: Box<Channel>) {
         channel.shutdown().await?;
         copy(&mut channel, &mut sink()).await
     };
-    // It is dropped either way.
+    // The connection is dropped whether or not the close finishes.
     let _ = timeout(CLOSE_TIME, closing).await;
 }

@@ -1,7 +1,8 @@
-//! Limits what is read from the agents' port.
+//! Limits the bytes that an unauthenticated peer may send to the agents' port, and makes every
+//! reader yield its thread.
 //!
-//! WebSocket frames without contents pass no limit further up, and cost about as much CPU for six
-//! bytes as others do for thousands.
+//! Empty WebSocket frames count towards no limit in the layers above, and six bytes of them cost
+//! about as much CPU as thousands in a full frame.
 
 use std::{
     io,
@@ -17,17 +18,18 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 /// Twice what two TLS handshakes, the upgrade and the longest greeting take.
 const STRANGER_BYTES: usize = 32 << 10;
-/// After this much, other tasks get the thread.
+/// After reading this much, a connection yields its thread to other tasks.
 const TURN_BYTES: usize = 64 << 10;
 
 pub struct Rationed<S> {
     socket: S,
     has_greeted: Greeted,
-    /// Since its last turn ended. A stranger's first never does.
+    /// Bytes read since the connection last yielded. An unauthenticated peer's count is never
+    /// reset.
     bytes_read: usize,
 }
 
-/// Set once the other end has shown a certificate, which lifts the limit for strangers.
+/// Set once the other end has shown a certificate, which lifts the limit.
 #[derive(Clone, Default)]
 pub struct Greeted(Arc<AtomicBool>);
 

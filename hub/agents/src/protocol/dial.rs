@@ -18,8 +18,8 @@ use super::{
 
 /// For the WebSocket and TLS together.
 pub const HANDSHAKE_TIME: Duration = Duration::from_secs(20);
-/// How long a replica holds an agent while it looks for the cluster's owner. That outlasts the Lease
-/// of a replica that has crashed.
+/// How long a replica keeps an agent waiting while it looks for the cluster's owner. This is longer
+/// than the Lease of a replica that has crashed.
 pub const HOLD_TIME: Duration = Duration::from_secs(30);
 
 /// Where agents reach the hub.
@@ -115,7 +115,8 @@ fn explain(error: std::io::Error) -> anyhow::Error {
     anyhow!(error).context(advice)
 }
 
-/// Greets, and waits for the reply. If that accepts the connection, its heartbeats apply.
+/// Sends the greeting, and waits for the reply. If that accepts the connection, its heartbeat
+/// settings apply.
 pub async fn greet(channel: &mut Channel, greeting: &Greeting) -> anyhow::Result<Reply> {
     let exchange = async {
         messages::write(channel, greeting).await?;

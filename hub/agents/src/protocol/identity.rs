@@ -17,7 +17,8 @@ const AGENT_URI_PREFIX: &str = "clusterhub://agent/";
 pub struct ClusterRef {
     pub namespace: String,
     pub name: String,
-    /// Its [`enrolment::id`](crate::identity::enrolment::id) when the agent joined.
+    /// The cluster's [`enrolment::id`](clusterhub_core::identity::enrolment::id) when the agent
+    /// joined.
     pub uid: String,
 }
 
@@ -49,7 +50,7 @@ impl ClusterRef {
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct AgentIdentity {
     pub cluster: ClusterRef,
-    /// The digest of the token with which it joined. A later join revokes it.
+    /// The digest of the token with which the agent joined. A later join revokes it.
     pub token_digest: String,
 }
 
@@ -62,14 +63,14 @@ impl AgentIdentity {
 
 #[derive(Debug, PartialEq)]
 pub enum Peer {
-    /// It has no certificate, and may only join.
+    /// The peer has no certificate, and may only join.
     Stranger,
     Agent(AgentIdentity),
     Replica,
 }
 
 impl Peer {
-    /// It does not verify the certificate.
+    /// Reads the identity in a certificate, without verifying the certificate.
     pub fn named_by(certificate: &[u8]) -> Option<Self> {
         let (_, certificate) = parse_x509_certificate(certificate).ok()?;
         let names = certificate.subject_alternative_name().ok()??;
@@ -109,7 +110,7 @@ impl JoinToken {
         }
     }
 
-    /// Of the agent that joins with it.
+    /// The identity of the agent that joins with this token.
     pub fn identity(&self) -> AgentIdentity {
         AgentIdentity {
             cluster: self.cluster.clone(),

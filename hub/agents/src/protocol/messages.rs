@@ -17,7 +17,7 @@ const MAX_MESSAGE_BYTES: usize = 8 << 10;
 /// Where the hub asks for [`ClusterCredentials`], within a tunnel.
 pub const CREDENTIALS_PATH: &str = "/credentials";
 
-/// From the end that has dialled.
+/// The first message, from the end that has dialled.
 #[derive(Deserialize, Serialize)]
 #[serde(tag = "kind")]
 pub enum Greeting {
@@ -55,7 +55,7 @@ pub enum Reply {
     Unavailable {
         message: String,
     },
-    /// Only a person can mend it.
+    /// Only a person can fix the cause.
     Refused {
         message: String,
     },
@@ -80,7 +80,8 @@ impl Reply {
     }
 }
 
-/// All that the hub takes from an agent. It is no kubeconfig, so it can name no file or command.
+/// All that the hub takes from an agent. This is not a kubeconfig, so it can name no file or
+/// command.
 #[derive(Deserialize, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterCredentials {
@@ -89,7 +90,7 @@ pub struct ClusterCredentials {
     /// A name or an address that the API server's certificate is valid for.
     pub server_name: String,
     pub token: String,
-    /// Of the opt-in account for other controllers.
+    /// The token of the opt-in account for other controllers.
     pub controllers_token: Option<String>,
 }
 

@@ -1,7 +1,8 @@
 //! The HTTP/2 of a tunnel, and one of its streams as a socket.
 //!
-//! Only each stream's own window holds a sender back. The connection's is larger than all of those
-//! together, so a stream whose reader stalls delays no other.
+//! Only each stream's own window holds a sender back. The connection's window is larger than all of
+//! those together, so a stream whose reader stalls delays no other. In each round trip a stream
+//! carries at most 512 KiB towards the hub and 64 KiB towards the cluster.
 
 use std::{
     io,
@@ -51,7 +52,7 @@ pub fn agent_end() -> h2::server::Builder {
     builder
 }
 
-/// Dropping it resets the stream.
+/// One stream of a tunnel. Dropping this resets the stream.
 pub struct TunnelStream {
     sender: SendStream<Bytes>,
     receiver: RecvStream,
@@ -86,7 +87,7 @@ impl AsyncRead for TunnelStream {
         }
         let length = self.unread.len().min(buf.remaining());
         buf.put_slice(&self.unread.split_to(length));
-        // It fails only on a stream that has ended, which needs no more room.
+        // This fails only on a stream that has ended, which needs no more capacity.
         let _ = self.receiver.flow_control().release_capacity(length);
         Poll::Ready(Ok(()))
     }

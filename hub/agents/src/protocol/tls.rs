@@ -16,7 +16,7 @@ use super::wire::Wire;
 
 /// The versions of the protocol that this release speaks, newest first, as ALPN names.
 pub const VERSIONS: [&[u8]; 1] = [b"clusterhub-tunnel/1"];
-/// What every replica's certificate is valid for, under whichever address it is reached.
+/// The name that every replica's certificate is valid for, under whichever address it is reached.
 pub const HUB_SERVER_NAME: &str = "hub.clusterhub.invalid";
 
 /// A connection, once both ends know who the other is.

@@ -1,7 +1,8 @@
 //! A WebSocket as a byte stream, with heartbeats.
 //!
-//! Each end sends an unasked pong when it has sent nothing else for a while, and gives up when it
-//! hears nothing at all. A ping would not do, since its answer can wait behind a long download.
+//! Each end sends an unsolicited pong when it has sent nothing else for a while, and gives up when
+//! it receives nothing at all. A ping would not do, since its answer can wait behind a long
+//! download.
 
 use std::{
     io,
@@ -46,12 +47,12 @@ pub fn config() -> WebSocketConfig {
 pub struct Heartbeats {
     /// How long an end may send nothing.
     send_after_millis: u64,
-    /// How long an end may hear nothing.
+    /// How long an end may receive nothing.
     give_up_after_millis: u64,
 }
 
 impl Heartbeats {
-    /// Until the hub has said which apply.
+    /// The heartbeats that apply until the hub has sent its own.
     const INITIAL: Self = Self {
         send_after_millis: 20_000,
         give_up_after_millis: 45_000,
@@ -86,7 +87,7 @@ impl Breakage {
     }
 }
 
-/// Heartbeats are sent and judged only while it is being read.
+/// Heartbeats are sent and checked only while the wire is being read.
 pub struct Wire {
     socket: Socket,
     unread: Bytes,
@@ -161,7 +162,7 @@ impl Wire {
 
     fn failed(&self, error: tungstenite::Error) -> io::Error {
         self.broken(match error {
-            // rustls words this for programmers.
+            // rustls's own message for this is written for programmers.
             tungstenite::Error::Io(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => {
                 io::Error::other("the other end has closed the connection")
             }

@@ -76,7 +76,8 @@ pub fn role_names() -> impl Iterator<Item = &'static str> {
     optional.chain([BASE_ROLE])
 }
 
-/// It has both ends, so that a binding never replaces one of the role to someone else.
+/// The name includes both the account and the role, so that it never replaces a binding of the role
+/// to someone else.
 pub fn binding_name(account: &ObjectKey, role: &str) -> String {
     format!("{}:{}:{role}", account.namespace(), account.name())
 }
@@ -89,8 +90,9 @@ pub fn bindings_in(objects: &[Value]) -> impl Iterator<Item = &str> {
     bindings.filter_map(|binding| binding["metadata"]["name"].as_str())
 }
 
-/// Continues a sentence that starts with the registration. Running a command again for a new token
-/// must not cost a cluster its add-ons, so a right is only ever taken away by a person.
+/// Tells a person how to delete these bindings; the text follows the registration's name. The
+/// command never removes a right itself, since running it again for a new token must not cost a
+/// cluster its add-ons.
 pub fn how_to_take_away(bindings: &[String]) -> Option<String> {
     let is_plain = |letter: char| letter.is_ascii_alphanumeric() || ":.-_".contains(letter);
     let word = |name: &String| {

@@ -62,8 +62,8 @@ impl AgentManifests<'_> {
         Ok(objects)
     }
 
-    /// Those of the `granted` bindings that these `objects` would leave behind. Without a role for
-    /// other controllers, theirs is meant to stay.
+    /// The `granted` bindings that are not among these `objects`. Without `--controllers-role`, the
+    /// binding of other controllers is meant to stay.
     pub fn left_over(&self, objects: &[Value], granted: &BTreeSet<&str>) -> Vec<String> {
         let asked = BTreeSet::from_iter(bindings_in(objects));
         let of_controllers = binding_name(&self.key(CONTROLLERS_ACCOUNT), "");
@@ -102,7 +102,7 @@ impl AgentManifests<'_> {
             "name": "agent",
             "image": self.image,
             "args": ["agent", format!("--agent-namespace={}", self.namespace)],
-            // By default it would have a thread for each core of the node.
+            // By default the agent would have a thread for each core of the node.
             "env": [{"name": "TOKIO_WORKER_THREADS", "value": "1"}],
             "resources": {
                 "requests": {"cpu": "10m", "memory": "32Mi"},

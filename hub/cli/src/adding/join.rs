@@ -233,8 +233,8 @@ async fn revoke(registration: &Registration<'_>, id: &str) -> anyhow::Result<()>
     Ok(())
 }
 
-/// The hub puts its CA into the status. So whoever may add a cluster to one namespace needs no right
-/// in the hub's.
+/// Waits for the hub to put its CA into the status. So whoever may add a cluster to one namespace
+/// needs no right in the hub's.
 async fn until_status(
     registration: &Registration<'_>,
     is_ready: impl Fn(&AgentStatus) -> bool,

@@ -54,8 +54,8 @@ pub async fn find(cluster: &Cluster, id: &ClusterId) -> Result<Found, Error> {
     })
 }
 
-/// Chooses the account, and marks it if it is the usual one. `in_use` is that of the token which the
-/// registration has.
+/// Chooses the account, and marks it if it is the usual one. `in_use` is the account of the
+/// registration's present token.
 pub async fn claim(
     cluster: &Cluster,
     id: &ClusterId,
@@ -87,7 +87,7 @@ pub async fn all_bindings(cluster: &Cluster) -> Result<Vec<ClusterRoleBinding>, 
     requests::list(cluster, &bindings().path(&ObjectKey::new("", ""))).await
 }
 
-/// Whether `register` or `join` has made it for this account.
+/// Whether `register` or `join` made this binding for this account.
 pub fn is_binding_of(binding: &ClusterRoleBinding, account: &ObjectKey) -> bool {
     binding.name_any() == binding_name(account, &binding.role_ref.name)
 }

@@ -154,7 +154,8 @@ impl Register {
             in_use = candidate.check_is(existing, &registration).await?;
         }
         let spec = json!({"renewToken": true});
-        // Whatever the management cluster would refuse is found before the other one is changed.
+        // A dry run finds what the management cluster would refuse before the workload cluster is
+        // changed.
         registration.is_dry_run = true;
         registration.write_cluster(json!({}), spec.clone()).await?;
         registration.write_secret(&json!({})).await?;
@@ -207,7 +208,7 @@ impl Register {
         let data = json!({"value": stored.to_string()});
         // The Secret comes first, so that the hub never misses it.
         registration.write_secret(&data).await?;
-        // Registering a rebuilt cluster again accepts it.
+        // Registering a rebuilt cluster again accepts its new UID.
         let annotations = json!({CLUSTER_UID: workload.cluster.health().cluster_uid});
         registration.write_cluster(annotations, spec).await?;
         Ok(vec![format!("{id} registered")])
@@ -253,8 +254,8 @@ impl Candidate<'_> {
         Ok(server)
     }
 
-    /// A slip in a name must not turn one cluster's registration, and its add-ons, to another. Gives
-    /// the account of the token that the registration has.
+    /// A typo in a name must not move a registration, and its add-ons, to another cluster. Gives
+    /// the account of the registration's present token.
     async fn check_is(
         &self,
         existing: &WorkloadCluster,

@@ -118,7 +118,7 @@ impl Remove {
             }
             Found::Free | Found::Unmarked { .. } => own_account::usual(),
         };
-        // Registrations of 21ea79c share the usual one.
+        // Registrations made by 21ea79c share the usual account.
         if account == own_account::usual()
             && let Some(other) =
                 shares_the_account(management, cluster, declared, uid.as_deref()).await?
@@ -205,7 +205,8 @@ async fn shares_the_account(
     Ok(None)
 }
 
-/// With their own roles and all their bindings, and those of the hub's roles that nobody else has.
+/// Deletes the accounts, their own roles, all their bindings, and those of the hub's roles that
+/// nobody else uses.
 async fn delete_accounts(
     cluster: &Cluster,
     namespace: &str,

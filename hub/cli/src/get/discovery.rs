@@ -41,7 +41,7 @@ impl Wanted {
         }
     }
 
-    /// None if the cluster certainly lacks it.
+    /// None if the cluster certainly lacks the resource.
     pub async fn find(&self, endpoint: &Endpoint) -> anyhow::Result<Option<Kind>> {
         // The core group comes first in kubectl too, and spares most queries the list of groups.
         if self.may_be_in("", "v1") {

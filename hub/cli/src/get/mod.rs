@@ -30,8 +30,8 @@ use crate::{
     output::{plain, show_progress},
 };
 
-/// Within what a gateway gives one user by default. A cluster that it knows to be down is answered
-/// at once, so only those that were lost a moment ago hold a place for long.
+/// Within what a gateway allows one user by default. A cluster that is known to be down is answered
+/// at once, so only those lost a moment ago hold a permit for long.
 const AT_ONCE_THROUGH_A_GATEWAY: usize = 900;
 
 #[derive(Args)]

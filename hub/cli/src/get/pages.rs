@@ -99,7 +99,7 @@ pub struct Names {
     pub name: String,
 }
 
-/// How a cluster that answered did.
+/// Whether a cluster that answered has the resource.
 pub enum Answered {
     InFull,
     WithoutTheKind,

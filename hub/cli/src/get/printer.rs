@@ -106,7 +106,7 @@ impl Printer {
             .render(page.contents.rows.iter().map(row).collect())
     }
 
-    /// Adds the columns that are new, and says for each column which of these cells belongs in it.
+    /// Adds the new columns, and gives for each column the position of its cell.
     fn place(&mut self, titles: &[(usize, String)]) -> Vec<Option<usize>> {
         let known = self.columns.len();
         let mut positions = vec![None; known];
@@ -150,7 +150,7 @@ impl Printer {
     }
 }
 
-/// Gives a server that knows no tables one with the objects' names.
+/// Builds a table of names for a server that does not return tables.
 fn tabulate(contents: &mut Contents) {
     if !contents.column_definitions.is_empty() {
         return;

@@ -19,7 +19,7 @@ pub struct Changes<'a> {
     /// The old manifest and the new.
     changed: Vec<(&'a Manifest, &'a Manifest)>,
     pruned: Vec<&'a Manifest>,
-    /// They leave the set, and stay in the clusters.
+    /// Objects that leave the set, and stay in the clusters.
     left: Vec<&'a Manifest>,
     unchanged: usize,
 }
@@ -54,7 +54,7 @@ impl<'a> Changes<'a> {
         changes
     }
 
-    /// How many objects change, if none comes or goes.
+    /// How many objects change, if none is added or removed.
     pub fn only_changed(&self) -> Option<usize> {
         (self.added.is_empty() && self.pruned.is_empty()).then_some(self.changed.len())
     }

@@ -1,4 +1,5 @@
-//! Finds what in a delivery the hub would hold for a person, and asks that person now.
+//! Finds the changes in a delivery that need a confirmation, and asks for it before anything is
+//! written.
 
 use std::{
     fs::File,

@@ -240,7 +240,7 @@ impl Deliver {
             Some(set) => current_bundle(remote, set).await,
             None => None,
         };
-        // The hub's copy of a revision is all in Secrets as soon as one object is secret.
+        // The hub keeps a revision wholly in Secrets if any of its objects is secret.
         let copies = Purpose::Revisions.prefix(key.name());
         let is_undone = spec
             .sources
@@ -386,7 +386,8 @@ impl Prepared {
     }
 }
 
-/// Whether a set that has all its manifests in Secrets, with or without `spec.secret`, would cease to.
+/// Whether a set that has all its manifests in Secrets, with or without `spec.secret`, would move
+/// some to ConfigMaps.
 fn would_expose(old: &Bundle, new: &Bundle) -> bool {
     let is_all_secret = old.manifests.iter().all(|manifest| manifest.secret);
     is_all_secret

@@ -1,7 +1,8 @@
-//! What a delivery would do in the fleet: who gains and loses the set, and what happens there.
+//! What a delivery would do in the fleet: which clusters gain and lose the set, and what happens
+//! there.
 //!
-//! Only a cluster itself can say what it already has. So the command looks into each one where that
-//! matters, with the credentials of its registration, if the caller may read those.
+//! Only a cluster itself can say what it already has. So where that matters, the command connects
+//! to the cluster with the credentials of its registration, if the caller may read those.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -103,7 +104,8 @@ impl Delivery<'_> {
         effects
     }
 
-    /// The manifests alone tell it if the cluster has the old revision, and no object comes or goes.
+    /// The effect as the manifests alone give it. That works if the cluster has the old revision,
+    /// and no object is added or removed.
     fn effect_of_manifests(&self, cluster: &WorkloadCluster) -> Option<Effect> {
         let reported = cluster.delivery(&self.after.metadata.name)?;
         let has_old_revision =

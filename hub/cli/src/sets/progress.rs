@@ -30,7 +30,7 @@ impl Progress {
             set.condition(kind)
                 .map_or("", |condition| &condition.message)
         };
-        // A confirmation is an annotation, and so makes no new generation.
+        // A confirmation is an annotation, and so does not change the generation.
         let given = Confirmations::of(&set.metadata);
         let is_confirmed =
             |held: &HeldChange| held.confirmation.split(',').all(|one| given.has(one));

@@ -17,7 +17,8 @@ use crate::{
     output::plain,
 };
 
-/// The hub writes a set's status up to ten times a second, which fails a write to its spec.
+/// The hub writes a set's status up to ten times a second, and each write makes a write to the spec
+/// conflict.
 const SWITCH_ATTEMPTS: usize = 50;
 
 #[derive(Args)]
@@ -98,8 +99,8 @@ impl RemoteSet {
         requests::list(self.cluster(), &path).await
     }
 
-    /// Patches the spec and annotations in one write, unless someone has changed it since it was `seen`, or the set
-    /// is no longer `fit`.
+    /// Patches the spec and annotations in one write, unless the spec has changed since it was
+    /// `seen`, or the set is no longer `fit`.
     pub async fn switch(
         &self,
         seen: &ManifestSet,

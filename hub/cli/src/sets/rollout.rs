@@ -193,7 +193,7 @@ fn has_broken_sources(status: &ManifestSetStatus) -> bool {
         .any(|condition| condition.reason == SOURCE_INVALID)
 }
 
-/// Only then is it known which revision came before.
+/// The previous revision is known only once the hub has kept the current one.
 async fn until_current_is_kept(remote: &RemoteSet) -> anyhow::Result<()> {
     let generation = remote.get().await?.metadata.generation.unwrap_or_default();
     let is_kept = |set: &ManifestSet| {

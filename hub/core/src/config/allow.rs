@@ -16,7 +16,7 @@ pub struct AllowPattern {
 
 #[derive(Clone, Debug)]
 enum Host {
-    /// It does not match a name that resolves into it.
+    /// A network does not match a name that resolves into it.
     Network(IpNet),
     Name(WildMatch),
 }

@@ -37,8 +37,8 @@ impl Files {
         self.paths.extend(paths);
     }
 
-    /// Calls `load` after each change, for good. If it fails, `warning` is logged. It may replace the
-    /// files that are followed.
+    /// Calls `load` after each change, and logs `warning` if it fails. `load` may replace the set
+    /// of files.
     pub async fn reload_on_change(
         mut self,
         warning: &'static str,

@@ -32,7 +32,7 @@ pub struct Config {
     /// What each cluster's own settings start from.
     pub cluster_defaults: Settings,
     pub dial_qps: f64,
-    /// For all that the namespaces can make the hub hold. None if there is no limit.
+    /// The memory that all namespaces together can make the hub hold. None if there is no limit.
     pub memory_budget: Option<cluster_tracker::MemoryBudget>,
     pub reconcilers: ReconcilerConfig,
 }
@@ -68,7 +68,7 @@ pub struct ManagementConfig {
     pub publish_cluster_profiles: bool,
     pub load_balancers: Option<LoadBalancerConfig>,
     pub manifest_sets: bool,
-    /// Where the Leases are, for the election and for the replicas' shifts.
+    /// The namespace of the Leases for the election and for the replicas' uptime.
     pub lease_namespace: String,
     /// None if this is the only replica.
     pub election: Option<ElectionConfig>,

@@ -1,5 +1,5 @@
-//! Waits that no flag sets. Only the tests' own binary changes them, so that no test has to sit
-//! through one.
+//! Timings that no flag sets. Only the tests' own binary changes them, so that no test has to wait
+//! long.
 
 use std::{sync::OnceLock, time::Duration};
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 static CHOSEN: OnceLock<Timings> = OnceLock::new();
 
-/// The waits of this process.
+/// The timings of this process.
 #[derive(Deserialize, Serialize)]
 pub struct Timings {
     /// How long a granted access review is remembered.
@@ -40,7 +40,7 @@ impl Default for Timings {
 }
 
 impl Timings {
-    /// Makes these the waits of this process. Call it before [`crate::main`].
+    /// Makes these the timings of this process. Call this before the hub's `main`.
     pub fn install(self) {
         assert!(CHOSEN.set(self).is_ok(), "the timings are in use already");
     }

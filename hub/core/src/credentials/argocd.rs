@@ -110,7 +110,7 @@ impl Entry {
         let env: Value = variables
             .map(|(name, value)| json!({"name": name, "value": value}))
             .collect();
-        // The plugin's `config` reaches it only as part of the cluster's description.
+        // A plugin gets its `config` only as part of the cluster's description.
         let describes_cluster =
             member(exec, "provideClusterInfo") == true || !member(exec, "config").is_null();
         Some(json!({

@@ -13,12 +13,12 @@ use crate::fleet::directory::{ClusterSpec, NoAccess, registration};
 pub struct Context {
     pub id: ClusterId,
     pub spec: ClusterSpec,
-    /// The certificate and key files that it names.
+    /// The certificate and key files that the context names.
     pub files: Vec<PathBuf>,
 }
 
 impl Context {
-    /// For a command, which needs only a connection.
+    /// Tracks the context for a command, which needs only a connection.
     pub fn track(self, tracker: &Tracker, settings: Settings) -> Cluster {
         tracker.upsert(
             self.id,

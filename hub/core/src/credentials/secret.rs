@@ -1,4 +1,4 @@
-//! Turns a Secret into access to a cluster, through the untrusted gate.
+//! Turns a Secret into access to a cluster, with the checks for untrusted kubeconfigs.
 
 use std::sync::{Arc, Weak};
 
@@ -33,7 +33,7 @@ pub struct SecretReader {
     large: parking_lot::Mutex<Weak<Mutex<Parser>>>,
 }
 
-/// Remembers the last text.
+/// Remembers the last text that it parsed, and the result.
 #[derive(Default)]
 struct Parser {
     last: Option<Parsed>,

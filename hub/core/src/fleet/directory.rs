@@ -1,5 +1,5 @@
-//! Which clusters there are, and which of them this replica tracks. Only it adds to the tracker or
-//! removes from it.
+//! Which clusters there are, and which of them this replica tracks. No other code adds a cluster to
+//! the tracker or removes one.
 
 use std::{collections::BTreeMap, ops::Bound, sync::Arc};
 
@@ -22,7 +22,7 @@ use crate::kubernetes::{Labels, conditions::Condition};
 /// What a source knows of one cluster.
 pub struct ClusterSpec {
     pub access: Result<Access, NoAccess>,
-    /// Where it is. That may be known even if its credentials are of no use to the hub.
+    /// Where the cluster is. That may be known even if the hub cannot use its credentials.
     pub location: Option<Location>,
     pub labels: Labels,
     pub overrides: Overrides,
@@ -32,7 +32,7 @@ pub struct ClusterSpec {
     pub declaration: Option<Declaration>,
     /// The source's own verdicts, such as on the credentials.
     pub conditions: Vec<Condition>,
-    /// What its status says. It counts only for a cluster that is not tracked here yet.
+    /// What the cluster's status says. Used only for a cluster that is not tracked here yet.
     pub stored: Option<ClusterView>,
 }
 
@@ -150,8 +150,8 @@ impl Directory {
             .with_settings(resolved.settings)
             .with_labels(spec.labels)
             .with_suspended(spec.suspended.unwrap_or_else(|| self.is_suspended(id)));
-        // Listed, with what it inherits, before the tracker can announce it. Declared only once the
-        // tracker acts on that declaration.
+        // The inherited status is set before the tracker can announce the cluster. The declaration
+        // is set only after the tracker has it.
         let taken_up = self.taken_up(id).unwrap_or_else(Timestamp::now);
         if self.details(id).is_none() {
             let first = Details {
@@ -177,11 +177,11 @@ impl Directory {
         cluster
     }
 
-    /// Connects to a cluster that another replica still has, and fills the caches that only read.
-    /// It does not count as tracked until [`Self::track`] is called.
+    /// Connects to a cluster that another replica still owns, and fills the caches of the
+    /// reconcilers that only read. The cluster is not tracked until [`Self::track`] is called.
     pub fn stand_by(&self, id: &ClusterId, spec: ClusterSpec) {
         let _changing = self.changing.lock();
-        // It has just been lost, and is about to be untracked.
+        // This replica has just lost the cluster, which is about to be untracked.
         if self.tracked(id).is_some() {
             return;
         }
@@ -255,7 +255,7 @@ impl Directory {
             .is_some_and(|cluster| cluster.is_standby())
     }
 
-    /// Since when it is tracked here. After a standby, its verdict is older than that.
+    /// Since when the cluster is tracked here. After a standby, its verdict is older than that.
     pub fn taken_up(&self, id: &ClusterId) -> Option<Timestamp> {
         Some(self.details(id)?.taken_up)
     }
@@ -324,7 +324,7 @@ mod tests {
         Directory::new(Tracker::default(), Settings::default())
     }
 
-    /// Nothing is dialled for it.
+    /// A cluster that is never dialled.
     fn spec(suspended: Option<bool>) -> ClusterSpec {
         let missing = NoAccess {
             reason: Reason::SecretNotFound,

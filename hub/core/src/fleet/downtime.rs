@@ -1,6 +1,6 @@
 //! Which clusters are expected to be offline now.
 //!
-//! Every replica works this out for every cluster. So a window that opens costs no write.
+//! Every replica computes this for every cluster, so a window that opens costs no write.
 
 use std::{collections::HashMap, ops::Range, time::Duration};
 
@@ -13,7 +13,8 @@ use super::windows::Window;
 
 /// How far ahead the end of planned downtime is looked for.
 const WEEK: SignedDuration = SignedDuration::from_hours(7 * 24);
-/// Timers follow the monotonic clock, and windows the wall clock, which can be set. So it is polled.
+/// Timers follow the monotonic clock, but windows follow the wall clock, which can be set. So the
+/// wall clock is polled.
 const TICK: Duration = Duration::from_millis(500);
 
 /// What is planned for one cluster.
@@ -25,11 +26,11 @@ pub struct Schedule {
     pub maintenance: Option<Maintenance>,
 }
 
-/// What a [`Schedule`] comes to at one time.
+/// Whether a [`Schedule`] has planned downtime at one time.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Expectation {
     pub is_offline: bool,
-    /// When planned downtime ends; none if that is not in sight.
+    /// When planned downtime ends; none if that is more than a week away.
     pub until: Option<Timestamp>,
     /// None once it has ended.
     pub maintenance: Option<Maintenance>,

@@ -1,7 +1,7 @@
 //! Which addresses lead to clusters, whichever replica tracks them.
 //!
-//! Anyone who may register a cluster may name any address. So an address has only claims, and the
-//! namespace of the oldest holds it.
+//! Anyone who may register a cluster may name any address. So a registration only has a *claim* on
+//! an address, and the namespace with the oldest claim decides the route.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -42,7 +42,7 @@ pub struct Claim {
     /// None for the hub's own.
     pub settings: Option<Settings>,
     pub suspended: bool,
-    /// When its object was created. None in a standalone hub.
+    /// When the claimant was created. None in a standalone hub.
     pub created: Option<Timestamp>,
 }
 
@@ -164,9 +164,9 @@ impl Endpoints {
         self.table.read().claims.keys().cloned().collect()
     }
 
-    /// Says that every source has been read once. No later outage undoes it.
+    /// Records that every source has been read once. A later outage does not undo that.
     pub fn set_known(&self) {
-        // It fails only if it is set already.
+        // This fails only if it is set already.
         let _ = self.known.set(());
     }
 

@@ -1,4 +1,4 @@
-//! Carries a cluster's view on from its stored status, so that a restart or a handover of the hub
+//! Continues a cluster's view from its stored status, so that a restart or a handover of the hub
 //! changes no verdict, age or alert.
 
 use cluster_tracker::{Reason, State, Transition};
@@ -8,18 +8,19 @@ use parking_lot::Mutex;
 use super::view::{ClusterView, StateReason};
 use crate::kubernetes::conditions::ConditionStatus;
 
-/// What the status said when this replica took a cluster up.
+/// What the status said when this replica began to track a cluster.
 pub struct Inheritance {
     stored: ClusterView,
     succession: Mutex<Succession>,
 }
 
-/// How this replica's own verdict follows on from the stored one.
+/// Whether this replica's own verdict confirms the stored one.
 #[derive(Clone, Copy, PartialEq)]
 enum Succession {
-    /// It has none yet.
+    /// This replica has no verdict yet.
     Awaited,
-    /// Its first verdict, given at this time, was the stored state. So that state is older.
+    /// This replica's first verdict, given at this time, was the stored state. So the stored age
+    /// still holds.
     Confirmed(Timestamp),
     Overturned,
 }
@@ -53,7 +54,7 @@ impl Inheritance {
         let may_pass_through_healthy =
             self.stored.reason == StateReason::Known(Reason::CacheFailed);
         let is_on_the_way = |state: State| match state {
-            // A suspension holds from the start, so a cluster that connects has been resumed.
+            // A suspended cluster is never `Connecting`, so this one has been resumed.
             State::Connecting => self.stored.state != State::Suspended,
             State::Healthy => may_pass_through_healthy,
             _ => false,
@@ -126,7 +127,7 @@ mod tests {
         ClusterView::of_stored(&serde_json::from_value(stored).unwrap())
     }
 
-    /// How the last of this replica's own states follows on from a stored one.
+    /// Whether the last of this replica's own states confirms a stored one.
     fn succession(stored: ClusterView, own_states: &[State]) -> &'static str {
         let own = view(own_states[own_states.len() - 1], Reason::Pending);
         match Inheritance::of(stored).unwrap().judge(&own, own_states) {

@@ -1,5 +1,8 @@
-//! The fleet: its directory, each cluster's settings and view, and the feed that announces changes
-//! to a view.
+//! The fleet: which clusters there are, each one's settings, and a view of each.
+//!
+//! A reconciler keeps its result in an [`Announced`] value. A change to that, or to a verdict, is
+//! announced on [`Fleet::changes`], and the status writer and each event stream then build a new
+//! [`ClusterView`].
 
 pub mod directory;
 pub mod downtime;
@@ -25,7 +28,7 @@ use view::ClusterView;
 
 /// What a reconciler's state for one cluster adds to that cluster's view.
 ///
-/// It may read what the tracker filled in, but nothing that another reconciler adds.
+/// An implementation may read what the tracker filled in, but nothing that another reconciler adds.
 pub trait Describe {
     fn describe(&self, view: &mut ClusterView);
 }
@@ -63,7 +66,8 @@ impl Fleet {
         })
     }
 
-    /// Runs a reconciler on every tracked cluster for good, and shows what it reports.
+    /// Runs a reconciler on every tracked cluster for the life of the fleet, and adds its results
+    /// to the views.
     pub fn run<R: Reconciler<State: Describe>>(&self, reconciler: R) -> Controller<R> {
         let controller = self.tracker.run(reconciler, self.queue.clone());
         let kept = controller.clone();
@@ -75,7 +79,7 @@ impl Fleet {
         controller
     }
 
-    /// Adds to the view of every tracked cluster for good.
+    /// Adds to the view of every tracked cluster, for the life of the fleet.
     pub fn describe_with(&self, describe: impl Fn(&mut ClusterView) + Send + Sync + 'static) {
         self.describers.write().push(Box::new(describe));
     }
@@ -87,7 +91,7 @@ impl Fleet {
         Link::new(&self.tracker, route, options)
     }
 
-    /// Whether this replica has found out for itself how a cluster is: that it does not work, or
+    /// Whether this replica has its own verdict on a cluster and, if that is healthy, has listed
     /// its Nodes. The cluster may be on standby.
     pub fn has_judged(&self, id: &ClusterId) -> bool {
         let Some(cluster) = self.tracker.get(id) else {

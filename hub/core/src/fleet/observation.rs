@@ -1,6 +1,7 @@
 //! The times in which the hub could not see a cluster that it tracks, by no fault of that cluster.
 //!
-//! The cluster's state stays as it is through such a gap. Its history must not count it as uptime.
+//! The cluster keeps its state through such a gap, but its history must not count the gap as
+//! uptime.
 
 use cluster_tracker::{ClusterId, Feed};
 use dashmap::DashMap;

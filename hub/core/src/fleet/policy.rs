@@ -13,8 +13,8 @@ use super::{
 };
 use crate::{config::durations, workload_cluster::WorkloadCluster};
 
-/// Whoever writes a WorkloadCluster does not pay for its probes, pings and redials. So those come
-/// no faster than this, unless the hub's own flags say so.
+/// The shortest interval that a WorkloadCluster may set, unless the hub's own flags are shorter.
+/// Probes, pings and redials cost the hub, and not whoever asks for them.
 const FASTEST_PACE: Duration = Duration::from_secs(1);
 
 /// What one cluster asks for in place of the hub's flags.
@@ -22,7 +22,7 @@ const FASTEST_PACE: Duration = Duration::from_secs(1);
 pub struct Overrides {
     pub limits: Limits,
     pub health: HealthTimings,
-    /// The LinkProfile that the values come from which the cluster's spec does not have.
+    /// The LinkProfile that supplies the values which the cluster's spec lacks.
     pub profile: Option<ProfileValues>,
     /// One sentence for each part of its planned downtime that cannot be used.
     pub schedule_problems: Vec<String>,

@@ -1,4 +1,4 @@
-//! Adds up how a reconciler's keys stand on one cluster, into a condition with counts.
+//! Sums up the states of a reconciler's keys on one cluster, as a condition with counts.
 
 use std::collections::BTreeMap;
 
@@ -41,7 +41,7 @@ impl Obstacle {
     }
 }
 
-/// How one key stands after a reconcile that met no error.
+/// One key's state after a reconcile that met no error.
 pub enum KeyState {
     /// The key no longer concerns us.
     Gone,
@@ -49,7 +49,7 @@ pub enum KeyState {
     Fine(&'static str),
     /// The object is someone else's.
     Conflict(String),
-    /// Wrong in a way that no retry would mend.
+    /// Wrong in a way that no retry would fix.
     Stuck(Obstacle),
 }
 

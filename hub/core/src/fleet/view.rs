@@ -36,7 +36,7 @@ pub struct ClusterView {
     pub stage: Option<Stage>,
     pub expectation: Expectation,
     pub link_profile: Option<String>,
-    /// When it entered this state.
+    /// When the cluster entered this state.
     pub since: Timestamp,
     pub server: Option<String>,
     pub kubernetes_version: Option<String>,
@@ -255,8 +255,8 @@ impl ClusterView {
         }
     }
 
-    /// What a WorkloadCluster's status says. It is stale unless the caller knows that a live
-    /// replica keeps it current.
+    /// What a WorkloadCluster's status says. The view is stale unless the caller knows that a live
+    /// replica keeps the status current.
     pub fn of_stored(stored: &WorkloadCluster) -> Self {
         let status = &stored.status;
         let reason = match (stored.reason(), &status.reason) {

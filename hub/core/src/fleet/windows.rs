@@ -1,4 +1,4 @@
-//! Offline windows, by a site's own clock. It is handed the time.
+//! Offline windows, in a site's own time zone. The time is passed in.
 
 use std::ops::Range;
 
@@ -80,8 +80,8 @@ impl Window {
             .filter_map(|day| self.on(day))
     }
 
-    /// Where the clocks go back and a time comes twice, the window includes both. A time that is
-    /// skipped moves on by the length of the gap.
+    /// When the clocks go back and a time comes twice, the window includes both. A time that is
+    /// skipped moves later by the length of the gap.
     fn on(&self, day: Date) -> Option<Range<Timestamp>> {
         let at = |offset: SignedDuration| {
             let wall_clock = day.to_datetime(Time::midnight()).saturating_add(offset);

@@ -7,13 +7,13 @@ use crate::{
 
 /// Present, and false, only while a registration leads to another cluster.
 pub const SAME_CLUSTER: &str = "SameCluster";
-/// Its reason.
+/// The reason of that condition.
 pub const ANOTHER_CLUSTER: &str = "AnotherCluster";
 
 /// Where a registration leads.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Destination {
-    /// To the cluster that it stands for, as far as is known.
+    /// To the registered cluster, as far as is known.
     Registered,
     /// The site was rebuilt, or the credentials are another cluster's. The hub cannot tell which.
     Another,
@@ -29,7 +29,7 @@ impl Destination {
     }
 }
 
-/// Until the cluster answers, what its status says stands.
+/// Until the cluster answers, the stored condition stays.
 pub fn condition(declared: &WorkloadCluster, found: Option<&str>) -> Option<Condition> {
     let Some(found) = found else {
         let mut stored = declared.status.conditions.iter();

@@ -8,7 +8,7 @@ use crate::kubernetes::{Meta, marks::digest};
 
 /// Annotation on a ManifestSet: confirmations, separated by commas.
 pub const CONFIRMED: &str = "clusterhub.dev/confirmed";
-/// A cluster that is offline may still need an earlier one.
+/// How many confirmations are kept, since a cluster that is offline may still need an earlier one.
 const KEPT: usize = 10;
 const PRUNE: &str = "prune-";
 
@@ -31,12 +31,13 @@ pub fn of_prune(wanted: &Stamp) -> String {
     format!("{PRUNE}{wanted}")
 }
 
-/// It names the later stamp too, which no backup of the earlier one can hold.
+/// The confirmation names the later stamp too, so no backup from before that stamp can contain it.
 pub fn of_revert(has: &Stamp, wanted: &Stamp) -> String {
     format!("revert-{}-to-{wanted}", has.sequence)
 }
 
-/// `last_used` makes it differ from that of an earlier withdrawal from the same clusters.
+/// `last_used` makes the confirmation differ from that of an earlier withdrawal from the same
+/// clusters.
 pub fn of_withdrawal(set_id: &str, last_used: Option<&str>, sorted_clusters: &[&str]) -> String {
     let last_used = last_used.unwrap_or_default();
     let occasion = format!("{set_id} {last_used} {}", sorted_clusters.join(" "));
@@ -48,7 +49,7 @@ pub fn is_about(confirmation: &str, wanted: &Stamp) -> bool {
     confirmation.ends_with(&format!("-{wanted}"))
 }
 
-/// Those that a set has been given, oldest first.
+/// A set's confirmations, oldest first.
 pub struct Confirmations<'a>(Vec<&'a str>);
 
 impl<'a> Confirmations<'a> {

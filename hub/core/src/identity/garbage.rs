@@ -7,9 +7,10 @@ use crate::config::timings::timings;
 /// How the hub knows that an owner is missing.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Evidence {
-    /// It saw the owner, and then saw it deleted.
+    /// The hub saw the owner, and then saw it deleted.
     SawDeletion,
-    /// It only finds no owner. A restore brings objects in any order, so one may still come.
+    /// The hub only finds no owner. A restore brings objects in any order, so the owner may still
+    /// come.
     Absence,
 }
 

@@ -1,9 +1,9 @@
 //! An installation of the hub is the same for as long as its name and its management cluster are.
 //!
-//! After a move, two installations have the same name and the same registrations. Each leaves its
-//! claim on what it writes in a workload cluster, and the one whose WorkloadCluster was created
-//! later wins. That order never changes by itself, so the two never take turns. A move back creates
-//! the WorkloadClusters once more, and so is a takeover too.
+//! After a move, two installations have the same name and the same registrations. Each marks what
+//! it writes in a workload cluster, and the one whose WorkloadCluster was created later wins. That
+//! order never changes by itself, so the two never alternate. A move back creates the
+//! WorkloadClusters once more, and so is a takeover too.
 
 use std::fmt;
 
@@ -15,7 +15,7 @@ pub const CLAIMED_BY: &str = "clusterhub.dev/installation";
 pub const TAKEN_OVER: &str =
     "a newer installation of the hub has taken the cluster over, so this one writes nothing there";
 
-/// One installation's claim on one workload cluster.
+/// What one installation writes into a workload cluster, to say that it manages that cluster.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Claim {
     /// The UID of the management cluster's `kube-system`.
@@ -27,7 +27,7 @@ pub struct Claim {
 }
 
 impl Claim {
-    /// Whether a stored claim keeps this installation out. One that cannot be read does not.
+    /// Whether a stored mark is a newer installation's. A mark that cannot be read is not.
     pub fn is_superseded_by(&self, stored: &str) -> bool {
         let [management_uid, registration_uid, registered] = Vec::from_iter(stored.split('/'))[..]
         else {

@@ -8,11 +8,12 @@ use super::cluster::Destination;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Holder {
     ThisSet,
-    /// A set of this hub that no longer wants it here, or this set under a former registration.
+    /// A set of this hub that no longer wants the object here, or this set under a former
+    /// registration.
     HandedOver,
     /// Another set of this hub, under a registration that is gone.
     Abandoned,
-    /// No hub has marked it.
+    /// No hub has marked the object.
     Site,
     Another,
 }
@@ -37,20 +38,20 @@ pub fn may_write(holder: Holder, adoption: Adoption, destination: Destination) -
 /// What is known of an object that has left its set.
 #[derive(Clone, Copy)]
 pub struct Leaver {
-    /// It has the set's mark, and the UID that the inventory lists.
+    /// The object has the set's mark, and the UID that the inventory lists.
     pub is_listed: bool,
-    /// The site had it before the hub did.
+    /// The object existed before the hub adopted it.
     pub is_adopted: bool,
-    /// What its own annotations say about pruning, if anything.
+    /// What the object's own annotations say about pruning, if anything.
     pub prune: Option<bool>,
-    /// It is of a kind whose deletion destroys data.
+    /// Deleting an object of this kind destroys data.
     pub holds_data: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fate {
     Delete,
-    /// Remove the hub's marks, so that it is the site's again.
+    /// Remove the hub's marks, and leave the object.
     Release,
     Leave,
 }

@@ -11,15 +11,15 @@ use crate::kubernetes::{Meta, marks};
 
 /// Annotation on a ManifestSet: a [`Stamp`].
 pub const STAMP: &str = "clusterhub.dev/revision";
-/// Starts the ID of a set that a release without IDs has delivered.
+/// The prefix of the ID of a set that 21ea79c or earlier delivered.
 const UPGRADED: &str = "upgraded-";
 
-/// None until the leader has given it one.
+/// None until the leader has given the set an ID.
 pub fn id(set: &Meta) -> Option<&str> {
     set.annotation(marks::ID)
 }
 
-/// The ID for a set that lacks the annotation. Its UID of today serves as the random part.
+/// The ID for a set that lacks the annotation. The set's present UID serves as the random part.
 pub fn new_id(status: &ManifestSetStatus, uid: &str) -> String {
     match (&status.id, &status.revision) {
         (Some(lost), _) => lost.clone(),
@@ -38,8 +38,8 @@ pub fn has_written(id: &str, writer: Option<&str>) -> bool {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stamp {
     pub revision: String,
-    /// Larger for each occasion. It follows the clock, in milliseconds, so that an occasion after a
-    /// restore is also later than those that the backup lacks.
+    /// Larger for each occasion. The number follows the clock, in milliseconds, so that an occasion
+    /// after a restore is also later than those that the backup lacks.
     pub sequence: i64,
 }
 
@@ -48,7 +48,7 @@ impl Stamp {
         set.annotation(STAMP)?.parse().ok()
     }
 
-    /// The stamp of a set that has this revision now. It is `last` if that is of the same revision.
+    /// The stamp of a set that has this revision now: `last`, if that is of the same revision.
     pub fn after(last: Option<Self>, revision: &str, now: Timestamp) -> Self {
         match last {
             Some(last) if last.revision == revision => last,

@@ -36,7 +36,7 @@ impl ConditionStatus {
 /// One verdict on a cluster or a ManifestSet.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Condition {
-    /// Its `type`, such as `HostEndpointsReady`.
+    /// The condition's `type`, such as `HostEndpointsReady`.
     pub kind: String,
     pub status: ConditionStatus,
     pub reason: String,
@@ -105,8 +105,7 @@ impl Condition {
         [READY, RECONCILING, STALLED].contains(&self.kind.as_str())
     }
 
-    /// The condition to store in place of those that are stored. Its time moves only with its
-    /// status.
+    /// The condition as it is to be stored. Its transition time changes only when its status does.
     pub fn to_stored(&self, stored: &[StoredCondition], generation: i64) -> StoredCondition {
         let unchanged = stored
             .iter()

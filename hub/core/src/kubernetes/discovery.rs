@@ -1,5 +1,5 @@
-//! API discovery, one group version at a time, so that a broken aggregated API spoils only its own
-//! kinds. kube's discovery fails as a whole then, and drops the short names that `get` needs.
+//! API discovery, one group version at a time, so that a broken aggregated API affects only its own
+//! kinds. kube's discovery is not used, because it drops the short names that `get` needs.
 
 use std::collections::HashMap;
 
@@ -112,7 +112,7 @@ pub async fn is_being_uninstalled(management: &Cluster, kind: &str) -> Result<bo
 }
 
 impl Kinds {
-    /// None if the server does not serve it, which is asked anew each time.
+    /// None if the server does not serve the kind. That answer is not cached.
     pub async fn find(
         &self,
         cluster: &Cluster,

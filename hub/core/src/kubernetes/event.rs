@@ -14,13 +14,13 @@ const MAX_NOTE_BYTES: usize = 1024;
 
 /// Something that happened to one object.
 pub struct Occurrence<'a> {
-    /// The object's.
+    /// The object's kind.
     pub kind: &'a str,
     pub is_warning: bool,
     pub action: &'a str,
     pub reason: &'a str,
     pub note: &'a str,
-    /// The replica or hub that tells of it.
+    /// The replica or hub that reports the Event.
     pub reporter: Option<&'a str>,
 }
 

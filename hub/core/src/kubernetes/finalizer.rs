@@ -13,8 +13,8 @@ pub fn is_on(metadata: &Meta, hub: &str) -> bool {
     metadata.finalizers.contains(&name(hub))
 }
 
-/// Adds or removes it, unless that is already so. The write applies only to the object as it is
-/// cached.
+/// Adds or removes the finalizer, unless that is already so. The write applies only to the object
+/// as it is cached.
 pub async fn set<P: Projection>(
     cache: &Cache<P>,
     object: &Cached<P>,

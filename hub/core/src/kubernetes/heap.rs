@@ -4,8 +4,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 
 use super::metadata::{Labels, Meta};
 
-/// A text's place in its collection, and the least that the allocator hands out. For short texts
-/// that is many times their JSON.
+/// A string's slot in its collection, plus the allocator's smallest size. For short strings that is
+/// many times their JSON.
 const OVERHEAD_OF_A_TEXT: usize = 56;
 
 pub fn of_texts<T: AsRef<str>>(texts: impl IntoIterator<Item = T>) -> usize {

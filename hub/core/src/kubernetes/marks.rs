@@ -50,7 +50,7 @@ pub fn slug(text: &str, length: usize) -> String {
         .into()
 }
 
-/// The text itself if it is a name short enough for a label value, else a unique stand-in.
+/// The text itself if it is a name short enough for a label value, else a unique substitute.
 pub fn label_value(text: &str) -> String {
     if text.len() <= 63 && is_object_name(text) {
         return text.into();

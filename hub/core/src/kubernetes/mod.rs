@@ -1,4 +1,5 @@
-//! Kubernetes objects as the hub reads and marks them, with no knowledge of what it does with them.
+//! Helpers for reading, marking and writing Kubernetes objects. None of them knows a feature of the
+//! hub.
 
 pub mod backup;
 pub mod conditions;

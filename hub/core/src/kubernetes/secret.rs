@@ -55,7 +55,7 @@ pub fn random_bytes() -> [u8; 32] {
     bytes
 }
 
-/// `CLUSTER-SUFFIX`, with a stand-in for a name that leaves no room.
+/// `CLUSTER-SUFFIX`, with a shorter substitute for a name that is too long.
 pub fn name_for(cluster: &str, suffix: &str) -> String {
     let plain = format!("{cluster}-{suffix}");
     if marks::is_object_name(&plain) {

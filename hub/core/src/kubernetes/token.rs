@@ -49,7 +49,7 @@ pub async fn request(
 #[derive(Clone, Debug, PartialEq)]
 pub struct Claims {
     pub account: ObjectKey,
-    /// Another one means that the account was created again, which revokes its earlier tokens.
+    /// A different UID means that the account was created again, which revokes its earlier tokens.
     pub account_uid: String,
     pub issued: Timestamp,
     pub expires: Timestamp,
@@ -83,7 +83,7 @@ impl Claims {
         self.expires.duration_since(self.issued)
     }
 
-    /// When one of so many equal parts of its life has passed.
+    /// The time at which 1/`parts` of the token's life has passed.
     pub fn after_one_part_in(&self, parts: i32) -> Timestamp {
         self.issued + self.life() / parts
     }

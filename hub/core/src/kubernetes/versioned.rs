@@ -17,7 +17,7 @@ pub struct Versioned<P> {
 }
 
 impl<P: Projection> Versioned<P> {
-    /// When a cache's state changes, the handler given by `open` must bring every key back: a
+    /// When a cache's state changes, the handler given by `open` must queue every key again: a
     /// list's changes arrive while [`Self::current`] still gives the other version.
     pub fn new(
         sources: [Source; 2],

@@ -22,8 +22,8 @@ const BACKGROUND_AT_ONCE: u32 = 4;
 /// In effect no limit. Most reconciles here only read caches, and those that write meet the request
 /// rate.
 const RECONCILES_A_SECOND: u32 = 100_000;
-/// The limits of each dedicated connection. It refuses what would wait long, since its callers have
-/// deadlines. The rate is that of five users' access reviews.
+/// The limits of each dedicated connection, whose callers have deadlines and so must not wait long.
+/// The rate is that of five users' access reviews.
 const DEDICATED_QPS: f64 = 1000.0;
 const DEDICATED_BURST: u32 = 2000;
 const DEDICATED_MAX_WAITING: u32 = 256;
@@ -32,12 +32,12 @@ pub struct Connections {
     /// For watches and reconcilers.
     pub main: Cluster,
     main_tracker: Tracker,
-    /// Apart from the other, so that no reconciler runs on its connections and no fence stops their
+    /// A separate tracker, so that no reconciler runs on its connections and no fence stops their
     /// writes.
     dedicated_tracker: Tracker,
     settings: Settings,
     queue: QueueOptions,
-    /// Locked until every connection has it.
+    /// Locked until every connection has the new value.
     access: Mutex<Access>,
 }
 
@@ -96,9 +96,8 @@ impl Connections {
         self.main_tracker.run(reconciler, self.queue.clone())
     }
 
-    /// The same, for work that comes in floods and is not urgent. It has few requests waiting at
-    /// any time, so it uses what the others leave of the request rate, and delays none of them by
-    /// much.
+    /// The same, for work that comes in floods and is not urgent. Few of its requests wait at any
+    /// time, so it uses what the others leave of the request rate, and hardly delays them.
     pub fn run_in_background<R: Reconciler>(&self, reconciler: R) -> Controller<R> {
         let queue = self.queue.clone().with_concurrency(BACKGROUND_AT_ONCE);
         self.main_tracker.run(reconciler, queue)
@@ -143,7 +142,7 @@ fn settings(defaults: &Settings, management: &ManagementConfig) -> Settings {
         // Every cluster's work may wait here, in order of arrival; it is bounded for each cluster
         // already.
         .with_max_waiting(u32::MAX)
-        // No limit, with room to add to it.
+        // No limit, and still safe to add to.
         .with_max_cache_bytes(usize::MAX / 2)
         // The hub reads that UID itself, and only once.
         .with_check_identity(false)

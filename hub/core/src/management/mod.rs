@@ -44,7 +44,7 @@ impl Management {
         let listed = clusters_listed.clone();
         let workload_clusters = connections.main.watch(source, move |event| {
             if let Event::State(CacheState::Synced | CacheState::Incomplete(_)) = event {
-                // It fails only if it is set already.
+                // This fails only if it is set already.
                 let _ = listed.set(());
             }
         });
@@ -54,8 +54,8 @@ impl Management {
         let secrets = connections
             .main
             .watch(source.metadata_only(), move |event| {
-                // A refusal is an answer too. Every replica gets it, and each cluster's status says
-                // so.
+                // `Forbidden` counts as listed, since every replica gets it and each cluster's
+                // status reports it.
                 if let Event::State(
                     CacheState::Synced | CacheState::Incomplete(_) | CacheState::Forbidden(_),
                 ) = event
@@ -107,7 +107,7 @@ impl Management {
         keeper.is_some_and(|keeper| keeper != self.hub_name)
     }
 
-    /// This installation's claim on the cluster of a registration.
+    /// This installation's mark for the cluster of a registration.
     pub async fn claim(&self, declared: &Cached<WorkloadCluster>) -> Result<Claim, Error> {
         let management_uid = self.uid.get_or_try_init(|| self.read_uid()).await?;
         Ok(Claim {

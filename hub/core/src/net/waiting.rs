@@ -1,4 +1,5 @@
-//! Bounds the callers that have not been admitted yet, so that silent ones cannot keep others out.
+//! Bounds the connections that have not been admitted yet, so that silent ones cannot keep others
+//! out.
 
 use std::{sync::Arc, time::Duration};
 
@@ -14,7 +15,7 @@ pub struct Place {
 }
 
 impl Place {
-    /// Waits until the holder has had its time, and someone else needs the place.
+    /// Waits until the holder has had its time, and another connection is waiting.
     pub async fn until_needed(&self) {
         sleep(self.crowded_time).await;
         self.crowded.notified().await;
@@ -29,7 +30,7 @@ pub struct Places {
 }
 
 impl Places {
-    /// `crowded_time` is how long a caller may keep its place while others wait to be accepted.
+    /// `crowded_time` is how long a connection may stay pending while others wait to be accepted.
     pub fn new(count: usize, crowded_time: Duration) -> Self {
         Self {
             free: Arc::new(Semaphore::new(count)),

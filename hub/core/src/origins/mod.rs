@@ -1,4 +1,4 @@
-//! The objects of other tools that stand for a cluster.
+//! *Origins*: the objects of Cluster API, Argo CD and multicluster-runtime that describe a cluster.
 
 pub mod pause_marks;
 
@@ -67,7 +67,7 @@ pub trait Origin: Projection {
 pub trait Pausable: Origin {
     const PAUSER: &'static str;
 
-    /// Adds to a merge patch what pauses it, or lifts the pause.
+    /// Adds to a merge patch the fields that pause the origin, or lift the pause.
     fn set_paused(&self, patch: &mut Value, paused: bool);
 }
 
@@ -135,7 +135,7 @@ struct RawEndpoint {
 impl RawEndpoint {
     fn address(&self) -> Option<Address> {
         let port = u16::try_from(self.port).ok().filter(|port| *port > 0)?;
-        // Read back, so that only a host which a CONNECT could name is kept.
+        // Parsed again, so that only a host which a CONNECT could name is kept.
         Address::new(&self.host, port).to_string().parse().ok()
     }
 }
@@ -228,7 +228,7 @@ impl Pausable for CapiCluster {
 pub struct ArgoSecret {
     metadata: Meta,
     name: String,
-    /// Argo CD's entry for its own cluster has no credentials, and that is no fault.
+    /// Argo CD's entry for its own cluster has no credentials, and that is not an error.
     uses_argos_identity: bool,
 }
 

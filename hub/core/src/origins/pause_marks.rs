@@ -7,7 +7,7 @@ use super::Pausable;
 
 /// Annotation on what the hub paused: the hub's name.
 pub const PAUSED_BY: &str = "clusterhub.dev/paused-by";
-/// Annotation: someone lifted this hub's pause, so it stays away until the outage ends.
+/// Annotation: someone lifted this hub's pause, so the hub does not pause again in this outage.
 pub const OVERRULED: &str = "clusterhub.dev/pause-overruled";
 
 /// The merge patch that removes our marks, and with `lift` the pause.

@@ -26,9 +26,8 @@ pub struct Elector {
     pub leases: Leases,
     pub timings: LeaseTimings,
     pub ownership: Arc<Ownership>,
-    /// Called when the share or the peers have changed. It must stop all work that is no longer
-    /// ours before it returns, because the next step may tell the other replicas that they can have
-    /// it.
+    /// Called when the share or the peers have changed. The callback must stop all work that is no
+    /// longer ours before it returns, because the next step may let the other replicas take it.
     pub rebalance: Box<dyn Fn() + Send + Sync>,
     /// Waits until this replica is connected to the clusters that it expects to have.
     pub until_connected: Box<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>,
@@ -38,7 +37,7 @@ pub struct Elector {
 struct Preparation {
     notice: Notice,
     expected: Claim,
-    /// Never ends once it has.
+    /// Replaced by a future that never ends once it has completed.
     connecting: BoxFuture<'static, ()>,
     join_by: Instant,
 }
@@ -79,10 +78,10 @@ impl Elector {
         let changed = Arc::new(Notify::new());
         let waker = changed.clone();
         let watched = self.leases.watch(move || waker.notify_one());
-        // Still connecting is nothing to warn of.
+        // Waits here, so that a connection that is still opening causes no warning.
         self.leases.connected().await;
         let mut member = Member::new(&self.leases.own_name, self.timings, Instant::now());
-        // One warning for each spell in which the Lease cannot be renewed.
+        // One warning for each period in which the Lease cannot be renewed.
         let mut warned = false;
         let mut preparation = Preparation {
             notice: Notice::default(),

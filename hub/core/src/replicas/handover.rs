@@ -1,8 +1,15 @@
 //! Lets a replica connect to clusters before it takes them over. No I/O.
 //!
-//! Each replica publishes a [`Notice`] in its Lease. Notices decide only when a replica joins or
-//! leaves, and never who may write, so one that is late or wrong costs no more than a gap in the
-//! watching.
+//! Each replica publishes a [`HandoverState`] in its Lease, as the annotations
+//! `clusterhub.dev/leaving` and `clusterhub.dev/connected-for`. These decide only when a replica
+//! joins or leaves, and never who may write. So a late or wrong one costs at most a time in which a
+//! cluster is not watched.
+//!
+//! Each replica works out which clusters it will own once those that are leaving have gone, and
+//! registers the ones that it lacks on standby. The tracker then connects and runs the reconcilers
+//! that only read, and the rest of the hub does not see the cluster. A new replica creates its
+//! Lease when its standby clusters have their Nodes. A stopping replica deletes its Lease when no
+//! other's `connected-for` names it. Taking a cluster over then needs no request at all.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -14,10 +21,11 @@ pub const JOIN_LIMIT: Duration = Duration::from_mins(1);
 pub const LEAVE_LIMIT: Duration = Duration::from_secs(20);
 
 impl Notice {
-    /// Gives up the clusters that it does not win among `expected`, and gains none yet.
+    /// Stops reporting the clusters that this replica does not win among `expected`, and adds none.
     pub fn narrow_to(&mut self, expected: &Claim) {
         if self.is_watching() {
-            // A replica wins among two lists together what it wins in each.
+            // Adding a member can only take clusters away from this replica, so it is connected to
+            // all that it wins among the union.
             let both: BTreeSet<String> =
                 self.connected_for.iter().chain(expected).cloned().collect();
             self.connected_for = both.into_iter().collect();
@@ -28,7 +36,7 @@ impl Notice {
         !self.connected_for.is_empty()
     }
 
-    /// Whether it will have connected to its part of this replica's share.
+    /// Whether this replica has connected to the clusters that it will get from `leaver`.
     fn is_ready_without(&self, leaver: &str) -> bool {
         self.is_watching() && self.connected_for.iter().all(|member| member != leaver)
     }
@@ -49,7 +57,7 @@ pub fn would_interrupt<'a>(mut live_peers: impl Iterator<Item = &'a LeaseState>)
     live_peers.any(|peer| peer.notice.is_watching())
 }
 
-/// Whether there is nothing left to wait for before this replica goes.
+/// Whether this replica can stop without leaving a cluster unwatched.
 pub fn may_leave<'a>(own_name: &str, live_peers: impl Iterator<Item = &'a Notice> + Clone) -> bool {
     let nobody_stays = live_peers.clone().all(|peer| peer.leaving);
     let mut peers = live_peers;

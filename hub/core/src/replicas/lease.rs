@@ -36,7 +36,7 @@ pub struct Contact {
     pub gateway_url: String,
     /// Empty if it accepts no agents.
     pub tunnel_url: String,
-    /// Of its serving certificate; empty without TLS.
+    /// The SHA-256 of the replica's serving certificate; empty without TLS.
     pub fingerprint: String,
 }
 
@@ -95,7 +95,7 @@ impl WatchedLease {
 
 /// One hub's Leases, as one of its replicas uses them.
 pub struct Leases {
-    /// It is new with each process, so none inherits a claim.
+    /// The name is new with each process, so that no process inherits a share.
     pub(super) own_name: String,
     cluster: Cluster,
     namespace: String,
@@ -105,7 +105,7 @@ pub struct Leases {
 }
 
 impl Leases {
-    /// `own_contact` is asked at each renewal, since the certificate can change.
+    /// `own_contact` is called at each renewal, since the certificate can change.
     pub fn new(
         management: &Management,
         config: &ElectionConfig,
@@ -137,7 +137,7 @@ impl Leases {
         Source::of::<Lease>().within(&self.namespace).labelled(ours)
     }
 
-    /// Of one Lease, or of all if the name is empty.
+    /// The path of one Lease, or of all if the name is empty.
     fn path(&self, name: &str) -> String {
         self.source().path(&ObjectKey::new(&self.namespace, name))
     }
@@ -177,7 +177,7 @@ impl Leases {
     }
 
     pub(super) async fn connected(&self) {
-        // It fails only if the connection is removed, which it never is.
+        // This fails only if the connection is removed, which it never is.
         let _ = self.cluster.available().await;
     }
 
@@ -193,8 +193,8 @@ impl Leases {
         Ok(())
     }
 
-    /// Gives the new version. It is a patch because an update would create a Lease that someone has
-    /// deleted.
+    /// Returns the new resourceVersion. The write is a patch, because an update would create a
+    /// Lease that someone has deleted.
     pub(super) async fn renew(
         &self,
         version: &str,

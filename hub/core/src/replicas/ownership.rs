@@ -1,4 +1,4 @@
-//! What this replica may do at the moment, and who has the rest.
+//! Which clusters this replica owns at the moment, and which replica owns each of the others.
 
 use std::sync::{
     Arc,
@@ -20,7 +20,8 @@ use super::{
     protocol::{Claim, Notice, Share, covers},
 };
 
-/// The key whose owner leads. No cluster has it, since theirs contain a slash.
+/// The replica that owns this key is the leader. No cluster has the key, since theirs contain a
+/// slash.
 const LEADER: &str = "leader";
 
 /// Another replica that is renewing its Lease.
@@ -44,14 +45,14 @@ pub(super) struct Prospect {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     Owner,
-    /// It is about to become the owner.
+    /// This replica is about to become the owner, and connects in advance.
     Heir,
     None,
 }
 
 #[derive(Default)]
 pub struct Ownership {
-    /// Without `--leader-elect` everything is ours, whatever the other fields say.
+    /// Without `--leader-elect` this replica owns everything, whatever the other fields say.
     alone: AtomicBool,
     share: RwLock<Share>,
     prospect: RwLock<Prospect>,
@@ -93,12 +94,12 @@ impl Ownership {
         self.alone.load(SeqCst)
     }
 
-    /// Whether another replica stays when this one stops.
+    /// Whether another replica stays to take over when this one stops.
     pub fn has_heir(&self) -> bool {
         self.peers.read().iter().any(|peer| !peer.notice.leaving)
     }
 
-    /// The fence, asked just before a write is sent.
+    /// The write fence, which is checked just before a write is sent.
     pub fn may_write(&self) -> bool {
         self.is_alone()
             || self
@@ -111,7 +112,8 @@ impl Ownership {
         self.is_alone() || self.share.read().includes(&id.to_string())
     }
 
-    /// Whether the cluster will be ours once the replicas that are joining or leaving have done so.
+    /// Whether this replica will own the cluster once the replicas that are joining or leaving have
+    /// done so.
     pub fn expects(&self, id: &ClusterId) -> bool {
         self.prospect.read().includes(&id.to_string())
     }
@@ -148,7 +150,7 @@ impl Ownership {
             let Some(deadline) = *self.deadline.borrow() else {
                 return;
             };
-            // Either way the loop looks again.
+            // The loop checks again, whether or not the wait timed out.
             let _ = timeout_at(give_up.min(deadline), steps.changed()).await;
         }
     }
@@ -172,7 +174,7 @@ impl Ownership {
         self.joined.cancelled().await;
     }
 
-    /// The live replica, other than this one, that claims a cluster.
+    /// The live replica, other than this one, that owns a cluster.
     pub fn owner(&self, id: &ClusterId) -> Option<Contact> {
         let key = id.to_string();
         let peers = self.peers.read();
@@ -182,7 +184,7 @@ impl Ownership {
         Some(owner.contact.clone())
     }
 
-    /// Whether that replica says that it is connected to the cluster.
+    /// Whether the cluster's owner says that it is connected to the cluster.
     pub fn is_connected_elsewhere(&self, id: &ClusterId) -> bool {
         let key = id.to_string();
         self.peers.read().iter().any(|peer| {
@@ -205,7 +207,7 @@ impl Ownership {
             .collect()
     }
 
-    /// Says whether the share is another than before.
+    /// Returns whether the share has changed.
     pub(super) fn replace_share(&self, new: Share) -> bool {
         let changed = replace(&self.share, new);
         if changed {
@@ -214,12 +216,12 @@ impl Ownership {
         changed
     }
 
-    /// Says whether the prospect is another than before.
+    /// Returns whether the next share has changed.
     pub(super) fn replace_prospect(&self, new: Prospect) -> bool {
         replace(&self.prospect, new)
     }
 
-    /// Says whether the peers are others than before.
+    /// Returns whether the peers have changed.
     pub(super) fn replace_peers(&self, new: Vec<Peer>) -> bool {
         replace(&self.peers, new)
     }

@@ -31,7 +31,8 @@ impl PeerClients {
         }
     }
 
-    /// `url` is one of the peer's. The token is taken from `received`, the caller's headers.
+    /// `url` is one of the peer's addresses. The token is taken from `received`, the caller's
+    /// headers.
     pub async fn send(
         &self,
         peer: &Contact,

@@ -1,14 +1,16 @@
-//! Who owns what, from Leases alone. It is handed the time and the answers, and does no waiting.
+//! Decides from Leases alone which replica owns which cluster. The time and the server's answers
+//! are passed in, and nothing here waits.
 //!
-//! Each replica has one Lease, in which it publishes a claim: the list of replicas that it believes
-//! in. A claim covers the keys that its author wins among them by rendezvous hashing. A replica
-//! works on a key only if its own claim covers it and a list made after that claim was stored shows
-//! no other that does. It stops before it publishes a smaller claim. So of two replicas that want
-//! one key, at least one sees the other and waits.
+//! Each replica has one Lease, in which it publishes a member list: the replicas that it believes
+//! to be alive. A member list covers the keys that its author wins among those members by
+//! rendezvous hashing. A replica works on a key only if its own member list covers it, and a read
+//! of all Leases made after that list was stored shows no other list that does. It stops working on
+//! a key before it publishes a list that covers less. So of two replicas that want one key, at
+//! least one sees the other and waits.
 //!
-//! A dead replica's claim ends when another deletes its Lease, on condition that it has not been
-//! renewed for a whole lease duration by the deleter's clock. Its owner stopped writing earlier, at
-//! the renew deadline by its own.
+//! A dead replica's share ends when another replica deletes its Lease. That happens only once the
+//! Lease has not been renewed for a whole lease duration by the deleter's clock. The dead replica
+//! stopped writing earlier, at the renew deadline by its own clock.
 //!
 //! No leader-election library is used, because those choose one holder of one Lease and cannot
 //! share out keys.
@@ -19,7 +21,7 @@ use tokio::time::Instant;
 
 use crate::config::LeaseTimings;
 
-/// Names of Leases, sorted.
+/// The replicas that one replica believes to be alive, as the sorted names of their Leases.
 pub type Claim = Vec<String>;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -36,8 +38,8 @@ pub struct LeaseState {
 pub struct Notice {
     /// The replica is about to stop.
     pub leaving: bool,
-    /// It is connected to every cluster that it wins among these replicas. The list is empty until
-    /// that is first so.
+    /// The replica is connected to every cluster that it wins among these members. The list is
+    /// empty until that is first true.
     pub connected_for: Claim,
 }
 
@@ -65,7 +67,8 @@ pub fn covers(author: &str, claim: &Claim, key: &str) -> bool {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Share {
     me: String,
-    /// Every claim that our Lease may hold, now or once a request in flight lands.
+    /// Every member list that this replica's Lease may hold, now or once a request in flight is
+    /// applied.
     mine: Vec<Claim>,
     others: Vec<(String, Claim)>,
 }
@@ -84,14 +87,14 @@ impl Share {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Step {
     Create,
-    /// On condition that the Lease is at this version.
+    /// Renews this replica's Lease, on condition that it is at this version.
     Renew {
         version: String,
         claim: Claim,
     },
     /// A consistent read of all Leases.
     List,
-    /// On condition that the Lease is at this version.
+    /// Deletes another replica's Lease, on condition that it is at this version.
     Evict {
         name: String,
         version: String,
@@ -101,14 +104,14 @@ pub enum Step {
 
 pub struct Member {
     timings: LeaseTimings,
-    /// Whatever works on keys must be held to this before the next step is taken.
+    /// Work on keys outside this share must stop before the next step is taken.
     pub share: Share,
-    /// No write may be admitted from then on.
+    /// No write may be sent after this time.
     pub deadline: Option<Instant>,
-    /// Our Lease's version and claim.
+    /// The version and the member list of this replica's Lease.
     held: Option<(String, Claim)>,
     wanted: Claim,
-    /// Claims that were sent against the held version and may yet land.
+    /// Member lists that were sent against the held version, and may still be applied.
     unsettled: Vec<Claim>,
     must_list: bool,
     has_listed: bool,
@@ -119,7 +122,7 @@ pub struct Member {
 /// Another replica's Lease.
 struct Observed {
     lease: LeaseState,
-    /// By our own clock.
+    /// By this replica's clock.
     unchanged_since: Instant,
 }
 
@@ -172,7 +175,7 @@ impl Member {
         }
     }
 
-    /// What a watch shows. It may lag, so it only moves timers and prompts a list.
+    /// Notes what a watch shows. A watch may lag, so this only moves timers and prompts a list.
     pub fn observe(&mut self, leases: &[LeaseState], now: Instant) {
         let others = leases.iter().filter(|lease| lease.name != self.share.me);
         let watched_claims = others.clone().map(|lease| (&lease.name, &lease.claim));
@@ -197,7 +200,7 @@ impl Member {
         self.peers = peers;
     }
 
-    /// The answer to [`Step::List`], sorted by name.
+    /// Notes the answer to [`Step::List`], which is sorted by name.
     pub fn listed(&mut self, leases: &[LeaseState], now: Instant) {
         self.observe(leases, now);
         let own = leases.iter().find(|lease| lease.name == self.share.me);
@@ -224,17 +227,17 @@ impl Member {
         self.has_listed = true;
     }
 
-    /// A [`Step::Renew`] that was sent at `sent` went through.
+    /// Notes that a [`Step::Renew`] which was sent at `sent` has succeeded.
     pub fn renewed(&mut self, version: String, claim: Claim, sent: Instant, now: Instant) {
         if self.deadline.is_none_or(|deadline| deadline <= now) {
-            // The others could not renew either if it was the store that was down, so their time
-            // starts anew.
+            // If the API server was down, the other replicas could not renew either. So their time
+            // starts again.
             for peer in self.peers.values_mut() {
                 peer.unchanged_since = now;
             }
         }
         if self.share.mine != [claim.clone()] {
-            // The share may grow, but only by a list made after this claim was stored.
+            // The share may grow, but only after a read made after this member list was stored.
             self.must_list = true;
         }
         self.held = Some((version, claim));
@@ -243,12 +246,12 @@ impl Member {
         self.renew_at = sent + self.timings.retry;
     }
 
-    /// Any other end of a step, known or not.
+    /// Notes that a step has failed, or that its result is unknown.
     pub fn unsure(&mut self) {
         self.must_list = true;
     }
 
-    /// Makes the next renewal due, since the Lease has something new to say.
+    /// Brings the next renewal forward, because the Lease's contents have changed.
     pub fn renew_by(&mut self, now: Instant) {
         self.renew_at = self.renew_at.min(now);
     }

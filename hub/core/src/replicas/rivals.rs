@@ -1,7 +1,7 @@
-//! Keeps a hub without `--leader-elect` away from the clusters of one that has it.
+//! Stops a hub without `--leader-elect` from running beside a hub of the same name that has it.
 //!
-//! Such a hub takes no part in the sharing, so both would write every status. It cannot know the
-//! other's namespace, and looks in all that it may.
+//! A hub without election takes no part in the sharing, so both would write every status. It cannot
+//! know the other hub's namespace, so it watches Leases in every namespace that it may.
 
 use std::{sync::Arc, time::Duration};
 
@@ -23,7 +23,8 @@ pub async fn stay_alone(management: Arc<Management>, on_alone: impl FnOnce()) ->
     if matches!(leases.state(), CacheState::Forbidden(_)) {
         leases = watch(&management, &management.lease_namespace, &rival).await;
     }
-    // A replica that was killed has left its Lease, and only time tells that.
+    // A replica that was killed leaves its Lease behind, so wait to see whether the Lease is
+    // renewed.
     let durations = leases.all().into_iter().map(|lease| lease.state().duration);
     let longest = durations.max().unwrap_or(Duration::ZERO);
     if timeout(longest, rival.wait()).await.is_err() {
@@ -37,8 +38,8 @@ pub async fn stay_alone(management: Arc<Management>, on_alone: impl FnOnce()) ->
     )
 }
 
-/// Gives the watch once it has listed the Leases or cannot. It sets `rival` to the first that is
-/// renewed afterwards.
+/// Returns the watch once it has listed the Leases or cannot. The first Lease that is renewed
+/// afterwards is stored in `renewed`.
 async fn watch(
     management: &Management,
     namespace: &str,
@@ -60,7 +61,7 @@ async fn watch(
                 new: Some(new),
                 ..
             }) if old.renewed() != new.renewed() => {
-                // It fails only if it is set already.
+                // This fails only if it is set already.
                 let _ = rival.set(key.to_string());
             }
             _ => notify.notify_one(),

@@ -15,7 +15,7 @@ pub struct Enrolment {
 }
 
 impl Enrolment {
-    /// None of an empty text, which stands for no agent.
+    /// None for an empty text, which means that there is no agent.
     pub fn parse(text: &str) -> Option<Self> {
         let (token_digest, key_digest) = text.split_once('/')?;
         Some(Self {

@@ -1,4 +1,4 @@
-//! How one ManifestSet stands on one cluster.
+//! The state of one ManifestSet on one cluster.
 
 use clusterhub_api::HeldChange;
 use strum::{Display, EnumString};
@@ -16,9 +16,10 @@ pub struct Delivery {
     pub message: String,
     /// None until the whole revision is applied.
     pub health: Option<WorkloadHealth>,
-    /// It failed before any write, for want of a value to substitute.
+    /// The delivery failed before any write, because a variable has no value.
     pub lacks_value: bool,
-    /// The set's current revision waits for a person, and the cluster keeps its own meanwhile.
+    /// The set's current revision waits for a confirmation, and the cluster keeps its own
+    /// meanwhile.
     pub held: Option<HeldChange>,
 }
 

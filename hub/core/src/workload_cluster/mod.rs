@@ -18,9 +18,10 @@ pub const DISCOVERED_FROM: &str = "clusterhub.dev/discovered-from";
 /// Annotation, `true`, `false` or `unknown`: whether the origin is paused, or was when it
 /// disappeared.
 pub const ORIGIN_PAUSED: &str = "clusterhub.dev/origin-paused";
-/// Annotation: the UID of `kube-system` in the cluster that is meant. It accepts a rebuilt cluster.
+/// Annotation: the UID of `kube-system` in the cluster that is meant. Setting it accepts a rebuilt
+/// cluster.
 pub const CLUSTER_UID: &str = "clusterhub.dev/cluster-uid";
-/// Annotation in which 21ea79c has kept the enrolment.
+/// The annotation in which 21ea79c kept the enrolment.
 const ANNOTATED_ENROLMENT: &str = "clusterhub.dev/enrolment";
 /// About what the hub spends on tracking a cluster, apart from its caches.
 const TRACKING_BYTES: usize = 16 << 10;
@@ -47,14 +48,14 @@ impl WorkloadCluster {
     /// By its namespace, if a set is in conflict there.
     pub const BY_CONFLICT: Index<Self> = Index::new("conflict");
 
-    /// The UID of `kube-system` in the cluster that it stands for; none before the first contact.
+    /// The UID of `kube-system` in the registered cluster; none before the first contact.
     pub fn cluster_uid(&self) -> Option<&str> {
         let chosen = self.metadata.annotation(CLUSTER_UID).map(str::trim);
         chosen.or(self.status.cluster_uid.as_deref())
     }
 
-    /// Which certificate counts. An annotation is no ground on which to issue one, and is not read
-    /// again once the hub has written the status.
+    /// Which agent's certificate is valid. The old annotation never causes a certificate to be
+    /// issued, and is not read once the hub has written the status.
     pub fn enrolment(&self) -> Option<Enrolment> {
         match &self.status.agent {
             Some(agent) => Enrolment::parse(&agent.enrolment),
@@ -62,7 +63,7 @@ impl WorkloadCluster {
         }
     }
 
-    /// It does not follow `spec.secretRef`, which a lesser right can change.
+    /// The name ignores `spec.secretRef`, which a user with lesser rights can change.
     pub fn join_secret(&self) -> ObjectKey {
         let name = name_for(&self.metadata.name, JOIN_SUFFIX);
         ObjectKey::new(&self.metadata.namespace, &name)

@@ -8,7 +8,8 @@ use super::managers::{Manager, names_item};
 
 /// A line break in base64, which kubebuilder's manifests have in place of a CA.
 const PLACEHOLDER_CA: &str = "Cg==";
-/// In these, an empty list grants nothing. Whoever fills it is not to be trusted with that.
+/// In these kinds an empty list grants nothing, and whoever filled it must not keep what they
+/// added.
 const KINDS_THAT_GRANT: [&str; 3] = ["Role", "Binding", "Policy"];
 
 fn is_blank(value: &Value) -> bool {
@@ -55,7 +56,7 @@ pub fn remove_placeholders(identity: &Identity, body: &mut Json) {
 fn remove_if_blank(node: &mut Json, path: &[&str]) {
     for item in node.items().into_iter().flatten() {
         remove_if_blank(item, path);
-        // Closed again, so that only one item is open at a time.
+        // Turned back into text, so that only one item is decoded at a time.
         *item = Json::of(item);
     }
     match (node.fields(), path) {

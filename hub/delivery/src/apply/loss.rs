@@ -23,7 +23,7 @@ enum Loss {
 }
 
 /// Names the fields of the object at `path` that the manifest would change or remove, if there are
-/// any. It quotes no value.
+/// any. No value is quoted.
 pub async fn ask(
     cluster: &Cluster,
     path: &str,
@@ -70,8 +70,8 @@ async fn dry_run(
     cluster.call(request.body(serde_json::to_vec(body)?)?).await
 }
 
-/// A field that `kubectl apply` set and the manifest lacks counts too: its author takes the object
-/// for another one than the manifest describes.
+/// A field that `kubectl apply` set and the manifest lacks counts too, since the object's author
+/// wants something that the manifest does not describe.
 fn lost_fields(before: &Value, after: &Value, manifest: &Value) -> BTreeSet<String> {
     let mut lost = BTreeSet::new();
     compare(

@@ -53,7 +53,7 @@ impl Manager {
                 || annotations.get(LAST_APPLIED).is_some())
     }
 
-    /// Its fields, unless it is kubectl or a hub.
+    /// The manager's fields, unless it is kubectl or a hub.
     pub fn fields_of_controller(&self) -> Option<&Value> {
         let is_controller =
             !self.manager.starts_with("kubectl") && !self.manager.starts_with("clusterhub-");
@@ -164,9 +164,9 @@ fn key_of_item<'a>(list: &'a Value, item: &Value) -> Option<&'a String> {
     list.as_object()?.keys().find(|key| names_item(key, item))
 }
 
-/// To the server, an item whose key was edited is one item less of ours and a new one of the
-/// editor's. An apply would only add ours again. This takes the new items out of the editors'
-/// trees, wherever one of ours is missing, and gives them as a tree.
+/// To the server, an item whose key was edited is the loss of one of our items and a new item of
+/// the editor's. An apply would only add ours again. Wherever one of ours is missing, this takes
+/// the new items out of the editors' trees, and gives them as a tree.
 fn take_rekeyed_items(wanted: &Value, ours: &Value, mut editors: Vec<&mut Value>) -> Option<Value> {
     if editors.is_empty() {
         return None;

@@ -85,7 +85,7 @@ impl Target<'_> {
         if takeover.is_adopted {
             body.set(&["metadata", "annotations", ADOPTED], "true");
         }
-        // Whoever else claims the object at this moment changes its version.
+        // Anyone else who takes the object at this moment changes its version.
         let mut version = (!self.owner.owns(live)).then(|| live.resource_version());
         if live.has_other_managers || version.is_some() {
             self.settle_with_other_managers(&mut body, takeover, &mut version)
@@ -120,8 +120,9 @@ impl Target<'_> {
             .is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
     }
 
-    /// Leaves them the blanks that they filled, and takes from them what the apply should remove.
-    /// `version` is the precondition, if there is one, and follows the write.
+    /// Leaves to other managers the blanks that they filled, and takes from them what the apply
+    /// should remove. `version` is the precondition, if there is one, and is updated after the
+    /// write.
     async fn settle_with_other_managers(
         &self,
         body: &mut Json,

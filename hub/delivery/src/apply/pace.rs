@@ -1,8 +1,7 @@
-//! Bounds the bytes that are on their way to one cluster by the speed that its link has shown.
+//! Bounds the bytes in flight to one cluster by the measured speed of its link.
 //!
-//! Requests that go side by side share the link, so each takes as long as all of them. An API
-//! server gives up on a write after about half a minute, upload included, and a reset loses all
-//! that is under way.
+//! Concurrent requests share the link, so each takes as long as all of them. An API server gives up
+//! on a write after about half a minute, upload included, and a reset loses all that is in flight.
 
 use std::time::Duration;
 
@@ -29,11 +28,11 @@ struct Window {
     /// What the link carried in one `FLIGHT_TIME`, at its latest speed.
     measured: usize,
     in_flight: usize,
-    /// Of all requests that were answered.
+    /// The bytes of all requests that were answered.
     delivered: u64,
 }
 
-/// A request's place in the window.
+/// A request's share of the window.
 struct Flight<'a> {
     pace: &'a Pace,
     bytes: usize,
@@ -120,8 +119,8 @@ mod tests {
 
     const ROUND_TRIP: Duration = Duration::from_millis(200);
 
-    /// Sends requests eight at a time over a link that they share by turns. Gives the longest time
-    /// that one was under way, and the time for all.
+    /// Sends requests eight at a time over a shared link. Gives the longest time that one was in
+    /// flight, and the time for all.
     async fn send_all(count: usize, size: usize, bytes_a_second: u32) -> (Duration, Duration) {
         const FRAME: usize = 4 << 10;
         let pace = Pace::default();

@@ -45,7 +45,8 @@ impl Refusal {
         if !manifest.secret || status.code == 503 {
             return Self::Other(Fault::of_api(error, &manifest.api_version));
         }
-        // The server quotes the values that it dislikes, so only their fields are named.
+        // The server quotes the invalid values, which may be secret, so only their fields are
+        // named.
         let fields: Vec<&str> = causes.iter().map(|cause| cause.field.as_str()).collect();
         let message = format!(
             "HTTP {} {} {}",

@@ -26,7 +26,7 @@ use crate::{
     turns::Turns,
 };
 
-/// Of the status, only a halt does.
+/// The only change of status that concerns all clusters is a halt.
 fn concerns_all_clusters(old: &ManifestSet, new: &ManifestSet) -> bool {
     let [old_metadata, new_metadata] = [old, new].map(|set| {
         let mut metadata = set.metadata.clone();
@@ -93,7 +93,7 @@ impl Reconciler for Loader {
                 .iter()
                 .any(|state| !state.is_synced() && state.problem().is_none())
             {
-                // That watch's first list brings the set back.
+                // That watch's first list queues the set again.
                 return Ok(Action::Done);
             }
             let earlier = self.catalog.current(&set);
@@ -259,7 +259,7 @@ impl Loader {
     }
 }
 
-/// The revision that the set has already takes nothing away.
+/// The set's present revision cannot prune anything.
 fn check_takes_nothing_by_accident(set: &ManifestSet, bundle: &Bundle) -> Result<(), String> {
     let stamped = Stamp::of(&set.metadata).map(|stamp| stamp.revision);
     if stamped

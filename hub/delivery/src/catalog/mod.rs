@@ -27,10 +27,11 @@ use crate::{
     },
 };
 
-/// A cluster that is repaired at an older revision holds on to it. The cache is there so that many
-/// that ask at once cause one read.
+/// The cache makes many clusters that are repaired at one older revision cause one read. Each then
+/// keeps its own reference.
 const OLDER_REVISIONS_CACHED: u64 = 8;
-/// Nothing asks for an older revision that every cluster has left, and its namespace needs the room.
+/// An older revision that no cluster asks for is dropped after this, to free its namespace's
+/// memory.
 const OLDER_REVISIONS_IDLE: Duration = Duration::from_secs(10);
 pub const FETCH_RETRY: Duration = Duration::from_secs(5);
 
@@ -49,7 +50,7 @@ pub struct Catalog {
     secrets: OnceLock<Cache<VersionOnly>>,
 }
 
-/// What came of reading a set's sources.
+/// The result of reading a set's sources.
 #[derive(Clone)]
 pub struct Loaded {
     /// The set's resourceVersion.
@@ -57,11 +58,12 @@ pub struct Loaded {
     read: Vec<SourceVersion>,
     options: ReadOptions,
     pub bundle: Result<Arc<Bundle>, String>,
-    /// The newest bundle that could be read, as the set's claim on its objects.
+    /// The newest bundle that could be read. Other sets must not take its objects.
     pub last_good: Option<Arc<Bundle>>,
     /// Why a bundle that could be read is not held.
     pub no_room: Option<NoRoom>,
-    /// The plain revision that is halted. Keying it would make it a new one, and end the halt.
+    /// The unkeyed revision that is halted. Keying it would make it a new revision, and end the
+    /// halt.
     left_plain: Option<String>,
     at: Instant,
 }

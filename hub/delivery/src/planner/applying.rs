@@ -115,7 +115,7 @@ impl Planner<'_> {
         let is_unmarked = live.owner.is_none();
         let takeover = Takeover {
             takes_kubectls_fields: is_unmarked && permission == Permission::Granted,
-            // An object that has lost its marks has lost this one too.
+            // An object that has lost the hub's marks has also lost the mark of adoption.
             is_adopted: live.is_adopted || holder == Holder::Site || (is_unmarked && entry.spared),
             from_set: other_owner.map(manager),
             drifted: !entry.fields.is_empty() && live.fields != entry.fields,

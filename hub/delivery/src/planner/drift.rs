@@ -1,4 +1,4 @@
-//! Backs off the repairs of an object that something keeps changing. It is handed the time.
+//! Backs off the repairs of an object that something keeps changing. The time is passed in.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use tokio::time::Instant;
 /// before.
 const FREE_REPAIRS: u32 = 3;
 const BACKOFF: Backoff = Backoff::new(Duration::from_mins(1), Duration::from_hours(1));
-/// How long an object must stay as applied for its repairs to be forgotten.
+/// How long an object must stay unchanged for its repairs to be forgotten.
 const PEACE: Duration = Duration::from_mins(10);
 
 /// How often an object has had to be repaired.

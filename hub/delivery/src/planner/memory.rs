@@ -1,4 +1,4 @@
-//! What one pass over one set in one cluster leaves to the next, however it ends.
+//! What one pass over one set in one cluster keeps for the next, however it ends.
 
 use std::collections::HashMap;
 
@@ -15,13 +15,15 @@ pub struct Memory {
     pub(super) options: QueueOptions,
     /// The objects that were applied since the inventory was last saved.
     pub(super) unsaved: HashMap<Identity, Entry>,
-    /// The UID of each applied object that the watch has lost. It may only have lost its marks.
+    /// The UID of each applied object that has left the watch. The object may only have lost its
+    /// marks.
     pub(super) last_uids: HashMap<Identity, String>,
     pub(super) drifts: HashMap<Identity, Drift>,
     pub(super) setbacks: HashMap<Identity, Setback>,
     /// For a problem that is not one object's, such as an API that is down.
     pub(super) retry: Retry,
-    /// Since when each object has been missing that is to be pruned and may yet be created.
+    /// For each object that is to be pruned but may still be created by a late request: since when
+    /// it is missing.
     pub(super) missing_since: HashMap<Identity, Instant>,
     pub(super) crd_applied_at: Option<Instant>,
 }
@@ -40,7 +42,7 @@ impl Memory {
         }
     }
 
-    /// Call it when other objects are wanted, for which the old failures say nothing.
+    /// Call this when the wanted objects change, since the old failures no longer apply.
     pub fn forget_failures(&mut self) {
         self.setbacks.clear();
         self.retry = Retry::default();

@@ -1,10 +1,9 @@
-//! Decides what one pass over one set does in one cluster. It is handed what was read and the time,
-//! and does no I/O.
+//! Decides what one pass over one set does in one cluster, from what was read and the time. No I/O.
 //!
-//! It keeps two promises, wherever the process dies. Nothing leaks, because an object is in the
-//! stored inventory before it is applied. And nothing is pruned without positive evidence: the
-//! inventory lists the object, it still carries our mark and the listed UID, and everything that
-//! the set wants is in place.
+//! Two things hold wherever the process dies. Nothing leaks, because an object is in the stored
+//! inventory before it is applied. And nothing is pruned without positive evidence: the inventory
+//! lists the object, it still has our mark and the listed UID, and everything that the set wants is
+//! in place.
 
 mod applying;
 mod drift;

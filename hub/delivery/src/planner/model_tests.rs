@@ -54,7 +54,7 @@ pub(super) fn live(uid: u32, owner: Option<&str>) -> LiveObject {
     object
 }
 
-/// What befalls the write of this number, counted from 0 within one run.
+/// What happens to the write of this number, counted from 0 within one run.
 #[derive(Clone, Copy, Debug)]
 enum Mishap {
     None,
@@ -305,7 +305,7 @@ impl Model {
                 }
             }
             Event::RivalTakes(name) => {
-                // A real one takes only what the hub has let go of, and takes it again if need be.
+                // A real set takes only what the hub has given up, and takes it again if need be.
                 self.late = None;
                 if let Some(object) = self.objects.get_mut(&name.to_compact_string()) {
                     object.owner = Some(RIVAL.into());

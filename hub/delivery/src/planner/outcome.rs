@@ -1,4 +1,4 @@
-//! What came of one pass.
+//! The result of one pass.
 
 use std::time::Duration;
 
@@ -10,9 +10,9 @@ use crate::{fault::Problem, health::Health};
 #[derive(Default)]
 pub struct Outcome {
     pub interruption: Option<Error>,
-    /// The first of the most serious.
+    /// The first of the most serious problems.
     pub problem: Option<Problem>,
-    /// A request failed for good in this pass, and not only in an earlier one.
+    /// A request failed permanently in this pass, and not only in an earlier one.
     pub failed_anew: bool,
     /// Of the worst workload.
     pub health: Health<String>,
@@ -23,7 +23,7 @@ pub struct Outcome {
     pub out_of_time: bool,
     /// Objects that left the set a moment ago are not pruned yet.
     pub awaits_handover: bool,
-    /// When to come back, though nothing changes.
+    /// When to reconcile again, even if nothing changes.
     pub revisit: Option<Duration>,
     pub inventory_is_empty: bool,
 }

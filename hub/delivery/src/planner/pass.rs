@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// For how long a pass starts new writes, and for how long it starts retries. Each has its own
-/// clock, so that objects whose requests hang cannot keep the others from their turn.
+/// limit, so that objects whose requests hang cannot block the others.
 const TIME_SLICE: Duration = Duration::from_secs(20);
 /// No watch shows another hub's objects, so a conflict over one is looked at again after this long.
 const FOREIGN_RECHECK: Duration = Duration::from_mins(5);
@@ -52,8 +52,8 @@ pub struct Planner<'a> {
     pub(super) outcome: Outcome,
     first_write: Option<Instant>,
     first_retry: Option<Instant>,
-    /// An earlier stage has an object that is still to come, so a later one may be refused for want
-    /// of it: of its namespace, say, or its CRD.
+    /// An object of an earlier stage is still missing, such as a namespace or a CRD, so a later one
+    /// may be refused for that reason.
     lacks_prerequisite: bool,
     /// A problem that is not one object's has come up.
     has_general_problem: bool,
@@ -181,7 +181,7 @@ impl<'a> Planner<'a> {
         let old = self.memory.setbacks.remove(identity);
         let mut retry = old.map(|old| old.retry).unwrap_or_default();
         if problem.severity == Severity::Conflict {
-            // The other set may let go at any moment, and a look costs no write.
+            // The other set may give the object up at any moment, and a check costs no write.
             self.outcome.revisit_in(FOREIGN_RECHECK);
         } else {
             self.outcome
@@ -239,7 +239,7 @@ impl<'a> Planner<'a> {
         self.outcome
     }
 
-    /// Whether an object's last failure still stands, since it is too early to try again.
+    /// Whether it is too early to retry an object's last failure.
     pub(super) fn is_backing_off(&mut self, identity: &Identity, now: Instant) -> bool {
         let Some(setback) = self.memory.setbacks.get(identity) else {
             return false;
@@ -272,8 +272,9 @@ impl<'a> Planner<'a> {
         self.inventory.objects.insert(identity.clone(), entry);
     }
 
-    /// Lists an object without a UID, as it must be before it is created. This is not remembered:
-    /// a later pass that took it for saved would create an object that the inventory cannot prune.
+    /// Lists an object without a UID, as it must be before it is created. The entry is not
+    /// remembered: a later pass that assumed it was saved would create an object that the inventory
+    /// cannot prune.
     pub(super) fn expect_new_object(&mut self, identity: &Identity, entry: Entry) {
         self.memory.unsaved.remove(identity);
         let entry = Entry {

@@ -9,10 +9,10 @@ use tokio::time::Instant;
 use super::pass::{Mode, Planner};
 use crate::live::LiveObject;
 
-/// How long an object outlives its place in a source, so that one moved to another set in the same
+/// How long an object stays after leaving a source, so that one moved to another set in the same
 /// `kubectl apply` is handed over and not deleted.
 pub(super) const HANDOVER: Duration = Duration::from_secs(2);
-/// How long a request can stay on its way. Linux gives up on unacknowledged bytes after about this.
+/// How long a request can stay in flight. Linux gives up on unacknowledged bytes after about this.
 const LATEST_WRITE: Duration = Duration::from_mins(16);
 
 /// An object that the inventory lists and the set no longer has.
@@ -28,7 +28,8 @@ pub enum Prune {
     Release,
     /// Leave the object, and take it off the inventory.
     Forget,
-    /// It stays listed until the set that wants it has taken it, which brings this one back.
+    /// The object stays listed until the set that wants it has taken it, which queues this set
+    /// again.
     Wait,
 }
 
@@ -72,7 +73,7 @@ impl Planner<'_> {
         leaving
     }
 
-    /// Whether to turn to a leaving object now. If the watch does not show it, the server is asked.
+    /// Whether to handle a leaving object now. If the watch does not show it, the server is asked.
     pub fn needs_prune(&mut self, identity: &Identity, is_watched: bool, now: Instant) -> bool {
         if !is_watched && self.memory.missing_since.contains_key(identity) {
             self.note_gone(identity, now);
@@ -97,7 +98,7 @@ impl Planner<'_> {
         }
     }
 
-    /// `live` may lag, since the delete holds only for this version of it.
+    /// `live` may be outdated, since the delete is conditional on this version.
     pub fn plan_prune(
         &self,
         identity: &Identity,

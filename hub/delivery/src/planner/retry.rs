@@ -1,6 +1,6 @@
-//! Spaces the attempts at something that keeps failing. It is handed the time.
+//! Spaces the attempts at something that keeps failing. The time is passed in.
 //!
-//! The queue's own backoff cannot do this, since any change to any of a set's objects ends it.
+//! The queue's own backoff cannot do this, since any change to any of a set's objects resets it.
 
 use std::time::Duration;
 

@@ -1,8 +1,8 @@
 //! The leader's part: admits clusters to a rollout, orders withdrawals, and keeps each set's
 //! annotations, status and finalizer.
 //!
-//! It reads only the WorkloadClusters' statuses and writes its admissions as annotations on them,
-//! so it needs no word with the replicas that do the applying, and loses nothing in a restart.
+//! The leader reads only the WorkloadClusters' statuses, and writes its admissions as annotations
+//! on them. So it never talks to the replicas that apply the sets, and loses nothing in a restart.
 
 mod plan;
 mod standing;
@@ -137,7 +137,7 @@ impl Reconciler for RolloutController {
         if !annotations.is_empty() {
             let patch = json!({"metadata": {"annotations": annotations}});
             return match inputs.sets.patch_unchanged(&set, patch).await {
-                // Either way, the set's next event brings it back.
+                // Either way, the set's next event queues it again.
                 Err(error) if error.code() != Some(409) => Err(error.into()),
                 _ => Ok(Action::Done),
             };
@@ -171,7 +171,7 @@ impl RolloutController {
         let unordered = leavers.unordered();
         let unordered_for = watched.unordered_for(&unordered, now);
         drop(watched);
-        // By then, every API server knows of the end of the CRD.
+        // After the settling time, every API server knows whether the CRD is being deleted.
         let is_about_to_order = !unordered.is_empty() && unordered_for >= SETTLE;
         let is_being_uninstalled = set.metadata.is_deleting()
             && is_about_to_order

@@ -1,5 +1,5 @@
-//! Decides a set's annotations, admissions, finalizer and status from what the clusters report. It
-//! is handed the time, and does no I/O.
+//! Decides a set's annotations, admissions, finalizer and status from what the clusters report. The
+//! time is passed in, and there is no I/O.
 
 use std::time::Duration;
 
@@ -39,7 +39,7 @@ pub struct Situation<'a> {
     pub hub: &'a str,
     pub set: &'a ManifestSet,
     pub sources: Sources<'a>,
-    /// All of the set's namespace, selected or not.
+    /// All clusters of the set's namespace, selected or not.
     pub clusters: &'a [&'a WorkloadCluster],
     /// For how long the same clusters have been leaving with no order.
     pub unordered_for: Duration,
@@ -69,10 +69,10 @@ pub enum Plan {
 /// Clusters are given by their positions in [`Situation::clusters`].
 #[derive(Debug, Default, PartialEq)]
 pub struct Update {
-    /// Those that went offline before they began, or wait for a person. They must not all begin at
-    /// once afterwards.
+    /// Clusters that lose their admission, because they went offline before they began or need a
+    /// confirmation. They must not all begin at once afterwards.
     pub turn_back: Vec<usize>,
-    /// Those that may take the revision in the status.
+    /// Clusters that may take the revision in the status.
     pub admit: Vec<usize>,
     pub status: ManifestSetStatus,
     pub revisit: Option<Duration>,
@@ -154,7 +154,7 @@ fn plan_deletion(
     let time_left = |since: Timestamp| {
         limit.saturating_sub(now.duration_since(since).try_into().unwrap_or_default())
     };
-    // A cluster whose turn came late has the same time as the first had.
+    // A cluster whose withdrawal started late gets as much time as the first.
     let is_overdue = time_left(leavers.last_start().unwrap_or(deleted_at)).is_zero();
     let waves = waves.filter(|_| !set.spec.suspend && set.selector().is_ok());
     if time_left(deleted_at).is_zero() && (waves.is_none() || leavers.are_stuck(is_overdue)) {
@@ -205,7 +205,8 @@ fn order_withdrawals(
     let settling = SETTLE.saturating_sub(situation.unordered_for);
     let held = leavers.order(settling.is_zero(), situation.now);
     if !leavers.unordered().is_empty() {
-        // A held one is looked at again too, since earlier withdrawals stop counting.
+        // A withdrawal that needs a confirmation is checked again too, since earlier ones stop
+        // counting.
         update.revisit_in(if held.is_some() {
             HELD_RECHECK
         } else {
@@ -346,7 +347,7 @@ fn admit(selected: &[Standing], room: usize, has_turn: impl Fn(&Standing) -> boo
             cluster.is_behind() && cluster.presence == Presence::Available && has_turn(cluster)
         })
         .collect();
-    // A fix goes first to where the fault is.
+    // A fix goes first to the clusters that have the fault.
     ready.sort_by_key(|cluster| cluster.advance != Advance::BehindAndUnwell);
     ready
         .iter()

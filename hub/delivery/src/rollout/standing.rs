@@ -1,4 +1,4 @@
-//! How each selected cluster stands with a set's current revision.
+//! Each selected cluster's progress with a set's current revision.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,14 +21,14 @@ use crate::manifest_set::{ManifestSet, admission_annotation};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Advance {
     Behind,
-    /// On an older revision, which is not well there.
+    /// On an older revision, which has failed or is unhealthy there.
     BehindAndUnwell,
-    /// It may take the revision, and has not begun.
+    /// The cluster may take the revision, and has not begun.
     Admitted,
-    /// It cannot begin, for want of a value to substitute.
+    /// The cluster cannot begin, because a variable has no value.
     LacksValue,
     Applying,
-    /// And not known to be healthy.
+    /// Applied, and not known to be healthy.
     Applied,
     Healthy,
     Failed,
@@ -54,7 +54,7 @@ impl Presence {
     }
 }
 
-/// The sets with which a cluster that has changed stands differently. None if that may be all.
+/// The sets whose progress a change to this cluster affects. None if that may be all.
 pub fn changed_sets<'a>(
     old: &'a WorkloadCluster,
     new: &'a WorkloadCluster,
@@ -75,14 +75,14 @@ pub fn changed_sets<'a>(
 }
 
 pub struct Standing<'a> {
-    /// Among the clusters of the namespace.
+    /// The index among the clusters of the namespace.
     pub position: usize,
     pub name: &'a str,
     pub labels: &'a Labels,
     pub advance: Advance,
     pub presence: Presence,
     pub reported: Option<Delivery>,
-    /// What waits there for a confirmation that the set does not have.
+    /// The change there that needs a confirmation which the set does not have.
     pub held: Option<HeldChange>,
 }
 
@@ -126,28 +126,28 @@ impl<'a> Standing<'a> {
         matches!(self.advance, Advance::Behind | Advance::BehindAndUnwell)
     }
 
-    /// Whether it counts against `maxUnavailable`.
+    /// Whether the cluster counts against `maxUnavailable`.
     pub fn holds_slot(&self) -> bool {
         match self.advance {
             Advance::Behind | Advance::BehindAndUnwell | Advance::LacksValue => false,
             Advance::Admitted => self.presence != Presence::Excused,
             Advance::Applying | Advance::Applied | Advance::Failed => true,
-            // The update may be why it was lost.
+            // The update may be why the cluster became unreachable.
             Advance::Healthy => self.presence == Presence::Lost,
         }
     }
 
-    /// A cluster that is out of reach before its turn says nothing about the revision.
+    /// A cluster that is unreachable before its admission says nothing about the revision.
     pub fn holds_wave(&self) -> bool {
         self.holds_slot() || (self.is_behind() && self.presence == Presence::Available)
     }
 
-    /// Of whichever revision it has.
+    /// The health of whichever revision the cluster has.
     pub fn health(&self) -> Option<WorkloadHealth> {
         self.reported.as_ref()?.health
     }
 
-    /// Its name, and what it reports.
+    /// The cluster's name, and what it reports.
     pub fn describe(&self) -> String {
         let message = self
             .reported

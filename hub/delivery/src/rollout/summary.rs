@@ -1,4 +1,4 @@
-//! A set's counts, failures and conditions, from how its clusters stand.
+//! A set's counts, failures and conditions, from the progress of its clusters.
 
 use std::collections::BTreeMap;
 
@@ -69,7 +69,7 @@ pub fn failures(clusters: &[Standing]) -> Vec<DeliveryFailure> {
         .collect()
 }
 
-/// What the clusters hold back, once for each confirmation.
+/// The changes that wait in the clusters, once for each confirmation.
 pub fn held_changes(clusters: &[Standing]) -> Vec<HeldChange> {
     let mut groups: BTreeMap<&str, (&str, Vec<&str>)> = BTreeMap::new();
     for cluster in clusters {
@@ -196,7 +196,7 @@ fn readiness(
     if unfinished.is_empty() {
         return kstatus(Progress::Current, "Applied", "");
     }
-    // Those that the rest wait for come first.
+    // The clusters that the others wait for come first.
     unfinished.sort_by_key(|cluster| cluster.is_behind());
     let names: Vec<&str> = unfinished.iter().map(|cluster| cluster.name).collect();
     let mut message = format!("waiting for {}", some_of(&names));

@@ -1,4 +1,4 @@
-//! What the leader measures of one set on the monotonic clock. It is handed the time.
+//! What the leader measures of one set on the monotonic clock. The time is passed in.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use clusterhub_core::kubernetes::{conditions::whole_seconds, marks};
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
-/// A smaller difference between the two clocks is drift, and no step.
+/// A smaller difference between the two clocks is drift, and not a step.
 const LEAST_STEP: Duration = Duration::from_secs(2);
 
 /// One moment, by both clocks.
@@ -54,8 +54,8 @@ impl Watched {
         now.monotonic - self.unordered_since
     }
 
-    /// Moves the times from which waits are measured by any step of the wall clock, so that it
-    /// makes none of them shorter or longer.
+    /// Shifts the stored start times by any step of the wall clock, so that the step makes no wait
+    /// shorter or longer.
     pub fn follow_clock_step(&self, status: &mut ManifestSetStatus, now: Moment) {
         let elapsed = SignedDuration::try_from(now.monotonic - self.stored_at.monotonic);
         let step = now.wall.duration_since(self.stored_at.wall) - elapsed.unwrap_or_default();

@@ -1,4 +1,4 @@
-//! Moves a revision through a rollout's waves. It is handed the time.
+//! Moves a revision through a rollout's waves. The time is passed in.
 
 use std::time::Duration;
 
@@ -21,12 +21,12 @@ pub struct Waves {
 /// Why the wave that is under way has not passed.
 #[derive(Debug, PartialEq)]
 pub enum Hold {
-    /// One of its clusters is not done.
+    /// One of the wave's clusters is not done.
     Updating,
     Soaking {
         until: Timestamp,
     },
-    /// None of its clusters has proved the revision, and none can now.
+    /// None of the wave's clusters is healthy with the revision, and none can become so now.
     Unproven {
         members: usize,
     },
@@ -63,7 +63,7 @@ impl Waves {
         self.waves.is_empty()
     }
 
-    /// How many waves must pass before a cluster with these labels gets its turn.
+    /// How many waves must pass before a cluster with these labels is admitted.
     pub fn before(&self, labels: &Labels) -> usize {
         let position = self
             .waves
@@ -72,14 +72,14 @@ impl Waves {
         position.unwrap_or(self.waves.len())
     }
 
-    /// That of the wave in this place. The clusters that are in no wave have none.
+    /// The soak of the wave with this index. The clusters that are in no wave have none.
     pub fn soak(&self, wave: usize) -> Duration {
         self.waves
             .get(wave)
             .map_or(Duration::ZERO, |(_, soak)| *soak)
     }
 
-    /// `stored` is where this revision stood before. While `stopped`, no wave soaks or passes.
+    /// `stored` is this revision's earlier position. While `stopped`, no wave soaks or passes.
     pub fn advance(
         &self,
         stored: Option<&WaveProgress>,

@@ -1,4 +1,4 @@
-//! Orders and paces a set's withdrawal from clusters. It is handed the time, and does no I/O.
+//! Orders and paces a set's withdrawal from clusters. The time is passed in, and there is no I/O.
 //!
 //! A cluster deletes a set's objects only once the set's status lists it as started. Only the hub
 //! writes that status, so no label or annotation orders a delete by itself.
@@ -22,14 +22,14 @@ use super::waves::{Waves, soak_end};
 use crate::manifest_set::ManifestSet;
 
 /// How long the same clusters must be leaving before that is ordered. kubectl changes labels one
-/// cluster at a time, and the first two must not pass for a small change.
+/// cluster at a time, and the first two must not be mistaken for a small change.
 pub const SETTLE: Duration = Duration::from_secs(2);
 const WINDOW: SignedDuration = SignedDuration::from_hours(1);
 
 /// A cluster that may have the objects of a set which no longer wants it.
 struct Leaver<'a> {
     cluster: &'a WorkloadCluster,
-    /// Its name as the status lists it, shortened to fit.
+    /// The cluster's name as the status lists it, shortened to fit.
     key: String,
 }
 
@@ -38,7 +38,7 @@ pub struct Leavers<'a> {
     set: &'a ManifestSet,
     /// Sorted by name.
     all: Vec<Leaver<'a>>,
-    /// How many clusters it still wants.
+    /// How many clusters the set still selects.
     staying: usize,
     stored: Withdrawal,
 }
@@ -48,7 +48,7 @@ pub struct Pace<'a> {
     pub waves: &'a Waves,
     /// How many clusters may be losing the set at once.
     pub slots: usize,
-    /// Whether those that have started have had their time, and hold no slot or wave any more.
+    /// Whether the started withdrawals have timed out, and no longer hold a slot or a wave.
     pub is_overdue: bool,
 }
 
@@ -99,7 +99,7 @@ impl<'a> Leavers<'a> {
         self.stored.last_start.as_ref().map(|time| time.0)
     }
 
-    /// Whether each is out of reach, or has started and `is_overdue`.
+    /// Whether each cluster is unreachable, or has started and `is_overdue`.
     pub fn are_stuck(&self, is_overdue: bool) -> bool {
         let started: HashSet<&String> = self.stored.started.iter().collect();
         let is_stuck = |leaver: &Leaver| {
@@ -108,7 +108,7 @@ impl<'a> Leavers<'a> {
         self.all.iter().all(is_stuck)
     }
 
-    /// Those whose withdrawal has not been ordered.
+    /// The clusters whose withdrawal has not been ordered.
     pub fn unordered(&self) -> Vec<&str> {
         let ordered: HashSet<&String> = self
             .stored
@@ -183,8 +183,8 @@ impl<'a> Leavers<'a> {
         None
     }
 
-    /// Starts those of the first wave that has any, as far as slots are free. Gives the end of the
-    /// soak that they wait for, if there is one.
+    /// Starts the withdrawals of the first wave that has any, as far as slots are free. Gives the
+    /// end of the soak that they wait for, if there is one.
     pub fn start(&mut self, pace: &Pace, now: Timestamp) -> Option<Timestamp> {
         let stored = &mut self.stored;
         let was_started: HashSet<String> = stored.started.drain(..).collect();
@@ -198,7 +198,7 @@ impl<'a> Leavers<'a> {
                 stored.started.push(key.clone());
                 busy += usize::from(!pace.is_overdue);
             } else if was_started.contains(key) || was_waiting.contains(key) {
-                // Those that went offline must not all begin at once on their return.
+                // Clusters that went offline must not all begin at once on their return.
                 stored.waiting.push(key.clone());
                 if is_available {
                     ready.push((pace.waves.before(&leaver.cluster.metadata.labels), key));

@@ -34,7 +34,7 @@ pub struct Parts<'a> {
 }
 
 impl Purpose {
-    /// Its value is the set's name, shortened to fit.
+    /// The label's value is the set's name, shortened to fit.
     pub fn label(self) -> &'static str {
         match self {
             Self::Sources => "clusterhub.dev/source-of",
@@ -89,7 +89,7 @@ impl Parts<'_> {
             match self.create_one(part).await {
                 Ok(source) => created.push(source),
                 Err(error) => {
-                    // The first error is the one to tell. The next writer deletes what is left.
+                    // The first error is the one to report. The next writer deletes what is left.
                     let _ = self.delete_unless_used(&created, &[]).await;
                     return Err(error);
                 }

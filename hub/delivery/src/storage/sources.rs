@@ -24,10 +24,10 @@ pub struct Contents {
 
 #[derive(Debug, thiserror::Error)]
 pub enum SourceError {
-    /// Only a change to the sources will mend it.
+    /// Only a change to the sources can fix this.
     #[error("{0}")]
     Invalid(String),
-    /// A retry may.
+    /// A retry may fix this.
     #[error("{0}")]
     Unread(String),
 }

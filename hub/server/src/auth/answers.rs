@@ -1,5 +1,5 @@
-//! Remembers the answers to access reviews: briefly to spare the management cluster, and longer for
-//! its outages.
+//! Caches the results of access reviews: briefly to spare the management cluster, and for longer in
+//! case it has an outage.
 
 use std::{
     hash::Hash,
@@ -13,14 +13,16 @@ use moka::{Expiry, future::Cache, policy::EvictionPolicy};
 use parking_lot::Mutex;
 
 const MAX_REMEMBERED: u64 = 20_000;
-/// How long a yes is kept at least, so that its caller is no stranger.
+/// The least time for which an allowed result is kept, so that its caller does not count as
+/// unauthenticated.
 const KNOWN_FOR: Duration = Duration::from_hours(24);
 
-/// An answer is `Some` for yes, with whatever came with it, and `None` for no.
+/// An answer is `Some` if the review allowed the request, with whatever came with it, and `None` if
+/// it refused.
 pub struct Answers<K, V> {
     recent: Cache<K, Option<V>>,
-    /// The last answers. Yes and no are kept apart, so that a flood of bad tokens cannot push out
-    /// good ones.
+    /// The last answers. Refusals are kept apart, so that a flood of bad tokens cannot evict good
+    /// ones.
     last_yes: Cache<K, Arc<Yes<V>>>,
     last_no: Cache<K, ()>,
     grace: Duration,
@@ -29,7 +31,7 @@ pub struct Answers<K, V> {
 struct Yes<V> {
     value: V,
     given: Instant,
-    /// When it was given, or last stood in for a review that had failed.
+    /// When the answer was given, or was last used in place of a review that had failed.
     relied_on: Mutex<Instant>,
 }
 
@@ -84,13 +86,13 @@ where
             .await
     }
 
-    /// What came with the last yes, however old that is. It grants nothing.
+    /// The value of the last allowed result, however old that is. This grants nothing.
     pub async fn known(&self, key: &K) -> Option<V> {
         Some(self.last_yes.get(key).await?.value.clone())
     }
 
-    /// The answer for an outage that began so long ago. A yes counts only if it was still recent
-    /// then, since its right may have been revoked afterwards.
+    /// The answer to use in an outage that began so long ago. An allowed result counts only if it
+    /// was still recent then, since the right may have been revoked afterwards.
     pub async fn in_outage(&self, key: &K, began: Duration) -> Option<Option<V>> {
         let Some(yes) = self.last_yes.get(key).await else {
             return self.last_no.get(key).await.map(|()| None);

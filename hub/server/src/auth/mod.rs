@@ -59,7 +59,7 @@ impl Caller {
         Ok(())
     }
 
-    /// The namespaces whose clusters the caller may list. It fails if the caller's token is not
+    /// The namespaces whose clusters the caller may list. Fails if the caller's token is not
     /// accepted.
     pub async fn scope(&self) -> Result<Scope, Problem> {
         let mut scope = Scope::default();

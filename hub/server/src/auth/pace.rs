@@ -1,4 +1,5 @@
-//! Gives each user a rate of access reviews of their own, so that nobody's wait behind another's.
+//! Limits each user's access reviews separately, so that one user's reviews never wait behind
+//! another's.
 
 use std::{num::NonZeroU32, sync::Arc, time::Duration};
 
@@ -11,7 +12,7 @@ const REVIEWS_A_SECOND: NonZeroU32 = NonZeroU32::new(200).unwrap();
 const BURST: NonZeroU32 = NonZeroU32::new(400).unwrap();
 /// An eighth of what the connection allows.
 const IN_FLIGHT: usize = 8;
-/// In flight or waiting. More are refused, since their callers have deadlines.
+/// Reviews in flight or waiting. More are refused, since their callers have deadlines.
 const OPEN: usize = 320;
 const MAX_USERS: u64 = 10_000;
 const FORGOTTEN_AFTER: Duration = Duration::from_mins(1);

@@ -1,8 +1,9 @@
-//! What one caller was refused while listing the fleet. It is handed the time, and does no I/O.
+//! The rights that one caller was refused while listing the fleet. The time is passed in, and there
+//! is no I/O.
 //!
-//! Kubernetes cannot say in which namespaces a user has a right, so a list needs a review for each.
-//! A caller with many refusals is served the old ones, which are checked again in the background.
-//! Only a no is ever served that way.
+//! Kubernetes cannot say in which namespaces a user has a right, so a list needs a review for each
+//! namespace. For a caller with many refusals, old refusals are reused and checked again in the
+//! background. An old permission is never reused in that way.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -31,7 +32,8 @@ enum Refusal {
 }
 
 impl Refusals {
-    /// Whether the right counts as refused without a review. An old refusal becomes due.
+    /// Whether the right counts as refused without a review. An old refusal is queued to be checked
+    /// again.
     pub fn covers(&mut self, right: &Right, now: Instant) -> bool {
         if self.refused.len() <= FEW {
             return false;
@@ -56,14 +58,14 @@ impl Refusals {
         }
     }
 
-    /// Whether the caller of this is to start a task that works through [`Self::next_due`].
+    /// Returns true if the caller must start a task that works through [`Self::next_due`].
     pub fn claim_rechecking(&mut self) -> bool {
         let is_needed = !self.due.is_empty() && !self.has_rechecker;
         self.has_rechecker |= is_needed;
         is_needed
     }
 
-    /// After none, the task must end.
+    /// The next refusal to check again. The task must end when this returns none.
     pub fn next_due(&mut self) -> Option<Arc<Right>> {
         let next = self.due.pop_front();
         self.has_rechecker = next.is_some();

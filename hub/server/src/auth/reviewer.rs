@@ -25,8 +25,7 @@ use super::{
 };
 use crate::problem::Problem;
 
-/// A bearer token. Answers are remembered by its digest, so that no token is kept beyond its
-/// request.
+/// A bearer token. Answers are cached by its digest, so that no token is kept beyond its request.
 pub struct Token {
     text: String,
     digest: String,
@@ -40,7 +39,7 @@ impl Token {
         }
     }
 
-    /// Only a JWT says so itself.
+    /// Only a JWT states its own expiry.
     fn has_expired(&self, now: Timestamp) -> bool {
         cluster_tracker::jwt_expiry(&self.text).is_some_and(|expiry| expiry <= now)
     }
@@ -49,7 +48,7 @@ impl Token {
 /// Whoever holds a token that was accepted.
 #[derive(Clone)]
 pub struct Holder {
-    /// The token's.
+    /// The digest of the token.
     pub digest: String,
     user: Arc<UserInfo>,
 }
@@ -68,7 +67,7 @@ pub struct Reviewer {
 }
 
 impl Reviewer {
-    /// It has a connection of its own, with this name.
+    /// The reviewer gets a connection of its own, which `connection` names.
     pub fn new(management: &Management, connection: &str, grace: Duration) -> Self {
         Self {
             served_namespace: management.namespace.clone(),
@@ -81,7 +80,7 @@ impl Reviewer {
         }
     }
 
-    /// Whose token it is, for a caller that wants this right.
+    /// The user whose token it is. `wanted` is the right that the caller is about to ask for.
     pub async fn user(&self, token: &Token, wanted: &Right) -> Result<Arc<UserInfo>, Problem> {
         let has_grace = || wanted.only_reads() && !token.has_expired(Timestamp::now());
         let user = self
@@ -116,7 +115,8 @@ impl Reviewer {
         Ok(allowed.is_some())
     }
 
-    /// A recent answer, else a new one, else for reading in an outage an old one within the grace.
+    /// Uses a recent answer, or else a new review. During an outage, a read may use an old answer
+    /// within the grace period.
     async fn decide<K, V>(
         &self,
         answers: &Answers<K, V>,
@@ -209,8 +209,8 @@ impl Reviewer {
     }
 }
 
-/// Whether the management cluster could answer nobody. A refusal of the hub's own credentials does
-/// not count, and nor does a flood of reviews, which a caller with a revoked token could cause.
+/// Whether the management cluster is down for everyone. A refusal of the hub's own credentials does
+/// not count. Nor does a flood of reviews, which a caller with a revoked token could cause.
 fn is_outage(error: &Error) -> bool {
     match error {
         Error::Unavailable(unavailable) => !matches!(

@@ -6,7 +6,7 @@ use k8s_openapi::api::authorization::v1::{
     NonResourceAttributes, ResourceAttributes, SubjectAccessReviewSpec,
 };
 
-/// A namespace is empty for all of them.
+/// An empty namespace means all namespaces.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Right {
     List {
@@ -52,7 +52,7 @@ impl Action {
 pub enum ProxyVerb {
     /// For reads.
     Get,
-    /// For all else.
+    /// For every other method.
     Create,
 }
 
@@ -141,7 +141,8 @@ impl Right {
         }
     }
 
-    /// Only these outlast an outage of the management cluster.
+    /// Whether the right allows only reads. Only such rights last through an outage of the
+    /// management cluster.
     pub(super) fn only_reads(&self) -> bool {
         !matches!(
             self,

@@ -1,4 +1,5 @@
-//! One caller's many questions while listing the fleet.
+//! Decides which namespaces a caller may see while it lists the fleet, which takes a review for
+//! each.
 
 use std::{num::NonZeroU32, sync::Arc, time::Duration};
 
@@ -46,7 +47,8 @@ impl Surveys {
         })
     }
 
-    /// For a caller that wants rights like `wanted`. It fails if the token is not accepted.
+    /// Starts a list for a caller that needs rights like `wanted`. Fails if the token is not
+    /// accepted.
     pub async fn begin(self: &Arc<Self>, token: &Token, wanted: &Right) -> Result<Survey, Problem> {
         let holder = self.reviewer.holder(token, wanted).await?;
         let none_yet = async { Arc::default() };
@@ -91,7 +93,7 @@ impl Survey {
             };
             self.surveys.recheck_rate.until_ready().await;
             if self.review(&right).await.is_err() {
-                // The refusal stands, and a later list makes it due again.
+                // The refusal stands, and a later list queues it again.
                 self.refusals.lock().record(&right, false, Instant::now());
             }
         }

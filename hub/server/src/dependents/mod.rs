@@ -1,5 +1,10 @@
-//! Deletes the Secrets and ConfigMaps that belong to a WorkloadCluster or a ManifestSet once that is
-//! gone, and keeps the marks that a backup needs on both.
+//! Deletes the Secrets and ConfigMaps that belong to a WorkloadCluster or a ManifestSet once that
+//! is gone, and keeps the marks that a backup needs on both.
+//!
+//! The leader deletes such an object two seconds after it has seen the owner deleted, and after a
+//! day if the owner is merely missing. It tells the deletion of a CRD from that of one object by
+//! discovery, where a CRD that is being deleted loses the verb `create`. That needs no right on
+//! CRDs.
 
 mod marking;
 mod owner;
@@ -27,7 +32,7 @@ use owner::{Dependent, Owner};
 use tokio::time::Instant;
 
 /// From an owner's deletion to that of its dependents. By then every API server knows whether the
-/// whole CRD was deleted, which orders nothing.
+/// whole CRD was deleted, in which case nothing is deleted.
 const GRACE: Duration = Duration::from_secs(2);
 
 pub struct Dependents {

@@ -1,7 +1,7 @@
 //! Discovers the clusters that Flux delivers to.
 //!
-//! Many objects of two kinds name one cluster, and none of them stands for it. So the unit of work
-//! is the Secret, and the cluster lasts as long as anything names it.
+//! Many Kustomizations and HelmReleases name one cluster, and no single one represents it. So the
+//! unit of work is the Secret, and the cluster lasts as long as anything names that Secret.
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
@@ -33,7 +33,7 @@ use super::{
     rivals::{RivalKinds, Rivals},
 };
 
-/// A key of a Secret. None stands for the usual ones.
+/// A key of a Secret. None means the usual keys.
 type DataKey = Option<String>;
 
 pub struct FluxDiscoverer {
@@ -155,7 +155,8 @@ fn secret_beside(object: &ObjectKey, name: &str) -> Key {
     Key::One(ObjectKey::new(object.namespace(), name))
 }
 
-/// Whether all that names a Secret is in the caches. Many install only one of the two kinds.
+/// Whether every object that names a Secret is in the caches. Many users install only one of the
+/// two kinds.
 fn are_complete(kinds: &[Cache<FluxObject>; 2]) -> bool {
     let states = kinds.each_ref().map(Cache::state);
     let is_known = |state: &CacheState| matches!(state, CacheState::Synced | CacheState::Absent);
@@ -226,7 +227,7 @@ impl FluxDiscoverer {
         format!("{}/flux/{secret}", self.management.hub_name)
     }
 
-    /// One that a person has pointed at another Secret is theirs from then on.
+    /// A WorkloadCluster that a person has pointed at another Secret is theirs from then on.
     fn is_ours(&self, cluster: &WorkloadCluster) -> bool {
         let mark = self.mark(&cluster.spec.secret_ref.name);
         cluster.metadata.annotation(DISCOVERED_FROM) == Some(&mark)
@@ -301,7 +302,7 @@ impl FluxDiscoverer {
                 .ok_or("its name has just come free")?
                 .spec
                 .secret_ref;
-            // It is outside the selector, or the watch is about to bring it.
+            // The WorkloadCluster is outside the selector, or the watch has not delivered it yet.
             if held.name == secret.name() && covers(held, key) {
                 return Ok(());
             }

@@ -81,7 +81,7 @@ impl FluxObject {
         (!name.is_empty()).then_some(name)
     }
 
-    /// The Secret's key, unless it is one that goes without saying.
+    /// The Secret's key, unless it is one of the defaults.
     pub fn unusual_key(&self) -> Option<&str> {
         unusual_key(self.reference()?.key.as_deref())
     }

@@ -59,7 +59,7 @@ impl Discovery {
     }
 }
 
-/// Without the WorkloadClusters, nothing can be said to be missing.
+/// Fails until the WorkloadClusters are listed, since none can be called missing before that.
 fn require_workload_clusters(management: &Management) -> Result<(), BoxError> {
     let workload_clusters = &management.workload_clusters;
     match workload_clusters.state().problem() {

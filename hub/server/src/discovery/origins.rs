@@ -1,4 +1,5 @@
-//! Discovers the clusters for which one object of another tool stands.
+//! Discovers the clusters that are each represented by one object of another tool, which is their
+//! origin.
 
 use std::{marker::PhantomData, sync::Arc, time::Duration};
 
@@ -58,11 +59,12 @@ pub struct Discoverer<O> {
     served: Selector,
     grace: Duration,
     rivals: RivalKinds,
-    /// Of [`DISCOVERED_FROM`], up to the origin's name.
+    /// The start of [`DISCOVERED_FROM`]'s value, up to the origin's name.
     prefix: String,
     /// Since when each WorkloadCluster has been without its origin.
     missing: DashMap<ObjectKey, Instant>,
-    /// Whether each origin that we saw go was paused. A reconcile may come too late to see that.
+    /// Whether each origin was paused when it was deleted. A reconcile may come too late to see
+    /// that.
     left_paused: Arc<DashMap<ObjectKey, bool>>,
     /// The WorkloadClusters that this process has seen together with their origins.
     seen: DashSet<ObjectKey>,
@@ -153,7 +155,7 @@ impl<O: Origin> Reconciler for Discoverer<O> {
             (None, Some(existing), Some(made_from)) => {
                 return self.remove(existing, &origins, made_from).await;
             }
-            // There is nothing, or it is not ours.
+            // There is no WorkloadCluster, or this hub did not make it.
             _ => {}
         }
         Ok(Action::Done)
@@ -279,7 +281,7 @@ impl<O: Origin> Discoverer<O> {
             .create(key.namespace(), &object)
             .await
         {
-            // It is outside the selector, or the watch is about to bring it.
+            // The WorkloadCluster is outside the selector, or the watch has not delivered it yet.
             Err(error) if error.code() == Some(409) => Ok(Action::Done),
             Err(error) => Err(error.into()),
             Ok(created) => {
@@ -301,7 +303,7 @@ impl<O: Origin> Discoverer<O> {
         }
     }
 
-    /// Whether the origin was seen to be deleted while it was not paused, as it is for a move.
+    /// Whether the origin was seen to be deleted while it was not paused. A move pauses it first.
     fn was_deleted(&self, cluster: &Cached<WorkloadCluster>) -> bool {
         let seen = self.left_paused.get(cluster.key()).map(|paused| !*paused);
         seen.unwrap_or(cluster.status.origin.iter().any(|origin| origin.deleted))
@@ -358,8 +360,8 @@ impl<O: Origin> Discoverer<O> {
             ..recorded.clone()
         };
         record_origin(&self.management, existing, &gone).await?;
-        // First store how the origin went, since that decides whether the cluster's load balancers
-        // go with it.
+        // First store how the origin was deleted, since that decides whether the cluster's load
+        // balancers are deleted with it.
         let stored = existing.metadata.annotation(ORIGIN_PAUSED);
         let seen = self.left_paused.get(key).map(|paused| paused.to_string());
         let paused = seen.as_deref().or(stored).unwrap_or("unknown");
@@ -421,7 +423,7 @@ impl Derived {
         }
     }
 
-    /// The Secret's key and context are a person's to choose, so they do not count.
+    /// Ignores the Secret's key and context, which a person may choose.
     fn matches(&self, other: &Self) -> bool {
         self.labels == other.labels
             && self.annotations == other.annotations

@@ -1,6 +1,8 @@
-//! Where several sources name one Secret, only the first in rank registers its cluster.
+//! Where several sources name one Secret, only the one with the highest priority registers its
+//! cluster.
 //!
-//! A source asks its rivals' own objects. Their WorkloadClusters may not exist yet.
+//! A source checks the objects of the higher-priority sources themselves, since their
+//! WorkloadClusters may not exist yet.
 
 use cluster_tracker::{CacheState, Event, ObjectKey, Priority, Queue};
 use clusterhub_core::{
@@ -8,7 +10,7 @@ use clusterhub_core::{
     origins::{ArgoSecret, CapiCluster, KubeconfigSecret, Origin},
 };
 
-/// The sources that rank above some other one.
+/// The sources that have a higher priority than some other one.
 #[derive(Clone, Copy, Default)]
 pub struct RivalKinds {
     pub capi: bool,
@@ -21,7 +23,7 @@ type MayUse = Box<dyn Fn(&ObjectKey) -> bool + Send + Sync>;
 pub struct Rivals(Vec<MayUse>);
 
 impl Rivals {
-    /// Queues every key when a rival lets go of a Secret.
+    /// Queues every key when a higher-priority source stops naming a Secret.
     pub fn watch(kinds: RivalKinds, namespace: &str, queue: &Queue<Key>) -> Self {
         let rivals = [
             kinds.capi.then(|| watch::<CapiCluster>(namespace, queue)),
@@ -33,7 +35,8 @@ impl Rivals {
         Self(rivals.into_iter().flatten().collect())
     }
 
-    /// Also true while a rival's objects are being listed.
+    /// Whether a higher-priority source names the Secret. Also true while its objects are being
+    /// listed.
     pub fn may_use(&self, secret: &ObjectKey) -> bool {
         self.0.iter().any(|may_use| may_use(secret))
     }

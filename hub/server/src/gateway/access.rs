@@ -13,11 +13,12 @@ use crate::{
     problem::Problem,
 };
 
-/// Before each user and group, so that none is one that a cluster already trusts.
+/// Goes before each user and group name, so that a cluster never sees a name that it already
+/// trusts.
 const PREFIX: &str = "clusterhub:";
-/// The reviewer remembers a yes for a minute, so most of these checks ask nobody.
+/// The reviewer caches a permission for a minute, so most of these checks send no request.
 const RECHECK: Duration = Duration::from_secs(5);
-/// How long a stream outlasts the management cluster's silence.
+/// How long a stream stays open while the management cluster does not answer.
 const UNCONFIRMED: Duration = Duration::from_mins(1);
 
 pub struct Visitor {

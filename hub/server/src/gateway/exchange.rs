@@ -95,7 +95,8 @@ impl Exchange<'_> {
                 .await
                 .map_err(|error| Problem::unavailable(format!("cluster {}: {error}", self.id)))
         });
-        // Most answers come before it is worth watching for a reason to cut them.
+        // Most answers come quickly, so the watch for a reason to cut the request starts only after
+        // a moment.
         let answer = match timeout(USUAL_ANSWER_TIME, &mut asking).await {
             Ok(answer) => answer?,
             Err(_slow) => tokio::select! {
@@ -110,7 +111,7 @@ impl Exchange<'_> {
         self.respond(answer, &destination, protocol, cut)
     }
 
-    /// Gives the protocol of an upgrade.
+    /// Refuses a request that may not pass, and returns the protocol of an upgrade.
     fn check_request(&self) -> Result<Option<&'static str>, Problem> {
         if matches!(self.request.method, Method::CONNECT | Method::TRACE) {
             return Err(Problem::new(
@@ -149,8 +150,8 @@ impl Exchange<'_> {
             })
     }
 
-    /// None if it is worth waiting. An unknown cluster gives no 404, which a client would take to
-    /// be about its object.
+    /// None if the request should wait. An unknown cluster gives no 404, since a client would take
+    /// that to be about its object.
     fn find_destination(&self) -> Option<Result<Destination, Problem>> {
         let GatewayState {
             fleet,
@@ -260,7 +261,8 @@ impl Exchange<'_> {
         };
         let code = answer.status();
         let is_from_cluster = matches!(from, Destination::Here(_));
-        // The caller would take it to be about its own token.
+        // The cluster refused the hub's credentials, but the caller would take a 401 to be about
+        // its own token.
         if is_from_cluster
             && code == StatusCode::UNAUTHORIZED
             && !path::leads_beyond_the_server(self.rest)

@@ -47,7 +47,8 @@ const TO_CALLER: [&str; 20] = [
     "x-kubernetes-pf-prioritylevel-uid",
     "x-stream-protocol-version",
 ];
-/// With any other, such as h2c, a caller could send requests that the gateway never sees.
+/// The protocols that a request may upgrade to. With any other, such as h2c, a caller could send
+/// requests that the gateway never sees.
 const UPGRADES: [&str; 2] = ["websocket", "SPDY/3.1"];
 /// How a browser sends its token, since it cannot set a header on a WebSocket.
 const TOKEN_PROTOCOL: &str = "bearer.authorization.k8s.io";
@@ -97,7 +98,7 @@ pub fn to_cluster(received: &HeaderMap) -> HeaderMap {
 
 pub fn to_caller(answered: &HeaderMap) -> HeaderMap {
     let mut headers = only(answered, &TO_CALLER);
-    // kubectl caches schemas that are marked so. No shared cache may keep any answer.
+    // kubectl caches schemas that are marked immutable. No shared cache may keep any answer.
     let is_immutable = answered
         .get(header::CACHE_CONTROL)
         .and_then(|value| value.to_str().ok())
@@ -111,7 +112,8 @@ pub fn to_caller(answered: &HeaderMap) -> HeaderMap {
     headers
 }
 
-/// A browser must take no answer for a page or a script of the hub's host.
+/// Adds the headers that stop a browser from running an answer as a page or a script of the hub's
+/// host.
 pub fn disarm(headers: &mut HeaderMap) {
     let policy = HeaderValue::from_static("sandbox; default-src 'none'");
     headers.insert(header::CONTENT_SECURITY_POLICY, policy);

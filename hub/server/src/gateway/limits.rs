@@ -1,7 +1,7 @@
 //! Shares the gateway's open requests among users and clusters.
 //!
-//! Nobody may hold as many as are still free. So one greedy user or stalled cluster gets half, the
-//! next a quarter, and a newcomer finds room.
+//! A user or a cluster may hold only fewer requests than are still free. So one greedy user or
+//! stalled cluster gets half, the next a quarter, and a newcomer always finds room.
 
 use std::{collections::HashMap, hash::Hash, sync::Arc};
 

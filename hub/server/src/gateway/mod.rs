@@ -1,7 +1,12 @@
 //! The gateway: each cluster's API, for callers with a token of the management cluster.
 //!
-//! It hands out the power of the hub's credentials. [`access`] decides who may have it and as whom,
-//! [`path`] and [`headers`] what may pass, and [`limits`] how much.
+//! Requests are sent with the hub's credentials. [`access`] decides who may send them and as which
+//! user, [`path`] and [`headers`] what may pass, and [`limits`] how much.
+//!
+//! The gateway ends the caller's TLS. So unlike the proxy it needs the cluster's credentials, and
+//! obeys the circuit breaker. Only the owning replica has those. The other replicas pass a request
+//! on to the address in the owner's Lease (`clusterhub.dev/gateway-url`), and the owner checks the
+//! token again.
 
 mod access;
 mod audit;
@@ -45,7 +50,7 @@ use crate::{
     problem::Problem,
 };
 
-/// At a shutdown, how long requests may take before they are cut. It is less than the listener
+/// How long requests may take at a shutdown before they are cut. This is less than the listener
 /// waits.
 const STREAM_GRACE: Duration = Duration::from_secs(2);
 

@@ -51,8 +51,9 @@ pub fn prefix_of(id: &ClusterId) -> String {
     format!("{PREFIX}/{}/{}", id.namespace(), id.name())
 }
 
-/// A cluster's URL may have a path, beside that of other clusters, as behind Rancher. So nothing
-/// passes that any server or proxy might read as `..`.
+/// Whether a path stays below the cluster's URL. That URL may itself have a path beside those of
+/// other clusters, as behind Rancher. So nothing passes that any server or proxy might read as
+/// `..`.
 pub fn stays_below(path: &str) -> bool {
     let mut decoded = path.to_owned();
     for _ in 0..MAX_DECODINGS {

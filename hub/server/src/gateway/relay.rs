@@ -18,10 +18,10 @@ use tokio::sync::mpsc;
 
 use crate::problem::Problem;
 
-/// Resolves when a stream must end. It owns the stream's slot.
+/// Resolves when a stream must end. The future owns the stream's slot.
 pub type Cut = BoxFuture<'static, Problem>;
 
-/// A body that says it is no longer than this is read whole, and leaves with its headers.
+/// A body whose stated length is at most this is read whole, and sent together with its headers.
 const SHORT_BYTES: u64 = 4 << 10;
 
 pub enum Answered {
@@ -71,7 +71,7 @@ pub fn body(answer: Answered, cut: Cut, is_watch: bool) -> Body {
     ))
 }
 
-/// None if either side has gone.
+/// Returns none if either side has gone.
 async fn copy(mut answer: Incoming, sender: &mpsc::Sender<Piece>) -> Option<()> {
     while let Some(frame) = answer.frame().await {
         if let Ok(bytes) = frame.ok()?.into_data() {

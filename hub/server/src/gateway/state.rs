@@ -16,7 +16,7 @@ pub struct GatewayState {
     pub fleet: Arc<Fleet>,
     pub management: Arc<Management>,
     pub ownership: Arc<Ownership>,
-    /// Its own, so that its callers delay no review for the dashboard.
+    /// Separate from REST's, so that the gateway's callers delay no review for the dashboard.
     pub surveys: Arc<Surveys>,
     pub limits: Arc<Limits>,
     pub peers: PeerClients,

@@ -73,7 +73,7 @@ fn parse_continue_token(token: &str) -> Result<ClusterId, Problem> {
     Ok(ClusterId::new(&namespace, &name))
 }
 
-/// Hands over the views that the caller may see, in order. Those of `removed` come among them.
+/// Visits the views that the caller may see, in order, including those of the `removed` clusters.
 pub async fn each_view(
     state: &AppState,
     caller: &Caller,
@@ -116,7 +116,7 @@ pub async fn each_view(
 }
 
 impl Filter {
-    /// Hands over one page of the matching views, and gives the token for the next.
+    /// Visits one page of the matching views, and returns the token for the next.
     pub async fn each_on_the_page(
         &self,
         state: &AppState,

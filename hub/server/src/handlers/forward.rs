@@ -33,7 +33,7 @@ pub async fn to_owner(
     let Some(owner) = other_owner(&state, &named, request.headers()) else {
         return Ok(next.run(request).await);
     };
-    // A token that the management cluster does not accept goes no further.
+    // A token that the management cluster does not accept is not forwarded.
     caller.scope().await?;
     let passed = Request::builder()
         .method(request.method())

@@ -22,13 +22,14 @@ const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; st
     img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; \
     frame-ancestors 'none'; require-trusted-types-for 'script'";
 
-/// Which web sites may send requests through a visitor's browser.
+/// Which web sites may send requests through a user's browser.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Sites {
     /// Every request needs a token, which a browser never sends on its own.
     Any,
     SameOrigin,
-    /// The host must be a loopback name too, or any site could point its own name at 127.0.0.1.
+    /// Only the hub's own origin. The host must also be a loopback name, or any site could point
+    /// its own name at 127.0.0.1.
     SameLoopbackOrigin,
 }
 

@@ -1,4 +1,4 @@
-//! What the handlers share.
+//! What the handlers of REST and of the dashboard share: state, extractors, guards and forwarding.
 
 pub mod extract;
 pub mod filter;
@@ -105,7 +105,8 @@ impl AppState {
         Some(view)
     }
 
-    /// The live replica that keeps this status current, if its writes reach us.
+    /// The live replica that keeps this status current, if this replica's cache is receiving its
+    /// writes.
     fn keeper(&self, stored: &ClusterView) -> Option<String> {
         let clusters = &self.management.as_ref()?.workload_clusters;
         if !clusters.state().is_synced() {
@@ -115,7 +116,8 @@ impl AppState {
         if stored.replica.as_ref() == Some(&owner) {
             return Some(owner);
         }
-        // A new owner that has connected writes any news at once, and only its name late.
+        // A new owner that has connected writes any change at once. Only the write of its own name
+        // is delayed.
         let has_agent = clusters.get(&key_of(&stored.id))?.spec.agent.is_some();
         (!has_agent && self.ownership.is_connected_elsewhere(&stored.id)).then_some(owner)
     }

@@ -18,7 +18,7 @@ const MAX_ANSWER_BYTES: usize = 16 << 20;
 
 pub struct Answers<T> {
     pub parts: Vec<T>,
-    /// The replicas that gave none.
+    /// The replicas that did not answer.
     pub missing: Vec<String>,
 }
 

@@ -40,7 +40,7 @@ impl Archive {
             Some(StoredCopy(Some(stored))) if stored.to_config_map(hub) != config_map => {
                 self.copies.patch(&key, &config_map).await?;
             }
-            // It is the same, or a later release wrote it.
+            // The copy is unchanged, or a later release wrote it.
             Some(_) => {}
         }
         Ok(())
@@ -50,7 +50,7 @@ impl Archive {
         self.management.workload_clusters.get(&key_of(&copy.id()))
     }
 
-    /// Whether the registration of which it is a copy is gone, or stands for another cluster now.
+    /// Whether the copy's registration is gone, or now leads to another cluster.
     fn is_orphan(&self, copy: &Copy) -> bool {
         self.registration(copy)
             .is_none_or(|cluster| !copy.is_of(&cluster))

@@ -1,5 +1,5 @@
-//! Copies each tracked cluster's history now and then and when the cluster is removed, and carries a
-//! history on from the copies that it finds.
+//! Copies each tracked cluster's history periodically and when the cluster is removed, and
+//! continues a history from the copies that it finds.
 
 use std::sync::Arc;
 
@@ -30,12 +30,13 @@ pub struct Archivist {
     due: DashMap<ObjectKey, Instant>,
 }
 
-/// What only an event shows.
+/// What only a watch event shows, and the cache no longer has.
 #[derive(Default)]
 struct Noted {
     /// The last copy of each WorkloadCluster that has been deleted.
     removed: DashMap<ObjectKey, Copy>,
-    /// Velero writes a status after it has created the object, which the hub may have taken up.
+    /// Velero writes a status after it has created the object, when the hub may already track the
+    /// cluster.
     restored: DashMap<ObjectKey, Ledger>,
 }
 
@@ -110,7 +111,7 @@ impl Reconciler for Archivist {
             self.noted.restored.remove(key);
             return Ok(Action::Done);
         };
-        // Its adoption brings it back.
+        // The key is queued again when this replica begins to record the cluster.
         if !matches!(self.history.observe(&id), ToStore::Text(_)) {
             return Ok(Action::Done);
         }
@@ -144,7 +145,7 @@ impl Archivist {
         }
     }
 
-    /// Fills the cluster's history in, and gives the copies that it has made needless.
+    /// Merges earlier copies into the cluster's history, and gives those that are no longer needed.
     fn carry_on(&self, cluster: &Cached<WorkloadCluster>) -> Vec<Cached<StoredCopy>> {
         let id = id_of(cluster.key());
         if let Some((_, restored)) = self.noted.restored.remove(cluster.key()) {

@@ -1,7 +1,7 @@
 //! A copy of one cluster's history, in a ConfigMap beside its WorkloadCluster.
 //!
-//! The copy is settled, so it needs no Lease. It outlives the WorkloadCluster, and a backup that
-//! drops the status keeps it. `docs/history.md` describes its format.
+//! The copy includes the uptime so far, so it needs no Lease. It outlives the WorkloadCluster, and
+//! a backup that drops the status keeps it. `docs/history.md` describes its format.
 
 use std::time::Duration;
 

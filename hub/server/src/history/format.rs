@@ -14,7 +14,7 @@ const MESSAGES_KEPT: usize = 10;
 pub const MAX_MESSAGE_BYTES: usize = 240;
 /// Twice what the hub ever writes.
 pub const MAX_BYTES: usize = 32 << 10;
-/// Later times are refused, so that no arithmetic on them overflows. It is in the year 2514.
+/// Later times are refused, so that no arithmetic on them overflows. This one is in the year 2514.
 const LATEST: Seconds = 1 << 34;
 
 #[derive(Deserialize)]
@@ -33,17 +33,17 @@ struct Stored {
     spans: Vec<StoredSpan>,
 }
 
-/// Start; seconds up, down and expected; outages; the place of its cause; whether it ends down.
+/// Start; seconds up, down and expected; outages; the index of its cause; whether it ends down.
 #[derive(Deserialize, Serialize)]
 struct StoredBucket(Seconds, u32, u32, u32, u16, usize, u8);
 
-/// Seconds since the start before, or since the epoch; and a code for its kind.
+/// Seconds since the previous span's start, or since the epoch; and a code for its kind.
 #[derive(Deserialize, Serialize)]
 struct StoredSpan(Seconds, usize);
 
 const UP: usize = 0;
 const UNOBSERVED: usize = 1;
-/// The code of an outage is this, plus twice the place of its cause, plus one if it is expected.
+/// The code of an outage is this, plus twice the index of its cause, plus one if it is expected.
 const FIRST_OUTAGE: usize = 2;
 
 #[derive(Default)]

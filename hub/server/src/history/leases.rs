@@ -1,7 +1,7 @@
-//! Keeps the replicas' shifts in the management cluster, in one Lease for each.
+//! Stores each replica's uptime in a Lease of its own.
 //!
-//! These are not the Leases by which replicas share clusters. Those go when their replica does, and
-//! that is when these are needed.
+//! These are not the Leases by which replicas share clusters. Those are deleted when their replica
+//! stops, which is when the uptime is needed.
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
@@ -21,7 +21,7 @@ use super::{
 
 /// Label: the hub's name.
 const SHIFTS_OF: &str = "clusterhub.dev/shifts-of";
-/// Annotation: the replica's shifts.
+/// Annotation: the intervals in which the replica was running.
 const SHIFTS: &str = "clusterhub.dev/shifts";
 /// How long the Lease of a replica that has gone is kept, if no history refers to it.
 const KEPT_FOR: Seconds = DAY;
@@ -147,7 +147,7 @@ fn on_event(event: Event<ShiftLease>, shifts: &Shifts, listed: &SetOnce<()>) {
         },
         Event::State(CacheState::Syncing | CacheState::Stale) => {}
         _ => {
-            // It fails only if it is set already.
+            // This fails only if it is set already.
             let _ = listed.set(());
         }
     }

@@ -1,7 +1,8 @@
-//! One cluster's history, as an unbroken line of spans. It is handed the time, and does no I/O.
+//! One cluster's history, as consecutive spans of time. The time is passed in, and there is no I/O.
 //!
-//! When there are too many spans, the oldest are merged into totals for each UTC hour, and after two
-//! days for each UTC day. Merging loses when things happened within those, and no second of a total.
+//! When there are too many spans, the oldest are merged into totals for each UTC hour, and after
+//! two days for each UTC day. Merging keeps every total exact, and loses only the times within a
+//! bucket.
 
 use std::{ops::Range, sync::Arc};
 
@@ -30,7 +31,7 @@ pub enum Kind {
     Unobserved,
 }
 
-/// It lasts until the next one starts.
+/// A span lasts until the next one starts.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Span {
     pub start: Seconds,
@@ -45,14 +46,14 @@ pub struct Totals {
     pub expected: Seconds,
 }
 
-/// Merged spans. It lasts until the next one starts, or else the first span.
+/// Merged spans. A bucket lasts until the next bucket or the first span starts.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Bucket {
     pub start: Seconds,
     pub totals: Totals,
-    /// How many outages began in it.
+    /// How many outages began in the bucket.
     pub outages: u32,
-    /// That of the last one.
+    /// The reason of the last outage.
     pub reason: String,
     /// Whether an outage goes on past its end.
     pub ends_down: bool,
@@ -63,8 +64,8 @@ pub struct Ledger {
     pub buckets: Vec<Bucket>,
     /// Never empty.
     pub spans: Vec<Span>,
-    /// The replica that last recorded something. Its shifts say how much of the time since `through`
-    /// was watched, so a cluster that stays as it is needs no write.
+    /// The replica that last recorded something. Its uptime says how much of the time since
+    /// `through` was observed, so a cluster whose state does not change needs no write.
     pub watcher: String,
     pub through: Seconds,
 }
@@ -128,7 +129,7 @@ impl Ledger {
         &self.spans[self.spans.len() - 1]
     }
 
-    /// Starts a span. It cannot start before the last one did, whatever a clock says.
+    /// Starts a span, no earlier than the last one started, whatever a clock says.
     pub fn record(&mut self, at: Seconds, kind: Kind) {
         let start = at.max(self.last().start);
         let replaces_a_gap = start == self.last().start && self.last().kind == Kind::Unobserved;
@@ -144,8 +145,8 @@ impl Ledger {
         }
     }
 
-    /// Brings it up to `now`. The last span goes on during the watcher's shifts, which are sorted,
-    /// and the rest was unobserved.
+    /// Extends the ledger to `now`. The last span continues during the watcher's uptime, whose
+    /// intervals are sorted, and the rest was unobserved.
     pub fn settle(&mut self, shifts: &[Interval], now: Seconds) {
         let kind = self.last().kind.clone();
         let mut watched_until = self.through;
@@ -212,7 +213,7 @@ impl Ledger {
         }
     }
 
-    /// Forgets what is too old, and merges what is too much.
+    /// Drops what is past the retention, and merges spans if there are too many.
     pub fn compact(&mut self, now: Seconds) {
         let horizon = floor(now, DAY) - RETENTION;
         let old_buckets = self

@@ -1,8 +1,8 @@
-//! Each cluster's outages, over crashes, handovers and upgrades.
+//! Each cluster's outages, kept across crashes, handovers and upgrades.
 //!
-//! The replica that tracks a cluster keeps its [`Ledger`]. With a management cluster the ledger is a
-//! field of the WorkloadCluster's status. So it costs no write beyond that of the outage itself, and
-//! every replica has every ledger in its cache. The [`archive`] has a copy, which outlives the
+//! The replica that tracks a cluster keeps its [`Ledger`]. With a management cluster the ledger is
+//! a field of the WorkloadCluster's status. So it costs no write beyond that of the outage itself,
+//! and every replica has every ledger in its cache. The [`archive`] has a copy, which outlives the
 //! WorkloadCluster.
 
 mod archive;
@@ -52,7 +52,7 @@ pub struct History {
 }
 
 struct Entry {
-    /// Of the WorkloadCluster. One that is created again starts from its own status.
+    /// The WorkloadCluster's UID. One that is created again starts from its own status.
     uid: Option<String>,
     is_tracked: bool,
     recording: Recording,
@@ -66,7 +66,7 @@ pub struct Removed {
 
 /// What is to be stored of a cluster's history.
 pub enum ToStore {
-    /// The replicas' shifts have not been read yet.
+    /// The replicas' uptime has not been read yet.
     NotYet,
     /// Nothing has been observed here, or what is stored cannot be read.
     Unchanged,
@@ -134,7 +134,7 @@ impl History {
         }
     }
 
-    /// Records the cluster's present verdict, if that is news.
+    /// Records the cluster's present verdict, if it has changed.
     pub fn observe(&self, id: &ClusterId) -> ToStore {
         let directory = &self.fleet.directory;
         if !directory.contains(id) && !matches!(self.storage, Storage::Disk(_)) {
@@ -142,7 +142,8 @@ impl History {
             self.unreadable.remove(id);
             return ToStore::Unchanged;
         }
-        // Before the verdict is read, so that an older one cannot be recorded after a newer one.
+        // Locked before the verdict is read, so that an older verdict cannot be recorded after a
+        // newer one.
         let mut entry = self.entries.get_mut(id);
         let uid = directory.declaration(id).map(|declaration| declaration.uid);
         let health = directory.tracked(id).map(|cluster| cluster.health());
@@ -164,7 +165,7 @@ impl History {
         if !is_declared || health.is_none_or(|health| health.state == State::Connecting) {
             return ToStore::Unchanged;
         }
-        // What this replica saw on standby is the last owner's to record.
+        // The previous owner records the time in which this replica was on standby.
         let taken_up = directory.taken_up(id).map_or(0, |time| time.as_second());
         let first = Verdict {
             since: verdict.since.max(taken_up),

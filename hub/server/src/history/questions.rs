@@ -1,4 +1,5 @@
-//! What a ledger says of a range of time. Settle it first: its last span ends at `through`.
+//! Totals and outages for a range of time. Settle the ledger first: its last span ends at
+//! `through`.
 
 use super::ledger::{Bucket, Cause, Interval, Kind, Ledger, Seconds, Totals};
 
@@ -6,7 +7,7 @@ use super::ledger::{Bucket, Cause, Interval, Kind, Ledger, Seconds, Totals};
 #[derive(Debug, PartialEq)]
 pub struct Outage {
     pub start: Seconds,
-    /// When it was last seen to be down.
+    /// When the cluster was last seen to be down.
     pub last_down: Seconds,
     /// Whether the cluster has been seen up since.
     pub has_ended: bool,
@@ -65,7 +66,7 @@ impl Ledger {
         totals
     }
 
-    /// Those that overlap the range, oldest first.
+    /// The outages that overlap the range, oldest first.
     pub fn outages(&self, range: &Interval) -> Vec<Outage> {
         let mut outages = Vec::new();
         let mut was_down = false;
@@ -144,7 +145,7 @@ impl Outage {
         }
     }
 
-    /// One that began within the present second has no length yet, and still counts.
+    /// An outage that began within the present second has no length yet, and still counts.
     fn overlaps(&self, range: &Interval, now: Seconds) -> bool {
         let has_begun = self.start < range.end || range.end >= now;
         has_begun && (self.last_down > range.start || self.start >= range.start)

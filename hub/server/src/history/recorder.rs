@@ -1,4 +1,4 @@
-//! Turns one cluster's verdicts into its ledger, and carries a stored ledger on. No I/O.
+//! Turns one cluster's verdicts into its ledger, and continues a stored ledger. No I/O.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use super::{
 /// What the tracker says of a cluster now.
 pub struct Verdict {
     pub kind: Kind,
-    /// When it was given.
+    /// When the verdict was given.
     pub since: Seconds,
     /// When the cluster last passed a probe of this replica.
     pub last_contact: Option<Seconds>,
@@ -44,7 +44,7 @@ impl Verdict {
         }
     }
 
-    /// Uptime counts only outside the time in which the hub could not see the cluster.
+    /// Leaves out a gap in which the hub could not see the cluster.
     pub fn around(self, gap: Option<Gap>) -> Self {
         match (&self.kind, gap) {
             (Kind::Up, Some(Gap::Since(start))) => Self::none(start.as_second()),
@@ -88,13 +88,13 @@ impl Recording {
             .iter()
             .filter(|shift| shift.end > ledger.through)
             .count();
-        // After a plain restart, this replica's shifts tell the whole story.
+        // After a quick restart with the same verdict, the stored uptime already covers the gap.
         let needs_no_write = ledger.watcher == *own_name
             && ledger.last().kind.is_like(&first.kind)
             && first.since - shifts.started() <= SLACK
             && unsettled < MAX_SHIFTS / 2;
         if !needs_no_write {
-            // The last watcher may still be running, but not for this cluster.
+            // The previous replica may still be running, but has not watched this cluster since.
             for shift in &mut earlier {
                 shift.end = shift.end.min(owned_since);
             }
@@ -118,7 +118,7 @@ impl Recording {
         let mut filled = own.clone();
         filled.fill_from(earlier);
         filled.compact(now);
-        // The present is this replica's to judge, whatever the other's clock said.
+        // The earlier ledger must not change the present state, whatever its clock said.
         let is_news = filled != own && filled.last().kind.is_like(&own.last().kind);
         if is_news {
             self.text = format::encode(&filled).into();

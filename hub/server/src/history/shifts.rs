@@ -1,7 +1,8 @@
 //! When each replica was running.
 //!
-//! A *shift* is an unbroken time in which one replica ran. Each replica stores its own every few
-//! seconds, which is all that a quiet fleet writes. A crash thus ends a shift at its last heartbeat.
+//! Each replica stores its own intervals every few seconds, which is all that a quiet fleet writes.
+//! After a crash, an interval ends at its last heartbeat. The stored formats call the intervals
+//! `shifts`.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -12,9 +13,10 @@ use serde::{Deserialize, Serialize};
 use super::ledger::{DAY, Interval, RETENTION, Seconds};
 
 pub const HEARTBEAT: Duration = Duration::from_secs(5);
-/// A silence that is no longer than this is no gap. A dead link takes about as long to be noticed.
+/// A silence up to this long is not a gap. A dead link takes about as long to be noticed.
 pub const SLACK: Seconds = 15;
-/// A ledger that has not been settled for more shifts than this counts the older ones as unobserved.
+/// A ledger that has not been settled for more intervals than this counts the older ones as
+/// unobserved.
 pub const MAX_SHIFTS: usize = 200;
 const VERSION: u32 = 1;
 
@@ -31,9 +33,9 @@ pub fn now() -> Seconds {
 pub struct Shifts {
     pub own_name: String,
     started: Seconds,
-    /// Those of this process. There is more than one only if it has been frozen.
+    /// The intervals of this process. There is more than one only if the process has been frozen.
     own: Mutex<Vec<Interval>>,
-    /// By replica. This one's include those of earlier processes.
+    /// By replica. This replica's entry includes its earlier processes.
     stored: RwLock<HashMap<String, Vec<Interval>>>,
 }
 
@@ -51,7 +53,7 @@ impl Shifts {
         }
     }
 
-    /// What cannot be read counts as no shift, and so its time as unobserved.
+    /// A text that cannot be read gives no intervals, so its time counts as unobserved.
     pub fn load(&self, replica: &str, text: &str) {
         let stored = serde_json::from_str::<Stored>(text).ok();
         let stored = stored.filter(|stored| stored.version == VERSION);
@@ -85,7 +87,7 @@ impl Shifts {
         self.started
     }
 
-    /// The shifts that a replica has stored, without those of this process.
+    /// The intervals that a replica has stored, without those of this process.
     pub fn stored_by(&self, replica: &str) -> Vec<Interval> {
         let mut shifts = self.stored.read().get(replica).cloned().unwrap_or_default();
         if replica == self.own_name {
@@ -94,7 +96,7 @@ impl Shifts {
         shifts
     }
 
-    /// This replica's, up to the present.
+    /// This replica's intervals, up to the present.
     pub fn own(&self) -> Vec<Interval> {
         self.beat();
         let mut shifts = self.stored_by(&self.own_name);

@@ -1,4 +1,4 @@
-//! Where histories and shifts are kept, and the tasks that keep them there.
+//! Where histories and the replicas' uptime are stored, and the tasks that store them.
 
 use std::{sync::Arc, time::Duration};
 
@@ -26,9 +26,9 @@ use crate::standalone::state_dir::{Saved, StateDir};
 
 /// A standalone hub has one replica, whatever its host is called today.
 const STANDALONE: &str = "standalone";
-/// How long a stopping replica tries to store the end of its shift.
+/// How long a stopping replica tries to store its uptime.
 const LAST_HEARTBEAT_TIME: Duration = Duration::from_secs(1);
-/// How long it copies histories.
+/// How long a stopping replica copies histories.
 const LAST_COPIES_TIME: Duration = Duration::from_secs(3);
 const COPIES_AT_ONCE: usize = 16;
 
@@ -75,7 +75,8 @@ impl Storage {
                 let text = shifts.encode_own();
                 tokio::task::spawn_blocking(move || folder.save_shifts(&text)).await??;
             }
-            // Before that, the shifts of this replica's earlier processes would be overwritten.
+            // Before the Leases are listed, the uptime of this replica's earlier processes would be
+            // overwritten.
             Self::Status { leases, .. } if leases.are_listed() => leases.store_own().await?,
             Self::Status { .. } => {}
         }
@@ -133,8 +134,8 @@ impl History {
         })
     }
 
-    /// The task that records each verdict from this call on, and saves it if there is a folder. It
-    /// does not wait for the disk or the management cluster, so it misses no outage.
+    /// The task that records each verdict from this call on, and saves it if there is a folder.
+    /// Recording never waits for the disk or the management cluster, so no outage is missed.
     pub fn record(self: &Arc<Self>) -> impl Future<Output = ()> + use<> {
         let history = self.clone();
         let mut changes = self.fleet.changes.subscribe();
@@ -195,8 +196,8 @@ impl History {
         if let Some(cluster) = self.fleet.directory.tracked(id) {
             return Some(Saved::of(&self.fleet.view(&cluster), history, old));
         }
-        // The context has left the kubeconfig. Its file stays in case it comes back, and the shifts
-        // from now on must not count for it.
+        // The context has left the kubeconfig. Its file stays in case it comes back, and the hub's
+        // uptime from now on must not count for it.
         let mut saved = old?.clone();
         let last = self.latest(id).ok()??;
         let now = super::now();
@@ -207,9 +208,10 @@ impl History {
         Some(saved)
     }
 
-    /// Stores this replica's shift every few seconds, and once more at `stop`.
+    /// Stores this replica's uptime every few seconds, and once more at `stop`.
     pub async fn keep_shifts(self: Arc<Self>, stop: CancellationToken) {
-        // Apart from the storing, which hangs in a management outage while the watching goes on.
+        // Separate from the storing, which hangs in a management outage while the clusters are
+        // still watched.
         let beating = async {
             loop {
                 self.shifts.beat();

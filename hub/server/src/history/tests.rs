@@ -21,7 +21,7 @@ fn down(message: &str, expected: bool) -> Kind {
     }
 }
 
-/// A ship that drops every few minutes for 45 days, under a hub that restarts now and then.
+/// A cluster that goes down every few minutes for 45 days, under a hub that restarts now and then.
 fn voyage(seed: u64) -> (Ledger, Vec<(Interval, Kind)>) {
     let mut random = fastrand::Rng::with_seed(seed);
     let mut now = MIDNIGHT + random.i64(0..DAY);

@@ -84,7 +84,7 @@ impl Reconciler for HostEndpoints {
     async fn reconcile(&self, _: &Cluster, state: &State, key: &Key) -> Result<Action, BoxError> {
         let endpoints = state.endpoints.current();
         let configuration = state.configuration.current();
-        // A fallback version may have been opened just now; its first list brings every key back.
+        // A fallback version may have been opened just now; its first list queues every key again.
         let states = [
             endpoints.state(),
             configuration.state(),

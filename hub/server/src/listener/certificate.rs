@@ -34,7 +34,7 @@ impl ServingCertificate {
         Ok(Self(Arc::new(RwLock::new(loaded))))
     }
 
-    /// Also gives the task that reads the files again whenever they change into a valid pair.
+    /// Also returns the task that reads the files again whenever they change into a valid pair.
     pub fn from_files(paths: CertificateFiles) -> anyhow::Result<(Self, impl Future<Output = ()>)> {
         let files = Files::new(vec![paths.certificate.clone(), paths.key.clone()]);
         let certificate = Self(Arc::new(RwLock::new(Loaded::read(&paths)?)));

@@ -41,9 +41,9 @@ use tower::ServiceExt;
 use tracing::Instrument;
 
 pub(super) const MAX_HEADER_BYTES: usize = 32 << 10;
-/// A REST caller that takes nothing of its response for this long is dropped.
+/// A REST caller that reads nothing of its response for this long is dropped.
 pub(super) const UNREAD_TIME: Duration = Duration::from_secs(30);
-/// What HTTP/2 holds of a response whose reader stalls.
+/// How much HTTP/2 buffers of a response whose reader stalls.
 const SEND_BUFFER_BYTES: usize = 32 << 10;
 const DRAIN_TIME: Duration = Duration::from_secs(3);
 
@@ -62,7 +62,7 @@ enum Audience {
 }
 
 impl Audience {
-    /// Half of REST's may be streams of events.
+    /// Up to half of REST's connections may be event streams.
     fn max_connections(self) -> usize {
         match self {
             Self::Rest => 4096,
@@ -70,7 +70,7 @@ impl Audience {
         }
     }
 
-    /// On one HTTP/2 connection. `clusterhub get` asks many clusters through one.
+    /// The most streams on one HTTP/2 connection. `clusterhub get` asks many clusters through one.
     fn max_streams(self) -> u32 {
         match self {
             Self::Rest => 100,
@@ -80,7 +80,7 @@ impl Audience {
 }
 
 impl Listener {
-    /// If the certificate comes from files, this also gives the task that reloads it.
+    /// If the certificate comes from files, this also returns the task that reloads it.
     pub fn bind(config: &ServerConfig) -> anyhow::Result<(Self, Option<BoxFuture<'static, ()>>)> {
         let mut listener = Self::at(config.listen, Audience::Rest)?;
         listener.drop_callers_that_read_nothing(UNREAD_TIME)?;
@@ -181,7 +181,7 @@ impl Listener {
     }
 }
 
-/// Whatever goes wrong on one connection concerns only its caller, so nothing here gives an error.
+/// One accepted connection. Its errors concern only its caller, so nothing here returns one.
 struct Connection {
     router: Router,
     shutdown: Watcher,
@@ -213,7 +213,8 @@ impl Connection {
             let busy = self.usage.begin_request();
             let answer = self.router.clone().oneshot(request).instrument(span);
             async move {
-                // The body owns this function, so the connection is busy until that has been sent.
+                // The response body owns this closure, so the connection counts as busy until the
+                // body has been sent.
                 let holding = move |error: axum::Error| {
                     let _held = &busy;
                     error

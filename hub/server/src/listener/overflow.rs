@@ -1,5 +1,5 @@
-//! Serves the hub's own probes when all its connections are taken, so that a crowd of callers
-//! cannot get its pod killed.
+//! Serves the hub's liveness and readiness probes when it is at its limit of connections, so that a
+//! flood of callers cannot get its pod killed.
 
 use std::time::Duration;
 
@@ -33,7 +33,7 @@ impl Overflow {
         }
     }
 
-    /// Waits for a place, and serves the connection until it ends or a newer one needs the place.
+    /// Waits for a slot, and serves the connection until it ends or a newer one needs the slot.
     pub async fn admit(&self, connection: impl Future<Output = ()> + Send + 'static) {
         let place = self.places.take().await;
         tokio::spawn(async move {

@@ -1,5 +1,5 @@
-//! Bounds a listener's connections. When all are taken, the oldest that has no request under way
-//! makes room, so that nobody can lock others out by holding connections open.
+//! Limits a listener's connections. At the limit, the oldest connection with no request under way
+//! is closed for a new one, so that nobody can lock others out by holding connections open.
 
 use std::{
     collections::BTreeMap,
@@ -31,14 +31,14 @@ pub struct Usage {
     displaced: CancellationToken,
 }
 
-/// A connection's place, until this is dropped.
+/// Counts one connection towards the limit, until this is dropped.
 pub struct Slot {
     room: Arc<Room>,
     arrival: u64,
     pub usage: Arc<Usage>,
 }
 
-/// Keeps a connection from being displaced, until this is dropped.
+/// Keeps a connection from being closed for a new one, until this is dropped.
 pub struct Busy(Arc<Usage>);
 
 impl Room {
@@ -71,7 +71,7 @@ impl Room {
 }
 
 impl Slot {
-    /// Serves the connection until it ends or is displaced.
+    /// Serves the connection until it ends or is closed for a new one.
     pub async fn hold(self, connection: impl Future<Output = ()>) {
         self.usage.displaced.run_until_cancelled(connection).await;
     }

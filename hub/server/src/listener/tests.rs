@@ -6,7 +6,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::*;
 
-/// Gives the address of a listener that has room for one connection.
+/// Returns the address of a listener that allows one connection.
 fn serve_one_at_a_time(unread_time: Duration) -> SocketAddr {
     let mut listener = Listener::at(([127, 0, 0, 1], 0).into(), Audience::Rest).unwrap();
     listener.max_connections = 1;
@@ -23,7 +23,7 @@ fn serve_one_at_a_time(unread_time: Duration) -> SocketAddr {
     address
 }
 
-/// Gives the status, and the connection with all else unread.
+/// Returns the status, and the connection with the rest unread.
 async fn request(address: SocketAddr, path: &str) -> (String, TcpStream) {
     let mut stream = TcpStream::connect(address).await.unwrap();
     let request = format!("GET {path} HTTP/1.1\r\nhost: localhost\r\n\r\n");

@@ -70,7 +70,7 @@ pub fn subject_of(metadata: &Marks) -> Option<(ClusterId, ObjectKey)> {
     ))
 }
 
-/// An object that stands for a workload Service.
+/// An object in the management cluster that mirrors a workload Service.
 pub trait Mirrored: Sized {
     const BY_OWNER: Index<Self> = Index::new("owner");
     const BY_SUBJECT: Index<Self> = Index::new("subject");

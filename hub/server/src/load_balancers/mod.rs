@@ -20,7 +20,7 @@ pub use teardown::Teardown;
 
 pub struct LoadBalancers {
     management: Arc<Management>,
-    /// Their handlers bring back the workload Service of a mirror that changes.
+    /// The handlers of these caches queue the workload Service of a mirror that changes.
     mirrors: Mirrors,
 }
 

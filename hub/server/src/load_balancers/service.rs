@@ -114,7 +114,7 @@ impl Reconciler for ServiceReconciler {
             && state.hosts.state().is_synced()
             && self.mirrors.are_synced();
         if !synced {
-            // Each cache's next change of state brings every key back.
+            // Each cache's next change of state queues every key again.
             return Ok(Action::Done);
         }
         let hub = &self.management.hub_name;

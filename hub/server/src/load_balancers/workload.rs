@@ -1,4 +1,5 @@
-//! What load balancers need to know of a workload cluster. Whatever is left out here wakes nobody.
+//! What load balancers need to know of a workload cluster. A change to any other field causes no
+//! reconcile.
 
 use std::{collections::BTreeMap, net::IpAddr};
 
@@ -106,7 +107,7 @@ impl From<RawService> for Service {
             && let Some(ranges) = metadata.annotation(SOURCE_RANGES)
             && !ranges.trim().is_empty()
         {
-            // One that is no range makes the management cluster refuse the load balancer.
+            // An invalid range makes the management cluster refuse the load balancer.
             spec.load_balancer_source_ranges =
                 ranges.split(',').map(|range| range.trim().into()).collect();
         }
@@ -134,7 +135,7 @@ impl Service {
 
 impl Projection for Service {
     fn heap_bytes(&self) -> Option<usize> {
-        // One that asks for a load balancer keeps much of its JSON.
+        // A Service that asks for a load balancer keeps much of its JSON.
         self.request.is_none().then_some(0)
     }
 

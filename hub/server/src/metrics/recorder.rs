@@ -206,7 +206,7 @@ impl Observer for Recorder {
     }
 }
 
-/// Creates the series either way, because Prometheus sees no increase in one that is born at 1.
+/// Creates the series either way, because Prometheus sees no increase in one that starts at 1.
 fn count_if<const LABELS: usize>(
     family: &Counters<LABELS>,
     labels: [Label; LABELS],

@@ -1,4 +1,4 @@
-//! The metrics that are computed at each scrape, so that those of a cluster go when it does.
+//! The metrics that are computed at each scrape, so that a removed cluster leaves none behind.
 
 use std::{collections::BTreeMap, fmt, time::Duration};
 

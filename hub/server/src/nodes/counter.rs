@@ -22,7 +22,7 @@ use serde::Deserialize;
 
 use super::quantity::quantity;
 
-/// More distinct versions than this are not a fleet's own doing, and are left uncounted.
+/// A real cluster has fewer distinct versions than this. Any more are not counted.
 const MAX_VERSIONS: usize = 32;
 /// How many unready Nodes the condition names.
 const MAX_NAMED: usize = 5;

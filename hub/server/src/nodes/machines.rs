@@ -68,10 +68,10 @@ impl Projection for Machine {
 #[derive(Clone, Copy, PartialEq, strum::Display)]
 pub enum MachineState {
     Ready,
-    /// It has no Node yet.
+    /// The Machine has no Node yet.
     Pending,
     NodeLost,
-    /// Its Node is unready or under pressure.
+    /// The Machine's Node is unready or under pressure.
     Unhealthy,
     /// The Nodes cannot be seen.
     Unknown,

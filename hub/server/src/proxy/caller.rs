@@ -33,7 +33,8 @@ struct Connected {
     early_bytes: Vec<u8>,
     usage: Arc<Usage>,
     _shares: [Share; 2],
-    /// Only for a destination that is passed through. Any other link must end with its last claim.
+    /// Keeps the link of a passed-through destination alive. Any other link must end with its last
+    /// claim.
     _link: Option<Arc<Link>>,
 }
 
@@ -48,7 +49,8 @@ pub async fn serve(proxy: Arc<Proxy>, mut socket: TcpStream, place: Place) {
         Ok(None) => {}
         Err(refusal) => {
             proxy.totals.requests(refusal.outcome()).inc();
-            // It fits into the socket's buffer, and fails only if the caller has gone.
+            // The response fits into the socket's buffer, and the write fails only if the caller
+            // has gone.
             let _ = socket.write_all(refusal.response().as_bytes()).await;
         }
     }
@@ -69,7 +71,8 @@ async fn connect(
     };
     let Some(head) = head else { return Ok(None) };
     let admitted = admit(proxy, head).await?;
-    // A dial that hangs holds a place among its own cluster's streams, and none that others need.
+    // From here on the caller counts only towards its own cluster's streams, so a dial that hangs
+    // holds nothing that others need.
     drop(place);
     dial(proxy, admitted).await.map(Some)
 }

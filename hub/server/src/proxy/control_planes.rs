@@ -102,7 +102,7 @@ impl Claimer {
     }
 
     fn claim_all(&self, clusters: &Cache<CapiCluster>) {
-        // Read first: a list that arrives during this pass is not claimed by it.
+        // The state is read first, since this pass may miss a list that arrives during it.
         let state = clusters.state();
         for claimant in self.fleet.directory.endpoints.claimants() {
             if let Claimant::ControlPlane(id) = claimant {
@@ -120,7 +120,7 @@ impl Claimer {
             ),
             _ => return,
         }
-        // It fails only if it is set already.
+        // This fails only if it is set already.
         let _ = self.listed.set(());
     }
 }

@@ -21,19 +21,22 @@ use super::{
 pub struct Destination {
     pub link: Arc<Link>,
     pub usage: Arc<Usage>,
-    /// What a refusal calls it.
+    /// The name of the destination in a refusal's message.
     pub name: Arc<str>,
     pub max_streams: usize,
-    /// If all of these are judged lost, so is the link. Empty if no verdicts speak for it.
+    /// The clusters at this address. If the breaker reports all of them unreachable, callers are
+    /// refused without a check. Empty if their verdicts do not apply to every caller.
     pub witnesses: Arc<[Claimant]>,
-    /// Whether only `--proxy-allow` admits it. Its link then lasts only while its caller holds it.
+    /// Whether only `--proxy-allow` admits the address. The link then lasts only while its caller
+    /// holds it.
     pub is_passed_through: bool,
 }
 
 /// Which route a caller asks for.
 pub enum Choice<'a> {
     Usual,
-    /// That of the cluster which this user name names, if it claims the address.
+    /// The route of the cluster that this proxy user name names, if that cluster claims the
+    /// address.
     ByUser(&'a str),
     HubsOwn,
 }
@@ -212,7 +215,7 @@ impl Destinations {
         if !self.is_allowed(address) {
             return Err(Refusal::NotAllowed(address.clone()));
         }
-        // It may not speak TLS, so a check would prove nothing.
+        // The server may not speak TLS, so a check would prove nothing.
         let mut options = LinkOptions::default();
         options.checked = false;
         options.settings.push(self.defaults.clone());

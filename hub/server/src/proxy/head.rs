@@ -22,13 +22,14 @@ pub struct Login {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Sender {
     Caller,
-    /// A replica of this hub, because a cluster's `proxy-url` names the hub.
+    /// The caller is a replica of this hub, because a cluster's `proxy-url` names the hub.
     HubByProxyUrl,
-    /// A replica of this hub, because its own `HTTPS_PROXY` names the hub.
+    /// The caller is a replica of this hub, because its own `HTTPS_PROXY` names the hub.
     HubByEnvironment,
 }
 
-/// `via` is the name by which the hub marks its own dials. Gives none if the caller hangs up first.
+/// `via` is the name by which the hub marks its own dials. Returns none if the caller hangs up
+/// first.
 pub async fn read(
     socket: &mut (impl AsyncRead + Unpin),
     via: &str,
@@ -53,7 +54,7 @@ pub async fn read(
     }
 }
 
-/// None if more must come.
+/// Returns none if the request is not complete yet.
 fn parse(received: &[u8], via: &str) -> Result<Option<Head>, Refusal> {
     let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
     let mut request = httparse::Request::new(&mut headers);

@@ -1,4 +1,5 @@
-//! Tells a cluster that another namespace holds its address, and takes another route to it.
+//! Reports in a cluster's status that another namespace claimed its address first, with a different
+//! route.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -15,7 +16,7 @@ use clusterhub_core::{
 };
 use dashmap::DashSet;
 
-/// Present, and false, only for such a cluster.
+/// This condition is present, and false, only for such a cluster.
 const ADDRESS_HELD: &str = "AddressHeld";
 
 pub struct Latecomers {

@@ -38,7 +38,7 @@ pub struct ProxyListener {
 }
 
 impl ProxyListener {
-    /// If there is a password file, this also gives the task that reloads it.
+    /// If there is a password file, this also returns the task that reloads it.
     pub fn bind(config: &ProxyConfig) -> anyhow::Result<(Self, Option<BoxFuture<'static, ()>>)> {
         let file = config.password_file.clone();
         let (passwords, reloading) = file.map(Passwords::from_file).transpose()?.unzip();
@@ -62,7 +62,7 @@ impl ProxyListener {
         self.passwords.clone()
     }
 
-    /// Serves until `stop`. Then it closes the port, and gives the streams time to end.
+    /// Serves until `stop`, then closes the port and gives the streams time to end.
     pub async fn serve(self, proxy: Arc<Proxy>, stop: CancellationToken) {
         let places = Places::new(MAX_WAITING, CROWDED_READ_TIME);
         let mut threads = FuturesUnordered::new();
@@ -80,7 +80,7 @@ impl ProxyListener {
         if failure.is_some() {
             tracing::error!(?failure, "a thread of the proxy has ended");
         }
-        // Nothing else sets it.
+        // Nothing else sets the deadline, so this cannot fail.
         let _ = proxy.drain_deadline.set(Instant::now() + DRAIN_TIME);
         tracing::info!(
             streams = proxy.totals.usage.streams.get(),

@@ -1,7 +1,15 @@
 //! An HTTP CONNECT proxy that keeps other controllers from waiting for dead clusters.
 //!
-//! TLS stays end to end, so it sees no credentials and no requests. hyper is not used: it answers a
-//! CONNECT well, but keeps a read buffer for as long as the stream lasts.
+//! TLS stays end to end, so the proxy sees no credentials and no requests.
+//!
+//! The proxy does not obey the circuit breaker, for three reasons. The breaker takes 13 s, and
+//! judges the hub's own credentials. Only one replica has it. And an address can be claimed by
+//! tenants who do not trust each other's verdicts. So each replica has a
+//! [`Link`](cluster_tracker::Link) for each route that has had a caller, which checks only whether
+//! any bytes come back. [`routing`] chooses the route, and [`verdicts`] tells a link what the
+//! breakers know already.
+//!
+//! hyper is not used, because it keeps a read buffer for as long as a stream lasts.
 
 mod caller;
 pub mod control_planes;
@@ -34,7 +42,7 @@ use passwords::Passwords;
 use tokio::{sync::SetOnce, time::Instant};
 use usage::Totals;
 
-/// The rest of the hub, as the proxy is given it.
+/// The parts of the hub that the proxy needs.
 pub struct ProxyParts {
     pub fleet: Arc<Fleet>,
     pub management: Option<Arc<Management>>,
@@ -54,7 +62,7 @@ pub struct Proxy {
     passwords: Option<Arc<Passwords>>,
     destinations: Destinations,
     totals: Totals,
-    /// When the last stream must have ended. It is set when the hub begins to stop.
+    /// When the last stream must have ended. Set when the hub begins to stop.
     drain_deadline: SetOnce<Instant>,
 }
 

@@ -12,8 +12,8 @@ pub struct OwnAddresses {
 }
 
 impl OwnAddresses {
-    /// Whether an address plainly is this proxy. A name for it, such as its Service's, is recognised
-    /// only once a dial comes back with the hub's `Via` header.
+    /// Whether an address is this proxy's own IP address and port. A DNS name for the proxy, such
+    /// as its Service's, is recognised only once a dial comes back with the hub's `Via` header.
     pub fn is_the_proxy(&self, address: &Address) -> bool {
         let ip = match address.host() {
             "localhost" => Ok(Ipv4Addr::LOCALHOST.into()),
@@ -22,8 +22,9 @@ impl OwnAddresses {
         ip.is_ok_and(|ip| reaches(self.proxy, SocketAddr::new(ip, address.port()), None))
     }
 
-    /// Asked of a connected socket, since any name may resolve to the hub. REST on loopback checks
-    /// nobody, and must not be opened to the proxy's callers.
+    /// Whether a connected socket leads to this host's `port`. The check comes after the dial,
+    /// since any name may resolve to the hub. REST on loopback authenticates nobody, and must not
+    /// be opened to the proxy's callers.
     pub fn is_peer_of(&self, socket: &TcpStream, port: u16) -> bool {
         let listeners = [self.proxy, self.server];
         if listeners.iter().all(|listener| listener.port() != port) {
@@ -38,7 +39,8 @@ impl OwnAddresses {
     }
 }
 
-/// `source` is where a connection to the target comes from, which for this host is the target.
+/// `source` is the local address of a connection to the target. It equals the target if that is on
+/// this host.
 fn reaches(listener: SocketAddr, target: SocketAddr, source: Option<IpAddr>) -> bool {
     let ip = target.ip().to_canonical();
     let is_this_host = ip.is_loopback() || source.is_some_and(|from| from.to_canonical() == ip);

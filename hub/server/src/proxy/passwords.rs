@@ -20,7 +20,7 @@ type Digest = Vec<u8>;
 pub struct Passwords(RwLock<Vec<Digest>>);
 
 impl Passwords {
-    /// Also gives the task that reloads the file.
+    /// Also returns the task that reloads the file.
     pub fn from_file(path: PathBuf) -> anyhow::Result<(Arc<Self>, BoxFuture<'static, ()>)> {
         let files = Files::new(vec![path.clone()]);
         let passwords = Arc::new(Self(RwLock::new(read(&path)?)));

@@ -1,7 +1,8 @@
-//! How the proxy says no.
+//! The proxy's error responses.
 //!
-//! Go shows its caller only the reason phrase, so that holds the whole message. There is never a
-//! `Retry-After`, which would make client-go hold its worker and try again.
+//! Go shows its caller only the reason phrase, so that holds the whole message. A lost cluster
+//! gives a 503 without `Retry-After`, because client-go would hold its worker for ten retries after
+//! that header or after a plain close.
 
 use std::sync::Arc;
 
@@ -26,7 +27,7 @@ pub enum Refusal {
     Malformed(&'static str),
     TooLarge,
     TooSlow,
-    /// It has sent no request, and other callers need its place.
+    /// The caller has sent no request, and other callers are waiting.
     CrowdedOut,
     NotConnect,
     Unauthorized,

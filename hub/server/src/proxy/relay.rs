@@ -23,7 +23,8 @@ use tokio::{
 use super::usage::{Share, Totals, Usage};
 
 const LARGE_READ: usize = 128 << 10;
-/// Once a budget is used up. Streams then slow down, and none has to wait for another.
+/// The size of a read once a budget is used up. Streams then slow down, and none has to wait for
+/// another.
 const SMALL_READ: usize = 4 << 10;
 const DESTINATION_BUDGET: usize = 4 << 20;
 const TOTAL_BUDGET: usize = 64 << 20;
@@ -139,8 +140,9 @@ impl<'a> Relay<'a> {
         let last_active = self.to_cluster.last_active.max(self.to_caller.last_active);
         let is_half_closed = flows.iter().any(|flow| flow.stage != Stage::Copying);
         let for_a_close = is_half_closed.then(|| last_active + HALF_CLOSED_TIME);
-        // The proxy cannot see requests, but the longer a stream is quiet, the less likely it is to
-        // have one in flight. This also spreads the callers' move to other replicas over time.
+        // The proxy cannot see requests, but a stream that has been quiet for longer is less likely
+        // to have one in flight. Closing quiet streams first also spreads the callers' move to
+        // other replicas over time.
         let for_a_drain = drain_deadline.map(|deadline| last_active + (deadline - last_active) / 2);
         for_a_close.into_iter().chain(for_a_drain).min()
     }
@@ -240,7 +242,7 @@ mod tests {
     struct Ends {
         caller: DuplexStream,
         cluster: DuplexStream,
-        /// Gives the time at which the relay ended.
+        /// Returns the time at which the relay ended.
         relay: JoinHandle<Instant>,
     }
 

@@ -1,4 +1,5 @@
-//! A cluster's callers through the proxy. Any replica serves any cluster, so each has a part.
+//! The routes about a cluster's callers through the proxy. Any replica serves any cluster, so each
+//! has a part of the answer.
 
 use std::sync::Arc;
 

@@ -1,8 +1,9 @@
-//! Which route a caller takes, given the claims on its address. No I/O.
+//! Chooses a caller's route from the claims on its address. No I/O.
 //!
 //! A CONNECT names only an address, and tenants who do not trust each other may claim the same one.
 //! The namespace that claimed it first decides its route, its checks and its timings. The claims of
-//! others count only for callers who name them, and only on a route that the first does not use.
+//! other namespaces count only for callers who name them, and only on a route that the first does
+//! not use.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -15,17 +16,17 @@ use clusterhub_core::fleet::endpoints::{Claim, Claimant, holder};
 /// What is known of one address.
 pub struct Facts<'a> {
     pub claims: &'a [Arc<Claim>],
-    /// The hub's own route to it.
+    /// The hub's own route to the address.
     pub own_route: &'a Route,
-    /// Whether `--proxy-allow` matches it, which counts as a claim on the hub's own route.
+    /// Whether `--proxy-allow` matches the address, which counts as a claim on the hub's own route.
     pub is_allowed: bool,
     pub defaults: &'a Settings,
 }
 
 pub struct Plan {
-    /// For a caller who names no cluster.
+    /// The route for a caller who names no cluster.
     pub usual: Route,
-    /// It always has the hub's own route.
+    /// Always includes the hub's own route.
     pub routes: HashMap<Route, RoutePlan>,
 }
 
@@ -33,13 +34,15 @@ pub struct RoutePlan {
     /// Sorted. Empty if the hub's own route has none.
     pub claimants: Vec<Claimant>,
     pub options: LinkOptions,
-    /// The other namespaces' clusters on this route, which have no say in it.
+    /// The other namespaces' clusters on this route. They affect neither its checks nor its
+    /// timings.
     pub guests: Vec<Claimant>,
-    /// Whether the verdicts on the claimants speak for every caller.
+    /// Whether the verdicts on the claimants apply to every caller.
     pub trusts_verdicts: bool,
 }
 
-/// `leads_back` says whether a route passes this very proxy. Such a route is the hub's own.
+/// `leads_back` says whether a route passes through this proxy. Such a route counts as the hub's
+/// own.
 pub fn plan<'a>(facts: &Facts<'a>, leads_back: impl Fn(&Route) -> bool) -> Plan {
     let mut claims = without_superseded(facts.claims);
     // The hub itself gives a joined cluster its address, so any other claim on that is false.
@@ -77,7 +80,8 @@ pub fn plan<'a>(facts: &Facts<'a>, leads_back: impl Fn(&Route) -> bool) -> Plan 
         let (on_route, guests): (Vec<&Claim>, Vec<&Claim>) = all_on_route
             .into_iter()
             .partition(|claim| Some(claim.namespace()) == deciding);
-        // The callers of an unclaimed route may be those of any of the holder's claims.
+        // A route that nobody claims may be used by the callers of any cluster in the first
+        // namespace.
         let concerned = if on_route.is_empty() {
             &held
         } else {
@@ -132,7 +136,8 @@ fn registration(claim: &Claim) -> Option<&ClusterId> {
 
 fn link_options(claims: &[&Claim], defaults: &Settings) -> LinkOptions {
     let mut options = LinkOptions::default();
-    // The slowest apply. With the hub's own among them, no claim can hasten a verdict.
+    // The slowest settings apply. The hub's defaults are among them, so no claim can make a verdict
+    // come sooner.
     options.settings.push(defaults.clone());
     for claim in claims {
         let own_settings = claim

@@ -1,4 +1,5 @@
-//! What the callers hold, for one destination and in all, and what has become of them.
+//! Counts the streams, buffers and results of the proxy's callers, for each destination and in
+//! total.
 
 use std::sync::{
     Arc,
@@ -11,7 +12,7 @@ use strum::{Display, EnumCount, EnumIter};
 
 /// Files that the proxy leaves to the rest of the hub, besides those for each cluster.
 const RESERVED_FILES: usize = 512;
-/// Its own connection, and the one for a link's checks.
+/// One for the cluster's own connection, and one for a link's checks.
 const FILES_FOR_A_CLUSTER: usize = 2;
 const FILES_FOR_A_STREAM: usize = 2;
 
@@ -20,9 +21,9 @@ const FILES_FOR_A_STREAM: usize = 2;
 #[strum(serialize_all = "snake_case")]
 pub enum Outcome {
     Connected,
-    /// Its cluster was lost already.
+    /// The cluster was already known to be lost.
     Refused,
-    /// Its cluster was found to be lost during the dial.
+    /// The cluster was found to be lost during the dial.
     Released,
     DialFailed,
     Full,
@@ -73,7 +74,7 @@ impl Drop for Share {
     }
 }
 
-/// One destination's.
+/// The usage of one destination.
 #[derive(Default)]
 pub struct Usage {
     /// Open or being dialled.
@@ -86,7 +87,7 @@ pub struct Usage {
     pub refused: Counter,
 }
 
-/// The whole proxy's.
+/// The usage of the whole proxy.
 #[derive(Default)]
 pub struct Totals {
     pub usage: Usage,

@@ -1,4 +1,9 @@
-//! Tells a link what the breakers know already, so that its first caller need not wait for a check.
+//! Tells a link what the circuit breakers know already, so that its first caller need not wait for
+//! a check.
+//!
+//! If every cluster on a route is `Unreachable` for a network reason, the first caller is refused
+//! at once. The link tries the route straight afterwards, which corrects a verdict that is out of
+//! date.
 
 use cluster_tracker::{ClusterId, Outage, State};
 use clusterhub_core::{

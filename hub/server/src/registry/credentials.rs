@@ -1,5 +1,5 @@
-//! Which credentials a WorkloadCluster has while its Secret changes, breaks or goes. It is handed
-//! the time, and does no I/O.
+//! Decides which credentials a WorkloadCluster has while its Secret changes, breaks or is deleted.
+//! The time is passed in, and there is no I/O.
 
 use std::time::Duration;
 
@@ -26,7 +26,8 @@ pub struct Credentials {
     last_good: Option<Access>,
     /// Where the Secret last said that the cluster is.
     location: Option<Location>,
-    /// Whether the Secret still says so. If not, the location goes with the last good credentials.
+    /// Whether the Secret still gives that location. If not, the location is dropped with the last
+    /// good credentials.
     is_location_current: bool,
     failing: Option<Failing>,
 }
@@ -68,7 +69,7 @@ impl Credentials {
         self.location.clone().filter(|_| holds)
     }
 
-    /// Notes what came of reading a version. Without one, the next reconcile reads again.
+    /// Notes the result of reading a version. Without a version, the next reconcile reads again.
     pub fn record(
         &mut self,
         version: Option<SecretVersion>,
@@ -90,8 +91,8 @@ impl Credentials {
         self.failing = Some(Failing { cause, since });
     }
 
-    /// Drops the last good credentials once the Secret has been failing for the grace. Until then,
-    /// gives what is left.
+    /// Drops the last good credentials once the Secret has been failing for the grace period. Until
+    /// then, returns the time that is left.
     pub fn expire(&mut self, grace: Duration, now: Instant) -> Option<Duration> {
         let failing_for = now - self.failing.as_ref()?.since;
         if failing_for >= grace {

@@ -37,7 +37,7 @@ use crate::renewal::Renewals;
 
 /// What the hub's optional ports need of the registry.
 pub struct Extras {
-    /// Whether it also reads the Secrets of the clusters that other replicas track.
+    /// Whether the registry also reads the Secrets of the clusters that other replicas track.
     pub locates_all: bool,
     /// None if the hub accepts no agents.
     pub agents: Option<Arc<Agents>>,
@@ -93,7 +93,8 @@ impl Registry {
         }
     }
 
-    /// Stops tracking what is no longer this replica's before it returns, and asks for what now is.
+    /// Stops tracking the clusters that this replica no longer owns before it returns, and queues
+    /// those that it has gained.
     pub fn rebalance(&self) {
         let registrar = self.controller.reconciler();
         let directory = &registrar.fleet.directory;
@@ -109,7 +110,8 @@ impl Registry {
             };
             let stays_on_standby = wanted == Role::Heir && present == Role::Heir;
             if wanted != Role::Owner && !stays_on_standby {
-                // Also if it was not tracked, since whether its status is current may have changed.
+                // This also announces a cluster that was not tracked, since its status may have
+                // become stale or current.
                 directory.untrack(&id);
                 registrar.renewals.forget(&id);
                 if let Some(agents) = &registrar.extras.agents {
@@ -158,8 +160,8 @@ impl Caches {
     }
 }
 
-/// Only the settings of a cluster that a profile really changes are applied again, and the tracker
-/// paces the probes that follow.
+/// Applies settings again only to the clusters that the profile really changes. The tracker paces
+/// the probes that follow.
 fn on_profile_event(
     queue: &Queue<ObjectKey>,
     event: Event<LinkProfile>,
@@ -181,8 +183,8 @@ fn on_profile_event(
     }
 }
 
-/// A new UID with equal contents is a change too, and so is a change of the enrolment or of the hub
-/// that keeps the status.
+/// Whether only the status has changed. A new UID with equal contents counts as more than that, and
+/// so does a change of the enrolment or of the hub that writes the status.
 fn is_status_only(change: &Change<WorkloadCluster>) -> bool {
     let (Some(old), Some(new)) = (change.old, change.new) else {
         return false;
@@ -313,7 +315,8 @@ impl Registrar {
         let mut standing = Standing::of(&credentials);
         match standing.access {
             Ok(access) if declared.spec.renew_token && role != Role::None => {
-                // If this fails, nothing changes. The registered token may be long expired.
+                // If this fails, the cluster keeps the access that it has, since the registered
+                // token may have expired long ago.
                 standing.access = Ok(self.renewals.apply(&declared, access).await?);
             }
             _ => self.renewals.forget(&id),

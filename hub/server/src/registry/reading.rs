@@ -14,8 +14,7 @@ use tokio::time::Instant;
 
 use super::credentials::{Credentials, SecretVersion};
 
-/// Fetches the Secret if the watch says that it is another than last time. An error asks for a
-/// retry.
+/// Fetches the Secret if the watch shows that it has changed. An error asks for a retry.
 pub async fn read_secret(
     management: &Cluster,
     secrets: &Cache<VersionOnly>,
@@ -51,7 +50,7 @@ pub async fn read_secret(
         (CacheState::Forbidden(problem), _) => Err(invalid(format!("cannot be read: {problem}"))),
         (CacheState::Synced, None) => {
             if requests::is_yet_to_be_watched(management, &path).await {
-                // Its event queues the cluster again.
+                // The Secret's watch event queues the cluster again.
                 return Ok(());
             }
             Err(missing())

@@ -27,7 +27,7 @@ impl Standing {
         }
     }
 
-    /// Once an agent has joined, its carrier puts in the access.
+    /// Once an agent has joined, its connector supplies the access.
     pub fn of_joined(cluster: &WorkloadCluster, carrier: Option<&Arc<AgentCarrier>>) -> Self {
         let Some(carrier) = carrier else {
             let reason = Reason::InvalidCredentials;

@@ -1,4 +1,4 @@
-//! The task that renews one cluster's token. It waits on that cluster alone.
+//! The task that renews one cluster's token. The task waits on that cluster alone.
 
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
@@ -69,7 +69,7 @@ impl Job {
                 Err(error) => {
                     wait = Backoff::new(FIRST_RETRY, LONGEST_RETRY).delay(failures);
                     failures += 1;
-                    // An outage has a verdict of its own.
+                    // An outage is reported by the cluster's state, and not as a failed renewal.
                     if self.cluster.health().state.is_available() {
                         self.report(Some(format!("{error:#}")));
                     }

@@ -22,7 +22,7 @@ use job::Job;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
-/// Present, and false, only while the token may run out.
+/// This condition is present, and false, only while the token may run out.
 const TOKEN_RENEWED: &str = "TokenRenewed";
 
 pub struct Renewals {
@@ -36,12 +36,12 @@ pub struct Renewals {
 struct Renewal {
     /// A digest of the registered server and token.
     source: String,
-    /// Of the hub's Secret; none while there is none.
+    /// The resourceVersion of the hub's Secret; none while there is no such Secret.
     secret_version: Option<String>,
     renewed_token: Option<String>,
-    /// Whether that Secret holds it.
+    /// Whether that Secret holds the token.
     is_stored: bool,
-    /// None if the credentials are no token that can be renewed.
+    /// None if the credentials are not a token that can be renewed.
     claims: Option<Claims>,
     /// Why the last renewal has failed.
     failure: Arc<Mutex<Option<String>>>,
@@ -68,7 +68,7 @@ impl Renewals {
         })
     }
 
-    /// Gives the registered access with the renewed token, if there is one for it.
+    /// Returns the registered access with the renewed token, if there is one for it.
     pub async fn apply(
         &self,
         declared: &Cached<WorkloadCluster>,

@@ -1,11 +1,11 @@
-//! When a token is renewed, and whether that is soon enough. It is handed the time.
+//! Decides when a token is renewed, and whether that is soon enough. The time is passed in.
 
 use std::{ops::Range, time::Duration};
 
 use clusterhub_core::kubernetes::token::Claims;
 use jiff::Timestamp;
 
-/// A token is renewed after one of so many parts of its life. The others are left for an outage.
+/// A token is renewed after a tenth of its life. The rest is left for an outage.
 const PARTS: i32 = 10;
 
 /// The time between two renewals.
@@ -13,7 +13,7 @@ pub fn period(claims: &Claims) -> Duration {
     (claims.life() / PARTS).unsigned_abs()
 }
 
-/// It is never more than a period, even if the cluster's clock is ahead.
+/// The wait is never more than one period, even if the cluster's clock is ahead.
 pub fn time_to_renewal(claims: &Claims, now: Timestamp) -> Duration {
     let left = claims.after_one_part_in(PARTS).duration_since(now);
     Duration::try_from(left)
@@ -21,7 +21,7 @@ pub fn time_to_renewal(claims: &Claims, now: Timestamp) -> Duration {
         .min(period(claims))
 }
 
-/// The end of the first planned downtime that the cluster may come back from with an expired token.
+/// The end of the first planned downtime after which the token may have expired.
 pub fn outlasting(
     claims: &Claims,
     planned: &[Range<Timestamp>],
@@ -48,7 +48,7 @@ mod tests {
         Timestamp::from_second(second).unwrap()
     }
 
-    /// From 1,000 to 2,000.
+    /// A token that is valid from second 1,000 to second 2,000.
     fn claims() -> Claims {
         Claims {
             account: ObjectKey::new("n", "a"),

@@ -92,7 +92,7 @@ pub async fn get(
     let id = named.visible_name(&caller).await?;
     let mut body = match state.fleet.directory.tracked(&id) {
         Some(cluster) => in_detail(&state, &cluster),
-        // Its owner did not answer, so nothing vouches for its status.
+        // The cluster's owner did not answer, so its status may be out of date.
         None => bodies::cluster(state.stored_view(&id).ok_or_else(|| not_found(&id))?),
     };
     body.twins = twins::visible(&state, &caller, &id, body.server.as_deref()).await?;

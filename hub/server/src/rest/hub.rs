@@ -1,4 +1,4 @@
-//! The routes about the hub itself, without which a client could not tell how current it is.
+//! The routes about the hub itself, which tell a client how current its answers are.
 
 use std::sync::Arc;
 
@@ -82,8 +82,8 @@ pub async fn work(
     Ok(Json(work))
 }
 
-/// All replicas sample at one pace, so their samples are paired from the newest. That needs no
-/// agreement of their clocks.
+/// All replicas sample at the same interval, so their samples are paired from the newest. Their
+/// clocks need not agree.
 fn add_samples(sum: &mut [rest::Sample], other: &[rest::Sample]) {
     for (sum, other) in sum.iter_mut().rev().zip(other.iter().rev()) {
         sum.queue.ready += other.queue.ready;

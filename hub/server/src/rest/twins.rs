@@ -16,7 +16,7 @@ use crate::{
 
 const MAX_TWINS: usize = 20;
 
-/// As `NAMESPACE/NAME`, and only those that the caller may see.
+/// The duplicates as `NAMESPACE/NAME`, and only those that the caller may see.
 pub async fn visible(
     state: &AppState,
     caller: &Caller,
@@ -46,7 +46,7 @@ pub async fn visible(
     Ok(shown.map(ClusterId::to_string).collect())
 }
 
-/// Stops at [`MAX_TWINS`], and leaves out the cluster itself.
+/// Stops at [`MAX_DUPLICATES`], and leaves out the cluster itself.
 async fn first_visible(
     candidates: impl Iterator<Item = ClusterId>,
     itself: &ClusterId,

@@ -20,7 +20,7 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-');
 pub struct Parameters(HashMap<String, Vec<String>>);
 
 impl Parameters {
-    /// Reads them from the OpenAPI document, so that the two cannot disagree.
+    /// Reads the parameters from the OpenAPI document, so that the two cannot disagree.
     pub fn of(document: &Value) -> Arc<Self> {
         let mut by_route = HashMap::new();
         for (route, operations) in document["paths"].as_object().into_iter().flatten() {

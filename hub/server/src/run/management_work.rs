@@ -25,7 +25,7 @@ use crate::{
     status::StatusWriter,
 };
 
-/// What every replica does in the management cluster. It runs until it is dropped.
+/// What every replica does in the management cluster, until this is dropped.
 pub struct ManagementWork {
     pub management: Arc<Management>,
     fleet: Arc<Fleet>,
@@ -36,14 +36,14 @@ pub struct ManagementWork {
     pub manifest_sets: Option<Arc<ManifestSets>>,
 }
 
-/// The work that follows this replica's share.
+/// The work that depends on this replica's share.
 struct Balance {
     ownership: Arc<Ownership>,
     registry: Registry,
     leader_jobs: LeaderOnly<LeaderJobs>,
 }
 
-/// What only the leader does. It runs until it is dropped.
+/// What only the leader does, until this is dropped.
 struct LeaderJobs {
     _discovery: Discovery,
     _pausers: Pausers,
@@ -95,7 +95,8 @@ impl ManagementWork {
         }
     }
 
-    /// The task that finds the addresses which the proxy may reach, and says when it has them all.
+    /// The task that finds the addresses which the proxy may reach, and reports when it has them
+    /// all.
     pub fn find_endpoints(&self) -> impl Future<Output = ()> + use<> {
         let management = self.management.clone();
         let fleet = self.fleet.clone();
@@ -111,7 +112,7 @@ impl ManagementWork {
         }
     }
 
-    /// The task of a hub without election. It ends if a hub of the same name has one.
+    /// The task of a hub without election. The task ends if a hub of the same name uses election.
     pub fn stay_alone(&self) -> impl Future<Output = anyhow::Error> + use<> {
         let balance = self.balance.clone();
         replicas::stay_alone(self.management.clone(), move || {

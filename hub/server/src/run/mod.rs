@@ -280,7 +280,7 @@ fn tracker_options(
     options
 }
 
-/// The name by which the proxy knows a dial of any replica of this hub.
+/// The name in the `Via` header by which the proxy recognises a dial from any replica of this hub.
 fn via(config: &Config) -> Arc<str> {
     format!("clusterhub.{}", config.hub_name).into()
 }

@@ -15,7 +15,8 @@ pub async fn until_connected(
     let clusters = &management.workload_clusters;
     let is_awaited = |key: &ObjectKey| {
         let id = id_of(key);
-        // An outage is carried on from its status, and an agent has one tunnel, to its owner.
+        // A standby need not connect to a cluster that is down, since the outage continues from its
+        // status. Nor can it connect to a joined cluster, whose one tunnel leads to the owner.
         let is_watched_now = clusters
             .get(key)
             .is_some_and(|stored| stored.is_available() && stored.spec.agent.is_none());

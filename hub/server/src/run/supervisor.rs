@@ -12,10 +12,10 @@ use tokio::{
 
 pub struct Supervisor {
     tasks: JoinSet<()>,
-    /// Of the tasks that have not been seen to end.
+    /// The names of the tasks that have not been seen to end.
     names: HashMap<task::Id, &'static str>,
-    /// The trackers own their tasks, and report one that panics here. So does a task that knows why
-    /// it ends. The first report is enough.
+    /// Receives the panics of the trackers' own tasks, and the errors of fallible tasks. The first
+    /// report is enough.
     report_failure: mpsc::Sender<String>,
     reported_failures: mpsc::Receiver<String>,
 }
@@ -41,7 +41,7 @@ impl Supervisor {
         id
     }
 
-    /// For a task that ends only with a reason to stop the hub.
+    /// Starts a task that ends only with an error that stops the hub.
     pub fn spawn_fallible(
         &mut self,
         name: &'static str,
@@ -49,7 +49,7 @@ impl Supervisor {
     ) {
         let report = self.report_failure.clone();
         self.spawn(name, async move {
-            // It fails only if there is a report already.
+            // This fails only if there is a report already.
             let _ = report.try_send(task.await.to_string());
             std::future::pending().await
         });
@@ -116,7 +116,7 @@ impl<O: Observer> Observer for Supervised<O> {
             ),
             None => format!("the task {:?} panicked", report.task),
         };
-        // It fails only if an earlier report is already stopping the process.
+        // This fails only if an earlier report is already stopping the process.
         let _ = self.report_failure.try_send(message);
     }
 }

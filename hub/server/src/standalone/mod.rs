@@ -17,7 +17,7 @@ use clusterhub_core::{
 };
 use state_dir::StateDir;
 
-/// Tracks the contexts, and gives the task that keeps them current.
+/// Tracks the contexts, and returns the task that keeps them current.
 pub fn start(
     config: &StandaloneConfig,
     fleet: &Arc<Fleet>,
@@ -49,16 +49,16 @@ struct Loader {
     globs: Vec<String>,
     /// The kubeconfig's own files, as they were at the last load.
     kubeconfig: Files,
-    /// The certificate and key files that it named then.
+    /// The certificate and key files that the kubeconfig named then.
     named_files: BTreeSet<PathBuf>,
-    /// What each context last gave, since the kubeconfig itself was last edited.
+    /// The last usable access of each context, since the kubeconfig itself was last edited.
     last_good: HashMap<ClusterId, Access>,
 }
 
 impl Loader {
-    /// Brings the directory in line with the kubeconfig, and gives the files on which that depends.
+    /// Updates the directory from the kubeconfig, and returns the files that it was read from.
     fn load(&mut self) -> anyhow::Result<Files> {
-        // Noted before they are read, so that a change in between is not missed.
+        // The files are noted before they are read, so that a change in between is not missed.
         let kubeconfig = Files::new(self.paths.clone());
         let mut files = kubeconfig.clone();
         files.extend(self.named_files.iter().cloned().collect());
@@ -99,8 +99,9 @@ impl Loader {
         }
     }
 
-    /// A certificate and its key are replaced one after the other, and a file may be emptied before
-    /// it is written. So a context that only its files have broken keeps the last good ones.
+    /// Keeps a context's last good credentials if only the files that it names are broken. A
+    /// certificate and its key are replaced one after the other, and a file may be emptied before
+    /// it is written.
     fn bridge_a_replacement(&mut self, id: &ClusterId, spec: &mut ClusterSpec) {
         match (&spec.access, self.last_good.get(id)) {
             (Ok(access), _) => {

@@ -1,4 +1,5 @@
-//! What a standalone hub keeps under `--state-dir`: a file for each cluster, and one for its shifts.
+//! What a standalone hub keeps under `--state-dir`: a file for each cluster, and one for its own
+//! uptime.
 //!
 //! A file is replaced in one step and only once it is on the disk, so a crash leaves the old one or
 //! the new one. Everything here blocks its thread.
@@ -171,7 +172,7 @@ impl StateDir {
         &self.earlier_shifts
     }
 
-    /// Writes what `wanted` gives, unless that is nothing or is there already.
+    /// Writes what `wanted` gives, unless that is none or is unchanged.
     pub fn save(
         &self,
         id: &ClusterId,

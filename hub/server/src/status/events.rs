@@ -12,7 +12,7 @@ use dashmap::DashMap;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use k8s_openapi::{api::events::v1::Event, apimachinery::pkg::apis::meta::v1::Condition};
 
-/// An Event beyond its limits is dropped: the status has the same news.
+/// An Event beyond the rate limits is dropped, since the status has the same information.
 pub struct EventRecorder {
     fleet_limit: DefaultDirectRateLimiter,
     cluster_limits: DashMap<ObjectKey, DefaultDirectRateLimiter>,
@@ -47,7 +47,7 @@ impl EventRecorder {
         record(management, view, &event(object, view)).await;
     }
 
-    /// For a condition that needs a person. The cluster's own outages do not use up its turn.
+    /// For a condition that needs a person. The cluster's outages do not use up this rate limit.
     pub async fn warn(
         &self,
         management: &Cluster,

@@ -1,9 +1,9 @@
 //! Writes each WorkloadCluster's status when its view changes.
 //!
-//! There are two queues. Every change is looked at in the first, which writes those of working
-//! clusters at once. It passes the news of outages on to the second, which runs in the background.
-//! So a healthy cluster's status never waits behind those of a region that has gone dark. A status
-//! that only has to name a new replica goes there too, and comes last.
+//! There are two queues. The first looks at every change, and writes those of working clusters at
+//! once. It passes outages and recoveries to the second, which has at most four requests waiting.
+//! So the second can use all of `--kube-api-qps`, and yet a healthy cluster's status waits behind
+//! four writes and not thousands. A status that only has to name a new replica comes last there.
 
 mod events;
 mod plan;
@@ -54,7 +54,7 @@ struct Statuses {
     history: Arc<History>,
 }
 
-/// What a key calls for.
+/// What a key needs next.
 enum Next {
     NoWrite(Action),
     Write(Box<Write>),

@@ -14,8 +14,8 @@ use clusterhub_core::{
 pub const SPACING: Duration = Duration::from_millis(500);
 /// The same when the reason stays, and only figures differ.
 const SPACING_OF_COUNTS: Duration = Duration::from_secs(1);
-/// A failed probe is followed by a verdict within this time, at the default timings. Only that is
-/// written, which halves what an outage costs.
+/// A failed probe is followed by a verdict within this time, at the default timings. Only that
+/// verdict is written, which halves the writes of an outage.
 const TIME_TO_CONFIRM: Duration = Duration::from_secs(8);
 
 #[derive(Debug, PartialEq)]
@@ -37,13 +37,13 @@ pub struct Circumstances<'a> {
     pub history: Option<&'a str>,
 }
 
-/// All but the first come by the thousand.
+/// Every variant but the first can apply to thousands of clusters at once.
 #[derive(Debug, PartialEq)]
 pub enum Urgency {
     AtOnce,
-    /// It tells of an outage or of its end.
+    /// The status reports an outage or its end.
     Outage,
-    /// It only names another replica, which the history does too.
+    /// The status only names another replica, as its history does.
     Handover,
 }
 

@@ -49,7 +49,7 @@ struct Store {
 }
 
 impl Store {
-    /// Gives the new version if a renewal went through.
+    /// Returns the new version if a renewal succeeded.
     fn perform(&mut self, author: &str, step: &Step) -> Option<String> {
         self.version += 1;
         let lease = |claim: &Claim| LeaseState {
@@ -85,7 +85,7 @@ impl Store {
 
 struct Replica {
     member: Member,
-    /// Its clock runs at this rate, from this reading.
+    /// The rate and the starting time of the replica's clock.
     clock: (f64, Instant),
     frozen_until: u64,
     cut_off_until: u64,
