@@ -51,8 +51,8 @@
 mod access;
 mod budget;
 mod cache;
-mod carrier;
 mod cluster;
+mod connector;
 mod error;
 mod feed;
 mod health;
@@ -99,9 +99,9 @@ pub use verdict::{Health, Reason, Stage, State, Transition, UnknownName};
 pub use {
     access::{Address, Authority, Location, Route, jwt_claims, jwt_expiry, provider},
     budget::{Charge, Growth},
-    carrier::{ByteStream, Carrier, CarrierError},
+    connector::{ByteStream, Connector, ConnectorError},
     feed::{Feed, FeedListener},
-    link::{Dialer, Link, LinkError, LinkOptions, LinkStream, Outage},
+    link::{Dialer, Link, LinkError, LinkOptions, LinkStream, NetworkFailure},
     pacing::Backoff,
     transport::Impersonation,
 };
@@ -109,5 +109,5 @@ pub use {
 use {
     access::{Address, Route},
     budget::{Charge, Growth},
-    carrier::{ByteStream, Carrier},
+    connector::{ByteStream, Connector},
 };

@@ -34,13 +34,13 @@ const SLOWEST_DECAY: f64 = 0.98;
 
 #[derive(Default)]
 pub(crate) struct SlowStart {
-    window: Mutex<Window>,
+    window: Mutex<DialWindow>,
     joined: Notify,
 }
 
 /// Dials are numbered from 1 as they start. A burst lasts until none is in flight.
 #[derive(Default)]
-struct Window {
+struct DialWindow {
     waiting: Vec<oneshot::Sender<u64>>,
     /// The number of the newest dial.
     started: u64,
@@ -55,7 +55,7 @@ struct Window {
     connected_in_burst: u64,
 }
 
-impl Window {
+impl DialWindow {
     fn in_flight(&self) -> u64 {
         self.started - self.settled
     }
@@ -139,7 +139,7 @@ impl SlowStart {
 /// Permission for one dial. Failures are not reported, since a refusal comes at once and says
 /// nothing about the load.
 pub(crate) struct DialPermit<'a> {
-    window: &'a Mutex<Window>,
+    window: &'a Mutex<DialWindow>,
     number: u64,
     began: Instant,
 }

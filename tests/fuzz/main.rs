@@ -46,7 +46,7 @@ mod usage;
 
 use std::sync::LazyLock;
 
-use cluster_tracker::{Carrier, Error};
+use cluster_tracker::{Connector, Error};
 use clusterhub_core::kubernetes::marks;
 use futures::FutureExt;
 use serde_json::{Value, json};
@@ -259,7 +259,7 @@ fn history(input: &[u8]) {
 /// What is passed on to a cluster has no `..`, however often it is decoded.
 fn path(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
-    let gateway_path::Route::Cluster { id, rest } = gateway_path::route(&text) else {
+    let gateway_path::GatewayPath::Cluster { id, rest } = gateway_path::route(&text) else {
         return;
     };
     assert_eq!(gateway_path::prefix_of(&id) + rest, text);

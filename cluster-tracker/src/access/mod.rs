@@ -30,7 +30,7 @@ pub use server::Location;
 pub use tls::Authority;
 pub(crate) use tls::{ClientCertificate, client_config};
 
-use crate::Carrier;
+use crate::Connector;
 
 /// What a kubeconfig may make this process do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -138,9 +138,9 @@ impl Access {
     /// The same server and credentials, by way of a carrier. See [`Route::through`].
     #[must_use]
     #[cfg(feature = "hub")]
-    pub fn through(&self, carrier: Arc<dyn Carrier>) -> Self {
+    pub fn through(&self, connector: Arc<dyn Connector>) -> Self {
         let endpoint = Endpoint {
-            route: self.0.endpoint.route.through(carrier),
+            route: self.0.endpoint.route.through(connector),
             ..Endpoint::clone(&self.0.endpoint)
         };
         Self(Arc::new(Details {

@@ -13,7 +13,7 @@ use super::{
     address::{parse_url, userinfo},
     no_proxy,
 };
-use crate::Carrier;
+use crate::Connector;
 
 /// An address and the way to it. Routes that differ in their proxy, or in the login to it, may lead
 /// to different servers.
@@ -21,22 +21,22 @@ use crate::Carrier;
 pub struct Route {
     pub(crate) address: Address,
     pub(crate) proxy: Option<Arc<Proxy>>,
-    pub(crate) carrier: Option<SharedCarrier>,
+    pub(crate) connector: Option<SharedConnector>,
 }
 
 /// Equal only to itself and its clones.
 #[derive(Clone)]
-pub(crate) struct SharedCarrier(pub Arc<dyn Carrier>);
+pub(crate) struct SharedConnector(pub Arc<dyn Connector>);
 
-impl PartialEq for SharedCarrier {
+impl PartialEq for SharedConnector {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 }
 
-impl Eq for SharedCarrier {}
+impl Eq for SharedConnector {}
 
-impl Hash for SharedCarrier {
+impl Hash for SharedConnector {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         Arc::as_ptr(&self.0).cast::<()>().hash(hasher);
     }
@@ -51,24 +51,24 @@ impl Route {
         Ok(Self {
             address,
             proxy: proxy.map(Arc::new),
-            carrier: None,
+            connector: None,
         })
     }
 
     /// The same address, reached through a carrier. The address is then only a name, and is never
     /// looked up.
     #[must_use]
-    pub fn through(&self, carrier: Arc<dyn Carrier>) -> Self {
+    pub fn through(&self, connector: Arc<dyn Connector>) -> Self {
         Self {
             address: self.address.clone(),
             proxy: None,
-            carrier: Some(SharedCarrier(carrier)),
+            connector: Some(SharedConnector(connector)),
         }
     }
 
     /// Whether a carrier opens its streams.
-    pub fn has_carrier(&self) -> bool {
-        self.carrier.is_some()
+    pub fn has_connector(&self) -> bool {
+        self.connector.is_some()
     }
 
     /// The address that the route leads to.

@@ -64,7 +64,7 @@ impl Server {
             route: Route {
                 address,
                 proxy: proxy.map(Arc::new),
-                carrier: None,
+                connector: None,
             },
         })
     }

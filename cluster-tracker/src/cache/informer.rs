@@ -14,8 +14,8 @@ use tokio::sync::Notify;
 use super::{
     CacheState, CacheStatus, Handler, Projection, Source,
     shared_store::{AnyStore, PendingList, SharedStore, Size, Update},
-    strain::Strain,
     tenants::Tenants,
+    watch_problem::WatchProblem,
 };
 use crate::{Error, MemoryBudget, budget::Charge, health::Monitor, id::Serial};
 
@@ -42,7 +42,7 @@ struct Readers {
     state: CacheState,
     /// Whether trouble with this source makes the cluster `Degraded`.
     needed: bool,
-    strain: Option<Strain>,
+    watch_problem: Option<WatchProblem>,
     trouble: Option<String>,
     weight: usize,
 }
@@ -160,15 +160,15 @@ impl Informer {
         self.publish(&mut readers);
     }
 
-    pub fn begin_strain(&self, strain: Strain) {
+    pub fn begin_problem(&self, watch_problem: WatchProblem) {
         let mut readers = self.readers.lock();
-        readers.strain = Some(strain);
+        readers.watch_problem = Some(watch_problem);
         self.publish(&mut readers);
     }
 
-    pub fn end_strain(&self) {
+    pub fn end_problem(&self) {
         let mut readers = self.readers.lock();
-        if readers.strain.take().is_some() {
+        if readers.watch_problem.take().is_some() {
             self.publish(&mut readers);
         }
     }
@@ -223,10 +223,10 @@ impl Informer {
 
         let problem = worst.problem().filter(|_| readers.needed);
         // A flood is reported even for an optional source, since it costs just as much CPU.
-        let strain = readers
-            .strain
-            .filter(|strain| readers.needed || *strain == Strain::Flood);
-        let problem = problem.or(strain.map(Strain::message));
+        let watch_problem = readers
+            .watch_problem
+            .filter(|watch_problem| readers.needed || *watch_problem == WatchProblem::Flood);
+        let problem = problem.or(watch_problem.map(WatchProblem::message));
         let trouble = problem.map(|problem| format!("{}: {problem}", self.source));
         *self.summary.lock() = Summary {
             state: worst,

@@ -1,4 +1,18 @@
 //! Watch caches: one list and watch per source, feeding a store per projection.
+//!
+//! A cache lists once at `resourceVersion=0`, decoding item by item, and then watches. All readers
+//! of a source share the watch, and each stores its own projection. A reader that brings a new
+//! projection later causes one more list. An event that leaves a projection equal wakes nobody.
+//!
+//! A list has no deadline while its bytes keep coming, since a large one on a slow link does arrive.
+//! But a server ends any request after 60 s by default. If it cuts a list off, that cache lists in
+//! pages from then on. Pages start at a quarter of what arrived, and grow to 500 objects while each
+//! takes under a second. Lists and watches yield their thread after each piece that they read, so
+//! that a flood delays no other cluster.
+//!
+//! After a reconnect the watch resumes, once two checks pass. The UID of `kube-system` reveals a
+//! replaced cluster, and a `limit=1` list reveals a server whose version is behind the cache's, as
+//! after an etcd restore. Either causes a relist, which emits the deletes that the gap hid.
 
 mod failure;
 mod index;
@@ -11,8 +25,8 @@ mod shared_store;
 mod source;
 mod split;
 mod store;
-mod strain;
 mod tenants;
+mod watch_problem;
 mod write;
 
 use std::{fmt, ops::Deref, sync::Arc};

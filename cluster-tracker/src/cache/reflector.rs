@@ -22,7 +22,7 @@ use super::{
     object_version::ObjectVersion,
     shared_store::Update,
     split::{Lines, event},
-    strain::{FloodMeter, SLOW_AFTER_TIMEOUTS, Strain},
+    watch_problem::{FloodMeter, SLOW_AFTER_TIMEOUTS, WatchProblem},
 };
 use crate::{
     Error, Growth, Settings,
@@ -136,14 +136,14 @@ impl Reflector {
     /// Lists if that is needed, then watches until the watch ends.
     async fn follow(&mut self, session: &Session, settings: &Settings) -> Result<(), Error> {
         let informer = self.informer.clone();
-        let patience = settings.request_timeout * SLOW_AFTER_TIMEOUTS;
+        let time_limit = settings.request_timeout * SLOW_AFTER_TIMEOUTS;
         // Boxed so that an idle watch does not carry the state of these requests.
         let mut opening = Box::pin(self.list_and_open(session, settings));
-        let opened = match timeout(patience, &mut opening).await {
+        let opened = match timeout(time_limit, &mut opening).await {
             Ok(opened) => opened,
             // The list continues, since a large one on a slow link does arrive in the end.
             Err(_) => {
-                informer.begin_strain(Strain::Slow);
+                informer.begin_problem(WatchProblem::Slow);
                 (&mut opening).await
             }
         };
@@ -273,8 +273,8 @@ impl Reflector {
         settings: &Settings,
     ) -> Result<(), Error> {
         match self.flood.flood_ends() {
-            Some(_) => self.informer.begin_strain(Strain::Flood),
-            None => self.informer.end_strain(),
+            Some(_) => self.informer.begin_problem(WatchProblem::Flood),
+            None => self.informer.end_problem(),
         }
         self.informer.set_state(CacheState::Synced);
 
@@ -289,7 +289,7 @@ impl Reflector {
                 biased;
                 () = until(flood_ends) => {
                     self.flood.end_flood();
-                    self.informer.end_strain();
+                    self.informer.end_problem();
                     continue;
                 }
                 frame = watch.body.frame() => frame,
@@ -336,7 +336,7 @@ impl Reflector {
                 self.on_event(line, settings)
             })?;
             if self.flood.record(events, piece.len(), Instant::now()) {
-                self.informer.begin_strain(Strain::Flood);
+                self.informer.begin_problem(WatchProblem::Flood);
             }
             self.bytes_handled += piece.len();
             if self.bytes_handled >= BYTES_IN_A_TURN {

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// The longest time between two dials through a carrier that expects its cluster back.
-const CARRIER_PACE: Duration = Duration::from_secs(1);
+const CONNECTOR_TRIAL_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
@@ -88,7 +88,7 @@ impl Breaker {
             if weight == Weight::Tolerated {
                 self.failure = Some(failure);
             }
-            return now + settings.backoff_initial.min(CARRIER_PACE);
+            return now + settings.backoff_initial.min(CONNECTOR_TRIAL_INTERVAL);
         }
         let waited = failure.waited.unwrap_or_default();
         self.failures = self.failures.saturating_add(1);
@@ -154,7 +154,7 @@ mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};
 
     use super::*;
-    use crate::CarrierError;
+    use crate::ConnectorError;
 
     fn fail(reason: Reason) -> Result<(), Failure> {
         Err(Failure::new(reason, "x"))
@@ -265,9 +265,9 @@ mod tests {
     }
 
     #[test]
-    fn a_carrier_decides_what_its_failure_does_to_the_state() {
+    fn a_connector_decides_what_its_failure_does_to_the_state() {
         let settings = Settings::default();
-        let state_after = |errors: &[CarrierError]| {
+        let state_after = |errors: &[ConnectorError]| {
             let mut breaker = Breaker::new(1);
             breaker.on_probe(Ok(()), Instant::now(), &settings);
             for error in errors {
@@ -276,9 +276,9 @@ mod tests {
             breaker.verdict(None).state
         };
         let reason = Reason::AgentDisconnected;
-        let unobserved = CarrierError::unobserved(reason, "");
-        let interrupted = CarrierError::interrupted(reason, "");
-        let lost = CarrierError::lost(reason, "");
+        let unobserved = ConnectorError::unobserved(reason, "");
+        let interrupted = ConnectorError::interrupted(reason, "");
+        let lost = ConnectorError::lost(reason, "");
         assert_eq!(state_after(&vec![unobserved.clone(); 9]), State::Healthy);
         assert_eq!(state_after(&vec![interrupted.clone(); 9]), State::Degraded);
         assert_eq!(state_after(std::slice::from_ref(&lost)), State::Unreachable);

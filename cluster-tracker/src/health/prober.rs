@@ -22,7 +22,7 @@ use crate::{
     access::Issued,
     pacing::CoarseTimer,
     slow_start::DialPermit,
-    transport::{Connection, EndpointDialer, Hints, Loss},
+    transport::{Connection, Disconnect, EndpointDialer, Hints},
     verdict::Failure,
 };
 
@@ -55,7 +55,7 @@ struct Superseded;
 /// What ends a wait between probes.
 enum Wakeup {
     Due,
-    Lost(Loss),
+    Lost(Disconnect),
     Hinted(Hints),
     Requested,
 }
@@ -110,7 +110,7 @@ impl Prober {
             let attempt = self.examine(&connection, &issued, permit.as_ref()).await;
             // A carrier knows why its stream was cut, and says so at the next dial.
             let was_cut = attempt.failure_reason() == Some(Reason::ConnectionLost)
-                && connection.endpoint().route.has_carrier();
+                && connection.endpoint().route.has_connector();
             // A draining server causes no verdict if another server answers.
             if !attempt.is_draining() && !was_cut {
                 return attempt;
@@ -287,7 +287,7 @@ impl Prober {
         loop {
             match self.next_wakeup(next).await {
                 Wakeup::Due => return Ok(()),
-                Wakeup::Lost(Loss::Failed(failure)) => {
+                Wakeup::Lost(Disconnect::Failed(failure)) => {
                     let after_loss = self.record(Attempt::failed(*failure, None))?;
                     next = if self.is_requested {
                         next.min(after_loss)
@@ -295,7 +295,7 @@ impl Prober {
                         after_loss
                     };
                 }
-                Wakeup::Lost(Loss::Closed) => {
+                Wakeup::Lost(Disconnect::Closed) => {
                     self.commit(|state| state.session = None)?;
                     next = self.hasten(next)?;
                 }

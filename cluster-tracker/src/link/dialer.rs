@@ -2,10 +2,10 @@
 
 use tokio::time::Instant;
 
-use super::Outage;
+use super::NetworkFailure;
 use crate::{
     ByteStream, Route, Settings,
-    transport::{Pulse, Resolver, TcpDial},
+    transport::{LastActivity, Resolver, TcpDial},
 };
 
 /// Opens streams along one [`Route`], as the tracker does for its own connections.
@@ -26,7 +26,7 @@ impl Dialer {
     }
 
     /// Dials once.
-    pub async fn connect(&self) -> Result<impl ByteStream + use<>, Outage> {
+    pub async fn connect(&self) -> Result<impl ByteStream + use<>, NetworkFailure> {
         let dial = TcpDial {
             settings: &self.settings,
             resolver: &self.resolver,
@@ -34,8 +34,8 @@ impl Dialer {
             started: Instant::now(),
             limit: self.settings.connect_timeout,
         };
-        let unread = Pulse::new();
+        let unread = LastActivity::new();
         let opened = dial.open(&self.route, &unread, &unread).await;
-        opened.map_err(Outage::of)
+        opened.map_err(NetworkFailure::of)
     }
 }

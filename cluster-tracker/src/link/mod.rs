@@ -10,8 +10,8 @@
 
 mod dialer;
 mod options;
+mod ping_connection;
 mod plan;
-mod sentinel;
 mod state;
 mod stream;
 mod timings;
@@ -21,8 +21,8 @@ use std::{fmt, sync::Arc};
 
 pub use dialer::Dialer;
 use jiff::Timestamp;
-pub use options::{LinkError, LinkOptions, Outage};
-use state::{Activity, Core, Terms};
+pub use options::{LinkError, LinkOptions, NetworkFailure};
+use state::{Activity, Core, LinkSettings};
 pub use stream::LinkStream;
 use stream::Reservation;
 use timings::GRACE;
@@ -61,7 +61,7 @@ impl Link {
 
     /// Replaces the options. Open streams stay open.
     pub fn set_options(&self, options: LinkOptions) {
-        let terms = Terms::new(options, &self.0.route);
+        let terms = LinkSettings::new(options, &self.0.route);
         let mut activity = self.0.activity.lock();
         activity.terms = terms;
         if !activity.terms.is_checked {
@@ -81,9 +81,9 @@ impl Link {
     /// Marks the link as lost on other evidence, such as the breaker's verdict. Call this before
     /// [`Self::connect`], to spare the first caller the wait for a check. The call is ignored if
     /// the link has streams, or has received bytes after `since`.
-    pub fn assume_lost(&self, since: Timestamp, outage: Outage) {
+    pub fn assume_lost(&self, since: Timestamp, outage: NetworkFailure) {
         let mut activity = self.0.activity.lock();
-        let heard = self.0.pulse.last();
+        let heard = self.0.last_activity.last();
         let has_answered_since =
             heard > activity.created && Timestamp::now() - heard.elapsed() > since;
         let knows_better = activity.streams > 0 || activity.loss.is_some() || has_answered_since;
@@ -99,11 +99,11 @@ impl Link {
     /// allows.
     pub async fn connect(&self) -> Result<LinkStream, LinkError> {
         let core = &self.0;
-        core.heed_the_tracker();
+        core.follow_the_tracker();
         let reservation = self.reserve()?;
         let terms = core.terms();
         // Longer than a check, so that a link which is lost gives that as the cause.
-        let until_verdict = terms.timings.patience + GRACE * 2;
+        let until_verdict = terms.timings.time_limit + GRACE * 2;
         let dial = core.start_dial(&terms, terms.settings.connect_timeout.max(until_verdict));
         core.note_asked();
         match reservation
@@ -112,11 +112,12 @@ impl Link {
             .await
         {
             Some(Ok(wire)) => Ok(LinkStream::new(wire, reservation)),
-            Some(Err(failure)) => Err(LinkError::Failed(Outage::of(failure))),
+            Some(Err(failure)) => Err(LinkError::Failed(NetworkFailure::of(failure))),
             None => {
                 let loss = core.activity.lock().loss.clone();
-                let passed =
-                    || Outage::new(Reason::ConnectionLost, "the link was lost for a moment");
+                let passed = || {
+                    NetworkFailure::new(Reason::ConnectionLost, "the link was lost for a moment")
+                };
                 Err(LinkError::Released(
                     loss.map_or_else(passed, |loss| loss.outage),
                 ))

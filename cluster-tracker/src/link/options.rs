@@ -35,14 +35,14 @@ impl Default for LinkOptions {
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{reason}: {message}")]
 #[non_exhaustive]
-pub struct Outage {
+pub struct NetworkFailure {
     /// The kind of failure.
     pub reason: Reason,
     /// What happened and what to check.
     pub message: String,
 }
 
-impl Outage {
+impl NetworkFailure {
     /// For [`Link::assume_lost`](super::Link::assume_lost).
     pub fn new(reason: Reason, message: &str) -> Self {
         Self {
@@ -65,18 +65,18 @@ impl Outage {
 pub enum LinkError {
     /// The link is lost, so nothing was dialled.
     #[error(transparent)]
-    Refused(Outage),
+    Refused(NetworkFailure),
     /// The link was found to be lost while the dial hung.
     #[error(transparent)]
-    Released(Outage),
+    Released(NetworkFailure),
     /// This one dial failed.
     #[error(transparent)]
-    Failed(Outage),
+    Failed(NetworkFailure),
 }
 
 impl LinkError {
     /// The cause, whichever kind of error it is.
-    pub fn outage(&self) -> &Outage {
+    pub fn outage(&self) -> &NetworkFailure {
         match self {
             Self::Refused(outage) | Self::Released(outage) | Self::Failed(outage) => outage,
         }

@@ -8,20 +8,20 @@ use tokio::{runtime::Handle, sync::Notify, time::Instant};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    options::{LinkOptions, Outage},
+    options::{LinkOptions, NetworkFailure},
     timings::{Timings, slowest},
 };
 use crate::{
     Cluster, ClusterId, Route, Settings, Tracker,
     shared::Shared,
-    transport::{Connection, Pulse, Resolver, TcpDial, Wire},
+    transport::{Connection, LastActivity, Resolver, TcpDial, Wire},
     verdict::Failure,
 };
 
 /// Each name costs a check one more dial.
 const MAX_SERVER_NAMES: usize = 8;
 /// The clusters are looked up for each refusal, which must stay cheap.
-const MAX_CLUSTERS_HEEDED: usize = 8;
+const MAX_CLUSTERS_FOLLOWED: usize = 8;
 
 pub(super) struct Core {
     pub route: Route,
@@ -30,7 +30,7 @@ pub(super) struct Core {
     /// Where the watcher runs.
     pub runtime: Handle,
     /// Bytes received on any stream or check count as activity for the whole link.
-    pub pulse: Pulse,
+    pub last_activity: LastActivity,
     /// Tells the watcher that [`Activity`] has changed.
     pub wake: Notify,
     pub closed: CancellationToken,
@@ -39,7 +39,7 @@ pub(super) struct Core {
 }
 
 /// The [`LinkOptions`], as the link uses them.
-pub(super) struct Terms {
+pub(super) struct LinkSettings {
     pub settings: Settings,
     pub timings: Timings,
     pub server_names: Vec<String>,
@@ -48,14 +48,14 @@ pub(super) struct Terms {
 }
 
 pub(super) struct Activity {
-    pub terms: Arc<Terms>,
+    pub terms: Arc<LinkSettings>,
     /// Open or being dialled.
     pub streams: usize,
     /// When a caller last asked for a stream, or closed one.
     pub last_demand: Instant,
     /// The first dial or write since the last activity. An earlier value is outdated.
     pub asked: Option<Instant>,
-    pub loss: Option<Loss>,
+    pub loss: Option<LostSince>,
     /// Cancelled and replaced when the link is lost.
     pub cut: CancellationToken,
     pub is_watched: bool,
@@ -64,12 +64,12 @@ pub(super) struct Activity {
 }
 
 #[derive(Clone)]
-pub(super) struct Loss {
-    pub outage: Outage,
+pub(super) struct LostSince {
+    pub outage: NetworkFailure,
     pub at: Instant,
 }
 
-impl Terms {
+impl LinkSettings {
     pub fn new(options: LinkOptions, route: &Route) -> Arc<Self> {
         let settings = slowest(&options.settings);
         let mut server_names = Vec::from_iter(options.server_names);
@@ -89,23 +89,23 @@ impl Terms {
 impl Core {
     pub fn new(tracker: Tracker, route: Route, options: LinkOptions) -> Arc<Self> {
         let closed = CancellationToken::new();
-        let pulse = Pulse::new();
+        let last_activity = LastActivity::new();
         let activity = Activity {
-            terms: Terms::new(options, &route),
+            terms: LinkSettings::new(options, &route),
             streams: 0,
             last_demand: Instant::now(),
             asked: None,
             loss: None,
             cut: closed.child_token(),
             is_watched: false,
-            created: pulse.last(),
+            created: last_activity.last(),
         };
         Arc::new(Self {
             route,
             shared: tracker.shared().clone(),
             runtime: Handle::current(),
             tracker,
-            pulse,
+            last_activity,
             wake: Notify::new(),
             closed,
             activity: Mutex::new(activity),
@@ -113,14 +113,14 @@ impl Core {
         })
     }
 
-    pub fn terms(&self) -> Arc<Terms> {
+    pub fn terms(&self) -> Arc<LinkSettings> {
         self.activity.lock().terms.clone()
     }
 
     /// Notes that a caller has dialled or written, and so expects an answer.
     pub fn note_asked(&self) {
         let mut activity = self.activity.lock();
-        let heard = self.pulse.last();
+        let heard = self.last_activity.last();
         if activity.asked.is_none_or(|asked| asked < heard) {
             activity.asked = Some(Instant::now());
             drop(activity);
@@ -136,26 +136,26 @@ impl Core {
     }
 
     /// Ends a loss without waiting for a trial, if one of the tracker's probes has passed since.
-    pub fn heed_the_tracker(&self) {
+    pub fn follow_the_tracker(&self) {
         let Some(lost_at) = self.activity.lock().loss.as_ref().map(|loss| loss.at) else {
             return;
         };
         let lost_since = Timestamp::now() - lost_at.elapsed();
         let terms = self.terms();
-        let ids = terms.clusters.iter().take(MAX_CLUSTERS_HEEDED);
+        let ids = terms.clusters.iter().take(MAX_CLUSTERS_FOLLOWED);
         let is_back = ids.filter_map(|id| self.tracker.get(id)).any(|cluster| {
             self.connection_of(&cluster).is_some()
                 && cluster.health().last_success > Some(lost_since)
         });
         if is_back {
-            self.pulse.beat();
+            self.last_activity.record();
             self.activity.lock().loss = None;
         }
     }
 
     /// Cuts every stream, and refuses new ones.
-    pub fn lose(&self, activity: &mut Activity, outage: Outage) {
-        activity.loss = Some(Loss {
+    pub fn lose(&self, activity: &mut Activity, outage: NetworkFailure) {
+        activity.loss = Some(LostSince {
             outage,
             at: Instant::now(),
         });
@@ -165,7 +165,7 @@ impl Core {
         self.wake.notify_one();
     }
 
-    pub fn start_dial<'a>(&'a self, terms: &'a Terms, limit: Duration) -> TcpDial<'a> {
+    pub fn start_dial<'a>(&'a self, terms: &'a LinkSettings, limit: Duration) -> TcpDial<'a> {
         TcpDial {
             settings: &terms.settings,
             resolver: &self.resolver,
@@ -177,6 +177,7 @@ impl Core {
 
     pub async fn connect(&self, dial: &TcpDial<'_>) -> Result<Wire, Failure> {
         // What a proxy itself sends proves nothing of the server, so it is not noted.
-        dial.open(&self.route, &self.pulse, &Pulse::new()).await
+        dial.open(&self.route, &self.last_activity, &LastActivity::new())
+            .await
     }
 }

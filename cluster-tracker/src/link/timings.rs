@@ -16,9 +16,9 @@ pub(super) struct Timings {
     /// Silence after which a link with open streams is checked.
     pub idle: Duration,
     /// How long a check waits for any bytes.
-    pub patience: Duration,
+    pub time_limit: Duration,
     /// Time between the trials of a lost link.
-    pub trial_pace: Duration,
+    pub trial_interval: Duration,
 }
 
 /// What is known of a link that is not lost.
@@ -65,8 +65,8 @@ impl Timings {
         let tries = (settings.failure_threshold - 1).clamp(1, 100);
         Self {
             idle: settings.keepalive_interval.min(settings.probe_interval),
-            patience: one_try * tries,
-            trial_pace: (settings.backoff_initial * 2).max(one_try * 2 / 3),
+            time_limit: one_try * tries,
+            trial_interval: (settings.backoff_initial * 2).max(one_try * 2 / 3),
         }
     }
 
@@ -87,13 +87,13 @@ impl Timings {
 
     /// How long into a check its answer is overdue, given how long the last check took.
     pub fn overdue_after(&self, last_check: Duration) -> Duration {
-        (last_check * 2).clamp(self.patience / 6, self.patience / 2)
+        (last_check * 2).clamp(self.time_limit / 6, self.time_limit / 2)
     }
 
     /// When, within a check, to dial again. A dial that began in a stall may never be answered, so
     /// these dials begin as late as possible while leaving time for an answer.
     pub fn late_dials(&self) -> [Duration; 2] {
-        [self.patience.mul_f64(0.7), self.patience.mul_f64(0.85)]
+        [self.time_limit.mul_f64(0.7), self.time_limit.mul_f64(0.85)]
     }
 }
 
@@ -117,7 +117,7 @@ mod tests {
         let start = Instant::now();
         let mut evidence = idle_since(start);
         change(&mut evidence);
-        Some(timings.check_due(evidence)? + timings.patience - start)
+        Some(timings.check_due(evidence)? + timings.time_limit - start)
     }
 
     fn write_at_once(evidence: &mut Evidence) {
@@ -171,7 +171,7 @@ mod tests {
     fn a_check_dials_after_a_stall_of_two_seconds_with_time_to_spare() {
         let timings = Timings::of(&Settings::default());
         for dial in timings.late_dials() {
-            assert!(dial > SECOND * 2 && dial + SECOND * 2 / 5 < timings.patience);
+            assert!(dial > SECOND * 2 && dial + SECOND * 2 / 5 < timings.time_limit);
         }
     }
 }

@@ -9,24 +9,24 @@ use tokio::{
 };
 
 use super::{
-    options::Outage,
+    options::NetworkFailure,
+    ping_connection::PingConnection,
     plan::{LinkState, Planner, Step},
-    sentinel::Sentinel,
     state::Core,
     timings::{Evidence, GRACE, Timings},
 };
 use crate::{Reason, State, transport::Pinger, verdict::Failure};
 
 /// How often a check looks whether a stream has received something.
-const GLANCE: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(super) struct Watcher {
     core: Arc<Core>,
     alarms: watch::Receiver<Option<Instant>>,
     /// Silence before this time does not count, since the link was not watched.
     started: Instant,
-    dials: FuturesUnordered<BoxFuture<'static, Result<Option<Sentinel>, Failure>>>,
-    sentinel: Option<Sentinel>,
+    dials: FuturesUnordered<BoxFuture<'static, Result<Option<PingConnection>, Failure>>>,
+    ping_connection: Option<PingConnection>,
     /// Why the last dial of this check or trial failed.
     failure: Option<Failure>,
     /// How long the last check that was answered took.
@@ -41,7 +41,7 @@ impl Watcher {
             core,
             started: Instant::now(),
             dials: FuturesUnordered::new(),
-            sentinel: None,
+            ping_connection: None,
             failure: None,
             last_check: Duration::ZERO,
             planner: Planner::new(Instant::now()),
@@ -71,7 +71,7 @@ impl Watcher {
         } else {
             activity.last_demand
         };
-        let heard = self.core.pulse.last();
+        let heard = self.core.last_activity.last();
         let state = match &activity.loss {
             Some(loss) => LinkState::Lost { since: loss.at },
             None => LinkState::Reachable(Evidence {
@@ -117,14 +117,14 @@ impl Watcher {
             () = sleep_until(until) => return,
         };
         match dialled {
-            Ok(sentinel) => self.sentinel = sentinel,
+            Ok(ping_connection) => self.ping_connection = ping_connection,
             Err(failure) => self.failure = Some(failure),
         }
     }
 
     fn dial(&mut self, limit: Duration) {
         for name in &self.core.terms().server_names {
-            let opening = Sentinel::open(self.core.clone(), name.clone(), limit);
+            let opening = PingConnection::open(self.core.clone(), name.clone(), limit);
             self.dials.push(opening.boxed());
         }
     }
@@ -137,25 +137,25 @@ impl Watcher {
             self.last_check = started.elapsed();
             return;
         }
-        if self.core.shared.lag.excuses(timings.patience) {
+        if self.core.shared.lag.excuses(timings.time_limit) {
             return;
         }
         let address = &self.core.route.address;
         let outage = self.failure.take().map_or_else(
             || {
-                let limit = timings.patience;
+                let limit = timings.time_limit;
                 let message =
                     format!("no answer from {address} within {limit:?}; check the network");
-                Outage::new(Reason::ConnectionLost, &message)
+                NetworkFailure::new(Reason::ConnectionLost, &message)
             },
-            Outage::of,
+            NetworkFailure::of,
         );
         let mut activity = self.core.activity.lock();
         // The options may have changed meanwhile.
-        if activity.terms.is_checked && activity.terms.timings.patience <= timings.patience {
+        if activity.terms.is_checked && activity.terms.timings.time_limit <= timings.time_limit {
             self.core.lose(&mut activity, outage.clone());
             drop(activity);
-            self.sentinel = None;
+            self.ping_connection = None;
             tracing::warn!(%address, %outage, "link lost; its callers are released");
         }
     }
@@ -164,7 +164,7 @@ impl Watcher {
     async fn ask(&mut self, started: Instant, timings: &Timings) -> bool {
         let pinger = self.pinger();
         let overdue = started + timings.overdue_after(self.last_check);
-        let deadline = started + timings.patience;
+        let deadline = started + timings.time_limit;
         let [second_dial, third_dial] = timings.late_dials().map(|delay| started + delay);
         let first_dial = if pinger.is_some() { overdue } else { started };
         let mut dials_due = [first_dial, second_dial, third_dial].into_iter().peekable();
@@ -175,7 +175,7 @@ impl Watcher {
                 None => pending().await,
             }
         });
-        while self.core.pulse.last() <= started {
+        while self.core.last_activity.last() <= started {
             let now = Instant::now();
             if now >= deadline {
                 return false;
@@ -185,16 +185,16 @@ impl Watcher {
                 self.raise_alarm(now);
             }
             if dials_due.next_if(|due| *due <= now).is_some() {
-                self.dial(timings.patience);
+                self.dial(timings.time_limit);
             }
             let next_dial = dials_due.peek().copied().unwrap_or(deadline);
             tokio::select! {
                 () = &mut ping => {
                     // The tracker's socket records its activity separately.
-                    self.core.pulse.beat();
+                    self.core.last_activity.record();
                     break;
                 }
-                () = self.tend_dials(next_dial.min(now + GLANCE)) => {}
+                () = self.tend_dials(next_dial.min(now + POLL_INTERVAL)) => {}
             }
         }
         true
@@ -203,7 +203,11 @@ impl Watcher {
     /// The pinger of the link's own ping connection, or else of the tracker's connection to a
     /// cluster on this route.
     fn pinger(&self) -> Option<Arc<Pinger>> {
-        if let Some(own) = self.sentinel.as_ref().and_then(Sentinel::pinger) {
+        if let Some(own) = self
+            .ping_connection
+            .as_ref()
+            .and_then(PingConnection::pinger)
+        {
             return Some(own);
         }
         self.core.terms().clusters.iter().find_map(|id| {
@@ -231,11 +235,11 @@ impl Watcher {
     /// Dials once, and waits until the next trial is due or something is heard.
     async fn try_once(&mut self, lost_at: Instant) {
         let terms = self.core.terms();
-        self.sentinel = None;
+        self.ping_connection = None;
         self.core.shared.redials.take().await;
-        self.dial(terms.timings.patience.max(terms.settings.connect_timeout));
-        let next_trial = Instant::now() + terms.timings.trial_pace;
-        while self.core.pulse.last() <= lost_at {
+        self.dial(terms.timings.time_limit.max(terms.settings.connect_timeout));
+        let next_trial = Instant::now() + terms.timings.trial_interval;
+        while self.core.last_activity.last() <= lost_at {
             if Instant::now() >= next_trial {
                 return;
             }
@@ -245,7 +249,7 @@ impl Watcher {
             if let Some(failure) = self.failure.take()
                 && let Some(loss) = &mut self.core.activity.lock().loss
             {
-                loss.outage = Outage::of(failure);
+                loss.outage = NetworkFailure::of(failure);
             }
         }
         self.core.activity.lock().loss = None;

@@ -26,7 +26,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{lifeline::Lifeline, tcp::Stream};
+use super::{connection_state::ConnectionState, tcp::Stream};
 use crate::{BoxError, Error, access::Issued};
 
 /// Less than the time after which a NAT may forget an idle socket.
@@ -74,29 +74,29 @@ impl Impersonation {
 
 pub(crate) struct Callers {
     url: String,
-    pooled: Client<Connector, CallerBody>,
+    pooled: Client<SocketOpener, CallerBody>,
     /// A socket on which an upgrade was refused may lead on to a kubelet, so it is never used
     /// again.
-    for_upgrades: Client<Connector, CallerBody>,
+    for_upgrades: Client<SocketOpener, CallerBody>,
     /// When the server last showed that it honours impersonation.
     proved: Mutex<Option<Instant>>,
 }
 
 #[derive(Clone)]
-struct Connector(Arc<Lifeline>);
+struct SocketOpener(Arc<ConnectionState>);
 
 impl Callers {
-    pub(super) fn new(lifeline: &Arc<Lifeline>) -> Self {
+    pub(super) fn new(connection_state: &Arc<ConnectionState>) -> Self {
         let client = |idle_sockets: usize| {
             Client::builder(TokioExecutor::new())
                 .pool_timer(TokioTimer::new())
                 .pool_idle_timeout(IDLE_TIME)
                 .pool_max_idle_per_host(idle_sockets)
                 .http1_max_buf_size(BUFFER_BYTES)
-                .build(Connector(lifeline.clone()))
+                .build(SocketOpener(connection_state.clone()))
         };
         Self {
-            url: lifeline.dialer.endpoint.url.clone(),
+            url: connection_state.dialer.endpoint.url.clone(),
             pooled: client(IDLE_SOCKETS),
             for_upgrades: client(0),
             proved: Mutex::default(),
@@ -205,7 +205,7 @@ fn sign(headers: &mut HeaderMap, issued: &Issued, caller: &Impersonation) {
     }
 }
 
-impl tower::Service<Uri> for Connector {
+impl tower::Service<Uri> for SocketOpener {
     type Response = TokioIo<Stream>;
     type Error = BoxError;
     type Future = BoxFuture<'static, Result<Self::Response, BoxError>>;
@@ -215,9 +215,9 @@ impl tower::Service<Uri> for Connector {
     }
 
     fn call(&mut self, _: Uri) -> Self::Future {
-        let lifeline = self.0.clone();
+        let connection_state = self.0.clone();
         Box::pin(async move {
-            let dialled = lifeline.dialer.dial(false).await;
+            let dialled = connection_state.dialer.dial(false).await;
             Ok(TokioIo::new(
                 dialled.map_err(|failure| failure.message)?.stream,
             ))

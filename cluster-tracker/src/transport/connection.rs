@@ -16,10 +16,10 @@ use tokio_util::sync::CancellationToken;
 use super::{
     body::{self, Body},
     callers::Callers,
+    connection_state::{ConnectionState, Disconnect, SendError},
     deadline::Deadline,
     dial::EndpointDialer,
     http1, http2,
-    lifeline::{Lifeline, Loss, SendError},
     ping::Pinger,
     request_kind::Purpose,
 };
@@ -38,7 +38,7 @@ const MAX_OFFERS: u32 = 10;
 /// Dropping a connection closes all its sockets.
 pub(crate) struct Connection {
     pub serial: Serial,
-    lifeline: Arc<Lifeline>,
+    connection_state: Arc<ConnectionState>,
     user_agent: header::HeaderValue,
     /// None if the server does not speak it.
     http2: Option<Arc<http2::Sockets>>,
@@ -64,43 +64,44 @@ impl Connection {
         close_all: &CancellationToken,
     ) -> Result<Arc<Self>, Failure> {
         let first = dialer.dial(true).await?;
-        let lifeline = Arc::new(Lifeline::new(dialer, close_all));
+        let connection_state = Arc::new(ConnectionState::new(dialer, close_all));
         let mut connection = Self {
             serial: Serial::next(),
-            lifeline: lifeline.clone(),
+            connection_state: connection_state.clone(),
             user_agent,
             http2: None,
-            http1: http1::Sockets::new(lifeline.clone()),
+            http1: http1::Sockets::new(connection_state.clone()),
             callers: OnceLock::new(),
         };
         if first.http2 {
-            connection.http2 = Some(http2::Sockets::open(first, lifeline, timer).await?);
+            connection.http2 = Some(http2::Sockets::open(first, connection_state, timer).await?);
         } else {
-            connection.http1.set_canary(first).await?;
+            connection.http1.set_probe_socket(first).await?;
         }
         Ok(Arc::new(connection))
     }
 
     /// Whether the connection leads to this endpoint with this client certificate.
     pub fn serves(&self, endpoint: &Endpoint, certificate: Option<&ClientCertificate>) -> bool {
-        self.endpoint() == endpoint && self.lifeline.dialer.certificate.as_ref() == certificate
+        self.endpoint() == endpoint
+            && self.connection_state.dialer.certificate.as_ref() == certificate
     }
 
     /// Whether the connection's pings use these settings.
     pub fn keeps_timings(&self, wanted: &Settings) -> bool {
-        let own = &self.lifeline.dialer.settings;
+        let own = &self.connection_state.dialer.settings;
         own.keepalive_interval == wanted.keepalive_interval
             && own.keepalive_timeout == wanted.keepalive_timeout
     }
 
     pub fn endpoint(&self) -> &Endpoint {
-        &self.lifeline.dialer.endpoint
+        &self.connection_state.dialer.endpoint
     }
 
     /// The sockets for other people's requests. Those in use outlive the connection.
     pub fn callers(&self) -> Arc<Callers> {
         self.callers
-            .get_or_init(|| Arc::new(Callers::new(&self.lifeline)))
+            .get_or_init(|| Arc::new(Callers::new(&self.connection_state)))
             .clone()
     }
 
@@ -128,19 +129,19 @@ impl Connection {
     }
 
     pub fn is_lost(&self) -> bool {
-        self.lifeline.is_lost() || self.http1.has_lost_canary()
+        self.connection_state.is_lost() || self.http1.has_lost_canary()
     }
 
     /// Waits until the connection takes no more requests.
-    pub async fn lost(&self) -> Loss {
+    pub async fn lost(&self) -> Disconnect {
         if self.http1.has_lost_canary() {
-            self.lifeline.lose(Loss::Closed);
+            self.connection_state.lose(Disconnect::Closed);
         }
-        self.lifeline.lost().await
+        self.connection_state.lost().await
     }
 
     pub fn close(&self) {
-        self.lifeline.closed.cancel();
+        self.connection_state.closed.cancel();
     }
 
     /// Sends a request, and sends it again if the server never took it.

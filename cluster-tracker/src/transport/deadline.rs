@@ -9,7 +9,7 @@ use std::{sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::{ping::Pinger, pulse::Pulse};
+use super::{last_activity::LastActivity, ping::Pinger};
 
 /// Shared by the code that sends a request and the code that gives up on it.
 #[derive(Clone)]
@@ -20,14 +20,14 @@ pub(crate) struct Deadline {
 
 struct Progress {
     at: Instant,
-    route: Option<Route>,
+    sent_on: Option<SentOn>,
 }
 
 /// The socket that a request went out on.
 #[derive(Clone)]
-pub(super) enum Route {
+pub(super) enum SentOn {
     /// The request has the socket to itself, so any activity there is its own progress.
-    Http1(Pulse),
+    Http1(LastActivity),
     Http2(Arc<Pinger>),
 }
 
@@ -35,7 +35,7 @@ impl Deadline {
     pub fn new(allowance: Duration) -> Self {
         let progress = Progress {
             at: Instant::now(),
-            route: None,
+            sent_on: None,
         };
         Self {
             allowance,
@@ -52,10 +52,10 @@ impl Deadline {
         self.progress.lock().at = Instant::now() + dial;
     }
 
-    pub(super) fn sent_on(&self, route: Route) {
+    pub(super) fn sent_on(&self, sent_on: SentOn) {
         *self.progress.lock() = Progress {
             at: Instant::now(),
-            route: Some(route),
+            sent_on: Some(sent_on),
         };
     }
 
@@ -76,8 +76,8 @@ impl Deadline {
             if self.last_progress() != progressed {
                 continue;
             }
-            let route = self.progress.lock().route.clone();
-            if let Some(Route::Http2(pinger)) = route {
+            let sent_on = self.progress.lock().sent_on.clone();
+            if let Some(SentOn::Http2(pinger)) = sent_on {
                 // Boxed, since few requests get this far.
                 Box::pin(self.make_up_for_the_link(&pinger)).await;
             }
@@ -89,8 +89,8 @@ impl Deadline {
 
     fn last_progress(&self) -> Instant {
         let progress = self.progress.lock();
-        match &progress.route {
-            Some(Route::Http1(pulse)) => progress.at.max(pulse.last()),
+        match &progress.sent_on {
+            Some(SentOn::Http1(last_activity)) => progress.at.max(last_activity.last()),
             _ => progress.at,
         }
     }
@@ -109,7 +109,7 @@ impl Deadline {
         };
         tokio::select! {
             () = catch_up => {}
-            () = pinger.pulse.silent_for(self.allowance) => {}
+            () = pinger.last_activity.silent_for(self.allowance) => {}
         }
     }
 }
@@ -123,14 +123,14 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn the_time_runs_out_one_allowance_after_the_last_progress() {
         let deadline = Deadline::new(ALLOWANCE);
-        let pulse = Pulse::new();
-        deadline.sent_on(Route::Http1(pulse.clone()));
+        let last_activity = LastActivity::new();
+        deadline.sent_on(SentOn::Http1(last_activity.clone()));
         let started = Instant::now();
         let trickle = async {
             sleep(ALLOWANCE / 2).await;
             deadline.restart();
             sleep(ALLOWANCE / 2).await;
-            pulse.beat();
+            last_activity.record();
             std::future::pending::<()>().await;
         };
         assert_eq!(deadline.limit(trickle).await, None);

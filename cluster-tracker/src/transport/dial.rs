@@ -8,7 +8,7 @@ use tokio_rustls::TlsConnector;
 
 use super::{
     dns::Resolver,
-    pulse::Pulse,
+    last_activity::LastActivity,
     tcp::{Stream, TcpDial, Wire},
 };
 use crate::{
@@ -29,7 +29,7 @@ pub(crate) struct EndpointDialer {
 
 pub(crate) struct Dialled {
     pub stream: Stream,
-    pub pulse: Pulse,
+    pub last_activity: LastActivity,
     /// Whether the server chose HTTP/2.
     pub http2: bool,
 }
@@ -44,12 +44,12 @@ impl EndpointDialer {
             limit: self.settings.connect_timeout,
         };
         let route = &self.endpoint.route;
-        let pulse = Pulse::new();
-        let wire = tcp.open(route, &pulse, &pulse).await?;
+        let last_activity = LastActivity::new();
+        let wire = tcp.open(route, &last_activity, &last_activity).await?;
         let Some((authority, name)) = &self.endpoint.tls else {
             return Ok(Dialled {
                 stream: Box::new(wire),
-                pulse,
+                last_activity,
                 http2: false,
             });
         };
@@ -59,7 +59,7 @@ impl EndpointDialer {
             name: name.clone(),
             offer_http2,
         };
-        tls.run(&tcp, &route.address, wire, pulse).await
+        tls.run(&tcp, &route.address, wire, last_activity).await
     }
 }
 
@@ -76,7 +76,7 @@ impl TlsHandshake {
         tcp: &TcpDial<'_>,
         address: &Address,
         wire: Wire,
-        pulse: Pulse,
+        last_activity: LastActivity,
     ) -> Result<Dialled, Failure> {
         if self.offer_http2 {
             self.config.alpn_protocols.push(b"h2".to_vec());
@@ -91,7 +91,7 @@ impl TlsHandshake {
         let http2 = tls_session.alpn_protocol() == Some(b"h2");
         Ok(Dialled {
             stream: Box::new(stream),
-            pulse,
+            last_activity,
             http2,
         })
     }

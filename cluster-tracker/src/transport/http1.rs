@@ -22,10 +22,10 @@ use tokio_util::sync::WaitForCancellationFutureOwned;
 
 use super::{
     body::Body,
-    deadline::{Deadline, Route},
+    connection_state::{ConnectionState, Disconnect, SendError, handshake_failure},
+    deadline::{Deadline, SentOn},
     dial::Dialled,
-    lifeline::{Lifeline, Loss, SendError, handshake_failure},
-    pulse::Pulse,
+    last_activity::LastActivity,
     request_kind::Purpose,
     tcp::Stream,
 };
@@ -33,36 +33,38 @@ use crate::{Error, verdict::Failure};
 
 pub(super) struct Socket {
     sender: SendRequest<Full<Bytes>>,
-    pulse: Pulse,
+    last_activity: LastActivity,
 }
 
 pub(super) struct Sockets {
-    lifeline: Arc<Lifeline>,
+    connection_state: Arc<ConnectionState>,
     /// Only for probes. This socket is as old as any watch's, so it goes silent when they do. If it
     /// closes unexpectedly the connection is lost, since the next socket may lead to another
     /// server.
-    canary: Mutex<Option<Socket>>,
+    probe_socket: Mutex<Option<Socket>>,
     pool: Mutex<Vec<Socket>>,
 }
 
 impl Sockets {
-    pub fn new(lifeline: Arc<Lifeline>) -> Arc<Self> {
+    pub fn new(connection_state: Arc<ConnectionState>) -> Arc<Self> {
         Arc::new(Self {
-            lifeline,
-            canary: Mutex::default(),
+            connection_state,
+            probe_socket: Mutex::default(),
             pool: Mutex::default(),
         })
     }
 
-    pub async fn set_canary(self: &Arc<Self>, dialled: Dialled) -> Result<(), Failure> {
+    pub async fn set_probe_socket(self: &Arc<Self>, dialled: Dialled) -> Result<(), Failure> {
         let socket = self.start(dialled).await?;
-        *self.canary.lock() = Some(socket);
+        *self.probe_socket.lock() = Some(socket);
         Ok(())
     }
 
     pub fn has_lost_canary(&self) -> bool {
-        let canary = self.canary.lock();
-        canary.as_ref().is_some_and(|one| one.sender.is_closed())
+        let probe_socket = self.probe_socket.lock();
+        probe_socket
+            .as_ref()
+            .is_some_and(|one| one.sender.is_closed())
     }
 
     /// An idle socket, else a new one.
@@ -72,7 +74,7 @@ impl Sockets {
         deadline: &Deadline,
     ) -> Result<Socket, Failure> {
         let idle = match purpose {
-            Purpose::Probe => self.canary.lock().take(),
+            Purpose::Probe => self.probe_socket.lock().take(),
             Purpose::Work => take_idle(&mut self.pool.lock()),
         };
         if let Some(mut socket) = idle
@@ -80,31 +82,31 @@ impl Sockets {
         {
             return Ok(socket);
         }
-        let dialer = &self.lifeline.dialer;
+        let dialer = &self.connection_state.dialer;
         deadline.allow_for(dialer.settings.connect_timeout);
         let dialled = Box::pin(dialer.dial(false)).await?;
         self.start(dialled).await
     }
 
     async fn start(self: &Arc<Self>, dialled: Dialled) -> Result<Socket, Failure> {
-        let stream = Severable {
+        let stream = ClosableStream {
             stream: dialled.stream,
-            severed: Box::pin(self.lifeline.closed.clone().cancelled_owned()),
+            closed: Box::pin(self.connection_state.closed.clone().cancelled_owned()),
         };
         let (sender, driver) = handshake(TokioIo::new(stream))
             .await
             .map_err(|error| handshake_failure(&error))?;
         let sockets = self.clone();
-        self.lifeline.spawn(async move {
+        self.connection_state.spawn(async move {
             // The socket's requests report any error.
             drop(driver.with_upgrades().await);
             if sockets.has_lost_canary() {
-                sockets.lifeline.lose(Loss::Closed);
+                sockets.connection_state.lose(Disconnect::Closed);
             }
         });
         Ok(Socket {
             sender,
-            pulse: dialled.pulse,
+            last_activity: dialled.last_activity,
         })
     }
 
@@ -117,7 +119,7 @@ impl Sockets {
     ) -> Result<Response<Body>, SendError> {
         let is_upgrade = request.headers().contains_key(header::UPGRADE);
         let request = origin_form(request).map_err(|error| SendError::Failed(error.into()))?;
-        deadline.sent_on(Route::Http1(socket.pulse.clone()));
+        deadline.sent_on(SentOn::Http1(socket.last_activity.clone()));
         let response = socket.sender.try_send_request(request.map(Full::new)).await;
         let response = response.map_err(|mut error| match error.take_message() {
             Some(_unsent) => SendError::NotTaken(Error::connection(error.error())),
@@ -126,7 +128,7 @@ impl Sockets {
         // The socket is ready again once the response has been read.
         match purpose {
             _ if is_upgrade || announces_close(&response) => {}
-            Purpose::Probe => *self.canary.lock() = Some(socket),
+            Purpose::Probe => *self.probe_socket.lock() = Some(socket),
             Purpose::Work => self.pool.lock().push(socket),
         }
         Ok(response.map(|body| {
@@ -169,18 +171,18 @@ fn origin_form<B>(mut request: Request<B>) -> Result<Request<B>, http::Error> {
 
 /// A stream that fails once its connection is closed. After an upgrade it belongs to the caller and
 /// to no task of ours.
-struct Severable {
+struct ClosableStream {
     stream: Stream,
-    severed: Pin<Box<WaitForCancellationFutureOwned>>,
+    closed: Pin<Box<WaitForCancellationFutureOwned>>,
 }
 
-impl AsyncRead for Severable {
+impl AsyncRead for ClosableStream {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        if self.severed.as_mut().poll(cx).is_ready() {
+        if self.closed.as_mut().poll(cx).is_ready() {
             self.stream = Box::new(tokio::io::empty());
             return Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()));
         }
@@ -188,7 +190,7 @@ impl AsyncRead for Severable {
     }
 }
 
-impl AsyncWrite for Severable {
+impl AsyncWrite for ClosableStream {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,

@@ -1,18 +1,25 @@
 //! One cluster's connection, and the layers that every request passes on its way there.
+//!
+//! A request that a server turns away unread, as after a GOAWAY, gets another stream and passes the
+//! write fence again, up to ten times.
+//!
+//! Any bytes that move prove that a link is alive: those that arrive, which during an upload include
+//! HTTP/2's window updates, and writes for which the other end had to make room. A ping is missed
+//! only if nothing at all moved.
 
 mod body;
 mod callers;
 mod connection;
+mod connection_state;
 mod deadline;
 mod dial;
 mod dns;
 mod gate;
 mod http1;
 mod http2;
+mod last_activity;
 mod layers;
-mod lifeline;
 mod ping;
-mod pulse;
 mod request_kind;
 mod tcp;
 
@@ -23,17 +30,17 @@ use bytes::Bytes;
 pub(crate) use callers::CallerBody;
 pub use callers::Impersonation;
 pub(crate) use connection::{Connection, Exchange};
+pub(crate) use connection_state::{Disconnect, SendError};
 pub(crate) use deadline::Deadline;
 pub(crate) use dial::{EndpointDialer, TlsHandshake};
 pub(crate) use dns::Resolver;
 pub(crate) use gate::{Gate, Session};
 use http::{Request, Response};
 pub(crate) use http2::SocketId;
+pub(crate) use last_activity::LastActivity;
 pub(crate) use layers::through_layers;
-pub(crate) use lifeline::{Loss, SendError};
 use parking_lot::Mutex;
 pub(crate) use ping::Pinger;
-pub(crate) use pulse::Pulse;
 pub(crate) use request_kind::Purpose;
 pub(crate) use tcp::{TcpDial, Wire};
 use tokio::sync::{Notify, Semaphore, watch};

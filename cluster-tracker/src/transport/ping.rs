@@ -5,11 +5,11 @@ use std::future::{pending, poll_fn};
 use h2::{Ping, PingPong};
 use tokio::{sync::Mutex, time::Instant};
 
-use super::pulse::Pulse;
+use super::last_activity::LastActivity;
 
 /// The pings of one socket. h2 allows one at a time, so callers share them.
 pub(crate) struct Pinger {
-    pub pulse: Pulse,
+    pub last_activity: LastActivity,
     pings: Mutex<Pings>,
 }
 
@@ -22,14 +22,14 @@ struct Pings {
 }
 
 impl Pinger {
-    pub fn new(channel: PingPong, pulse: Pulse) -> Self {
+    pub fn new(channel: PingPong, last_activity: LastActivity) -> Self {
         let pings = Pings {
             channel,
             unanswered: None,
             answered: None,
         };
         Self {
-            pulse,
+            last_activity,
             pings: Mutex::new(pings),
         }
     }

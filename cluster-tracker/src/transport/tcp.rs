@@ -22,10 +22,10 @@ use tower::{ServiceExt, service_fn};
 
 use super::{
     dns::Resolver,
-    pulse::{Metered, Pulse},
+    last_activity::{ActivityStream, LastActivity},
 };
 use crate::{
-    Address, BoxError, ByteStream, Carrier, Reason, Route, Settings, Stage,
+    Address, BoxError, ByteStream, Connector, Reason, Route, Settings, Stage,
     access::{Authority, Proxy, ProxyScheme, client_config},
     error::root_cause,
     verdict::Failure,
@@ -34,7 +34,7 @@ use crate::{
 pub(crate) type Stream = Box<dyn ByteStream>;
 
 /// A socket to the server, or the stream of a proxy or a carrier.
-pub(crate) type Wire = Metered<Either<TcpStream, Stream>>;
+pub(crate) type Wire = ActivityStream<Either<TcpStream, Stream>>;
 
 /// One dial, up to where TLS begins.
 pub(crate) struct TcpDial<'a> {
@@ -59,21 +59,23 @@ impl TcpDial<'_> {
         Failure::timeout(Reason::ConnectTimeout, message, limit)
     }
 
-    /// Opens a stream by the route's carrier, its proxy or a socket. `pulse` notes the server's
-    /// bytes, and `proxy_pulse` all those on the socket to a proxy.
+    /// Opens a stream by the route's carrier, its proxy or a socket. `last_activity` notes the server's
+    /// bytes, and `proxy_activity` all those on the socket to a proxy.
     pub async fn open(
         &self,
         route: &Route,
-        pulse: &Pulse,
-        proxy_pulse: &Pulse,
+        last_activity: &LastActivity,
+        proxy_activity: &LastActivity,
     ) -> Result<Wire, Failure> {
         let address = &route.address;
-        let stream = match (&route.carrier, &route.proxy) {
-            (Some(carrier), _) => Either::Right(self.by_carrier(&*carrier.0, address).await?),
+        let stream = match (&route.connector, &route.proxy) {
+            (Some(connector), _) => Either::Right(self.by_connector(&*connector.0, address).await?),
             (None, None) => Either::Left(self.connect(address).await?),
-            (None, Some(proxy)) => Either::Right(self.through(proxy, address, proxy_pulse).await?),
+            (None, Some(proxy)) => {
+                Either::Right(self.through(proxy, address, proxy_activity).await?)
+            }
         };
-        Ok(Metered::new(stream, pulse.clone()))
+        Ok(ActivityStream::new(stream, last_activity.clone()))
     }
 
     async fn connect(&self, address: &Address) -> Result<TcpStream, Failure> {
@@ -139,12 +141,12 @@ impl TcpDial<'_> {
         stream.set_nodelay(true)
     }
 
-    async fn by_carrier(
+    async fn by_connector(
         &self,
-        carrier: &dyn Carrier,
+        connector: &dyn Connector,
         address: &Address,
     ) -> Result<Stream, Failure> {
-        let opened = timeout_at(self.due(), carrier.open()).await;
+        let opened = timeout_at(self.due(), connector.open()).await;
         let opened = opened.map_err(|_| self.timed_out("tunnel", address))?;
         opened.map_err(|error| error.0)
     }
@@ -153,7 +155,7 @@ impl TcpDial<'_> {
         &self,
         proxy: &Proxy,
         target: &Address,
-        pulse: &Pulse,
+        last_activity: &LastActivity,
     ) -> Result<Stream, Failure> {
         let failed = |cause: Failure| Failure {
             reason: Reason::ProxyFailed,
@@ -162,7 +164,7 @@ impl TcpDial<'_> {
             ..cause
         };
         let socket = self.connect(&proxy.address).await.map_err(failed)?;
-        let stream = Box::new(Metered::new(socket, pulse.clone()));
+        let stream = Box::new(ActivityStream::new(socket, last_activity.clone()));
         let opened = timeout_at(self.due(), tunnel(proxy, stream, target, self.via)).await;
         opened
             .map_err(|_| failed(self.timed_out("tunnel", target)))?

@@ -35,13 +35,13 @@ pub struct Maintenance {
 }
 
 /// The result of an action on one cluster.
-struct Outcome {
+struct ActionResult {
     /// Printed after the cluster's name.
     text: String,
     is_good: bool,
 }
 
-impl Outcome {
+impl ActionResult {
     fn good(text: impl Into<String>) -> Self {
         Self {
             text: text.into(),
@@ -53,7 +53,7 @@ impl Outcome {
 /// Prints a line for each cluster. A failure on one does not stop the others.
 async fn on_each(
     targets: &Targets,
-    act: impl AsyncFn(&Remote, &str) -> anyhow::Result<Outcome>,
+    act: impl AsyncFn(&Remote, &str) -> anyhow::Result<ActionResult>,
 ) -> anyhow::Result<ExitCode> {
     let remote = targets.connection.open()?;
     let found = targets.find(&remote).await?;
@@ -82,7 +82,7 @@ pub async fn post(targets: &Targets, action: &str, done: &str) -> anyhow::Result
         remote
             .act(Method::POST, &format!("{path}/{action}"), &json!({}))
             .await?;
-        Ok(Outcome::good(done))
+        Ok(ActionResult::good(done))
     })
     .await
 }
@@ -92,7 +92,7 @@ pub async fn probe(targets: &Targets) -> anyhow::Result<ExitCode> {
     on_each(targets, probe_one).await
 }
 
-async fn probe_one(remote: &Remote, path: &str) -> anyhow::Result<Outcome> {
+async fn probe_one(remote: &Remote, path: &str) -> anyhow::Result<ActionResult> {
     let before = remote
         .act(Method::POST, &format!("{path}/probe"), &json!({}))
         .await?;
@@ -113,7 +113,7 @@ async fn probe_one(remote: &Remote, path: &str) -> anyhow::Result<Outcome> {
         tokio::time::sleep(Duration::from_millis(100)).await;
         now = remote.get(path).await?;
     }
-    Ok(Outcome {
+    Ok(ActionResult {
         text: format!("is {} ({}): {}", now.state, now.reason, now.message),
         is_good: now.probe.consecutive_failures == 0,
     })
@@ -135,7 +135,7 @@ impl Maintenance {
             let cluster = remote
                 .act(method.clone(), &format!("{path}/maintenance"), &body)
                 .await?;
-            Ok(Outcome::good(match cluster.maintenance {
+            Ok(ActionResult::good(match cluster.maintenance {
                 Some(maintenance) => format!("is in maintenance until {}", maintenance.until),
                 None => "is not in maintenance".into(),
             }))

@@ -30,7 +30,7 @@ use crate::{
 };
 
 /// For an answer to begin, and for each further piece of it.
-const PATIENCE: Duration = Duration::from_mins(1);
+const REQUEST_TIMEOUT: Duration = Duration::from_mins(1);
 pub const MAX_ANSWER_BYTES: usize = 64 << 20;
 /// As many retries as client-go makes after a 429.
 const MAX_RETRIES: usize = 10;
@@ -152,7 +152,7 @@ impl GatewayClient {
                 path,
                 headers: headers.clone(),
                 body: Bytes::new(),
-                time_limit: PATIENCE,
+                time_limit: REQUEST_TIMEOUT,
             };
             match self.client.send(&self.url, call).await {
                 Ok(busy) if busy.status() == StatusCode::TOO_MANY_REQUESTS => Err(busy),
@@ -170,7 +170,7 @@ impl GatewayClient {
 
 async fn read(mut body: Incoming) -> anyhow::Result<Bytes> {
     let mut bytes = BytesMut::new();
-    while let Some(frame) = tokio::time::timeout(PATIENCE, body.frame())
+    while let Some(frame) = tokio::time::timeout(REQUEST_TIMEOUT, body.frame())
         .await
         .ok()
         .context("the answer stalled")?

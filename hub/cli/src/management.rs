@@ -19,17 +19,17 @@ pub struct ManagementFlags {
 }
 
 /// Open until it is dropped.
-pub struct Connection {
+pub struct OpenCluster {
     pub cluster: Cluster,
     _tracker: Tracker,
 }
 
 impl ManagementFlags {
     /// Waits for the first probe, and fails if the cluster does not pass it.
-    pub async fn connect(&self) -> anyhow::Result<Connection> {
+    pub async fn connect(&self) -> anyhow::Result<OpenCluster> {
         let (access, _files) =
             kubeconfig::management(self.kubeconfig.as_deref(), self.context.as_deref())?;
-        Connection::open(access, "the management cluster").await
+        OpenCluster::open(access, "the management cluster").await
     }
 
     pub fn kubeconfig(&self) -> Option<&Path> {
@@ -37,7 +37,7 @@ impl ManagementFlags {
     }
 }
 
-impl Connection {
+impl OpenCluster {
     /// `name` is what errors call the cluster.
     pub async fn open(access: Access, name: &str) -> anyhow::Result<Self> {
         let settings = Settings::default()

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::{
     output::{Format, Table, print, print_csv, print_data},
-    remote::{Connection, Remote, with_query},
+    remote::{HubFlags, Remote, with_query},
     target::Found,
     views::length,
 };
@@ -47,7 +47,7 @@ pub struct Outages {
     )]
     output: Output,
     #[command(flatten)]
-    connection: Connection,
+    connection: HubFlags,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

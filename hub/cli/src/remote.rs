@@ -23,11 +23,11 @@ use serde_json::Value;
 use crate::output::plain;
 
 /// Also the longest silence on the event stream, which has a heartbeat.
-pub const PATIENCE: Duration = Duration::from_secs(20);
+pub const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Args)]
 #[command(next_help_heading = "Connection")]
-pub struct Connection {
+pub struct HubFlags {
     /// The hub's URL
     #[arg(
         long,
@@ -56,7 +56,7 @@ pub struct Remote {
     headers: HeaderMap,
 }
 
-impl Connection {
+impl HubFlags {
     pub fn open(&self) -> anyhow::Result<Remote> {
         let url = if self.server.contains("://") {
             self.server.clone()
@@ -117,7 +117,7 @@ impl Remote {
             path,
             headers: self.headers.clone(),
             body,
-            time_limit: PATIENCE,
+            time_limit: REQUEST_TIMEOUT,
         };
         let advice = || {
             format!(
@@ -177,7 +177,7 @@ pub fn with_query(path: &str, parameters: &[(&str, Option<String>)]) -> String {
 }
 
 async fn read<T: DeserializeOwned>(response: Response<Incoming>) -> anyhow::Result<T> {
-    let body = tokio::time::timeout(PATIENCE * 3, response.into_body().collect())
+    let body = tokio::time::timeout(REQUEST_TIMEOUT * 3, response.into_body().collect())
         .await
         .context("the answer stalled")??;
     serde_json::from_slice(&body.to_bytes()).context("the answer is not from a hub; check --server")

@@ -15,7 +15,7 @@ use tokio_stream::StreamExt;
 
 use crate::{
     output::{Format, Table, print, print_data},
-    remote::{Connection, PATIENCE, with_query},
+    remote::{HubFlags, REQUEST_TIMEOUT, with_query},
     views,
 };
 
@@ -49,7 +49,7 @@ pub struct Status {
     #[arg(long, short)]
     watch: bool,
     #[command(flatten)]
-    connection: Connection,
+    connection: HubFlags,
 }
 
 impl Status {
@@ -84,7 +84,10 @@ impl Status {
         let Some(response) = events else {
             return Ok(());
         };
-        let bytes = response.into_body().into_data_stream().timeout(PATIENCE);
+        let bytes = response
+            .into_body()
+            .into_data_stream()
+            .timeout(REQUEST_TIMEOUT);
         let mut events = std::pin::pin!(bytes.map_while(Result::ok).eventsource());
         while let Some(Ok(event)) = events.next().await {
             let changed = match event.event.as_str() {

@@ -9,7 +9,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::{
     output::{Format, print, print_data},
-    remote::{Connection, Remote, with_query},
+    remote::{HubFlags, Remote, with_query},
     views,
 };
 
@@ -21,7 +21,7 @@ pub struct Target {
     #[arg(long, short, value_name = "NAME")]
     namespace: Option<String>,
     #[command(flatten)]
-    connection: Connection,
+    connection: HubFlags,
 }
 
 /// One cluster by its name, or several by their labels.
@@ -37,7 +37,7 @@ pub struct Targets {
     #[arg(long, short, value_name = "NAME")]
     namespace: Option<String>,
     #[command(flatten)]
-    pub connection: Connection,
+    pub connection: HubFlags,
 }
 
 /// An unset shell variable must not turn into an action on the whole fleet.

@@ -103,7 +103,7 @@ pub fn cluster_row(cluster: &rest::Cluster) -> Vec<String> {
 }
 
 pub fn description(cluster: &rest::Cluster, nodes: &[rest::Node]) -> String {
-    let mut text = facts(cluster);
+    let mut text = fields(cluster);
     let conditions = cluster.conditions.iter();
     text += &section(
         ["CONDITION", "STATUS", "REASON", "MESSAGE"],
@@ -136,9 +136,9 @@ pub fn description(cluster: &rest::Cluster, nodes: &[rest::Node]) -> String {
 
 /// Lines of a name and a value.
 #[derive(Default)]
-struct Facts(String);
+struct Fields(String);
 
-impl Facts {
+impl Fields {
     /// Adds no line for `None`.
     fn add(&mut self, name: &str, value: impl Into<Option<String>>) {
         if let Some(value) = value.into() {
@@ -148,39 +148,39 @@ impl Facts {
     }
 }
 
-fn facts(cluster: &rest::Cluster) -> String {
+fn fields(cluster: &rest::Cluster) -> String {
     let probe = &cluster.probe;
-    let mut facts = Facts::default();
-    facts.add("Cluster", format!("{}/{}", cluster.namespace, cluster.name));
+    let mut fields = Fields::default();
+    fields.add("Cluster", format!("{}/{}", cluster.namespace, cluster.name));
     if !cluster.labels.is_empty() {
         let pair = |(key, value)| format!("{key}={value}");
         let labels: Vec<String> = cluster.labels.iter().map(pair).collect();
-        facts.add("Labels", labels.join(", "));
+        fields.add("Labels", labels.join(", "));
     }
-    facts.add("State", format!("{} ({})", cluster.state, cluster.reason));
-    facts.add("Since", moment(cluster.since));
-    facts.add("Message", cluster.message.clone());
-    facts.add("Expected offline", expectation(cluster));
-    facts.add("Maintenance", maintenance(cluster));
-    facts.add("Link profile", cluster.link_profile.clone());
-    facts.add("Server", cluster.server.clone());
+    fields.add("State", format!("{} ({})", cluster.state, cluster.reason));
+    fields.add("Since", moment(cluster.since));
+    fields.add("Message", cluster.message.clone());
+    fields.add("Expected offline", expectation(cluster));
+    fields.add("Maintenance", maintenance(cluster));
+    fields.add("Link profile", cluster.link_profile.clone());
+    fields.add("Server", cluster.server.clone());
     if !cluster.twins.is_empty() {
-        facts.add("Twins", cluster.twins.join(", "));
+        fields.add("Twins", cluster.twins.join(", "));
     }
-    facts.add("Version", cluster.kubernetes_version.clone());
-    facts.add("Last good probe", probe.last_success.map(moment));
-    facts.add("Round trip", round_trip(cluster));
+    fields.add("Version", cluster.kubernetes_version.clone());
+    fields.add("Last good probe", probe.last_success.map(moment));
+    fields.add("Round trip", round_trip(cluster));
     if probe.consecutive_failures > 0 {
-        facts.add("Failures", probe.consecutive_failures.to_string());
+        fields.add("Failures", probe.consecutive_failures.to_string());
     }
-    facts.add("Next probe", probe.next_attempt.map(moment));
-    facts.add("Credentials end", cluster.credentials_expire_at.map(moment));
-    facts.add("Nodes ready", nodes(cluster));
-    facts.add("Machines", machines(cluster));
-    facts.add("Work", work(cluster));
-    facts.add("Proxy callers", cluster.callers.as_ref().map(callers));
-    facts.add("Replica", cluster.replica.clone());
-    facts.0
+    fields.add("Next probe", probe.next_attempt.map(moment));
+    fields.add("Credentials end", cluster.credentials_expire_at.map(moment));
+    fields.add("Nodes ready", nodes(cluster));
+    fields.add("Machines", machines(cluster));
+    fields.add("Work", work(cluster));
+    fields.add("Proxy callers", cluster.callers.as_ref().map(callers));
+    fields.add("Replica", cluster.replica.clone());
+    fields.0
 }
 
 fn round_trip(cluster: &rest::Cluster) -> Option<String> {

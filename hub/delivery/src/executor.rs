@@ -20,12 +20,12 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::{
-    apply::{Pace, Refusal, Target, release},
-    claims::{Askers, Claims},
+    apply::{ApplyError, Target, UploadWindow, release},
     fault::Fault,
     inventory_store::InventoryStore,
     live::LiveObject,
-    planner::{Leaving, Outcome, Planner, Prune, Write},
+    other_sets::{Askers, OtherSets},
+    planner::{Leaving, PassResult, Planner, Prune, Write},
     watches::Watches,
 };
 
@@ -36,7 +36,7 @@ const CHEAP_TO_SEND_TWICE: usize = 16 << 10;
 #[derive(Default)]
 pub struct SharedBySets {
     kinds: Kinds,
-    pace: Pace,
+    upload_window: UploadWindow,
     pub askers: Askers,
 }
 
@@ -44,7 +44,7 @@ pub struct Executor<'a> {
     cluster: &'a Cluster,
     shared: &'a SharedBySets,
     watches: &'a Watches,
-    claims: Claims<'a>,
+    other_sets: OtherSets<'a>,
     planner: Mutex<Planner<'a>>,
     store: tokio::sync::Mutex<InventoryStore>,
     /// An object that was assumed to be new existed, so others probably do.
@@ -63,16 +63,16 @@ type WatchedKinds<'a> = HashMap<(&'a str, &'a str), Watched>;
 impl<'a> Executor<'a> {
     pub fn new(
         shared: &'a SharedBySets,
-        claims: Claims<'a>,
+        other_sets: OtherSets<'a>,
         watches: &'a Watches,
         store: InventoryStore,
         planner: Planner<'a>,
     ) -> Self {
         Self {
-            cluster: claims.cluster,
+            cluster: other_sets.cluster,
             shared,
             watches,
-            claims,
+            other_sets,
             planner: Mutex::new(planner),
             store: store.into(),
             is_adopting: AtomicBool::new(false),
@@ -80,7 +80,7 @@ impl<'a> Executor<'a> {
     }
 
     /// `wanted` is what the planner was given.
-    pub async fn run(self, wanted: &[Arc<Manifest>]) -> Outcome {
+    pub async fn run(self, wanted: &[Arc<Manifest>]) -> PassResult {
         if let Err(fault) = self.take_all_steps(wanted).await {
             self.planner.lock().failed_in_general(fault);
         }
@@ -151,7 +151,7 @@ impl<'a> Executor<'a> {
             };
             let target = Target {
                 cluster: self.cluster,
-                pace: &self.shared.pace,
+                upload_window: &self.shared.upload_window,
                 owner: &self.watches.owner,
                 manifest,
                 objects: &watched.objects,
@@ -260,8 +260,8 @@ impl<'a> Executor<'a> {
             return target.create_unconditionally().await;
         };
 
-        let holder_of = |other: &str| self.claims.holder(other, &manifest.identity, kind);
-        let destination = self.claims.destination();
+        let holder_of = |other: &str| self.other_sets.holder(other, &manifest.identity, kind);
+        let destination = self.other_sets.destination();
         let write = self
             .planner
             .lock()
@@ -280,7 +280,7 @@ impl<'a> Executor<'a> {
             return Ok(live);
         }
         match target.update(&live, &takeover).await {
-            Err(Refusal::Immutable(_))
+            Err(ApplyError::Immutable(_))
                 if self.planner.lock().is_changed_job(manifest) || target.may_be_recreated() =>
             {
                 // The attempt may have changed its version.
@@ -300,7 +300,7 @@ impl<'a> Executor<'a> {
         target: &Target<'_>,
         old: &Cached<LiveObject>,
     ) -> Result<Cached<LiveObject>, Fault> {
-        if self.claims.destination() == Destination::Another {
+        if self.other_sets.destination() == Destination::Another {
             return Err(Fault::another_cluster());
         }
         self.planner.lock().replacing(target.manifest);
@@ -386,7 +386,7 @@ impl<'a> Executor<'a> {
             self.planner.lock().note_gone(identity, Instant::now());
             return Ok(());
         };
-        let may_be_claimed = || self.claims.may_be_claimed(identity, kind);
+        let may_be_claimed = || self.other_sets.may_be_claimed(identity, kind);
         let prune = self
             .planner
             .lock()
@@ -394,7 +394,7 @@ impl<'a> Executor<'a> {
         match prune {
             Prune::Wait => {}
             Prune::Forget => self.planner.lock().forget(identity),
-            _ if self.claims.destination() == Destination::Another => {
+            _ if self.other_sets.destination() == Destination::Another => {
                 return Err(Fault::another_cluster());
             }
             Prune::Release => {

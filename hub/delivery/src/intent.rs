@@ -2,7 +2,7 @@
 
 /// What the management cluster says of the set and the cluster.
 #[derive(Clone, Copy)]
-pub struct Facts {
+pub struct IntentFacts {
     /// The set is suspended, its selector is invalid, or the WorkloadCluster is being deleted.
     pub frozen: bool,
     /// The set selects the cluster, and is not being deleted.
@@ -31,7 +31,7 @@ pub enum Intent {
     Forget,
 }
 
-pub fn intent(facts: Facts) -> Intent {
+pub fn intent(facts: IntentFacts) -> Intent {
     if facts.frozen {
         return Intent::Wait;
     }
@@ -82,10 +82,10 @@ impl Turn {
 mod tests {
     use super::*;
 
-    fn every_case() -> impl Iterator<Item = Facts> {
+    fn every_case() -> impl Iterator<Item = IntentFacts> {
         (0..128u8).map(|bits| {
             let bit = |place: u8| bits >> place & 1 == 1;
-            Facts {
+            IntentFacts {
                 frozen: bit(0),
                 wanted: bit(1),
                 deletes: bit(2),

@@ -2,16 +2,16 @@
 
 use cluster_tracker::{Cache, Cached, Cluster, Error};
 use clusterhub_core::{
-    identity::{cluster::Destination, installation::Claim, set::has_written},
+    identity::{cluster::Destination, installation::InstallationMark, set::has_written},
     kubernetes::{converge::converge, requests},
 };
 use serde::de::IgnoredAny;
 
 use crate::{
-    claims::Claims,
     fault::{Fault, Severity},
     inventory::{self, Inventory, InventoryConfigMap},
     live::{Mark, Owner},
+    other_sets::OtherSets,
 };
 
 pub struct InventoryStore {
@@ -24,7 +24,7 @@ pub struct InventoryStore {
 }
 
 /// Whether a newer installation of the hub has written any inventory in this cluster.
-pub fn is_taken_over(config_maps: &Cache<InventoryConfigMap>, own: &Claim) -> bool {
+pub fn is_taken_over(config_maps: &Cache<InventoryConfigMap>, own: &InstallationMark) -> bool {
     let mut is_taken_over = false;
     config_maps.for_each(|_, stored| {
         is_taken_over |= stored
@@ -40,21 +40,23 @@ impl InventoryStore {
     /// begins.
     pub async fn open(
         config_maps: &Cache<InventoryConfigMap>,
-        claims: &Claims<'_>,
+        other_sets: &OtherSets<'_>,
         set_id: &str,
-        claim: &Claim,
+        claim: &InstallationMark,
     ) -> Result<(Self, Inventory), Fault> {
         let mut store = Self {
             config_maps: config_maps.clone(),
-            owner: claims.owner.clone(),
+            owner: other_sets.owner.clone(),
             claim: claim.to_string(),
-            last_seen: config_maps.get(&inventory::key(&claims.owner.mark)),
+            last_seen: config_maps.get(&inventory::key(&other_sets.owner.mark)),
         };
         let own = store.last_seen.as_ref().map(read).transpose()?;
         let mut inventory = own.unwrap_or_default();
         let mut former = None;
-        if inventory.applied().next().is_none() && claims.destination() == Destination::Registered {
-            former = store.under_former_name(claims, set_id);
+        if inventory.applied().next().is_none()
+            && other_sets.destination() == Destination::Registered
+        {
+            former = store.under_former_name(other_sets, set_id);
         }
         if let Some(former) = &former {
             inventory = Inventory {
@@ -78,7 +80,7 @@ impl InventoryStore {
     /// The set's inventory under a registration of the same cluster that is gone.
     fn under_former_name(
         &self,
-        claims: &Claims,
+        other_sets: &OtherSets,
         set_id: &str,
     ) -> Option<Cached<InventoryConfigMap>> {
         let own = Mark::parse(&self.owner.mark)?;
@@ -89,7 +91,7 @@ impl InventoryStore {
             let has_same_id =
                 || read(stored).is_ok_and(|other| other.set_id.as_deref() == Some(set_id));
             mark.set == own.set
-                && claims.is_unregistered(&mark)
+                && other_sets.is_unregistered(&mark)
                 && (mark.namespace == own.namespace || has_same_id())
         })
     }

@@ -13,7 +13,6 @@
 
 mod apply;
 pub mod catalog;
-mod claims;
 mod deliverer;
 mod executor;
 mod fault;
@@ -26,6 +25,7 @@ mod live;
 pub mod manifest_set;
 mod memory_use;
 pub mod metrics;
+mod other_sets;
 mod planner;
 pub mod preview;
 mod reconcile;

@@ -7,7 +7,7 @@ use clusterhub_api::HeldChange;
 use clusterhub_core::{
     identity::{
         confirmation::Confirmations,
-        installation::{Claim, TAKEN_OVER},
+        installation::{InstallationMark, TAKEN_OVER},
         set::Stamp,
     },
     kubernetes::{finalizer, marks},
@@ -22,16 +22,16 @@ use clusterhub_manifests::{Bundle, Manifest, Values};
 use crate::catalog::values_of;
 use crate::{
     catalog::{Catalog, FETCH_RETRY, Loaded},
-    claims::Claims,
     executor::{Executor, SharedBySets},
     fault::Fault,
     hold::Change,
-    intent::{Facts, Intent, Turn, intent},
+    intent::{Intent, IntentFacts, Turn, intent},
     inventory::Inventory,
     inventory_store::{InventoryStore, is_taken_over},
     live::Owner,
     manifest_set::{ManifestSet, admission_annotation},
-    planner::{Mode, Outcome, Planner},
+    other_sets::OtherSets,
+    planner::{Mode, PassResult, Planner},
     report::{Reporter, Subject},
     set_state::{RenderError, SetState},
 };
@@ -39,7 +39,7 @@ use crate::{
 pub struct Reconcile<'a> {
     pub owner: Owner,
     pub set_id: &'a str,
-    pub claim: Claim,
+    pub claim: InstallationMark,
     pub cluster: &'a Cluster,
     pub declared: &'a WorkloadCluster,
     pub set: &'a Cached<ManifestSet>,
@@ -94,11 +94,11 @@ impl Reconcile<'_> {
         (stamp.revision == bundle.revision).then_some(Current { bundle, age, stamp })
     }
 
-    fn facts(&self, has_revision: bool) -> Facts {
+    fn facts(&self, has_revision: bool) -> IntentFacts {
         let set = self.set;
         let metadata = &self.declared.metadata;
         let selected = set.selects(&metadata.labels);
-        Facts {
+        IntentFacts {
             frozen: set.spec.suspend || selected.is_none() || metadata.is_deleting(),
             wanted: selected == Some(true) && !set.metadata.is_deleting(),
             deletes: set.deletes(),
@@ -133,8 +133,8 @@ impl Reconcile<'_> {
         values_of(&self.declared.metadata)
     }
 
-    fn claims(&self) -> Claims<'_> {
-        Claims {
+    fn other_sets(&self) -> OtherSets<'_> {
+        OtherSets {
             askers: &self.shared.askers,
             catalog: self.catalog,
             management: self.management,
@@ -161,7 +161,7 @@ impl Reconcile<'_> {
             return Ok(None);
         }
         let (store, inventory) =
-            InventoryStore::open(config_maps, &self.claims(), self.set_id, &self.claim).await?;
+            InventoryStore::open(config_maps, &self.other_sets(), self.set_id, &self.claim).await?;
         Ok(Some(Opened { store, inventory }))
     }
 
@@ -367,14 +367,14 @@ impl Reconcile<'_> {
     }
 
     /// None once nothing of the set is left.
-    async fn prune_all(&self, kept: &mut SetState) -> Result<Option<Outcome>, Fault> {
+    async fn prune_all(&self, kept: &mut SetState) -> Result<Option<PassResult>, Fault> {
         kept.forget_revision();
         let opened = self.open(kept).await?;
         let Some(opened) = opened.filter(|opened| self.has_written(&opened.inventory)) else {
             return Ok(None);
         };
         if opened.store.is_behind(self.cluster).await? {
-            return Ok(Some(Outcome::default()));
+            return Ok(Some(PassResult::default()));
         }
         let outcome = self.pass(kept, opened, &[], Mode::Withdraw).await;
         let is_done = outcome.inventory_is_empty
@@ -389,10 +389,16 @@ impl Reconcile<'_> {
         Opened { store, inventory }: Opened,
         wanted: &[Arc<Manifest>],
         mode: Mode<'_>,
-    ) -> Outcome {
+    ) -> PassResult {
         let planner = Planner::new(&self.owner, wanted, mode, inventory, &mut kept.memory);
-        Executor::new(self.shared, self.claims(), &kept.watches, store, planner)
-            .run(wanted)
-            .await
+        Executor::new(
+            self.shared,
+            self.other_sets(),
+            &kept.watches,
+            store,
+            planner,
+        )
+        .run(wanted)
+        .await
     }
 }

@@ -12,7 +12,7 @@ use clusterhub_core::{
 use crate::{
     fault::{Fault, Problem, Severity},
     health::Health,
-    planner::Outcome,
+    planner::PassResult,
 };
 
 /// The delay after an interrupted pass that made progress. The queue's backoff would grow with
@@ -49,7 +49,7 @@ impl Reporter<'_> {
     }
 
     /// An error is returned to have it logged and counted. The planner spaces the retries itself.
-    pub fn conclude(&self, subject: &Subject, outcome: Outcome) -> Result<Action, BoxError> {
+    pub fn conclude(&self, subject: &Subject, outcome: PassResult) -> Result<Action, BoxError> {
         if let Some(delivery) = subject.of_outcome(&outcome) {
             self.report(delivery);
         }
@@ -101,7 +101,7 @@ impl Subject<'_> {
     }
 
     /// None if the pass has learnt nothing that should replace the last report.
-    fn of_outcome(&self, outcome: &Outcome) -> Option<Delivery> {
+    fn of_outcome(&self, outcome: &PassResult) -> Option<Delivery> {
         let progress = format!("applying: {} of {} objects", outcome.in_place, self.objects);
         if outcome.interruption.is_some() {
             return (outcome.has_written && !self.was_finished()).then(|| self.waiting(&progress));

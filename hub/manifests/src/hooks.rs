@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{identity::Stage, json::Json};
+use super::{identity::ApplyOrder, json::Json};
 
 const HOOK: &str = "helm.sh/hook";
 const BEFORE_INSTALL: [&str; 3] = ["pre-install", "pre-upgrade", "crd-install"];
@@ -46,16 +46,16 @@ impl std::fmt::Display for SkippedHook {
 }
 
 /// When to start a Job that is a hook for an install or an upgrade.
-pub fn job_stage(body: &mut Json) -> Option<Stage> {
+pub fn job_stage(body: &mut Json) -> Option<ApplyOrder> {
     let events = events(body);
     let runs_on = |wanted: &[&str]| {
         let mut events = events.split(',');
         events.any(|event| wanted.contains(&event.trim().to_lowercase().as_str()))
     };
     if runs_on(&BEFORE_INSTALL) {
-        Some(Stage::PreInstallJobs)
+        Some(ApplyOrder::PreInstallJobs)
     } else {
-        runs_on(&AFTER_INSTALL).then_some(Stage::PostInstallJobs)
+        runs_on(&AFTER_INSTALL).then_some(ApplyOrder::PostInstallJobs)
     }
 }
 

@@ -25,7 +25,7 @@ impl std::fmt::Display for Identity {
 /// The objects of one stage are applied concurrently, after those of the stage before. They are
 /// pruned in the reverse order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Stage {
+pub enum ApplyOrder {
     /// Namespaces and CRDs.
     Definitions,
     /// Accounts, roles and classes, to which the next stage refers.
@@ -56,24 +56,26 @@ impl Identity {
 
     /// Deleting a Namespace, a CRD or a claim destroys data that no manifest brings back.
     pub fn holds_data(&self) -> bool {
-        self.stage() == Stage::Definitions || self.is("", "PersistentVolumeClaim")
+        self.stage() == ApplyOrder::Definitions || self.is("", "PersistentVolumeClaim")
     }
 
-    pub fn stage(&self) -> Stage {
+    pub fn stage(&self) -> ApplyOrder {
         match (self.group.as_str(), self.kind.as_str()) {
             ("", "Namespace") | ("apiextensions.k8s.io", "CustomResourceDefinition") => {
-                Stage::Definitions
+                ApplyOrder::Definitions
             }
             ("", "ServiceAccount")
             | ("rbac.authorization.k8s.io", "Role" | "ClusterRole")
-            | ("scheduling.k8s.io" | "storage.k8s.io" | "node.k8s.io", _) => Stage::Accounts,
+            | ("scheduling.k8s.io" | "storage.k8s.io" | "node.k8s.io", _) => ApplyOrder::Accounts,
             ("", "Pod" | "ReplicationController")
-            | ("apps" | "batch" | "autoscaling" | "apiregistration.k8s.io", _) => Stage::Workloads,
-            ("" | "policy" | "rbac.authorization.k8s.io" | "networking.k8s.io", _) => {
-                Stage::Configuration
+            | ("apps" | "batch" | "autoscaling" | "apiregistration.k8s.io", _) => {
+                ApplyOrder::Workloads
             }
-            ("admissionregistration.k8s.io", _) => Stage::Admission,
-            _ => Stage::CustomResources,
+            ("" | "policy" | "rbac.authorization.k8s.io" | "networking.k8s.io", _) => {
+                ApplyOrder::Configuration
+            }
+            ("admissionregistration.k8s.io", _) => ApplyOrder::Admission,
+            _ => ApplyOrder::CustomResources,
         }
     }
 

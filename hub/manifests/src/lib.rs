@@ -21,7 +21,7 @@ pub use bundle::{Bundle, ReadOptions};
 pub use digest_key::{DigestKey, is_keyed};
 use documents::Document;
 use hooks::SkippedHook;
-pub use identity::{Identity, Stage};
+pub use identity::{ApplyOrder, Identity};
 pub use json::Json;
 pub use manifest::Manifest;
 use manifest::text_at;

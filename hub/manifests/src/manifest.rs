@@ -5,7 +5,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use super::{
     digest_key::{DigestKey, digest},
     hooks,
-    identity::{Identity, Stage},
+    identity::{ApplyOrder, Identity},
     json::Json,
 };
 
@@ -19,7 +19,7 @@ pub struct Manifest {
     pub digest: String,
     /// The digest's other form, keyed or plain, if the key is known. It is never stored.
     pub other_digest: Option<String>,
-    pub stage: Stage,
+    pub stage: ApplyOrder,
     /// The object is a Secret or came from one, so its values are never shown.
     pub secret: bool,
     /// The manifest has variables, and so differs from cluster to cluster.

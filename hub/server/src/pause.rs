@@ -49,7 +49,7 @@ struct Situation {
 }
 
 #[derive(Debug, PartialEq)]
-enum Step {
+enum PauseStep {
     Nothing,
     Pause,
     Lift,
@@ -59,19 +59,19 @@ enum Step {
     Yield,
 }
 
-fn step(now: Situation) -> Step {
+fn step(now: Situation) -> PauseStep {
     let needed = now.cut_off && !now.deleting;
     match now {
-        Situation { moving: true, .. } => Step::Nothing,
+        Situation { moving: true, .. } => PauseStep::Nothing,
         Situation {
             marked: true,
             paused: true,
             ..
-        } if !needed => Step::Lift,
-        _ if !needed && (now.marked || now.overruled) => Step::Unmark,
-        _ if !needed || now.paused || now.overruled => Step::Nothing,
-        _ if now.marked || now.paused_before => Step::Yield,
-        _ => Step::Pause,
+        } if !needed => PauseStep::Lift,
+        _ if !needed && (now.marked || now.overruled) => PauseStep::Unmark,
+        _ if !needed || now.paused || now.overruled => PauseStep::Nothing,
+        _ if now.marked || now.paused_before => PauseStep::Yield,
+        _ => PauseStep::Pause,
     }
 }
 
@@ -98,7 +98,7 @@ struct Pauser<O> {
     management: Arc<Management>,
     after: Duration,
     max_fraction: f64,
-    outages: DashMap<ObjectKey, Outage>,
+    outages: DashMap<ObjectKey, DownSince>,
     capped: Mutex<Capped>,
     origin: PhantomData<O>,
 }
@@ -112,7 +112,7 @@ struct Capped {
 }
 
 #[derive(Clone, Copy)]
-struct Outage {
+struct DownSince {
     since: Instant,
     paused_by_us: bool,
     /// Planned downtime says nothing of the hub's own network, so the cap does not apply to it.
@@ -187,10 +187,10 @@ impl<O: Pausable> Reconciler for Pauser<O> {
         });
 
         let hub = &self.management.hub_name;
-        let mut patch = unmark(&origin, step == Step::Lift);
+        let mut patch = unmark(&origin, step == PauseStep::Lift);
         match step {
-            Step::Nothing => return Ok(Action::Done),
-            Step::Pause => {
+            PauseStep::Nothing => return Ok(Action::Done),
+            PauseStep::Pause => {
                 let cut_off_for = outage
                     .map(|outage| outage.since.elapsed())
                     .unwrap_or_default();
@@ -205,8 +205,8 @@ impl<O: Pausable> Reconciler for Pauser<O> {
                 patch["metadata"]["annotations"][PAUSED_BY] = json!(hub);
                 origin.set_paused(&mut patch, true);
             }
-            Step::Yield => patch["metadata"]["annotations"][OVERRULED] = json!(hub),
-            Step::Lift | Step::Unmark => {}
+            PauseStep::Yield => patch["metadata"]["annotations"][OVERRULED] = json!(hub),
+            PauseStep::Lift | PauseStep::Unmark => {}
         }
         origins.patch_unchanged(&origin, patch).await?;
         tracing::info!(origin = %key, tool = O::NAME, ?step, "pause changed");
@@ -235,7 +235,7 @@ impl<O: Pausable> Pauser<O> {
         &self,
         origin: &Cached<O>,
         workload_clusters: &Cache<WorkloadCluster>,
-    ) -> Option<Outage> {
+    ) -> Option<DownSince> {
         let key = origin.key();
         let mut clusters = workload_clusters.find(WorkloadCluster::BY_ORIGIN, &self.mark_of(key));
         // The origin must name the WorkloadCluster too, since anyone who may patch one can write
@@ -251,11 +251,14 @@ impl<O: Pausable> Pauser<O> {
             self.outages.remove(key);
             return None;
         }
-        let mut outage = self.outages.entry(key.clone()).or_insert_with(|| Outage {
-            since: Instant::now(),
-            paused_by_us: false,
-            is_expected: false,
-        });
+        let mut outage = self
+            .outages
+            .entry(key.clone())
+            .or_insert_with(|| DownSince {
+                since: Instant::now(),
+                paused_by_us: false,
+                is_expected: false,
+            });
         outage.is_expected = clusters.iter().any(|cluster| is_expected(cluster));
         if self.has_our(PAUSED_BY, origin) {
             outage.paused_by_us = true;
@@ -329,11 +332,11 @@ mod tests {
                 moving,
             });
             assert_eq!(
-                step == Step::Lift,
+                step == PauseStep::Lift,
                 marked && paused && !moving && (deleting || !cut_off)
             );
             let untouched = !(paused || marked || overruled || paused_before || deleting || moving);
-            assert_eq!(step == Step::Pause, cut_off && untouched);
+            assert_eq!(step == PauseStep::Pause, cut_off && untouched);
         }
     }
 }

@@ -18,9 +18,9 @@ use socket::{Driver, Socket};
 use tokio::time::{Instant, sleep_until};
 
 use super::{
+    connection_state::{ConnectionState, Disconnect},
     deadline::Deadline,
     dial::Dialled,
-    lifeline::{Lifeline, Loss},
     ping::Pinger,
     request_kind::Purpose,
 };
@@ -30,7 +30,7 @@ use crate::{Reason, pacing::CoarseTimer, verdict::Failure};
 const USUAL_MAX_STREAMS: usize = 100;
 
 pub(super) struct Sockets {
-    lifeline: Arc<Lifeline>,
+    connection_state: Arc<ConnectionState>,
     timer: CoarseTimer,
     /// Oldest first.
     open: Mutex<Vec<Arc<Socket>>>,
@@ -50,11 +50,11 @@ enum End {
 impl Sockets {
     pub async fn open(
         first: Dialled,
-        lifeline: Arc<Lifeline>,
+        connection_state: Arc<ConnectionState>,
         timer: CoarseTimer,
     ) -> Result<Arc<Self>, Failure> {
         let sockets = Arc::new(Self {
-            lifeline,
+            connection_state,
             timer,
             open: Mutex::default(),
             dialling: tokio::sync::Mutex::default(),
@@ -73,19 +73,20 @@ impl Sockets {
         if let Some(slot) = self.free_slot(purpose) {
             return Ok(slot);
         }
-        deadline.allow_for(self.lifeline.dialer.settings.connect_timeout);
+        deadline.allow_for(self.connection_state.dialer.settings.connect_timeout);
         let _dialling = self.dialling.lock().await;
         if let Some(slot) = self.free_slot(purpose) {
             return Ok(slot);
         }
-        if self.lifeline.is_lost() {
+        if self.connection_state.is_lost() {
             return Err(self.gone("closed the connection"));
         }
         let added = Box::pin(self.dial()).await;
         if let Err(failure) = &added
             && !self.open.lock().iter().any(|one| one.takes_requests())
         {
-            self.lifeline.lose(Loss::Failed(Box::new(failure.clone())));
+            self.connection_state
+                .lose(Disconnect::Failed(Box::new(failure.clone())));
         }
         added
     }
@@ -101,10 +102,10 @@ impl Sockets {
     }
 
     async fn dial(self: &Arc<Self>) -> Result<Slot, Failure> {
-        let dialled = self.lifeline.dialer.dial(true).await?;
+        let dialled = self.connection_state.dialer.dial(true).await?;
         if !dialled.http2 {
             // Another server has taken over, so the prober must connect again.
-            self.lifeline.lose(Loss::Closed);
+            self.connection_state.lose(Disconnect::Closed);
             return Err(self.gone("no longer speaks HTTP/2"));
         }
         self.unidentified.store(true, SeqCst);
@@ -120,7 +121,7 @@ impl Sockets {
         let slot = Slot::on(&socket);
         self.open.lock().push(socket.clone());
         let task = self.clone().run(socket, Box::new(driver));
-        self.lifeline.spawn(task);
+        self.connection_state.spawn(task);
         Ok(slot)
     }
 
@@ -138,23 +139,23 @@ impl Sockets {
             return;
         }
         match end {
-            End::MissedPing => self.lifeline.lose(self.missed_ping()),
-            End::Closed if !socket.is_draining() => self.lifeline.lose(Loss::Closed),
+            End::MissedPing => self.connection_state.lose(self.missed_ping()),
+            End::Closed if !socket.is_draining() => self.connection_state.lose(Disconnect::Closed),
             End::Closed | End::NotNeeded => {}
         }
     }
 
     /// Pings a socket whenever it has been silent. Any bytes that move are as good as the answer.
     async fn keep_alive(&self, socket: &Socket) -> End {
-        let settings = &self.lifeline.dialer.settings;
-        let pulse = &socket.pinger.pulse;
+        let settings = &self.connection_state.dialer.settings;
+        let last_activity = &socket.pinger.last_activity;
         loop {
-            let heard = pulse.last();
+            let heard = last_activity.last();
             self.sleep_until(heard + settings.keepalive_interval).await;
             if self.retire_if_spare(socket) {
                 return End::NotNeeded;
             }
-            if pulse.last() != heard {
+            if last_activity.last() != heard {
                 continue;
             }
             tokio::select! {
@@ -162,7 +163,7 @@ impl Sockets {
                 () = socket.pinger.round_trip() => continue,
                 () = self.sleep_until(Instant::now() + settings.keepalive_timeout) => {}
             }
-            if pulse.last() == heard {
+            if last_activity.last() == heard {
                 return End::MissedPing;
             }
         }
@@ -183,17 +184,17 @@ impl Sockets {
         is_spare
     }
 
-    fn missed_ping(&self) -> Loss {
-        let limit = self.lifeline.dialer.settings.keepalive_timeout;
+    fn missed_ping(&self) -> Disconnect {
+        let limit = self.connection_state.dialer.settings.keepalive_timeout;
         let failure = Failure {
             waited: Some(limit),
             ..self.gone(&format!("did not answer a ping within {limit:?}"))
         };
-        Loss::Failed(Box::new(failure))
+        Disconnect::Failed(Box::new(failure))
     }
 
     fn gone(&self, how: &str) -> Failure {
-        let address = &self.lifeline.dialer.endpoint.route.address;
+        let address = &self.connection_state.dialer.endpoint.route.address;
         let message = format!("connection: {address} {how}; check the network");
         Failure::new(Reason::ConnectionLost, message)
     }

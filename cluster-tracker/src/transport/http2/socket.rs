@@ -24,9 +24,9 @@ use crate::{
     id::Serial,
     transport::{
         body::Body,
-        deadline::{Deadline, Route},
+        connection_state::{SendError, handshake_failure},
+        deadline::{Deadline, SentOn},
         dial::Dialled,
-        lifeline::{SendError, handshake_failure},
         ping::Pinger,
         tcp::Stream,
     },
@@ -70,7 +70,7 @@ impl Socket {
         let pings = driver.ping_pong().expect("nothing else has taken them");
         let socket = Self {
             id: SocketId(Serial::next()),
-            pinger: Arc::new(Pinger::new(pings, dialled.pulse)),
+            pinger: Arc::new(Pinger::new(pings, dialled.last_activity)),
             sender,
             streams: AtomicUsize::new(0),
         };
@@ -134,7 +134,7 @@ impl Slot {
             .clone()
             .send_request(Request::from_parts(head, ()), body.is_empty())
             .map_err(|error| SendError::NotTaken(Error::connection(&error)))?;
-        deadline.sent_on(Route::Http2(self.0.pinger.clone()));
+        deadline.sent_on(SentOn::Http2(self.0.pinger.clone()));
 
         let uploading = async {
             upload(stream, body, deadline).await;

@@ -6,7 +6,7 @@ use rcgen::{CertificateParams, KeyPair};
 use x509_parser::parse_x509_certificate;
 
 use super::{
-    hub::{Hub, Refusal},
+    hub::{Hub, RefusedByHub},
     store::Store,
 };
 use crate::{
@@ -57,7 +57,7 @@ pub async fn obtain(hub: &Hub, store: &mut Store<'_>) -> anyhow::Result<Certifie
     };
     match (join(hub, store).await, earlier) {
         // Old manifests may have been applied again, while the certificate is still valid.
-        (Err(error), Some(earlier)) if error.is::<Refusal>() => {
+        (Err(error), Some(earlier)) if error.is::<RefusedByHub>() => {
             let problem = error.to_string();
             tracing::warn!(
                 ?problem,
@@ -87,7 +87,7 @@ async fn join(hub: &Hub, store: &mut Store<'_>) -> anyhow::Result<CertifiedKey> 
     let greeting = Greeting::Join {
         token,
         request,
-        cluster_uid: store.home.cluster_uid().await?,
+        cluster_uid: store.own_cluster.cluster_uid().await?,
     };
     let (_, reply) = hub.ask(None, &greeting).await?;
     let pair = keep(store, &key, reply).await?;

@@ -21,7 +21,7 @@ const CONNECT_TIME: Duration = Duration::from_secs(10);
 /// The hub has refused the agent, and trying again will not help.
 #[derive(Debug, thiserror::Error)]
 #[error("the hub refuses this agent: {0}")]
-pub struct Refusal(String);
+pub struct RefusedByHub(String);
 
 pub struct Hub {
     pub url: HubUrl,
@@ -66,7 +66,7 @@ impl Hub {
         };
         let mut channel = dial::handshake(Box::new(socket), &self.url, &connector).await?;
         match dial::greet(&mut channel, greeting).await? {
-            Reply::Refused { message } => Err(Refusal(message).into()),
+            Reply::Refused { message } => Err(RefusedByHub(message).into()),
             Reply::Unavailable { message } => bail!("the hub is not ready: {message}"),
             reply => Ok((channel, reply)),
         }

@@ -2,9 +2,9 @@
 //! server and to nothing else.
 
 mod certificate;
-mod home;
 mod hub;
-mod pace;
+mod own_cluster;
+mod redial_backoff;
 mod serving;
 mod store;
 
@@ -13,9 +13,9 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use anyhow::bail;
 use cluster_tracker::Tracker;
 use clusterhub_core::config::tracker_options;
-use home::Home;
-use hub::{Hub, Refusal};
-use pace::{Ending, Pace};
+use hub::{Hub, RefusedByHub};
+use own_cluster::OwnCluster;
+use redial_backoff::{Ending, RedialBackoff};
 use store::Store;
 use tokio::time::{Instant, sleep};
 
@@ -32,7 +32,7 @@ pub struct AgentConfig {
 }
 
 struct Agent {
-    home: Arc<Home>,
+    own_cluster: Arc<OwnCluster>,
 }
 
 /// Keeps a tunnel open for ever. Fails only if there is no kubeconfig.
@@ -41,9 +41,9 @@ pub async fn run(config: AgentConfig) -> anyhow::Result<()> {
     // An agent gives no verdicts, and on a small device it should sleep while it is idle.
     options.excuse_own_stalls = false;
     let agent = Agent {
-        home: Arc::new(Home::new(Tracker::new(options), config)?),
+        own_cluster: Arc::new(OwnCluster::new(Tracker::new(options), config)?),
     };
-    let mut pace = Pace::default();
+    let mut redial_backoff = RedialBackoff::default();
     let mut last_problem = String::new();
     loop {
         let ending = match agent.connect().await {
@@ -57,21 +57,26 @@ pub async fn run(config: AgentConfig) -> anyhow::Result<()> {
                     tracing::warn!(?problem, "no tunnel; the agent keeps trying");
                 }
                 last_problem = problem;
-                if error.is::<Refusal>() {
+                if error.is::<RefusedByHub>() {
                     Ending::Refused
                 } else {
                     Ending::Failed
                 }
             }
         };
-        sleep(pace.longest_wait_after(ending).mul_f64(fastrand::f64())).await;
+        sleep(
+            redial_backoff
+                .longest_wait_after(ending)
+                .mul_f64(fastrand::f64()),
+        )
+        .await;
     }
 }
 
 impl Agent {
     /// Opens one tunnel, and says how long it has lasted.
     async fn connect(&self) -> anyhow::Result<Duration> {
-        let mut store = Store::read(&self.home).await?;
+        let mut store = Store::read(&self.own_cluster).await?;
         let hub = Hub::new(&store)?;
         let own = certificate::obtain(&hub, &mut store).await?;
         let (channel, reply) = hub.ask(Some(&own), &Greeting::Tunnel).await?;
@@ -91,7 +96,7 @@ impl Agent {
             }
         };
         let cause = tokio::select! {
-            cause = serving::serve(channel, &self.home, has_controllers) => cause,
+            cause = serving::serve(channel, &self.own_cluster, has_controllers) => cause,
             never = renewing => never,
         };
         tracing::info!(?cause, "tunnel closed");

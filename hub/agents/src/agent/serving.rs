@@ -7,7 +7,7 @@ use h2::{RecvStream, server::SendResponse};
 use http::{Method, Request, Response, StatusCode};
 use tokio::{io::copy_bidirectional_with_sizes, task::JoinSet};
 
-use super::home::Home;
+use super::own_cluster::OwnCluster;
 use crate::protocol::{
     messages::{CREDENTIALS_PATH, dial_failure},
     streams::{self, COPY_BUFFER_BYTES, TunnelStream},
@@ -15,7 +15,11 @@ use crate::protocol::{
 };
 
 /// Answers the hub until the tunnel ends, and returns the cause. The tunnel's streams end with it.
-pub async fn serve(channel: Channel, home: &Arc<Home>, has_controllers: bool) -> String {
+pub async fn serve(
+    channel: Channel,
+    own_cluster: &Arc<OwnCluster>,
+    has_controllers: bool,
+) -> String {
     let mut connection = match streams::agent_end().handshake(channel).await {
         Ok(connection) => connection,
         Err(error) => return error.to_string(),
@@ -25,7 +29,7 @@ pub async fn serve(channel: Channel, home: &Arc<Home>, has_controllers: bool) ->
         tokio::select! {
             next = connection.accept() => match next {
                 Some(Ok((request, respond))) => {
-                    answers.spawn(answer(home.clone(), has_controllers, request, respond));
+                    answers.spawn(answer(own_cluster.clone(), has_controllers, request, respond));
                 }
                 Some(Err(error)) => return error.to_string(),
                 None => return "the hub has closed it".into(),
@@ -36,18 +40,18 @@ pub async fn serve(channel: Channel, home: &Arc<Home>, has_controllers: bool) ->
 }
 
 async fn answer(
-    home: Arc<Home>,
+    own_cluster: Arc<OwnCluster>,
     has_controllers: bool,
     request: Request<RecvStream>,
     respond: SendResponse<Bytes>,
 ) -> anyhow::Result<()> {
     if request.method() == Method::CONNECT {
-        return carry(&home, request.into_body(), respond).await;
+        return carry(&own_cluster, request.into_body(), respond).await;
     }
     if request.uri().path() != CREDENTIALS_PATH {
         return reply(respond, StatusCode::NOT_FOUND, "upgrade the agent".into());
     }
-    match home.credentials(has_controllers).await {
+    match own_cluster.credentials(has_controllers).await {
         Ok(credentials) => reply(
             respond,
             StatusCode::OK,
@@ -59,11 +63,11 @@ async fn answer(
 
 /// Whichever address the hub names, the stream leads to the cluster's own API server.
 async fn carry(
-    home: &Home,
+    own_cluster: &OwnCluster,
     received: RecvStream,
     mut respond: SendResponse<Bytes>,
 ) -> anyhow::Result<()> {
-    let mut server = match home.dialer.connect().await {
+    let mut server = match own_cluster.dialer.connect().await {
         Ok(server) => server,
         Err(outage) => {
             return reply(

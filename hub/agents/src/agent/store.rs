@@ -11,21 +11,21 @@ use http::Method;
 use k8s_openapi::api::core::v1::Secret;
 use serde_json::{Value, json};
 
-use super::home::Home;
+use super::own_cluster::OwnCluster;
 use crate::stored::{AGENT_NAME, agent_secret};
 
 pub struct Store<'a> {
-    pub home: &'a Home,
+    pub own_cluster: &'a OwnCluster,
     pub key: ObjectKey,
     data: Data,
     version: Option<String>,
 }
 
 impl<'a> Store<'a> {
-    pub async fn read(home: &'a Home) -> anyhow::Result<Self> {
+    pub async fn read(own_cluster: &'a OwnCluster) -> anyhow::Result<Self> {
         let mut store = Self {
-            home,
-            key: home.key(AGENT_NAME),
+            own_cluster,
+            key: own_cluster.key(AGENT_NAME),
             data: Data::new(),
             version: None,
         };
@@ -34,7 +34,7 @@ impl<'a> Store<'a> {
     }
 
     pub async fn refresh(&mut self) -> anyhow::Result<()> {
-        let read = requests::get(&self.home.cluster().await?, &self.path()).await;
+        let read = requests::get(&self.own_cluster.cluster().await?, &self.path()).await;
         self.keep(read.with_context(|| format!("cannot read the Secret {}", self.key))?);
         Ok(())
     }
@@ -69,7 +69,7 @@ impl<'a> Store<'a> {
         };
         let data = Value::Object(changes.iter().map(encoded).collect());
         let patch = json!({"metadata": {"resourceVersion": self.version}, "data": data});
-        let cluster = self.home.cluster().await?;
+        let cluster = self.own_cluster.cluster().await?;
         let written = requests::send(&cluster, Method::PATCH, &self.path(), &patch).await;
         self.keep(written.with_context(|| format!("cannot write the Secret {}", self.key))?);
         Ok(())

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use cluster_tracker::{CarrierError, Reason};
+use cluster_tracker::{ConnectorError, Reason};
 use tokio::time::Instant;
 
 /// How long an agent has to return.
@@ -33,14 +33,15 @@ impl Absence {
         }
     }
 
-    pub fn to_error(self) -> CarrierError {
+    pub fn to_error(self) -> ConnectorError {
         let reason = Reason::AgentDisconnected;
         match self {
-            Self::Awaited(_) => CarrierError::unobserved(reason, "tunnel: waiting for the agent"),
-            Self::Left(_) => {
-                CarrierError::interrupted(reason, "tunnel: closed; waiting for the agent to return")
-            }
-            Self::Overdue => CarrierError::lost(
+            Self::Awaited(_) => ConnectorError::unobserved(reason, "tunnel: waiting for the agent"),
+            Self::Left(_) => ConnectorError::interrupted(
+                reason,
+                "tunnel: closed; waiting for the agent to return",
+            ),
+            Self::Overdue => ConnectorError::lost(
                 reason,
                 "tunnel: the agent is not connected; check the site's power and network, then the \
                  agent's log",

@@ -4,19 +4,18 @@
 mod absence;
 mod authority;
 mod authority_secret;
-mod carrier;
+mod connector;
 mod enrolment;
 mod join_secrets;
+mod open_tunnel;
 mod publication;
 mod publisher;
 mod replica;
-mod tunnel;
 
 use std::sync::Arc;
 
 pub use authority::Authority;
 use authority_secret::AuthoritySecret;
-pub use carrier::AgentCarrier;
 use cluster_tracker::{Cached, ClusterId};
 use clusterhub_core::{
     fleet::Fleet,
@@ -24,6 +23,7 @@ use clusterhub_core::{
     replicas::Ownership,
     workload_cluster::{WorkloadCluster, id_of},
 };
+pub use connector::AgentConnector;
 use dashmap::DashMap;
 use enrolment::Enrolments;
 use join_secrets::JoinSecrets;
@@ -36,7 +36,7 @@ pub struct Agents {
     pub enrolments: Enrolments,
     pub replica: Arc<Replica>,
     management: Arc<Management>,
-    carriers: Arc<DashMap<ClusterId, Arc<AgentCarrier>>>,
+    connectors: Arc<DashMap<ClusterId, Arc<AgentConnector>>>,
     join_secrets: Arc<JoinSecrets>,
 }
 
@@ -46,8 +46,8 @@ impl Agents {
         fleet: &Arc<Fleet>,
         ownership: &Arc<Ownership>,
     ) -> Arc<Self> {
-        let carriers = Arc::new(DashMap::new());
-        let joined = carriers.clone();
+        let connectors = Arc::new(DashMap::new());
+        let joined = connectors.clone();
         fleet.describe_with(move |view| {
             // The agent replaces the token by itself, so its expiry needs no warning.
             if joined.contains_key(&view.id) {
@@ -64,7 +64,7 @@ impl Agents {
             join_secrets,
             replica: Replica::new(&management.hub_name, fleet, ownership),
             management: management.clone(),
-            carriers,
+            connectors,
         })
     }
 
@@ -73,7 +73,7 @@ impl Agents {
         let publisher = Publisher::new(
             &self.management,
             &self.replica,
-            &self.carriers,
+            &self.connectors,
             &self.join_secrets,
         );
         let _publishing = self.management.connections.run(publisher);
@@ -87,7 +87,11 @@ impl Agents {
             return;
         }
         self.replica.set_authority(authority);
-        let joined = Vec::from_iter(self.carriers.iter().map(|carrier| carrier.key().clone()));
+        let joined = Vec::from_iter(
+            self.connectors
+                .iter()
+                .map(|connector| connector.key().clone()),
+        );
         // The publisher then puts the new CA on each of them.
         for id in &joined {
             self.replica.supplies.announce(id);
@@ -101,38 +105,38 @@ impl Agents {
     }
 
     /// Returns the connector of a joined cluster, and tells it which agent may connect.
-    pub fn follow(&self, declared: &Cached<WorkloadCluster>) -> Arc<AgentCarrier> {
+    pub fn follow(&self, declared: &Cached<WorkloadCluster>) -> Arc<AgentConnector> {
         let id = id_of(declared.key());
         let cluster = ClusterRef::new(&id, join_secrets::id_of(declared));
         let known = self
-            .carrier(&id)
-            .filter(|carrier| carrier.cluster == cluster);
-        let carrier = known.unwrap_or_else(|| {
+            .connector(&id)
+            .filter(|connector| connector.cluster == cluster);
+        let connector = known.unwrap_or_else(|| {
             self.forget(&id);
-            let new = AgentCarrier::new(cluster, self.replica.clone());
-            self.carriers.insert(id, new.clone());
+            let new = AgentConnector::new(cluster, self.replica.clone());
+            self.connectors.insert(id, new.clone());
             new
         });
         let enrolment = declared.enrolment();
-        carrier.expect(enrolment.map(|enrolment| enrolment.token_digest));
-        carrier
+        connector.expect(enrolment.map(|enrolment| enrolment.token_digest));
+        connector
     }
 
-    pub fn carrier(&self, id: &ClusterId) -> Option<Arc<AgentCarrier>> {
-        Some(self.carriers.get(id)?.clone())
+    pub fn connector(&self, id: &ClusterId) -> Option<Arc<AgentConnector>> {
+        Some(self.connectors.get(id)?.clone())
     }
 
     /// Closes the tunnel of a cluster that another replica owns now.
     pub fn release(&self, id: &ClusterId) {
-        if let Some(carrier) = self.carrier(id) {
-            carrier.release();
+        if let Some(connector) = self.connector(id) {
+            connector.release();
         }
     }
 
     /// Closes a cluster's tunnel, and drops its credentials.
     pub fn forget(&self, id: &ClusterId) {
-        if let Some((_, carrier)) = self.carriers.remove(id) {
-            carrier.expect(None);
+        if let Some((_, connector)) = self.connectors.remove(id) {
+            connector.expect(None);
         }
     }
 }

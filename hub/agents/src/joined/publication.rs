@@ -7,7 +7,7 @@ use cluster_tracker::ClusterId;
 use clusterhub_api::SecretFormat;
 use clusterhub_core::{
     credentials::kubeconfig,
-    kubernetes::{Meta, marks::digest, token::Claims},
+    kubernetes::{Meta, marks::digest, token::TokenClaims},
     origins::ARGOCD_LABEL,
 };
 use jiff::Timestamp;
@@ -23,7 +23,7 @@ const RENEW_AFTER: &str = "clusterhub.dev/renew-after";
 pub struct Publication<'a> {
     credentials: &'a ClusterCredentials,
     token: &'a str,
-    claims: Claims,
+    claims: TokenClaims,
     server: String,
 }
 
@@ -34,7 +34,7 @@ impl<'a> Publication<'a> {
         Some(Self {
             credentials,
             token,
-            claims: Claims::of(token)?,
+            claims: TokenClaims::of(token)?,
             server,
         })
     }

@@ -24,7 +24,8 @@ use kube::core::Expression;
 use serde_json::json;
 
 use super::{
-    carrier::AgentCarrier, join_secrets::JoinSecrets, publication::Publication, replica::Replica,
+    connector::AgentConnector, join_secrets::JoinSecrets, publication::Publication,
+    replica::Replica,
 };
 use crate::stored::{CONTROLLERS_ACCOUNT, server_url};
 use clusterhub_core::workload_cluster::agent::PUBLISHED_BY;
@@ -38,7 +39,7 @@ const FORMATS: [SecretFormat; 2] = [SecretFormat::Kubeconfig, SecretFormat::Argo
 pub struct Publisher {
     management: Arc<Management>,
     replica: Arc<Replica>,
-    carriers: Arc<DashMap<ClusterId, Arc<AgentCarrier>>>,
+    connectors: Arc<DashMap<ClusterId, Arc<AgentConnector>>>,
     join_secrets: Arc<JoinSecrets>,
     problems: Arc<DashMap<ClusterId, Condition>>,
 }
@@ -60,7 +61,7 @@ enum Obstacle {
     Request(cluster_tracker::Error),
 }
 
-enum Holder {
+enum SecretOwner {
     Nobody,
     ThisHub,
     Another,
@@ -165,7 +166,7 @@ impl Publisher {
     pub fn new(
         management: &Arc<Management>,
         replica: &Arc<Replica>,
-        carriers: &Arc<DashMap<ClusterId, Arc<AgentCarrier>>>,
+        connectors: &Arc<DashMap<ClusterId, Arc<AgentConnector>>>,
         join_secrets: &Arc<JoinSecrets>,
     ) -> Self {
         let problems: Arc<DashMap<ClusterId, Condition>> = Arc::default();
@@ -177,7 +178,7 @@ impl Publisher {
         Self {
             management: management.clone(),
             replica: replica.clone(),
-            carriers: carriers.clone(),
+            connectors: connectors.clone(),
             join_secrets: join_secrets.clone(),
             problems,
         }
@@ -212,8 +213,8 @@ impl Publisher {
             }
             return Ok(());
         }
-        let carrier = self.carriers.get(&id).map(|carrier| carrier.clone());
-        let Some(supplied) = carrier.and_then(|carrier| carrier.credentials()) else {
+        let connector = self.connectors.get(&id).map(|connector| connector.clone());
+        let Some(supplied) = connector.and_then(|connector| connector.credentials()) else {
             return Ok(());
         };
         let Some(publication) = Publication::of(&supplied.raw, server_url(hub, &id)) else {
@@ -234,12 +235,12 @@ impl Publisher {
                 published.patch_unchanged(&old, secret).await?;
             }
             None => match self.holder(&id, &key).await? {
-                Holder::Nobody => {
+                SecretOwner::Nobody => {
                     published.create(key.namespace(), &secret).await?;
                 }
                 // The Secret's watch event queues the cluster again.
-                Holder::ThisHub => {}
-                Holder::Another => {
+                SecretOwner::ThisHub => {}
+                SecretOwner::Another => {
                     return Err(Obstacle::Lasting {
                         reason: CONFLICT,
                         message: format!("Secret {key} exists and is not the hub's; delete it"),
@@ -253,26 +254,26 @@ impl Publisher {
     /// Finds who owns a Secret that the watch of published Secrets lacks. The watch of all Secrets
     /// may be ahead of that watch or behind it, so the server is asked before a conflict is
     /// reported.
-    async fn holder(&self, id: &ClusterId, key: &ObjectKey) -> Result<Holder, Obstacle> {
+    async fn holder(&self, id: &ClusterId, key: &ObjectKey) -> Result<SecretOwner, Obstacle> {
         let management = &self.management;
         if management.secrets.get(key).is_none() {
-            return Ok(Holder::Nobody);
+            return Ok(SecretOwner::Nobody);
         }
         let problem = self.problems.get(id).map(|problem| problem.clone());
         if problem.is_some_and(|problem| problem.reason == CONFLICT) {
-            return Ok(Holder::Another);
+            return Ok(SecretOwner::Another);
         }
         let path = management.secrets.source().path(key);
         let found = requests::get_metadata(&management.connections.main, &path, "").await;
         let MetaOnly { metadata } = match found {
-            Err(error) if error.code() == Some(404) => return Ok(Holder::Nobody),
+            Err(error) if error.code() == Some(404) => return Ok(SecretOwner::Nobody),
             found => found?,
         };
         let hub = &management.hub_name;
         let is_published = metadata.labels.get(PUBLISHED_BY) == Some(hub);
         if is_published && metadata.annotation(marks::OWNER) == Some(&marks::owner(hub, id)) {
-            return Ok(Holder::ThisHub);
+            return Ok(SecretOwner::ThisHub);
         }
-        Ok(Holder::Another)
+        Ok(SecretOwner::Another)
     }
 }

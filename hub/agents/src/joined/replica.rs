@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, bail};
-use cluster_tracker::{ByteStream, CarrierError, ClusterId, Feed, Reason};
+use cluster_tracker::{ByteStream, ClusterId, ConnectorError, Feed, Reason};
 use clusterhub_core::{fleet::Fleet, replicas::Ownership};
 use parking_lot::Mutex;
 use tokio::{
@@ -103,7 +103,7 @@ impl Replica {
     pub async fn open_at_owner(
         &self,
         cluster: &ClusterRef,
-    ) -> Result<Box<dyn ByteStream>, CarrierError> {
+    ) -> Result<Box<dyn ByteStream>, ConnectorError> {
         let greeting = Greeting::Stream {
             cluster: cluster.clone(),
         };
@@ -111,13 +111,13 @@ impl Replica {
             Ok((channel, Reply::Accepted { .. })) => return Ok(Box::new(channel)),
             Ok((_, Reply::NoStream { reason, message })) => {
                 let reason = reason.parse().unwrap_or(Reason::ConnectFailed);
-                return Err(CarrierError::failed(reason, &message));
+                return Err(ConnectorError::failed(reason, &message));
             }
             Ok(_) => "the cluster is being handed over".into(),
             Err(error) => error.to_string(),
         };
         let message = format!("tunnel: {problem}");
-        Err(CarrierError::unobserved(
+        Err(ConnectorError::unobserved(
             Reason::AgentDisconnected,
             &message,
         ))

@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use cluster_tracker::ByteStream;
-use clusterhub_core::net::{runtime::SeparateRuntime, waiting::Place};
+use clusterhub_core::net::{runtime::SeparateRuntime, waiting::PendingConnection};
 use tokio::{io::copy_bidirectional_with_sizes, net::TcpStream, time::timeout};
 use tokio_tungstenite::accept_async_with_config;
 
 use super::{
     owner::{self, Owner},
-    ration::{Greeted, Rationed},
+    read_limit::{Greeted, LimitedStream},
 };
 use crate::{
     joined::{Agents, Authority},
@@ -30,7 +30,7 @@ use crate::{
 const TLS_RECORD: u8 = 0x16;
 
 /// What is done with a connection once its greeting has been checked.
-enum Outcome {
+enum Admission {
     /// The connection ends with this reply.
     Reply(Reply),
     Tunnel {
@@ -48,21 +48,21 @@ pub async fn serve(
     agents: Arc<Agents>,
     handshakes: Arc<SeparateRuntime>,
     socket: TcpStream,
-    place: Place,
+    slot: PendingConnection,
 ) {
     // Boxed, so that a tunnel does not carry the memory of its handshake for as long as it lasts.
-    let (channel, outcome) = match Box::pin(admit(&agents, &handshakes, socket, place)).await {
+    let (channel, outcome) = match Box::pin(admit(&agents, &handshakes, socket, slot)).await {
         Ok(admitted) => admitted,
         Err(error) => return tracing::debug!(%error, "dropped a connection to the agents' port"),
     };
     match outcome {
-        Outcome::Reply(_) => owner::close(channel).await,
-        Outcome::Tunnel {
+        Admission::Reply(_) => owner::close(channel).await,
+        Admission::Tunnel {
             agent,
             owner,
             via_replica,
         } => owner.carry(channel, agent, via_replica).await,
-        Outcome::Stream { stream, .. } => relay(channel, stream).await,
+        Admission::Stream { stream, .. } => relay(channel, stream).await,
     }
 }
 
@@ -71,26 +71,26 @@ async fn admit(
     agents: &Agents,
     handshakes: &SeparateRuntime,
     socket: TcpStream,
-    place: Place,
-) -> anyhow::Result<(Box<Channel>, Outcome)> {
+    slot: PendingConnection,
+) -> anyhow::Result<(Box<Channel>, Admission)> {
     let authority = agents.until_ready().await;
     let handshaking = handshakes.spawn(handshake(authority.clone(), socket));
     let (mut channel, peer, greeting) = tokio::select! {
         greeted = timeout(HANDSHAKE_TIME, handshaking) => greeted???,
-        () = place.until_needed() => anyhow::bail!("it was too slow, while others waited"),
+        () = slot.until_needed() => anyhow::bail!("it was too slow, while others waited"),
     };
     // A peer with a certificate has been admitted before, and may have to wait for a replica. So
     // only unauthenticated peers keep their slot.
-    let _place = (peer == Peer::Stranger).then_some(place);
+    let _slot = (peer == Peer::Unauthenticated).then_some(slot);
     let outcome = judge(agents, &authority, peer, greeting).await;
-    let outcome = outcome.unwrap_or_else(Outcome::Reply);
+    let outcome = outcome.unwrap_or_else(Admission::Reply);
     let heartbeats = match &outcome {
-        Outcome::Reply(reply) => {
+        Admission::Reply(reply) => {
             timeout(HANDSHAKE_TIME, messages::write(&mut channel, reply)).await??;
             return Ok((channel, outcome));
         }
-        Outcome::Tunnel { owner, .. } => owner.heartbeats(),
-        Outcome::Stream { heartbeats, .. } => *heartbeats,
+        Admission::Tunnel { owner, .. } => owner.heartbeats(),
+        Admission::Stream { heartbeats, .. } => *heartbeats,
     };
     let accepted = Reply::Accepted { heartbeats };
     timeout(HANDSHAKE_TIME, messages::write(&mut channel, &accepted)).await??;
@@ -107,7 +107,7 @@ async fn handshake(
     let mut first = [0];
     socket.peek(&mut first).await?;
     let greeted = Greeted::default();
-    let socket = Rationed::new(socket, greeted.clone());
+    let socket = LimitedStream::new(socket, greeted.clone());
     let socket: Box<dyn ByteStream> = if first == [TLS_RECORD] {
         Box::new(authority.outer_acceptor.accept(socket).await?)
     } else {
@@ -119,10 +119,10 @@ async fn handshake(
     ensure!(session.alpn_protocol().is_some(), "it names no version");
     let peer = match session.peer_certificates().and_then(<[_]>::first) {
         Some(certificate) => Peer::named_by(certificate).context("its certificate names nobody")?,
-        None => Peer::Stranger,
+        None => Peer::Unauthenticated,
     };
     let greeting = messages::read(&mut channel).await?;
-    if peer != Peer::Stranger {
+    if peer != Peer::Unauthenticated {
         greeted.set();
     }
     Ok((channel, peer, greeting))
@@ -133,11 +133,11 @@ async fn judge(
     authority: &Authority,
     peer: Peer,
     greeting: Greeting,
-) -> Result<Outcome, Reply> {
+) -> Result<Admission, Reply> {
     let enrolments = &agents.enrolments;
     match (peer, greeting) {
         (
-            Peer::Stranger,
+            Peer::Unauthenticated,
             Greeting::Join {
                 token,
                 request,
@@ -147,21 +147,21 @@ async fn judge(
             let reply = enrolments
                 .join(authority, &token, &request, cluster_uid.as_deref())
                 .await?;
-            Ok(Outcome::Reply(reply))
+            Ok(Admission::Reply(reply))
         }
         (Peer::Agent(agent), Greeting::Renew { request }) => {
             let reply = enrolments.renew(authority, &agent, &request).await?;
-            Ok(Outcome::Reply(reply))
+            Ok(Admission::Reply(reply))
         }
         (Peer::Agent(agent), Greeting::Tunnel) => {
             enrolments.verify(&agent).await?;
-            Ok(Outcome::Tunnel {
+            Ok(Admission::Tunnel {
                 owner: Owner::find(agents, &agent).await?,
                 agent,
                 via_replica: false,
             })
         }
-        (Peer::Replica, Greeting::Forward { agent }) => Ok(Outcome::Tunnel {
+        (Peer::Replica, Greeting::Forward { agent }) => Ok(Admission::Tunnel {
             owner: Owner::here(agents, &agent).ok_or_else(not_the_owner)?,
             agent,
             via_replica: true,
@@ -178,14 +178,14 @@ fn not_the_owner() -> Reply {
     Reply::unavailable("this replica does not have the cluster")
 }
 
-async fn open_stream(agents: &Agents, cluster: &ClusterRef) -> Result<Outcome, Reply> {
+async fn open_stream(agents: &Agents, cluster: &ClusterRef) -> Result<Admission, Reply> {
     let tracked = agents.replica.fleet.directory.tracked(&cluster.id());
-    let (carrier, tracked) = agents
-        .carrier(&cluster.id())
+    let (connector, tracked) = agents
+        .connector(&cluster.id())
         .zip(tracked)
         .ok_or_else(not_the_owner)?;
-    match timeout(HANDSHAKE_TIME, carrier.open_here()).await {
-        Ok(Ok(stream)) => Ok(Outcome::Stream {
+    match timeout(HANDSHAKE_TIME, connector.open_here()).await {
+        Ok(Ok(stream)) => Ok(Admission::Stream {
             stream,
             heartbeats: Heartbeats::of(&tracked.settings()),
         }),

@@ -3,7 +3,7 @@
 
 mod connection;
 mod owner;
-mod ration;
+mod read_limit;
 
 use std::{
     net::{IpAddr, SocketAddr},
@@ -16,7 +16,7 @@ use anyhow::Context;
 use clusterhub_core::net::{
     runtime::SeparateRuntime,
     socket::{accept, limit_unsent_bytes, listen},
-    waiting::Places,
+    waiting::PendingConnections,
 };
 use governor::{Quota, RateLimiter};
 use tokio::net::TcpListener;
@@ -25,7 +25,7 @@ use tokio_util::sync::CancellationToken;
 use crate::joined::Agents;
 
 /// The most connections that have not authenticated yet.
-const MAX_STRANGERS: usize = 1024;
+const MAX_UNAUTHENTICATED: usize = 1024;
 /// How long a connection may take to authenticate while others wait. A satellite link needs most of
 /// this.
 const CROWDED_TIME: Duration = Duration::from_secs(5);
@@ -70,18 +70,18 @@ impl TunnelListener {
         tracing::info!(address = %self.address, "listening for agents");
         // Until the hub has a CA, connections wait in the backlog.
         agents.until_ready().await;
-        let places = Places::new(MAX_STRANGERS, CROWDED_TIME);
+        let pending = PendingConnections::new(MAX_UNAUTHENTICATED, CROWDED_TIME);
         let quota = Quota::per_second(CONNECTIONS_A_SECOND).allow_burst(CONNECTION_BURST);
-        let pace = RateLimiter::direct(quota);
+        let accept_rate = RateLimiter::direct(quota);
         loop {
-            pace.until_ready().await;
-            let place = places.take().await;
+            accept_rate.until_ready().await;
+            let slot = pending.take().await;
             let socket = accept(&self.socket).await;
             tokio::spawn(connection::serve(
                 agents.clone(),
                 self.handshakes.clone(),
                 socket,
-                place,
+                slot,
             ));
         }
     }

@@ -14,7 +14,7 @@ use tokio::{
 };
 
 use crate::{
-    joined::{AgentCarrier, Agents},
+    joined::{AgentConnector, Agents},
     protocol::{
         dial::HOLD_TIME,
         identity::AgentIdentity,
@@ -29,7 +29,7 @@ const RETRY_TIME: Duration = Duration::from_millis(250);
 const CLOSE_TIME: Duration = Duration::from_secs(2);
 
 pub enum Owner {
-    ThisReplica(Arc<AgentCarrier>, Heartbeats),
+    ThisReplica(Arc<AgentConnector>, Heartbeats),
     /// Another replica has accepted the tunnel.
     Another(Box<Channel>, Heartbeats),
 }
@@ -42,10 +42,10 @@ impl Owner {
             .fleet
             .directory
             .tracked(&agent.cluster.id())?;
-        let carrier = agents.carrier(&agent.cluster.id())?;
+        let connector = agents.connector(&agent.cluster.id())?;
         let heartbeats = Heartbeats::of(&tracked.settings());
-        let is_expected = carrier.expects(&agent.token_digest);
-        is_expected.then_some(Self::ThisReplica(carrier, heartbeats))
+        let is_expected = connector.expects(&agent.token_digest);
+        is_expected.then_some(Self::ThisReplica(connector, heartbeats))
     }
 
     /// Waits through a handover, so that the agent is there as soon as its cluster has an owner.
@@ -82,8 +82,8 @@ impl Owner {
     /// Runs the tunnel until it ends.
     pub async fn carry(self, channel: Box<Channel>, agent: AgentIdentity, via_replica: bool) {
         match self {
-            Self::ThisReplica(carrier, _) => {
-                carrier
+            Self::ThisReplica(connector, _) => {
+                connector
                     .serve(channel, agent.token_digest, via_replica)
                     .await;
             }

@@ -64,7 +64,7 @@ impl AgentIdentity {
 #[derive(Debug, PartialEq)]
 pub enum Peer {
     /// The peer has no certificate, and may only join.
-    Stranger,
+    Unauthenticated,
     Agent(AgentIdentity),
     Replica,
 }

@@ -96,20 +96,20 @@ pub struct ClusterCredentials {
 
 /// The body with which an agent refuses a stream. In version 1 it is `REASON: MESSAGE`.
 pub mod dial_failure {
-    use cluster_tracker::{Outage, Reason};
+    use cluster_tracker::{NetworkFailure, Reason};
 
-    pub fn encode(failure: &Outage) -> String {
+    pub fn encode(failure: &NetworkFailure) -> String {
         format!("{}: {}", failure.reason, failure.message)
     }
 
     /// An agent may choose only among the reasons of a failed dial.
-    pub fn decode(body: &str) -> Outage {
+    pub fn decode(body: &str) -> NetworkFailure {
         let (reason, message) = body.split_once(": ").unwrap_or(("", body));
         let reason = reason
             .parse::<Reason>()
             .ok()
             .filter(|reason| reason.is_network());
-        Outage::new(reason.unwrap_or(Reason::ConnectFailed), message)
+        NetworkFailure::new(reason.unwrap_or(Reason::ConnectFailed), message)
     }
 }
 

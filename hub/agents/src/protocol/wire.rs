@@ -130,9 +130,9 @@ impl Wire {
         loop {
             ready!(self.timer.as_mut().poll(cx));
             let now = Instant::now();
-            let patience = self.heartbeats.give_up_after();
-            if now >= self.last_heard + patience {
-                let message = format!("nothing was heard for {patience:?}");
+            let time_limit = self.heartbeats.give_up_after();
+            if now >= self.last_heard + time_limit {
+                let message = format!("nothing was heard for {time_limit:?}");
                 return Poll::Ready(self.broken(io::Error::new(io::ErrorKind::TimedOut, message)));
             }
             if now >= self.last_sent + self.heartbeats.send_after() {
@@ -142,7 +142,7 @@ impl Wire {
                 }
             }
             let next_beat = self.last_sent + self.heartbeats.send_after();
-            let deadline = self.last_heard + patience;
+            let deadline = self.last_heard + time_limit;
             self.timer.as_mut().reset(next_beat.min(deadline));
         }
     }

@@ -31,7 +31,7 @@ use super::{
     registration::{Registration, RegistrationFlags},
 };
 use crate::{
-    management::{Connection, object_name},
+    management::{OpenCluster, object_name},
     output::{plain, say},
 };
 
@@ -142,7 +142,7 @@ impl Register {
     /// Gives the lines to print.
     async fn register(
         &self,
-        management: &Connection,
+        management: &OpenCluster,
         candidate: &Candidate<'_>,
     ) -> anyhow::Result<Vec<String>> {
         let flags = &self.registration;
@@ -164,7 +164,7 @@ impl Register {
         let access = candidate
             .kubeconfig
             .access(Some(candidate.context), Trust::operator())?;
-        let workload = Connection::open(access, "the cluster").await?;
+        let workload = OpenCluster::open(access, "the cluster").await?;
         let id = &registration.id;
         let account =
             own_account::claim(&workload.cluster, id, in_use.as_ref(), self.dry_run).await;
@@ -290,7 +290,7 @@ impl Candidate<'_> {
         };
         let token = access.bearer_token().await.ok().flatten();
         Ok(token
-            .and_then(|token| token::Claims::of(&token))
+            .and_then(|token| token::TokenClaims::of(&token))
             .map(|claims| claims.account))
     }
 }

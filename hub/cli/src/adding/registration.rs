@@ -19,7 +19,7 @@ use kube::ResourceExt;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::management::{Connection, ManagementFlags, object_name};
+use crate::management::{ManagementFlags, OpenCluster, object_name};
 
 #[derive(Args)]
 pub struct RegistrationFlags {
@@ -51,7 +51,7 @@ impl RegistrationFlags {
     /// Its Secret is `NAME-SUFFIX`.
     pub fn registration<'a>(
         &self,
-        management: &'a Connection,
+        management: &'a OpenCluster,
         name: &str,
         secret_suffix: &str,
     ) -> anyhow::Result<Registration<'a>> {

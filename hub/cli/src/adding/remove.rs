@@ -27,7 +27,7 @@ use super::{
     own_account::{self, Found},
 };
 use crate::{
-    management::{Connection, ManagementFlags, object_name},
+    management::{ManagementFlags, OpenCluster, object_name},
     output::say,
 };
 
@@ -99,7 +99,7 @@ impl Remove {
             .or(self.management.kubeconfig());
         let kubeconfig = kubeconfig::read(&kubeconfig::paths(file))?;
         let access = kubeconfig.access(Some(context), Trust::operator())?;
-        let connection = Connection::open(access, "the cluster").await?;
+        let connection = OpenCluster::open(access, "the cluster").await?;
         let cluster = &connection.cluster;
         let uid = cluster.health().cluster_uid;
         ensure!(

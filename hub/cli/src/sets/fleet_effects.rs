@@ -24,7 +24,7 @@ use futures::{StreamExt, stream};
 use tokio::time::{Instant, timeout_at};
 
 use super::changes::Changes;
-use crate::management::Connection;
+use crate::management::OpenCluster;
 
 const CLUSTERS_AT_ONCE: usize = 64;
 /// For all clusters together.
@@ -133,7 +133,7 @@ impl Delivery<'_> {
             let rendered = self.bundle.for_cluster(&values_of(metadata));
             wanted = rendered.map_err(|problem| anyhow!(problem))?;
         }
-        let connection = Connection::open(self.access(cluster, &id).await?, "it").await?;
+        let connection = OpenCluster::open(self.access(cluster, &id).await?, "it").await?;
         let proposal = Proposal {
             hub,
             cluster: &id,

@@ -13,7 +13,7 @@ use http::Method;
 use serde_json::{Value, json};
 
 use crate::{
-    management::{Connection, ManagementFlags, object_name},
+    management::{ManagementFlags, OpenCluster, object_name},
     output::plain,
 };
 
@@ -35,7 +35,7 @@ pub struct SetFlags {
 
 pub struct RemoteSet {
     pub key: ObjectKey,
-    connection: Connection,
+    connection: OpenCluster,
 }
 
 impl SetFlags {

@@ -6,7 +6,7 @@ use crate::kubernetes::{
     marks::digest,
     requests,
     secret::{Secret, text},
-    token::{Claims, renewed_name},
+    token::{TokenClaims, renewed_name},
 };
 
 /// The keys of the hub's Secret.
@@ -31,7 +31,7 @@ pub async fn read_token(
     let secret = requests::find::<Secret>(management, &path).await?;
     let secret = secret.filter(|secret| text(&secret.data, SOURCE_KEY) == source);
     let token = secret.map(|secret| text(&secret.data, TOKEN_KEY));
-    Ok(token.filter(|token| Claims::of(token).is_some()))
+    Ok(token.filter(|token| TokenClaims::of(token).is_some()))
 }
 
 /// For a command: the registered access with the token that a hub has renewed, if one has.

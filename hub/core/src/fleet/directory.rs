@@ -12,8 +12,8 @@ use parking_lot::{Mutex, RwLock};
 use super::{
     downtime::{Downtime, Schedule},
     endpoints::{Claim, Claimant, Endpoints},
+    gaps::Gaps,
     inheritance::Inheritance,
-    observation::Gaps,
     policy::{self, Overrides},
     view::ClusterView,
 };

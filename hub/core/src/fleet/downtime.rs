@@ -9,7 +9,7 @@ use clusterhub_api::Maintenance;
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::RwLock;
 
-use super::windows::Window;
+use super::windows::OfflineSpan;
 
 /// How far ahead the end of planned downtime is looked for.
 const WEEK: SignedDuration = SignedDuration::from_hours(7 * 24);
@@ -22,7 +22,7 @@ const TICK: Duration = Duration::from_millis(500);
 pub struct Schedule {
     /// The LinkProfile that applies.
     pub profile: Option<String>,
-    pub windows: Vec<Window>,
+    pub windows: Vec<OfflineSpan>,
     pub maintenance: Option<Maintenance>,
 }
 
@@ -199,7 +199,7 @@ mod tests {
     fn schedule(windows: &[(&str, &str)], maintenance_end: Option<&str>) -> Schedule {
         let window = |(from, to): &(&str, &str)| {
             let spec = serde_json::from_value(json!({"from": from, "to": to})).unwrap();
-            Window::read(&spec, None).unwrap()
+            OfflineSpan::read(&spec, None).unwrap()
         };
         Schedule {
             profile: None,

@@ -49,9 +49,13 @@ pub struct Claim {
 /// The namespace whose claims decide for the callers who name no cluster.
 pub fn holder<'a>(claims: impl IntoIterator<Item = &'a Claim>) -> Option<&'a str> {
     // The hub itself gives a joined cluster its address, so any other claim on that is false.
-    let first = claims
-        .into_iter()
-        .min_by_key(|claim| (!claim.route.has_carrier(), claim.created, claim.namespace()));
+    let first = claims.into_iter().min_by_key(|claim| {
+        (
+            !claim.route.has_connector(),
+            claim.created,
+            claim.namespace(),
+        )
+    });
     first.map(Claim::namespace)
 }
 

@@ -7,9 +7,9 @@
 pub mod directory;
 pub mod downtime;
 pub mod endpoints;
+pub mod gaps;
 mod inheritance;
 pub mod link_profile;
-pub mod observation;
 pub mod policy;
 pub mod tally;
 pub mod view;

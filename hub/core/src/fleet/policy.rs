@@ -9,13 +9,13 @@ use clusterhub_api::{HealthTimings, Limits};
 use super::{
     downtime::Schedule,
     link_profile::{LinkProfile, TIME_ZONE},
-    windows::{self, Window},
+    windows::{self, OfflineSpan},
 };
 use crate::{config::durations, workload_cluster::WorkloadCluster};
 
 /// The shortest interval that a WorkloadCluster may set, unless the hub's own flags are shorter.
 /// Probes, pings and redials cost the hub, and not whoever asks for them.
-const FASTEST_PACE: Duration = Duration::from_secs(1);
+const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What one cluster asks for in place of the hub's flags.
 #[derive(Default)]
@@ -70,7 +70,7 @@ fn read_windows(
     cluster: &WorkloadCluster,
     profile: Option<&LinkProfile>,
     problems: &mut Vec<String>,
-) -> Vec<Window> {
+) -> Vec<OfflineSpan> {
     let own_zone = cluster.metadata.annotation(TIME_ZONE).map(windows::zone);
     let own_zone = own_zone.transpose().unwrap_or_else(|problem| {
         problems.push(format!("the annotation {TIME_ZONE}: {problem}"));
@@ -82,7 +82,7 @@ fn read_windows(
     let name = &profile.metadata.name;
     let mut usable = Vec::new();
     for (index, window) in profile.spec.expected_offline.iter().enumerate() {
-        match Window::read(window, own_zone.as_ref()) {
+        match OfflineSpan::read(window, own_zone.as_ref()) {
             Ok(window) => usable.push(window),
             Err(problem) => {
                 problems.push(format!(
@@ -177,7 +177,7 @@ fn apply(
     }
     for (field, given, setting, flag) in paces {
         if let Some(interval) = read(field, given.as_deref(), &mut problems) {
-            let floor = FASTEST_PACE.min(flag);
+            let floor = SHORTEST_INTERVAL.min(flag);
             *setting = interval.max(floor);
         }
     }
@@ -266,7 +266,7 @@ mod tests {
         let health =
             json!({"probeInterval": "1ms", "keepaliveInterval": "1ms", "probeTimeout": "1ms"});
         let settings = resolved(&defaults, json!({}), health).settings;
-        assert_eq!(settings.probe_interval, FASTEST_PACE);
+        assert_eq!(settings.probe_interval, SHORTEST_INTERVAL);
         assert_eq!(settings.keepalive_interval, Duration::from_millis(200));
         assert_eq!(settings.probe_timeout, Duration::from_millis(1));
     }

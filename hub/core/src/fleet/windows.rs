@@ -12,7 +12,7 @@ use jiff::{
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Window {
+pub struct OfflineSpan {
     /// After the midnight at which its day starts, on the wall clock.
     opens: SignedDuration,
     closes: SignedDuration,
@@ -48,7 +48,7 @@ fn weekday(text: &str) -> Result<Weekday, String> {
     found.ok_or_else(|| format!("{text:?} is not a day such as Mon"))
 }
 
-impl Window {
+impl OfflineSpan {
     /// `own_zone` is the cluster's, which overrides the window's. The error starts with the field.
     pub fn read(spec: &OfflineWindow, own_zone: Option<&TimeZone>) -> Result<Self, String> {
         let within = |field: &'static str| move |problem: String| format!("{field}: {problem}");
@@ -97,8 +97,8 @@ mod tests {
 
     use super::*;
 
-    fn read(spec: Value) -> Result<Window, String> {
-        Window::read(&serde_json::from_value(spec).unwrap(), None)
+    fn read(spec: Value) -> Result<OfflineSpan, String> {
+        OfflineSpan::read(&serde_json::from_value(spec).unwrap(), None)
     }
 
     fn next(spec: Value, now: &str) -> String {

@@ -9,7 +9,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 
-/// Annotation on an inventory, and on a Service with a load balancer: a [`Claim`].
+/// Annotation on an inventory, and on a Service with a load balancer: a [`InstallationMark`].
 pub const CLAIMED_BY: &str = "clusterhub.dev/installation";
 /// What the older installation reports.
 pub const TAKEN_OVER: &str =
@@ -17,7 +17,7 @@ pub const TAKEN_OVER: &str =
 
 /// What one installation writes into a workload cluster, to say that it manages that cluster.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Claim {
+pub struct InstallationMark {
     /// The UID of the management cluster's `kube-system`.
     pub management_uid: String,
     /// The UID of the WorkloadCluster.
@@ -26,7 +26,7 @@ pub struct Claim {
     pub registered: Timestamp,
 }
 
-impl Claim {
+impl InstallationMark {
     /// Whether a stored mark is a newer installation's. A mark that cannot be read is not.
     pub fn is_superseded_by(&self, stored: &str) -> bool {
         let [management_uid, registration_uid, registered] = Vec::from_iter(stored.split('/'))[..]
@@ -42,7 +42,7 @@ impl Claim {
     }
 }
 
-impl fmt::Display for Claim {
+impl fmt::Display for InstallationMark {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self {
             management_uid,
@@ -57,8 +57,8 @@ impl fmt::Display for Claim {
 mod tests {
     use super::*;
 
-    fn claim(management: &str, registration: &str, second: i64) -> Claim {
-        Claim {
+    fn claim(management: &str, registration: &str, second: i64) -> InstallationMark {
+        InstallationMark {
             management_uid: management.into(),
             registration_uid: registration.into(),
             registered: Timestamp::from_second(second).unwrap(),

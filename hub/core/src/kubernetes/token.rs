@@ -47,7 +47,7 @@ pub async fn request(
 
 /// What a token says. Its signature is not checked.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Claims {
+pub struct TokenClaims {
     pub account: ObjectKey,
     /// A different UID means that the account was created again, which revokes its earlier tokens.
     pub account_uid: String,
@@ -55,7 +55,7 @@ pub struct Claims {
     pub expires: Timestamp,
 }
 
-impl Claims {
+impl TokenClaims {
     /// None unless it is a service account token that expires.
     pub fn of(token: &str) -> Option<Self> {
         let claims = jwt_claims(token)?;

@@ -11,7 +11,7 @@ use tokio::sync::{OnceCell, SetOnce};
 
 use crate::{
     config::{Config, ManagementConfig},
-    identity::installation::Claim,
+    identity::installation::InstallationMark,
     kubernetes::{requests, secret::VersionOnly},
     workload_cluster::WorkloadCluster,
 };
@@ -108,9 +108,12 @@ impl Management {
     }
 
     /// This installation's mark for the cluster of a registration.
-    pub async fn claim(&self, declared: &Cached<WorkloadCluster>) -> Result<Claim, Error> {
+    pub async fn claim(
+        &self,
+        declared: &Cached<WorkloadCluster>,
+    ) -> Result<InstallationMark, Error> {
         let management_uid = self.uid.get_or_try_init(|| self.read_uid()).await?;
-        Ok(Claim {
+        Ok(InstallationMark {
             management_uid: management_uid.clone(),
             registration_uid: declared.uid().into(),
             registered: declared.metadata.creation_timestamp.unwrap_or_default(),

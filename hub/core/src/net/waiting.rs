@@ -8,13 +8,13 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-pub struct Place {
+pub struct PendingConnection {
     _permit: OwnedSemaphorePermit,
     crowded: Arc<Notify>,
     crowded_time: Duration,
 }
 
-impl Place {
+impl PendingConnection {
     /// Waits until the holder has had its time, and another connection is waiting.
     pub async fn until_needed(&self) {
         sleep(self.crowded_time).await;
@@ -23,13 +23,13 @@ impl Place {
 }
 
 #[derive(Clone)]
-pub struct Places {
+pub struct PendingConnections {
     free: Arc<Semaphore>,
     crowded: Arc<Notify>,
     crowded_time: Duration,
 }
 
-impl Places {
+impl PendingConnections {
     /// `crowded_time` is how long a connection may stay pending while others wait to be accepted.
     pub fn new(count: usize, crowded_time: Duration) -> Self {
         Self {
@@ -39,11 +39,11 @@ impl Places {
         }
     }
 
-    pub async fn take(&self) -> Place {
+    pub async fn take(&self) -> PendingConnection {
         loop {
             let free = self.free.clone().acquire_owned();
             if let Ok(Ok(permit)) = timeout(self.crowded_time / 20, free).await {
-                return Place {
+                return PendingConnection {
                     _permit: permit,
                     crowded: self.crowded.clone(),
                     crowded_time: self.crowded_time,

@@ -17,8 +17,8 @@ use tokio_util::sync::CancellationToken;
 use super::{
     handover::{self, JOIN_LIMIT},
     lease::{Leases, WatchedLease},
-    ownership::{Ownership, Peer, Prospect},
-    protocol::{Claim, LeaseState, Member, Notice, Share, Step},
+    ownership::{NextShare, Ownership, Peer},
+    protocol::{HandoverState, LeaseState, Member, Members, Share, Step},
 };
 use crate::config::LeaseTimings;
 
@@ -35,8 +35,8 @@ pub struct Elector {
 
 /// How far this replica is with connecting to the clusters that it expects to have.
 struct Preparation {
-    notice: Notice,
-    expected: Claim,
+    handover_state: HandoverState,
+    expected: Members,
     /// Replaced by a future that never ends once it has completed.
     connecting: BoxFuture<'static, ()>,
     join_by: Instant,
@@ -44,7 +44,7 @@ struct Preparation {
 
 impl Preparation {
     fn may_join(&self, member: &Member, now: Instant) -> bool {
-        self.notice.connected_for == self.expected
+        self.handover_state.connected_for == self.expected
             || now >= self.join_by
             || !handover::would_interrupt(member.live_peers(now))
     }
@@ -60,7 +60,7 @@ impl Elector {
         stop.run_until_cancelled(self.take_part()).await;
         self.ownership.set_deadline(None);
         self.ownership.replace_share(Share::default());
-        self.ownership.replace_prospect(Prospect::default());
+        self.ownership.replace_next_share(NextShare::default());
         (self.rebalance)();
         let given_up = timeout(
             self.timings.retry,
@@ -84,8 +84,8 @@ impl Elector {
         // One warning for each period in which the Lease cannot be renewed.
         let mut warned = false;
         let mut preparation = Preparation {
-            notice: Notice::default(),
-            expected: Claim::new(),
+            handover_state: HandoverState::default(),
+            expected: Members::new(),
             connecting: pending().boxed(),
             join_by: Instant::now() + JOIN_LIMIT,
         };
@@ -100,7 +100,7 @@ impl Elector {
             match step {
                 Step::Wait(until) => tokio::select! {
                     () = sleep_until(until) => {}
-                    () = self.until_notice_changes(&mut preparation) => {
+                    () = self.until_handover_state_changes(&mut preparation) => {
                         member.renew_by(Instant::now());
                     }
                     () = changed.notified() => {
@@ -112,7 +112,7 @@ impl Elector {
                 step => {
                     let is_renewal = matches!(step, Step::Renew { .. });
                     match self
-                        .perform_in_time(&mut member, step, &preparation.notice)
+                        .perform_in_time(&mut member, step, &preparation.handover_state)
                         .await
                     {
                         Ok(()) if is_renewal => warned = false,
@@ -136,12 +136,12 @@ impl Elector {
         }
     }
 
-    async fn until_notice_changes(&self, preparation: &mut Preparation) {
-        let notice = &mut preparation.notice;
+    async fn until_handover_state_changes(&self, preparation: &mut Preparation) {
+        let handover_state = &mut preparation.handover_state;
         tokio::select! {
-            () = self.ownership.leaving.cancelled(), if !notice.leaving => notice.leaving = true,
+            () = self.ownership.leaving.cancelled(), if !handover_state.leaving => handover_state.leaving = true,
             () = &mut preparation.connecting => {
-                notice.connected_for = preparation.expected.clone();
+                handover_state.connected_for = preparation.expected.clone();
                 preparation.connecting = pending().boxed();
             }
         }
@@ -151,20 +151,31 @@ impl Elector {
         &self,
         member: &mut Member,
         step: Step,
-        notice: &Notice,
+        handover_state: &HandoverState,
     ) -> Result<(), Error> {
         // One slow request leaves time for another before the deadline.
         let limit = (self.timings.renew_deadline - self.timings.retry) / 2;
-        let performed = timeout(limit, self.perform(member, step, notice)).await;
+        let performed = timeout(limit, self.perform(member, step, handover_state)).await;
         performed.unwrap_or(Err(Error::Timeout(limit)))
     }
 
-    async fn perform(&self, member: &mut Member, step: Step, notice: &Notice) -> Result<(), Error> {
+    async fn perform(
+        &self,
+        member: &mut Member,
+        step: Step,
+        handover_state: &HandoverState,
+    ) -> Result<(), Error> {
         let sent = Instant::now();
         match step {
-            Step::Renew { version, claim } => {
-                let version = self.leases.renew(&version, &claim, notice).await?;
-                member.renewed(version, claim, sent, Instant::now());
+            Step::Renew {
+                version,
+                member_list,
+            } => {
+                let version = self
+                    .leases
+                    .renew(&version, &member_list, handover_state)
+                    .await?;
+                member.renewed(version, member_list, sent, Instant::now());
             }
             Step::List => {
                 let leases = self.leases.list().await?;
@@ -172,7 +183,7 @@ impl Elector {
             }
             Step::Create => {
                 member.unsure();
-                self.leases.create(notice).await?;
+                self.leases.create(handover_state).await?;
             }
             Step::Evict { name, version } => {
                 member.unsure();
@@ -200,8 +211,8 @@ impl Elector {
                 .find(|lease| lease.key().name() == state.name)?;
             Some(Peer {
                 lease_name: state.name.clone(),
-                claim: state.claim.clone(),
-                notice: state.notice.clone(),
+                member_list: state.member_list.clone(),
+                handover_state: state.handover_state.clone(),
                 contact: lease.contact(),
             })
         };
@@ -210,18 +221,18 @@ impl Elector {
         let peers_changed = self.ownership.replace_peers(peers);
         let expected = match member.peers() {
             Some(peers) => handover::expected(&self.leases.own_name, peers),
-            None => Claim::new(),
+            None => Members::new(),
         };
-        let prospect_changed = self.ownership.replace_prospect(Prospect {
+        let next_share_changed = self.ownership.replace_next_share(NextShare {
             lease_name: self.leases.own_name.clone(),
             members: expected.clone(),
         });
-        if prospect_changed {
-            preparation.notice.narrow_to(&expected);
+        if next_share_changed {
+            preparation.handover_state.narrow_to(&expected);
             preparation.expected = expected;
             preparation.connecting = (self.until_connected)();
         }
-        if share_changed || peers_changed || prospect_changed {
+        if share_changed || peers_changed || next_share_changed {
             (self.rebalance)();
         }
         // Last, so that the fence never opens on work that is no longer ours.

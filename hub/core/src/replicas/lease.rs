@@ -12,14 +12,14 @@ use k8s_openapi::{
 use kube::{ResourceExt, core::Expression};
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::protocol::{Claim, LeaseState, Notice};
+use super::protocol::{HandoverState, LeaseState, Members};
 use crate::{
     config::ElectionConfig,
     kubernetes::{marks, requests},
     management::Management,
 };
 
-const CLAIM: &str = "clusterhub.dev/replicas";
+const MEMBERS: &str = "clusterhub.dev/replicas";
 const CONNECTED_FOR: &str = "clusterhub.dev/connected-for";
 const LEAVING: &str = "clusterhub.dev/leaving";
 const URL: &str = "clusterhub.dev/url";
@@ -50,7 +50,7 @@ impl WatchedLease {
         self.0.annotations().get(key).cloned().unwrap_or_default()
     }
 
-    fn names(&self, key: &str) -> Claim {
+    fn names(&self, key: &str) -> Members {
         let names = self.annotation(key);
         names.split_terminator(',').map(Into::into).collect()
     }
@@ -68,8 +68,8 @@ impl WatchedLease {
         LeaseState {
             name: self.0.name_any(),
             version: self.0.resource_version().unwrap_or_default(),
-            claim: self.names(CLAIM),
-            notice: Notice {
+            member_list: self.names(MEMBERS),
+            handover_state: HandoverState {
                 leaving: self.annotation(LEAVING) == "true",
                 connected_for: self.names(CONNECTED_FOR),
             },
@@ -142,12 +142,12 @@ impl Leases {
         self.source().path(&ObjectKey::new(&self.namespace, name))
     }
 
-    fn own_lease(&self, claim: &Claim, notice: &Notice) -> Lease {
+    fn own_lease(&self, member_list: &Members, handover_state: &HandoverState) -> Lease {
         let contact = (self.own_contact)();
         let mut annotations = BTreeMap::from([
-            (CLAIM.into(), claim.join(",")),
-            (CONNECTED_FOR.into(), notice.connected_for.join(",")),
-            (LEAVING.into(), notice.leaving.to_string()),
+            (MEMBERS.into(), member_list.join(",")),
+            (CONNECTED_FOR.into(), handover_state.connected_for.join(",")),
+            (LEAVING.into(), handover_state.leaving.to_string()),
             (URL.into(), contact.url),
             (FINGERPRINT.into(), contact.fingerprint),
         ]);
@@ -188,8 +188,12 @@ impl Leases {
         self.cluster.watch(self.source(), move |_| on_change())
     }
 
-    pub(super) async fn create(&self, notice: &Notice) -> Result<(), Error> {
-        requests::create(&self.cluster, &self.own_lease(&Claim::new(), notice)).await?;
+    pub(super) async fn create(&self, handover_state: &HandoverState) -> Result<(), Error> {
+        requests::create(
+            &self.cluster,
+            &self.own_lease(&Members::new(), handover_state),
+        )
+        .await?;
         Ok(())
     }
 
@@ -198,10 +202,10 @@ impl Leases {
     pub(super) async fn renew(
         &self,
         version: &str,
-        claim: &Claim,
-        notice: &Notice,
+        member_list: &Members,
+        handover_state: &HandoverState,
     ) -> Result<String, Error> {
-        let mut patch = self.own_lease(claim, notice);
+        let mut patch = self.own_lease(member_list, handover_state);
         patch.metadata.resource_version = Some(version.into());
         let renewed: Lease = requests::send(
             &self.cluster,

@@ -7,11 +7,11 @@ mod lease;
 mod ownership;
 mod peers;
 mod protocol;
-mod rivals;
+mod sole_hub;
 
 pub use elector::Elector;
 pub use leader::LeaderOnly;
 pub use lease::{Contact, Leases};
 pub use ownership::{Ownership, Role};
 pub use peers::{FORWARDED, PeerClients};
-pub use rivals::stay_alone;
+pub use sole_hub::stay_alone;

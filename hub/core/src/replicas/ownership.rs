@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     handover::{self, LEAVE_LIMIT},
     lease::Contact,
-    protocol::{Claim, Notice, Share, covers},
+    protocol::{HandoverState, Members, Share, covers},
 };
 
 /// The replica that owns this key is the leader. No cluster has the key, since theirs contain a
@@ -28,17 +28,17 @@ const LEADER: &str = "leader";
 #[derive(PartialEq)]
 pub(super) struct Peer {
     pub lease_name: String,
-    pub claim: Claim,
-    pub notice: Notice,
+    pub member_list: Members,
+    pub handover_state: HandoverState,
     pub contact: Contact,
 }
 
 /// The clusters that this replica will have once the replicas that are joining or leaving have done
 /// so.
 #[derive(Default, PartialEq)]
-pub(super) struct Prospect {
+pub(super) struct NextShare {
     pub lease_name: String,
-    pub members: Claim,
+    pub members: Members,
 }
 
 /// What this replica is to do with a cluster.
@@ -46,7 +46,7 @@ pub(super) struct Prospect {
 pub enum Role {
     Owner,
     /// This replica is about to become the owner, and connects in advance.
-    Heir,
+    Standby,
     None,
 }
 
@@ -55,7 +55,7 @@ pub struct Ownership {
     /// Without `--leader-elect` this replica owns everything, whatever the other fields say.
     alone: AtomicBool,
     share: RwLock<Share>,
-    prospect: RwLock<Prospect>,
+    next_share: RwLock<NextShare>,
     /// Cancelled when this replica is about to stop.
     pub(super) leaving: CancellationToken,
     /// When writes must stop. The elector sets it last in each step, so it also signals that step.
@@ -67,7 +67,7 @@ pub struct Ownership {
     last_change: Mutex<Option<Timestamp>>,
 }
 
-impl Prospect {
+impl NextShare {
     fn includes(&self, key: &str) -> bool {
         covers(&self.lease_name, &self.members, key)
     }
@@ -95,8 +95,11 @@ impl Ownership {
     }
 
     /// Whether another replica stays to take over when this one stops.
-    pub fn has_heir(&self) -> bool {
-        self.peers.read().iter().any(|peer| !peer.notice.leaving)
+    pub fn has_successor(&self) -> bool {
+        self.peers
+            .read()
+            .iter()
+            .any(|peer| !peer.handover_state.leaving)
     }
 
     /// The write fence, which is checked just before a write is sent.
@@ -115,7 +118,7 @@ impl Ownership {
     /// Whether this replica will own the cluster once the replicas that are joining or leaving have
     /// done so.
     pub fn expects(&self, id: &ClusterId) -> bool {
-        self.prospect.read().includes(&id.to_string())
+        self.next_share.read().includes(&id.to_string())
     }
 
     pub fn role(&self, id: &ClusterId) -> Role {
@@ -126,11 +129,11 @@ impl Ownership {
     pub fn in_role<T>(&self, id: &ClusterId, act: impl FnOnce(Role) -> T) -> T {
         let key = id.to_string();
         let share = self.share.read();
-        let prospect = self.prospect.read();
+        let next_share = self.next_share.read();
         act(if self.is_alone() || share.includes(&key) {
             Role::Owner
-        } else if prospect.includes(&key) {
-            Role::Heir
+        } else if next_share.includes(&key) {
+            Role::Standby
         } else {
             Role::None
         })
@@ -156,9 +159,9 @@ impl Ownership {
     }
 
     fn may_leave(&self) -> bool {
-        let own_name = self.prospect.read().lease_name.clone();
+        let own_name = self.next_share.read().lease_name.clone();
         let peers = self.peers.read();
-        handover::may_leave(&own_name, peers.iter().map(|peer| &peer.notice))
+        handover::may_leave(&own_name, peers.iter().map(|peer| &peer.handover_state))
     }
 
     pub fn leads(&self) -> bool {
@@ -180,7 +183,7 @@ impl Ownership {
         let peers = self.peers.read();
         let owner = peers
             .iter()
-            .find(|peer| covers(&peer.lease_name, &peer.claim, &key))?;
+            .find(|peer| covers(&peer.lease_name, &peer.member_list, &key))?;
         Some(owner.contact.clone())
     }
 
@@ -188,8 +191,8 @@ impl Ownership {
     pub fn is_connected_elsewhere(&self, id: &ClusterId) -> bool {
         let key = id.to_string();
         self.peers.read().iter().any(|peer| {
-            let is_covered_by = |claim: &Claim| covers(&peer.lease_name, claim, &key);
-            is_covered_by(&peer.claim) && is_covered_by(&peer.notice.connected_for)
+            let is_covered_by = |member_list: &Members| covers(&peer.lease_name, member_list, &key);
+            is_covered_by(&peer.member_list) && is_covered_by(&peer.handover_state.connected_for)
         })
     }
 
@@ -217,8 +220,8 @@ impl Ownership {
     }
 
     /// Returns whether the next share has changed.
-    pub(super) fn replace_prospect(&self, new: Prospect) -> bool {
-        replace(&self.prospect, new)
+    pub(super) fn replace_next_share(&self, new: NextShare) -> bool {
+        replace(&self.next_share, new)
     }
 
     /// Returns whether the peers have changed.

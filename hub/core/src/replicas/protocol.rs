@@ -22,25 +22,25 @@ use tokio::time::Instant;
 use crate::config::LeaseTimings;
 
 /// The replicas that one replica believes to be alive, as the sorted names of their Leases.
-pub type Claim = Vec<String>;
+pub type Members = Vec<String>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct LeaseState {
     pub name: String,
     pub version: String,
-    pub claim: Claim,
+    pub member_list: Members,
     pub duration: Duration,
-    pub notice: Notice,
+    pub handover_state: HandoverState,
 }
 
 /// What a replica tells the others for the sake of handovers. This protocol only passes it on.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Notice {
+pub struct HandoverState {
     /// The replica is about to stop.
     pub leaving: bool,
     /// The replica is connected to every cluster that it wins among these members. The list is
     /// empty until that is first true.
-    pub connected_for: Claim,
+    pub connected_for: Members,
 }
 
 /// FNV-1a with a final mix. Replicas of different releases must agree on it, so it can never
@@ -56,8 +56,8 @@ fn score(member: &str, key: &str) -> u64 {
     hash ^ (hash >> 33)
 }
 
-pub fn covers(author: &str, claim: &Claim, key: &str) -> bool {
-    claim
+pub fn covers(author: &str, member_list: &Members, key: &str) -> bool {
+    member_list
         .iter()
         .max_by_key(|member| score(member, key))
         .is_some_and(|winner| winner == author)
@@ -69,18 +69,21 @@ pub struct Share {
     me: String,
     /// Every member list that this replica's Lease may hold, now or once a request in flight is
     /// applied.
-    mine: Vec<Claim>,
-    others: Vec<(String, Claim)>,
+    mine: Vec<Members>,
+    others: Vec<(String, Members)>,
 }
 
 impl Share {
     pub fn includes(&self, key: &str) -> bool {
         !self.mine.is_empty()
-            && self.mine.iter().all(|claim| covers(&self.me, claim, key))
+            && self
+                .mine
+                .iter()
+                .all(|member_list| covers(&self.me, member_list, key))
             && !self
                 .others
                 .iter()
-                .any(|(author, claim)| covers(author, claim, key))
+                .any(|(author, member_list)| covers(author, member_list, key))
     }
 }
 
@@ -90,7 +93,7 @@ pub enum Step {
     /// Renews this replica's Lease, on condition that it is at this version.
     Renew {
         version: String,
-        claim: Claim,
+        member_list: Members,
     },
     /// A consistent read of all Leases.
     List,
@@ -109,10 +112,10 @@ pub struct Member {
     /// No write may be sent after this time.
     pub deadline: Option<Instant>,
     /// The version and the member list of this replica's Lease.
-    held: Option<(String, Claim)>,
-    wanted: Claim,
+    held: Option<(String, Members)>,
+    wanted: Members,
     /// Member lists that were sent against the held version, and may still be applied.
-    unsettled: Vec<Claim>,
+    unsettled: Vec<Members>,
     must_list: bool,
     has_listed: bool,
     renew_at: Instant,
@@ -138,7 +141,7 @@ impl Member {
             share,
             deadline: None,
             held: None,
-            wanted: Claim::new(),
+            wanted: Members::new(),
             unsettled: Vec::new(),
             must_list: true,
             has_listed: false,
@@ -151,16 +154,16 @@ impl Member {
         if self.must_list {
             return Step::List;
         }
-        let Some((version, claim)) = &self.held else {
+        let Some((version, member_list)) = &self.held else {
             return Step::Create;
         };
-        if now >= self.renew_at || *claim != self.wanted {
+        if now >= self.renew_at || *member_list != self.wanted {
             if !self.unsettled.contains(&self.wanted) {
                 self.unsettled.push(self.wanted.clone());
             }
             return Step::Renew {
                 version: version.clone(),
-                claim: self.wanted.clone(),
+                member_list: self.wanted.clone(),
             };
         }
         let expiry =
@@ -178,8 +181,14 @@ impl Member {
     /// Notes what a watch shows. A watch may lag, so this only moves timers and prompts a list.
     pub fn observe(&mut self, leases: &[LeaseState], now: Instant) {
         let others = leases.iter().filter(|lease| lease.name != self.share.me);
-        let watched_claims = others.clone().map(|lease| (&lease.name, &lease.claim));
-        let listed_claims = self.share.others.iter().map(|(name, claim)| (name, claim));
+        let watched_claims = others
+            .clone()
+            .map(|lease| (&lease.name, &lease.member_list));
+        let listed_claims = self
+            .share
+            .others
+            .iter()
+            .map(|(name, member_list)| (name, member_list));
         if !watched_claims.eq(listed_claims) {
             self.must_list = true;
         }
@@ -204,7 +213,7 @@ impl Member {
     pub fn listed(&mut self, leases: &[LeaseState], now: Instant) {
         self.observe(leases, now);
         let own = leases.iter().find(|lease| lease.name == self.share.me);
-        let held = own.map(|own| (own.version.clone(), own.claim.clone()));
+        let held = own.map(|own| (own.version.clone(), own.member_list.clone()));
         if held != self.held {
             self.unsettled.clear();
         }
@@ -213,14 +222,14 @@ impl Member {
         if let Some(own) = own {
             self.share
                 .mine
-                .extend([own.claim.clone(), self.wanted.clone()]);
+                .extend([own.member_list.clone(), self.wanted.clone()]);
             self.share.mine.extend_from_slice(&self.unsettled);
         }
         self.share.mine.dedup();
         self.share.others = self
             .peers
             .values()
-            .map(|peer| (peer.lease.name.clone(), peer.lease.claim.clone()))
+            .map(|peer| (peer.lease.name.clone(), peer.lease.member_list.clone()))
             .collect();
         self.held = held;
         self.must_list = false;
@@ -228,7 +237,7 @@ impl Member {
     }
 
     /// Notes that a [`Step::Renew`] which was sent at `sent` has succeeded.
-    pub fn renewed(&mut self, version: String, claim: Claim, sent: Instant, now: Instant) {
+    pub fn renewed(&mut self, version: String, member_list: Members, sent: Instant, now: Instant) {
         if self.deadline.is_none_or(|deadline| deadline <= now) {
             // If the API server was down, the other replicas could not renew either. So their time
             // starts again.
@@ -236,11 +245,11 @@ impl Member {
                 peer.unchanged_since = now;
             }
         }
-        if self.share.mine != [claim.clone()] {
+        if self.share.mine != [member_list.clone()] {
             // The share may grow, but only after a read made after this member list was stored.
             self.must_list = true;
         }
-        self.held = Some((version, claim));
+        self.held = Some((version, member_list));
         self.deadline = Some(sent + self.timings.renew_deadline);
         self.unsettled.clear();
         self.renew_at = sent + self.timings.retry;

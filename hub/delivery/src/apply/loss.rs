@@ -11,13 +11,13 @@ use clusterhub_manifests::Manifest;
 use http::{Request, header::CONTENT_TYPE};
 use serde_json::{Value, json};
 
-use super::{Refusal, blanks, managers::Manager};
+use super::{ApplyError, blanks, managers::Manager};
 use crate::{fault::Fault, live::Owner};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 #[derive(Clone, Copy, PartialEq)]
-enum Loss {
+enum FieldLoss {
     Removed,
     RemovedOrChanged,
 }
@@ -46,9 +46,9 @@ pub async fn ask(
     let after = match dry_run(cluster, path, &owner.manager(), &body).await {
         Ok(after) => after,
         Err(error) => {
-            return match Refusal::of(error, manifest) {
-                Refusal::Immutable(fields) => Ok(Some(fields)),
-                Refusal::Other(fault) => Err(fault),
+            return match ApplyError::of(error, manifest) {
+                ApplyError::Immutable(fields) => Ok(Some(fields)),
+                ApplyError::Other(fault) => Err(fault),
             };
         }
     };
@@ -78,7 +78,7 @@ fn lost_fields(before: &Value, after: &Value, manifest: &Value) -> BTreeSet<Stri
         "",
         &content(before),
         &content(after),
-        Loss::RemovedOrChanged,
+        FieldLoss::RemovedOrChanged,
         &mut lost,
     );
     let last_applied = before["metadata"]["annotations"][LAST_APPLIED].as_str();
@@ -87,7 +87,7 @@ fn lost_fields(before: &Value, after: &Value, manifest: &Value) -> BTreeSet<Stri
             "",
             &content(&last_applied),
             &content(manifest),
-            Loss::Removed,
+            FieldLoss::Removed,
             &mut lost,
         );
     }
@@ -118,7 +118,7 @@ fn content(object: &Value) -> Value {
     fields.into()
 }
 
-fn compare(path: &str, old: &Value, new: &Value, loss: Loss, lost: &mut BTreeSet<String>) {
+fn compare(path: &str, old: &Value, new: &Value, loss: FieldLoss, lost: &mut BTreeSet<String>) {
     match old {
         Value::Null => {}
         Value::Object(fields) => {
@@ -139,7 +139,7 @@ fn compare(path: &str, old: &Value, new: &Value, loss: Loss, lost: &mut BTreeSet
                 compare(&format!("{path}[{index}]"), item, counterpart, loss, lost);
             }
         }
-        _ if new.is_null() || (loss == Loss::RemovedOrChanged && old != new) => {
+        _ if new.is_null() || (loss == FieldLoss::RemovedOrChanged && old != new) => {
             lost.insert(path.into());
         }
         _ => {}

@@ -4,18 +4,18 @@
 mod blanks;
 pub mod loss;
 mod managers;
-mod pace;
 mod refusal;
+mod upload_window;
 
 use cluster_tracker::{Cache, Cached, Cluster, Error, ObjectKey};
 use clusterhub_core::kubernetes::{marks, requests};
 use clusterhub_manifests::{Json, Manifest};
 use managers::Manager;
 pub use managers::Takeover;
-pub use pace::Pace;
-pub use refusal::Refusal;
+pub use refusal::ApplyError;
 use serde::Deserialize;
 use serde_json::json;
+pub use upload_window::UploadWindow;
 
 use crate::{
     fault::Fault,
@@ -31,7 +31,7 @@ const DIGEST_ANNOTATION: &[&str] = &["metadata", "annotations", DIGEST];
 /// One object of one set in one cluster.
 pub struct Target<'a> {
     pub cluster: &'a Cluster,
-    pub pace: &'a Pace,
+    pub upload_window: &'a UploadWindow,
     pub owner: &'a Owner,
     pub manifest: &'a Manifest,
     pub objects: &'a Cache<LiveObject>,
@@ -66,21 +66,21 @@ impl Target<'_> {
         match self.send(&body).await {
             Ok(created) => Ok(Some(created)),
             Err(error) if error.code() == Some(409) => Ok(None),
-            Err(error) => Err(Refusal::of(error, self.manifest).into()),
+            Err(error) => Err(ApplyError::of(error, self.manifest).into()),
         }
     }
 
     /// For a server that refuses [`Self::create`] although it does not have the object.
     pub async fn create_unconditionally(&self) -> Result<Cached<LiveObject>, Fault> {
         let created = self.send(&self.first_body()).await;
-        created.map_err(|error| Refusal::of(error, self.manifest).into())
+        created.map_err(|error| ApplyError::of(error, self.manifest).into())
     }
 
     pub async fn update(
         &self,
         live: &Cached<LiveObject>,
         takeover: &Takeover,
-    ) -> Result<Cached<LiveObject>, Refusal> {
+    ) -> Result<Cached<LiveObject>, ApplyError> {
         let mut body = self.body();
         if takeover.is_adopted {
             body.set(&["metadata", "annotations", ADOPTED], "true");
@@ -90,7 +90,7 @@ impl Target<'_> {
         if live.has_other_managers || version.is_some() {
             self.settle_with_other_managers(&mut body, takeover, &mut version)
                 .await
-                .map_err(|error| Refusal::of(error, self.manifest))?;
+                .map_err(|error| ApplyError::of(error, self.manifest))?;
         }
         body.set(&["metadata", "uid"], &live.uid);
         if let Some(version) = version {
@@ -98,7 +98,7 @@ impl Target<'_> {
         }
         self.send(&body)
             .await
-            .map_err(|error| Refusal::of(error, self.manifest))
+            .map_err(|error| ApplyError::of(error, self.manifest))
     }
 
     /// The fields of the existing object that an update would change or remove, if there are any.
@@ -184,7 +184,9 @@ impl Target<'_> {
     async fn send(&self, body: &Json) -> Result<Cached<LiveObject>, Error> {
         let manager = self.owner.manager();
         let request = self.objects.apply(&self.key, &manager, body);
-        self.pace.send(self.manifest.json.len(), request).await
+        self.upload_window
+            .send(self.manifest.json.len(), request)
+            .await
     }
 
     fn fault(&self, error: Error) -> Fault {

@@ -20,13 +20,13 @@ const IMMUTABLE: [&str; 7] = [
     "updates to",
 ];
 
-pub enum Refusal {
+pub enum ApplyError {
     /// Nothing is wrong with the manifest but that it changes these fields.
     Immutable(String),
     Other(Fault),
 }
 
-impl Refusal {
+impl ApplyError {
     pub fn of(error: Error, manifest: &Manifest) -> Self {
         let Error::Api(status) = &error else {
             return Self::Other(error.into());
@@ -59,17 +59,17 @@ impl Refusal {
     }
 }
 
-impl From<Refusal> for Fault {
-    fn from(refusal: Refusal) -> Self {
+impl From<ApplyError> for Fault {
+    fn from(refusal: ApplyError) -> Self {
         match refusal {
-            Refusal::Immutable(cause) => Self::new(
+            ApplyError::Immutable(cause) => Self::new(
                 Severity::Failed,
                 format!(
                     "{cause}; to have it deleted and created again, annotate its manifest \
                      {RECREATE}: \"true\""
                 ),
             ),
-            Refusal::Other(fault) => fault,
+            ApplyError::Other(fault) => fault,
         }
     }
 }

@@ -20,6 +20,6 @@ mod tests;
 
 pub use applying::Write;
 pub use memory::Memory;
-pub use outcome::Outcome;
+pub use outcome::PassResult;
 pub use pass::{Mode, Planner};
 pub use pruning::{Leaving, Prune};

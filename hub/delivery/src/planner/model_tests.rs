@@ -26,7 +26,7 @@ use crate::{
 pub(super) static OWN: LazyLock<Owner> =
     LazyLock::new(|| Owner::new("hub", &ClusterId::new("default", "cluster"), "set"));
 pub(super) const OWNER: &str = "hub/default/cluster/set";
-const RIVAL: &str = "rival/default/cluster/set";
+const OTHER_SET: &str = "rival/default/cluster/set";
 const NAMES: u8 = 4;
 pub(super) static STAMP: Stamp = Stamp {
     revision: String::new(),
@@ -74,7 +74,7 @@ enum Event {
     Reconcile(Mishap),
     SomeoneDeletes(u8),
     SomeoneEdits(u8),
-    RivalTakes(u8),
+    OtherSetTakes(u8),
     /// Deletes the object, and creates one with the same marks.
     SomeoneRestores(u8),
 }
@@ -90,7 +90,7 @@ fn event() -> impl Strategy<Value = Event> {
         3 => (0..6usize).prop_map(|write| Event::Reconcile(Mishap::Late(write))),
         2 => (0..NAMES).prop_map(Event::SomeoneDeletes),
         1 => (0..NAMES).prop_map(Event::SomeoneEdits),
-        1 => (0..NAMES).prop_map(Event::RivalTakes),
+        1 => (0..NAMES).prop_map(Event::OtherSetTakes),
         1 => (0..NAMES).prop_map(Event::SomeoneRestores),
     ]
 }
@@ -187,7 +187,7 @@ impl Model {
             })?;
             assert_ne!(
                 object.owner.as_deref(),
-                Some(RIVAL),
+                Some(OTHER_SET),
                 "wrote to another's object"
             );
         }
@@ -304,11 +304,11 @@ impl Model {
                     object.fields = "edited".into();
                 }
             }
-            Event::RivalTakes(name) => {
+            Event::OtherSetTakes(name) => {
                 // A real set takes only what the hub has given up, and takes it again if need be.
                 self.late = None;
                 if let Some(object) = self.objects.get_mut(&name.to_compact_string()) {
-                    object.owner = Some(RIVAL.into());
+                    object.owner = Some(OTHER_SET.into());
                 }
             }
             Event::SomeoneRestores(name) => {
@@ -375,7 +375,7 @@ proptest! {
             model.assert_nothing_leaks();
         }
 
-        model.objects.retain(|_, object| object.owner.as_deref() != Some(RIVAL));
+        model.objects.retain(|_, object| object.owner.as_deref() != Some(OTHER_SET));
         // The last late write lands after the first of these, and is given up for lost in the
         // second.
         for _ in 0..2 {

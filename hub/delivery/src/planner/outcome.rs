@@ -8,7 +8,7 @@ use clusterhub_manifests::Identity;
 use crate::{fault::Problem, health::Health};
 
 #[derive(Default)]
-pub struct Outcome {
+pub struct PassResult {
     pub interruption: Option<Error>,
     /// The first of the most serious problems.
     pub problem: Option<Problem>,
@@ -28,7 +28,7 @@ pub struct Outcome {
     pub inventory_is_empty: bool,
 }
 
-impl Outcome {
+impl PassResult {
     pub(super) fn note_problem(&mut self, problem: &Problem) {
         if self
             .problem

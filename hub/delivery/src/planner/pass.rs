@@ -4,12 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use clusterhub_api::Adoption;
 use clusterhub_core::identity::set::Stamp;
-use clusterhub_manifests::{Identity, Manifest, Stage};
+use clusterhub_manifests::{ApplyOrder, Identity, Manifest};
 use tokio::time::Instant;
 
 use super::{
     memory::{Memory, Setback},
-    outcome::Outcome,
+    outcome::PassResult,
     retry::Retry,
 };
 use crate::{
@@ -49,7 +49,7 @@ pub struct Planner<'a> {
     /// As the cluster has it.
     stored: Inventory,
     pub(super) memory: &'a mut Memory,
-    pub(super) outcome: Outcome,
+    pub(super) outcome: PassResult,
     first_write: Option<Instant>,
     first_retry: Option<Instant>,
     /// An object of an earlier stage is still missing, such as a namespace or a CRD, so a later one
@@ -101,7 +101,7 @@ impl<'a> Planner<'a> {
             inventory,
             stored,
             memory,
-            outcome: Outcome::default(),
+            outcome: PassResult::default(),
             first_write: None,
             first_retry: None,
             lacks_prerequisite: false,
@@ -133,13 +133,13 @@ impl<'a> Planner<'a> {
         self.stored = stored;
     }
 
-    pub fn stage_ended(&mut self, stage: Stage) {
+    pub fn stage_ended(&mut self, stage: ApplyOrder) {
         let must_retry = self
             .outcome
             .problem
             .as_ref()
             .is_some_and(|problem| problem.severity == Severity::Transient);
-        self.lacks_prerequisite |= must_retry && stage <= Stage::Accounts;
+        self.lacks_prerequisite |= must_retry && stage <= ApplyOrder::Accounts;
     }
 
     /// Whether the pass goes on to another stage.
@@ -217,7 +217,7 @@ impl<'a> Planner<'a> {
         )
     }
 
-    pub fn finish(mut self, now: Instant) -> Outcome {
+    pub fn finish(mut self, now: Instant) -> PassResult {
         if self.has_general_problem {
             self.outcome
                 .revisit_in(self.memory.retry.failed(&self.memory.options, now));

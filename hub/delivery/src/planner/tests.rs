@@ -33,7 +33,7 @@ fn inventory_of(manifests: &[Arc<Manifest>]) -> Inventory {
 }
 
 /// The kinds that are pruned, in order, when a set loses all its objects.
-fn prune_all(kinds: &[&str], mode: Mode) -> (Vec<String>, Outcome) {
+fn prune_all(kinds: &[&str], mode: Mode) -> (Vec<String>, PassResult) {
     let manifests: Vec<_> = kinds.iter().map(|kind| manifest(kind, "a", 0)).collect();
     let mut memory = Memory::default();
     let mut planner = Planner::new(&OWN, &[], mode, inventory_of(&manifests), &mut memory);

@@ -5,7 +5,7 @@
 //! on them. So it never talks to the replicas that apply the sets, and loses nothing in a restart.
 
 mod plan;
-mod standing;
+mod progress;
 mod summary;
 mod watched;
 mod waves;
@@ -79,7 +79,7 @@ impl Reconciler for RolloutController {
                 .follow_workload_clusters(queue, move |queue, change| {
                     let namespace = change.key.namespace();
                     let both = change.old.zip(change.new);
-                    match both.and_then(|(old, new)| standing::changed_sets(old, new)) {
+                    match both.and_then(|(old, new)| progress::changed_sets(old, new)) {
                         Some(names) => {
                             for name in names {
                                 queue.add(ObjectKey::new(namespace, name), change.priority);

@@ -24,10 +24,10 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::core::{Selector, SelectorExt};
 
 use super::{
-    standing::{Advance, Presence, Standing},
+    progress::{Advance, ClusterProgress, Presence},
     summary::{self, Awaited},
     waves::{Hold, Waves},
-    withdrawal::{Leavers, Pace, SETTLE},
+    withdrawal::{Leavers, SETTLE, WithdrawalLimits},
 };
 use crate::manifest_set::{ManifestSet, SOURCE_INVALID};
 
@@ -166,12 +166,12 @@ fn plan_deletion(
     let mut message = format!("waiting to remove the objects from {}", leavers.names());
     if let Some(waves) = &waves {
         order_withdrawals(situation, &mut leavers, &mut update);
-        let pace = Pace {
+        let limits = WithdrawalLimits {
             waves,
             slots: slots(set, selected_before(set)),
             is_overdue,
         };
-        if let Some(end) = leavers.start(&pace, now) {
+        if let Some(end) = leavers.start(&limits, now) {
             message += &format!("; the last wave soaks until {end:.0}");
             update.revisit_at(end, now);
         }
@@ -234,7 +234,12 @@ fn plan_rollout(
     let mut selected = Vec::new();
     for (position, cluster) in situation.clusters.iter().enumerate() {
         if selector.matches(&cluster.metadata.labels) {
-            selected.push(Standing::new(position, cluster, set, &bundle.revision));
+            selected.push(ClusterProgress::new(
+                position,
+                cluster,
+                set,
+                &bundle.revision,
+            ));
         }
     }
     let mut update = Update::default();
@@ -249,7 +254,7 @@ fn plan_rollout(
             .any(|cluster| cluster.advance == Advance::Failed);
     let is_same_revision = set.status.revision.as_ref() == Some(&bundle.revision);
     // A restored status may say that waves have passed, for a revision that no cluster has.
-    let is_proven = |cluster: &Standing| {
+    let is_proven = |cluster: &ClusterProgress| {
         cluster.advance == Advance::Healthy && cluster.presence == Presence::Available
     };
     let is_outdated =
@@ -261,12 +266,12 @@ fn plan_rollout(
         .filter(|_| is_same_revision && !is_outdated);
     let position = waves.advance(stored, &selected, is_stopped, now);
     let passed = position.progress.passed;
-    let has_turn = |cluster: &Standing| waves.before(cluster.labels) as i64 <= passed;
+    let has_turn = |cluster: &ClusterProgress| waves.before(cluster.labels) as i64 <= passed;
 
     let updating = selected.iter().filter(|cluster| cluster.holds_slot());
     let mut free = slots(set, selected.len() + leavers.count()).saturating_sub(updating.count());
     let is_paced = set.spec.rollout.is_some();
-    let pace = Pace {
+    let limits = WithdrawalLimits {
         waves,
         slots: if is_paced && !held.is_empty() {
             0
@@ -276,7 +281,7 @@ fn plan_rollout(
         is_overdue: false,
     };
     if !set.spec.suspend
-        && let Some(end) = leavers.start(&pace, now)
+        && let Some(end) = leavers.start(&limits, now)
     {
         update.revisit_at(end, now);
     }
@@ -340,8 +345,12 @@ fn slots(set: &ManifestSet, clusters: usize) -> usize {
     }
 }
 
-fn admit(selected: &[Standing], room: usize, has_turn: impl Fn(&Standing) -> bool) -> Vec<usize> {
-    let mut ready: Vec<&Standing> = selected
+fn admit(
+    selected: &[ClusterProgress],
+    room: usize,
+    has_turn: impl Fn(&ClusterProgress) -> bool,
+) -> Vec<usize> {
+    let mut ready: Vec<&ClusterProgress> = selected
         .iter()
         .filter(|cluster| {
             cluster.is_behind() && cluster.presence == Presence::Available && has_turn(cluster)

@@ -10,7 +10,7 @@ use clusterhub_core::{
 };
 
 use super::{
-    standing::{Advance, Presence, Standing},
+    progress::{Advance, ClusterProgress, Presence},
     waves::Hold,
     withdrawal::Leavers,
 };
@@ -25,7 +25,7 @@ pub struct Awaited<'a> {
     pub hold: &'a Hold,
 }
 
-pub fn counts(clusters: &[Standing]) -> DeliveryCounts {
+pub fn counts(clusters: &[ClusterProgress]) -> DeliveryCounts {
     let mut counts = DeliveryCounts::default();
     for cluster in clusters {
         counts.selected += 1;
@@ -49,14 +49,14 @@ pub fn counts(clusters: &[Standing]) -> DeliveryCounts {
     counts
 }
 
-fn failed<'a>(clusters: &'a [Standing]) -> impl Iterator<Item = &'a Standing<'a>> {
+fn failed<'a>(clusters: &'a [ClusterProgress]) -> impl Iterator<Item = &'a ClusterProgress<'a>> {
     clusters
         .iter()
         .filter(|cluster| matches!(cluster.advance, Advance::Failed | Advance::LacksValue))
 }
 
-pub fn failures(clusters: &[Standing]) -> Vec<DeliveryFailure> {
-    let failure = |cluster: &Standing| {
+pub fn failures(clusters: &[ClusterProgress]) -> Vec<DeliveryFailure> {
+    let failure = |cluster: &ClusterProgress| {
         let message = cluster.reported.as_ref()?.message.clone();
         Some(DeliveryFailure {
             cluster: cluster.name.into(),
@@ -70,7 +70,7 @@ pub fn failures(clusters: &[Standing]) -> Vec<DeliveryFailure> {
 }
 
 /// The changes that wait in the clusters, once for each confirmation.
-pub fn held_changes(clusters: &[Standing]) -> Vec<HeldChange> {
+pub fn held_changes(clusters: &[ClusterProgress]) -> Vec<HeldChange> {
     let mut groups: BTreeMap<&str, (&str, Vec<&str>)> = BTreeMap::new();
     for cluster in clusters {
         if let Some(held) = &cluster.held {
@@ -109,13 +109,13 @@ pub fn combined(held: &[HeldChange]) -> Option<HeldChange> {
 
 pub fn conditions(
     set: &ManifestSet,
-    clusters: &[Standing],
+    clusters: &[ClusterProgress],
     awaited: Option<Awaited>,
     held: &[HeldChange],
     leavers: &Leavers,
 ) -> Vec<Condition> {
     let mut conditions = readiness(set, clusters, awaited, held, leavers);
-    let is_conflict = |cluster: &&Standing| {
+    let is_conflict = |cluster: &&ClusterProgress| {
         cluster
             .reported
             .as_ref()
@@ -133,7 +133,7 @@ pub fn conditions(
 
 fn readiness(
     set: &ManifestSet,
-    clusters: &[Standing],
+    clusters: &[ClusterProgress],
     awaited: Option<Awaited>,
     held: &[HeldChange],
     leavers: &Leavers,
@@ -182,10 +182,10 @@ fn readiness(
         );
     }
 
-    let is_done = |cluster: &Standing| {
+    let is_done = |cluster: &ClusterProgress| {
         cluster.advance == Advance::Healthy || (cluster.advance == Advance::Applied && !paced)
     };
-    let mut unfinished: Vec<&Standing> = clusters
+    let mut unfinished: Vec<&ClusterProgress> = clusters
         .iter()
         .filter(|cluster| !is_done(cluster))
         .collect();
@@ -210,7 +210,7 @@ fn readiness(
 }
 
 /// Of the workloads, at whichever revision each cluster has.
-pub fn health(clusters: &[Standing]) -> Condition {
+pub fn health(clusters: &[ClusterProgress]) -> Condition {
     for (health, reason) in [
         (WorkloadHealth::Unhealthy, "WorkloadFailed"),
         (WorkloadHealth::Progressing, "Progressing"),
@@ -222,7 +222,7 @@ pub fn health(clusters: &[Standing]) -> Condition {
             return Condition::fails(HEALTHY, reason, &first.describe());
         }
     }
-    let is_unjudged = |cluster: &&Standing| match cluster.presence {
+    let is_unjudged = |cluster: &&ClusterProgress| match cluster.presence {
         Presence::Available => cluster.health().is_none(),
         Presence::Excused => cluster.holds_slot(),
         Presence::Lost => true,

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::core::{Selector, SelectorExt};
 
-use super::standing::{Advance, Standing};
+use super::progress::{Advance, ClusterProgress};
 
 pub struct Waves {
     waves: Vec<(Selector, Duration)>,
@@ -83,7 +83,7 @@ impl Waves {
     pub fn advance(
         &self,
         stored: Option<&WaveProgress>,
-        clusters: &[Standing],
+        clusters: &[ClusterProgress],
         stopped: bool,
         now: Timestamp,
     ) -> Position {
@@ -92,7 +92,7 @@ impl Waves {
         let mut soaking_since = stored.and_then(|stored| stored.soaking_since.clone());
         let mut hold = None;
         while let Some((_, soak)) = self.waves.get(passed) {
-            let members: Vec<&Standing> = clusters
+            let members: Vec<&ClusterProgress> = clusters
                 .iter()
                 .filter(|cluster| self.before(cluster.labels) == passed)
                 .collect();

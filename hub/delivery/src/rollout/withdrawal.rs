@@ -44,7 +44,7 @@ pub struct Leavers<'a> {
 }
 
 /// What limits the start of withdrawals.
-pub struct Pace<'a> {
+pub struct WithdrawalLimits<'a> {
     pub waves: &'a Waves,
     /// How many clusters may be losing the set at once.
     pub slots: usize,
@@ -185,7 +185,7 @@ impl<'a> Leavers<'a> {
 
     /// Starts the withdrawals of the first wave that has any, as far as slots are free. Gives the
     /// end of the soak that they wait for, if there is one.
-    pub fn start(&mut self, pace: &Pace, now: Timestamp) -> Option<Timestamp> {
+    pub fn start(&mut self, limits: &WithdrawalLimits, now: Timestamp) -> Option<Timestamp> {
         let stored = &mut self.stored;
         let was_started: HashSet<String> = stored.started.drain(..).collect();
         let was_waiting: HashSet<String> = stored.waiting.drain(..).collect();
@@ -196,12 +196,12 @@ impl<'a> Leavers<'a> {
             let is_available = leaver.cluster.is_available();
             if was_started.contains(key) && is_available {
                 stored.started.push(key.clone());
-                busy += usize::from(!pace.is_overdue);
+                busy += usize::from(!limits.is_overdue);
             } else if was_started.contains(key) || was_waiting.contains(key) {
                 // Clusters that went offline must not all begin at once on their return.
                 stored.waiting.push(key.clone());
                 if is_available {
-                    ready.push((pace.waves.before(&leaver.cluster.metadata.labels), key));
+                    ready.push((limits.waves.before(&leaver.cluster.metadata.labels), key));
                 }
             }
         }
@@ -218,13 +218,13 @@ impl<'a> Leavers<'a> {
             if busy > 0 {
                 return None;
             }
-            let end = soak_end(&mut stored.soaking_since, pace.waves.soak(last_wave), now);
+            let end = soak_end(&mut stored.soaking_since, limits.waves.soak(last_wave), now);
             if end.is_some() {
                 return end;
             }
         }
         ready.retain(|(of_cluster, _)| *of_cluster == wave);
-        ready.truncate(pace.slots.saturating_sub(busy));
+        ready.truncate(limits.slots.saturating_sub(busy));
         if !ready.is_empty() {
             stored.last_start = Some(whole_seconds(now));
             stored.wave = Some(wave as i64);

@@ -1,18 +1,18 @@
 //! Who may see and do what, as the management cluster's TokenReview and SubjectAccessReview decide.
 
 mod answers;
-mod pace;
+mod limiter;
+mod list_authorizer;
 mod refusals;
 mod reviewer;
 mod right;
-mod survey;
 
 use std::sync::Arc;
 
 use http::{HeaderMap, StatusCode, header};
+pub use list_authorizer::{ListAuthorizer, ListAuthorizers};
 pub use reviewer::{Reviewer, Token};
 pub use right::{Action, ProxyVerb, Right};
-pub use survey::{Survey, Surveys};
 
 use crate::problem::Problem;
 
@@ -23,18 +23,21 @@ pub enum Caller {
     /// The hub checks nobody, so anyone may do anything.
     Unchecked,
     Bearer {
-        surveys: Arc<Surveys>,
+        list_authorizers: Arc<ListAuthorizers>,
         token: Token,
     },
 }
 
 impl Caller {
-    pub fn of(headers: &HeaderMap, surveys: Option<&Arc<Surveys>>) -> Result<Self, Problem> {
-        let Some(surveys) = surveys else {
+    pub fn of(
+        headers: &HeaderMap,
+        list_authorizers: Option<&Arc<ListAuthorizers>>,
+    ) -> Result<Self, Problem> {
+        let Some(list_authorizers) = list_authorizers else {
             return Ok(Self::Unchecked);
         };
         Ok(Self::Bearer {
-            surveys: surveys.clone(),
+            list_authorizers: list_authorizers.clone(),
             token: token_of(headers)?,
         })
     }
@@ -63,10 +66,17 @@ impl Caller {
     /// accepted.
     pub async fn scope(&self) -> Result<Scope, Problem> {
         let mut scope = Scope::default();
-        if let Self::Bearer { surveys, token } = self
+        if let Self::Bearer {
+            list_authorizers,
+            token,
+        } = self
             && !self.may_list_everything().await?
         {
-            scope.survey = Some(surveys.begin(token, &widest_list(surveys)).await?);
+            scope.list_authorizer = Some(
+                list_authorizers
+                    .begin(token, &widest_list(list_authorizers))
+                    .await?,
+            );
         }
         Ok(scope)
     }
@@ -74,21 +84,26 @@ impl Caller {
     async fn may_list_everything(&self) -> Result<bool, Problem> {
         match self {
             Self::Unchecked => Ok(true),
-            Self::Bearer { surveys, .. } => self.may(&widest_list(surveys)).await,
+            Self::Bearer {
+                list_authorizers, ..
+            } => self.may(&widest_list(list_authorizers)).await,
         }
     }
 
     async fn may(&self, right: &Right) -> Result<bool, Problem> {
         match self {
             Self::Unchecked => Ok(true),
-            Self::Bearer { surveys, token } => surveys.reviewer.allows(token, right).await,
+            Self::Bearer {
+                list_authorizers,
+                token,
+            } => list_authorizers.reviewer.allows(token, right).await,
         }
     }
 }
 
-fn widest_list(surveys: &Surveys) -> Right {
+fn widest_list(list_authorizers: &ListAuthorizers) -> Right {
     Right::List {
-        namespace: surveys.reviewer.served_namespace.clone(),
+        namespace: list_authorizers.reviewer.served_namespace.clone(),
     }
 }
 
@@ -110,7 +125,7 @@ fn bearer_token(headers: &HeaderMap) -> Option<&str> {
 #[derive(Default)]
 pub struct Scope {
     /// None if the caller may list everything.
-    survey: Option<Survey>,
+    list_authorizer: Option<ListAuthorizer>,
     /// Lists are sorted, so the next question is usually about the same namespace.
     last: Option<Decision>,
 }
@@ -122,11 +137,11 @@ struct Decision {
 
 impl Scope {
     pub fn is_everything(&self) -> bool {
-        self.survey.is_none()
+        self.list_authorizer.is_none()
     }
 
     pub async fn includes(&mut self, namespace: &str) -> Result<bool, Problem> {
-        let Some(survey) = &self.survey else {
+        let Some(list_authorizer) = &self.list_authorizer else {
             return Ok(true);
         };
         if let Some(last) = &self.last
@@ -134,7 +149,7 @@ impl Scope {
         {
             return Ok(last.allowed);
         }
-        let allowed = survey
+        let allowed = list_authorizer
             .allows(&Right::List {
                 namespace: namespace.into(),
             })

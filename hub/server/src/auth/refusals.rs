@@ -20,13 +20,13 @@ const FEW: usize = 32;
 
 #[derive(Default)]
 pub struct Refusals {
-    refused: HashMap<Arc<Right>, Refusal>,
+    refused: HashMap<Arc<Right>, RefusalState>,
     due: VecDeque<Arc<Right>>,
     has_rechecker: bool,
 }
 
 #[derive(Clone, Copy)]
-enum Refusal {
+enum RefusalState {
     Given(Instant),
     Due,
 }
@@ -41,9 +41,9 @@ impl Refusals {
         let Some((right, refusal)) = self.refused.get_key_value(right) else {
             return false;
         };
-        if matches!(refusal, Refusal::Given(at) if now - *at >= timings().access_refused) {
+        if matches!(refusal, RefusalState::Given(at) if now - *at >= timings().access_refused) {
             let right = right.clone();
-            self.refused.insert(right.clone(), Refusal::Due);
+            self.refused.insert(right.clone(), RefusalState::Due);
             self.due.push_back(right);
         }
         true
@@ -54,7 +54,7 @@ impl Refusals {
             self.refused.remove(right);
         } else {
             self.refused
-                .insert(Arc::new(right.clone()), Refusal::Given(now));
+                .insert(Arc::new(right.clone()), RefusalState::Given(now));
         }
     }
 

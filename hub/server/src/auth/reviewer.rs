@@ -20,7 +20,7 @@ use parking_lot::Mutex;
 
 use super::{
     answers::Answers,
-    pace::{Pace, Paces},
+    limiter::{ReviewLimiter, ReviewLimiters},
     right::Right,
 };
 use crate::problem::Problem;
@@ -47,7 +47,7 @@ impl Token {
 
 /// Whoever holds a token that was accepted.
 #[derive(Clone)]
-pub struct Holder {
+pub struct TokenOwner {
     /// The digest of the token.
     pub digest: String,
     user: Arc<UserInfo>,
@@ -62,8 +62,8 @@ pub struct Reviewer {
     /// When a review was last answered.
     last_answer: Mutex<Instant>,
     /// For the tokens that have never been accepted.
-    strangers_pace: Pace,
-    paces: Paces,
+    unauthenticated_limiter: ReviewLimiter,
+    limiters: ReviewLimiters,
 }
 
 impl Reviewer {
@@ -75,8 +75,8 @@ impl Reviewer {
             users: Answers::new(grace),
             rights: Answers::new(grace),
             last_answer: Mutex::new(Instant::now()),
-            strangers_pace: Pace::new(),
-            paces: Paces::new(),
+            unauthenticated_limiter: ReviewLimiter::new(),
+            limiters: ReviewLimiters::new(),
         }
     }
 
@@ -91,8 +91,8 @@ impl Reviewer {
         })
     }
 
-    pub async fn holder(&self, token: &Token, wanted: &Right) -> Result<Holder, Problem> {
-        Ok(Holder {
+    pub async fn holder(&self, token: &Token, wanted: &Right) -> Result<TokenOwner, Problem> {
+        Ok(TokenOwner {
             user: self.user(token, wanted).await?,
             digest: token.digest.clone(),
         })
@@ -102,7 +102,7 @@ impl Reviewer {
         self.grants(&self.holder(token, right).await?, right).await
     }
 
-    pub async fn grants(&self, holder: &Holder, right: &Right) -> Result<bool, Problem> {
+    pub async fn grants(&self, holder: &TokenOwner, right: &Right) -> Result<bool, Problem> {
         let question = (holder.digest.clone(), right.clone());
         let allowed = self
             .decide(
@@ -159,9 +159,9 @@ impl Reviewer {
         since_probe.map_or(since_answer, |age| since_answer.min(age.unsigned_abs()))
     }
 
-    async fn pace_of(&self, user: &UserInfo) -> Arc<Pace> {
+    async fn pace_of(&self, user: &UserInfo) -> Arc<ReviewLimiter> {
         let name = user.username.as_deref().unwrap_or_default();
-        self.paces.of(name).await
+        self.limiters.of(name).await
     }
 
     async fn identify(&self, token: &Token) -> Result<Option<Arc<UserInfo>>, Error> {
@@ -176,7 +176,7 @@ impl Reviewer {
         let asking = requests::create(&self.management, &review);
         let review = match self.users.known(&token.digest).await {
             Some(user) => self.pace_of(&user).await.run(asking).await?,
-            None => self.strangers_pace.run(asking).await?,
+            None => self.unauthenticated_limiter.run(asking).await?,
         };
         *self.last_answer.lock() = Instant::now();
         let status = review.status.unwrap_or_default();
@@ -199,8 +199,8 @@ impl Reviewer {
             spec,
             ..SubjectAccessReview::default()
         };
-        let pace = self.pace_of(user).await;
-        let review = pace
+        let limiter = self.pace_of(user).await;
+        let review = limiter
             .run(requests::create(&self.management, &review))
             .await?;
         *self.last_answer.lock() = Instant::now();

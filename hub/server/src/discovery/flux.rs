@@ -29,8 +29,8 @@ use tokio::time::Instant;
 
 use super::{
     flux_objects::{FluxObject, unusual_key},
+    higher_sources::{HigherSourceKinds, HigherSources},
     log_problem, require_workload_clusters,
-    rivals::{RivalKinds, Rivals},
 };
 
 /// A key of a Secret. None means the usual keys.
@@ -38,7 +38,7 @@ type DataKey = Option<String>;
 
 pub struct FluxDiscoverer {
     management: Arc<Management>,
-    rivals: RivalKinds,
+    higher_sources: HigherSourceKinds,
     /// Whether `--selector` lets through a WorkloadCluster without labels.
     would_be_served: bool,
     grace: Duration,
@@ -50,7 +50,7 @@ pub struct FluxDiscoverer {
 
 pub struct State {
     kinds: [Arc<Versioned<FluxObject>>; 2],
-    rivals: Rivals,
+    higher_sources: HigherSources,
     queue: Queue<Key>,
     _workload_clusters: Cache<WorkloadCluster>,
 }
@@ -80,7 +80,7 @@ impl Reconciler for FluxDiscoverer {
             });
         State {
             kinds,
-            rivals: Rivals::watch(self.rivals, namespace, queue),
+            higher_sources: HigherSources::watch(self.higher_sources, namespace, queue),
             queue: queue.clone(),
             _workload_clusters: workload_clusters,
         }
@@ -106,8 +106,8 @@ impl Reconciler for FluxDiscoverer {
         let restore_wait = restore_time_left(last_restored(&kinds, secret));
         for key in named.iter().filter(|_| restore_wait.is_none()) {
             let exists = users.iter().any(|user| covers(&user.spec.secret_ref, key));
-            let is_left_to_a_rival = key.is_none() && state.rivals.may_use(secret);
-            if self.would_be_served && !exists && !is_left_to_a_rival {
+            let is_left_to_a_higher_source = key.is_none() && state.higher_sources.may_use(secret);
+            if self.would_be_served && !exists && !is_left_to_a_higher_source {
                 self.create(secret, key).await?;
             }
         }
@@ -211,11 +211,11 @@ impl FluxDiscoverer {
     pub fn start(
         config: &ManagementConfig,
         management: &Arc<Management>,
-        rivals: RivalKinds,
+        higher_sources: HigherSourceKinds,
     ) -> Controller<Self> {
         management.connections.run(Self {
             management: management.clone(),
-            rivals,
+            higher_sources,
             would_be_served: config.selector.matches(&Labels::new()),
             grace: config.credentials_grace,
             unused: DashMap::new(),

@@ -2,8 +2,8 @@
 
 mod flux;
 mod flux_objects;
+mod higher_sources;
 mod origins;
-mod rivals;
 
 use std::sync::Arc;
 
@@ -17,8 +17,8 @@ use clusterhub_core::{
     workload_cluster::WorkloadCluster,
 };
 use flux::FluxDiscoverer;
+use higher_sources::HigherSourceKinds;
 use origins::Discoverer;
-use rivals::RivalKinds;
 use serde_json::json;
 
 /// Runs until it is dropped.
@@ -32,12 +32,12 @@ pub struct Discovery {
 impl Discovery {
     pub fn start(config: &ManagementConfig, management: &Arc<Management>) -> Self {
         let wanted = config.discover;
-        let no_rivals = RivalKinds::default();
-        let above_argocd = RivalKinds {
+        let no_higher_sources = HigherSourceKinds::default();
+        let above_argocd = HigherSourceKinds {
             capi: wanted.capi,
-            ..no_rivals
+            ..no_higher_sources
         };
-        let above_flux = RivalKinds {
+        let above_flux = HigherSourceKinds {
             capi: wanted.capi,
             argocd: wanted.argocd,
             secrets: wanted.secrets,
@@ -45,13 +45,13 @@ impl Discovery {
         Self {
             _capi: wanted
                 .capi
-                .then(|| Discoverer::start(config, management, no_rivals)),
+                .then(|| Discoverer::start(config, management, no_higher_sources)),
             _argocd: wanted
                 .argocd
                 .then(|| Discoverer::start(config, management, above_argocd)),
             _secrets: wanted
                 .secrets
-                .then(|| Discoverer::start(config, management, no_rivals)),
+                .then(|| Discoverer::start(config, management, no_higher_sources)),
             _flux: wanted
                 .flux
                 .then(|| FluxDiscoverer::start(config, management, above_flux)),

@@ -26,8 +26,9 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::{
-    concerns_discovery, log_problem, record_origin, require_workload_clusters,
-    rivals::{RivalKinds, Rivals},
+    concerns_discovery,
+    higher_sources::{HigherSourceKinds, HigherSources},
+    log_problem, record_origin, require_workload_clusters,
 };
 
 /// Annotation on a discovered WorkloadCluster: the labels that came from its origin, so that those
@@ -58,7 +59,7 @@ pub struct Discoverer<O> {
     management: Arc<Management>,
     served: Selector,
     grace: Duration,
-    rivals: RivalKinds,
+    higher_sources: HigherSourceKinds,
     /// The start of [`DISCOVERED_FROM`]'s value, up to the origin's name.
     prefix: String,
     /// Since when each WorkloadCluster has been without its origin.
@@ -72,7 +73,7 @@ pub struct Discoverer<O> {
 }
 
 pub struct State<O> {
-    rivals: Rivals,
+    higher_sources: HigherSources,
     origins: Arc<Versioned<O>>,
     queue: Queue<Key>,
     _workload_clusters: Cache<WorkloadCluster>,
@@ -109,7 +110,11 @@ impl<O: Origin> Reconciler for Discoverer<O> {
                 }
             });
         State {
-            rivals: Rivals::watch(self.rivals, &self.management.namespace, queue),
+            higher_sources: HigherSources::watch(
+                self.higher_sources,
+                &self.management.namespace,
+                queue,
+            ),
             origins,
             queue: queue.clone(),
             _workload_clusters: workload_clusters,
@@ -144,7 +149,7 @@ impl<O: Origin> Reconciler for Discoverer<O> {
             self.seen.remove(key);
         }
         match (origin, &existing, made_from) {
-            (Some(origin), None, _) if state.rivals.share_a_secret_with(&**origin) => {}
+            (Some(origin), None, _) if state.higher_sources.share_a_secret_with(&**origin) => {}
             (Some(origin), None, _) => return self.create(key, origin).await,
             (Some(origin), Some(existing), Some(_)) => {
                 self.update(existing, origin).await?;
@@ -190,13 +195,13 @@ impl<O: Origin> Discoverer<O> {
     pub fn start(
         config: &ManagementConfig,
         management: &Arc<Management>,
-        rivals: RivalKinds,
+        higher_sources: HigherSourceKinds,
     ) -> Controller<Self> {
         management.connections.run(Self {
             management: management.clone(),
             served: config.selector.clone(),
             grace: config.credentials_grace,
-            rivals,
+            higher_sources,
             prefix: O::mark_prefix(&management.hub_name),
             missing: DashMap::new(),
             left_paused: Arc::default(),

@@ -9,7 +9,7 @@ use k8s_openapi::api::authentication::v1::UserInfo;
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    auth::{ProxyVerb, Reviewer, Right, Survey, Surveys, Token, token_of},
+    auth::{ListAuthorizer, ListAuthorizers, ProxyVerb, Reviewer, Right, Token, token_of},
     problem::Problem,
 };
 
@@ -21,14 +21,14 @@ const RECHECK: Duration = Duration::from_secs(5);
 /// How long a stream stays open while the management cluster does not answer.
 const UNCONFIRMED: Duration = Duration::from_mins(1);
 
-pub struct Visitor {
+pub struct GatewayUser {
     reviewer: Arc<Reviewer>,
     token: Token,
     user: Arc<UserInfo>,
     verb: ProxyVerb,
 }
 
-impl Visitor {
+impl GatewayUser {
     pub async fn identify(
         reviewer: &Arc<Reviewer>,
         headers: &HeaderMap,
@@ -75,8 +75,13 @@ impl Visitor {
         rights
     }
 
-    pub async fn survey(&self, surveys: &Arc<Surveys>) -> Result<Survey, Problem> {
-        surveys.begin(&self.token, &right("", "", self.verb)).await
+    pub async fn list_authorizer(
+        &self,
+        list_authorizers: &Arc<ListAuthorizers>,
+    ) -> Result<ListAuthorizer, Problem> {
+        list_authorizers
+            .begin(&self.token, &right("", "", self.verb))
+            .await
     }
 
     pub async fn require(&self, id: &ClusterId) -> Result<(), Problem> {

@@ -10,12 +10,12 @@ use http::{Method, StatusCode};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::access::Visitor;
+use super::access::GatewayUser;
 
 const BATCH_TIME: Duration = Duration::from_millis(200);
 
 pub struct Entry {
-    pub visitor: Arc<Visitor>,
+    pub gateway_user: Arc<GatewayUser>,
     pub cluster: ClusterId,
     pub method: Method,
     /// Without the query, since a command for exec may hold a secret.
@@ -32,13 +32,13 @@ pub struct Audit {
 impl Entry {
     pub fn log(&self) {
         let Self {
-            visitor,
+            gateway_user,
             cluster,
             method,
             path,
             code,
         } = self;
-        tracing::info!(user = visitor.name(), %cluster, %method, path, code = code.as_u16(), "gateway request");
+        tracing::info!(user = gateway_user.name(), %cluster, %method, path, code = code.as_u16(), "gateway request");
     }
 }
 

@@ -13,7 +13,7 @@ use hyper::{body::Incoming, upgrade::OnUpgrade};
 use tokio::time::timeout;
 
 use super::{
-    access::Visitor,
+    access::GatewayUser,
     audit::Entry,
     headers::{self, Upgrade},
     limits::Slot,
@@ -54,15 +54,16 @@ impl Exchange<'_> {
         } else {
             ProxyVerb::Create
         };
-        let visitor =
-            Arc::new(Visitor::identify(&self.state.surveys.reviewer, headers, verb).await?);
-        let result = self.pass(&visitor, body).await;
+        let gateway_user = Arc::new(
+            GatewayUser::identify(&self.state.list_authorizers.reviewer, headers, verb).await?,
+        );
+        let result = self.pass(&gateway_user, body).await;
         let code = match &result {
             Ok(response) => response.status(),
             Err(problem) => problem.status,
         };
         let entry = Entry {
-            visitor,
+            gateway_user,
             cluster: self.id.clone(),
             method: method.clone(),
             path: self.rest.into(),
@@ -76,21 +77,23 @@ impl Exchange<'_> {
         result
     }
 
-    async fn pass(&self, visitor: &Arc<Visitor>, body: Body) -> Result<Response, Problem> {
-        visitor.require(&self.id).await?;
+    async fn pass(&self, gateway_user: &Arc<GatewayUser>, body: Body) -> Result<Response, Problem> {
+        gateway_user.require(&self.id).await?;
         let protocol = self.check_request()?;
         let slot = self
             .state
             .limits
-            .take(visitor.name(), &self.id)
+            .take(gateway_user.name(), &self.id)
             .ok_or_else(|| {
                 let message = format!("too many requests are open, of yours or to {}", self.id);
                 Problem::new(StatusCode::TOO_MANY_REQUESTS, message)
             })?;
         let destination = self.destination().await?;
-        let mut cut = self.cut(visitor.clone(), &destination, slot);
+        let mut cut = self.cut(gateway_user.clone(), &destination, slot);
         let mut asking = pin!(async {
-            let answer = self.send(visitor, &destination, protocol, body).await?;
+            let answer = self
+                .send(gateway_user, &destination, protocol, body)
+                .await?;
             relay::read_if_short(answer)
                 .await
                 .map_err(|error| Problem::unavailable(format!("cluster {}: {error}", self.id)))
@@ -178,7 +181,7 @@ impl Exchange<'_> {
         may_forward.then_some(Ok(Destination::Owner(owner)))
     }
 
-    fn cut(&self, visitor: Arc<Visitor>, destination: &Destination, slot: Slot) -> Cut {
+    fn cut(&self, gateway_user: Arc<GatewayUser>, destination: &Destination, slot: Slot) -> Cut {
         let id = self.id.clone();
         let stopping = self.state.stopping.clone();
         let cluster = match destination {
@@ -190,7 +193,7 @@ impl Exchange<'_> {
             let lost = async { Some(cluster?.unavailable().await) };
             tokio::select! {
                 Some(unavailable) = lost => unavailable.into(),
-                problem = visitor.revoked(&id) => problem,
+                problem = gateway_user.revoked(&id) => problem,
                 () = stopping.cancelled() => Problem::unavailable("this replica is shutting down"),
             }
         })
@@ -198,7 +201,7 @@ impl Exchange<'_> {
 
     async fn send(
         &self,
-        visitor: &Visitor,
+        gateway_user: &GatewayUser,
         destination: &Destination,
         protocol: Option<&'static str>,
         body: Body,
@@ -222,7 +225,9 @@ impl Exchange<'_> {
                     .query()
                     .map_or_else(|| path.into(), |query| format!("{path}?{query}"));
                 *request.uri_mut() = target.parse().map_err(Problem::bad_request)?;
-                let sent = cluster.send_as(&visitor.impersonation()?, request).await;
+                let sent = cluster
+                    .send_as(&gateway_user.impersonation()?, request)
+                    .await;
                 sent.map_err(|error| match error {
                     Error::Unavailable(unavailable) => unavailable.into(),
                     error => Problem::unavailable(format!("cluster {}: {error}", self.id)),

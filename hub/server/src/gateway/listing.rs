@@ -11,9 +11,9 @@ use http::{StatusCode, request::Parts};
 use kube::core::SelectorExt;
 use serde_json::{Value, json};
 
-use super::{access::Visitor, state::GatewayState};
+use super::{access::GatewayUser, state::GatewayState};
 use crate::{
-    auth::{ProxyVerb, Survey},
+    auth::{ListAuthorizer, ProxyVerb},
     problem::Problem,
 };
 
@@ -21,8 +21,12 @@ use crate::{
 const REVIEWS_AT_ONCE: usize = 8;
 
 pub async fn list(state: &GatewayState, request: &Parts) -> Result<Response, Problem> {
-    let visitor =
-        Visitor::identify(&state.surveys.reviewer, &request.headers, ProxyVerb::Get).await?;
+    let gateway_user = GatewayUser::identify(
+        &state.list_authorizers.reviewer,
+        &request.headers,
+        ProxyVerb::Get,
+    )
+    .await?;
     let query = request.uri.query().unwrap_or_default();
     let labels = form_urlencoded::parse(query.as_bytes()).find(|(name, _)| name == "labelSelector");
     let selector = selector::parse(&labels.unwrap_or_default().1).map_err(Problem::bad_request)?;
@@ -31,7 +35,7 @@ pub async fn list(state: &GatewayState, request: &Parts) -> Result<Response, Pro
     }
     let _slot = state
         .limits
-        .take(visitor.name(), &ClusterId::new("", ""))
+        .take(gateway_user.name(), &ClusterId::new("", ""))
         .ok_or_else(|| {
             Problem::new(
                 StatusCode::TOO_MANY_REQUESTS,
@@ -45,9 +49,11 @@ pub async fn list(state: &GatewayState, request: &Parts) -> Result<Response, Pro
             selected.push(id_of(key));
         }
     });
-    let survey = visitor.survey(&state.surveys).await?;
+    let list_authorizer = gateway_user
+        .list_authorizer(&state.list_authorizers)
+        .await?;
     let reviews = stream::iter(selected)
-        .map(|id| item_if_allowed(&visitor, &survey, id))
+        .map(|id| item_if_allowed(&gateway_user, &list_authorizer, id))
         .buffered(REVIEWS_AT_ONCE);
     let items: Vec<Option<Value>> = reviews.try_collect().await?;
     let items: Vec<Value> = items.into_iter().flatten().collect();
@@ -55,12 +61,12 @@ pub async fn list(state: &GatewayState, request: &Parts) -> Result<Response, Pro
 }
 
 async fn item_if_allowed(
-    visitor: &Visitor,
-    survey: &Survey,
+    gateway_user: &GatewayUser,
+    list_authorizer: &ListAuthorizer,
     id: ClusterId,
 ) -> Result<Option<Value>, Problem> {
-    for right in visitor.rights_to(&id) {
-        if survey.allows(&right).await? {
+    for right in gateway_user.rights_to(&id) {
+        if list_authorizer.allows(&right).await? {
             return Ok(Some(
                 json!({"namespace": id.namespace(), "name": id.name()}),
             ));

@@ -40,12 +40,12 @@ use clusterhub_core::{
 use exchange::Exchange;
 use http::{Method, StatusCode};
 use limits::Limits;
-use path::Route;
+use path::GatewayPath;
 use state::GatewayState;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    auth::{Reviewer, Surveys},
+    auth::{ListAuthorizers, Reviewer},
     listener::Listener,
     problem::Problem,
 };
@@ -72,7 +72,7 @@ impl Gateway {
             fleet: fleet.clone(),
             management: management.clone(),
             ownership: ownership.clone(),
-            surveys: Surveys::new(Arc::new(Reviewer::new(
+            list_authorizers: ListAuthorizers::new(Arc::new(Reviewer::new(
                 management,
                 "gateway",
                 config.access_review.grace,
@@ -116,7 +116,7 @@ impl Gateway {
 async fn handle(State(state): State<Arc<GatewayState>>, request: Request) -> Response {
     let (request, body) = request.into_parts();
     let result = match path::route(request.uri.path()) {
-        Route::Cluster { id, rest } => {
+        GatewayPath::Cluster { id, rest } => {
             Exchange {
                 state: &state,
                 id,
@@ -126,11 +126,13 @@ async fn handle(State(state): State<Arc<GatewayState>>, request: Request) -> Res
             .run(body)
             .await
         }
-        Route::Clusters if request.method == Method::GET => listing::list(&state, &request).await,
-        Route::Unsafe => Err(Problem::bad_request(
+        GatewayPath::Clusters if request.method == Method::GET => {
+            listing::list(&state, &request).await
+        }
+        GatewayPath::Unsafe => Err(Problem::bad_request(
             "the path has a segment of dots, or is encoded oddly",
         )),
-        Route::Clusters | Route::Unknown => Err(Problem::new(
+        GatewayPath::Clusters | GatewayPath::Unknown => Err(Problem::new(
             StatusCode::NOT_FOUND,
             "each cluster is at /clusters/NAMESPACE/NAME; see `clusterhub kubeconfig`",
         )),

@@ -10,7 +10,7 @@ const PREFIX: &str = "/clusters";
 const MAX_DECODINGS: usize = 4;
 
 #[derive(Debug, PartialEq)]
-pub enum Route<'a> {
+pub enum GatewayPath<'a> {
     /// The list of the clusters that the caller may reach.
     Clusters,
     /// `rest` starts with a slash, or is empty.
@@ -22,26 +22,26 @@ pub enum Route<'a> {
     Unsafe,
 }
 
-pub fn route(path: &str) -> Route<'_> {
+pub fn route(path: &str) -> GatewayPath<'_> {
     let below = match path.strip_prefix(PREFIX) {
-        Some("" | "/") => return Route::Clusters,
+        Some("" | "/") => return GatewayPath::Clusters,
         Some(below) => below,
-        None => return Route::Unknown,
+        None => return GatewayPath::Unknown,
     };
     let mut segments = below.splitn(4, '/');
     let (Some(""), Some(namespace), Some(name)) =
         (segments.next(), segments.next(), segments.next())
     else {
-        return Route::Unknown;
+        return GatewayPath::Unknown;
     };
     if !is_object_name(namespace) || !is_object_name(name) {
-        return Route::Unknown;
+        return GatewayPath::Unknown;
     }
     let rest = &below["//".len() + namespace.len() + name.len()..];
     if !stays_below(rest) {
-        return Route::Unsafe;
+        return GatewayPath::Unsafe;
     }
-    Route::Cluster {
+    GatewayPath::Cluster {
         id: ClusterId::new(namespace, name),
         rest,
     }
@@ -121,7 +121,7 @@ mod tests {
         ] {
             assert_eq!(
                 route(&format!("/clusters/n/a{rest}")),
-                Route::Unsafe,
+                GatewayPath::Unsafe,
                 "{rest}"
             );
         }
@@ -135,7 +135,7 @@ mod tests {
             "/clusters/n/a%2fb",
             "/clusters/N/a",
         ] {
-            assert_eq!(route(path), Route::Unknown, "{path}");
+            assert_eq!(route(path), GatewayPath::Unknown, "{path}");
         }
         for rest in [
             "",
@@ -147,7 +147,7 @@ mod tests {
             let id = ClusterId::new("n", "a.b");
             assert_eq!(
                 route(&format!("/clusters/n/a.b{rest}")),
-                Route::Cluster { id, rest }
+                GatewayPath::Cluster { id, rest }
             );
         }
     }

@@ -61,7 +61,7 @@ impl FromRequestParts<Arc<AppState>> for Caller {
     type Rejection = Problem;
 
     async fn from_request_parts(head: &mut Parts, state: &Arc<AppState>) -> Result<Self, Problem> {
-        Self::of(&head.headers, state.surveys.as_ref())
+        Self::of(&head.headers, state.list_authorizers.as_ref())
     }
 }
 

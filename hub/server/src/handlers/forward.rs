@@ -70,5 +70,5 @@ pub fn is_from_a_peer(received: &HeaderMap) -> bool {
 
 /// False if a caller's token would travel to this replica in clear.
 pub fn may_have_tokens(state: &AppState, peer: &Contact) -> bool {
-    state.surveys.is_none() || peer.url.starts_with("https://")
+    state.list_authorizers.is_none() || peer.url.starts_with("https://")
 }

@@ -21,7 +21,7 @@ use http::StatusCode;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    auth::{Reviewer, Surveys},
+    auth::{ListAuthorizers, Reviewer},
     problem::Problem,
 };
 
@@ -33,7 +33,7 @@ pub struct AppState {
     pub management: Option<Arc<Management>>,
     pub ownership: Arc<Ownership>,
     /// None without `--auth kubernetes`.
-    pub surveys: Option<Arc<Surveys>>,
+    pub list_authorizers: Option<Arc<ListAuthorizers>>,
     pub peers: PeerClients,
     /// Ends the responses that would otherwise go on for ever.
     pub stopping: CancellationToken,
@@ -50,10 +50,10 @@ impl AppState {
         management: Option<Arc<Management>>,
         ownership: Arc<Ownership>,
     ) -> Self {
-        let surveys = match (&management, config.access_review) {
+        let list_authorizers = match (&management, config.access_review) {
             (Some(management), Some(review)) => {
                 let reviewer = Reviewer::new(management, "reviews", review.grace);
-                Some(Surveys::new(Arc::new(reviewer)))
+                Some(ListAuthorizers::new(Arc::new(reviewer)))
             }
             _ => None,
         };
@@ -61,7 +61,7 @@ impl AppState {
             fleet,
             management,
             ownership,
-            surveys,
+            list_authorizers,
             peers: PeerClients::new(Protocols::Any),
             stopping: CancellationToken::new(),
         }

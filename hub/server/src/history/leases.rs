@@ -16,23 +16,23 @@ use tokio::sync::SetOnce;
 use super::{
     format,
     ledger::{DAY, Seconds},
-    shifts::{Shifts, now},
+    uptime::{ReplicaUptime, now},
 };
 
 /// Label: the hub's name.
-const SHIFTS_OF: &str = "clusterhub.dev/shifts-of";
+const UPTIME_OF: &str = "clusterhub.dev/shifts-of";
 /// Annotation: the intervals in which the replica was running.
-const SHIFTS: &str = "clusterhub.dev/shifts";
+const UPTIME: &str = "clusterhub.dev/shifts";
 /// How long the Lease of a replica that has gone is kept, if no history refers to it.
 const KEPT_FOR: Seconds = DAY;
 pub const SWEEP_EVERY: Duration = Duration::from_hours(1);
 
 #[derive(PartialEq, Deserialize)]
-struct ShiftLease(Lease);
+struct UptimeLease(Lease);
 
-impl Projection for ShiftLease {}
+impl Projection for UptimeLease {}
 
-impl ShiftLease {
+impl UptimeLease {
     fn replica(&self) -> &str {
         let holder = self
             .0
@@ -43,29 +43,29 @@ impl ShiftLease {
     }
 }
 
-pub struct ShiftLeases {
+pub struct UptimeLeases {
     management: Arc<Management>,
-    shifts: Arc<Shifts>,
+    uptime: Arc<ReplicaUptime>,
     own_key: ObjectKey,
-    leases: Cache<ShiftLease>,
+    leases: Cache<UptimeLease>,
     listed: Arc<SetOnce<()>>,
 }
 
-impl ShiftLeases {
-    pub fn watch(management: &Arc<Management>, shifts: &Arc<Shifts>) -> Self {
+impl UptimeLeases {
+    pub fn watch(management: &Arc<Management>, uptime: &Arc<ReplicaUptime>) -> Self {
         let namespace = &management.lease_namespace;
         let hub = &management.hub_name;
-        let ours = Expression::Equal(SHIFTS_OF.into(), hub.clone());
+        let ours = Expression::Equal(UPTIME_OF.into(), hub.clone());
         let source = Source::of::<Lease>().within(namespace).labelled(ours);
         let listed = Arc::new(SetOnce::new());
         let handler = {
-            let shifts = shifts.clone();
+            let uptime = uptime.clone();
             let listed = listed.clone();
-            move |event: Event<ShiftLease>| on_event(event, &shifts, &listed)
+            move |event: Event<UptimeLease>| on_event(event, &uptime, &listed)
         };
         // A heartbeat must not wait behind the statuses of a mass outage.
         let connection = management.connections.dedicated("leases");
-        let replica = &shifts.own_name;
+        let replica = &uptime.own_name;
         let name = format!(
             "{hub}-shifts-{}-{}",
             marks::slug(replica, 63),
@@ -73,7 +73,7 @@ impl ShiftLeases {
         );
         Self {
             management: management.clone(),
-            shifts: shifts.clone(),
+            uptime: uptime.clone(),
             own_key: ObjectKey::new(namespace, &name),
             leases: connection.watch(source, handler),
             listed,
@@ -95,10 +95,10 @@ impl ShiftLeases {
             "kind": "Lease",
             "metadata": {
                 "name": self.own_key.name(),
-                "labels": {SHIFTS_OF: self.management.hub_name},
-                "annotations": {SHIFTS: self.shifts.encode_own()},
+                "labels": {UPTIME_OF: self.management.hub_name},
+                "annotations": {UPTIME: self.uptime.encode_own()},
             },
-            "spec": {"holderIdentity": self.shifts.own_name},
+            "spec": {"holderIdentity": self.uptime.own_name},
         });
         if self.leases.get(&self.own_key).is_some() {
             self.leases.patch(&self.own_key, &lease).await?;
@@ -113,7 +113,7 @@ impl ShiftLeases {
         let clusters = &self.management.workload_clusters;
         let mut unused = self.leases.all();
         unused.retain(|lease| {
-            let last = self.shifts.stored_by(lease.replica()).pop();
+            let last = self.uptime.stored_by(lease.replica()).pop();
             *lease.key() != self.own_key && last.is_some_and(|last| last.end < now() - KEPT_FOR)
         });
         if unused.is_empty() || !clusters.state().is_synced() {
@@ -135,14 +135,14 @@ impl ShiftLeases {
     }
 }
 
-fn on_event(event: Event<ShiftLease>, shifts: &Shifts, listed: &SetOnce<()>) {
+fn on_event(event: Event<UptimeLease>, uptime: &ReplicaUptime, listed: &SetOnce<()>) {
     match event {
         Event::Changed(change) => match (change.old, change.new) {
             (_, Some(lease)) => {
-                let text = lease.0.annotations().get(SHIFTS);
-                shifts.load(lease.replica(), text.map_or("", String::as_str));
+                let text = lease.0.annotations().get(UPTIME);
+                uptime.load(lease.replica(), text.map_or("", String::as_str));
             }
-            (Some(gone), None) => shifts.forget(gone.replica()),
+            (Some(gone), None) => uptime.forget(gone.replica()),
             (None, None) => {}
         },
         Event::State(CacheState::Syncing | CacheState::Stale) => {}

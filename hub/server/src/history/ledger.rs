@@ -147,15 +147,15 @@ impl Ledger {
 
     /// Extends the ledger to `now`. The last span continues during the watcher's uptime, whose
     /// intervals are sorted, and the rest was unobserved.
-    pub fn settle(&mut self, shifts: &[Interval], now: Seconds) {
+    pub fn settle(&mut self, uptime: &[Interval], now: Seconds) {
         let kind = self.last().kind.clone();
         let mut watched_until = self.through;
-        for shift in shifts.iter().filter(|shift| shift.start <= now) {
-            if shift.start > watched_until {
+        for interval in uptime.iter().filter(|interval| interval.start <= now) {
+            if interval.start > watched_until {
                 self.record(watched_until, Kind::Unobserved);
-                self.record(shift.start, kind.clone());
+                self.record(interval.start, kind.clone());
             }
-            watched_until = watched_until.max(shift.end);
+            watched_until = watched_until.max(interval.end);
         }
         if watched_until < now {
             self.record(watched_until, Kind::Unobserved);

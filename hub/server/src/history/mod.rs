@@ -6,7 +6,7 @@
 //! WorkloadCluster.
 
 mod archive;
-mod archivist;
+mod archiver;
 mod copy;
 mod format;
 mod leases;
@@ -14,15 +14,15 @@ mod ledger;
 mod questions;
 mod recorder;
 pub mod routes;
-mod shifts;
 mod storage;
+mod uptime;
 
 #[cfg(test)]
 mod tests;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-pub use archivist::Archivist;
+pub use archiver::Archiver;
 use cluster_tracker::{ClusterId, Feed, State};
 use clusterhub_core::{
     fleet::Fleet,
@@ -34,14 +34,14 @@ use copy::Copy;
 use dashmap::DashMap;
 use ledger::Ledger;
 use recorder::{Recording, Verdict};
-use shifts::Shifts;
-pub use shifts::now;
 use storage::Storage;
+use uptime::ReplicaUptime;
+pub use uptime::now;
 
 pub struct History {
     fleet: Arc<Fleet>,
     ownership: Arc<Ownership>,
-    shifts: Arc<Shifts>,
+    uptime: Arc<ReplicaUptime>,
     storage: Storage,
     /// Names each cluster whose ledger this replica has begun to keep.
     adoptions: Feed<ClusterId>,
@@ -79,12 +79,12 @@ impl History {
         self.observe(id);
         let tracked = self.entries.get(id).filter(|entry| entry.is_tracked);
         if let Some(mut ledger) = tracked.map(|entry| entry.recording.ledger.clone()) {
-            ledger.settle(&self.shifts.own(), now);
+            ledger.settle(&self.uptime.own(), now);
             return ledger;
         }
         let latest = self.latest(id).ok().flatten();
         let mut ledger = latest.unwrap_or_else(|| Ledger::new("", now));
-        ledger.settle(&self.shifts.as_of(&ledger.watcher, now), now);
+        ledger.settle(&self.uptime.as_of(&ledger.watcher, now), now);
         ledger
     }
 
@@ -110,12 +110,12 @@ impl History {
     /// A stored ledger up to the present, whichever replica wrote it.
     fn settled(&self, mut ledger: Ledger) -> Ledger {
         let now = now();
-        let shifts = if ledger.watcher == self.shifts.own_name {
-            self.shifts.own()
+        let uptime = if ledger.watcher == self.uptime.own_name {
+            self.uptime.own()
         } else {
-            self.shifts.as_of(&ledger.watcher, now)
+            self.uptime.as_of(&ledger.watcher, now)
         };
-        ledger.settle(&shifts, now);
+        ledger.settle(&uptime, now);
         ledger
     }
 
@@ -129,7 +129,7 @@ impl History {
     /// Adds to a tracked cluster's ledger what an earlier one knows.
     fn fill(&self, id: &ClusterId, earlier: &Ledger) {
         let entry = self.entries.get_mut(id).filter(|entry| entry.is_tracked);
-        if entry.is_some_and(|mut entry| entry.recording.fill_from(earlier, now(), &self.shifts)) {
+        if entry.is_some_and(|mut entry| entry.recording.fill_from(earlier, now(), &self.uptime)) {
             self.fleet.changes.announce(id);
         }
     }
@@ -157,7 +157,7 @@ impl History {
             && (health.is_none() || entry.uid == uid)
         {
             entry.is_tracked = health.is_some();
-            entry.recording.observe(&verdict, now(), &self.shifts);
+            entry.recording.observe(&verdict, now(), &self.uptime);
             return ToStore::Text(entry.recording.text.clone());
         }
         drop(entry);
@@ -175,7 +175,7 @@ impl History {
     }
 
     fn adopt(&self, id: &ClusterId, uid: Option<String>, first: &Verdict) -> ToStore {
-        if !self.storage.has_shifts() {
+        if !self.storage.has_uptime() {
             return ToStore::NotYet;
         }
         let latest = match self.latest(id) {
@@ -196,7 +196,7 @@ impl History {
             self.fleet.changes.announce(id);
         }
         let owned_since = self.ownership.last_change().as_second();
-        let recording = Recording::adopt(latest, first, owned_since, &self.shifts);
+        let recording = Recording::adopt(latest, first, owned_since, &self.uptime);
         let adopted = Entry {
             uid,
             is_tracked: true,
@@ -224,7 +224,7 @@ impl History {
         let own = self.entries.get(id).filter(|entry| entry.uid == uid);
         let own = own.map(|entry| entry.recording.ledger.clone());
         Ok(match stored {
-            Some(stored) if stored.watcher != self.shifts.own_name => Some(stored),
+            Some(stored) if stored.watcher != self.uptime.own_name => Some(stored),
             stored => own.or(stored),
         })
     }

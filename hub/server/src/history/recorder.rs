@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use cluster_tracker::{Health, State};
-use clusterhub_core::fleet::observation::Gap;
+use clusterhub_core::fleet::gaps::Gap;
 
 use super::{
     format::{self, MAX_MESSAGE_BYTES},
     ledger::{Cause, Kind, Ledger, Seconds},
-    shifts::{MAX_SHIFTS, SLACK, Shifts},
+    uptime::{MAX_INTERVALS, ReplicaUptime, SLACK},
 };
 
 /// What the tracker says of a cluster now.
@@ -79,26 +79,26 @@ impl Recording {
         stored: Option<Ledger>,
         first: &Verdict,
         owned_since: Seconds,
-        shifts: &Shifts,
+        uptime: &ReplicaUptime,
     ) -> Self {
-        let own_name = &shifts.own_name;
+        let own_name = &uptime.own_name;
         let mut ledger = stored.unwrap_or_else(|| Ledger::new(own_name, first.since));
-        let mut earlier = shifts.stored_by(&ledger.watcher);
+        let mut earlier = uptime.stored_by(&ledger.watcher);
         let unsettled = earlier
             .iter()
-            .filter(|shift| shift.end > ledger.through)
+            .filter(|interval| interval.end > ledger.through)
             .count();
         // After a quick restart with the same verdict, the stored uptime already covers the gap.
-        let needs_no_write = ledger.watcher == *own_name
+        let is_quick_restart_with_same_verdict = ledger.watcher == *own_name
             && ledger.last().kind.is_like(&first.kind)
-            && first.since - shifts.started() <= SLACK
-            && unsettled < MAX_SHIFTS / 2;
-        if !needs_no_write {
+            && first.since - uptime.started() <= SLACK
+            && unsettled < MAX_INTERVALS / 2;
+        if !is_quick_restart_with_same_verdict {
             // The previous replica may still be running, but has not watched this cluster since.
-            for shift in &mut earlier {
-                shift.end = shift.end.min(owned_since);
+            for interval in &mut earlier {
+                interval.end = interval.end.min(owned_since);
             }
-            earlier.retain(|shift| shift.start <= shift.end);
+            earlier.retain(|interval| interval.start <= interval.end);
             ledger.settle(&earlier, first.since);
             ledger.record(first.since, first.kind.clone());
             ledger.watcher.clone_from(own_name);
@@ -111,9 +111,9 @@ impl Recording {
     }
 
     /// Says whether the earlier ledger had anything new.
-    pub fn fill_from(&mut self, earlier: &Ledger, now: Seconds, shifts: &Shifts) -> bool {
+    pub fn fill_from(&mut self, earlier: &Ledger, now: Seconds, uptime: &ReplicaUptime) -> bool {
         let mut own = self.ledger.clone();
-        own.settle(&shifts.own(), now);
+        own.settle(&uptime.own(), now);
         own.compact(now);
         let mut filled = own.clone();
         filled.fill_from(earlier);
@@ -127,12 +127,12 @@ impl Recording {
         is_news
     }
 
-    pub fn observe(&mut self, verdict: &Verdict, now: Seconds, shifts: &Shifts) {
+    pub fn observe(&mut self, verdict: &Verdict, now: Seconds, uptime: &ReplicaUptime) {
         let ledger = &mut self.ledger;
         if ledger.last().kind.is_like(&verdict.kind) {
             return;
         }
-        ledger.settle(&shifts.own(), now);
+        ledger.settle(&uptime.own(), now);
         let start = match (&ledger.last().kind, &verdict.kind) {
             (Kind::Up, Kind::Down { .. }) => verdict.last_contact.unwrap_or(verdict.since),
             // Planned downtime has begun or ended.

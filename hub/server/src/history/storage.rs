@@ -13,14 +13,14 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Archivist, History, ToStore,
+    Archiver, History, ToStore,
     archive::Archive,
     copy::Copy,
     format,
-    leases::{SWEEP_EVERY, ShiftLeases},
+    leases::{SWEEP_EVERY, UptimeLeases},
     ledger::Kind,
     recorder::{Recording, Verdict},
-    shifts::{HEARTBEAT, Shifts},
+    uptime::{HEARTBEAT, ReplicaUptime},
 };
 use crate::standalone::state_dir::{Saved, StateDir};
 
@@ -36,7 +36,7 @@ pub enum Storage {
     Memory,
     Disk(Arc<StateDir>),
     Status {
-        leases: ShiftLeases,
+        leases: UptimeLeases,
         archive: Arc<Archive>,
     },
 }
@@ -46,7 +46,7 @@ impl Storage {
         matches!(self, Self::Status { .. })
     }
 
-    pub(super) fn has_shifts(&self) -> bool {
+    pub(super) fn has_uptime(&self) -> bool {
         match self {
             Self::Status { leases, .. } => leases.are_listed(),
             Self::Memory | Self::Disk(_) => true,
@@ -67,13 +67,13 @@ impl Storage {
         }
     }
 
-    async fn store_shifts(&self, shifts: &Shifts) -> anyhow::Result<()> {
+    async fn store_uptime(&self, uptime: &ReplicaUptime) -> anyhow::Result<()> {
         match self {
             Self::Memory => {}
             Self::Disk(folder) => {
                 let folder = folder.clone();
-                let text = shifts.encode_own();
-                tokio::task::spawn_blocking(move || folder.save_shifts(&text)).await??;
+                let text = uptime.encode_own();
+                tokio::task::spawn_blocking(move || folder.save_uptime(&text)).await??;
             }
             // Before the Leases are listed, the uptime of this replica's earlier processes would be
             // overwritten.
@@ -86,35 +86,35 @@ impl Storage {
 
 impl History {
     pub fn standalone(fleet: &Arc<Fleet>, folder: Option<Arc<StateDir>>) -> Arc<Self> {
-        let shifts = Arc::new(Shifts::new(STANDALONE));
+        let uptime = Arc::new(ReplicaUptime::new(STANDALONE));
         if let Some(folder) = &folder {
-            shifts.load(STANDALONE, folder.earlier_shifts());
+            uptime.load(STANDALONE, folder.earlier_uptime());
         }
         let storage = folder.map_or(Storage::Memory, Storage::Disk);
-        Self::new(fleet, Ownership::of_everything(), shifts, storage)
+        Self::new(fleet, Ownership::of_everything(), uptime, storage)
     }
 
     pub fn in_status(
         fleet: &Arc<Fleet>,
         ownership: &Arc<Ownership>,
         management: &Arc<Management>,
-    ) -> (Arc<Self>, Archivist) {
-        let shifts = Arc::new(Shifts::new(&fleet.replica));
-        let leases = ShiftLeases::watch(management, &shifts);
+    ) -> (Arc<Self>, Archiver) {
+        let uptime = Arc::new(ReplicaUptime::new(&fleet.replica));
+        let leases = UptimeLeases::watch(management, &uptime);
         let archive = Arc::new(Archive::watch(management));
         let storage = Storage::Status {
             leases,
             archive: archive.clone(),
         };
-        let history = Self::new(fleet, ownership.clone(), shifts, storage);
-        let archivist = Archivist::new(&history, &archive);
-        (history, archivist)
+        let history = Self::new(fleet, ownership.clone(), uptime, storage);
+        let archiver = Archiver::new(&history, &archive);
+        (history, archiver)
     }
 
     fn new(
         fleet: &Arc<Fleet>,
         ownership: Arc<Ownership>,
-        shifts: Arc<Shifts>,
+        uptime: Arc<ReplicaUptime>,
         storage: Storage,
     ) -> Arc<Self> {
         let unreadable = Arc::new(DashMap::<ClusterId, Condition>::new());
@@ -126,7 +126,7 @@ impl History {
         Arc::new(Self {
             fleet: fleet.clone(),
             ownership,
-            shifts,
+            uptime,
             storage,
             adoptions: Feed::default(),
             entries: DashMap::new(),
@@ -202,37 +202,37 @@ impl History {
         let last = self.latest(id).ok()??;
         let now = super::now();
         let closed = (last.last().kind != Kind::Unobserved).then(|| {
-            Recording::adopt(Some(last.clone()), &Verdict::none(now), now, &self.shifts).ledger
+            Recording::adopt(Some(last.clone()), &Verdict::none(now), now, &self.uptime).ledger
         });
         saved.history = Some(format::encode(&closed.unwrap_or(last)));
         Some(saved)
     }
 
     /// Stores this replica's uptime every few seconds, and once more at `stop`.
-    pub async fn keep_shifts(self: Arc<Self>, stop: CancellationToken) {
+    pub async fn keep_uptime(self: Arc<Self>, stop: CancellationToken) {
         // Separate from the storing, which hangs in a management outage while the clusters are
         // still watched.
         let beating = async {
             loop {
-                self.shifts.beat();
+                self.uptime.beat();
                 sleep(HEARTBEAT).await;
             }
         };
         let working =
-            async { tokio::join!(beating, self.keep_storing_shifts(), self.keep_sweeping()) };
+            async { tokio::join!(beating, self.keep_storing_uptime(), self.keep_sweeping()) };
         stop.run_until_cancelled(working).await;
         // If it fails, the last few seconds count as unobserved.
-        let _ = timeout(LAST_HEARTBEAT_TIME, self.store_shifts()).await;
+        let _ = timeout(LAST_HEARTBEAT_TIME, self.store_uptime()).await;
         // If it fails, the uptime since the last copies is only in the Lease.
         let _ = timeout(LAST_COPIES_TIME, self.copy_all()).await;
     }
 
     /// A replica that has never had a share has watched nothing.
-    async fn store_shifts(&self) -> anyhow::Result<()> {
+    async fn store_uptime(&self) -> anyhow::Result<()> {
         if !self.ownership.has_joined() {
             return Ok(());
         }
-        self.storage.store_shifts(&self.shifts).await
+        self.storage.store_uptime(&self.uptime).await
     }
 
     /// The last replica to stop copies every history, those of its own clusters first. The others
@@ -241,7 +241,7 @@ impl History {
         let Storage::Status { archive, .. } = &self.storage else {
             return;
         };
-        if self.ownership.has_heir() {
+        if self.ownership.has_successor() {
             return;
         }
         let copy = async |id: ClusterId| {
@@ -274,20 +274,20 @@ impl History {
         Some(Copy::of(&cluster, &ledger))
     }
 
-    async fn keep_storing_shifts(&self) {
+    async fn keep_storing_uptime(&self) {
         if let Storage::Status { leases, .. } = &self.storage {
             leases.until_listed().await;
         }
         self.ownership.until_joined().await;
         let mut has_warned = false;
         loop {
-            let stored = self.store_shifts().await;
+            let stored = self.store_uptime().await;
             if let Err(error) = &stored
                 && !has_warned
             {
                 tracing::warn!(
                     %error,
-                    "cannot store this replica's shift; after a crash, this time will be unobserved"
+                    "cannot store this replica's uptime; after a crash, this time will be unobserved"
                 );
             }
             has_warned = stored.is_err();
@@ -308,7 +308,7 @@ impl History {
                 tracing::debug!(%error, "cannot delete the histories of removed clusters");
             }
             if let Err(error) = leases.sweep().await {
-                tracing::debug!(%error, "cannot delete the shifts of old replicas");
+                tracing::debug!(%error, "cannot delete the uptime of old replicas");
             }
             sleep(SWEEP_EVERY).await;
         }

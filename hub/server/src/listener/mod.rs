@@ -1,8 +1,8 @@
 //! Accepts connections, and serves a router on each: HTTP/1.1 with upgrades, or HTTP/2.
 
 mod certificate;
+mod connection_limit;
 mod overflow;
-mod room;
 
 use std::{
     convert::Infallible,
@@ -18,6 +18,7 @@ use clusterhub_core::{
     config::{ServerConfig, timings::timings},
     net::socket::{accept, listen},
 };
+use connection_limit::{ConnectionLimit, Usage};
 use futures::future::BoxFuture;
 use http_body_util::BodyExt;
 use hyper::{body::Incoming, service::service_fn};
@@ -29,7 +30,6 @@ use hyper_util::{
     },
 };
 use overflow::Overflow;
-use room::{Room, Usage};
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpStream},
@@ -144,7 +144,7 @@ impl Listener {
 
     pub async fn serve(self, router: Router, stop: CancellationToken) {
         let connections = GracefulShutdown::new();
-        let room = Room::new(self.max_connections);
+        let connection_limit = ConnectionLimit::new(self.max_connections);
         let overflow = Overflow::of(&router);
         let url = self.url(self.address.ip());
         let socket = match TcpListener::from_std(self.socket) {
@@ -157,7 +157,7 @@ impl Listener {
         }
         while let Some(stream) = stop.run_until_cancelled(accept(&socket)).await {
             let serve_with = |router: &Router, stream: TcpStream, usage: Arc<Usage>| {
-                let connection = Connection {
+                let connection = AcceptedConnection {
                     router: router.clone(),
                     shutdown: connections.watcher(),
                     audience: self.audience,
@@ -165,7 +165,7 @@ impl Listener {
                 };
                 connection.run(stream, self.certificate.clone())
             };
-            if let Some(slot) = room.admit() {
+            if let Some(slot) = connection_limit.admit() {
                 let serving = serve_with(&router, stream, slot.usage.clone());
                 tokio::spawn(slot.hold(serving));
             } else if self.audience == Audience::Rest {
@@ -182,14 +182,14 @@ impl Listener {
 }
 
 /// One accepted connection. Its errors concern only its caller, so nothing here returns one.
-struct Connection {
+struct AcceptedConnection {
     router: Router,
     shutdown: Watcher,
     usage: Arc<Usage>,
     audience: Audience,
 }
 
-impl Connection {
+impl AcceptedConnection {
     async fn run(self, stream: TcpStream, certificate: Option<ServingCertificate>) {
         let Some(certificate) = certificate else {
             return self.serve(stream).await;

@@ -9,7 +9,7 @@ use axum::{
     middleware::{Next, from_fn},
     response::{IntoResponse, Response},
 };
-use clusterhub_core::net::waiting::Places;
+use clusterhub_core::net::waiting::PendingConnections;
 use http::{HeaderValue, header};
 
 use crate::problem::Problem;
@@ -22,24 +22,24 @@ const CROWDED_TIME: Duration = Duration::from_millis(500);
 pub struct Overflow {
     /// For the connections that are admitted here.
     pub router: Router,
-    places: Places,
+    pending: PendingConnections,
 }
 
 impl Overflow {
     pub fn of(router: &Router) -> Self {
         Self {
             router: router.clone().layer(from_fn(only_one_probe)),
-            places: Places::new(CONNECTIONS, CROWDED_TIME),
+            pending: PendingConnections::new(CONNECTIONS, CROWDED_TIME),
         }
     }
 
     /// Waits for a slot, and serves the connection until it ends or a newer one needs the slot.
     pub async fn admit(&self, connection: impl Future<Output = ()> + Send + 'static) {
-        let place = self.places.take().await;
+        let slot = self.pending.take().await;
         tokio::spawn(async move {
             tokio::select! {
                 () = connection => {}
-                () = place.until_needed() => {}
+                () = slot.until_needed() => {}
             }
         });
     }

@@ -15,7 +15,7 @@ use clusterhub_core::{
     },
     identity::{
         cluster::{ANOTHER_CLUSTER, Destination},
-        installation::{CLAIMED_BY, Claim, TAKEN_OVER},
+        installation::{CLAIMED_BY, InstallationMark, TAKEN_OVER},
     },
     kubernetes::{Key, converge::converge, finalizer, marks},
     management::Management,
@@ -190,7 +190,7 @@ fn add_services(
 }
 
 /// Why a request is not served, whatever the state of its mirrors.
-fn refusal(request: &Request, owner: &str, claim: &Claim) -> Option<KeyState> {
+fn refusal(request: &Request, owner: &str, claim: &InstallationMark) -> Option<KeyState> {
     let stored_claim = request.annotations.get(CLAIMED_BY);
     if stored_claim.is_some_and(|stored| claim.is_superseded_by(stored)) {
         return Some(KeyState::Conflict(TAKEN_OVER.into()));
@@ -403,7 +403,7 @@ async fn claim(
     service: &Cached<Service>,
     request: &Request,
     subject: &Subject<'_>,
-    claim: &Claim,
+    claim: &InstallationMark,
 ) -> Result<Cached<Service>, Error> {
     let claim = claim.to_string();
     let marks = &request.annotations;

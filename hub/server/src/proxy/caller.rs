@@ -5,7 +5,7 @@
 use std::{sync::Arc, time::Duration};
 
 use cluster_tracker::{Link, LinkError, LinkStream};
-use clusterhub_core::{config::timings::timings, net::waiting::Place};
+use clusterhub_core::{config::timings::timings, net::waiting::PendingConnection};
 use tokio::{io::AsyncWriteExt, net::TcpStream, time::timeout};
 
 use super::{
@@ -14,7 +14,7 @@ use super::{
     head::{self, Head, Sender},
     refusal::Refusal,
     relay::{Accounts, Relay},
-    usage::{Outcome, Share, Usage},
+    usage::{CallResult, Reservation, Usage},
 };
 
 /// How long a caller waits for a replica that has only just started.
@@ -24,7 +24,7 @@ const START_TIME: Duration = Duration::from_secs(3);
 struct Admitted {
     head: Head,
     destination: Destination,
-    shares: [Share; 2],
+    shares: [Reservation; 2],
 }
 
 /// A caller with a stream.
@@ -32,18 +32,18 @@ struct Connected {
     stream: LinkStream,
     early_bytes: Vec<u8>,
     usage: Arc<Usage>,
-    _shares: [Share; 2],
+    _shares: [Reservation; 2],
     /// Keeps the link of a passed-through destination alive. Any other link must end with its last
     /// claim.
     _link: Option<Arc<Link>>,
 }
 
-pub async fn serve(proxy: Arc<Proxy>, mut socket: TcpStream, place: Place) {
+pub async fn serve(proxy: Arc<Proxy>, mut socket: TcpStream, slot: PendingConnection) {
     // Boxed, so that a stream does not carry the memory of its dial for as long as it lasts.
-    let connecting = Box::pin(connect(&proxy, &mut socket, place));
+    let connecting = Box::pin(connect(&proxy, &mut socket, slot));
     match connecting.await {
         Ok(Some(connected)) => {
-            proxy.totals.requests(Outcome::Connected).inc();
+            proxy.totals.requests(CallResult::Connected).inc();
             relay(&proxy, socket, connected).await;
         }
         Ok(None) => {}
@@ -60,20 +60,20 @@ pub async fn serve(proxy: Arc<Proxy>, mut socket: TcpStream, place: Place) {
 async fn connect(
     proxy: &Proxy,
     socket: &mut TcpStream,
-    place: Place,
+    slot: PendingConnection,
 ) -> Result<Option<Connected>, Refusal> {
     let head = tokio::select! {
         biased;
         read = timeout(timings().request_read, head::read(socket, &proxy.via)) => {
             read.map_err(|_| Refusal::TooSlow)??
         }
-        () = place.until_needed() => return Err(Refusal::CrowdedOut),
+        () = slot.until_needed() => return Err(Refusal::CrowdedOut),
     };
     let Some(head) = head else { return Ok(None) };
     let admitted = admit(proxy, head).await?;
     // From here on the caller counts only towards its own cluster's streams, so a dial that hangs
     // holds nothing that others need.
-    drop(place);
+    drop(slot);
     dial(proxy, admitted).await.map(Some)
 }
 
@@ -136,12 +136,12 @@ async fn dial(proxy: &Proxy, admitted: Admitted) -> Result<Connected, Refusal> {
 
 fn unreachable(proxy: &Proxy, destination: &Destination, error: LinkError) -> Refusal {
     let outcome = match error {
-        LinkError::Refused(_) => Outcome::Refused,
-        LinkError::Released(_) => Outcome::Released,
-        _ => Outcome::DialFailed,
+        LinkError::Refused(_) => CallResult::Refused,
+        LinkError::Released(_) => CallResult::Released,
+        _ => CallResult::DialFailed,
     };
     for usage in [&destination.usage, &proxy.totals.usage] {
-        let is_release = outcome == Outcome::Released;
+        let is_release = outcome == CallResult::Released;
         let counter = if is_release {
             &usage.released
         } else {

@@ -12,7 +12,7 @@ use parking_lot::{Mutex, RwLock};
 use super::{
     own_addresses::OwnAddresses,
     refusal::Refusal,
-    routing::{self, Facts, RoutePlan},
+    routing::{self, AddressFacts, RoutePlan},
     usage::Usage,
 };
 
@@ -26,7 +26,7 @@ pub struct Destination {
     pub max_streams: usize,
     /// The clusters at this address. If the breaker reports all of them unreachable, callers are
     /// refused without a check. Empty if their verdicts do not apply to every caller.
-    pub witnesses: Arc<[Claimant]>,
+    pub judged_clusters: Arc<[Claimant]>,
     /// Whether only `--proxy-allow` admits the address. The link then lasts only while its caller
     /// holds it.
     pub is_passed_through: bool,
@@ -42,7 +42,7 @@ pub enum Choice<'a> {
 }
 
 /// The routes to one address.
-struct Site {
+struct AddressRoutes {
     routes: HashMap<Route, Destination>,
     usual: Route,
     own: Route,
@@ -55,7 +55,7 @@ pub struct Destinations {
     own_addresses: OwnAddresses,
     allow: Vec<AllowPattern>,
     max_cluster_streams: usize,
-    sites: RwLock<HashMap<Address, Arc<Site>>>,
+    sites: RwLock<HashMap<Address, Arc<AddressRoutes>>>,
     /// Held through an update, so that an older plan cannot replace a newer one.
     updating: Mutex<()>,
     /// A pattern can match any number of addresses, so those share one set of limits.
@@ -118,16 +118,16 @@ impl Destinations {
     }
 
     /// Makes the links to an address, for its first caller.
-    fn open(&self, address: &Address) -> Option<Arc<Site>> {
+    fn open(&self, address: &Address) -> Option<Arc<AddressRoutes>> {
         let _updating = self.updating.lock();
         self.site(address).or_else(|| self.rebuild(address))
     }
 
-    fn site(&self, address: &Address) -> Option<Arc<Site>> {
+    fn site(&self, address: &Address) -> Option<Arc<AddressRoutes>> {
         self.sites.read().get(address).cloned()
     }
 
-    fn rebuild(&self, address: &Address) -> Option<Arc<Site>> {
+    fn rebuild(&self, address: &Address) -> Option<Arc<AddressRoutes>> {
         let old = self.site(address);
         let new = self.build(address, old.as_deref()).map(Arc::new);
         if let Some(site) = &new {
@@ -138,13 +138,13 @@ impl Destinations {
         new
     }
 
-    fn build(&self, address: &Address, old: Option<&Site>) -> Option<Site> {
+    fn build(&self, address: &Address, old: Option<&AddressRoutes>) -> Option<AddressRoutes> {
         let claims = self.fleet.directory.endpoints.claims_on(address);
         if claims.is_empty() {
             return None;
         }
         let own = Route::to(address.clone()).ok()?;
-        let facts = Facts {
+        let facts = AddressFacts {
             claims: &claims,
             own_route: &own,
             is_allowed: self.is_allowed(address),
@@ -152,14 +152,14 @@ impl Destinations {
         };
         let is_the_hub = |proxy: &Address| self.own_addresses.is_the_proxy(proxy);
         let plan = routing::plan(&facts, |route| route.proxy().is_some_and(is_the_hub));
-        let mut site = Site {
+        let mut site = AddressRoutes {
             routes: HashMap::new(),
             usual: plan.usual,
             own,
             clusters: HashMap::new(),
         };
         for (route, route_plan) in plan.routes {
-            for claimant in route_plan.claimants.iter().chain(&route_plan.guests) {
+            for claimant in route_plan.claimants.iter().chain(&route_plan.other_tenants) {
                 site.clusters
                     .entry(claimant.id().clone())
                     .or_insert(route.clone());
@@ -184,7 +184,7 @@ impl Destinations {
             }
             None => Arc::new(self.fleet.link(route.clone(), plan.options)),
         };
-        let witnesses = if plan.trusts_verdicts {
+        let judged_clusters = if plan.trusts_verdicts {
             &plan.claimants[..]
         } else {
             &[]
@@ -196,11 +196,11 @@ impl Destinations {
                 .unwrap_or_default(),
             name: name(
                 route.address(),
-                &[&plan.claimants[..], &plan.guests].concat(),
+                &[&plan.claimants[..], &plan.other_tenants].concat(),
             )
             .into(),
             max_streams: self.max_cluster_streams * plan.claimants.len().max(1),
-            witnesses: witnesses.into(),
+            judged_clusters: judged_clusters.into(),
             is_passed_through: false,
         }
     }
@@ -224,7 +224,7 @@ impl Destinations {
             usage: self.passed_through.clone(),
             name: format!("{address} (of --proxy-allow)").into(),
             max_streams: self.max_cluster_streams,
-            witnesses: Arc::new([]),
+            judged_clusters: Arc::new([]),
             is_passed_through: true,
         })
     }

@@ -11,7 +11,7 @@ use clusterhub_core::{
     net::{
         runtime::{SeparateRuntime, threads_for_a_port},
         socket::{accept, limit_unsent_bytes, listen},
-        waiting::Places,
+        waiting::PendingConnections,
     },
 };
 use futures::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
@@ -64,13 +64,13 @@ impl ProxyListener {
 
     /// Serves until `stop`, then closes the port and gives the streams time to end.
     pub async fn serve(self, proxy: Arc<Proxy>, stop: CancellationToken) {
-        let places = Places::new(MAX_WAITING, CROWDED_READ_TIME);
+        let pending = PendingConnections::new(MAX_WAITING, CROWDED_READ_TIME);
         let mut threads = FuturesUnordered::new();
         for runtime in &self.runtimes {
             let socket = self.socket.try_clone();
             let worker = Worker {
                 proxy: proxy.clone(),
-                places: places.clone(),
+                pending: pending.clone(),
             };
             threads.push(runtime.spawn(async { worker.serve(socket?).await }));
         }
@@ -93,19 +93,19 @@ impl ProxyListener {
 /// One thread's share of the callers.
 struct Worker {
     proxy: Arc<Proxy>,
-    places: Places,
+    pending: PendingConnections,
 }
 
 impl Worker {
     async fn serve(self, socket: std::net::TcpListener) -> io::Result<()> {
         let socket = TcpListener::from_std(socket)?;
         let callers = TaskTracker::new();
-        let next_caller = async || (self.places.take().await, accept(&socket).await);
+        let next_caller = async || (self.pending.take().await, accept(&socket).await);
         let deadline = loop {
             tokio::select! {
                 deadline = self.proxy.drain_deadline.wait() => break *deadline,
-                (place, stream) = next_caller() => {
-                    callers.spawn(caller::serve(self.proxy.clone(), stream, place));
+                (slot, stream) = next_caller() => {
+                    callers.spawn(caller::serve(self.proxy.clone(), stream, slot));
                 }
             }
         };

@@ -11,7 +11,7 @@ use prometheus_client::{
 };
 use strum::IntoEnumIterator;
 
-use super::{Proxy, usage::Outcome};
+use super::{Proxy, usage::CallResult};
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -52,7 +52,7 @@ impl ProxyMetrics {
     fn add_totals(&mut self, proxy: &Proxy) {
         let totals = &proxy.totals;
         let only = |value: u64| vec![(Labels::new(), value)];
-        let requests = Outcome::iter().map(|outcome| {
+        let requests = CallResult::iter().map(|outcome| {
             (
                 vec![("outcome", outcome.to_string())],
                 totals.requests(outcome).get(),

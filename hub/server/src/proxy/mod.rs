@@ -11,11 +11,11 @@
 //!
 //! hyper is not used, because it keeps a read buffer for as long as a stream lasts.
 
+mod address_conflicts;
 mod caller;
 pub mod control_planes;
 mod destinations;
 mod head;
-mod latecomers;
 mod listener;
 mod metrics;
 mod own_addresses;
@@ -29,12 +29,12 @@ mod verdicts;
 
 use std::{net::SocketAddr, sync::Arc};
 
+use address_conflicts::AddressConflicts;
 use cluster_tracker::{ClusterId, Settings};
 use clusterhub_api::rest;
 use clusterhub_core::{config::ProxyConfig, fleet::Fleet, management::Management};
 use destinations::Destinations;
 use futures::StreamExt;
-use latecomers::Latecomers;
 pub use listener::ProxyListener;
 pub use metrics::ProxyMetrics;
 use own_addresses::OwnAddresses;
@@ -89,11 +89,11 @@ impl Proxy {
     pub fn follow_claims(self: &Arc<Self>) -> impl Future<Output = ()> + use<> {
         let mut changes = self.fleet.directory.endpoints.changes.subscribe();
         let proxy = self.clone();
-        let mut latecomers = Latecomers::new(&self.fleet);
+        let mut address_conflicts = AddressConflicts::new(&self.fleet);
         async move {
             while let Some(address) = changes.next().await {
                 proxy.destinations.refresh(&address);
-                latecomers.update(&address);
+                address_conflicts.update(&address);
                 tokio::task::coop::consume_budget().await;
             }
         }

@@ -6,9 +6,9 @@
 
 use std::sync::Arc;
 
-use cluster_tracker::{Address, Outage};
+use cluster_tracker::{Address, NetworkFailure};
 
-use super::usage::Outcome;
+use super::usage::CallResult;
 
 /// The limits of a request, which a refusal names.
 pub const MAX_HEAD_BYTES: usize = 8 << 10;
@@ -45,25 +45,25 @@ pub enum Refusal {
     },
     Unreachable {
         whom: Arc<str>,
-        outage: Outage,
-        outcome: Outcome,
+        outage: NetworkFailure,
+        outcome: CallResult,
     },
 }
 
 impl Refusal {
-    pub fn outcome(&self) -> Outcome {
+    pub fn outcome(&self) -> CallResult {
         match self {
             Self::Malformed(_)
             | Self::TooLarge
             | Self::TooSlow
             | Self::CrowdedOut
-            | Self::NotConnect => Outcome::Malformed,
-            Self::Unauthorized => Outcome::Unauthorized,
-            Self::NotAllowed(_) => Outcome::NotAllowed,
-            Self::OwnAddress(_) | Self::Loop => Outcome::Loop,
-            Self::Starting => Outcome::Starting,
-            Self::NoRoute(_) => Outcome::DialFailed,
-            Self::Full { .. } => Outcome::Full,
+            | Self::NotConnect => CallResult::Malformed,
+            Self::Unauthorized => CallResult::Unauthorized,
+            Self::NotAllowed(_) => CallResult::NotAllowed,
+            Self::OwnAddress(_) | Self::Loop => CallResult::Loop,
+            Self::Starting => CallResult::Starting,
+            Self::NoRoute(_) => CallResult::DialFailed,
+            Self::Full { .. } => CallResult::Full,
             Self::Unreachable { outcome, .. } => *outcome,
         }
     }
@@ -150,8 +150,8 @@ mod tests {
     fn status_line(whom: &str, cause: &str) -> String {
         let refusal = Refusal::Unreachable {
             whom: whom.into(),
-            outage: Outage::new(Reason::ConnectionLost, cause),
-            outcome: Outcome::Refused,
+            outage: NetworkFailure::new(Reason::ConnectionLost, cause),
+            outcome: CallResult::Refused,
         };
         let response = refusal.response();
         let (line, rest) = response.split_once("\r\n").unwrap();

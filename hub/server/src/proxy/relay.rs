@@ -20,7 +20,7 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use super::usage::{Share, Totals, Usage};
+use super::usage::{Reservation, Totals, Usage};
 
 const LARGE_READ: usize = 128 << 10;
 /// The size of a read once a budget is used up. Streams then slow down, and none has to wait for
@@ -63,7 +63,7 @@ impl Accounts<'_> {
 struct Held {
     bytes: Vec<u8>,
     written: usize,
-    _shares: [Share; 2],
+    _shares: [Reservation; 2],
 }
 
 /// One direction of a stream.
@@ -71,12 +71,12 @@ struct Flow<'a> {
     accounts: Accounts<'a>,
     bytes: &'a Counter,
     held: Option<Held>,
-    stage: Stage,
+    stage: FlowState,
     last_active: Instant,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Stage {
+enum FlowState {
     Copying,
     /// The sender has closed, and the receiver is being told.
     Closing,
@@ -95,7 +95,7 @@ impl<'a> Relay<'a> {
             accounts,
             bytes,
             held: accounts.hold(first),
-            stage: Stage::Copying,
+            stage: FlowState::Copying,
             last_active: Instant::now(),
         };
         Self {
@@ -138,7 +138,7 @@ impl<'a> Relay<'a> {
     fn end(&self, drain_deadline: Option<Instant>) -> Option<Instant> {
         let flows = [&self.to_cluster, &self.to_caller];
         let last_active = self.to_cluster.last_active.max(self.to_caller.last_active);
-        let is_half_closed = flows.iter().any(|flow| flow.stage != Stage::Copying);
+        let is_half_closed = flows.iter().any(|flow| flow.stage != FlowState::Copying);
         let for_a_close = is_half_closed.then(|| last_active + HALF_CLOSED_TIME);
         // The proxy cannot see requests, but a stream that has been quiet for longer is less likely
         // to have one in flight. Closing quiet streams first also spreads the callers' move to
@@ -156,7 +156,7 @@ impl Flow<'_> {
         from: &mut (impl AsyncRead + Unpin),
         to: &mut (impl AsyncWrite + Unpin),
     ) -> Poll<io::Result<()>> {
-        while self.stage == Stage::Copying {
+        while self.stage == FlowState::Copying {
             ready!(self.poll_write_held(cx, to))?;
             let copied =
                 SCRATCH.with_borrow_mut(|scratch| self.poll_copy(cx, from, to, scratch))?;
@@ -166,9 +166,9 @@ impl Flow<'_> {
                 return Poll::Pending;
             }
         }
-        if self.stage == Stage::Closing {
+        if self.stage == FlowState::Closing {
             ready!(Pin::new(to).poll_shutdown(cx))?;
-            self.stage = Stage::Closed;
+            self.stage = FlowState::Closed;
         }
         Poll::Ready(Ok(()))
     }
@@ -205,7 +205,7 @@ impl Flow<'_> {
         self.last_active = Instant::now();
         let read = buffer.filled();
         if read.is_empty() {
-            self.stage = Stage::Closing;
+            self.stage = FlowState::Closing;
             return Poll::Ready(Ok(()));
         }
         let written = match Pin::new(to).poll_write(cx, read)? {

@@ -14,7 +14,7 @@ use cluster_tracker::{ClusterId, LinkOptions, Route, Settings};
 use clusterhub_core::fleet::endpoints::{Claim, Claimant, holder};
 
 /// What is known of one address.
-pub struct Facts<'a> {
+pub struct AddressFacts<'a> {
     pub claims: &'a [Arc<Claim>],
     /// The hub's own route to the address.
     pub own_route: &'a Route,
@@ -36,18 +36,18 @@ pub struct RoutePlan {
     pub options: LinkOptions,
     /// The other namespaces' clusters on this route. They affect neither its checks nor its
     /// timings.
-    pub guests: Vec<Claimant>,
+    pub other_tenants: Vec<Claimant>,
     /// Whether the verdicts on the claimants apply to every caller.
     pub trusts_verdicts: bool,
 }
 
 /// `leads_back` says whether a route passes through this proxy. Such a route counts as the hub's
 /// own.
-pub fn plan<'a>(facts: &Facts<'a>, leads_back: impl Fn(&Route) -> bool) -> Plan {
+pub fn plan<'a>(facts: &AddressFacts<'a>, leads_back: impl Fn(&Route) -> bool) -> Plan {
     let mut claims = without_superseded(facts.claims);
     // The hub itself gives a joined cluster its address, so any other claim on that is false.
-    if claims.iter().any(|claim| claim.route.has_carrier()) {
-        claims.retain(|claim| claim.route.has_carrier());
+    if claims.iter().any(|claim| claim.route.has_connector()) {
+        claims.retain(|claim| claim.route.has_connector());
     }
     let route_of = |claim: &'a Claim| {
         if leads_back(&claim.route) {
@@ -77,7 +77,7 @@ pub fn plan<'a>(facts: &Facts<'a>, leads_back: impl Fn(&Route) -> bool) -> Plan 
         } else {
             holder(all_on_route.iter().copied())
         };
-        let (on_route, guests): (Vec<&Claim>, Vec<&Claim>) = all_on_route
+        let (on_route, other_tenants): (Vec<&Claim>, Vec<&Claim>) = all_on_route
             .into_iter()
             .partition(|claim| Some(claim.namespace()) == deciding);
         // A route that nobody claims may be used by the callers of any cluster in the first
@@ -93,7 +93,7 @@ pub fn plan<'a>(facts: &Facts<'a>, leads_back: impl Fn(&Route) -> bool) -> Plan 
         }
         let route_plan = RoutePlan {
             claimants: claimants(&on_route),
-            guests: claimants(&guests),
+            other_tenants: claimants(&other_tenants),
             options,
             trusts_verdicts: !is_shared,
         };
@@ -195,7 +195,7 @@ mod tests {
 
     fn planned(claims: &[Claim], is_allowed: bool) -> Plan {
         let claims: Vec<Arc<Claim>> = claims.iter().cloned().map(Arc::new).collect();
-        let facts = Facts {
+        let facts = AddressFacts {
             claims: &claims,
             own_route: &own_route(),
             is_allowed,

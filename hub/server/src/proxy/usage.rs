@@ -19,7 +19,7 @@ const FILES_FOR_A_STREAM: usize = 2;
 /// What became of one request.
 #[derive(Clone, Copy, Debug, PartialEq, Display, EnumCount, EnumIter)]
 #[strum(serialize_all = "snake_case")]
-pub enum Outcome {
+pub enum CallResult {
     Connected,
     /// The cluster was already known to be lost.
     Refused,
@@ -39,7 +39,7 @@ pub enum Outcome {
 pub struct Level(Arc<AtomicUsize>);
 
 /// A part of a [`Level`], which is given back when this is dropped.
-pub struct Share {
+pub struct Reservation {
     level: Level,
     amount: usize,
 }
@@ -49,26 +49,26 @@ impl Level {
         self.0.load(Relaxed)
     }
 
-    pub fn take(&self, amount: usize) -> Share {
+    pub fn take(&self, amount: usize) -> Reservation {
         self.0.fetch_add(amount, Relaxed);
-        Share {
+        Reservation {
             level: self.clone(),
             amount,
         }
     }
 
     /// None if the limit has been reached.
-    pub fn take_one_within(&self, limit: usize) -> Option<Share> {
+    pub fn take_one_within(&self, limit: usize) -> Option<Reservation> {
         let one_more = |used: usize| (used < limit).then_some(used + 1);
         self.0.try_update(Relaxed, Relaxed, one_more).ok()?;
-        Some(Share {
+        Some(Reservation {
             level: self.clone(),
             amount: 1,
         })
     }
 }
 
-impl Drop for Share {
+impl Drop for Reservation {
     fn drop(&mut self) {
         self.level.0.fetch_sub(self.amount, Relaxed);
     }
@@ -93,7 +93,7 @@ pub struct Totals {
     pub usage: Usage,
     pub bytes_to_clusters: Counter,
     pub bytes_to_callers: Counter,
-    requests: [Counter; Outcome::COUNT],
+    requests: [Counter; CallResult::COUNT],
     max_streams: usize,
     max_files: usize,
 }
@@ -108,7 +108,7 @@ impl Totals {
         }
     }
 
-    pub fn requests(&self, outcome: Outcome) -> &Counter {
+    pub fn requests(&self, outcome: CallResult) -> &Counter {
         &self.requests[outcome as usize]
     }
 

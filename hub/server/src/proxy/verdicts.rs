@@ -5,7 +5,7 @@
 //! at once. The link tries the route straight afterwards, which corrects a verdict that is out of
 //! date.
 
-use cluster_tracker::{ClusterId, Outage, State};
+use cluster_tracker::{ClusterId, NetworkFailure, State};
 use clusterhub_core::{
     fleet::{
         endpoints::Claimant,
@@ -17,9 +17,9 @@ use jiff::Timestamp;
 
 use super::{Proxy, destinations::Destination};
 
-struct Loss {
+struct Unreachable {
     since: Timestamp,
-    outage: Outage,
+    outage: NetworkFailure,
 }
 
 impl Proxy {
@@ -27,11 +27,14 @@ impl Proxy {
         if destination.link.is_lost() {
             return;
         }
-        let losses = destination.witnesses.iter().map(|witness| match witness {
-            Claimant::Registration(id) => self.loss(id),
-            Claimant::ControlPlane(_) => None,
-        });
-        let all_lost: Option<Vec<Loss>> = losses.collect();
+        let losses = destination
+            .judged_clusters
+            .iter()
+            .map(|claimant| match claimant {
+                Claimant::Registration(id) => self.loss(id),
+                Claimant::ControlPlane(_) => None,
+            });
+        let all_lost: Option<Vec<Unreachable>> = losses.collect();
         if let Some(first) = all_lost.into_iter().flatten().min_by_key(|loss| loss.since) {
             destination.link.assume_lost(first.since, first.outage);
         }
@@ -39,7 +42,7 @@ impl Proxy {
 
     /// None unless the network has lost the cluster. Callers can use one that merely is not ready,
     /// or that rejects the hub's credentials.
-    fn loss(&self, id: &ClusterId) -> Option<Loss> {
+    fn loss(&self, id: &ClusterId) -> Option<Unreachable> {
         let health = self
             .fleet
             .directory
@@ -57,9 +60,9 @@ impl Proxy {
                 (stored.state, reason, stored.since, stored.message)
             }
         };
-        (state == State::Unreachable && reason.is_network()).then(|| Loss {
+        (state == State::Unreachable && reason.is_network()).then(|| Unreachable {
             since,
-            outage: Outage::new(reason, &message),
+            outage: NetworkFailure::new(reason, &message),
         })
     }
 

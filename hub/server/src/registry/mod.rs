@@ -2,7 +2,7 @@
 
 mod credentials;
 mod reading;
-mod standing;
+mod resolved;
 
 use std::{sync::Arc, time::Duration};
 
@@ -30,7 +30,7 @@ use clusterhub_core::{
 };
 use credentials::Credentials;
 use dashmap::DashMap;
-use standing::Standing;
+use resolved::ResolvedAccess;
 use tokio::time::Instant;
 
 use crate::renewal::Renewals;
@@ -105,10 +105,10 @@ impl Registry {
             let wanted = registrar.ownership.role(&id);
             let present = match directory.tracked(&id) {
                 Some(_) => Role::Owner,
-                None if directory.is_on_standby(&id) => Role::Heir,
+                None if directory.is_on_standby(&id) => Role::Standby,
                 None => Role::None,
             };
-            let stays_on_standby = wanted == Role::Heir && present == Role::Heir;
+            let stays_on_standby = wanted == Role::Standby && present == Role::Standby;
             if wanted != Role::Owner && !stays_on_standby {
                 // This also announces a cluster that was not tracked, since its status may have
                 // become stale or current.
@@ -312,12 +312,12 @@ impl Registrar {
         )
         .await;
         let grace_left = credentials.expire(self.grace, Instant::now());
-        let mut standing = Standing::of(&credentials);
-        match standing.access {
+        let mut resolved = ResolvedAccess::of(&credentials);
+        match resolved.access {
             Ok(access) if declared.spec.renew_token && role != Role::None => {
                 // If this fails, the cluster keeps the access that it has, since the registered
                 // token may have expired long ago.
-                standing.access = Ok(self.renewals.apply(&declared, access).await?);
+                resolved.access = Ok(self.renewals.apply(&declared, access).await?);
             }
             _ => self.renewals.forget(&id),
         }
@@ -331,14 +331,14 @@ impl Registrar {
         let declared = newer.unwrap_or(declared);
         let (overrides, schedule) = caches.policy_of(&declared);
         directory.downtime.set(&id, schedule);
-        let spec = self.spec(&declared, standing, overrides);
+        let spec = self.spec(&declared, resolved, overrides);
         directory.locate(&id, &spec);
         self.ownership.in_role(&id, |role| match role {
             Role::Owner => {
                 directory.track(&id, spec);
                 self.renewals.start(&id);
             }
-            Role::Heir => directory.stand_by(&id, spec),
+            Role::Standby => directory.stand_by(&id, spec),
             Role::None => {}
         });
         self.known.insert(
@@ -366,20 +366,21 @@ impl Registrar {
         let id = id_of(declared.key());
         let directory = &self.fleet.directory;
         self.renewals.forget(&id);
-        let carrier = self
+        let connector = self
             .extras
             .agents
             .as_ref()
             .map(|agents| agents.follow(declared));
-        let standing = Standing::of_joined(declared, carrier.as_ref());
-        let spec = self.spec(declared, standing, overrides);
+        let resolved = ResolvedAccess::of_joined(declared, connector.as_ref());
+        let spec = self.spec(declared, resolved, overrides);
         directory.locate(&id, &spec);
-        self.ownership.in_role(&id, |role| match (role, &carrier) {
-            (Role::Owner, Some(carrier)) => carrier.track(spec),
-            (Role::Owner, None) => drop(directory.track(&id, spec)),
-            // An agent has one tunnel, which leads to the owner.
-            (Role::Heir | Role::None, _) => {}
-        });
+        self.ownership
+            .in_role(&id, |role| match (role, &connector) {
+                (Role::Owner, Some(connector)) => connector.track(spec),
+                (Role::Owner, None) => drop(directory.track(&id, spec)),
+                // An agent has one tunnel, which leads to the owner.
+                (Role::Standby | Role::None, _) => {}
+            });
         let known = Known {
             uid: declared.uid().into(),
             credentials: Credentials::default(),
@@ -404,19 +405,19 @@ impl Registrar {
     fn spec(
         &self,
         declared: &Cached<WorkloadCluster>,
-        standing: Standing,
+        resolved: ResolvedAccess,
         overrides: Overrides,
     ) -> ClusterSpec {
         let mut conditions = Vec::new();
         let is_foreign = self.management.is_foreign(declared.status.hub.as_deref());
-        if is_foreign && let Some(rival) = &declared.status.hub {
-            let message = format!("the hub {rival} keeps its status");
+        if is_foreign && let Some(other_hub) = &declared.status.hub {
+            let message = format!("the hub {other_hub} keeps its status");
             conditions.push(Condition::fails("StatusWritten", "Conflict", &message));
         }
-        conditions.push(standing.condition);
+        conditions.push(resolved.condition);
         ClusterSpec {
-            access: standing.access,
-            location: standing.location,
+            access: resolved.access,
+            location: resolved.location,
             labels: declared.metadata.labels.clone(),
             overrides,
             suspended: Some(declared.spec.suspend),

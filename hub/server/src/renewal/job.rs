@@ -9,7 +9,7 @@ use clusterhub_core::{
     kubernetes::{
         marks, requests,
         secret::{Secret, owned_by},
-        token::{self, Claims},
+        token::{self, TokenClaims},
     },
     management::Management,
 };
@@ -78,7 +78,7 @@ impl Job {
         }
     }
 
-    async fn renew(&self) -> anyhow::Result<Claims> {
+    async fn renew(&self) -> anyhow::Result<TokenClaims> {
         let management = &self.management;
         let id = self.cluster.id();
         let key = secret_key(id);
@@ -98,7 +98,7 @@ impl Job {
         let token =
             token.with_context(|| format!("cannot get a token of the account {}", self.account))?;
         let claims =
-            Claims::of(&token).context("the cluster has given a token that cannot be read")?;
+            TokenClaims::of(&token).context("the cluster has given a token that cannot be read")?;
 
         let mut secret = owned_by(&management.hub_name, id, key.name());
         secret["stringData"] = json!({TOKEN_KEY: token, SOURCE_KEY: self.source});

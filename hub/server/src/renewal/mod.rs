@@ -12,7 +12,7 @@ use cluster_tracker::{Access, BoxError, Cached, ClusterId};
 use clusterhub_core::{
     credentials::renewed_token::{read_token, secret_key, source_of},
     fleet::{Fleet, view::ClusterView},
-    kubernetes::{conditions::Condition, token::Claims},
+    kubernetes::{conditions::Condition, token::TokenClaims},
     management::Management,
     workload_cluster::{WorkloadCluster, id_of},
 };
@@ -42,7 +42,7 @@ struct Renewal {
     /// Whether that Secret holds the token.
     is_stored: bool,
     /// None if the credentials are not a token that can be renewed.
-    claims: Option<Claims>,
+    claims: Option<TokenClaims>,
     /// Why the last renewal has failed.
     failure: Arc<Mutex<Option<String>>>,
     task: Option<AbortOnDropHandle<()>>,
@@ -94,7 +94,7 @@ impl Renewals {
         if renewal.source != source {
             *renewal = Renewal {
                 source,
-                claims: Claims::of(&token),
+                claims: TokenClaims::of(&token),
                 ..Renewal::default()
             };
         }
@@ -145,7 +145,7 @@ impl Renewal {
         self.secret_version = version;
         self.is_stored = stored.is_some();
         if let Some(token) = stored {
-            self.claims = Claims::of(&token);
+            self.claims = TokenClaims::of(&token);
             self.renewed_token = Some(token);
         }
     }

@@ -2,19 +2,19 @@
 
 use std::{ops::Range, time::Duration};
 
-use clusterhub_core::kubernetes::token::Claims;
+use clusterhub_core::kubernetes::token::TokenClaims;
 use jiff::Timestamp;
 
 /// A token is renewed after a tenth of its life. The rest is left for an outage.
 const PARTS: i32 = 10;
 
 /// The time between two renewals.
-pub fn period(claims: &Claims) -> Duration {
+pub fn period(claims: &TokenClaims) -> Duration {
     (claims.life() / PARTS).unsigned_abs()
 }
 
 /// The wait is never more than one period, even if the cluster's clock is ahead.
-pub fn time_to_renewal(claims: &Claims, now: Timestamp) -> Duration {
+pub fn time_to_renewal(claims: &TokenClaims, now: Timestamp) -> Duration {
     let left = claims.after_one_part_in(PARTS).duration_since(now);
     Duration::try_from(left)
         .unwrap_or_default()
@@ -23,7 +23,7 @@ pub fn time_to_renewal(claims: &Claims, now: Timestamp) -> Duration {
 
 /// The end of the first planned downtime after which the token may have expired.
 pub fn outlasting(
-    claims: &Claims,
+    claims: &TokenClaims,
     planned: &[Range<Timestamp>],
     is_available: bool,
     now: Timestamp,
@@ -49,8 +49,8 @@ mod tests {
     }
 
     /// A token that is valid from second 1,000 to second 2,000.
-    fn claims() -> Claims {
-        Claims {
+    fn claims() -> TokenClaims {
+        TokenClaims {
             account: ObjectKey::new("n", "a"),
             account_uid: String::new(),
             issued: at(1000),

@@ -15,7 +15,7 @@ use clusterhub_api::rest;
 use clusterhub_core::fleet::view::{ClusterView, QueueDepth, STATES};
 use http::HeaderMap;
 
-use super::{bodies, twins};
+use super::{bodies, duplicates};
 use crate::{
     auth::Caller,
     handlers::{
@@ -95,7 +95,7 @@ pub async fn get(
         // The cluster's owner did not answer, so its status may be out of date.
         None => bodies::cluster(state.stored_view(&id).ok_or_else(|| not_found(&id))?),
     };
-    body.twins = twins::visible(&state, &caller, &id, body.server.as_deref()).await?;
+    body.twins = duplicates::visible(&state, &caller, &id, body.server.as_deref()).await?;
     if let Some(proxy) = proxy {
         body.callers = Some(routes::of_all_replicas(&state, &proxy, &id, &headers).await);
     }

@@ -39,7 +39,7 @@ pub async fn stream(
     caller: Caller,
 ) -> Result<Sse<impl Stream<Item = Result<Event, axum::Error>>>, Problem> {
     caller.scope().await?;
-    let place = READERS.try_acquire().map_err(|_| {
+    let permit = READERS.try_acquire().map_err(|_| {
         Problem::unavailable(format!(
             "this replica streams events to {MAX_READERS} readers already; try again"
         ))
@@ -49,7 +49,7 @@ pub async fn stream(
         changes: state.fleet.changes.subscribe(),
         state,
         caller,
-        _place: place,
+        _permit: permit,
     };
     let resync = Event::default().event("resync").data("{}");
     let changes = stream::unfold(reader, |mut reader| async move {
@@ -81,7 +81,7 @@ struct Reader {
     state: Arc<AppState>,
     caller: Caller,
     changes: Subscription<ClusterId>,
-    _place: SemaphorePermit<'static>,
+    _permit: SemaphorePermit<'static>,
 }
 
 impl Reader {

@@ -3,11 +3,11 @@
 mod actions;
 mod bodies;
 mod clusters;
+mod duplicates;
 mod events;
 mod hub;
 mod manifest_sets;
 mod operations;
-mod twins;
 mod warnings;
 
 use std::sync::Arc;

@@ -17,7 +17,7 @@ use crate::{
     cluster_profiles::ProfileWriter,
     dependents::Dependents,
     discovery::Discovery,
-    history::{Archivist, History},
+    history::{Archiver, History},
     load_balancers::{LoadBalancers, Teardown},
     pause::Pausers,
     proxy::control_planes::ControlPlanes,
@@ -31,7 +31,7 @@ pub struct ManagementWork {
     fleet: Arc<Fleet>,
     balance: Arc<Balance>,
     _status: Controller<StatusWriter>,
-    _archivist: Controller<Archivist>,
+    _archiver: Controller<Archiver>,
     pub history: Arc<History>,
     pub manifest_sets: Option<Arc<ManifestSets>>,
 }
@@ -69,8 +69,8 @@ impl ManagementWork {
         let manifest_sets = config
             .manifest_sets
             .then(|| Arc::new(ManifestSets::start(management, fleet)));
-        let (history, archivist) = History::in_status(fleet, ownership, management);
-        let archivist = management.connections.run_in_background(archivist);
+        let (history, archiver) = History::in_status(fleet, ownership, management);
+        let archiver = management.connections.run_in_background(archiver);
         supervisor.spawn("history recorder", history.record());
         let status = StatusWriter::start(management, fleet, &history);
         let balance = Arc::new(Balance {
@@ -89,7 +89,7 @@ impl ManagementWork {
             fleet: fleet.clone(),
             balance,
             _status: status,
-            _archivist: archivist,
+            _archiver: archiver,
             history,
             manifest_sets,
         }

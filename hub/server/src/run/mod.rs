@@ -65,7 +65,7 @@ pub async fn run(config: Config) -> anyhow::Result<()> {
 #[strum(serialize_all = "kebab-case")]
 enum Stoppable {
     /// First, so that the replica which takes over finds the end of this one's uptime.
-    ShiftKeeper,
+    UptimeKeeper,
     Elector,
     TunnelListener,
     Proxy,
@@ -94,8 +94,8 @@ impl Hub {
             Mode::Standalone(contexts) => hub.start_standalone(&contexts)?,
             Mode::Management(settings) => hub.start_management(&settings, &mut ports)?,
         };
-        hub.spawn_stoppable(Stoppable::ShiftKeeper, |stop| {
-            history.clone().keep_shifts(stop)
+        hub.spawn_stoppable(Stoppable::UptimeKeeper, |stop| {
+            history.clone().keep_uptime(stop)
         });
         hub.start_ports(ports, history)?;
         Ok(hub)
@@ -188,7 +188,7 @@ impl Hub {
             let listed = async move { management.until_listed().await };
             self.spawn_stoppable(Stoppable::Elector, |stop| elector.run(listed, stop));
         } else {
-            supervisor.spawn_fallible("rival watcher", work.stay_alone());
+            supervisor.spawn_fallible("lease watcher", work.stay_alone());
         }
         if let Some((agents, port)) = agents.zip(ports.agents.take()) {
             self.supervisor

@@ -26,7 +26,7 @@ use tempfile::NamedTempFile;
 const VERSION: u32 = 1;
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const CLUSTERS: &str = "clusters";
-const SHIFTS: &str = "shifts.json";
+const UPTIME: &str = "shifts.json";
 
 /// One cluster's file.
 #[derive(Clone, PartialEq, Deserialize, Serialize)]
@@ -110,7 +110,7 @@ pub struct StateDir {
     path: PathBuf,
     /// As it is on the disk, by context.
     saved: RwLock<HashMap<String, Saved>>,
-    earlier_shifts: String,
+    earlier_uptime: String,
     /// Held from deciding what to write until it is written, so that nothing older lands later.
     writing: Mutex<()>,
     /// Keeps a second hub out for as long as this process lives.
@@ -143,14 +143,14 @@ impl StateDir {
                 saved.insert(one.context.clone(), one);
             }
         }
-        let earlier_shifts = match read_text(&path.join(SHIFTS)) {
+        let earlier_uptime = match read_text(&path.join(UPTIME)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
-            read => read.context(SHIFTS)?,
+            read => read.context(UPTIME)?,
         };
         Ok(Self {
             path: path.into(),
             saved: RwLock::new(saved),
-            earlier_shifts,
+            earlier_uptime,
             writing: Mutex::default(),
             _lock: lock,
         })
@@ -168,8 +168,8 @@ impl StateDir {
             .collect()
     }
 
-    pub fn earlier_shifts(&self) -> &str {
-        &self.earlier_shifts
+    pub fn earlier_uptime(&self) -> &str {
+        &self.earlier_uptime
     }
 
     /// Writes what `wanted` gives, unless that is none or is unchanged.
@@ -198,8 +198,8 @@ impl StateDir {
         Ok(())
     }
 
-    pub fn save_shifts(&self, text: &str) -> io::Result<()> {
-        replace(&self.path, SHIFTS, text)
+    pub fn save_uptime(&self, text: &str) -> io::Result<()> {
+        replace(&self.path, UPTIME, text)
     }
 }
 

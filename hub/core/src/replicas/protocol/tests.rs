@@ -21,12 +21,12 @@ fn keys_spread_evenly_and_a_join_moves_only_the_newcomers_share() {
     let names = |count: usize| {
         (0..count)
             .map(|number| format!("hub-{number}"))
-            .collect::<Claim>()
+            .collect::<Members>()
     };
-    let owner = |claim: &Claim, key: usize| {
-        claim
+    let owner = |member_list: &Members, key: usize| {
+        member_list
             .iter()
-            .position(|name| covers(name, claim, &format!("edge/store-{key}")))
+            .position(|name| covers(name, member_list, &format!("edge/store-{key}")))
             .unwrap()
     };
     let three = names(3);
@@ -52,12 +52,12 @@ impl Store {
     /// Returns the new version if a renewal succeeded.
     fn perform(&mut self, author: &str, step: &Step) -> Option<String> {
         self.version += 1;
-        let lease = |claim: &Claim| LeaseState {
+        let lease = |member_list: &Members| LeaseState {
             name: author.into(),
             version: self.version.to_string(),
-            claim: claim.clone(),
+            member_list: member_list.clone(),
             duration: TIMINGS.lease,
-            notice: Notice::default(),
+            handover_state: HandoverState::default(),
         };
         let at = |name: &str, version: &String| {
             self.leases
@@ -66,10 +66,13 @@ impl Store {
         };
         match step {
             Step::Create if !self.leases.contains_key(author) => {
-                self.leases.insert(author.into(), lease(&Claim::new()));
+                self.leases.insert(author.into(), lease(&Members::new()));
             }
-            Step::Renew { version, claim } if at(author, version) => {
-                self.leases.insert(author.into(), lease(claim));
+            Step::Renew {
+                version,
+                member_list,
+            } if at(author, version) => {
+                self.leases.insert(author.into(), lease(member_list));
                 return Some(self.version.to_string());
             }
             Step::Evict { name, version } if at(name, version) => drop(self.leases.remove(name)),
@@ -141,8 +144,8 @@ fn simulate(seed: u64) {
             }
             let member = &mut replica.member;
             match replica.awaiting.take() {
-                Some((_, Step::Renew { claim, .. }, sent, Some(version), _)) => {
-                    member.renewed(version, claim, sent, now)
+                Some((_, Step::Renew { member_list, .. }, sent, Some(version), _)) => {
+                    member.renewed(version, member_list, sent, now)
                 }
                 Some((_, Step::List, _, _, Some(leases))) => member.listed(&leases, now),
                 Some(_) => member.unsure(),

@@ -9,7 +9,7 @@ use clusterhub_core::{
         self,
         cluster::Destination,
         confirmation::{CONFIRMED, Confirmations},
-        installation::Claim,
+        installation::InstallationMark,
         object::Holder,
         set::{Stamp, has_written},
     },
@@ -27,7 +27,7 @@ use super::{OBJECTS, Object, SITES, World};
 use crate::catalog::values_of;
 use crate::{
     hold::Change,
-    intent::{Facts, Intent, intent},
+    intent::{Intent, IntentFacts, intent},
     inventory::Inventory,
     live::{LiveObject, Mark, Owner},
     manifest_set::ManifestSet,
@@ -233,7 +233,7 @@ impl Hub {
         status.cluster_uid.get_or_insert(found.to_string());
         let wanted = self.set.selects(&cluster.declared.metadata.labels) == Some(true);
         cluster.was_selected |= wanted;
-        let intent = intent(Facts {
+        let intent = intent(IntentFacts {
             frozen: false,
             wanted,
             deletes: true,
@@ -258,7 +258,7 @@ struct Pass<'a> {
     place: usize,
     site: usize,
     owner: Owner,
-    claim: Claim,
+    claim: InstallationMark,
     destination: Destination,
 }
 
@@ -269,7 +269,7 @@ impl<'a> Pass<'a> {
         Self {
             site: cluster.site,
             owner: Owner::new("hub", &ClusterId::new("n", cluster.name()), "set"),
-            claim: Claim {
+            claim: InstallationMark {
                 management_uid: hub.installation.to_string(),
                 registration_uid: cluster.uid.to_string(),
                 registered: cluster.declared.metadata.creation_timestamp.unwrap(),

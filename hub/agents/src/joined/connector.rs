@@ -11,18 +11,18 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 use cluster_tracker::{
-    Access, ByteStream, Carrier, CarrierError, ClusterId, Kubeconfig, Location, Reason, Trust,
+    Access, ByteStream, ClusterId, Connector, ConnectorError, Kubeconfig, Location, Reason, Trust,
 };
 use clusterhub_core::{
     fleet::directory::{ClusterSpec, NoAccess},
-    kubernetes::token::Claims,
+    kubernetes::token::TokenClaims,
 };
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::{absence::Absence, replica::Replica, tunnel::Tunnel};
+use super::{absence::Absence, open_tunnel::Tunnel, replica::Replica};
 use crate::{
     protocol::{identity::ClusterRef, messages::ClusterCredentials, streams, tls::Channel},
     stored::server_url,
@@ -31,7 +31,7 @@ use crate::{
 /// How often a tunnel checks whether new credentials are needed.
 const CREDENTIALS_TICK: Duration = Duration::from_secs(5);
 
-pub struct AgentCarrier {
+pub struct AgentConnector {
     pub cluster: ClusterRef,
     id: ClusterId,
     replica: Arc<Replica>,
@@ -55,7 +55,7 @@ pub struct Supplied {
     access: Access,
 }
 
-impl AgentCarrier {
+impl AgentConnector {
     pub fn new(cluster: ClusterRef, replica: Arc<Replica>) -> Arc<Self> {
         Arc::new(Self {
             id: cluster.id(),
@@ -238,11 +238,11 @@ impl AgentCarrier {
     }
 
     /// Opens a stream through this replica's own tunnel.
-    pub async fn open_here(&self) -> Result<Box<dyn ByteStream>, CarrierError> {
+    pub async fn open_here(&self) -> Result<Box<dyn ByteStream>, ConnectorError> {
         self.usable_tunnel()?.open_stream().await
     }
 
-    fn usable_tunnel(&self) -> Result<Arc<Tunnel>, CarrierError> {
+    fn usable_tunnel(&self) -> Result<Arc<Tunnel>, ConnectorError> {
         let mut state = self.state.lock();
         let tunnel = match &mut state.tunnel {
             Ok(tunnel) => tunnel.clone(),
@@ -258,7 +258,7 @@ impl AgentCarrier {
         };
         match &state.credentials {
             Ok(_) => Ok(tunnel),
-            Err(problem) => Err(CarrierError::failed(
+            Err(problem) => Err(ConnectorError::failed(
                 Reason::InvalidCredentials,
                 &format!("the agent has no credentials for the hub: {problem}"),
             )),
@@ -266,8 +266,8 @@ impl AgentCarrier {
     }
 }
 
-impl Carrier for AgentCarrier {
-    fn open(&self) -> BoxFuture<'_, Result<Box<dyn ByteStream>, CarrierError>> {
+impl Connector for AgentConnector {
+    fn open(&self) -> BoxFuture<'_, Result<Box<dyn ByteStream>, ConnectorError>> {
         if self.replica.ownership.owns(&self.id) {
             Box::pin(self.open_here())
         } else {
@@ -289,7 +289,7 @@ impl Supplied {
     /// Uses the length of the token's life and not its dates, since the cluster's clock may be off.
     fn time_to_renewal(&self) -> Duration {
         const LONGEST: Duration = Duration::from_hours(24);
-        let life = Claims::of(&self.raw.token).map(|claims| claims.life().unsigned_abs());
+        let life = TokenClaims::of(&self.raw.token).map(|claims| claims.life().unsigned_abs());
         life.map_or(LONGEST, |life| LONGEST.min(life / 3))
     }
 }

@@ -17,13 +17,13 @@ const OPEN: usize = 320;
 const MAX_USERS: u64 = 10_000;
 const FORGOTTEN_AFTER: Duration = Duration::from_mins(1);
 
-pub struct Pace {
+pub struct ReviewLimiter {
     open: Semaphore,
     in_flight: Semaphore,
     rate: DefaultDirectRateLimiter,
 }
 
-impl Pace {
+impl ReviewLimiter {
     pub fn new() -> Self {
         Self {
             open: Semaphore::new(OPEN),
@@ -40,9 +40,9 @@ impl Pace {
     }
 }
 
-pub struct Paces(Cache<String, Arc<Pace>>);
+pub struct ReviewLimiters(Cache<String, Arc<ReviewLimiter>>);
 
-impl Paces {
+impl ReviewLimiters {
     pub fn new() -> Self {
         let cache = Cache::builder()
             .max_capacity(MAX_USERS)
@@ -50,8 +50,8 @@ impl Paces {
         Self(cache.build())
     }
 
-    pub async fn of(&self, user: &str) -> Arc<Pace> {
-        let new = async { Arc::new(Pace::new()) };
+    pub async fn of(&self, user: &str) -> Arc<ReviewLimiter> {
+        let new = async { Arc::new(ReviewLimiter::new()) };
         self.0.get_with_by_ref(user, new).await
     }
 }
@@ -66,8 +66,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_flood_of_one_users_reviews_is_bounded_and_holds_up_no_other_user() {
-        let paces = Paces::new();
-        let greedy = paces.of("greedy").await;
+        let limiters = ReviewLimiters::new();
+        let greedy = limiters.of("greedy").await;
         let sent = Cell::new(0);
         let review = || async {
             sent.set(sent.get() + 1);
@@ -77,8 +77,15 @@ mod tests {
         flood.retain_mut(|review| review.now_or_never().is_none());
         assert_eq!((sent.get(), flood.len()), (IN_FLIGHT, OPEN));
 
-        let again = paces.of("greedy").await.run(async { Ok(()) }).await;
+        let again = limiters.of("greedy").await.run(async { Ok(()) }).await;
         assert!(matches!(again, Err(Error::Overloaded)));
-        assert!(paces.of("modest").await.run(async { Ok(()) }).await.is_ok());
+        assert!(
+            limiters
+                .of("modest")
+                .await
+                .run(async { Ok(()) })
+                .await
+                .is_ok()
+        );
     }
 }

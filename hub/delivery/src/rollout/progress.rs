@@ -74,7 +74,7 @@ pub fn changed_sets<'a>(
     )
 }
 
-pub struct Standing<'a> {
+pub struct ClusterProgress<'a> {
     /// The index among the clusters of the namespace.
     pub position: usize,
     pub name: &'a str,
@@ -86,7 +86,7 @@ pub struct Standing<'a> {
     pub held: Option<HeldChange>,
 }
 
-impl<'a> Standing<'a> {
+impl<'a> ClusterProgress<'a> {
     pub fn new(
         position: usize,
         cluster: &'a WorkloadCluster,

@@ -17,11 +17,11 @@ use std::{
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 /// Twice what two TLS handshakes, the upgrade and the longest greeting take.
-const STRANGER_BYTES: usize = 32 << 10;
+const HANDSHAKE_BYTES: usize = 32 << 10;
 /// After reading this much, a connection yields its thread to other tasks.
 const TURN_BYTES: usize = 64 << 10;
 
-pub struct Rationed<S> {
+pub struct LimitedStream<S> {
     socket: S,
     has_greeted: Greeted,
     /// Bytes read since the connection last yielded. An unauthenticated peer's count is never
@@ -39,7 +39,7 @@ impl Greeted {
     }
 }
 
-impl<S> Rationed<S> {
+impl<S> LimitedStream<S> {
     pub fn new(socket: S, has_greeted: Greeted) -> Self {
         Self {
             socket,
@@ -49,14 +49,14 @@ impl<S> Rationed<S> {
     }
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for Rationed<S> {
+impl<S: AsyncRead + Unpin> AsyncRead for LimitedStream<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        if self.bytes_read >= STRANGER_BYTES && !self.has_greeted.0.load(Relaxed) {
-            let problem = format!("it sent {STRANGER_BYTES} bytes without saying who it is");
+        if self.bytes_read >= HANDSHAKE_BYTES && !self.has_greeted.0.load(Relaxed) {
+            let problem = format!("it sent {HANDSHAKE_BYTES} bytes without saying who it is");
             return Poll::Ready(Err(io::Error::other(problem)));
         }
         if self.bytes_read >= TURN_BYTES {
@@ -71,7 +71,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Rationed<S> {
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Rationed<S> {
+impl<S: AsyncWrite + Unpin> AsyncWrite for LimitedStream<S> {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -100,7 +100,7 @@ mod tests {
     fn an_agent_that_never_pauses_gives_up_its_thread_after_each_turn() {
         let greeted = Greeted::default();
         greeted.set();
-        let mut socket = Rationed::new(repeat(0), greeted);
+        let mut socket = LimitedStream::new(repeat(0), greeted);
         let mut buffer = [0; 1024];
         for _turn in 0..3 {
             let reads = std::iter::from_fn(|| socket.read(&mut buffer).now_or_never());

@@ -15,16 +15,16 @@ const FLIGHT_TIME: Duration = Duration::from_secs(4);
 const SMALLEST_LIMIT: usize = 32 << 10;
 
 #[derive(Default)]
-pub struct Pace {
+pub struct UploadWindow {
     /// Held while a request waits for room, so that small ones do not overtake a large one for
     /// ever.
     turn: tokio::sync::Mutex<()>,
-    window: Mutex<Window>,
+    window: Mutex<Measurement>,
     landed: Notify,
 }
 
 #[derive(Default)]
-struct Window {
+struct Measurement {
     /// What the link carried in one `FLIGHT_TIME`, at its latest speed.
     measured: usize,
     in_flight: usize,
@@ -34,13 +34,13 @@ struct Window {
 
 /// A request's share of the window.
 struct Flight<'a> {
-    pace: &'a Pace,
+    upload_window: &'a UploadWindow,
     bytes: usize,
     started: Instant,
     delivered_before: u64,
 }
 
-impl Pace {
+impl UploadWindow {
     /// Sends a request of this size once there is room. One is always let through, however large.
     pub async fn send<T>(
         &self,
@@ -75,7 +75,7 @@ impl Pace {
         }
         window.in_flight += bytes;
         Some(Flight {
-            pace: self,
+            upload_window: self,
             bytes,
             started: Instant::now(),
             delivered_before: window.delivered,
@@ -83,7 +83,7 @@ impl Pace {
     }
 }
 
-impl Window {
+impl Measurement {
     fn limit(&self) -> usize {
         self.measured.max(SMALLEST_LIMIT)
     }
@@ -91,7 +91,7 @@ impl Window {
 
 impl Flight<'_> {
     fn arrived(&self) {
-        let mut window = self.pace.window.lock();
+        let mut window = self.upload_window.window.lock();
         window.delivered += self.bytes as u64;
         let meanwhile = (window.delivered - self.delivered_before) as f64;
         let carried = meanwhile * FLIGHT_TIME.div_duration_f64(self.started.elapsed());
@@ -103,8 +103,8 @@ impl Flight<'_> {
 
 impl Drop for Flight<'_> {
     fn drop(&mut self) {
-        self.pace.window.lock().in_flight -= self.bytes;
-        self.pace.landed.notify_waiters();
+        self.upload_window.window.lock().in_flight -= self.bytes;
+        self.upload_window.landed.notify_waiters();
     }
 }
 
@@ -123,7 +123,7 @@ mod tests {
     /// flight, and the time for all.
     async fn send_all(count: usize, size: usize, bytes_a_second: u32) -> (Duration, Duration) {
         const FRAME: usize = 4 << 10;
-        let pace = Pace::default();
+        let upload_window = UploadWindow::default();
         let link = tokio::sync::Mutex::new(());
         let longest = Cell::new(Duration::ZERO);
         let request = async || {
@@ -137,7 +137,7 @@ mod tests {
             Ok(())
         };
         let started = Instant::now();
-        let send = async |_| pace.send(size, request()).await.unwrap();
+        let send = async |_| upload_window.send(size, request()).await.unwrap();
         stream::iter(0..count).for_each_concurrent(8, send).await;
         (longest.get(), started.elapsed())
     }

@@ -22,11 +22,11 @@ pub enum Ending {
 }
 
 #[derive(Default)]
-pub struct Pace {
+pub struct RedialBackoff {
     failures: u32,
 }
 
-impl Pace {
+impl RedialBackoff {
     pub fn longest_wait_after(&mut self, ending: Ending) -> Duration {
         let limit = match ending {
             Ending::Closed(lasted) if lasted >= STEADY => {
@@ -49,10 +49,10 @@ mod tests {
     use super::*;
 
     fn waits(endings: &[Ending]) -> Vec<u64> {
-        let mut pace = Pace::default();
+        let mut redial_backoff = RedialBackoff::default();
         let waits = endings
             .iter()
-            .map(|ending| pace.longest_wait_after(*ending));
+            .map(|ending| redial_backoff.longest_wait_after(*ending));
         waits.map(|wait| wait.as_secs()).collect()
     }
 

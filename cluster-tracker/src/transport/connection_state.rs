@@ -7,17 +7,17 @@ use tokio_util::sync::CancellationToken;
 use super::dial::EndpointDialer;
 use crate::{Error, Reason, verdict::Failure};
 
-pub(super) struct Lifeline {
+pub(super) struct ConnectionState {
     pub dialer: EndpointDialer,
     /// Cancelling this closes every socket.
     pub closed: CancellationToken,
     lost: CancellationToken,
-    loss: OnceLock<Loss>,
+    loss: OnceLock<Disconnect>,
 }
 
 /// Why a connection takes no more requests.
 #[derive(Clone)]
-pub(crate) enum Loss {
+pub(crate) enum Disconnect {
     /// The server closed the connection, which alone says nothing about the cluster.
     Closed,
     /// A ping went unanswered, or the socket that should replace the last one could not be opened.
@@ -33,7 +33,7 @@ pub(crate) enum SendError {
     Failed(Error),
 }
 
-impl Lifeline {
+impl ConnectionState {
     pub fn new(dialer: EndpointDialer, close_all: &CancellationToken) -> Self {
         let closed = close_all.child_token();
         Self {
@@ -51,7 +51,7 @@ impl Lifeline {
     }
 
     /// Stops new requests. Responses that are under way may still finish.
-    pub fn lose(&self, loss: Loss) {
+    pub fn lose(&self, loss: Disconnect) {
         self.loss.get_or_init(|| loss);
         self.lost.cancel();
     }
@@ -60,9 +60,9 @@ impl Lifeline {
         self.lost.is_cancelled()
     }
 
-    pub async fn lost(&self) -> Loss {
+    pub async fn lost(&self) -> Disconnect {
         self.lost.cancelled().await;
-        self.loss.get().cloned().unwrap_or(Loss::Closed)
+        self.loss.get().cloned().unwrap_or(Disconnect::Closed)
     }
 }
 

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::{
     refusals::Refusals,
-    reviewer::{Holder, Reviewer, Token},
+    reviewer::{Reviewer, Token, TokenOwner},
     right::Right,
 };
 use crate::problem::Problem;
@@ -21,7 +21,7 @@ const FORGOTTEN_AFTER: Duration = Duration::from_mins(10);
 const RECHECKS_A_SECOND: NonZeroU32 = NonZeroU32::new(50).unwrap();
 
 /// What lasts from one list to the next.
-pub struct Surveys {
+pub struct ListAuthorizers {
     pub reviewer: Arc<Reviewer>,
     /// By the digest of the caller's token.
     refusals: Cache<String, Arc<Mutex<Refusals>>>,
@@ -29,13 +29,13 @@ pub struct Surveys {
 }
 
 #[derive(Clone)]
-pub struct Survey {
-    surveys: Arc<Surveys>,
-    holder: Holder,
+pub struct ListAuthorizer {
+    list_authorizers: Arc<ListAuthorizers>,
+    holder: TokenOwner,
     refusals: Arc<Mutex<Refusals>>,
 }
 
-impl Surveys {
+impl ListAuthorizers {
     pub fn new(reviewer: Arc<Reviewer>) -> Arc<Self> {
         let refusals = Cache::builder()
             .max_capacity(MAX_CALLERS)
@@ -49,11 +49,15 @@ impl Surveys {
 
     /// Starts a list for a caller that needs rights like `wanted`. Fails if the token is not
     /// accepted.
-    pub async fn begin(self: &Arc<Self>, token: &Token, wanted: &Right) -> Result<Survey, Problem> {
+    pub async fn begin(
+        self: &Arc<Self>,
+        token: &Token,
+        wanted: &Right,
+    ) -> Result<ListAuthorizer, Problem> {
         let holder = self.reviewer.holder(token, wanted).await?;
         let none_yet = async { Arc::default() };
-        Ok(Survey {
-            surveys: self.clone(),
+        Ok(ListAuthorizer {
+            list_authorizers: self.clone(),
             refusals: self
                 .refusals
                 .get_with_by_ref(&holder.digest, none_yet)
@@ -63,7 +67,7 @@ impl Surveys {
     }
 }
 
-impl Survey {
+impl ListAuthorizer {
     pub async fn allows(&self, right: &Right) -> Result<bool, Problem> {
         if self.is_still_refused(right) {
             return Ok(false);
@@ -81,7 +85,11 @@ impl Survey {
     }
 
     async fn review(&self, right: &Right) -> Result<bool, Problem> {
-        let allowed = self.surveys.reviewer.grants(&self.holder, right).await?;
+        let allowed = self
+            .list_authorizers
+            .reviewer
+            .grants(&self.holder, right)
+            .await?;
         self.refusals.lock().record(right, allowed, Instant::now());
         Ok(allowed)
     }
@@ -91,7 +99,7 @@ impl Survey {
             let Some(right) = self.refusals.lock().next_due() else {
                 return;
             };
-            self.surveys.recheck_rate.until_ready().await;
+            self.list_authorizers.recheck_rate.until_ready().await;
             if self.review(&right).await.is_err() {
                 // The refusal stands, and a later list queues it again.
                 self.refusals.lock().record(&right, false, Instant::now());

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use bytes::Bytes;
-use cluster_tracker::{ByteStream, CarrierError, Reason};
+use cluster_tracker::{ByteStream, ConnectorError, Reason};
 use h2::{RecvStream, SendStream, client::SendRequest};
 use http::{Request, Response};
 use tokio::time::timeout;
@@ -37,16 +37,16 @@ impl Tunnel {
         }
     }
 
-    pub async fn open_stream(&self) -> Result<Box<dyn ByteStream>, CarrierError> {
+    pub async fn open_stream(&self) -> Result<Box<dyn ByteStream>, ConnectorError> {
         let request = Request::connect(AUTHORITY).body(());
         let request = request.expect("the authority is valid");
         let (response, sender) = self.send(request, false).await.map_err(|error| {
             let message = format!("tunnel: {error}");
             if error.is_reset() {
-                CarrierError::failed(Reason::ConnectionLost, &message)
+                ConnectorError::failed(Reason::ConnectionLost, &message)
             } else {
                 // The tunnel is closing, and the next try finds out why.
-                CarrierError::unobserved(Reason::AgentDisconnected, &message)
+                ConnectorError::unobserved(Reason::AgentDisconnected, &message)
             }
         })?;
         if response.status().is_success() {
@@ -58,7 +58,7 @@ impl Tunnel {
             "tunnel: the agent cannot reach its API server: {}",
             failure.message
         );
-        Err(CarrierError::failed(failure.reason, &message))
+        Err(ConnectorError::failed(failure.reason, &message))
     }
 
     /// The inner error is the agent's reason for having no credentials. After an outer error the

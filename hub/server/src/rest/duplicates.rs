@@ -14,7 +14,7 @@ use crate::{
     problem::Problem,
 };
 
-const MAX_TWINS: usize = 20;
+const MAX_DUPLICATES: usize = 20;
 
 /// The duplicates as `NAMESPACE/NAME`, and only those that the caller may see.
 pub async fn visible(
@@ -27,10 +27,10 @@ pub async fn visible(
     let endpoints = &state.fleet.directory.endpoints;
     let claim_of = |id: &ClusterId| endpoints.claim(&Claimant::Registration(id.clone()));
     let own = claim_of(id);
-    let mut twins = BTreeSet::new();
+    let mut duplicates = BTreeSet::new();
     if let Some(own) = &own {
         let claimed = endpoints.registrations_like(own);
-        twins.extend(first_visible(claimed, id, &mut scope).await?);
+        duplicates.extend(first_visible(claimed, id, &mut scope).await?);
     }
     // Without the proxy, this replica knows of another replica's cluster only what its status says.
     if let (Some(management), Some(server)) = (&state.management, server) {
@@ -40,9 +40,9 @@ pub async fn visible(
             .iter()
             .map(|cluster| id_of(cluster.key()))
             .filter(|other| own.is_none() || claim_of(other).is_none());
-        twins.extend(first_visible(unclaimed, id, &mut scope).await?);
+        duplicates.extend(first_visible(unclaimed, id, &mut scope).await?);
     }
-    let shown = twins.iter().take(MAX_TWINS);
+    let shown = duplicates.iter().take(MAX_DUPLICATES);
     Ok(shown.map(ClusterId::to_string).collect())
 }
 
@@ -57,7 +57,7 @@ async fn first_visible(
         if candidate != *itself && scope.includes(candidate.namespace()).await? {
             visible.push(candidate);
         }
-        if visible.len() == MAX_TWINS {
+        if visible.len() == MAX_DUPLICATES {
             break;
         }
     }

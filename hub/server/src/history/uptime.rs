@@ -17,20 +17,21 @@ pub const HEARTBEAT: Duration = Duration::from_secs(5);
 pub const SLACK: Seconds = 15;
 /// A ledger that has not been settled for more intervals than this counts the older ones as
 /// unobserved.
-pub const MAX_SHIFTS: usize = 200;
+pub const MAX_INTERVALS: usize = 200;
 const VERSION: u32 = 1;
 
 #[derive(Deserialize, Serialize)]
 struct Stored {
     version: u32,
-    shifts: Vec<(Seconds, Seconds)>,
+    #[serde(rename = "shifts")]
+    uptime: Vec<(Seconds, Seconds)>,
 }
 
 pub fn now() -> Seconds {
     Timestamp::now().as_second()
 }
 
-pub struct Shifts {
+pub struct ReplicaUptime {
     pub own_name: String,
     started: Seconds,
     /// The intervals of this process. There is more than one only if the process has been frozen.
@@ -39,7 +40,7 @@ pub struct Shifts {
     stored: RwLock<HashMap<String, Vec<Interval>>>,
 }
 
-impl Shifts {
+impl ReplicaUptime {
     pub fn new(own_name: &str) -> Self {
         let started = now();
         Self {
@@ -57,12 +58,12 @@ impl Shifts {
     pub fn load(&self, replica: &str, text: &str) {
         let stored = serde_json::from_str::<Stored>(text).ok();
         let stored = stored.filter(|stored| stored.version == VERSION);
-        let pairs = stored.into_iter().flat_map(|stored| stored.shifts);
-        let shifts = pairs
-            .take(MAX_SHIFTS)
+        let pairs = stored.into_iter().flat_map(|stored| stored.uptime);
+        let uptime = pairs
+            .take(MAX_INTERVALS)
             .map(|(start, end)| start..end)
             .collect();
-        self.stored.write().insert(replica.into(), shifts);
+        self.stored.write().insert(replica.into(), uptime);
     }
 
     pub fn forget(&self, replica: &str) {
@@ -79,7 +80,7 @@ impl Shifts {
             Some(current) if now - current.end <= SLACK => current.end = current.end.max(now),
             _ => own.push(now..now),
         }
-        let excess = own.len().saturating_sub(MAX_SHIFTS);
+        let excess = own.len().saturating_sub(MAX_INTERVALS);
         own.drain(..excess);
     }
 
@@ -89,43 +90,43 @@ impl Shifts {
 
     /// The intervals that a replica has stored, without those of this process.
     pub fn stored_by(&self, replica: &str) -> Vec<Interval> {
-        let mut shifts = self.stored.read().get(replica).cloned().unwrap_or_default();
+        let mut uptime = self.stored.read().get(replica).cloned().unwrap_or_default();
         if replica == self.own_name {
-            shifts.retain(|shift| shift.start < self.started);
+            uptime.retain(|interval| interval.start < self.started);
         }
-        shifts
+        uptime
     }
 
     /// This replica's intervals, up to the present.
     pub fn own(&self) -> Vec<Interval> {
         self.beat();
-        let mut shifts = self.stored_by(&self.own_name);
-        shifts.extend(self.own.lock().iter().cloned());
-        shifts
+        let mut uptime = self.stored_by(&self.own_name);
+        uptime.extend(self.own.lock().iter().cloned());
+        uptime
     }
 
     /// The same as [`Self::stored_by`], but another replica whose heartbeat is recent is taken to be
     /// running still.
     pub fn as_of(&self, replica: &str, now: Seconds) -> Vec<Interval> {
-        let mut shifts = self.stored_by(replica);
-        if let Some(last) = shifts.last_mut()
+        let mut uptime = self.stored_by(replica);
+        if let Some(last) = uptime.last_mut()
             && replica != self.own_name
             && last.end >= now - SLACK
         {
             last.end = now;
         }
-        shifts
+        uptime
     }
 
     pub fn encode_own(&self) -> String {
-        let mut shifts = self.own();
-        shifts.retain(|shift| shift.end > now() - RETENTION - DAY);
-        let newest = &shifts[shifts.len().saturating_sub(MAX_SHIFTS)..];
+        let mut uptime = self.own();
+        uptime.retain(|interval| interval.end > now() - RETENTION - DAY);
+        let newest = &uptime[uptime.len().saturating_sub(MAX_INTERVALS)..];
         let stored = Stored {
             version: VERSION,
-            shifts: newest
+            uptime: newest
                 .iter()
-                .map(|shift| (shift.start, shift.end))
+                .map(|interval| (interval.start, interval.end))
                 .collect(),
         };
         serde_json::to_string(&stored).expect("it has only numbers")

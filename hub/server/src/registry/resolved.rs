@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use cluster_tracker::{Access, Location, Reason};
-use clusterhub_agents::joined::AgentCarrier;
+use clusterhub_agents::joined::AgentConnector;
 use clusterhub_core::{
     fleet::directory::NoAccess,
     kubernetes::conditions::{CREDENTIALS_VALID, Condition},
@@ -12,13 +12,13 @@ use clusterhub_core::{
 
 use super::credentials::Credentials;
 
-pub struct Standing {
+pub struct ResolvedAccess {
     pub access: Result<Access, NoAccess>,
     pub location: Option<Location>,
     pub condition: Condition,
 }
 
-impl Standing {
+impl ResolvedAccess {
     pub fn of(credentials: &Credentials) -> Self {
         Self {
             access: credentials.access(),
@@ -28,8 +28,8 @@ impl Standing {
     }
 
     /// Once an agent has joined, its connector supplies the access.
-    pub fn of_joined(cluster: &WorkloadCluster, carrier: Option<&Arc<AgentCarrier>>) -> Self {
-        let Some(carrier) = carrier else {
+    pub fn of_joined(cluster: &WorkloadCluster, connector: Option<&Arc<AgentConnector>>) -> Self {
+        let Some(connector) = connector else {
             let reason = Reason::InvalidCredentials;
             let message = "it has an agent, and the hub accepts none; add --tunnel-listen";
             return Self {
@@ -46,7 +46,7 @@ impl Standing {
                 reason: Reason::Pending,
                 message: "waiting for its agent to join".into(),
             }),
-            location: carrier.location(),
+            location: connector.location(),
             condition: match cluster.enrolment() {
                 Some(_) => Condition::holds(CREDENTIALS_VALID, "Valid", ""),
                 None => Condition::pending(CREDENTIALS_VALID),

@@ -17,9 +17,9 @@ use tokio::{
 
 /// When bytes last moved on a socket.
 #[derive(Clone)]
-pub(crate) struct Pulse(Arc<Mutex<Instant>>);
+pub(crate) struct LastActivity(Arc<Mutex<Instant>>);
 
-impl Pulse {
+impl LastActivity {
     pub fn new() -> Self {
         Self(Arc::new(Mutex::new(Instant::now())))
     }
@@ -28,7 +28,7 @@ impl Pulse {
         *self.0.lock()
     }
 
-    pub fn beat(&self) {
+    pub fn record(&self) {
         *self.0.lock() = Instant::now();
     }
 
@@ -45,17 +45,17 @@ impl Pulse {
 /// Every byte that arrives counts. A write counts only if it had to wait for room, because the
 /// kernel takes the first bytes whether or not anyone receives them, and makes room only as the
 /// other end acknowledges them.
-pub(crate) struct Metered<S> {
+pub(crate) struct ActivityStream<S> {
     stream: S,
-    pulse: Pulse,
+    last_activity: LastActivity,
     waits_for_room: bool,
 }
 
-impl<S> Metered<S> {
-    pub fn new(stream: S, pulse: Pulse) -> Self {
+impl<S> ActivityStream<S> {
+    pub fn new(stream: S, last_activity: LastActivity) -> Self {
         Self {
             stream,
-            pulse,
+            last_activity,
             waits_for_room: false,
         }
     }
@@ -66,13 +66,13 @@ impl<S> Metered<S> {
 
     fn note_write(&mut self, written: &Poll<io::Result<usize>>) {
         if self.waits_for_room && matches!(written, Poll::Ready(Ok(_))) {
-            self.pulse.beat();
+            self.last_activity.record();
         }
         self.waits_for_room = written.is_pending();
     }
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for Metered<S> {
+impl<S: AsyncRead + Unpin> AsyncRead for ActivityStream<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -81,13 +81,13 @@ impl<S: AsyncRead + Unpin> AsyncRead for Metered<S> {
         let before = buf.filled().len();
         ready!(Pin::new(&mut self.stream).poll_read(cx, buf))?;
         if buf.filled().len() > before {
-            self.pulse.beat();
+            self.last_activity.record();
         }
         Poll::Ready(Ok(()))
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Metered<S> {
+impl<S: AsyncWrite + Unpin> AsyncWrite for ActivityStream<S> {
     fn poll_write(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -133,11 +133,11 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_write_is_a_beat_only_once_the_other_end_has_made_room() {
         let (near, mut far) = duplex(4);
-        let pulse = Pulse::new();
-        let mut near = Metered::new(near, pulse.clone());
+        let last_activity = LastActivity::new();
+        let mut near = ActivityStream::new(near, last_activity.clone());
         sleep(SECOND).await;
         near.write_all(b"fits").await.unwrap();
-        assert_eq!(pulse.last().elapsed(), SECOND);
+        assert_eq!(last_activity.last().elapsed(), SECOND);
 
         let reading = async {
             sleep(SECOND).await;
@@ -145,6 +145,6 @@ mod tests {
         };
         let (written, ()) = tokio::join!(near.write_all(b"more"), reading);
         written.unwrap();
-        assert_eq!(pulse.last().elapsed(), Duration::ZERO);
+        assert_eq!(last_activity.last().elapsed(), Duration::ZERO);
     }
 }

@@ -24,15 +24,15 @@ const TOKEN_LIFE: Duration = Duration::from_hours(7 * 24);
 /// The hub judges the cluster's health, so the agent hardly probes it.
 const QUIET_TIME: Duration = Duration::from_mins(5);
 /// For the API server to answer, after a start or an outage.
-const PATIENCE: Duration = Duration::from_secs(5);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub struct Home {
+pub struct OwnCluster {
     pub dialer: Dialer,
     tracker: Tracker,
     config: AgentConfig,
 }
 
-impl Home {
+impl OwnCluster {
     pub fn new(tracker: Tracker, config: AgentConfig) -> anyhow::Result<Self> {
         let location = read_kubeconfig(&config)?.location(None)?;
         Ok(Self {
@@ -53,13 +53,13 @@ impl Home {
             .with_check_identity(false)
             .with_probe_interval(QUIET_TIME)
             .with_keepalive_interval(QUIET_TIME)
-            .with_backoff_max(PATIENCE / 2);
+            .with_backoff_max(REQUEST_TIMEOUT / 2);
         let registration = Registration::new(access).with_settings(settings);
         let cluster = self
             .tracker
             .upsert(ClusterId::new("agent", "home"), registration);
         // If the cluster stays unavailable, the next request fails with the cause.
-        let _ = tokio::time::timeout(PATIENCE, cluster.available()).await;
+        let _ = tokio::time::timeout(REQUEST_TIMEOUT, cluster.available()).await;
         Ok(cluster)
     }
 

@@ -12,7 +12,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-pub struct Room {
+pub struct ConnectionLimit {
     capacity: usize,
     open: Mutex<Open>,
 }
@@ -33,7 +33,7 @@ pub struct Usage {
 
 /// Counts one connection towards the limit, until this is dropped.
 pub struct Slot {
-    room: Arc<Room>,
+    connection_limit: Arc<ConnectionLimit>,
     arrival: u64,
     pub usage: Arc<Usage>,
 }
@@ -41,7 +41,7 @@ pub struct Slot {
 /// Keeps a connection from being closed for a new one, until this is dropped.
 pub struct Busy(Arc<Usage>);
 
-impl Room {
+impl ConnectionLimit {
     pub fn new(capacity: usize) -> Arc<Self> {
         Arc::new(Self {
             capacity,
@@ -61,7 +61,7 @@ impl Room {
         }
         open.arrivals += 1;
         let slot = Slot {
-            room: self.clone(),
+            connection_limit: self.clone(),
             arrival: open.arrivals,
             usage: Arc::default(),
         };
@@ -79,7 +79,11 @@ impl Slot {
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        self.room.open.lock().connections.remove(&self.arrival);
+        self.connection_limit
+            .open
+            .lock()
+            .connections
+            .remove(&self.arrival);
     }
 }
 

@@ -18,23 +18,23 @@ use crate::{kubernetes::marks, management::Management};
 
 /// Calls `on_alone` once no replica can be alive, and ends with an error as soon as one is.
 pub async fn stay_alone(management: Arc<Management>, on_alone: impl FnOnce()) -> anyhow::Error {
-    let rival = Arc::new(SetOnce::new());
-    let mut leases = watch(&management, "", &rival).await;
+    let renewed = Arc::new(SetOnce::new());
+    let mut leases = watch(&management, "", &renewed).await;
     if matches!(leases.state(), CacheState::Forbidden(_)) {
-        leases = watch(&management, &management.lease_namespace, &rival).await;
+        leases = watch(&management, &management.lease_namespace, &renewed).await;
     }
     // A replica that was killed leaves its Lease behind, so wait to see whether the Lease is
     // renewed.
     let durations = leases.all().into_iter().map(|lease| lease.state().duration);
     let longest = durations.max().unwrap_or(Duration::ZERO);
-    if timeout(longest, rival.wait()).await.is_err() {
+    if timeout(longest, renewed.wait()).await.is_err() {
         on_alone();
     }
     anyhow::anyhow!(
         "the hub {} already runs in this management cluster, and holds the Lease {}; stop that \
          one, or use another --hub-name, or join it with --leader-elect",
         management.hub_name,
-        rival.wait().await
+        renewed.wait().await
     )
 }
 
@@ -43,13 +43,13 @@ pub async fn stay_alone(management: Arc<Management>, on_alone: impl FnOnce()) ->
 async fn watch(
     management: &Management,
     namespace: &str,
-    rival: &Arc<SetOnce<String>>,
+    renewed: &Arc<SetOnce<String>>,
 ) -> Cache<WatchedLease> {
     let ours = Expression::Equal(marks::HUB.into(), management.hub_name.clone());
     let source = Source::of::<Lease>().within(namespace).labelled(ours);
     let changed = Arc::new(Notify::new());
     let notify = changed.clone();
-    let rival = rival.clone();
+    let renewed = renewed.clone();
     let connection = management.connections.dedicated("leases");
     let leases = connection.watch(
         source.optional(),
@@ -62,7 +62,7 @@ async fn watch(
                 ..
             }) if old.renewed() != new.renewed() => {
                 // This fails only if it is set already.
-                let _ = rival.set(key.to_string());
+                let _ = renewed.set(key.to_string());
             }
             _ => notify.notify_one(),
         },

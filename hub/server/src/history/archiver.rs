@@ -22,7 +22,7 @@ use super::{
     ledger::{DAY, Ledger},
 };
 
-pub struct Archivist {
+pub struct Archiver {
     history: Arc<History>,
     archive: Arc<Archive>,
     noted: Arc<Noted>,
@@ -46,7 +46,7 @@ pub struct Inputs {
     _adoptions: FeedListener<ClusterId>,
 }
 
-impl Reconciler for Archivist {
+impl Reconciler for Archiver {
     const NAME: &'static str = "history-copies";
     type Key = ObjectKey;
     type State = Inputs;
@@ -135,7 +135,7 @@ impl Reconciler for Archivist {
     }
 }
 
-impl Archivist {
+impl Archiver {
     pub fn new(history: &Arc<History>, archive: &Arc<Archive>) -> Self {
         Self {
             history: history.clone(),

@@ -12,7 +12,7 @@ use clusterhub_core::{
 
 /// The sources that have a higher priority than some other one.
 #[derive(Clone, Copy, Default)]
-pub struct RivalKinds {
+pub struct HigherSourceKinds {
     pub capi: bool,
     pub argocd: bool,
     pub secrets: bool,
@@ -20,19 +20,19 @@ pub struct RivalKinds {
 
 type MayUse = Box<dyn Fn(&ObjectKey) -> bool + Send + Sync>;
 
-pub struct Rivals(Vec<MayUse>);
+pub struct HigherSources(Vec<MayUse>);
 
-impl Rivals {
+impl HigherSources {
     /// Queues every key when a higher-priority source stops naming a Secret.
-    pub fn watch(kinds: RivalKinds, namespace: &str, queue: &Queue<Key>) -> Self {
-        let rivals = [
+    pub fn watch(kinds: HigherSourceKinds, namespace: &str, queue: &Queue<Key>) -> Self {
+        let higher_sources = [
             kinds.capi.then(|| watch::<CapiCluster>(namespace, queue)),
             kinds.argocd.then(|| watch::<ArgoSecret>(namespace, queue)),
             kinds
                 .secrets
                 .then(|| watch::<KubeconfigSecret>(namespace, queue)),
         ];
-        Self(rivals.into_iter().flatten().collect())
+        Self(higher_sources.into_iter().flatten().collect())
     }
 
     /// Whether a higher-priority source names the Secret. Also true while its objects are being

@@ -15,19 +15,19 @@ use super::state::Core;
 use crate::{
     ByteStream, Reason,
     access::{Authority, client_config},
-    transport::{Pinger, Pulse, TlsHandshake},
+    transport::{LastActivity, Pinger, TlsHandshake},
     verdict::Failure,
 };
 
 /// An HTTP/2 socket that is kept for its pings, which cost far less than a new handshake.
-pub(super) struct Sentinel {
+pub(super) struct PingConnection {
     pinger: Arc<Pinger>,
     driver: AbortOnDropHandle<()>,
     /// h2 closes a socket on which no request could be sent.
     _requests: SendRequest<Bytes>,
 }
 
-impl Sentinel {
+impl PingConnection {
     /// Dials and begins TLS. Any bytes that come back count as activity of the link, even if this
     /// fails. Gives none for a server that does not speak HTTP/2.
     pub async fn open(
@@ -46,17 +46,22 @@ impl Sentinel {
             name,
             offer_http2: true,
         };
-        let dialled = tls.run(&dial, address, wire, core.pulse.clone()).await?;
+        let dialled = tls
+            .run(&dial, address, wire, core.last_activity.clone())
+            .await?;
         if !dialled.http2 {
             return Ok(None);
         }
-        let keeping = timeout_at(dial.due(), Self::keep(dialled.stream, dialled.pulse));
+        let keeping = timeout_at(
+            dial.due(),
+            Self::keep(dialled.stream, dialled.last_activity),
+        );
         Ok(keeping.await.ok().flatten())
     }
 
-    async fn keep(stream: impl ByteStream + 'static, pulse: Pulse) -> Option<Self> {
+    async fn keep(stream: impl ByteStream + 'static, last_activity: LastActivity) -> Option<Self> {
         let (requests, mut driver) = h2::client::handshake(stream).await.ok()?;
-        let pinger = Arc::new(Pinger::new(driver.ping_pong()?, pulse));
+        let pinger = Arc::new(Pinger::new(driver.ping_pong()?, last_activity));
         let driver = tokio::spawn(async move {
             // However it ends, the next check dials.
             let _ = driver.await;

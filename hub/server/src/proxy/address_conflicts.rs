@@ -19,13 +19,13 @@ use dashmap::DashSet;
 /// This condition is present, and false, only for such a cluster.
 const ADDRESS_HELD: &str = "AddressHeld";
 
-pub struct Latecomers {
+pub struct AddressConflicts {
     fleet: Arc<Fleet>,
     all: Arc<DashSet<(ClusterId, Address)>>,
     by_address: HashMap<Address, HashSet<ClusterId>>,
 }
 
-impl Latecomers {
+impl AddressConflicts {
     pub fn new(fleet: &Arc<Fleet>) -> Self {
         let all: Arc<DashSet<(ClusterId, Address)>> = Arc::default();
         let shown = all.clone();

@@ -34,7 +34,7 @@ impl Askers {
     }
 }
 
-pub struct Claims<'a> {
+pub struct OtherSets<'a> {
     pub askers: &'a Askers,
     pub catalog: &'a Catalog,
     pub management: &'a Management,
@@ -43,7 +43,7 @@ pub struct Claims<'a> {
     pub declared: &'a WorkloadCluster,
 }
 
-impl Claims<'_> {
+impl OtherSets<'_> {
     /// Call this after the read on which a decision rests, since the connection may change at any
     /// time.
     pub fn destination(&self) -> Destination {

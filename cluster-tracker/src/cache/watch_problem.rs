@@ -17,12 +17,12 @@ const MAX_BYTES: usize = 160 << 20;
 const FLOOD_LASTS: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Strain {
+pub(super) enum WatchProblem {
     Slow,
     Flood,
 }
 
-impl Strain {
+impl WatchProblem {
     pub fn message(self) -> &'static str {
         match self {
             Self::Slow => "the list arrives too slowly; check the link and the API server's load",

@@ -18,18 +18,18 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> ByteStream for T {}
 ///
 /// Give it to [`Access::through`](crate::Access::through) or
 /// [`Route::through`](crate::Route::through).
-pub trait Carrier: Send + Sync + 'static {
+pub trait Connector: Send + Sync + 'static {
     /// Opens one stream. The future is dropped after
     /// [`connect_timeout`](crate::Settings::connect_timeout).
-    fn open(&self) -> BoxFuture<'_, Result<Box<dyn ByteStream>, CarrierError>>;
+    fn open(&self) -> BoxFuture<'_, Result<Box<dyn ByteStream>, ConnectorError>>;
 }
 
-/// Why a [`Carrier`] gave no stream. The constructor decides what that does to the cluster's state.
+/// Why a [`Connector`] gave no stream. The constructor decides what that does to the cluster's state.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{}", .0.message)]
-pub struct CarrierError(pub(crate) Failure);
+pub struct ConnectorError(pub(crate) Failure);
 
-impl CarrierError {
+impl ConnectorError {
     /// Nothing is known of the cluster for now. The cluster keeps its state, and the tracker dials
     /// again soon.
     pub fn unobserved(reason: Reason, message: &str) -> Self {
