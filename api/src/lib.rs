@@ -1,5 +1,7 @@
 //! The custom resources and REST types of clusterhub. No I/O.
 
+#![warn(missing_docs)]
+
 mod link_profile;
 mod manifest_set;
 pub mod rest;

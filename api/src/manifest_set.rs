@@ -112,7 +112,7 @@ pub struct ManifestSetSpec {
 pub struct ManifestSource {
     /// ConfigMap or Secret.
     pub kind: SourceKind,
-    /// Its name.
+    /// The source's name.
     #[schemars(
         length(min = 1, max = 253),
         pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$")

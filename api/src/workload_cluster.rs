@@ -230,14 +230,14 @@ pub struct WorkloadClusterStatus {
     pub agent: Option<AgentStatus>,
     /// What the hub has discovered the cluster from. The hub deletes no WorkloadCluster without it.
     pub origin: Option<OriginStatus>,
-    /// Its Nodes, as last seen.
+    /// The cluster's Nodes, as last seen.
     pub nodes: Option<NodeCounts>,
-    /// Its Cluster API Machines.
+    /// The cluster's Cluster API Machines.
     pub machines: Option<MachineCounts>,
     /// How each ManifestSet stands here.
     #[serde(default)]
     pub manifest_sets: Vec<Delivery>,
-    /// Its outages, in the hub's own versioned format. `clusterhub outages` reads them.
+    /// The cluster's outages, in the hub's own versioned format. `clusterhub outages` reads them.
     pub history: Option<String>,
     /// The hub that writes this status. No other does until it is cleared.
     pub hub: Option<String>,

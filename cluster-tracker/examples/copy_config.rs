@@ -60,14 +60,12 @@ impl Reconciler for Copier {
 
     fn attach(&self, _: &Cluster, queue: &Queue<String>) -> Caches {
         let config_maps = Source::new("v1", "configmaps");
-        let originals = queue.watch(
+        let originals = queue.watch_changes(
             config_maps
                 .clone()
                 .labelled(Expression::Exists(LABEL.into())),
-            |queue, event: Event<Original>| {
-                if let Event::Changed(change) = event
-                    && let Some(namespace) = change.new.as_ref().and_then(|new| new.target())
-                {
+            |queue, change: Change<Original>| {
+                if let Some(namespace) = change.new.as_ref().and_then(|new| new.target()) {
                     queue.add(namespace.clone(), change.priority);
                 }
             },

@@ -32,12 +32,10 @@ impl Reconciler for Labeller {
     type State = Cache<Namespace>;
 
     fn attach(&self, _: &Cluster, queue: &Queue<ObjectKey>) -> Self::State {
-        queue.watch(
+        queue.watch_changes(
             Source::new("v1", "namespaces").metadata_only(),
-            |queue, event| {
-                if let Event::Changed(change) = event {
-                    queue.add(change.key.clone(), change.priority);
-                }
+            |queue, change| {
+                queue.add(change.key.clone(), change.priority);
             },
         )
     }

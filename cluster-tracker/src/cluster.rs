@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    fmt,
     sync::{Arc, OnceLock, Weak},
 };
 
@@ -24,7 +23,8 @@ use crate::{
 };
 
 /// A handle on one tracked cluster. Cheap to clone.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Cluster({:?})", self.id())]
 pub struct Cluster(Arc<Parts>);
 
 struct Parts {
@@ -235,11 +235,5 @@ impl Cluster {
         let mut queues = self.0.queues.lock();
         queues.retain(|queue| queue.strong_count() > 0);
         queues.push(queue);
-    }
-}
-
-impl fmt::Debug for Cluster {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Cluster").field(self.id()).finish()
     }
 }

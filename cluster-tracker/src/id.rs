@@ -1,16 +1,14 @@
 //! Names for clusters, and serial numbers that tell a thing from its predecessor.
 
-use std::{
-    fmt,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
+use std::sync::{
+    Arc,
+    atomic::{AtomicU64, Ordering::Relaxed},
 };
 
 /// Names a cluster within a [`Tracker`](crate::Tracker). Cheap to clone; sorts by namespace, then
 /// name.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, derive_more::Display)]
+#[display("{}/{}", printable(self.namespace()), printable(self.name()))]
 pub struct ClusterId(Arc<Parts>);
 
 #[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -40,17 +38,6 @@ impl ClusterId {
 }
 
 /// Replicas of different releases hash this text to share out clusters, so it can never change.
-impl fmt::Display for ClusterId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}/{}",
-            printable(self.namespace()),
-            printable(self.name())
-        )
-    }
-}
-
 /// A number that this process gives out once, in rising order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Serial(u64);

@@ -39,6 +39,7 @@
 //! - `hub` adds what only clusterhub itself needs: byte streams to a cluster, tunnels, and requests
 //!   under someone else's name.
 
+#![warn(missing_docs)]
 #![cfg_attr(
     not(feature = "hub"),
     allow(

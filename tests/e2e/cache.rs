@@ -211,7 +211,7 @@ async fn reads_see_own_writes_before_the_watch_does() {
 }
 
 #[tokio::test]
-async fn writes_give_the_stored_object_and_an_unforced_apply_yields_to_other_managers() {
+async fn writes_give_the_stored_object_and_an_apply_takes_fields_over_from_other_managers() {
     let server = ApiServer::shared();
     let (_, source) = playground(&server.api(), "answers").await;
     let (_tracker, cluster) = track(&Kubeconfig::of(&server.url(), "answers"), |_| {}).await;
@@ -224,12 +224,6 @@ async fn writes_give_the_stored_object_and_an_unforced_apply_yields_to_other_man
     assert_eq!([created.data.value, patched.data.value], ['1', '2']);
 
     let third = digit("a", "3");
-    let conflict = cache
-        .apply_unforced(key, "late", &third)
-        .await
-        .err()
-        .unwrap();
-    assert_eq!(conflict.code(), Some(409));
     let forced = cache.apply(key, "late", &third).await.unwrap();
     assert_eq!(forced.data.value, '3');
 }

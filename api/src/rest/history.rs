@@ -13,7 +13,7 @@ bodies! {
         pub items: Vec<Outage>,
         /// The start of the range, rounded down where detail has been merged.
         pub since: Timestamp,
-        /// Its end, rounded up likewise.
+        /// The range's end, rounded up likewise.
         pub until: Timestamp,
     }
 
@@ -48,7 +48,7 @@ bodies! {
         pub r#continue: Option<String>,
         /// The start of the range that was asked for. Pass it on, so that all pages agree.
         pub since: Timestamp,
-        /// Its end.
+        /// The range's end.
         pub until: Timestamp,
     }
 
@@ -60,11 +60,11 @@ bodies! {
         pub name: String,
         /// The labels of its registration.
         pub labels: BTreeMap<String, String>,
-        /// Its registration is gone. If another has the name, this one's ends in ~ and a few digits.
+        /// The cluster's registration is gone. If another has the name, this one's ends in ~ and a few digits.
         pub removed: bool,
         /// The start of the range, rounded down where detail has been merged.
         pub since: Timestamp,
-        /// Its end, rounded up likewise.
+        /// The range's end, rounded up likewise.
         pub until: Timestamp,
         /// Healthy or Degraded.
         pub up_seconds: i64,

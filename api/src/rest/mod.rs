@@ -45,7 +45,7 @@ bodies! {
         /// When that ends; none if it is not within a week.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub expected_offline_until: Option<Timestamp>,
-        /// Its maintenance, while that lasts.
+        /// The cluster's maintenance, while that lasts.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub maintenance: Option<Maintenance>,
         /// The LinkProfile that applies to it.
@@ -58,17 +58,17 @@ bodies! {
         pub kubernetes_version: Option<String>,
         /// When the client certificate or token expires, if it says.
         pub credentials_expire_at: Option<Timestamp>,
-        /// Its health probe.
+        /// The cluster's health probe.
         pub probe: Probe,
-        /// Its Nodes; null until they have been listed.
+        /// The cluster's Nodes; null until they have been listed.
         pub nodes: Option<NodeCounts>,
         /// What its Nodes add up to.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub capacity: Option<Capacity>,
-        /// Its Nodes, counted by kubelet version.
+        /// The cluster's Nodes, counted by kubelet version.
         #[serde(skip_serializing_if = "BTreeMap::is_empty")]
         pub kubelet_versions: BTreeMap<String, i64>,
-        /// Its Cluster API Machines.
+        /// The cluster's Cluster API Machines.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub machines: Option<MachineCounts>,
         /// How each ManifestSet stands here.
@@ -79,17 +79,17 @@ bodies! {
         pub conditions: Vec<Condition>,
         /// Whether the cached figures may be out of date.
         pub stale: bool,
-        /// Its work, over all reconcilers.
+        /// The cluster's work, over all reconcilers.
         pub queue: Queue,
         /// The replica of the hub that tracks it.
         pub replica: Option<String>,
-        /// Its recent transitions, oldest first. Only when one cluster is asked for.
+        /// The cluster's recent transitions, oldest first. Only when one cluster is asked for.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub transitions: Option<Vec<Transition>>,
-        /// Its watches. Only when one cluster is asked for.
+        /// The cluster's watches. Only when one cluster is asked for.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub caches: Option<Vec<Cache>>,
-        /// Its callers through the proxy, over all replicas. Only when one cluster is asked for,
+        /// The cluster's callers through the proxy, over all replicas. Only when one cluster is asked for,
         /// and the proxy is on.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub callers: Option<Callers>,
@@ -204,7 +204,7 @@ bodies! {
 
     /// One Node.
     pub struct Node {
-        /// Its name.
+        /// The Node's name.
         pub name: String,
         /// Whether its Ready condition is True.
         pub ready: bool,
@@ -222,11 +222,11 @@ bodies! {
         pub pressures: Vec<String>,
         /// Whether it is cordoned.
         pub unschedulable: bool,
-        /// Its kubelet's version.
+        /// The Node's kubelet's version.
         pub kubelet_version: String,
-        /// Its capacity.
+        /// The Node's capacity.
         pub capacity: Capacity,
-        /// Its SR-IOV state, where that operator runs.
+        /// The Node's SR-IOV state, where that operator runs.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub sriov: Option<Sriov>,
     }
@@ -253,15 +253,15 @@ bodies! {
 
     /// One Machine, joined to its Node.
     pub struct Machine {
-        /// Its name.
+        /// The Machine's name.
         pub name: String,
         /// Whether it has a healthy Node; null while that is unknown.
         pub ready: Option<bool>,
         /// Ready, Pending, NodeLost, Unhealthy or Unknown.
         pub state: String,
-        /// Its Node's name.
+        /// The Machine's Node's name.
         pub node: Option<String>,
-        /// Its provider ID.
+        /// The Machine's provider ID.
         pub provider_id: Option<String>,
     }
 
@@ -303,9 +303,9 @@ bodies! {
 
     /// One ManifestSet.
     pub struct ManifestSet {
-        /// Its namespace.
+        /// The set's namespace.
         pub namespace: String,
-        /// Its name.
+        /// The set's name.
         pub name: String,
         /// A digest of its manifests.
         pub revision: Option<String>,
@@ -315,7 +315,7 @@ bodies! {
         pub message: String,
         /// Whether it cannot go on without a person, as when a source is broken.
         pub stalled: bool,
-        /// Its clusters, by progress.
+        /// The set's clusters, by progress.
         pub clusters: DeliveryCounts,
         /// How it stands on each selected cluster, by the cluster's name. Only when one set is
         /// asked for.

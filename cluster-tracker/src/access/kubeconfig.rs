@@ -34,7 +34,8 @@ const MAX_BYTES: u64 = 64 << 20;
 /// assert!(refusal.to_string().contains("tokenFile"));
 /// # Ok::<(), cluster_tracker::AccessError>(())
 /// ```
-#[derive(Default)]
+#[derive(Default, derive_more::Debug)]
+#[debug("Kubeconfig({:?})", contexts.keys())]
 pub struct Kubeconfig {
     clusters: Sections,
     pub(super) users: Sections,
@@ -273,13 +274,5 @@ pub(super) fn section<'a>(
             directory: &section.directory,
             trust,
         }),
-    }
-}
-
-impl fmt::Debug for Kubeconfig {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Kubeconfig")
-            .field("contexts", &self.contexts.keys())
-            .finish_non_exhaustive()
     }
 }

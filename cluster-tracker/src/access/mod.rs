@@ -15,7 +15,7 @@ mod server;
 mod tls;
 mod token_file;
 
-use std::{fmt, path::PathBuf, sync::Arc};
+use std::{path::PathBuf, sync::Arc};
 
 pub use address::Address;
 pub(crate) use credentials::Credentials;
@@ -87,7 +87,8 @@ impl AccessError {
 }
 
 /// Where one cluster is and how to sign in to it, from [`Kubeconfig::access`]. Cheap to clone.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, derive_more::Debug)]
+#[debug("Access({:?})", self.server())]
 pub struct Access(pub(crate) Arc<Details>);
 
 #[derive(Clone, PartialEq)]
@@ -165,14 +166,6 @@ impl Access {
     /// The certificate and key files that were read. Build the `Access` again when one changes.
     pub fn files(&self) -> &[PathBuf] {
         &self.0.files
-    }
-}
-
-impl fmt::Debug for Access {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Access")
-            .field("server", &self.server())
-            .finish_non_exhaustive()
     }
 }
 

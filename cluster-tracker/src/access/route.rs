@@ -1,7 +1,6 @@
 //! The way to an address: directly, through a proxy, or by a carrier.
 
 use std::{
-    fmt,
     hash::{Hash, Hasher},
     sync::Arc,
 };
@@ -17,7 +16,8 @@ use crate::Connector;
 
 /// An address and the way to it. Routes that differ in their proxy, or in the login to it, may lead
 /// to different servers.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash, derive_more::Debug)]
+#[debug("Route({address:?}, proxy: {:?})", self.proxy())]
 pub struct Route {
     pub(crate) address: Address,
     pub(crate) proxy: Option<Arc<Proxy>>,
@@ -79,15 +79,6 @@ impl Route {
     /// The proxy on the route, if there is one.
     pub fn proxy(&self) -> Option<&Address> {
         Some(&self.proxy.as_ref()?.address)
-    }
-}
-
-impl fmt::Debug for Route {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Route")
-            .field("address", &self.address)
-            .field("proxy", &self.proxy())
-            .finish_non_exhaustive()
     }
 }
 

@@ -29,7 +29,7 @@ mod tenants;
 mod watch_problem;
 mod write;
 
-use std::{fmt, ops::Deref, sync::Arc};
+use std::sync::Arc;
 
 pub use index::{Index, IndexEntry};
 use informers::InformerHandle;
@@ -79,7 +79,7 @@ pub trait Projection: DeserializeOwned + PartialEq + Send + Sync + 'static {
 }
 
 /// Whether a cache is current. In every state it keeps the objects that it last had.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, strum::IntoStaticStr)]
 #[non_exhaustive]
 pub enum CacheState {
     /// The first list has not arrived.
@@ -108,15 +108,7 @@ impl CacheState {
 
     /// The variant's name.
     pub fn name(&self) -> &'static str {
-        match self {
-            Self::Syncing => "Syncing",
-            Self::Synced => "Synced",
-            Self::Stale => "Stale",
-            Self::Incomplete(_) => "Incomplete",
-            Self::Forbidden(_) => "Forbidden",
-            Self::Absent => "Absent",
-            Self::Failed(_) => "Failed",
-        }
+        self.into()
     }
 
     /// What is wrong, unless it is only a matter of waiting.
@@ -168,10 +160,12 @@ pub struct Change<'a, P> {
 type Handler<P> = dyn Fn(Event<'_, P>) + Send + Sync;
 
 /// A cached projection with the identity of its object. Cheap to clone.
+#[derive(Debug, derive_more::Deref)]
 pub struct Cached<P> {
     key: ObjectKey,
     uid: Arc<str>,
     version: u64,
+    #[deref(forward)]
     value: Arc<P>,
 }
 
@@ -196,14 +190,6 @@ impl<P> Cached<P> {
     }
 }
 
-impl<P> Deref for Cached<P> {
-    type Target = P;
-
-    fn deref(&self) -> &P {
-        &self.value
-    }
-}
-
 impl<P> Clone for Cached<P> {
     fn clone(&self) -> Self {
         Self {
@@ -212,15 +198,6 @@ impl<P> Clone for Cached<P> {
             version: self.version,
             value: self.value.clone(),
         }
-    }
-}
-
-impl<P: fmt::Debug> fmt::Debug for Cached<P> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Cached")
-            .field(&self.key)
-            .field(&self.value)
-            .finish()
     }
 }
 

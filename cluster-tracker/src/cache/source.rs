@@ -16,7 +16,9 @@ const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b':');
 
 /// An object's namespace and name. Cheap to clone.
-#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord, derive_more::Display, derive_more::Debug)]
+#[debug("{self}")]
+#[display("{}", printable(_0.trim_start_matches('/')))]
 pub struct ObjectKey(Arc<str>);
 
 impl ObjectKey {
@@ -37,18 +39,6 @@ impl ObjectKey {
     /// The object's name.
     pub fn name(&self) -> &str {
         self.0.split_once('/').unwrap_or_default().1
-    }
-}
-
-impl fmt::Display for ObjectKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&printable(self.0.trim_start_matches('/')))
-    }
-}
-
-impl fmt::Debug for ObjectKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
     }
 }
 

@@ -107,19 +107,9 @@ impl<P: Projection> Cache<P> {
         manager: &str,
         object: &impl Serialize,
     ) -> Result<Cached<P>, Error> {
-        let path = self.apply_path(key, manager) + "&force=true";
-        self.decode(&self.write(Method::PATCH, path, APPLY_PATCH, object).await?)
-    }
-
-    /// As [`Self::apply`], but fails with 409 where it would change a field that another manager
-    /// holds.
-    pub async fn apply_unforced(
-        &self,
-        key: &ObjectKey,
-        manager: &str,
-        object: &impl Serialize,
-    ) -> Result<Cached<P>, Error> {
-        let path = self.apply_path(key, manager);
+        let manager: String = form_urlencoded::byte_serialize(manager.as_bytes()).collect();
+        let path = self.source().path(key);
+        let path = format!("{path}?fieldValidation=Strict&fieldManager={manager}&force=true");
         self.decode(&self.write(Method::PATCH, path, APPLY_PATCH, object).await?)
     }
 
@@ -182,14 +172,6 @@ impl<P: Projection> Cache<P> {
 
     fn status_path(&self, key: &ObjectKey) -> String {
         self.source().path(key) + "/status"
-    }
-
-    fn apply_path(&self, key: &ObjectKey, manager: &str) -> String {
-        let manager: String = form_urlencoded::byte_serialize(manager.as_bytes()).collect();
-        format!(
-            "{}?fieldValidation=Strict&fieldManager={manager}",
-            self.source().path(key)
-        )
     }
 
     async fn merge(&self, path: String, patch: &impl Serialize) -> Result<Bytes, Error> {

@@ -1,4 +1,4 @@
-//! The circuit breaker, as a state machine that is handed the time and does no waiting.
+//! The circuit breaker, as a state machine. The time is passed in, and nothing here waits.
 //!
 //! Failed probes and missed pings count towards the threshold. A closed connection, a 401 or a
 //! request's timeout only causes a probe, and a 429 never opens the breaker. The backoff resets

@@ -17,7 +17,7 @@ mod stream;
 mod timings;
 mod watcher;
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 pub use dialer::Dialer;
 use jiff::Timestamp;
@@ -49,6 +49,8 @@ use crate::{Reason, Route, Tracker};
 /// let stream = link.connect().await?;
 /// # Ok(()) }
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("Link({:?})", _0.route)]
 pub struct Link(Arc<Core>);
 
 impl Link {
@@ -61,10 +63,10 @@ impl Link {
 
     /// Replaces the options. Open streams stay open.
     pub fn set_options(&self, options: LinkOptions) {
-        let terms = LinkSettings::new(options, &self.0.route);
+        let config = LinkSettings::new(options, &self.0.route);
         let mut activity = self.0.activity.lock();
-        activity.terms = terms;
-        if !activity.terms.is_checked {
+        activity.config = config;
+        if !activity.config.is_checked {
             activity.loss = None;
         }
         if activity.streams > 0 {
@@ -87,7 +89,7 @@ impl Link {
         let has_answered_since =
             heard > activity.created && Timestamp::now() - heard.elapsed() > since;
         let knows_better = activity.streams > 0 || activity.loss.is_some() || has_answered_since;
-        if activity.terms.is_checked && !knows_better {
+        if activity.config.is_checked && !knows_better {
             activity.last_demand = Instant::now();
             self.0.lose(&mut activity, outage);
             self.watch(&mut activity);
@@ -101,10 +103,10 @@ impl Link {
         let core = &self.0;
         core.follow_the_tracker();
         let reservation = self.reserve()?;
-        let terms = core.terms();
+        let config = core.config();
         // Longer than a check, so that a link which is lost gives that as the cause.
-        let until_verdict = terms.timings.time_limit + GRACE * 2;
-        let dial = core.start_dial(&terms, terms.settings.connect_timeout.max(until_verdict));
+        let until_verdict = config.timings.time_limit + GRACE * 2;
+        let dial = core.start_dial(&config, config.settings.connect_timeout.max(until_verdict));
         core.note_asked();
         match reservation
             .cut
@@ -139,7 +141,7 @@ impl Link {
     /// Starts the watcher, unless it is running. The watcher ends by itself long after the last
     /// caller.
     fn watch(&self, activity: &mut Activity) {
-        if activity.terms.is_checked && !activity.is_watched {
+        if activity.config.is_checked && !activity.is_watched {
             activity.is_watched = true;
             let core = &self.0;
             let _entered = core.runtime.enter();
@@ -153,11 +155,5 @@ impl Link {
 impl Drop for Link {
     fn drop(&mut self) {
         self.0.closed.cancel();
-    }
-}
-
-impl fmt::Debug for Link {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Link").field(&self.0.route).finish()
     }
 }

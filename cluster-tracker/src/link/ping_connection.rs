@@ -38,8 +38,8 @@ impl PingConnection {
         let address = &core.route.address;
         let name = ServerName::try_from(server_name)
             .map_err(|error| Failure::new(Reason::TlsFailed, format!("TLS: {error}")))?;
-        let terms = core.terms();
-        let dial = core.start_dial(&terms, limit);
+        let config = core.config();
+        let dial = core.start_dial(&config, limit);
         let wire = core.connect(&dial).await?;
         let tls = TlsHandshake {
             config: client_config(&Authority::Unverified, None),

@@ -1,4 +1,4 @@
-//! Decides what a link's watcher does next. It is handed the time, and does no waiting.
+//! Decides what a link's watcher does next. The time is passed in, and nothing here waits.
 
 use std::time::Duration;
 

@@ -48,7 +48,7 @@ pub(super) struct LinkSettings {
 }
 
 pub(super) struct Activity {
-    pub terms: Arc<LinkSettings>,
+    pub config: Arc<LinkSettings>,
     /// Open or being dialled.
     pub streams: usize,
     /// When a caller last asked for a stream, or closed one.
@@ -91,7 +91,7 @@ impl Core {
         let closed = CancellationToken::new();
         let last_activity = LastActivity::new();
         let activity = Activity {
-            terms: LinkSettings::new(options, &route),
+            config: LinkSettings::new(options, &route),
             streams: 0,
             last_demand: Instant::now(),
             asked: None,
@@ -113,8 +113,8 @@ impl Core {
         })
     }
 
-    pub fn terms(&self) -> Arc<LinkSettings> {
-        self.activity.lock().terms.clone()
+    pub fn config(&self) -> Arc<LinkSettings> {
+        self.activity.lock().config.clone()
     }
 
     /// Notes that a caller has dialled or written, and so expects an answer.
@@ -141,8 +141,8 @@ impl Core {
             return;
         };
         let lost_since = Timestamp::now() - lost_at.elapsed();
-        let terms = self.terms();
-        let ids = terms.clusters.iter().take(MAX_CLUSTERS_FOLLOWED);
+        let config = self.config();
+        let ids = config.clusters.iter().take(MAX_CLUSTERS_FOLLOWED);
         let is_back = ids.filter_map(|id| self.tracker.get(id)).any(|cluster| {
             self.connection_of(&cluster).is_some()
                 && cluster.health().last_success > Some(lost_since)
@@ -165,9 +165,9 @@ impl Core {
         self.wake.notify_one();
     }
 
-    pub fn start_dial<'a>(&'a self, terms: &'a LinkSettings, limit: Duration) -> TcpDial<'a> {
+    pub fn start_dial<'a>(&'a self, config: &'a LinkSettings, limit: Duration) -> TcpDial<'a> {
         TcpDial {
-            settings: &terms.settings,
+            settings: &config.settings,
             resolver: &self.resolver,
             via: self.shared.options.via.as_deref(),
             started: Instant::now(),

@@ -1,7 +1,7 @@
 //! One caller's bytes on a link.
 
 use std::{
-    fmt, io,
+    io,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},
@@ -48,6 +48,8 @@ impl Drop for Reservation {
 
 /// A byte stream from [`Link::connect`](super::Link::connect). Once its link is lost, a read or a
 /// write that would wait fails with [`io::ErrorKind::ConnectionAborted`].
+#[derive(derive_more::Debug)]
+#[debug("LinkStream({:?})", reservation.core.route)]
 pub struct LinkStream {
     wire: Wire,
     reservation: Reservation,
@@ -138,13 +140,5 @@ impl Drop for LinkStream {
             // This fails only on a socket that is closed already.
             let _ = SockRef::from(socket).set_linger(Some(Duration::ZERO));
         }
-    }
-}
-
-impl fmt::Debug for LinkStream {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("LinkStream")
-            .field(&self.reservation.core.route)
-            .finish()
     }
 }

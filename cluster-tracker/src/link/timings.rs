@@ -1,5 +1,4 @@
-//! When a link is checked, and how long a check may take. It is handed the time and does no
-//! waiting.
+//! When a link is checked, and how long a check may take. The time is passed in.
 
 use std::time::Duration;
 

@@ -81,9 +81,9 @@ impl Watcher {
                 has_streams,
             }),
         };
-        let terms = &activity.terms;
-        let step = if terms.is_checked {
-            self.planner.next(now, last_caller, state, &terms.timings)
+        let config = &activity.config;
+        let step = if config.is_checked {
+            self.planner.next(now, last_caller, state, &config.timings)
         } else {
             Step::End
         };
@@ -123,14 +123,14 @@ impl Watcher {
     }
 
     fn dial(&mut self, limit: Duration) {
-        for name in &self.core.terms().server_names {
+        for name in &self.core.config().server_names {
             let opening = PingConnection::open(self.core.clone(), name.clone(), limit);
             self.dials.push(opening.boxed());
         }
     }
 
     async fn check(&mut self) {
-        let timings = self.core.terms().timings;
+        let timings = self.core.config().timings;
         let started = Instant::now();
         self.failure = None;
         if self.ask(started, &timings).await {
@@ -152,7 +152,7 @@ impl Watcher {
         );
         let mut activity = self.core.activity.lock();
         // The options may have changed meanwhile.
-        if activity.terms.is_checked && activity.terms.timings.time_limit <= timings.time_limit {
+        if activity.config.is_checked && activity.config.timings.time_limit <= timings.time_limit {
             self.core.lose(&mut activity, outage.clone());
             drop(activity);
             self.ping_connection = None;
@@ -210,7 +210,7 @@ impl Watcher {
         {
             return Some(own);
         }
-        self.core.terms().clusters.iter().find_map(|id| {
+        self.core.config().clusters.iter().find_map(|id| {
             let cluster = self.core.tracker.get(id)?;
             self.core.connection_of(&cluster)?.pinger()
         })
@@ -234,11 +234,16 @@ impl Watcher {
 
     /// Dials once, and waits until the next trial is due or something is heard.
     async fn try_once(&mut self, lost_at: Instant) {
-        let terms = self.core.terms();
+        let config = self.core.config();
         self.ping_connection = None;
         self.core.shared.redials.take().await;
-        self.dial(terms.timings.time_limit.max(terms.settings.connect_timeout));
-        let next_trial = Instant::now() + terms.timings.trial_interval;
+        self.dial(
+            config
+                .timings
+                .time_limit
+                .max(config.settings.connect_timeout),
+        );
+        let next_trial = Instant::now() + config.timings.trial_interval;
         while self.core.last_activity.last() <= lost_at {
             if Instant::now() >= next_trial {
                 return;
@@ -254,7 +259,7 @@ impl Watcher {
         }
         self.core.activity.lock().loss = None;
         tracing::info!(address = %self.core.route.address, "link is back");
-        for cluster in terms
+        for cluster in config
             .clusters
             .iter()
             .filter_map(|id| self.core.tracker.get(id))

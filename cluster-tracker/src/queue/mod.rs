@@ -28,7 +28,7 @@ use schedule::Schedule;
 use tokio::{sync::Notify, time::Instant};
 
 use crate::{
-    BoxError, Cache, CacheState, Cluster, Event, Priority, Projection, QueueStats, Source,
+    BoxError, Cache, CacheState, Change, Cluster, Event, Priority, Projection, QueueStats, Source,
     queue_stats::StatsSource, setters::setters,
 };
 
@@ -225,6 +225,19 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> Queue<K> {
                     handler(&hold.queue, event);
                     hold.release();
                 }
+            }
+        })
+    }
+
+    /// As [`Self::watch`], for a handler that needs only the changes of objects.
+    pub fn watch_changes<P: Projection>(
+        &self,
+        source: Source,
+        handler: impl Fn(&Self, Change<'_, P>) + Send + Sync + 'static,
+    ) -> Cache<P> {
+        self.watch(source, move |queue, event| {
+            if let Event::Changed(change) = event {
+                handler(queue, change);
             }
         })
     }

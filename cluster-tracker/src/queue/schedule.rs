@@ -1,4 +1,4 @@
-//! Which key runs next. It is handed the time and does no waiting.
+//! Which key runs next. The time is passed in, and nothing here waits.
 
 use std::{
     collections::{BTreeMap, HashMap},

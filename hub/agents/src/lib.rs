@@ -1,7 +1,5 @@
 //! Clusters that the hub cannot dial: the agent, the tunnel protocol, and the hub's end of it.
 
-#![allow(missing_docs, reason = "this crate is internal to the program")]
-
 pub mod agent;
 pub mod joined;
 pub mod port;

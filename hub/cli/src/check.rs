@@ -13,6 +13,7 @@ use futures::{StreamExt, stream::FuturesUnordered};
 use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
 };
+use strum::IntoEnumIterator;
 
 use crate::output::{Table, print, show_progress};
 
@@ -42,7 +43,7 @@ pub struct Check {
 }
 
 /// The table's verdicts, from left to right.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, PartialEq, PartialOrd, strum::EnumIter)]
 enum Column {
     Config,
     Dns,
@@ -54,16 +55,6 @@ enum Column {
 }
 
 impl Column {
-    const ALL: [Self; 7] = [
-        Self::Config,
-        Self::Dns,
-        Self::Tcp,
-        Self::Tls,
-        Self::Auth,
-        Self::Readiness,
-        Self::Permissions,
-    ];
-
     fn of_failure(health: &Health) -> Self {
         match health.stage {
             Some(Stage::Config) => Self::Config,
@@ -93,7 +84,7 @@ impl Finding {
             _ => "ok",
         };
         let mut row = vec![self.context.clone()];
-        row.extend(Column::ALL.map(|column| mark(column).to_owned()));
+        row.extend(Column::iter().map(|column| mark(column).to_owned()));
         row.push(self.detail);
         row
     }

@@ -1,7 +1,5 @@
 //! The command line.
 
-#![allow(missing_docs, reason = "this crate is internal to the program")]
-
 mod actions;
 mod adding;
 mod agent;

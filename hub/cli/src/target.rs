@@ -17,7 +17,7 @@ use crate::{
 pub struct Target {
     /// The cluster, as NAME or NAMESPACE/NAME
     cluster: String,
-    /// Its namespace, needed only if several have a cluster of that name
+    /// The cluster's namespace, needed only if several have a cluster of that name
     #[arg(long, short, value_name = "NAME")]
     namespace: Option<String>,
     #[command(flatten)]

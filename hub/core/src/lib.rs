@@ -1,8 +1,6 @@
 //! What every part of the hub builds on: its settings, the fleet, the management cluster and the
 //! replicas. It knows none of the features.
 
-#![allow(missing_docs, reason = "this crate is internal to the program")]
-
 pub mod config;
 pub mod credentials;
 pub mod fleet;

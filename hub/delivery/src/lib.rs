@@ -9,8 +9,6 @@
 //! Sets need no lock against each other: a create succeeds only if the object is absent, and an
 //! adoption only for the version that was read.
 
-#![allow(missing_docs, reason = "this crate is internal to the program")]
-
 mod apply;
 pub mod catalog;
 mod deliverer;

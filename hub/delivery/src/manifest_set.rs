@@ -4,8 +4,7 @@ use cluster_tracker::{Index, IndexEntry, ObjectKey, Projection};
 use clusterhub_api::{
     DeletionPolicy, KeptRevision, ManifestSetSpec, ManifestSetStatus, SourceKind,
 };
-use clusterhub_core::kubernetes::heap;
-use clusterhub_core::kubernetes::{Labels, Meta, marks, selector};
+use clusterhub_core::kubernetes::{Labels, Meta, heap, marks, selector};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::core::{Selector, SelectorExt};
 use serde::Deserialize;

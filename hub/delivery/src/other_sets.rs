@@ -12,9 +12,8 @@ use clusterhub_core::{
 use clusterhub_manifests::{Bundle, Identity};
 use parking_lot::Mutex;
 
-use crate::catalog::values_of;
 use crate::{
-    catalog::Catalog,
+    catalog::{Catalog, values_of},
     live::{Mark, Owner},
     manifest_set::ManifestSet,
 };

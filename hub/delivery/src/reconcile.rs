@@ -19,9 +19,8 @@ use clusterhub_core::{
 };
 use clusterhub_manifests::{Bundle, Manifest, Values};
 
-use crate::catalog::values_of;
 use crate::{
-    catalog::{Catalog, FETCH_RETRY, Loaded},
+    catalog::{Catalog, FETCH_RETRY, Loaded, values_of},
     executor::{Executor, SharedBySets},
     fault::Fault,
     hold::Change,

@@ -13,14 +13,9 @@ pub fn digest(bytes: impl AsRef<[u8]>, length: usize) -> String {
     hex::encode(aws_lc_rs::digest::digest(&SHA256, bytes.as_ref()))[..length].into()
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, derive_more::Debug)]
+#[debug("DigestKey")]
 pub struct DigestKey(Vec<u8>);
-
-impl std::fmt::Debug for DigestKey {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("DigestKey")
-    }
-}
 
 impl DigestKey {
     pub fn new(bytes: &[u8]) -> Self {

@@ -9,7 +9,8 @@ const BEFORE_INSTALL: [&str; 3] = ["pre-install", "pre-upgrade", "crd-install"];
 const AFTER_INSTALL: [&str; 2] = ["post-install", "post-upgrade"];
 
 /// A hook that is never applied.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, derive_more::Display)]
+#[display("{kind} {name} ({events})")]
 pub struct SkippedHook {
     kind: String,
     name: String,
@@ -36,12 +37,6 @@ impl SkippedHook {
     pub fn stub(&self) -> Value {
         let metadata = json!({"name": self.name, "annotations": {HOOK: self.events}});
         json!({"kind": self.kind, "metadata": metadata})
-    }
-}
-
-impl std::fmt::Display for SkippedHook {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} {} ({})", self.kind, self.name, self.events)
     }
 }
 

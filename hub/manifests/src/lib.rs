@@ -1,7 +1,5 @@
 //! Reads manifests as kubectl does. No error quotes the text, which may come from a Secret.
 
-#![allow(missing_docs, reason = "this crate is internal to the program")]
-
 mod bundle;
 mod digest_key;
 mod documents;
@@ -52,7 +50,7 @@ pub struct Reader {
 
 struct Found {
     manifest: Manifest,
-    /// Its source, key, document and line.
+    /// The object's source, key, document and line.
     place: String,
 }
 

@@ -15,11 +15,15 @@ pub struct Values<'a> {
     pub annotations: &'a BTreeMap<String, String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
 pub enum Variable {
+    #[display("name")]
     Name,
+    #[display("namespace")]
     Namespace,
+    #[display("label {_0}")]
     Label(String),
+    #[display("annotation {_0}")]
     Annotation(String),
 }
 
@@ -51,17 +55,6 @@ impl Variable {
             ("labels", key) => Some(Self::Label(key.into())),
             ("annotations", key) => Some(Self::Annotation(key.into())),
             _ => None,
-        }
-    }
-}
-
-impl std::fmt::Display for Variable {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Name => f.write_str("name"),
-            Self::Namespace => f.write_str("namespace"),
-            Self::Label(key) => write!(f, "label {key}"),
-            Self::Annotation(key) => write!(f, "annotation {key}"),
         }
     }
 }

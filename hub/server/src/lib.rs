@@ -1,7 +1,5 @@
 //! What `clusterhub run` runs. Each folder is one feature, and [`run`] wires them together.
 
-#![allow(missing_docs, reason = "this crate is internal to the program")]
-
 mod auth;
 mod cluster_profiles;
 mod dashboard;

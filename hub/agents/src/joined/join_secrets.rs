@@ -13,7 +13,7 @@ use clusterhub_core::{
         marks,
         outdated_crd::check_kept,
         requests,
-        secret::{Data, text},
+        secret::{Data, Version, text},
     },
     management::Management,
     workload_cluster::{WorkloadCluster, agent::Enrolment},
@@ -31,12 +31,6 @@ pub struct JoinSecret {
     metadata: Version,
     #[serde(default)]
     pub data: Data,
-}
-
-#[derive(serde::Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Version {
-    resource_version: String,
 }
 
 impl JoinSecret {

@@ -4,8 +4,8 @@
 use std::{sync::Arc, time::Duration};
 
 use cluster_tracker::{
-    Action, BoxError, Cache, Cached, Cluster, ClusterId, Event, FeedListener, ObjectKey, Priority,
-    Queue, Reconciler,
+    Action, BoxError, Cache, Cached, Cluster, ClusterId, FeedListener, ObjectKey, Priority, Queue,
+    Reconciler,
 };
 use clusterhub_api::SecretFormat;
 use clusterhub_core::{
@@ -16,7 +16,11 @@ use clusterhub_core::{
         secret::{VersionOnly, owned_by},
     },
     management::Management,
-    workload_cluster::{WorkloadCluster, agent::published_name, id_of, key_of},
+    workload_cluster::{
+        WorkloadCluster,
+        agent::{PUBLISHED_BY, published_name},
+        id_of, key_of,
+    },
 };
 use dashmap::DashMap;
 use jiff::Timestamp;
@@ -28,7 +32,6 @@ use super::{
     replica::Replica,
 };
 use crate::stored::{CONTROLLERS_ACCOUNT, server_url};
-use clusterhub_core::workload_cluster::agent::PUBLISHED_BY;
 
 /// This condition is present, and false, only while a Secret cannot be published.
 const CREDENTIALS_PUBLISHED: &str = "CredentialsPublished";
@@ -52,12 +55,14 @@ pub struct Caches {
 }
 
 /// Why a Secret cannot be published.
+#[derive(derive_more::From)]
 enum Obstacle {
     /// Only a person can remove this obstacle.
     Lasting {
         reason: &'static str,
         message: String,
     },
+    #[from]
     Request(cluster_tracker::Error),
 }
 
@@ -65,12 +70,6 @@ enum SecretOwner {
     Nobody,
     ThisHub,
     Another,
-}
-
-impl From<cluster_tracker::Error> for Obstacle {
-    fn from(error: cluster_tracker::Error) -> Self {
-        Self::Request(error)
-    }
 }
 
 impl Reconciler for Publisher {
@@ -90,21 +89,17 @@ impl Reconciler for Publisher {
         let ours = Expression::Equal(PUBLISHED_BY.into(), self.management.hub_name.clone());
         let source = self.management.source("v1", "secrets").labelled(ours);
         let all = workload_clusters.clone();
-        let published = queue.watch(source.metadata_only(), move |queue, event| {
-            if let Event::Changed(change) = event {
-                for cluster in all.find(WorkloadCluster::BY_SECRET, &change.key.to_string()) {
-                    queue.add(cluster.key().clone(), change.priority);
-                }
+        let published = queue.watch_changes(source.metadata_only(), move |queue, change| {
+            for cluster in all.find(WorkloadCluster::BY_SECRET, &change.key.to_string()) {
+                queue.add(cluster.key().clone(), change.priority);
             }
         });
         let all = workload_clusters.clone();
         let source = self.management.secrets.source().clone();
-        let secrets = queue.watch(source, move |queue, event| {
-            if let Event::Changed(change) = event {
-                let users = all.find(WorkloadCluster::BY_SECRET, &change.key.to_string());
-                for cluster in users.iter().filter(|user| user.spec.agent.is_some()) {
-                    queue.add(cluster.key().clone(), change.priority);
-                }
+        let secrets = queue.watch_changes(source, move |queue, change| {
+            let users = all.find(WorkloadCluster::BY_SECRET, &change.key.to_string());
+            for cluster in users.iter().filter(|user| user.spec.agent.is_some()) {
+                queue.add(cluster.key().clone(), change.priority);
             }
         });
         let queue = queue.clone();

@@ -12,7 +12,7 @@ use tokio_tungstenite::accept_async_with_config;
 
 use super::{
     owner::{self, Owner},
-    read_limit::{Greeted, LimitedStream},
+    read_limit::{Greeted, LimitedReader},
 };
 use crate::{
     joined::{Agents, Authority},
@@ -107,7 +107,8 @@ async fn handshake(
     let mut first = [0];
     socket.peek(&mut first).await?;
     let greeted = Greeted::default();
-    let socket = LimitedStream::new(socket, greeted.clone());
+    let (reader, writer) = socket.into_split();
+    let socket = tokio::io::join(LimitedReader::new(reader, greeted.clone()), writer);
     let socket: Box<dyn ByteStream> = if first == [TLS_RECORD] {
         Box::new(authority.outer_acceptor.accept(socket).await?)
     } else {

@@ -14,14 +14,14 @@ use std::{
     task::{Context, Poll, ready},
 };
 
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, ReadBuf};
 
 /// Twice what two TLS handshakes, the upgrade and the longest greeting take.
 const HANDSHAKE_BYTES: usize = 32 << 10;
 /// After reading this much, a connection yields its thread to other tasks.
 const TURN_BYTES: usize = 64 << 10;
 
-pub struct LimitedStream<S> {
+pub struct LimitedReader<S> {
     socket: S,
     has_greeted: Greeted,
     /// Bytes read since the connection last yielded. An unauthenticated peer's count is never
@@ -39,7 +39,7 @@ impl Greeted {
     }
 }
 
-impl<S> LimitedStream<S> {
+impl<S> LimitedReader<S> {
     pub fn new(socket: S, has_greeted: Greeted) -> Self {
         Self {
             socket,
@@ -49,7 +49,7 @@ impl<S> LimitedStream<S> {
     }
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for LimitedStream<S> {
+impl<S: AsyncRead + Unpin> AsyncRead for LimitedReader<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -71,24 +71,6 @@ impl<S: AsyncRead + Unpin> AsyncRead for LimitedStream<S> {
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for LimitedStream<S> {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.socket).poll_write(cx, buf)
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.socket).poll_shutdown(cx)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use futures::FutureExt;
@@ -100,7 +82,7 @@ mod tests {
     fn an_agent_that_never_pauses_gives_up_its_thread_after_each_turn() {
         let greeted = Greeted::default();
         greeted.set();
-        let mut socket = LimitedStream::new(repeat(0), greeted);
+        let mut socket = LimitedReader::new(repeat(0), greeted);
         let mut buffer = [0; 1024];
         for _turn in 0..3 {
             let reads = std::iter::from_fn(|| socket.read(&mut buffer).now_or_never());

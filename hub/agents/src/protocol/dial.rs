@@ -1,6 +1,6 @@
 //! The dialling end of a connection: from a socket to the hub's reply.
 
-use std::{fmt, str::FromStr, sync::Arc, time::Duration};
+use std::{str::FromStr, sync::Arc, time::Duration};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use cluster_tracker::{Address, Authority, ByteStream};
@@ -23,7 +23,8 @@ pub const HANDSHAKE_TIME: Duration = Duration::from_secs(20);
 pub const HOLD_TIME: Duration = Duration::from_secs(30);
 
 /// Where agents reach the hub.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::Display)]
+#[display("{uri}")]
 pub struct HubUrl {
     /// With the scheme `ws` or `wss`.
     uri: Uri,
@@ -61,12 +62,6 @@ impl FromStr for HubUrl {
             address,
             has_tls: scheme == "wss",
         })
-    }
-}
-
-impl fmt::Display for HubUrl {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.uri.fmt(f)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Who is at the other end of a connection, as a join token or a certificate says.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
 use anyhow::Context;
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
@@ -97,6 +97,8 @@ impl Peer {
 }
 
 /// Lets one agent join one cluster. The hub stores only its digest.
+#[derive(derive_more::Display)]
+#[display("{}", cluster.joined_with(secret))]
 pub struct JoinToken {
     cluster: ClusterRef,
     secret: String,
@@ -116,12 +118,6 @@ impl JoinToken {
             cluster: self.cluster.clone(),
             token_digest: digest(self.to_string(), 32),
         }
-    }
-}
-
-impl fmt::Display for JoinToken {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.cluster.joined_with(&self.secret))
     }
 }
 

@@ -48,7 +48,7 @@ pub struct Registration<'a> {
 }
 
 impl RegistrationFlags {
-    /// Its Secret is `NAME-SUFFIX`.
+    /// The cluster's Secret is `NAME-SUFFIX`.
     pub fn registration<'a>(
         &self,
         management: &'a OpenCluster,

@@ -38,7 +38,7 @@ pub struct Remove {
     /// The WorkloadCluster's name
     #[arg(value_name = "NAME", value_parser = object_name)]
     name: String,
-    /// Its namespace; by default that of the management cluster's context
+    /// The cluster's namespace; by default that of the management cluster's context
     #[arg(long, short, value_name = "NAME", value_parser = object_name)]
     namespace: Option<String>,
     /// The cluster's own context, in which to delete the hub's account or its agent too

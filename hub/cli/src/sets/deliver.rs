@@ -9,8 +9,8 @@ use clusterhub_core::{
     config::durations,
     kubernetes::{Labels, map_patch, requests},
 };
-use clusterhub_delivery::catalog::read_options;
 use clusterhub_delivery::{
+    catalog::read_options,
     manifest_set,
     storage::{key_secret, parts::Purpose, sources},
 };

@@ -14,8 +14,8 @@ use clusterhub_core::{
     kubernetes::{requests, secret::Secret},
     workload_cluster::WorkloadCluster,
 };
-use clusterhub_delivery::catalog::values_of;
 use clusterhub_delivery::{
+    catalog::values_of,
     manifest_set::ManifestSet,
     preview::{Effect, Proposal},
 };

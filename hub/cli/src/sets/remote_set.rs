@@ -26,7 +26,7 @@ pub struct SetFlags {
     /// The ManifestSet
     #[arg(value_name = "SET", value_parser = object_name)]
     name: String,
-    /// Its namespace; by default that of the context
+    /// The set's namespace; by default that of the context
     #[arg(long, short, value_name = "NAME", value_parser = object_name)]
     namespace: Option<String>,
     #[command(flatten)]

@@ -45,7 +45,7 @@ pub enum Rollout {
     Undo {
         #[command(flatten)]
         set: SetFlags,
-        /// Its number or its digest; by default the one before the current
+        /// The revision's number or its digest; by default the one before the current
         #[arg(long, value_name = "REVISION")]
         to_revision: Option<String>,
     },

@@ -5,8 +5,6 @@
 //! order never changes by itself, so the two never alternate. A move back creates the
 //! WorkloadClusters once more, and so is a takeover too.
 
-use std::fmt;
-
 use jiff::Timestamp;
 
 /// Annotation on an inventory, and on a Service with a load balancer: a [`InstallationMark`].
@@ -16,7 +14,8 @@ pub const TAKEN_OVER: &str =
     "a newer installation of the hub has taken the cluster over, so this one writes nothing there";
 
 /// What one installation writes into a workload cluster, to say that it manages that cluster.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, derive_more::Display)]
+#[display("{management_uid}/{registration_uid}/{registered}")]
 pub struct InstallationMark {
     /// The UID of the management cluster's `kube-system`.
     pub management_uid: String,
@@ -39,17 +38,6 @@ impl InstallationMark {
         }
         let registered = registered.parse::<Timestamp>();
         registered.is_ok_and(|registered| registered >= self.registered)
-    }
-}
-
-impl fmt::Display for InstallationMark {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            management_uid,
-            registration_uid,
-            registered,
-        } = self;
-        write!(f, "{management_uid}/{registration_uid}/{registered}")
     }
 }
 

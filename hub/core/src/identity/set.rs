@@ -2,7 +2,7 @@
 //!
 //! Both are annotations, so that every kind of restore brings them back together with the set.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
 use clusterhub_api::ManifestSetStatus;
 use jiff::Timestamp;
@@ -35,7 +35,8 @@ pub fn has_written(id: &str, writer: Option<&str>) -> bool {
 }
 
 /// One occasion on which a set took a revision.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, derive_more::Display)]
+#[display("{revision}.{sequence}")]
 pub struct Stamp {
     pub revision: String,
     /// Larger for each occasion. The number follows the clock, in milliseconds, so that an occasion
@@ -59,12 +60,6 @@ impl Stamp {
                     .max(now.as_millisecond()),
             },
         }
-    }
-}
-
-impl fmt::Display for Stamp {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.revision, self.sequence)
     }
 }
 

@@ -16,21 +16,11 @@ pub const STALLED: &str = "Stalled";
 const SETTINGS_VALID: &str = "SettingsValid";
 const MAX_MESSAGE_CHARS: usize = 700;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::AsRefStr)]
 pub enum ConditionStatus {
     True,
     False,
     Unknown,
-}
-
-impl ConditionStatus {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::True => "True",
-            Self::False => "False",
-            Self::Unknown => "Unknown",
-        }
-    }
 }
 
 /// One verdict on a cluster or a ManifestSet.
@@ -109,14 +99,14 @@ impl Condition {
     pub fn to_stored(&self, stored: &[StoredCondition], generation: i64) -> StoredCondition {
         let unchanged = stored
             .iter()
-            .find(|old| old.type_ == self.kind && old.status == self.status.as_str());
+            .find(|old| old.type_ == self.kind && old.status == self.status.as_ref());
         let last_transition_time = match unchanged {
             Some(old) => old.last_transition_time.clone(),
             None => whole_seconds(Timestamp::now()),
         };
         StoredCondition {
             type_: self.kind.clone(),
-            status: self.status.as_str().into(),
+            status: self.status.as_ref().into(),
             reason: self.reason.clone(),
             message: self.message.clone(),
             observed_generation: Some(generation),

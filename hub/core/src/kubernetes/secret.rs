@@ -29,8 +29,8 @@ pub struct VersionOnly {
 
 #[derive(PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Version {
-    resource_version: Box<str>,
+pub struct Version {
+    pub resource_version: String,
 }
 
 impl Projection for VersionOnly {}

@@ -92,14 +92,7 @@ impl Management {
         + Sync
         + 'static,
     ) -> Cache<WorkloadCluster> {
-        queue.watch(
-            self.workload_clusters.source().clone(),
-            move |queue, event| {
-                if let Event::Changed(change) = event {
-                    handler(queue, change);
-                }
-            },
-        )
+        queue.watch_changes(self.workload_clusters.source().clone(), handler)
     }
 
     /// Whether a status is kept by another hub. Two that wrote the same one would never stop.

@@ -105,7 +105,7 @@ pub struct CapiCluster {
     metadata: Meta,
     paused: bool,
     initialised: bool,
-    /// Its `controlPlaneEndpoint`, which is set before the control plane is up.
+    /// The Cluster's `controlPlaneEndpoint`, which is set before the control plane is up.
     pub endpoint: Option<Address>,
 }
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use cluster_tracker::{
-    Action, BoxError, Cache, Cached, Cluster, Controller, Event, Growth, ObjectKey, Priority,
-    Queue, Reconciler,
+    Action, BoxError, Cache, Cached, Change, Cluster, Controller, Event, Growth, ObjectKey,
+    Priority, Queue, Reconciler,
 };
 use clusterhub_api::SourceKind;
 use clusterhub_core::{
@@ -16,8 +16,8 @@ use clusterhub_manifests::Bundle;
 use tokio::time::Instant;
 
 use super::{Catalog, FETCH_RETRY, Loaded, SourceVersion};
-use crate::catalog::read_options;
 use crate::{
+    catalog::read_options,
     manifest_set::{KEPT_REVISIONS, ManifestSet, source_index},
     storage::{
         key_secret,
@@ -54,12 +54,9 @@ impl Reconciler for Loader {
     type State = Inputs;
 
     fn attach(&self, _: &Cluster, queue: &Queue<ObjectKey>) -> Inputs {
-        let sets = queue.watch(
+        let sets = queue.watch_changes(
             self.catalog.sets.source().clone(),
-            |queue, event: Event<ManifestSet>| {
-                let Event::Changed(change) = event else {
-                    return;
-                };
+            |queue, change: Change<ManifestSet>| {
                 if let (Some(old), Some(new)) = (change.old, change.new)
                     && !concerns_all_clusters(old, new)
                 {
@@ -177,7 +174,7 @@ impl Loader {
                 let state = self.watch(queue, source.kind).state();
                 let path = sources::path(source.kind, namespace, &source.name);
                 if state.is_synced() && requests::is_yet_to_be_watched(management, &path).await {
-                    // Its event queues the set again.
+                    // The set's watch event queues the set again.
                     return Action::Done;
                 }
                 let name = sources::describe(source);

@@ -19,7 +19,7 @@ mod tests;
 use std::{sync::Arc, time::Duration};
 
 use cluster_tracker::{
-    Action, BoxError, Cache, Cached, Cluster, Error, Event, FeedListener, ObjectKey, Priority,
+    Action, BoxError, Cache, Cached, Change, Cluster, Error, FeedListener, ObjectKey, Priority,
     Queue, Reconciler,
 };
 use clusterhub_api::ManifestSetStatus;
@@ -65,12 +65,10 @@ impl Reconciler for RolloutController {
     type State = Inputs;
 
     fn attach(&self, _: &Cluster, queue: &Queue<ObjectKey>) -> Inputs {
-        let sets = queue.watch(
+        let sets = queue.watch_changes(
             self.catalog.sets.source().clone(),
-            |queue, event: Event<ManifestSet>| {
-                if let Event::Changed(change) = event {
-                    queue.add(change.key.clone(), change.priority);
-                }
+            |queue, change: Change<ManifestSet>| {
+                queue.add(change.key.clone(), change.priority);
             },
         );
         let all = sets.clone();

@@ -231,17 +231,11 @@ fn plan_rollout(
     mut leavers: Leavers,
 ) -> Update {
     let Situation { set, now, .. } = *situation;
-    let mut selected = Vec::new();
-    for (position, cluster) in situation.clusters.iter().enumerate() {
-        if selector.matches(&cluster.metadata.labels) {
-            selected.push(ClusterProgress::new(
-                position,
-                cluster,
-                set,
-                &bundle.revision,
-            ));
-        }
-    }
+    let clusters = situation.clusters.iter().enumerate();
+    let selected: Vec<ClusterProgress> = clusters
+        .filter(|(_, cluster)| selector.matches(&cluster.metadata.labels))
+        .map(|(position, cluster)| ClusterProgress::new(position, cluster, set, &bundle.revision))
+        .collect();
     let mut update = Update::default();
     let mut held = summary::held_changes(&selected);
     if !set.spec.suspend {
@@ -271,13 +265,10 @@ fn plan_rollout(
     let updating = selected.iter().filter(|cluster| cluster.holds_slot());
     let mut free = slots(set, selected.len() + leavers.count()).saturating_sub(updating.count());
     let is_paced = set.spec.rollout.is_some();
+    let is_held = is_paced && !held.is_empty();
     let limits = WithdrawalLimits {
         waves,
-        slots: if is_paced && !held.is_empty() {
-            0
-        } else {
-            free
-        },
+        slots: if is_held { 0 } else { free },
         is_overdue: false,
     };
     if !set.spec.suspend

@@ -1,28 +1,27 @@
 //! The rights that callers need, as RBAC names them.
 
-use std::fmt;
-
 use k8s_openapi::api::authorization::v1::{
     NonResourceAttributes, ResourceAttributes, SubjectAccessReviewSpec,
 };
 
 /// An empty namespace means all namespaces.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash, derive_more::Display)]
 pub enum Right {
-    List {
-        namespace: String,
-    },
-    Patch {
-        namespace: String,
-    },
+    #[display("list workloadclusters in namespace {namespace:?}")]
+    List { namespace: String },
+    #[display("patch workloadclusters in namespace {namespace:?}")]
+    Patch { namespace: String },
     /// Have the hub do one thing to a cluster, which [`Self::Patch`] allows too.
+    #[display("create workloadclusters/{action} of {name:?} in namespace {namespace:?}")]
     Act {
         namespace: String,
         name: String,
         action: Action,
     },
+    #[display("get /metrics")]
     Metrics,
     /// Use a cluster's API through the gateway. The name is empty for all of the namespace.
+    #[display("{verb} workloadclusters/proxy of {name:?} in namespace {namespace:?}")]
     Proxy {
         namespace: String,
         name: String,
@@ -30,7 +29,8 @@ pub enum Right {
     },
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, strum::Display, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Action {
     Probe,
     /// Also for resuming.
@@ -38,67 +38,13 @@ pub enum Action {
     Maintenance,
 }
 
-impl Action {
-    fn subresource(self) -> &'static str {
-        match self {
-            Self::Probe => "probe",
-            Self::Suspend => "suspend",
-            Self::Maintenance => "maintenance",
-        }
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, strum::Display, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum ProxyVerb {
     /// For reads.
     Get,
     /// For every other method.
     Create,
-}
-
-impl ProxyVerb {
-    fn as_str(self) -> &'static str {
-        match self {
-            Self::Get => "get",
-            Self::Create => "create",
-        }
-    }
-}
-
-impl fmt::Display for Right {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::List { namespace } => {
-                write!(f, "list workloadclusters in namespace {namespace:?}")
-            }
-            Self::Patch { namespace } => {
-                write!(f, "patch workloadclusters in namespace {namespace:?}")
-            }
-            Self::Act {
-                namespace,
-                name,
-                action,
-            } => {
-                let subresource = action.subresource();
-                write!(
-                    f,
-                    "create workloadclusters/{subresource} of {name:?} in namespace {namespace:?}"
-                )
-            }
-            Self::Metrics => f.write_str("get /metrics"),
-            Self::Proxy {
-                namespace,
-                name,
-                verb,
-            } => {
-                let verb = verb.as_str();
-                write!(
-                    f,
-                    "{verb} workloadclusters/proxy of {name:?} in namespace {namespace:?}"
-                )
-            }
-        }
-    }
 }
 
 impl Right {
@@ -118,7 +64,7 @@ impl Right {
                 spec.resource_attributes = Some(ResourceAttributes {
                     subresource: Some("proxy".into()),
                     name: Some(name.clone()),
-                    ..on_workload_clusters(verb.as_str(), namespace)
+                    ..on_workload_clusters(verb.into(), namespace)
                 });
             }
             Self::Act {
@@ -127,7 +73,7 @@ impl Right {
                 action,
             } => {
                 spec.resource_attributes = Some(ResourceAttributes {
-                    subresource: Some(action.subresource().into()),
+                    subresource: Some(action.to_string()),
                     name: Some(name.clone()),
                     ..on_workload_clusters("create", namespace)
                 });

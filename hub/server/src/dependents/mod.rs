@@ -12,8 +12,7 @@ mod owner;
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use cluster_tracker::{
-    Action, BoxError, Cache, Cached, Change, Cluster, Error, Event, ObjectKey, Priority, Queue,
-    Reconciler,
+    Action, BoxError, Cache, Cached, Change, Cluster, Error, ObjectKey, Priority, Queue, Reconciler,
 };
 use clusterhub_api::{ManifestSource, SourceKind};
 use clusterhub_core::{
@@ -77,13 +76,14 @@ impl Reconciler for Dependents {
         let watch = |kind: SourceKind| {
             let source = self.management.source("v1", plural(kind));
             let marked = source.labelled(Expression::Exists(BELONGS_TO.into()));
-            queue.watch(marked.metadata_only(), |queue, event: Event<Dependent>| {
-                if let Event::Changed(change) = event
-                    && let Some(owner) = change.new.and_then(Dependent::owner)
-                {
-                    queue.add(owner, change.priority);
-                }
-            })
+            queue.watch_changes(
+                marked.metadata_only(),
+                |queue, change: Change<Dependent>| {
+                    if let Some(owner) = change.new.and_then(Dependent::owner) {
+                        queue.add(owner, change.priority);
+                    }
+                },
+            )
         };
         let deleted = self.deleted.clone();
         let clusters = self
@@ -94,10 +94,8 @@ impl Reconciler for Dependents {
                 }
             });
         let deleted = self.deleted.clone();
-        let on_set_event = move |queue: &Queue<Owner>, event: Event<ManifestSet>| {
-            if let Event::Changed(change) = event
-                && change.old.map(|old| &old.metadata) != change.new.map(|new| &new.metadata)
-            {
+        let on_set_event = move |queue: &Queue<Owner>, change: Change<ManifestSet>| {
+            if change.old.map(|old| &old.metadata) != change.new.map(|new| &new.metadata) {
                 on_owner_change(queue, &deleted, OwnerKind::ManifestSet, &change);
             }
         };
@@ -108,7 +106,7 @@ impl Reconciler for Dependents {
             _sets: self
                 .sets
                 .as_ref()
-                .map(|sets| queue.watch(sets.source().clone(), on_set_event)),
+                .map(|sets| queue.watch_changes(sets.source().clone(), on_set_event)),
         }
     }
 

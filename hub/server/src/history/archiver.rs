@@ -4,8 +4,8 @@
 use std::sync::Arc;
 
 use cluster_tracker::{
-    Action, BoxError, Cache, Cached, Change, Cluster, ClusterId, Event, FeedListener, ObjectKey,
-    Priority, Queue, Reconciler,
+    Action, BoxError, Cache, Cached, Change, Cluster, ClusterId, FeedListener, ObjectKey, Priority,
+    Queue, Reconciler,
 };
 use clusterhub_core::{
     config::timings::timings,
@@ -62,10 +62,7 @@ impl Reconciler for Archiver {
         });
         let all = clusters.clone();
         let source = self.archive.copies.source().clone();
-        let copies = queue.watch(source, move |queue, event: Event<StoredCopy>| {
-            let Event::Changed(change) = event else {
-                return;
-            };
+        let copies = queue.watch_changes(source, move |queue, change: Change<StoredCopy>| {
             let Some(StoredCopy(Some(copy))) = change.new else {
                 return;
             };

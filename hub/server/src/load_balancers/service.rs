@@ -184,7 +184,7 @@ fn add_services(
     policy: TrafficPolicy,
     priority: Priority,
 ) {
-    for service in services.find(Service::BY_POLICY, policy.as_str()) {
+    for service in services.find(Service::BY_POLICY, policy.as_ref()) {
         queue.add(Key::One(service.key().clone()), priority);
     }
 }

@@ -24,19 +24,10 @@ pub struct Service {
     pub request: Option<Box<Request>>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, strum::AsRefStr)]
 pub enum TrafficPolicy {
     Cluster,
     Local,
-}
-
-impl TrafficPolicy {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Cluster => "Cluster",
-            Self::Local => "Local",
-        }
-    }
 }
 
 #[derive(PartialEq)]
@@ -124,7 +115,7 @@ impl From<RawService> for Service {
 
 impl Request {
     pub fn is_local(&self) -> bool {
-        self.spec.external_traffic_policy == TrafficPolicy::Local.as_str()
+        self.spec.external_traffic_policy == TrafficPolicy::Local.as_ref()
     }
 }
 
@@ -145,7 +136,7 @@ impl Projection for Service {
             Some(request) if request.is_local() => TrafficPolicy::Local,
             Some(_) => TrafficPolicy::Cluster,
         };
-        vec![Self::BY_POLICY.entry(policy.as_str())]
+        vec![Self::BY_POLICY.entry(policy.as_ref())]
     }
 }
 

@@ -15,6 +15,7 @@ use clusterhub_core::{
 };
 use parking_lot::Mutex;
 use serde::Deserialize;
+use strum::IntoEnumIterator;
 use tokio::time::Instant;
 
 const CONDITION: &str = "SriovReady";
@@ -79,7 +80,8 @@ impl From<RawState> for SriovNode {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, strum::EnumIter, strum::IntoStaticStr)]
+#[strum(serialize_all = "camelCase")]
 enum SyncState {
     Succeeded,
     Failed,
@@ -89,14 +91,6 @@ enum SyncState {
 }
 
 impl SyncState {
-    const ALL: [Self; 5] = [
-        Self::Succeeded,
-        Self::Failed,
-        Self::InProgress,
-        Self::Stuck,
-        Self::Unknown,
-    ];
-
     fn of(node: &SriovNode, in_progress_for: Duration) -> Self {
         match node.sync_status.as_str() {
             "Succeeded" => Self::Succeeded,
@@ -104,16 +98,6 @@ impl SyncState {
             "InProgress" if in_progress_for >= STUCK_AFTER => Self::Stuck,
             "InProgress" => Self::InProgress,
             _ => Self::Unknown,
-        }
-    }
-
-    fn counted_as(self) -> &'static str {
-        match self {
-            Self::Succeeded => "succeeded",
-            Self::Failed => "failed",
-            Self::InProgress => "inProgress",
-            Self::Stuck => "stuck",
-            Self::Unknown => "unknown",
         }
     }
 }
@@ -146,9 +130,9 @@ impl Observation<'_> {
 fn judge(nodes: &[Observation]) -> Condition {
     let first_failure = nodes.iter().find_map(Observation::failure);
     let mut condition = first_failure.unwrap_or_else(|| Condition::holds(CONDITION, "Synced", ""));
-    for sync in SyncState::ALL {
+    for sync in SyncState::iter() {
         let count = nodes.iter().filter(|node| node.sync() == sync).count();
-        condition.counts.insert(sync.counted_as(), count as i64);
+        condition.counts.insert(sync.into(), count as i64);
     }
     condition
 }

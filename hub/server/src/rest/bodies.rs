@@ -60,7 +60,7 @@ fn condition(condition: Condition) -> rest::Condition {
         .map(|(state, count)| (state.to_owned(), count));
     rest::Condition {
         r#type: condition.kind,
-        status: condition.status.as_str().into(),
+        status: condition.status.as_ref().into(),
         reason: condition.reason,
         message: condition.message,
         counts: counts.collect(),

@@ -35,7 +35,7 @@ pub struct Saved {
     context: String,
     pub suspended: bool,
     pub maintenance: Option<Maintenance>,
-    /// Its last verdict, so that a restart changes no state or age.
+    /// The cluster's last verdict, so that a restart changes no state or age.
     verdict: Option<SavedVerdict>,
     pub history: Option<String>,
 }

@@ -24,8 +24,8 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::{OBJECTS, Object, SITES, World};
-use crate::catalog::values_of;
 use crate::{
+    catalog::values_of,
     hold::Change,
     intent::{Intent, IntentFacts, intent},
     inventory::Inventory,
