@@ -136,7 +136,7 @@ impl Access {
         )
     }
 
-    /// The same server and credentials, by way of a carrier. See [`Route::through`].
+    /// The same server and credentials, by way of a connector. See [`Route::through`].
     #[must_use]
     #[cfg(feature = "hub")]
     pub fn through(&self, connector: Arc<dyn Connector>) -> Self {

@@ -1,4 +1,4 @@
-//! The way to an address: directly, through a proxy, or by a carrier.
+//! The way to an address: directly, through a proxy, or by a connector.
 
 use std::{
     hash::{Hash, Hasher},
@@ -55,7 +55,7 @@ impl Route {
         })
     }
 
-    /// The same address, reached through a carrier. The address is then only a name, and is never
+    /// The same address, reached through a connector. The address is then only a name, and is never
     /// looked up.
     #[must_use]
     pub fn through(&self, connector: Arc<dyn Connector>) -> Self {
@@ -66,7 +66,7 @@ impl Route {
         }
     }
 
-    /// Whether a carrier opens its streams.
+    /// Whether a connector opens its streams.
     pub fn has_connector(&self) -> bool {
         self.connector.is_some()
     }

@@ -14,7 +14,7 @@ use crate::{
     verdict::{Failure, Verdict, Weight},
 };
 
-/// The longest time between two dials through a carrier that expects its cluster back.
+/// The longest time between two dials through a connector that expects its cluster back.
 const CONNECTOR_TRIAL_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq)]

@@ -108,7 +108,7 @@ impl Prober {
 
         if let Some(connection) = self.reusable_connection(&issued) {
             let attempt = self.examine(&connection, &issued, permit.as_ref()).await;
-            // A carrier knows why its stream was cut, and says so at the next dial.
+            // A connector knows why its stream was cut, and says so at the next dial.
             let was_cut = attempt.failure_reason() == Some(Reason::ConnectionLost)
                 && connection.endpoint().route.has_connector();
             // A draining server causes no verdict if another server answers.

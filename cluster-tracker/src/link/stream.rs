@@ -76,7 +76,7 @@ impl LinkStream {
         self.reservation.cut.child_token()
     }
 
-    /// The socket to the server; none if the route has a proxy or a carrier.
+    /// The socket to the server; none if the route has a proxy or a connector.
     pub fn socket(&self) -> Option<&TcpStream> {
         match self.wire.get_ref() {
             Either::Left(socket) => Some(socket),

@@ -33,7 +33,7 @@ use crate::{
 
 pub(crate) type Stream = Box<dyn ByteStream>;
 
-/// A socket to the server, or the stream of a proxy or a carrier.
+/// A socket to the server, or the stream of a proxy or a connector.
 pub(crate) type Wire = ActivityStream<Either<TcpStream, Stream>>;
 
 /// One dial, up to where TLS begins.
@@ -59,7 +59,7 @@ impl TcpDial<'_> {
         Failure::timeout(Reason::ConnectTimeout, message, limit)
     }
 
-    /// Opens a stream by the route's carrier, its proxy or a socket. `last_activity` notes the server's
+    /// Opens a stream by the route's connector, its proxy or a socket. `last_activity` notes the server's
     /// bytes, and `proxy_activity` all those on the socket to a proxy.
     pub async fn open(
         &self,

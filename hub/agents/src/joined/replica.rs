@@ -1,4 +1,4 @@
-//! What the carriers of one replica share, and how they reach the other replicas.
+//! What the connectors of one replica share, and how they reach the other replicas.
 
 use std::{sync::Arc, time::Duration};
 

@@ -26,7 +26,7 @@ use crate::{
 pub(super) static OWN: LazyLock<Owner> =
     LazyLock::new(|| Owner::new("hub", &ClusterId::new("default", "cluster"), "set"));
 pub(super) const OWNER: &str = "hub/default/cluster/set";
-const OTHER_SET: &str = "rival/default/cluster/set";
+const OTHER_SET: &str = "other/default/cluster/set";
 const NAMES: u8 = 4;
 pub(super) static STAMP: Stamp = Stamp {
     revision: String::new(),

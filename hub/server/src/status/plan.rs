@@ -199,12 +199,12 @@ mod tests {
     fn a_status_that_only_names_a_new_replica_can_wait() {
         let (stored, mut view) = healthy();
         let with_history = Circumstances {
-            history: Some("kept by the heir"),
+            history: Some("kept by the successor"),
             ..LATER
         };
         let urgency_of =
             |view: &ClusterView| urgency(&stored, view, &status_of(view, &stored, &with_history));
-        view.replica = Some("heir".into());
+        view.replica = Some("successor".into());
         assert_eq!(urgency_of(&view), Urgency::Handover);
         view.kubernetes_version = Some("v2".into());
         assert_eq!(urgency_of(&view), Urgency::AtOnce);
