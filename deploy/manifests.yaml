@@ -343,8 +343,8 @@ spec:
                 nullable: true
                 type: boolean
               history:
-                description: Its outages, in the hub's own versioned format. `clusterhub
-                  outages` reads them.
+                description: The cluster's outages, in the hub's own versioned format.
+                  `clusterhub outages` reads them.
                 nullable: true
                 type: string
               hub:
@@ -357,7 +357,7 @@ spec:
                 nullable: true
                 type: string
               machines:
-                description: Its Cluster API Machines.
+                description: The cluster's Cluster API Machines.
                 nullable: true
                 properties:
                   nodeLost:
@@ -446,7 +446,7 @@ spec:
                 nullable: true
                 type: string
               nodes:
-                description: Its Nodes, as last seen.
+                description: The cluster's Nodes, as last seen.
                 nullable: true
                 properties:
                   ready:
@@ -749,7 +749,7 @@ spec:
                       - Secret
                       type: string
                     name:
-                      description: Its name.
+                      description: The source's name.
                       maxLength: 253
                       minLength: 1
                       pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
@@ -961,7 +961,7 @@ spec:
                             - Secret
                             type: string
                           name:
-                            description: Its name.
+                            description: The source's name.
                             maxLength: 253
                             minLength: 1
                             pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$

@@ -136,3 +136,14 @@ tests:
       - expr: count by (set_name) (max_over_time(ALERTS{alertname="ManifestSetRolloutHalted",alertstate="firing"}[10m]))
         eval_time: 10m
         exp_samples: [{labels: '{set_name="broken"}', value: 1}]
+  - name: refused logins alert while they go on, and one mistake or a dead cluster's callers do not
+    interval: 1m
+    input_series:
+      - {series: 'clusterhub_proxy_requests_total{outcome="unauthorized"}', values: 0+60x30}
+      - {series: 'clusterhub_proxy_requests_total{outcome="not_allowed"}', values: 0 1x29}
+      - {series: 'clusterhub_proxy_requests_total{outcome="refused"}', values: 0+60x30}
+      - {series: 'clusterhub_proxy_requests_total{outcome="left_to_sidecar"}', values: 0+60x30}
+    promql_expr_test:
+      - expr: count by (outcome) (max_over_time(ALERTS{alertname="ProxyRefusesCallers",alertstate="firing"}[30m]))
+        eval_time: 30m
+        exp_samples: [{labels: '{outcome="unauthorized"}', value: 1}]

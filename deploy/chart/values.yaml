@@ -18,7 +18,7 @@ discover: [capi]
 proxy:
   enabled: false
   # The namespaces of the controllers that use it, such as [flux-system]. The NetworkPolicy admits each, and each gets
-  # the Secret clusterhub-proxy, whose key `url` is the value for HTTPS_PROXY.
+  # the Secret clusterhub-proxy, whose key `url` is the proxy's URL with its password.
   namespaces: []
   # Other peers for the NetworkPolicy to admit.
   from: []

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::{Value, json};
 use testbed::{
-    Api, ApiServer, Fault, Hub, Kubeconfig, Kubectl, Proxy, agent::Manifests, fixtures::*,
-    process::Scratch, tools, until, until_eq,
+    Api, ApiServer, Fault, Hub, Kubeconfig, Proxy, agent::Manifests, fixtures::*, process::Scratch,
+    tools, until, until_eq,
 };
 use tokio::process::Command;
 
@@ -440,35 +440,6 @@ async fn a_patched_controller_gets_a_url_that_works_and_outlasts_upgrades() {
     until(async || caller.connect(&target).await, Result::is_ok)
         .await
         .unwrap();
-
-    let kubectl = Kubectl::new(&Kubeconfig::of(&server.url(), "admin"), &caller);
-    for (patch, container) in [
-        ("flux", "manager"),
-        ("cluster-api", "manager"),
-        ("argocd", "argocd-application-controller"),
-    ] {
-        kubectl
-            .run(&["create", "deployment", patch, "--image", container])
-            .await
-            .unwrap();
-        let file = format!(
-            "{}/../deploy/patches/{patch}.yaml",
-            env!("CARGO_MANIFEST_DIR")
-        );
-        kubectl
-            .run(&["patch", "deployment", patch, "--patch-file", &file])
-            .await
-            .unwrap();
-        let reference = json!({"name": "clusterhub-proxy", "key": "url"});
-        let env = json!([
-            {"name": "HTTPS_PROXY", "valueFrom": {"secretKeyRef": reference}},
-            {"name": "NO_PROXY"},
-        ]);
-        let pod = json!({"containers": [{"image": container, "env": env}]});
-        let path = format!("/apis/apps/v1/namespaces/default/deployments/{patch}");
-        api.shows(&path, json!({"spec": {"template": {"spec": pod}}}))
-            .await;
-    }
 }
 
 #[tokio::test]

@@ -28,6 +28,7 @@ mod node_reconcilers;
 mod observer;
 mod on_call;
 mod operator;
+mod patches;
 mod pauses;
 mod proxy;
 mod queue;

@@ -236,7 +236,10 @@ fn connect(input: &[u8]) {
         let head = connect_head::read(&mut socket, "hub")
             .now_or_never()
             .unwrap();
-        Some(head.ok()??.target.to_string())
+        match head.ok()?? {
+            connect_head::Request::Connect(head) => Some(head.target.to_string()),
+            connect_head::Request::Ping(_) => None,
+        }
     };
     let target = read(0);
     assert_eq!(target, read(input.len() / 2));

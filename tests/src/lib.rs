@@ -24,6 +24,7 @@ pub mod process;
 pub mod proxy;
 pub mod server;
 pub mod service;
+pub mod sidecar;
 pub mod tools;
 pub mod tunnel;
 
@@ -40,6 +41,7 @@ pub use kubectl::Kubectl;
 pub use proxy::{Fault, Proxy};
 pub use server::{ApiServer, Kubeconfig};
 pub use service::Service;
+pub use sidecar::Sidecar;
 pub use tunnel::Caller;
 
 const PATIENCE: Duration = Duration::from_secs(60);

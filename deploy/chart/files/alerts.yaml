@@ -84,6 +84,14 @@ groups:
         annotations:
           summary: No replica of the hub is being scraped
           runbook_url: docs/troubleshooting.md#hubdown
+      # A controller that is refused looks healthy from everywhere else.
+      - alert: ProxyRefusesCallers
+        expr: sum by (outcome) (rate(clusterhub_proxy_requests_total{outcome=~"unauthorized|not_allowed"}[10m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The proxy keeps refusing callers as {{ $labels.outcome }}"
+          runbook_url: docs/troubleshooting.md#proxyrefusescallers
       - alert: ManifestSetRolloutHalted
         expr: max by (set_namespace, set_name) (clusterhub_manifest_set_halted) == 1
         for: 2m

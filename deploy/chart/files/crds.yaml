@@ -317,7 +317,9 @@ spec:
                 nullable: true
                 type: boolean
               history:
-                description: Its outages, in the hub's own versioned format. `clusterhub outages` reads them.
+                description: >-
+                  The cluster's outages, in the hub's own versioned format. `clusterhub outages`
+                  reads them.
                 nullable: true
                 type: string
               hub:
@@ -329,7 +331,7 @@ spec:
                 nullable: true
                 type: string
               machines:
-                description: Its Cluster API Machines.
+                description: The cluster's Cluster API Machines.
                 nullable: true
                 properties:
                   nodeLost:
@@ -415,7 +417,7 @@ spec:
                 nullable: true
                 type: string
               nodes:
-                description: Its Nodes, as last seen.
+                description: The cluster's Nodes, as last seen.
                 nullable: true
                 properties:
                   ready:
@@ -705,7 +707,7 @@ spec:
                       - Secret
                       type: string
                     name:
-                      description: Its name.
+                      description: The source's name.
                       maxLength: 253
                       minLength: 1
                       pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
@@ -915,7 +917,7 @@ spec:
                             - Secret
                             type: string
                           name:
-                            description: Its name.
+                            description: The source's name.
                             maxLength: 253
                             minLength: 1
                             pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$

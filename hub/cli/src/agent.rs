@@ -7,9 +7,8 @@ use clusterhub_agents::{
     agent::{self, AgentConfig},
     stored::DEFAULT_NAMESPACE,
 };
-use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{log::LogFlags, management::object_name};
+use crate::{log::LogFlags, management::object_name, signals::until_stopped};
 
 #[derive(Args)]
 pub struct Agent {
@@ -26,19 +25,11 @@ pub struct Agent {
 impl Agent {
     pub async fn run(self) -> anyhow::Result<()> {
         let _log = self.log.start();
-        // The first process of a container ignores a signal that it does not handle.
-        let mut terminate = signal(SignalKind::terminate())?;
-        let mut interrupt = signal(SignalKind::interrupt())?;
         let config = AgentConfig {
             kubeconfig: self.kubeconfig,
             namespace: self.agent_namespace,
         };
         // Runs on a worker thread, as the streams do, so that their bytes never change threads.
-        let running = tokio::spawn(agent::run(config));
-        tokio::select! {
-            ended = running => ended?,
-            _ = terminate.recv() => Ok(()),
-            _ = interrupt.recv() => Ok(()),
-        }
+        until_stopped(async { tokio::spawn(agent::run(config)).await? }).await
     }
 }

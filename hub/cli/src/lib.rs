@@ -15,6 +15,8 @@ mod release;
 mod remote;
 mod run;
 mod sets;
+mod sidecar;
+mod signals;
 mod status;
 mod target;
 mod variables;
@@ -67,6 +69,11 @@ enum Subcommands {
     /// Run in a joined cluster, and keep its tunnel to the hub open
     #[command(after_help = "`clusterhub join` prints the manifests that run it.")]
     Agent(agent::Agent),
+    /// Serve a proxy for one pod's controller, which keeps working without the hub
+    #[command(after_help = "Example:
+  clusterhub sidecar &
+  HTTPS_PROXY=http://127.0.0.1:3128 kubectl get nodes")]
+    Sidecar(sidecar::Sidecar),
     /// List a hub's clusters
     #[command(after_help = "Examples:
   clusterhub status --state unreachable -o wide
@@ -193,6 +200,7 @@ async fn perform(subcommand: Subcommands) -> anyhow::Result<ExitCode> {
         Subcommands::Join(join) => join.run().await?,
         Subcommands::Remove(remove) => remove.run().await?,
         Subcommands::Agent(agent) => agent.run().await?,
+        Subcommands::Sidecar(sidecar) => sidecar.run().await?,
         Subcommands::Status(status) => status.run().await?,
         Subcommands::Describe { output, target } => target.describe(output).await?,
         Subcommands::Probe(targets) => return actions::probe(&targets).await,

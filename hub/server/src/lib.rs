@@ -23,4 +23,5 @@ mod run;
 mod standalone;
 mod status;
 
+pub use proxy::sidecar;
 pub use run::run;

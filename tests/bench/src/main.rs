@@ -28,6 +28,7 @@ mod relay;
 mod report;
 mod rolling_restart;
 mod scale;
+mod sidecar;
 mod soak;
 mod steady;
 mod tenants;
@@ -112,10 +113,14 @@ enum Scenario {
     Scale,
     /// Real Flux, alone and through the proxy
     Flux,
+    /// Real Flux behind a sidecar, with a hub that works, fails or is absent
+    FluxSidecar,
     /// Real Cluster API: alone, with pausing and through the proxy
     ClusterApi,
     /// How soon the proxy releases and readmits callers, and a client-go informer through it
     Callers,
+    /// What a dead hub costs a sidecar's callers, and the sidecar's memory
+    Sidecar,
     /// The proxy's latency, CPU and memory, beside squid and tinyproxy
     Relay,
     /// The gateway's latency and CPU, beside kubectl proxy
@@ -212,8 +217,10 @@ impl Bench {
             Scenario::Steady => steady::run(hub, report).await,
             Scenario::Scale => scale::run(hub, report).await,
             Scenario::Flux => controllers::flux::run(hub, report).await,
+            Scenario::FluxSidecar => controllers::flux::run_with_a_sidecar(hub, report).await,
             Scenario::ClusterApi => controllers::cluster_api::run(hub, report).await,
             Scenario::Callers => callers::run(hub, report).await,
+            Scenario::Sidecar => sidecar::run(hub, report).await,
             Scenario::Relay => relay::run(hub, report).await,
             Scenario::Gateway => gateway::latency(hub, report).await,
             Scenario::Get => gateway::get_directly(hub, report).await,

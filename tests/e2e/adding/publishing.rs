@@ -1,10 +1,12 @@
 //! The Secrets by which other controllers reach a joined cluster.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
-use testbed::{Kubectl, fixtures::*, lagging_front::LaggingFront, until};
+use testbed::{Kubectl, Sidecar, fixtures::*, lagging_front::LaggingFront, until};
 
 use super::{Joined, recreate_account};
-use crate::bed::*;
+use crate::{bed::*, support::BINARY};
 
 const PUBLISH: [&str; 2] = ["--publish=kubeconfig,argocd", "--controllers-role=view"];
 
@@ -20,10 +22,10 @@ async fn published_secrets_have_an_account_of_their_own_and_change_only_when_the
     } = Joined::start(&hub_args, &PUBLISH).await;
     let published = async || secret_text(&bed, &secret("a-kubeconfig"), "value").await;
     let first = published().await;
-    let kubectl = Kubectl::with_text(&first).through(&hub.caller().await);
-    let name = kubectl
-        .run(&["auth", "whoami", "-o=jsonpath={.status.userInfo.username}"])
-        .await;
+    let sidecar = Sidecar::start(Path::new(BINARY), Some(&hub.caller().await)).await;
+    let kubectl = Kubectl::with_text(&first).through(&sidecar.caller);
+    let whoami = ["auth", "whoami", "-o=jsonpath={.status.userInfo.username}"];
+    let name = until(async || kubectl.run(&whoami).await, Result::is_ok).await;
     assert_eq!(
         name.unwrap(),
         "system:serviceaccount:clusterhub-agent:clusterhub-controllers"
@@ -59,6 +61,36 @@ async fn published_secrets_have_an_account_of_their_own_and_change_only_when_the
     let only_for_flux = json!({"spec": {"agent": {"publish": ["Kubeconfig"]}}});
     bed.patch(&cluster("a"), &only_for_flux).await;
     bed.shows(&for_argocd, Value::Null).await;
+}
+
+#[tokio::test]
+async fn argo_cds_secret_follows_the_clusters_labels_and_keeps_those_of_others() {
+    let Joined { bed, hub, .. } = &Joined::start(&[], &PUBLISH).await;
+    let for_argocd = secret("a-argocd");
+    bed.shows(&for_argocd, json!({})).await;
+    bed.patch(&for_argocd, &labelled(json!({"by": "hand"})))
+        .await;
+    let labels = json!({
+        "site": "shop",
+        "argocd.argoproj.io/secret-type": "repository",
+        "kustomize.toolkit.fluxcd.io/name": "fleet",
+        "clusterhub.dev/published-by": "another",
+    });
+    bed.patch(&cluster("a"), &labelled(labels)).await;
+    let copied = bed
+        .shows(&for_argocd, labelled(json!({"site": "shop"})))
+        .await;
+    let copied = &copied["metadata"]["labels"];
+    assert_eq!(copied["argocd.argoproj.io/secret-type"], "cluster");
+    assert_eq!(copied["clusterhub.dev/published-by"], "clusterhub");
+    assert_eq!(copied["kustomize.toolkit.fluxcd.io/name"], Value::Null);
+
+    bed.patch(&cluster("a"), &labelled(json!({"site": null})))
+        .await;
+    let labels = async || bed.get(&for_argocd).await["metadata"]["labels"].take();
+    let left = until(labels, |labels| labels["site"].is_null()).await;
+    assert_eq!(left["by"], "hand");
+    settle(hub, "a").await;
 }
 
 #[tokio::test]

@@ -171,7 +171,7 @@ fn every_value_of_the_chart_exists() {
             .is_some()
     };
     let manual = Manual::read();
-    assert_all(6, manual.commands.iter().chain(&manual.spans), |shown| {
+    assert_all(5, manual.commands.iter().chain(&manual.spans), |shown| {
         if !shown.text.contains("--set ") {
             return None;
         }

@@ -80,7 +80,7 @@ async fn the_hubs_own_ports_are_never_reached() {
 }
 
 #[tokio::test]
-async fn bad_requests_are_named_and_counted_but_not_logged() {
+async fn bad_requests_are_named_and_counted_and_a_flood_of_them_gives_one_line_in_the_log() {
     let single = Single::start(&[]).await;
     let Single { hub, caller, .. } = &single;
     let lines_before = hub.process.log().lines().count();
@@ -105,6 +105,7 @@ async fn bad_requests_are_named_and_counted_but_not_logged() {
         [counted("malformed").await, counted("not_allowed").await],
         [4.0, 500.0]
     );
+    hub.logs("127.0.0.1:1 is no registered cluster").await;
     assert!(hub.process.log().lines().count() < lines_before + 10);
 }
 

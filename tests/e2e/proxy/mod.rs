@@ -4,6 +4,7 @@ mod admission;
 mod outages;
 mod replicas;
 mod routes;
+mod sidecar;
 
 use testbed::{ApiServer, Caller, Hub, Kubeconfig, Proxy};
 

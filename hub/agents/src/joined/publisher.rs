@@ -12,7 +12,8 @@ use clusterhub_core::{
     kubernetes::{
         MetaOnly,
         conditions::Condition,
-        marks, requests,
+        copied_labels::{self, COPIED_LABELS},
+        map_patch, marks, requests,
         secret::{VersionOnly, owned_by},
     },
     management::Management,
@@ -157,6 +158,28 @@ impl Reconciler for Publisher {
     }
 }
 
+/// ApplicationSets select clusters by the labels of Argo CD's Secret. Returns the Secret as it is
+/// afterwards.
+async fn copy_labels(
+    published: &Cache<MetaOnly>,
+    declared: &WorkloadCluster,
+    secret: Cached<MetaOnly>,
+) -> Result<Cached<MetaOnly>, cluster_tracker::Error> {
+    let mut wanted = copied_labels::copyable(&declared.metadata.labels);
+    // The hub's own marks on the Secret must not follow what anyone writes on the WorkloadCluster.
+    wanted.retain(|key, _| !key.starts_with("clusterhub.dev/"));
+    let copied = copied_labels::on(&secret.metadata);
+    if copied == wanted {
+        return Ok(secret);
+    }
+    let keys: Vec<&str> = wanted.keys().map(String::as_str).collect();
+    let patch = json!({"metadata": {
+        "labels": map_patch(&copied, &wanted),
+        "annotations": {COPIED_LABELS: keys.join(",")},
+    }});
+    published.patch_unchanged(&secret, patch).await
+}
+
 impl Publisher {
     pub fn new(
         management: &Arc<Management>,
@@ -208,6 +231,12 @@ impl Publisher {
             }
             return Ok(());
         }
+        let existing = match existing {
+            Some(old) if format == SecretFormat::ArgoCD => {
+                Some(copy_labels(published, declared, old).await?)
+            }
+            other => other,
+        };
         let connector = self.connectors.get(&id).map(|connector| connector.clone());
         let Some(supplied) = connector.and_then(|connector| connector.credentials()) else {
             return Ok(());

@@ -367,7 +367,7 @@ fn fraction(text: &str) -> Result<f64, &'static str> {
         .ok_or("must be a number from 0 to 1")
 }
 
-fn listen(text: &str) -> Result<SocketAddr, &'static str> {
+pub fn listen(text: &str) -> Result<SocketAddr, &'static str> {
     let address = match text.rsplit_once(':') {
         // Both families, where the host has IPv6.
         Some(("", port)) if std::net::UdpSocket::bind("[::]:0").is_ok() => format!("[::]:{port}"),

@@ -4,6 +4,7 @@
 pub mod backup;
 pub mod conditions;
 pub mod converge;
+pub mod copied_labels;
 pub mod dependent;
 pub mod discovery;
 pub mod event;

@@ -14,6 +14,7 @@ use clusterhub_core::{
     kubernetes::{
         Key, Labels, Versioned,
         backup::{RESTORE_STATUS, restore_time_left, restored_at},
+        copied_labels::{self, COPIED_LABELS},
         map_patch,
     },
     management::Management,
@@ -31,29 +32,7 @@ use super::{
     log_problem, record_origin, require_workload_clusters,
 };
 
-/// Annotation on a discovered WorkloadCluster: the labels that came from its origin, so that those
-/// which a person added are left alone.
-const COPIED_LABELS: &str = "clusterhub.dev/copied-labels";
 const OWN_ANNOTATIONS: [&str; 3] = [DISCOVERED_FROM, COPIED_LABELS, ORIGIN_PAUSED];
-
-/// Labels by which other tools find what to prune. On a copy they would get it pruned.
-const TRACKING: [&str; 15] = [
-    "app.kubernetes.io/instance",
-    "app.kubernetes.io/managed-by",
-    "applyset.kubernetes.io/",
-    "argocd.argoproj.io/",
-    "clusterctl.cluster.x-k8s.io",
-    "helm.sh/",
-    "helm.toolkit.fluxcd.io/",
-    "kapp.k14s.io/",
-    "kustomize.toolkit.fluxcd.io/",
-    "objectset.rio.cattle.io/",
-    "reconcile.external-secrets.io/",
-    "sigs.k8s.io/multicluster-runtime-kubeconfig",
-    "topology.cluster.x-k8s.io/owned",
-    "config.k8s.io/owning-inventory",
-    "velero.io/",
-];
 
 pub struct Discoverer<O> {
     management: Arc<Management>,
@@ -234,8 +213,7 @@ impl<O: Origin> Discoverer<O> {
     }
 
     fn derive(&self, origin: &Cached<O>) -> Derived {
-        let mut labels = origin.metadata().labels.clone();
-        labels.retain(|key, _| !TRACKING.iter().any(|tracking| key.starts_with(tracking)));
+        let labels = copied_labels::copyable(&origin.metadata().labels);
         let copied: Vec<&str> = labels.keys().map(String::as_str).collect();
         let mut annotations = Labels::from([
             (
@@ -411,14 +389,7 @@ impl<O: Origin> Discoverer<O> {
 
 impl Derived {
     fn as_stored(cluster: &WorkloadCluster) -> Self {
-        let copied: Vec<&str> = cluster
-            .metadata
-            .annotation(COPIED_LABELS)
-            .unwrap_or_default()
-            .split(',')
-            .collect();
-        let mut labels = cluster.metadata.labels.clone();
-        labels.retain(|key, _| copied.contains(&key.as_str()));
+        let labels = copied_labels::on(&cluster.metadata);
         let mut annotations = cluster.metadata.annotations.clone();
         annotations.retain(|key, _| OWN_ANNOTATIONS.contains(&key.as_str()));
         Self {

@@ -1,6 +1,4 @@
 //! Serves one caller: admits it, dials for it, and relays its bytes.
-//!
-//! Refusals come in floods, so nothing here writes to the log.
 
 use std::{sync::Arc, time::Duration};
 
@@ -11,8 +9,8 @@ use tokio::{io::AsyncWriteExt, net::TcpStream, time::timeout};
 use super::{
     Proxy,
     destinations::{Choice, Destination},
-    head::{self, Head, Sender},
-    refusal::Refusal,
+    head::{self, Head, Login, Request, Sender},
+    refusal::{CONNECTED, REPLICA_HEADER, Refusal},
     relay::{Accounts, Relay},
     usage::{CallResult, Reservation, Usage},
 };
@@ -49,6 +47,9 @@ pub async fn serve(proxy: Arc<Proxy>, mut socket: TcpStream, slot: PendingConnec
         Ok(None) => {}
         Err(refusal) => {
             proxy.totals.requests(refusal.outcome()).inc();
+            if let Ok(caller) = socket.peer_addr() {
+                proxy.refusal_log.note(&refusal, caller);
+            }
             // The response fits into the socket's buffer, and the write fails only if the caller
             // has gone.
             let _ = socket.write_all(refusal.response().as_bytes()).await;
@@ -62,28 +63,78 @@ async fn connect(
     socket: &mut TcpStream,
     slot: PendingConnection,
 ) -> Result<Option<Connected>, Refusal> {
-    let head = tokio::select! {
+    let request = tokio::select! {
         biased;
-        read = timeout(timings().request_read, head::read(socket, &proxy.via)) => {
-            read.map_err(|_| Refusal::TooSlow)??
-        }
+        read = read_request(proxy, socket) => read?,
         () = slot.until_needed() => return Err(Refusal::CrowdedOut),
     };
-    let Some(head) = head else { return Ok(None) };
-    let admitted = admit(proxy, head).await?;
-    // From here on the caller counts only towards its own cluster's streams, so a dial that hangs
-    // holds nothing that others need.
-    drop(slot);
+    let admitted = match request {
+        None => return Ok(None),
+        Some(Request::Connect(head)) => {
+            let admitted = admit(proxy, head).await?;
+            // From here on the caller counts only towards its own cluster's streams, so a dial that
+            // hangs holds nothing that others need.
+            drop(slot);
+            admitted
+        }
+        Some(Request::Ping(login)) => {
+            check_password(proxy, login.as_ref())?;
+            let _reservation = reserve_in_total(proxy)?;
+            drop(slot);
+            let Some(head) = answer_pings(proxy, socket).await? else {
+                return Ok(None);
+            };
+            admit(proxy, head).await.map_err(|refusal| match refusal {
+                Refusal::NotAllowed(address) => Refusal::LeftToSidecar(address),
+                other => other,
+            })?
+        }
+    };
     dial(proxy, admitted).await.map(Some)
 }
 
-async fn admit(proxy: &Proxy, head: Head) -> Result<Admitted, Refusal> {
-    if let Some(passwords) = &proxy.passwords {
-        let login = head.login.as_ref();
-        if !login.is_some_and(|login| passwords.accept(&login.password)) {
-            return Err(Refusal::Unauthorized);
+async fn read_request(proxy: &Proxy, socket: &mut TcpStream) -> Result<Option<Request>, Refusal> {
+    let read = timeout(timings().request_read, head::read(socket, &proxy.via)).await;
+    read.map_err(|_| Refusal::TooSlow)?
+}
+
+/// Answers a sidecar's first ping and each further one, until it asks for a stream or hangs up.
+async fn answer_pings(proxy: &Proxy, socket: &mut TcpStream) -> Result<Option<Head>, Refusal> {
+    let id = proxy.replica_id;
+    let answer = format!("HTTP/1.1 200 OK\r\n{REPLICA_HEADER}: {id}\r\nContent-Length: 0\r\n\r\n");
+    loop {
+        let written = timeout(timings().request_read, socket.write_all(answer.as_bytes())).await;
+        if !matches!(written, Ok(Ok(()))) {
+            return Ok(None);
+        }
+        match read_request(proxy, socket).await? {
+            Some(Request::Ping(_)) => {}
+            Some(Request::Connect(head)) => return Ok(Some(head)),
+            None => return Ok(None),
         }
     }
+}
+
+fn check_password(proxy: &Proxy, login: Option<&Login>) -> Result<(), Refusal> {
+    match &proxy.passwords {
+        Some(passwords) if !login.is_some_and(|login| passwords.accept(&login.password)) => {
+            Err(Refusal::Unauthorized)
+        }
+        _ => Ok(()),
+    }
+}
+
+fn reserve_in_total(proxy: &Proxy) -> Result<Reservation, Refusal> {
+    let limit = proxy.totals.stream_limit(proxy.fleet.directory.count());
+    let reservation = proxy.totals.usage.streams.take_one_within(limit);
+    reservation.ok_or_else(|| Refusal::Full {
+        whom: "this replica".into(),
+        limit,
+    })
+}
+
+async fn admit(proxy: &Proxy, head: Head) -> Result<Admitted, Refusal> {
+    check_password(proxy, head.login.as_ref())?;
     let choice = match (head.sender, &head.login) {
         (Sender::HubByEnvironment, _) => return Err(Refusal::Loop),
         (Sender::HubByProxyUrl, _) => Choice::HubsOwn,
@@ -96,13 +147,13 @@ async fn admit(proxy: &Proxy, head: Head) -> Result<Admitted, Refusal> {
     known.map_err(|_| Refusal::Starting)?;
     let destination = proxy.destinations.find(&head.target, choice)?;
 
-    let full = |whom: Arc<str>, limit: usize| Refusal::Full { whom, limit };
-    let own_limit = destination.max_streams;
-    let own_share = destination.usage.streams.take_one_within(own_limit);
-    let own_share = own_share.ok_or_else(|| full(destination.name.clone(), own_limit))?;
-    let total_limit = proxy.totals.stream_limit(directory.count());
-    let total_share = proxy.totals.usage.streams.take_one_within(total_limit);
-    let total_share = total_share.ok_or_else(|| full("this replica".into(), total_limit))?;
+    let limit = destination.max_streams;
+    let own_share = destination.usage.streams.take_one_within(limit);
+    let own_share = own_share.ok_or_else(|| Refusal::Full {
+        whom: destination.name.clone(),
+        limit,
+    })?;
+    let total_share = reserve_in_total(proxy)?;
     Ok(Admitted {
         head,
         destination,
@@ -135,11 +186,7 @@ async fn dial(proxy: &Proxy, admitted: Admitted) -> Result<Connected, Refusal> {
 }
 
 fn unreachable(proxy: &Proxy, destination: &Destination, error: LinkError) -> Refusal {
-    let outcome = match error {
-        LinkError::Refused(_) => CallResult::Refused,
-        LinkError::Released(_) => CallResult::Released,
-        _ => CallResult::DialFailed,
-    };
+    let outcome = CallResult::of(&error);
     for usage in [&destination.usage, &proxy.totals.usage] {
         let is_release = outcome == CallResult::Released;
         let counter = if is_release {
@@ -157,7 +204,7 @@ fn unreachable(proxy: &Proxy, destination: &Destination, error: LinkError) -> Re
 }
 
 async fn relay(proxy: &Proxy, mut socket: TcpStream, mut connected: Connected) {
-    if socket.write_all(b"HTTP/1.1 200 OK\r\n\r\n").await.is_err() {
+    if socket.write_all(CONNECTED.as_bytes()).await.is_err() {
         return;
     }
     let cut = connected.stream.cut();

@@ -1,10 +1,16 @@
-//! Reads a caller's CONNECT request.
+//! Reads a caller's CONNECT request, or a sidecar's ping.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use cluster_tracker::Address;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::refusal::{MAX_HEAD_BYTES, MAX_HEADERS, Refusal};
+
+pub enum Request {
+    Connect(Head),
+    /// `OPTIONS *`, by which a sidecar checks that this replica is alive.
+    Ping(Option<Login>),
+}
 
 pub struct Head {
     pub target: Address,
@@ -33,7 +39,7 @@ pub enum Sender {
 pub async fn read(
     socket: &mut (impl AsyncRead + Unpin),
     via: &str,
-) -> Result<Option<Head>, Refusal> {
+) -> Result<Option<Request>, Refusal> {
     let mut received = Vec::with_capacity(512);
     loop {
         let room = MAX_HEAD_BYTES - received.len();
@@ -48,14 +54,14 @@ pub async fn read(
             Ok(0) | Err(_) => return Ok(None),
             Ok(_) => {}
         }
-        if let Some(head) = parse(&received, via)? {
-            return Ok(Some(head));
+        if let Some(request) = parse(&received, via)? {
+            return Ok(Some(request));
         }
     }
 }
 
 /// Returns none if the request is not complete yet.
-fn parse(received: &[u8], via: &str) -> Result<Option<Head>, Refusal> {
+fn parse(received: &[u8], via: &str) -> Result<Option<Request>, Refusal> {
     let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
     let mut request = httparse::Request::new(&mut headers);
     let length = match request.parse(received) {
@@ -68,26 +74,30 @@ fn parse(received: &[u8], via: &str) -> Result<Option<Head>, Refusal> {
             ));
         }
     };
-    if request.method != Some("CONNECT") {
-        return Err(Refusal::NotConnect);
-    }
-    let target = request.path.and_then(|path| path.parse().ok());
-    let mut head = Head {
-        target: target.ok_or(Refusal::Malformed("CONNECT needs HOST:PORT"))?,
-        login: None,
-        sender: Sender::Caller,
-        early_bytes: received[length..].to_vec(),
-    };
-    for header in request.headers {
+    let mut given_login = None;
+    let mut marked_sender = None;
+    for header in &*request.headers {
         let value = String::from_utf8_lossy(header.value);
         if header.name.eq_ignore_ascii_case("proxy-authorization") {
-            head.login = login(&value);
+            given_login = login(&value);
         } else if header.name.eq_ignore_ascii_case("via") {
             let marked = value.split(',').find_map(|hop| sender(hop, via));
-            head.sender = marked.unwrap_or(head.sender);
+            marked_sender = marked.or(marked_sender);
         }
     }
-    Ok(Some(head))
+    match (request.method, request.path) {
+        (Some("OPTIONS"), Some("*")) => Ok(Some(Request::Ping(given_login))),
+        (Some("CONNECT"), path) => {
+            let target = path.and_then(|path| path.parse().ok());
+            Ok(Some(Request::Connect(Head {
+                target: target.ok_or(Refusal::Malformed("CONNECT needs HOST:PORT"))?,
+                login: given_login,
+                sender: marked_sender.unwrap_or(Sender::Caller),
+                early_bytes: received[length..].to_vec(),
+            })))
+        }
+        _ => Err(Refusal::NotConnect),
+    }
 }
 
 fn login(authorization: &str) -> Option<Login> {
@@ -118,7 +128,10 @@ mod tests {
     use super::*;
 
     fn head(text: &str) -> Head {
-        parse(text.as_bytes(), "hub").unwrap().unwrap()
+        match parse(text.as_bytes(), "hub").unwrap().unwrap() {
+            Request::Connect(head) => head,
+            Request::Ping(_) => panic!("{text:?} was read as a ping"),
+        }
     }
 
     #[test]

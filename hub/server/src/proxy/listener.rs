@@ -117,7 +117,7 @@ impl Worker {
     }
 }
 
-fn tune(socket: &Socket) -> io::Result<()> {
+pub fn tune(socket: &Socket) -> io::Result<()> {
     // Otherwise the kernel queues megabytes for each caller that has stopped reading.
     limit_unsent_bytes(socket, 128 << 10)?;
     // Frees the streams of a caller whose host has gone.

@@ -21,9 +21,11 @@ mod metrics;
 mod own_addresses;
 mod passwords;
 mod refusal;
+mod refusal_log;
 mod relay;
 pub mod routes;
 mod routing;
+pub mod sidecar;
 mod usage;
 mod verdicts;
 
@@ -39,6 +41,7 @@ pub use listener::ProxyListener;
 pub use metrics::ProxyMetrics;
 use own_addresses::OwnAddresses;
 use passwords::Passwords;
+use refusal_log::RefusalLog;
 use tokio::{sync::SetOnce, time::Instant};
 use usage::Totals;
 
@@ -62,6 +65,9 @@ pub struct Proxy {
     passwords: Option<Arc<Passwords>>,
     destinations: Destinations,
     totals: Totals,
+    refusal_log: RefusalLog,
+    /// Tells a sidecar which of its connections lead to this process.
+    replica_id: u64,
     /// When the last stream must have ended. Set when the hub begins to stop.
     drain_deadline: SetOnce<Instant>,
 }
@@ -81,6 +87,8 @@ impl Proxy {
             own_addresses,
             passwords: listener.passwords(),
             totals: Totals::new(config.max_streams),
+            refusal_log: RefusalLog::default(),
+            replica_id: fastrand::u64(..),
             drain_deadline: SetOnce::new(),
         })
     }

@@ -15,6 +15,13 @@ pub const MAX_HEAD_BYTES: usize = 8 << 10;
 pub const MAX_HEADERS: usize = 64;
 const MAX_PHRASE_BYTES: usize = 400;
 
+pub const CONNECTED: &str = "HTTP/1.1 200 OK\r\n\r\n";
+pub const PHRASE_PREFIX: &str = "clusterhub: ";
+/// On the answer to a ping: the ID of the replica.
+pub const REPLICA_HEADER: &str = "Clusterhub-Replica";
+/// On a refusal that a sidecar must pass on, since dialling by itself would only hold its caller.
+pub const CLUSTER_DOWN_HEADER: &str = "Clusterhub-Cluster-Down";
+
 /// client-go repeats a request ten times if its error holds one of these.
 const RETRIED_WORDS: [(&str, &str); 3] = [
     ("connection reset by peer", "reset by the other end"),
@@ -32,6 +39,10 @@ pub enum Refusal {
     NotConnect,
     Unauthorized,
     NotAllowed(Address),
+    /// A sidecar has asked for an address that it must dial by itself.
+    LeftToSidecar(Address),
+    /// A sidecar tells its caller why the hub gave no stream.
+    FromHub(String),
     /// The destination is the hub itself.
     OwnAddress(Address),
     /// The hub's own `HTTPS_PROXY` leads back to it.
@@ -60,6 +71,8 @@ impl Refusal {
             | Self::NotConnect => CallResult::Malformed,
             Self::Unauthorized => CallResult::Unauthorized,
             Self::NotAllowed(_) => CallResult::NotAllowed,
+            Self::LeftToSidecar(_) => CallResult::LeftToSidecar,
+            Self::FromHub(_) => CallResult::Refused,
             Self::OwnAddress(_) | Self::Loop => CallResult::Loop,
             Self::Starting => CallResult::Starting,
             Self::NoRoute(_) => CallResult::DialFailed,
@@ -72,10 +85,14 @@ impl Refusal {
         let extra_header = match self {
             Self::Unauthorized => "Proxy-Authenticate: Basic realm=\"clusterhub\"\r\n",
             Self::NotConnect => "Allow: CONNECT\r\n",
+            Self::Unreachable {
+                outcome: CallResult::Refused | CallResult::Released,
+                ..
+            } => &format!("{CLUSTER_DOWN_HEADER}: true\r\n"),
             _ => "",
         };
         format!(
-            "HTTP/1.1 {} clusterhub: {}\r\n{extra_header}\
+            "HTTP/1.1 {} {PHRASE_PREFIX}{}\r\n{extra_header}\
              Connection: close\r\nContent-Length: 0\r\n\r\n",
             self.status(),
             as_phrase(&self.message())
@@ -85,17 +102,21 @@ impl Refusal {
     fn status(&self) -> u16 {
         match self {
             Self::Malformed(_) => 400,
-            Self::NotAllowed(_) => 403,
+            Self::NotAllowed(_) | Self::LeftToSidecar(_) => 403,
             Self::NotConnect => 405,
             Self::Unauthorized => 407,
             Self::TooSlow | Self::CrowdedOut => 408,
             Self::TooLarge => 431,
-            Self::Starting | Self::NoRoute(_) | Self::Full { .. } | Self::Unreachable { .. } => 503,
+            Self::Starting
+            | Self::FromHub(_)
+            | Self::NoRoute(_)
+            | Self::Full { .. }
+            | Self::Unreachable { .. } => 503,
             Self::OwnAddress(_) | Self::Loop => 508,
         }
     }
 
-    fn message(&self) -> String {
+    pub fn message(&self) -> String {
         match self {
             Self::Malformed(problem) => (*problem).into(),
             Self::TooLarge => {
@@ -109,6 +130,8 @@ impl Refusal {
                 "{address} is no registered cluster; register it, or add it to NO_PROXY or \
                  --proxy-allow"
             ),
+            Self::LeftToSidecar(address) => format!("{address} is no registered cluster"),
+            Self::FromHub(message) => message.clone(),
             Self::OwnAddress(address) => format!("{address} is the hub itself"),
             Self::Loop => "the hub's own HTTPS_PROXY leads back to the hub; remove it".into(),
             Self::Starting => "this replica does not know every cluster's address yet".into(),

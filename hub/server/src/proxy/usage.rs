@@ -6,6 +6,7 @@ use std::sync::{
     atomic::{AtomicUsize, Ordering::Relaxed},
 };
 
+use cluster_tracker::LinkError;
 use prometheus_client::metrics::counter::Counter;
 use rustix::process::{Resource, getrlimit};
 use strum::{Display, EnumCount, EnumIter};
@@ -29,9 +30,21 @@ pub enum CallResult {
     Full,
     Starting,
     NotAllowed,
+    /// The hub does not know the address, and the caller is a sidecar, which dials it by itself.
+    LeftToSidecar,
     Unauthorized,
     Malformed,
     Loop,
+}
+
+impl CallResult {
+    pub fn of(error: &LinkError) -> Self {
+        match error {
+            LinkError::Refused(_) => Self::Refused,
+            LinkError::Released(_) => Self::Released,
+            _ => Self::DialFailed,
+        }
+    }
 }
 
 /// How much of something is in use.

@@ -20,7 +20,7 @@ use testbed::{
     process::Scratch,
 };
 
-use super::{CLUSTERS, Order, Protection, Stage, Subject, Targets, Trial, object_name};
+use super::{CLUSTERS, Failure, Order, Protection, Stage, Subject, Targets, Trial, object_name};
 use crate::{fleet, go, report::Report};
 
 const MODULE: &str = "controllers/cluster-api";
@@ -92,6 +92,7 @@ pub async fn run(hub: &Path, report: &mut Report) {
             .await;
     }
     let without_the_proxy = |name, protection, length| Trial {
+        failure: Failure::BlackHole,
         name,
         protection,
         order: Order::Interleaved,

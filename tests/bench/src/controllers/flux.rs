@@ -15,12 +15,13 @@ use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ApiResource;
+use rustix::process::Signal;
 use serde_json::{Value, json};
 use testbed::{Api, fixtures, process::Scratch};
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{CLUSTERS, Order, Protection, Stage, Subject, Targets, Trial, object_name};
+use super::{CLUSTERS, Failure, Order, Protection, Stage, Subject, Targets, Trial, object_name};
 use crate::{fleet, go, report::Report};
 
 const MODULE: &str = "controllers/flux";
@@ -73,6 +74,54 @@ impl Subject for Flux {
 }
 
 pub async fn run(hub: &Path, report: &mut Report) {
+    let trials = [
+        Trial::through_the_proxy("proxy, grouped", Order::Grouped),
+        Trial::through_the_proxy("proxy, interleaved", Order::Interleaved),
+        // By then Flux has closed its idle connections.
+        Trial {
+            quiet: 180.0,
+            ..Trial::through_the_proxy("proxy, after 3 idle minutes", Order::Grouped)
+        },
+        Trial {
+            name: "alone",
+            protection: Protection::None,
+            failure: Failure::BlackHole,
+            order: Order::Grouped,
+            quiet: 0.0,
+            length: 120.0,
+        },
+    ];
+    measure(hub, &trials, report).await;
+}
+
+pub async fn run_with_a_sidecar(hub: &Path, report: &mut Report) {
+    let trials = [
+        ("black hole", Protection::SidecarWithHub, Failure::BlackHole),
+        (
+            "black hole, no hub",
+            Protection::SidecarAlone,
+            Failure::BlackHole,
+        ),
+        (
+            "hub killed",
+            Protection::SidecarWithHub,
+            Failure::Hub(Signal::KILL),
+        ),
+        (
+            "hub frozen",
+            Protection::SidecarWithHub,
+            Failure::Hub(Signal::STOP),
+        ),
+    ];
+    let trials = trials.map(|(name, protection, failure)| Trial {
+        protection,
+        failure,
+        ..Trial::through_the_proxy(name, Order::Grouped)
+    });
+    measure(hub, &trials, report).await;
+}
+
+async fn measure(hub: &Path, trials: &[Trial], report: &mut Report) {
     let flux = Flux {
         binary: go::build(MODULE, PACKAGE, "kustomize-controller"),
     };
@@ -96,23 +145,7 @@ pub async fn run(hub: &Path, report: &mut Report) {
             .post_all(KUSTOMIZATIONS, (0..Flux::OBJECTS_IN_A_CLUSTER).map(one))
             .await;
     }
-    let trials = [
-        Trial::through_the_proxy("proxy, grouped", Order::Grouped),
-        Trial::through_the_proxy("proxy, interleaved", Order::Interleaved),
-        // By then Flux has closed its idle connections.
-        Trial {
-            quiet: 180.0,
-            ..Trial::through_the_proxy("proxy, after 3 idle minutes", Order::Grouped)
-        },
-        Trial {
-            name: "alone",
-            protection: Protection::None,
-            order: Order::Grouped,
-            quiet: 0.0,
-            length: 120.0,
-        },
-    ];
-    stage.measure(&flux, hub, &trials, report).await;
+    stage.measure(&flux, hub, trials, report).await;
 }
 
 fn kustomization(name: &str, secret: &str) -> Value {

@@ -9,9 +9,10 @@ use std::{path::Path, process::Command};
 use arrivals::Arrivals;
 use futures::StreamExt;
 use kube::api::ApiResource;
+use rustix::process::Signal;
 use serde_json::Value;
 use testbed::{
-    Api, ApiServer, Fault, Hub, Kubeconfig, fixtures,
+    Api, ApiServer, Fault, Hub, Kubeconfig, Sidecar, fixtures,
     kubectl::use_proxy,
     process::{Process, Scratch},
 };
@@ -25,6 +26,8 @@ const CLUSTERS: usize = 10;
 /// The first are healthy, and the rest are black-holed.
 const HEALTHY: usize = 6;
 const CHANGES_WITHOUT_A_FAULT: usize = 30;
+/// Seconds by which a change may take longer when the hub fails.
+const EXTRA_WITHOUT_THE_HUB: f64 = 2.0;
 
 /// One controller, and how to give it work.
 trait Subject {
@@ -63,7 +66,24 @@ struct Stage {
 enum Protection {
     None,
     Pausing,
+    /// `HTTPS_PROXY` names the hub.
     Proxy,
+    SidecarWithHub,
+    SidecarAlone,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Failure {
+    /// Four of the clusters go silent.
+    BlackHole,
+    /// The hub gets this signal, and every cluster stays healthy.
+    Hub(Signal),
+}
+
+impl Protection {
+    fn releases_callers(self) -> bool {
+        !matches!(self, Self::None | Self::Pausing)
+    }
 }
 
 /// The order in which the dead clusters' changes are queued.
@@ -77,6 +97,7 @@ enum Order {
 struct Trial {
     name: &'static str,
     protection: Protection,
+    failure: Failure,
     order: Order,
     /// Seconds without work before the fault.
     quiet: f64,
@@ -107,6 +128,7 @@ impl Trial {
         Self {
             name,
             protection: Protection::Proxy,
+            failure: Failure::BlackHole,
             order,
             quiet: 0.0,
             length: 30.0,
@@ -163,12 +185,16 @@ impl Stage {
             outcome.report(trial, &S::TARGETS, report);
             let longest = outcome.longest(0.0);
             worst.push((trial.name, longest));
-            if trial.protection == Protection::Proxy {
-                are_within_target &= longest <= outcome.usual + S::TARGETS.extra;
+            if trial.protection.releases_callers() {
+                let extra = match trial.failure {
+                    Failure::BlackHole => S::TARGETS.extra,
+                    Failure::Hub(_) => EXTRA_WITHOUT_THE_HUB,
+                };
+                are_within_target &= longest <= outcome.usual + extra;
             }
         }
         let target = format!(
-            "through the proxy, at most {} s over the usual",
+            "if protected, at most {} s over the usual, or {EXTRA_WITHOUT_THE_HUB} s if the hub fails",
             S::TARGETS.extra
         );
         report.compare(
@@ -187,12 +213,20 @@ impl Stage {
         arrivals: &mut Arrivals,
     ) -> Outcome {
         let management = Kubeconfig::of(&self.management.url(), "controller");
+        let binary = hub;
         let hub = self
-            .start_hub(hub, &management, S::DISCOVER, trial.protection)
+            .start_hub(binary, &management, S::DISCOVER, trial.protection)
             .await;
+        let sidecar = match trial.protection {
+            Protection::SidecarWithHub => {
+                Some(Sidecar::start(binary, Some(&hub.caller().await)).await)
+            }
+            Protection::SidecarAlone => Some(Sidecar::start(binary, None).await),
+            _ => None,
+        };
         let proxy_url = match trial.protection {
             Protection::Proxy => Some(hub.caller().await.url()),
-            Protection::None | Protection::Pausing => None,
+            _ => sidecar.as_ref().map(|sidecar| sidecar.caller.url()),
         };
         let folder = Scratch::default();
         let mut command = subject.command(&folder);
@@ -221,13 +255,18 @@ impl Stage {
             .await;
         pause(trial.quiet).await;
 
-        self.fleet
-            .afflict(100 * (CLUSTERS - HEALTHY) / CLUSTERS, Fault::BlackHole);
         let fault = now();
-        let doomed = trial
-            .order
-            .objects(HEALTHY..CLUSTERS, S::OBJECTS_IN_A_CLUSTER);
-        self.change_all::<S>(&doomed, arrivals).await;
+        match trial.failure {
+            Failure::BlackHole => {
+                self.fleet
+                    .afflict(100 * (CLUSTERS - HEALTHY) / CLUSTERS, Fault::BlackHole);
+                let doomed = trial
+                    .order
+                    .objects(HEALTHY..CLUSTERS, S::OBJECTS_IN_A_CLUSTER);
+                self.change_all::<S>(&doomed, arrivals).await;
+            }
+            Failure::Hub(signal) => hub.process.signal(signal),
+        }
         let queued_for = now() - fault;
         let mut samples = self.sample::<S>(trial.length - queued_for, arrivals).await;
         for sample in &mut samples {
@@ -235,8 +274,10 @@ impl Stage {
         }
         drop(controller);
         self.fleet.afflict(100, Fault::None);
-        // The hub lifts its pauses once the clusters are back.
-        fleet::reach(CLUSTERS, async || fleet::synced(&hub).await).await;
+        if trial.failure == Failure::BlackHole {
+            // The hub lifts its pauses once the clusters are back.
+            fleet::reach(CLUSTERS, async || fleet::synced(&hub).await).await;
+        }
         pause(2.0).await;
         Outcome {
             usual: percentile(calm.iter().map(|sample| sample.took).collect(), 50),
@@ -254,9 +295,11 @@ impl Stage {
     ) -> Hub {
         let mut args = vec!["--discover", discover];
         match protection {
-            Protection::None => {}
+            Protection::None | Protection::SidecarAlone => {}
             Protection::Pausing => args.push("--capi-pause-after=1s"),
-            Protection::Proxy => args.push("--proxy-listen=127.0.0.1:0"),
+            Protection::Proxy | Protection::SidecarWithHub => {
+                args.push("--proxy-listen=127.0.0.1:0")
+            }
         }
         let hub = Hub::start(binary, management, &args, &[]).await;
         fleet::reach(1, async || {
@@ -322,7 +365,9 @@ impl Outcome {
         let from = targets.normal_from;
         let later = self.longest(from);
         let is_normal = later <= 1.5 * self.usual + 0.1;
-        let target = (trial.protection == Protection::Proxy)
+        let target = trial
+            .protection
+            .releases_callers()
             .then_some(("at most 1.5 x + 100 ms", is_normal));
         let values = [("usual", self.usual * 1e3), ("longest", later * 1e3)];
         report.compare(

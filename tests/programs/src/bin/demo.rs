@@ -4,8 +4,11 @@
 use std::time::{Duration, Instant};
 
 use clap::Parser;
+use rustix::process::Signal;
 use serde_json::json;
-use testbed::{ApiServer, Fault, Hub, Kubeconfig, Kubectl, Proxy, agent::Agent, fixtures::*, hub};
+use testbed::{
+    ApiServer, Fault, Hub, Kubeconfig, Kubectl, Proxy, Sidecar, agent::Agent, fixtures::*, hub,
+};
 
 /// The hub dials the first three. It is never told where the last one is.
 const STORES: [(&str, &str); 4] = [
@@ -77,9 +80,10 @@ impl Demo {
         )
         .await;
         let url = &hub.url;
+        let sidecar = Sidecar::start(&binary, Some(&hub.caller().await)).await;
         let kubectl = Kubectl::new(
             &Kubeconfig::for_go(links[2].address, "visitor"),
-            &hub.caller().await,
+            &sidecar.caller,
         );
         let kubeconfig = hub.folder.path("kubeconfig");
         let command = hub.folder.path("clusterhub");
@@ -114,7 +118,7 @@ impl Demo {
             let waited = format!("{:.1}s", asked.elapsed().as_secs_f64());
             say(&match outcome {
                 Ok(nodes) => format!(
-                    "kubectl got store-3's {} nodes through the proxy in {waited}",
+                    "kubectl got store-3's {} nodes through its sidecar in {waited}",
                     nodes.lines().count()
                 ),
                 Err(errors) => format!(
@@ -164,6 +168,11 @@ impl Demo {
             tell(2, "Healthy").await;
             delivered(2, "2").await;
             count_nodes().await;
+            say("-- Stopping the hub's process.");
+            hub.process.signal(Signal::STOP);
+            count_nodes().await;
+            say("-- Letting the hub run again.");
+            hub.process.signal(Signal::CONT);
             println!("\nThe dashboard stays at {url}. Press Ctrl-C to stop.");
             std::future::pending::<()>().await;
         };
