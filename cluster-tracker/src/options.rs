@@ -30,7 +30,7 @@ pub struct TrackerOptions {
     pub via: Option<Arc<str>>,
     /// The memory that the caches of all clusters may take together; by default no limit. A cluster
     /// may hold half as much as is still free, so the largest fails first. It is also charged to the
-    /// namespace of its [`ClusterId`](crate::ClusterId). Objects count as
+    /// namespace of its [`ClusterId`]. Objects count as
     /// [`Projection::heap_bytes`](crate::Projection::heap_bytes) says.
     pub cache_budget: MemoryBudget,
     /// For a cluster that tenants share: each cached object is charged to its own namespace here.

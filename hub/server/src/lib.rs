@@ -1,4 +1,4 @@
-//! What `clusterhub run` runs. Each folder is one feature, and [`run`] wires them together.
+//! What `clusterhub run` runs. Each folder is one feature, and `run` wires them together.
 
 mod auth;
 mod cluster_profiles;

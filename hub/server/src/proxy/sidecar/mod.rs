@@ -2,8 +2,8 @@
 //! hub.
 //!
 //! The sidecar asks the hub first, if it has one, and passes on the hub's word that a cluster is
-//! down. After any other failure it dials by itself, behind a link check of its own. [`upstream`]
-//! is the way through the hub, and [`direct`] the way without it.
+//! down. After any other failure it dials by itself, behind a link check of its own. `upstream`
+//! is the way through the hub, and `direct` the way without it.
 
 mod direct;
 mod hub_url;
