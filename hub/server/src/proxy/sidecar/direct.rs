@@ -22,7 +22,7 @@ const MAX_SERVER_NAMES: usize = 9;
 /// A ClientHello with a post-quantum key share takes about half of this.
 const CLIENT_HELLO_BYTES: usize = 4 << 10;
 /// How long a protocol in which the server speaks first waits for its stream.
-const CLIENT_HELLO_TIME: Duration = Duration::from_millis(500);
+const CLIENT_HELLO_TIME: Duration = Duration::from_secs(2);
 
 pub struct Direct {
     /// Tracks no cluster. The links share its limit on dials and its alarm.
