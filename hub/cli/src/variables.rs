@@ -6,7 +6,8 @@
 use anyhow::ensure;
 use clap::{Arg, ArgMatches, Command, builder::BoolishValueParser, parser::ValueSource};
 
-/// The commands that change something. `run` and `agent` are set up once, and do not count.
+/// The commands that change something. `run`, `agent` and `sidecar` are set up once, and do not
+/// count.
 const CHANGING: [&str; 11] = [
     "confirm",
     "deliver",
@@ -121,6 +122,7 @@ mod tests {
             "kubeconfig",
             "outages",
             "run",
+            "sidecar",
             "status",
         ];
         for command in leaves(&crate::command()) {
