@@ -178,7 +178,10 @@ mod tests {
         };
         let response = refusal.response();
         let (line, rest) = response.split_once("\r\n").unwrap();
-        assert_eq!(rest, "Connection: close\r\nContent-Length: 0\r\n\r\n");
+        assert_eq!(
+            rest,
+            "Clusterhub-Cluster-Down: true\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"
+        );
         line.into()
     }
 
