@@ -201,7 +201,7 @@ async fn every_metric_and_link_of_the_alerts_and_the_grafana_dashboard_exists() 
     let bed = Bed::new(&["sriovnetworknodestates.sriovnetwork.openshift.io"]).await;
     let _a = bed.register("a", &bed.server).await;
     fixtures::put_set(&bed, "base", "", json!({})).await;
-    let hub = bed.hub(&[]).await;
+    let hub = bed.hub(&["--proxy-listen=127.0.0.1:0"]).await;
     let alerts =
         fixtures::documents(include_bytes!("../../deploy/chart/files/alerts.yaml")).remove(0);
     let grafana: Value =
@@ -230,7 +230,10 @@ async fn every_metric_and_link_of_the_alerts_and_the_grafana_dashboard_exists() 
         names
             .iter()
             .filter(|name| {
-                !text.contains(&format!("\n{name}{{")) && !text.contains(&format!("{name}=\""))
+                let as_a_metric = [format!("\n{name}{{"), format!("\n{name} ")];
+                let in_a_label = [format!("{name}=\""), format!("=\"{name}\"")];
+                let mut forms = as_a_metric.iter().chain(&in_a_label);
+                !forms.any(|form| text.contains(form))
             })
             .collect::<Vec<_>>()
     };

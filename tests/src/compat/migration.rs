@@ -47,6 +47,11 @@ pub fn without_migration(objects: &Objects) -> Objects {
                 .unwrap()
                 .retain(|key, _| !keys.contains(&key.as_str()));
         }
+        if is_published_for_argocd(object) {
+            let metadata = &mut object["metadata"];
+            metadata["labels"]["name"] = Value::Null;
+            metadata["annotations"]["clusterhub.dev/copied-labels"] = Value::Null;
+        }
         if let Some(status) = object.get_mut("status").and_then(Value::as_object_mut) {
             status.retain(|field, _| {
                 !["id", "clusterUid", "agent", "origin"].contains(&field.as_str())
@@ -109,6 +114,13 @@ pub fn keys_a_digest(write: &Audited) -> bool {
     write.resource == "secrets"
         && ["login", "clusterhub-digest-key"].contains(&write.name.as_str())
         && write.verb != "delete"
+}
+
+/// Such a Secret gets its cluster's labels. The recorded cluster has only the label `name`.
+fn is_published_for_argocd(object: &Value) -> bool {
+    let labels = &object["metadata"]["labels"];
+    labels["clusterhub.dev/published-by"].is_string()
+        && labels["argocd.argoproj.io/secret-type"] == "cluster"
 }
 
 fn inventory_in(object: &Value) -> Option<Value> {
