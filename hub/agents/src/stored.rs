@@ -66,9 +66,12 @@ pub fn own_name(id: &ClusterId) -> String {
     format!("clusterhub-{name}-{}", digest(id.to_string(), 8))
 }
 
+/// The end of each joined cluster's host name. Only the hub's proxy can reach those.
+pub const JOINED_DOMAIN: &str = ".clusterhub.invalid";
+
 /// The URL by which the proxy's callers ask for a joined cluster. No resolver knows its host, and no
 /// usual `NO_PROXY` matches it.
 pub fn server_url(hub: &str, id: &ClusterId) -> String {
     let name = label_value(id.name());
-    format!("https://{name}.{}.{hub}.clusterhub.invalid", id.namespace())
+    format!("https://{name}.{}.{hub}{JOINED_DOMAIN}", id.namespace())
 }

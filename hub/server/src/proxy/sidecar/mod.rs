@@ -13,6 +13,7 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context, ensure};
 use cluster_tracker::{Address, Route, Settings};
+use clusterhub_agents::stored::JOINED_DOMAIN;
 use clusterhub_core::{
     config::timings::timings,
     net::socket::{accept, listen},
@@ -39,8 +40,6 @@ use super::{
 
 /// The most streams, as far as the limit on open files allows.
 const MAX_STREAMS: usize = 50_000;
-/// The end of each joined cluster's name. Only the hub can reach those.
-const JOINED_DOMAIN: &str = ".clusterhub.invalid";
 
 pub struct SidecarConfig {
     pub listen: SocketAddr,
