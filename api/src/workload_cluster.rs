@@ -219,6 +219,8 @@ pub struct WorkloadClusterStatus {
     pub since: Option<Time>,
     /// True while it is Unreachable in planned downtime.
     pub expected_offline: Option<bool>,
+    /// The last time that it was Unreachable. Set once it has left that state.
+    pub last_outage: Option<LastOutage>,
     /// The API server's URL.
     pub server: Option<String>,
     /// The API server's version.
@@ -251,6 +253,15 @@ pub struct WorkloadClusterStatus {
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
+}
+
+/// When a cluster became Unreachable, and when it was next available.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct LastOutage {
+    /// When it became Unreachable.
+    pub start: Time,
+    /// When it was Healthy or Degraded again.
+    pub end: Option<Time>,
 }
 
 /// What the hub has read from a joined cluster's join Secret, and its own CA.

@@ -77,6 +77,13 @@ impl Cluster {
         monitor.registration(|registration| registration.standby) == Some(true)
     }
 
+    /// None if its registration has no usable credentials.
+    #[cfg(feature = "hub")]
+    pub(crate) fn access(&self) -> Option<crate::Access> {
+        let monitor = &self.0.monitor;
+        monitor.registration(|registration| registration.access.clone().ok())?
+    }
+
     /// The timeouts and limits that are in force.
     pub fn settings(&self) -> Settings {
         Settings::clone(&self.transport().settings())

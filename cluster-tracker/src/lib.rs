@@ -102,7 +102,10 @@ pub use {
     budget::{Charge, Growth},
     connector::{ByteStream, Connector, ConnectorError},
     feed::{Feed, FeedListener},
-    link::{Dialer, Link, LinkError, LinkOptions, LinkStream, NetworkFailure},
+    link::{
+        Backend, BackendKind, Dialer, Link, LinkError, LinkOptions, LinkOwner, LinkStream,
+        NetworkFailure,
+    },
     pacing::Backoff,
     transport::Impersonation,
 };

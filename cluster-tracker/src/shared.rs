@@ -23,6 +23,8 @@ pub(crate) struct Shared {
     pub changes: Feed<ClusterId>,
     /// When a link last went silent.
     pub alarm: watch::Sender<Option<Instant>>,
+    /// When a link's read from storage was last overdue.
+    pub storage_alarm: watch::Sender<Option<Instant>>,
 }
 
 impl Shared {
@@ -37,6 +39,7 @@ impl Shared {
             lag: Lag::default(),
             changes: Feed::default(),
             alarm: watch::Sender::new(None),
+            storage_alarm: watch::Sender::new(None),
         }
     }
 

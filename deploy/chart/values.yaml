@@ -13,6 +13,9 @@ hubName: clusterhub
 namespaced: false
 # Any of capi, argocd, flux and secrets.
 discover: [capi]
+# The controllers to ask for another try when a cluster returns: any of flux and argocd. By default those of
+# `discover`, if the proxy is on.
+catchUp: null
 
 # A CONNECT proxy that keeps Flux, Cluster API and Argo CD from waiting for dead clusters. It needs Kubernetes 1.30.
 proxy:

@@ -138,6 +138,14 @@ pub fn open_crd(name: &str, kind: &str, version: &str, scope: &str) -> Value {
     })
 }
 
+/// The same for a kind of Argo CD, whose status is no subresource.
+pub fn argocd_crd(kind: &str) -> Value {
+    let name = format!("{}s.argoproj.io", kind.to_lowercase());
+    let mut crd = open_crd(&name, kind, "v1alpha1", "Namespaced");
+    crd["spec"]["versions"][0]["subresources"] = json!({});
+    crd
+}
+
 /// Installs another project's CRD: the real one from the folder `UPSTREAM_CRDS` if that is set,
 /// else an open one.
 pub async fn install_foreign(api: &Api, name: &str) {

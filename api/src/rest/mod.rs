@@ -97,6 +97,39 @@ bodies! {
         /// cluster is asked for.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         pub twins: Vec<String>,
+        /// Up to 200 Kustomizations, HelmReleases and Applications that are failing there. Only when
+        /// one cluster is asked for.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub failing: Vec<FailingObject>,
+        /// How many more are failing.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub more_failing: Option<usize>,
+    }
+
+    /// An object of Flux or Argo CD that is failing.
+    pub struct FailingObject {
+        /// Kustomization, HelmRelease or Application.
+        pub kind: String,
+        /// The object's namespace in the management cluster.
+        pub namespace: String,
+        /// The object's name.
+        pub name: String,
+        /// Why, as one word.
+        pub reason: String,
+        /// What its controller says.
+        pub message: String,
+        /// When it last failed.
+        pub at: Option<Timestamp>,
+    }
+
+    /// The callers of each cluster that has had any, over all replicas.
+    pub struct CallersList {
+        /// Whether the proxy is on.
+        pub enabled: bool,
+        /// By `NAMESPACE/NAME` of the cluster.
+        pub clusters: BTreeMap<String, Callers>,
+        /// The replicas that did not answer, and so are not counted.
+        pub missing_replicas: Vec<String>,
     }
 
     /// What the proxy has done for those who call a cluster. Registrations that share an address and

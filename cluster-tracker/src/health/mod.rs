@@ -4,7 +4,7 @@
 mod attempt;
 mod breaker;
 mod monitor;
-mod probe;
+pub(crate) mod probe;
 mod prober;
 
 use std::sync::Arc;

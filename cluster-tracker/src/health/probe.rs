@@ -1,5 +1,5 @@
 //! The requests that judge a cluster's health. They bypass the cluster's limits. The probe is
-//! `/readyz`, or `/version` where that is 403 or 404.
+//! `/readyz`. Where that is 403 or 404, it is `/version` and a read from storage.
 
 use std::{sync::Arc, time::Duration};
 
@@ -18,7 +18,10 @@ use crate::{
 
 const MAX_ANSWER_BYTES: usize = 64 << 10;
 
-pub(super) struct Probe<'a> {
+/// Without a `resourceVersion`, the server reads this from its storage and not from its cache.
+pub(crate) const STORED_OBJECT: &str = "/api/v1/namespaces/kube-system";
+
+pub(crate) struct Probe<'a> {
     pub connection: &'a Arc<Connection>,
     pub issued: &'a Issued,
     pub timeout: Duration,
@@ -32,16 +35,30 @@ pub(super) struct ServerInfo {
     pub uid: Option<String>,
 }
 
-struct Answer {
+pub(crate) struct Answer {
     path: &'static str,
-    code: u16,
+    pub code: u16,
+    /// Whether it has the header that kube-apiserver puts on every answer.
+    pub has_audit_id: bool,
     /// Empty if it is too large.
     body: Bytes,
 }
 
+impl Answer {
+    /// The checks that `/readyz` marks `[-]`.
+    pub fn failed_checks(&self) -> Vec<String> {
+        String::from_utf8_lossy(&self.body)
+            .lines()
+            .filter_map(|line| line.strip_prefix("[-]")?.split(' ').next())
+            .take(10)
+            .map(String::from)
+            .collect()
+    }
+}
+
 impl Probe<'_> {
     /// Asks `/readyz`; `/version` keeps answering while etcd is down, so it is only the fallback.
-    pub async fn ready(&self) -> Result<(), Failure> {
+    pub(super) async fn ready(&self) -> Result<(), Failure> {
         let readyz = self.get("/readyz").await?;
         if readyz.code == 200 {
             return Ok(());
@@ -51,7 +68,8 @@ impl Probe<'_> {
         }
         let fallback = self.get("/version").await?;
         if fallback.code == 200 && version(&fallback.body).is_some() {
-            return Ok(());
+            // Any answer passes, since the credentials need not have the right to this read.
+            return self.get(STORED_OBJECT).await.map(drop);
         }
         Err(self.failure(&fallback))
     }
@@ -87,7 +105,7 @@ impl Probe<'_> {
         Failure::new(Reason::Unauthorized, message)
     }
 
-    pub async fn server_info(&self, with_uid: bool) -> Result<ServerInfo, Failure> {
+    pub(super) async fn server_info(&self, with_uid: bool) -> Result<ServerInfo, Failure> {
         let version = version(&self.get("/version").await?.body);
         let mut uid = None;
         if with_uid {
@@ -99,7 +117,7 @@ impl Probe<'_> {
         Ok(ServerInfo { version, uid })
     }
 
-    async fn get(&self, path: &'static str) -> Result<Answer, Failure> {
+    pub async fn get(&self, path: &'static str) -> Result<Answer, Failure> {
         let deadline = Deadline::new(self.timeout);
         let limit = self.timeout;
         match deadline.limit(self.exchange(path, &deadline)).await {
@@ -129,11 +147,17 @@ impl Probe<'_> {
         };
         let response = self.connection.send(request, &exchange).await?;
         let code = response.status().as_u16();
+        let has_audit_id = response.headers().contains_key("audit-id");
         let body = match collect(response.into_body(), MAX_ANSWER_BYTES).await {
             Err(Error::TooLarge { .. }) => Bytes::new(),
             body => body.map_err(SendError::Failed)?,
         };
-        Ok(Answer { path, code, body })
+        Ok(Answer {
+            path,
+            code,
+            has_audit_id,
+            body,
+        })
     }
 }
 
@@ -151,14 +175,9 @@ fn version(body: &[u8]) -> Option<String> {
     text_at(body, "/gitVersion")
 }
 
-/// Names the checks that `/readyz` marks `[-]`.
-fn unready(Answer { path, code, body }: &Answer) -> Failure {
-    let body = String::from_utf8_lossy(body);
-    let failed: Vec<&str> = body
-        .lines()
-        .filter_map(|line| line.strip_prefix("[-]")?.split(' ').next())
-        .take(10)
-        .collect();
+fn unready(answer: &Answer) -> Failure {
+    let Answer { path, code, .. } = answer;
+    let failed = answer.failed_checks();
     let advice = if failed.is_empty() {
         "check that the server URL leads to a running API server".into()
     } else {

@@ -7,12 +7,16 @@
 //! on the tracker's connection if there is one on that route, else on a connection of its own. If
 //! the answer is overdue, the link also dials, and raises an alarm that makes the other links check
 //! too. After 3 s of silence the link is lost, and its streams are reset.
+//!
+//! A server that has lost its etcd still answers pings, and holds every request. `storage` finds
+//! that out, and the link then releases and refuses its callers in the same way.
 
 mod dialer;
 mod options;
 mod ping_connection;
 mod plan;
 mod state;
+mod storage;
 mod stream;
 mod timings;
 mod watcher;
@@ -21,8 +25,9 @@ use std::sync::Arc;
 
 pub use dialer::Dialer;
 use jiff::Timestamp;
-pub use options::{LinkError, LinkOptions, NetworkFailure};
+pub use options::{Backend, BackendKind, LinkError, LinkOptions, LinkOwner, NetworkFailure};
 use state::{Activity, Core, LinkSettings};
+use storage::StorageWatcher;
 pub use stream::LinkStream;
 use stream::Reservation;
 use timings::GRACE;
@@ -68,6 +73,7 @@ impl Link {
         activity.config = config;
         if !activity.config.is_checked {
             activity.loss = None;
+            activity.hold = None;
         }
         if activity.streams > 0 {
             self.watch(&mut activity);
@@ -77,7 +83,7 @@ impl Link {
 
     /// Whether new streams are refused.
     pub fn is_lost(&self) -> bool {
-        self.0.activity.lock().loss.is_some()
+        self.0.activity.lock().refusal().is_some()
     }
 
     /// Marks the link as lost on other evidence, such as the breaker's verdict. Call this before
@@ -94,6 +100,11 @@ impl Link {
             self.0.lose(&mut activity, outage);
             self.watch(&mut activity);
         }
+    }
+
+    /// Ends a loss on other evidence: someone else had an answer from the server at this time.
+    pub fn assume_back(&self, answered: Timestamp) {
+        self.0.end_loss_before(answered);
     }
 
     /// Opens a stream, or says at once that the link is lost. For a minute after each call, a lost
@@ -116,13 +127,11 @@ impl Link {
             Some(Ok(wire)) => Ok(LinkStream::new(wire, reservation)),
             Some(Err(failure)) => Err(LinkError::Failed(NetworkFailure::of(failure))),
             None => {
-                let loss = core.activity.lock().loss.clone();
+                let outage = core.activity.lock().refusal().cloned();
                 let passed = || {
                     NetworkFailure::new(Reason::ConnectionLost, "the link was lost for a moment")
                 };
-                Err(LinkError::Released(
-                    loss.map_or_else(passed, |loss| loss.outage),
-                ))
+                Err(LinkError::Released(outage.unwrap_or_else(passed)))
             }
         }
     }
@@ -132,8 +141,8 @@ impl Link {
         activity.last_demand = Instant::now();
         self.watch(&mut activity);
         self.0.wake.notify_one();
-        match &activity.loss {
-            Some(loss) => Err(LinkError::Refused(loss.outage.clone())),
+        match activity.refusal() {
+            Some(outage) => Err(LinkError::Refused(outage.clone())),
             None => Ok(Reservation::new(&self.0, &mut activity)),
         }
     }
@@ -146,8 +155,15 @@ impl Link {
             let core = &self.0;
             let _entered = core.runtime.enter();
             let watcher = Watcher::new(core.clone());
+            let storage_watcher = StorageWatcher::new(core.clone());
+            let watching = async move {
+                tokio::select! {
+                    () = watcher.run() => {}
+                    () = storage_watcher.run() => {}
+                }
+            };
             core.shared
-                .spawn("link watcher", None, core.closed.clone(), watcher.run());
+                .spawn("link watcher", None, core.closed.clone(), watching);
         }
     }
 }

@@ -1,11 +1,14 @@
 //! A link's options and errors.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
-use crate::{ClusterId, Reason, Settings, id::printable, verdict::Failure};
+use futures::future::BoxFuture;
+use jiff::Timestamp;
+
+use crate::{Access, ClusterId, Reason, Settings, id::printable, verdict::Failure};
 
 /// What is known of the clusters that a [`Link`](super::Link) leads to.
-#[derive(Clone, Debug)]
+#[derive(Clone, derive_more::Debug)]
 #[non_exhaustive]
 pub struct LinkOptions {
     /// The settings of each cluster. For each timing the longest applies; with none, the default.
@@ -18,6 +21,43 @@ pub struct LinkOptions {
     pub clusters: Vec<ClusterId>,
     /// If false, the link sends nothing of its own, and is never lost.
     pub checked: bool,
+    /// The API servers at the address. Callers are released if every one of them holds requests.
+    /// With none, or with more than eight, that is not checked.
+    pub backends: Vec<Backend>,
+    /// The program that uses the link.
+    #[debug(skip)]
+    pub owner: Option<Arc<dyn LinkOwner>>,
+}
+
+/// One API server at a link's address. A front may serve several, by name or by path.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Backend {
+    /// The name that TLS asks for.
+    pub server_name: String,
+    /// What comes before `/api` in each request's path.
+    pub path: String,
+    /// What is known of it.
+    pub kind: BackendKind,
+}
+
+/// What is known of a [`Backend`].
+#[derive(Clone, Debug, PartialEq)]
+pub enum BackendKind {
+    /// The link reads with this cluster's credentials, where it can get them.
+    Registered(ClusterId),
+    /// An API server for which there are no credentials.
+    Kubernetes,
+    /// Any server. It is checked only once it has answered as an API server does.
+    Unknown,
+}
+
+/// What a link needs of the program that uses it, and what it tells that program.
+pub trait LinkOwner: Send + Sync {
+    /// The credentials of a cluster that the link's tracker does not have.
+    fn access_of<'a>(&'a self, cluster: &'a ClusterId) -> BoxFuture<'a, Option<Access>>;
+
+    /// The link gives streams to this cluster again, after refusing them from `since` until now.
+    fn note_return(&self, cluster: &ClusterId, since: Timestamp);
 }
 
 impl Default for LinkOptions {
@@ -27,11 +67,13 @@ impl Default for LinkOptions {
             server_names: BTreeSet::new(),
             clusters: Vec::new(),
             checked: true,
+            backends: Vec::new(),
+            owner: None,
         }
     }
 }
 
-/// Why nothing comes back from an address.
+/// Why no answer comes back from an address.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[error("{reason}: {message}")]
 #[non_exhaustive]

@@ -8,12 +8,12 @@ use super::timings::{Evidence, Timings};
 
 /// How long after its last caller a link stays active. client-go's informers wait up to a minute
 /// between tries, and should find at the next one that a cluster is back.
-const ACTIVE_FOR: Duration = Duration::from_secs(65);
+pub(super) const ACTIVE_FOR: Duration = Duration::from_secs(65);
 /// How long after its last caller a link is watched at all. Flux closes its connections between
 /// reconciles, and its workers would otherwise find the dead clusters one after another.
 const WATCHED_FOR: Duration = Duration::from_hours(2);
 /// The least time between the checks of an idle link.
-const IDLE_CHECK_SPACING: Duration = Duration::from_secs(30);
+pub(super) const IDLE_CHECK_SPACING: Duration = Duration::from_secs(30);
 /// An idle link is not redialled, so it forgets a loss. By then the breaker has a verdict.
 const IDLE_LOSS_LIFETIME: Duration = Duration::from_secs(15);
 

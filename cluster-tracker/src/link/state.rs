@@ -4,15 +4,19 @@ use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use tokio::{runtime::Handle, sync::Notify, time::Instant};
+use tokio::{
+    runtime::Handle,
+    sync::{Notify, watch},
+    time::Instant,
+};
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    options::{LinkOptions, NetworkFailure},
-    timings::{Timings, slowest},
+    options::{Backend, LinkOptions, LinkOwner, NetworkFailure},
+    timings::{GRACE, Timings, slowest},
 };
 use crate::{
-    Cluster, ClusterId, Route, Settings, Tracker,
+    Cluster, ClusterId, Route, Settings, State, Tracker,
     shared::Shared,
     transport::{Connection, LastActivity, Resolver, TcpDial, Wire},
     verdict::Failure,
@@ -20,6 +24,8 @@ use crate::{
 
 /// Each name costs a check one more dial.
 const MAX_SERVER_NAMES: usize = 8;
+/// Each backend costs a check one more read.
+const MAX_BACKENDS: usize = 8;
 /// The clusters are looked up for each refusal, which must stay cheap.
 const MAX_CLUSTERS_FOLLOWED: usize = 8;
 
@@ -33,9 +39,11 @@ pub(super) struct Core {
     pub last_activity: LastActivity,
     /// Tells the watcher that [`Activity`] has changed.
     pub wake: Notify,
+    /// Tells the storage watcher of a caller's write.
+    pub wake_storage: Notify,
     pub closed: CancellationToken,
     pub activity: Mutex<Activity>,
-    resolver: Resolver,
+    pub resolver: Arc<Resolver>,
 }
 
 /// The [`LinkOptions`], as the link uses them.
@@ -45,6 +53,8 @@ pub(super) struct LinkSettings {
     pub server_names: Vec<String>,
     pub clusters: Vec<ClusterId>,
     pub is_checked: bool,
+    pub backends: Vec<Backend>,
+    pub owner: Option<Arc<dyn LinkOwner>>,
 }
 
 pub(super) struct Activity {
@@ -55,7 +65,12 @@ pub(super) struct Activity {
     pub last_demand: Instant,
     /// The first dial or write since the last activity. An earlier value is outdated.
     pub asked: Option<Instant>,
+    /// The first dial or write since the last read from storage began.
+    pub asked_since_read: Option<Instant>,
+    /// Set while nothing comes back.
     pub loss: Option<LostSince>,
+    /// Set while every backend holds requests.
+    pub hold: Option<LostSince>,
     /// Cancelled and replaced when the link is lost.
     pub cut: CancellationToken,
     pub is_watched: bool,
@@ -69,6 +84,32 @@ pub(super) struct LostSince {
     pub at: Instant,
 }
 
+impl LostSince {
+    pub fn now(outage: NetworkFailure) -> Self {
+        Self {
+            outage,
+            at: Instant::now(),
+        }
+    }
+}
+
+impl Activity {
+    /// Why new streams are refused.
+    pub fn refusal(&self) -> Option<&NetworkFailure> {
+        let lost = self.loss.as_ref().or(self.hold.as_ref());
+        lost.map(|lost| &lost.outage)
+    }
+
+    /// When the link last had a caller.
+    pub fn last_caller(&self, now: Instant) -> Instant {
+        if self.streams > 0 {
+            now
+        } else {
+            self.last_demand
+        }
+    }
+}
+
 impl LinkSettings {
     pub fn new(options: LinkOptions, route: &Route) -> Arc<Self> {
         let settings = slowest(&options.settings);
@@ -76,7 +117,13 @@ impl LinkSettings {
         if server_names.is_empty() {
             server_names.push(route.address.host.clone());
         }
+        let mut backends = options.backends;
+        if backends.len() > MAX_BACKENDS {
+            backends.clear();
+        }
         Arc::new(Self {
+            backends,
+            owner: options.owner,
             timings: Timings::of(&settings),
             settings,
             is_checked: options.checked && server_names.len() <= MAX_SERVER_NAMES,
@@ -95,7 +142,9 @@ impl Core {
             streams: 0,
             last_demand: Instant::now(),
             asked: None,
+            asked_since_read: None,
             loss: None,
+            hold: None,
             cut: closed.child_token(),
             is_watched: false,
             created: last_activity.last(),
@@ -107,9 +156,10 @@ impl Core {
             tracker,
             last_activity,
             wake: Notify::new(),
+            wake_storage: Notify::new(),
             closed,
             activity: Mutex::new(activity),
-            resolver: Resolver::default(),
+            resolver: Arc::default(),
         })
     }
 
@@ -120,6 +170,10 @@ impl Core {
     /// Notes that a caller has dialled or written, and so expects an answer.
     pub fn note_asked(&self) {
         let mut activity = self.activity.lock();
+        if activity.asked_since_read.is_none() {
+            activity.asked_since_read = Some(Instant::now());
+            self.wake_storage.notify_one();
+        }
         let heard = self.last_activity.last();
         if activity.asked.is_none_or(|asked| asked < heard) {
             activity.asked = Some(Instant::now());
@@ -137,32 +191,77 @@ impl Core {
 
     /// Ends a loss without waiting for a trial, if one of the tracker's probes has passed since.
     pub fn follow_the_tracker(&self) {
-        let Some(lost_at) = self.activity.lock().loss.as_ref().map(|loss| loss.at) else {
+        if self.activity.lock().loss.is_none() {
             return;
-        };
-        let lost_since = Timestamp::now() - lost_at.elapsed();
+        }
         let config = self.config();
         let ids = config.clusters.iter().take(MAX_CLUSTERS_FOLLOWED);
-        let is_back = ids.filter_map(|id| self.tracker.get(id)).any(|cluster| {
-            self.connection_of(&cluster).is_some()
-                && cluster.health().last_success > Some(lost_since)
-        });
-        if is_back {
+        let last_success = ids
+            .filter_map(|id| self.tracker.get(id))
+            .filter(|cluster| self.connection_of(cluster).is_some())
+            .filter_map(|cluster| cluster.health().last_success)
+            .max();
+        if let Some(answered) = last_success {
+            self.end_loss_before(answered);
+        }
+    }
+
+    /// Ends a loss that began before the server is known to have answered.
+    pub fn end_loss_before(&self, answered: Timestamp) {
+        let mut activity = self.activity.lock();
+        let is_outdated = |loss: &mut LostSince| Timestamp::now() - loss.at.elapsed() < answered;
+        if activity.loss.take_if(is_outdated).is_some() {
             self.last_activity.record();
-            self.activity.lock().loss = None;
         }
     }
 
     /// Cuts every stream, and refuses new ones.
     pub fn lose(&self, activity: &mut Activity, outage: NetworkFailure) {
-        activity.loss = Some(LostSince {
-            outage,
-            at: Instant::now(),
-        });
+        activity.loss = Some(LostSince::now(outage));
+        self.cut_streams(activity);
+    }
+
+    pub fn cut_streams(&self, activity: &mut Activity) {
         activity.asked = None;
         activity.cut.cancel();
         activity.cut = self.closed.child_token();
         self.wake.notify_one();
+    }
+
+    /// Tells the tracker and the owner that a loss or a hold has ended, unless the other lasts.
+    pub fn announce_return(&self, lost_at: Instant) {
+        if self.activity.lock().refusal().is_some() {
+            return;
+        }
+        tracing::info!(address = %self.route.address, "link is back");
+        let config = self.config();
+        for id in &config.clusters {
+            if let Some(cluster) = self.tracker.get(id)
+                && cluster.health().state == State::Unreachable
+            {
+                cluster.probe_now();
+            }
+            if let Some(owner) = &config.owner {
+                owner.note_return(id, Timestamp::now() - lost_at.elapsed());
+            }
+        }
+    }
+
+    /// Outages come in groups, so the other links check too. Each alarm wakes them all, so those
+    /// that follow closely on another are left out.
+    pub fn raise(&self, alarm: &watch::Sender<Option<Instant>>) {
+        // Otherwise dead links without callers would keep each other busy.
+        if self.activity.lock().streams == 0 {
+            return;
+        }
+        let now = Instant::now();
+        alarm.send_if_modified(|last| {
+            let is_new = last.is_none_or(|last| now >= last + GRACE);
+            if is_new {
+                *last = Some(now);
+            }
+            is_new
+        });
     }
 
     pub fn start_dial<'a>(&'a self, config: &'a LinkSettings, limit: Duration) -> TcpDial<'a> {

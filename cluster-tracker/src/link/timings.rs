@@ -18,6 +18,8 @@ pub(super) struct Timings {
     pub time_limit: Duration,
     /// Time between the trials of a lost link.
     pub trial_interval: Duration,
+    /// How long a read from storage may take.
+    pub read_limit: Duration,
 }
 
 /// What is known of a link that is not lost.
@@ -65,6 +67,7 @@ impl Timings {
         Self {
             idle: settings.keepalive_interval.min(settings.probe_interval),
             time_limit: one_try * tries,
+            read_limit: (one_try.max(usual.probe_timeout)) * tries,
             trial_interval: (settings.backoff_initial * 2).max(one_try * 2 / 3),
         }
     }

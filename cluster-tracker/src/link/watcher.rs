@@ -15,7 +15,7 @@ use super::{
     state::Core,
     timings::{Evidence, GRACE, Timings},
 };
-use crate::{Reason, State, transport::Pinger, verdict::Failure};
+use crate::{Reason, transport::Pinger, verdict::Failure};
 
 /// How often a check looks whether a stream has received something.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -66,11 +66,7 @@ impl Watcher {
         let alarm = *self.alarms.borrow_and_update();
         let mut activity = self.core.activity.lock();
         let has_streams = activity.streams > 0;
-        let last_caller = if has_streams {
-            now
-        } else {
-            activity.last_demand
-        };
+        let last_caller = activity.last_caller(now);
         let heard = self.core.last_activity.last();
         let state = match &activity.loss {
             Some(loss) => LinkState::Lost { since: loss.at },
@@ -92,6 +88,7 @@ impl Watcher {
         }
         if step == Step::End {
             activity.asked = None;
+            activity.hold = None;
             activity.is_watched = false;
         }
         step
@@ -182,7 +179,7 @@ impl Watcher {
             }
             if now >= overdue && !has_raised_alarm {
                 has_raised_alarm = true;
-                self.raise_alarm(now);
+                self.core.raise(&self.core.shared.alarm);
             }
             if dials_due.next_if(|due| *due <= now).is_some() {
                 self.dial(timings.time_limit);
@@ -216,22 +213,6 @@ impl Watcher {
         })
     }
 
-    /// Outages come in groups, so the other links check too. Each alarm wakes them all, so those
-    /// that follow closely on another are left out.
-    fn raise_alarm(&self, now: Instant) {
-        // Otherwise dead links without callers would keep each other busy.
-        if self.core.activity.lock().streams == 0 {
-            return;
-        }
-        self.core.shared.alarm.send_if_modified(|last| {
-            let is_new = last.is_none_or(|last| now >= last + GRACE);
-            if is_new {
-                *last = Some(now);
-            }
-            is_new
-        });
-    }
-
     /// Dials once, and waits until the next trial is due or something is heard.
     async fn try_once(&mut self, lost_at: Instant) {
         let config = self.core.config();
@@ -258,15 +239,6 @@ impl Watcher {
             }
         }
         self.core.activity.lock().loss = None;
-        tracing::info!(address = %self.core.route.address, "link is back");
-        for cluster in config
-            .clusters
-            .iter()
-            .filter_map(|id| self.core.tracker.get(id))
-        {
-            if cluster.health().state == State::Unreachable {
-                cluster.probe_now();
-            }
-        }
+        self.core.announce_return(lost_at);
     }
 }

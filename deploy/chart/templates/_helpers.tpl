@@ -68,6 +68,15 @@ subjects:
 {{ if (.Values.proxy).enabled }}true{{ end }}
 {{- end }}
 
+{{/* The value of --catch-up. */}}
+{{- define "clusterhub.catchUp" -}}
+{{- $sources := .Values.catchUp }}
+{{- if kindIs "invalid" $sources }}
+{{- $sources = ternary (without .Values.discover "capi" "secrets") list (not (empty (include "clusterhub.hasProxy" .))) }}
+{{- end }}
+{{- join "," $sources | default "none" }}
+{{- end }}
+
 {{- define "clusterhub.passwordSecret" -}}
 {{ .Values.proxy.passwordSecretName | default (printf "%s-proxy-passwords" (include "clusterhub.name" .)) }}
 {{- end }}

@@ -42,6 +42,7 @@ spec:
             - --auth={{ .Values.auth }}
             - --hub-name={{ .Values.hubName }}
             - --discover={{ join "," .Values.discover | default "none" }}
+            - --catch-up={{ include "clusterhub.catchUp" . }}
             - --manifest-sets={{ .Values.manifestSets.enabled }}
             {{- if .Values.namespaced }}
             - --namespace={{ .Release.Namespace }}

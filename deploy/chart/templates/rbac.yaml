@@ -17,9 +17,14 @@
 {{- else if include "clusterhub.hasProxy" . }}
 - {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [list, watch]}
 {{- end }}
-{{- if has "flux" .Values.discover }}
-- {apiGroups: [kustomize.toolkit.fluxcd.io], resources: [kustomizations], verbs: [list, watch]}
-- {apiGroups: [helm.toolkit.fluxcd.io], resources: [helmreleases], verbs: [list, watch]}
+{{- $catchUp := splitList "," (include "clusterhub.catchUp" .) }}
+{{- if has "flux" (concat .Values.discover $catchUp) }}
+{{- $verbs := ternary "[list, watch, patch]" "[list, watch]" (has "flux" $catchUp) }}
+- {apiGroups: [kustomize.toolkit.fluxcd.io], resources: [kustomizations], verbs: {{ $verbs }}}
+- {apiGroups: [helm.toolkit.fluxcd.io], resources: [helmreleases], verbs: {{ $verbs }}}
+{{- end }}
+{{- if has "argocd" (concat .Values.discover $catchUp) }}
+- {apiGroups: [argoproj.io], resources: [applications], verbs: {{ ternary "[list, watch, patch]" "[list, watch]" (has "argocd" $catchUp) }}}
 {{- end }}
 {{- if .Values.pause.capiAfter }}
 - {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [patch]}

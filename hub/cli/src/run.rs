@@ -6,18 +6,19 @@ use anyhow::ensure;
 use cluster_tracker::Trust;
 use clusterhub_core::{
     config::{
-        AccessReviewConfig, CertificateFiles, Config, DiscoverConfig, ElectionConfig,
-        HostEndpointConfig, LeaseTimings, LoadBalancerConfig, ManagementConfig, Mode, PauseConfig,
-        ReconcilerConfig, ServerConfig, StandaloneConfig,
+        AccessReviewConfig, CatchUpConfig, CertificateFiles, Config, DiscoverConfig,
+        ElectionConfig, HostEndpointConfig, LeaseTimings, LoadBalancerConfig, ManagementConfig,
+        Mode, PauseConfig, ReconcilerConfig, ServerConfig, StandaloneConfig,
     },
     credentials::kubeconfig,
 };
 
-use crate::flags::{Auth, Discover, Run};
+use crate::flags::{Auth, CatchUp, Discover, Run};
 
 impl Run {
     pub fn config(&self) -> anyhow::Result<Config> {
         let server = self.server_config()?;
+        let proxy = self.proxy.config()?;
         let mode = if self.standalone {
             Mode::Standalone(StandaloneConfig {
                 kubeconfig: self.kubeconfig.clone(),
@@ -25,7 +26,7 @@ impl Run {
                 state_dir: self.state_dir.clone(),
             })
         } else {
-            Mode::Management(Arc::new(self.management_config()?))
+            Mode::Management(Arc::new(self.management_config(proxy.is_some())?))
         };
         let flags = &self.reconcilers;
         let host_endpoints = flags
@@ -40,7 +41,7 @@ impl Run {
             replica_id: self.replica_id.clone(),
             mode,
             server,
-            proxy: self.proxy.config()?,
+            proxy,
             gateway: self.gateway.config(self.server.auth_grace),
             tunnel_listen: self.tunnel.listen,
             cluster_defaults: self.clusters.settings(),
@@ -79,7 +80,7 @@ impl Run {
         })
     }
 
-    fn management_config(&self) -> anyhow::Result<ManagementConfig> {
+    fn management_config(&self, has_proxy: bool) -> anyhow::Result<ManagementConfig> {
         let flags = &self.management;
         ensure!(
             self.context.len() <= 1,
@@ -99,6 +100,16 @@ impl Run {
             flags.argocd_pause_after.is_none() || discover.argocd,
             "--argocd-pause-after needs --discover argocd"
         );
+        let catch_up = match &flags.catch_up {
+            Some(sources) => CatchUpConfig {
+                flux: sources.contains(&CatchUp::Flux),
+                argocd: sources.contains(&CatchUp::Argocd),
+            },
+            None => CatchUpConfig {
+                flux: has_proxy && discover.flux,
+                argocd: has_proxy && discover.argocd,
+            },
+        };
         let mut trust = Trust::untrusted();
         trust.exec = flags.insecure_kubeconfig_exec;
         trust.insecure_tls = flags.insecure_kubeconfig_tls;
@@ -112,6 +123,7 @@ impl Run {
             trust,
             credentials_grace: flags.credentials_grace,
             discover,
+            catch_up,
             pause: PauseConfig {
                 capi_after: flags.capi_pause_after,
                 argocd_after: flags.argocd_pause_after,

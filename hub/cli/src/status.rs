@@ -66,6 +66,9 @@ impl Status {
             None
         };
         let mut list: rest::ClusterList = remote.get(&self.list_path()).await?;
+        if self.output != Format::Table {
+            add_callers(&mut list, remote.get("/api/v1/callers").await?);
+        }
         if self.output.is_data() && !self.watch {
             return print_data(&list, self.output);
         }
@@ -153,6 +156,16 @@ fn add_parked_work(list: &mut rest::ClusterList, work: rest::Work) {
         if let Some(keys) = parked.get(&(cluster.namespace.clone(), cluster.name.clone())) {
             cluster.queue.parked = *keys;
         }
+    }
+}
+
+fn add_callers(list: &mut rest::ClusterList, mut callers: rest::CallersList) {
+    for cluster in list.items.iter_mut().filter(|_| callers.enabled) {
+        let id = format!("{}/{}", cluster.namespace, cluster.name);
+        cluster.callers = Some(rest::Callers {
+            missing_replicas: callers.missing_replicas.clone(),
+            ..callers.clusters.remove(&id).unwrap_or_default()
+        });
     }
 }
 

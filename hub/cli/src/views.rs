@@ -7,7 +7,7 @@ use crate::output::{Table, plain};
 
 /// How many of the columns show without `-o wide`.
 const NARROW_COLUMNS: usize = 8;
-const COLUMNS: [&str; 12] = [
+const COLUMNS: [&str; 13] = [
     "NAMESPACE",
     "NAME",
     "STATE",
@@ -17,6 +17,7 @@ const COLUMNS: [&str; 12] = [
     "VERSION",
     "PARKED",
     "PROBE",
+    "CALLERS",
     "SERVER",
     "REPLICA",
     "MESSAGE",
@@ -95,6 +96,7 @@ pub fn cluster_row(cluster: &rest::Cluster) -> Vec<String> {
         cluster.kubernetes_version.clone(),
         Some(cluster.queue.parked.to_string()),
         round_trip(cluster),
+        cluster.callers.as_ref().map(connected_callers),
         cluster.server.clone(),
         cluster.replica.clone(),
         Some(cluster.message.clone()),
@@ -116,6 +118,13 @@ pub fn description(cluster: &rest::Cluster, nodes: &[rest::Node]) -> String {
         ["NODE", "STATUS", "SINCE", "MESSAGE"],
         troubled.map(node_row),
     );
+    text += &section(
+        ["FAILING", "REASON", "LAST FAILED", "MESSAGE"],
+        cluster.failing.iter().map(failing_row),
+    );
+    if let Some(more) = cluster.more_failing {
+        text += &format!("and {more} more\n");
+    }
     let sets = cluster.manifest_sets.iter();
     text += &section(
         ["MANIFEST SET", "STATE", "REVISION", "MESSAGE"],
@@ -203,6 +212,15 @@ fn work(cluster: &rest::Cluster) -> String {
     )
 }
 
+fn connected_callers(callers: &rest::Callers) -> String {
+    let note = match callers {
+        rest::Callers { refusing: true, .. } => " (refusing)",
+        _ if !callers.missing_replicas.is_empty() => " (incomplete)",
+        _ => "",
+    };
+    format!("{}{note}", callers.streams)
+}
+
 fn callers(callers: &rest::Callers) -> String {
     let mut text = format!(
         "{} connected, {} released, {} refused",
@@ -245,6 +263,12 @@ fn node_row(node: &rest::Node) -> Row {
         .map(String::as_str)
         .collect();
     [node.name.clone(), status, since, why.join(": ")]
+}
+
+fn failing_row(row: &rest::FailingObject) -> Row {
+    let object = format!("{} {}/{}", row.kind, row.namespace, row.name);
+    let when = row.at.map_or("-".into(), |at| format!("{} ago", span(at)));
+    [object, row.reason.clone(), when, row.message.clone()]
 }
 
 fn delivery_row(row: &Delivery) -> Row {

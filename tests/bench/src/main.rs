@@ -59,6 +59,12 @@ struct Bench {
     /// A `clusterhub` binary to measure, such as an earlier release; by default this one is built
     #[arg(long)]
     hub: Option<PathBuf>,
+    /// An `argocd` binary, as its releases publish; without one, a full run leaves Argo CD out
+    #[arg(long, required_if_eq("scenarios", "argocd"))]
+    argocd: Option<PathBuf>,
+    /// Only these trials of a real controller, separated by commas
+    #[arg(long, value_delimiter = ',')]
+    trials: Vec<String>,
     /// The soak's seed
     #[arg(long, default_value = "1")]
     seed: u64,
@@ -111,12 +117,12 @@ enum Scenario {
     Steady,
     /// 5,000 clusters, REST under load, and one cluster of 5,000 nodes
     Scale,
-    /// Real Flux, alone and through the proxy
+    /// Real Flux under a black hole, a frozen etcd and a failing hub, and when clusters return
     Flux,
-    /// Real Flux behind a sidecar, with a hub that works, fails or is absent
-    FluxSidecar,
-    /// Real Cluster API: alone, with pausing and through the proxy
+    /// The same with real Cluster API
     ClusterApi,
+    /// The same with real Argo CD; needs --argocd, and redis-server
+    Argocd,
     /// How soon the proxy releases and readmits callers, and a client-go informer through it
     Callers,
     /// What a dead hub costs a sidecar's callers, and the sidecar's memory
@@ -157,6 +163,7 @@ async fn main() -> ExitCode {
             .iter()
             .copied()
             .filter(|scenario| *scenario != Scenario::Soak)
+            .filter(|scenario| *scenario != Scenario::Argocd || bench.argocd.is_some())
             .collect();
     }
     let maximum = rustix::process::getrlimit(rustix::process::Resource::Nofile).maximum;
@@ -194,6 +201,8 @@ async fn main() -> ExitCode {
 
 impl Bench {
     async fn measure(&self, scenario: Scenario, hub: &Path, report: &mut Report) {
+        let trials = &self.trials;
+        let choice = controllers::Choice { hub, trials };
         match scenario {
             Scenario::Isolation => isolation::small(report).await,
             Scenario::IsolationLarge => isolation::large(report).await,
@@ -216,9 +225,11 @@ impl Bench {
             Scenario::Storm => footprint::storm(hub, report).await,
             Scenario::Steady => steady::run(hub, report).await,
             Scenario::Scale => scale::run(hub, report).await,
-            Scenario::Flux => controllers::flux::run(hub, report).await,
-            Scenario::FluxSidecar => controllers::flux::run_with_a_sidecar(hub, report).await,
-            Scenario::ClusterApi => controllers::cluster_api::run(hub, report).await,
+            Scenario::Flux => controllers::flux::run(choice, report).await,
+            Scenario::Argocd => {
+                controllers::argocd::run(self.argocd.as_deref(), choice, report).await
+            }
+            Scenario::ClusterApi => controllers::cluster_api::run(choice, report).await,
             Scenario::Callers => callers::run(hub, report).await,
             Scenario::Sidecar => sidecar::run(hub, report).await,
             Scenario::Relay => relay::run(hub, report).await,

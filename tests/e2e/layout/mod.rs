@@ -9,11 +9,12 @@ use std::{
 
 use imports::Import;
 
-const PACKAGES: [&str; 7] = [
+const PACKAGES: [&str; 8] = [
     "cluster-tracker",
     "hub/core",
     "hub/manifests",
     "hub/agents",
+    "hub/controllers",
     "hub/delivery",
     "hub/server",
     "hub/cli",

@@ -300,6 +300,16 @@ pub struct Management {
     )]
     #[arg(conflicts_with = "standalone")]
     pub discover: Vec<Discover>,
+    /// The controllers to ask for another try when a cluster returns, separated by commas; by
+    /// default those of --discover, if the proxy is on
+    #[arg(
+        long,
+        value_name = "SOURCES",
+        value_delimiter = ',',
+        ignore_case = true
+    )]
+    #[arg(conflicts_with = "standalone")]
+    pub catch_up: Option<Vec<CatchUp>>,
     /// How long a cluster outlives its Secret or its source
     #[arg(long, value_name = "TIME", default_value = "5m", value_parser = durations::from_flag)]
     pub credentials_grace: Duration,
@@ -350,6 +360,13 @@ pub enum Discover {
     Argocd,
     Flux,
     Secrets,
+    None,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum CatchUp {
+    Flux,
+    Argocd,
     None,
 }
 

@@ -64,6 +64,7 @@ pub struct ManagementConfig {
     /// How long a cluster outlives its Secret or its origin.
     pub credentials_grace: Duration,
     pub discover: DiscoverConfig,
+    pub catch_up: CatchUpConfig,
     pub pause: PauseConfig,
     pub publish_cluster_profiles: bool,
     pub load_balancers: Option<LoadBalancerConfig>,
@@ -80,6 +81,13 @@ pub struct DiscoverConfig {
     pub argocd: bool,
     pub flux: bool,
     pub secrets: bool,
+}
+
+/// Which controllers are asked to try again when a cluster returns.
+#[derive(Clone, Copy)]
+pub struct CatchUpConfig {
+    pub flux: bool,
+    pub argocd: bool,
 }
 
 #[derive(Clone, Copy)]

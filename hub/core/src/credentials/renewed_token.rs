@@ -34,7 +34,7 @@ pub async fn read_token(
     Ok(token.filter(|token| TokenClaims::of(token).is_some()))
 }
 
-/// For a command: the registered access with the token that a hub has renewed, if one has.
+/// The registered access with the token that a hub has renewed, if one has.
 pub async fn with_renewed_token(
     management: &Cluster,
     id: &ClusterId,

@@ -106,10 +106,19 @@ impl Server {
     }
 }
 
+/// A time in which this replica's proxy refused the callers of a cluster.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Refused {
+    pub cluster: ClusterId,
+    pub since: Timestamp,
+}
+
 #[derive(Default)]
 pub struct Endpoints {
     /// Names each address whose claims have changed.
     pub changes: Feed<Address>,
+    /// Announces the end of each refusal.
+    pub returns: Feed<Refused>,
     table: RwLock<Table>,
     known: SetOnce<()>,
 }

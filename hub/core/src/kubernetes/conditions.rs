@@ -8,6 +8,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition as StoredConditio
 pub const READY: &str = "Ready";
 pub const CREDENTIALS_VALID: &str = "CredentialsValid";
 pub const NODES_READY: &str = "NodesReady";
+/// Present, and true, only while the hub has paused the cluster in Cluster API or Argo CD.
+pub const PAUSED: &str = "Paused";
 /// Of a ManifestSet's workloads.
 pub const HEALTHY: &str = "Healthy";
 const RECONCILING: &str = "Reconciling";

@@ -99,7 +99,11 @@ impl Connections {
     /// The same, for work that comes in floods and is not urgent. Few of its requests wait at any
     /// time, so it uses what the others leave of the request rate, and hardly delays them.
     pub fn run_in_background<R: Reconciler>(&self, reconciler: R) -> Controller<R> {
-        let queue = self.queue.clone().with_concurrency(BACKGROUND_AT_ONCE);
+        self.run_with_workers(reconciler, BACKGROUND_AT_ONCE)
+    }
+
+    pub fn run_with_workers<R: Reconciler>(&self, reconciler: R, workers: u32) -> Controller<R> {
+        let queue = self.queue.clone().with_concurrency(workers);
         self.main_tracker.run(reconciler, queue)
     }
 

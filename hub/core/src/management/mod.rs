@@ -5,7 +5,9 @@ mod connection;
 
 use std::sync::Arc;
 
-use cluster_tracker::{Cache, CacheState, Cached, Error, Event, MemoryBudget, Queue, Source};
+use cluster_tracker::{
+    Cache, CacheState, Cached, Error, Event, MemoryBudget, Queue, Source, Trust,
+};
 pub use connection::Connections;
 use tokio::sync::{OnceCell, SetOnce};
 
@@ -25,6 +27,8 @@ pub struct Management {
     pub workload_clusters: Cache<WorkloadCluster>,
     pub secrets: Cache<VersionOnly>,
     pub memory: MemoryBudget,
+    /// What kubeconfigs from Secrets may do.
+    pub trust: Trust,
     uid: OnceCell<String>,
     clusters_listed: Arc<SetOnce<()>>,
     secrets_listed: Arc<SetOnce<()>>,
@@ -66,6 +70,7 @@ impl Management {
         Arc::new(Self {
             hub_name: hub.hub_name.clone(),
             memory: hub.memory_budget.clone().unwrap_or_default(),
+            trust: config.trust,
             namespace,
             lease_namespace: config.lease_namespace.clone(),
             connections,

@@ -20,7 +20,7 @@ use crate::{
 
 /// Annotation on a Cluster API Cluster: the Secret to use instead of Cluster API's own.
 const SECRET_OVERRIDE: &str = "clusterhub.dev/kubeconfig-secret";
-const SKIP_RECONCILE: &str = "argocd.argoproj.io/skip-reconcile";
+pub const SKIP_RECONCILE: &str = "argocd.argoproj.io/skip-reconcile";
 pub const ARGOCD_LABEL: (&str, &str) = ("argocd.argoproj.io/secret-type", "cluster");
 const KUBECONFIG_LABEL: (&str, &str) = ("sigs.k8s.io/multicluster-runtime-kubeconfig", "true");
 
@@ -66,6 +66,11 @@ pub trait Origin: Projection {
 /// An origin whose own controller can be told to leave a cluster alone.
 pub trait Pausable: Origin {
     const PAUSER: &'static str;
+    const PAUSE_REPORTER: &'static str;
+    /// The controller, as a person writes it.
+    const TOOL: &'static str;
+    /// The format of the Secret that is such an origin for a joined cluster.
+    const PUBLISHED_AS: Option<SecretFormat> = None;
 
     /// Adds to a merge patch the fields that pause the origin, or lift the pause.
     fn set_paused(&self, patch: &mut Value, paused: bool);
@@ -214,6 +219,8 @@ impl Origin for CapiCluster {
 
 impl Pausable for CapiCluster {
     const PAUSER: &'static str = "pause-capi";
+    const PAUSE_REPORTER: &'static str = "report-pause-capi";
+    const TOOL: &'static str = "Cluster API";
 
     fn set_paused(&self, patch: &mut Value, paused: bool) {
         // Cluster API refuses an empty spec. Without an endpoint, `paused` may be all that it has.
@@ -228,6 +235,8 @@ impl Pausable for CapiCluster {
 pub struct ArgoSecret {
     metadata: Meta,
     name: String,
+    /// The two ways in which an Application can name it.
+    pub destinations: [String; 2],
     /// Argo CD's entry for its own cluster has no credentials, and that is not an error.
     uses_argos_identity: bool,
 }
@@ -245,7 +254,12 @@ impl From<RawSecret> for ArgoSecret {
             .filter(|name| is_object_name(name))
             .unwrap_or(metadata.name.clone());
         let entry = argocd::Entry::read(&data);
+        let namespace = &metadata.namespace;
         Self {
+            destinations: [
+                Self::destination_by_server(namespace, &text(&data, "server")),
+                Self::destination_by_name(namespace, &text(&data, "name")),
+            ],
             metadata,
             name,
             uses_argos_identity: entry.is_ok_and(|entry| entry.uses_argos_identity()),
@@ -253,9 +267,25 @@ impl From<RawSecret> for ArgoSecret {
     }
 }
 
+impl ArgoSecret {
+    /// By each of its [`Self::destinations`].
+    pub const BY_DESTINATION: Index<Self> = Index::new("destination");
+
+    pub fn destination_by_server(namespace: &str, server: &str) -> String {
+        format!("{namespace}/server/{}", server.trim_end_matches('/'))
+    }
+
+    pub fn destination_by_name(namespace: &str, name: &str) -> String {
+        format!("{namespace}/name/{name}")
+    }
+}
+
 impl Projection for ArgoSecret {
     fn indexes(&self) -> Vec<IndexEntry<Self>> {
-        indexes(self)
+        let mut entries = indexes(self);
+        let destinations = self.destinations.iter();
+        entries.extend(destinations.map(|destination| Self::BY_DESTINATION.entry(destination)));
+        entries
     }
 }
 
@@ -300,6 +330,9 @@ impl Origin for ArgoSecret {
 
 impl Pausable for ArgoSecret {
     const PAUSER: &'static str = "pause-argocd";
+    const PAUSE_REPORTER: &'static str = "report-pause-argocd";
+    const TOOL: &'static str = "Argo CD";
+    const PUBLISHED_AS: Option<SecretFormat> = Some(SecretFormat::ArgoCD);
 
     fn set_paused(&self, patch: &mut Value, paused: bool) {
         patch["metadata"]["annotations"][SKIP_RECONCILE] = json!(paused.then_some("true"));

@@ -7,6 +7,7 @@ use agent::{Enrolment, published_name};
 use cluster_tracker::{ClusterId, Index, IndexEntry, ObjectKey, Projection, Reason, State};
 use clusterhub_api::{WorkloadClusterSpec, WorkloadClusterStatus};
 use delivery::{Delivery, DeliveryState};
+use jiff::Timestamp;
 use serde::Deserialize;
 
 use crate::kubernetes::{
@@ -32,6 +33,13 @@ pub struct WorkloadCluster {
     pub spec: WorkloadClusterSpec,
     #[serde(default)]
     pub status: WorkloadClusterStatus,
+}
+
+/// A time in which a cluster could not be used.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Outage {
+    pub start: Timestamp,
+    pub end: Timestamp,
 }
 
 impl WorkloadCluster {
@@ -69,6 +77,13 @@ impl WorkloadCluster {
         ObjectKey::new(&self.metadata.namespace, &name)
     }
 
+    /// The names of the Secrets in which the hub publishes a joined cluster's credentials.
+    pub fn published_secrets(&self) -> Vec<String> {
+        let formats = self.spec.agent.iter().flat_map(|agent| &agent.publish);
+        let name = |format: &_| published_name(&self.metadata.name, *format);
+        formats.map(name).collect()
+    }
+
     /// Whether the hub itself has recorded what its [`DISCOVERED_FROM`] says.
     pub fn has_recorded_origin(&self) -> bool {
         let recorded = self.status.origin.as_ref();
@@ -88,6 +103,19 @@ impl WorkloadCluster {
 
     pub fn is_available(&self) -> bool {
         self.state().is_some_and(State::is_available)
+    }
+
+    /// The outage from which its status says that it has returned. None while it is down.
+    pub fn ended_outage(&self) -> Option<Outage> {
+        let last = self
+            .status
+            .last_outage
+            .as_ref()
+            .filter(|_| self.is_available())?;
+        Some(Outage {
+            start: last.start.0,
+            end: last.end.as_ref()?.0,
+        })
     }
 
     pub fn deliveries(&self) -> impl Iterator<Item = Delivery> {
@@ -118,8 +146,7 @@ impl Projection for WorkloadCluster {
             Self::BY_SECRET.entry(format!("{namespace}/{}", self.spec.secret_ref.name)),
         ];
         let name = &self.metadata.name;
-        let formats = self.spec.agent.iter().flat_map(|agent| &agent.publish);
-        let published = formats.map(|format| published_name(name, *format));
+        let published = self.published_secrets().into_iter();
         for secret in published.chain(self.spec.renew_token.then(|| renewed_name(name))) {
             indexes.push(Self::BY_SECRET.entry(format!("{namespace}/{secret}")));
         }

@@ -39,6 +39,9 @@
  * @property {{streams: number, released: number, refused: number, refusing: boolean,
  *   missingReplicas?: string[]}} [callers]
  * @property {string[]} [twins]
+ * @property {{kind: string, namespace: string, name: string, reason: string, message: string,
+ *   at: ?string}[]} [failing]
+ * @property {number} [moreFailing]
  */
 
 /**

@@ -70,6 +70,17 @@ export function manifestSetList(cluster) {
   return listing("ManifestSets", warning, ["Set", "State", "Revision", "Message"], rows);
 }
 
+/** @param {Cluster} cluster @returns {Child} */
+export function failingList({ failing = [], moreFailing }) {
+  const rows = failing.map(({ kind, namespace, name, reason, at, message }) => ({
+    key: `${kind}/${namespace}/${name}`,
+    cells: [`${namespace}/${name}`, kind, reason, at ? moment(at) : "–", prose(message)],
+  }));
+  const more = moreFailing !== undefined && tag(`and ${moreFailing} more`);
+  const titles = ["Object", "Kind", "Reason", "Last failed", "Message"];
+  return listing("Failing in Flux and Argo CD", more, titles, rows);
+}
+
 /** @param {ClusterNode} node @param {boolean} isStale @returns {Row} */
 function nodeRow(node, isStale) {
   const { name, reason, message, since, pressures = [], capacity, sriov } = node;

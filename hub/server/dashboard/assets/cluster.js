@@ -134,6 +134,7 @@ export function clusterPage(named) {
     h("div", { class: "line" }, title, buttons(cluster)),
     h("div", { class: "names" }, labels),
     health(cluster, warning),
+    tables.failingList(cluster),
     clusterHistory(named),
     tables.nodeList(cluster),
     tables.manifestSetList(cluster),

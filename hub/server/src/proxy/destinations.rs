@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use cluster_tracker::{Address, ClusterId, Link, LinkOptions, Route, Settings};
+use cluster_tracker::{Address, ClusterId, Link, LinkOptions, LinkOwner, Route, Settings};
 use clusterhub_core::{
     config::{ProxyConfig, allow::AllowPattern},
     fleet::{Fleet, endpoints::Claimant},
@@ -53,6 +53,7 @@ pub struct Destinations {
     fleet: Arc<Fleet>,
     defaults: Settings,
     own_addresses: OwnAddresses,
+    link_owner: Arc<dyn LinkOwner>,
     allow: Vec<AllowPattern>,
     max_cluster_streams: usize,
     sites: RwLock<HashMap<Address, Arc<AddressRoutes>>>,
@@ -68,11 +69,13 @@ impl Destinations {
         fleet: &Arc<Fleet>,
         defaults: Settings,
         own_addresses: OwnAddresses,
+        link_owner: Arc<dyn LinkOwner>,
     ) -> Self {
         Self {
             fleet: fleet.clone(),
             defaults,
             own_addresses,
+            link_owner,
             allow: config.allow.clone(),
             max_cluster_streams: config.max_cluster_streams,
             sites: RwLock::default(),
@@ -174,9 +177,10 @@ impl Destinations {
     fn destination(
         &self,
         route: &Route,
-        plan: RoutePlan,
+        mut plan: RoutePlan,
         previous: Option<&Destination>,
     ) -> Destination {
+        plan.options.owner = Some(self.link_owner.clone());
         let link = match previous {
             Some(previous) => {
                 previous.link.set_options(plan.options);

@@ -6,7 +6,8 @@
 //! judges the hub's own credentials. Only one replica has it. And an address can be claimed by
 //! tenants who do not trust each other's verdicts. So each replica has a
 //! [`Link`](cluster_tracker::Link) for each route that has had a caller, which checks only whether
-//! any bytes come back. [`routing`] chooses the route, and [`verdicts`] tells a link what the
+//! any bytes come back, and whether a read from storage is answered.
+//! [`routing`] chooses the route, and [`verdicts`] tells a link what the
 //! breakers know already.
 //!
 //! hyper is not used, because it keeps a read buffer for as long as a stream lasts.
@@ -16,6 +17,7 @@ mod caller;
 pub mod control_planes;
 mod destinations;
 mod head;
+mod link_owner;
 mod listener;
 mod metrics;
 mod own_addresses;
@@ -37,6 +39,7 @@ use clusterhub_api::rest;
 use clusterhub_core::{config::ProxyConfig, fleet::Fleet, management::Management};
 use destinations::Destinations;
 use futures::StreamExt;
+use link_owner::HubLinkOwner;
 pub use listener::ProxyListener;
 pub use metrics::ProxyMetrics;
 use own_addresses::OwnAddresses;
@@ -79,8 +82,15 @@ impl Proxy {
             server: parts.server_address,
         };
         let fleet = parts.fleet;
+        let owner = HubLinkOwner::new(fleet.clone(), parts.management.clone());
         Arc::new(Self {
-            destinations: Destinations::new(config, &fleet, parts.cluster_defaults, own_addresses),
+            destinations: Destinations::new(
+                config,
+                &fleet,
+                parts.cluster_defaults,
+                own_addresses,
+                owner,
+            ),
             fleet,
             management: parts.management,
             via: parts.via,

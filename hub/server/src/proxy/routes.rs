@@ -18,6 +18,7 @@ use crate::{
     handlers::{
         AppState,
         extract::{Named, Shared},
+        forward::is_from_a_peer,
         peers,
     },
     problem::Problem,
@@ -40,6 +41,37 @@ pub async fn own_callers(
     ))
 }
 
+/// The callers of every cluster, through the proxies of all replicas.
+#[utoipa::path(get, path = "/api/v1/callers", responses((status = 200, body = rest::CallersList)))]
+pub async fn all_callers(
+    State(state): Shared,
+    Extension(proxy): Extension<Option<Arc<Proxy>>>,
+    caller: Caller,
+    headers: HeaderMap,
+) -> Result<Json<rest::CallersList>, Problem> {
+    let mut scope = caller.scope().await?;
+    let mut list = rest::CallersList::default();
+    let Some(proxy) = proxy else {
+        return Ok(Json(list));
+    };
+    list.enabled = true;
+    for id in state.fleet.directory.ids() {
+        let callers = proxy.callers(&id);
+        if callers != rest::Callers::default() && scope.includes(id.namespace()).await? {
+            list.clusters.insert(id.to_string(), callers);
+        }
+    }
+    if !is_from_a_peer(&headers) {
+        let answers =
+            peers::ask_all::<rest::CallersList>(&state, "/api/v1/callers", &headers).await;
+        for (id, part) in answers.parts.into_iter().flat_map(|part| part.clusters) {
+            add(list.clusters.entry(id).or_default(), &part);
+        }
+        list.missing_replicas = answers.missing;
+    }
+    Ok(Json(list))
+}
+
 /// `received` are the headers of a caller who may see the cluster.
 pub async fn of_all_replicas(
     state: &AppState,
@@ -52,12 +84,16 @@ pub async fn of_all_replicas(
         [id.namespace(), id.name()].map(|part| utf8_percent_encode(part, NON_ALPHANUMERIC));
     let path = format!("/api/v1/clusters/{namespace}/{name}/callers");
     let answers = peers::ask_all::<rest::Callers>(state, &path, received).await;
-    for part in answers.parts {
-        sum.streams += part.streams;
-        sum.released += part.released;
-        sum.refused += part.refused;
-        sum.refusing |= part.refusing;
+    for part in &answers.parts {
+        add(&mut sum, part);
     }
     sum.missing_replicas = answers.missing;
     sum
+}
+
+fn add(sum: &mut rest::Callers, part: &rest::Callers) {
+    sum.streams += part.streams;
+    sum.released += part.released;
+    sum.refused += part.refused;
+    sum.refusing |= part.refusing;
 }

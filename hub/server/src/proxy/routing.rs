@@ -3,14 +3,15 @@
 //! A CONNECT names only an address, and tenants who do not trust each other may claim the same one.
 //! The namespace that claimed it first decides its route, its checks and its timings. The claims of
 //! other namespaces count only for callers who name them, and only on a route that the first does
-//! not use.
+//! not use. The exception is the check for held requests, which any claim on a route can keep from
+//! releasing callers, since the first namespace could otherwise have them cut at will.
 
 use std::{
     collections::{HashMap, HashSet},
     sync::Arc,
 };
 
-use cluster_tracker::{ClusterId, LinkOptions, Route, Settings};
+use cluster_tracker::{Backend, BackendKind, ClusterId, LinkOptions, Route, Settings};
 use clusterhub_core::fleet::endpoints::{Claim, Claimant, holder};
 
 /// What is known of one address.
@@ -34,8 +35,7 @@ pub struct RoutePlan {
     /// Sorted. Empty if the hub's own route has none.
     pub claimants: Vec<Claimant>,
     pub options: LinkOptions,
-    /// The other namespaces' clusters on this route. They affect neither its checks nor its
-    /// timings.
+    /// The other namespaces' clusters on this route. They affect neither its pings nor its timings.
     pub other_tenants: Vec<Claimant>,
     /// Whether the verdicts on the claimants apply to every caller.
     pub trusts_verdicts: bool,
@@ -90,6 +90,8 @@ pub fn plan<'a>(facts: &AddressFacts<'a>, leads_back: impl Fn(&Route) -> bool) -
         let mut options = link_options(concerned, facts.defaults);
         if is_shared {
             options.server_names.insert(route.address().host().into());
+        } else {
+            options.backends = backends(concerned.iter().chain(&other_tenants).copied());
         }
         let route_plan = RoutePlan {
             claimants: claimants(&on_route),
@@ -132,6 +134,22 @@ fn registration(claim: &Claim) -> Option<&ClusterId> {
         Claimant::Registration(id) => Some(id),
         Claimant::ControlPlane(_) => None,
     }
+}
+
+/// One for each API server and namespace.
+fn backends<'a>(claims: impl Iterator<Item = &'a Claim>) -> Vec<Backend> {
+    let mut seen = HashSet::new();
+    let is_new =
+        |claim: &&'a Claim| seen.insert((claim.namespace(), &claim.server_name, &claim.path));
+    let backend = |claim: &Claim| Backend {
+        server_name: claim.server_name.clone(),
+        path: claim.path.clone(),
+        kind: match registration(claim) {
+            Some(id) if !claim.suspended => BackendKind::Registered(id.clone()),
+            _ => BackendKind::Kubernetes,
+        },
+    };
+    claims.filter(is_new).map(backend).collect()
 }
 
 fn link_options(claims: &[&Claim], defaults: &Settings) -> LinkOptions {

@@ -3,7 +3,7 @@
 //!
 //! If every cluster on a route is `Unreachable` for a network reason, the first caller is refused
 //! at once. The link tries the route straight afterwards, which corrects a verdict that is out of
-//! date.
+//! date. In the other direction, a lost link opens as soon as a status says that its cluster is back.
 
 use cluster_tracker::{ClusterId, NetworkFailure, State};
 use clusterhub_core::{
@@ -17,6 +17,9 @@ use jiff::Timestamp;
 
 use super::{Proxy, destinations::Destination};
 
+/// The clusters are looked up for each refusal, which must stay cheap.
+const MAX_CLUSTERS_FOLLOWED: usize = 8;
+
 struct Unreachable {
     since: Timestamp,
     outage: NetworkFailure,
@@ -25,6 +28,14 @@ struct Unreachable {
 impl Proxy {
     pub(super) fn pass_on_verdicts(&self, destination: &Destination) {
         if destination.link.is_lost() {
+            let claimants = destination
+                .judged_clusters
+                .iter()
+                .take(MAX_CLUSTERS_FOLLOWED);
+            let returns = claimants.filter_map(|claimant| self.stored_return(claimant.id()));
+            if let Some(returned) = returns.max() {
+                destination.link.assume_back(returned);
+            }
             return;
         }
         let losses = destination
@@ -64,6 +75,15 @@ impl Proxy {
             since,
             outage: NetworkFailure::new(reason, &message),
         })
+    }
+
+    fn stored_return(&self, id: &ClusterId) -> Option<Timestamp> {
+        let stored = self
+            .management
+            .as_ref()?
+            .workload_clusters
+            .get(&key_of(id))?;
+        Some(stored.ended_outage()?.end)
     }
 
     /// What the replica that tracks the cluster last wrote.

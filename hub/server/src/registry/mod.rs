@@ -8,7 +8,7 @@ use std::{sync::Arc, time::Duration};
 
 use cluster_tracker::{
     Action, BoxError, Cache, CacheState, Cached, Change, Cluster, ClusterId, Controller, Event,
-    Feed, ObjectKey, Priority, Queue, Reconciler, Source, Trust,
+    Feed, ObjectKey, Priority, Queue, Reconciler, Source,
 };
 use clusterhub_agents::joined::Agents;
 use clusterhub_core::{
@@ -61,7 +61,6 @@ impl Registry {
             fleet: fleet.clone(),
             ownership: ownership.clone(),
             secret_reader: SecretReader::default(),
-            trust: config.trust,
             grace: config.credentials_grace,
             extras,
             renewals: Renewals::new(management, fleet),
@@ -132,7 +131,6 @@ struct Registrar {
     fleet: Arc<Fleet>,
     ownership: Arc<Ownership>,
     secret_reader: SecretReader,
-    trust: Trust,
     grace: Duration,
     extras: Extras,
     renewals: Arc<Renewals>,
@@ -308,7 +306,7 @@ impl Registrar {
             &declared,
             &mut credentials,
             &self.secret_reader,
-            self.trust,
+            self.management.trust,
         )
         .await;
         let grace_left = credentials.expire(self.grace, Instant::now());

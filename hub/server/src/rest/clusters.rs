@@ -12,6 +12,7 @@ use axum::{
 };
 use cluster_tracker::Cluster;
 use clusterhub_api::rest;
+use clusterhub_controllers::CatchUp;
 use clusterhub_core::fleet::view::{ClusterView, QueueDepth, STATES};
 use http::HeaderMap;
 
@@ -27,6 +28,9 @@ use crate::{
     problem::Problem,
     proxy::{Proxy, routes},
 };
+
+/// How many failing objects a cluster's answer names.
+const MAX_FAILING: usize = 200;
 
 /// Lists clusters, sorted by namespace and name.
 #[utoipa::path(
@@ -77,7 +81,8 @@ pub async fn summary(State(state): Shared, caller: Caller) -> Result<Json<rest::
     Ok(Json(sum))
 }
 
-/// One cluster, with its recent transitions, its caches, its callers and its twins.
+/// One cluster, with its recent transitions, its caches, its callers, its twins, and the objects of
+/// Flux and Argo CD that are failing there.
 #[utoipa::path(
     get, path = "/api/v1/clusters/{namespace}/{name}", params(Named),
     responses((status = 200, body = rest::Cluster))
@@ -86,6 +91,7 @@ pub async fn get(
     State(state): Shared,
     caller: Caller,
     Extension(proxy): Extension<Option<Arc<Proxy>>>,
+    Extension(catch_up): Extension<Option<Arc<CatchUp>>>,
     Path(named): Path<Named>,
     headers: HeaderMap,
 ) -> Result<Json<rest::Cluster>, Problem> {
@@ -96,6 +102,15 @@ pub async fn get(
         None => bodies::cluster(state.stored_view(&id).ok_or_else(|| not_found(&id))?),
     };
     body.twins = duplicates::visible(&state, &caller, &id, body.server.as_deref()).await?;
+    if let Some(catch_up) = catch_up {
+        body.failing = catch_up.failing(&id);
+        body.more_failing = body
+            .failing
+            .len()
+            .checked_sub(MAX_FAILING)
+            .filter(|more| *more > 0);
+        body.failing.truncate(MAX_FAILING);
+    }
     if let Some(proxy) = proxy {
         body.callers = Some(routes::of_all_replicas(&state, &proxy, &id, &headers).await);
     }

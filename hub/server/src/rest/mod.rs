@@ -18,6 +18,7 @@ use axum::{
     routing::get,
 };
 use clusterhub_api::rest;
+use clusterhub_controllers::CatchUp;
 use clusterhub_core::config::timings::timings;
 use clusterhub_delivery::ManifestSets;
 use http::StatusCode;
@@ -41,6 +42,7 @@ use crate::{
 pub struct Features {
     pub nodes: NodeReconcilers,
     pub manifest_sets: Option<Arc<ManifestSets>>,
+    pub catch_up: Option<Arc<CatchUp>>,
     pub metrics: Arc<Metrics>,
     pub history: Arc<History>,
     pub proxy: Option<Arc<Proxy>>,
@@ -68,6 +70,7 @@ fn routes(state: &Arc<AppState>) -> Routes {
         .routes(routes!(clusters::summary))
         .routes(routes!(clusters::list))
         .routes(routes!(routes::own_callers))
+        .routes(routes!(routes::all_callers))
         .routes(routes!(actions::suspend))
         .routes(routes!(actions::resume))
         .routes(routes!(
@@ -100,6 +103,7 @@ pub fn router(state: Arc<AppState>, features: Features, sites: Sites) -> Router 
         .layer(RequestBodyDeadlineLayer::new(timings().request_read))
         .layer(Extension(features.nodes))
         .layer(Extension(features.manifest_sets))
+        .layer(Extension(features.catch_up))
         .layer(Extension(features.metrics))
         .layer(Extension(features.history))
         .layer(Extension(features.proxy))

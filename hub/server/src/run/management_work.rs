@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use cluster_tracker::Controller;
+use clusterhub_controllers::{CatchUp, Discovery, PauseReporters, Pausers};
 use clusterhub_core::{
     config::{ElectionConfig, ManagementConfig},
     fleet::Fleet,
@@ -16,10 +17,8 @@ use super::{ports::Ports, standby, supervisor::Supervisor};
 use crate::{
     cluster_profiles::ProfileWriter,
     dependents::Dependents,
-    discovery::Discovery,
     history::{Archiver, History},
     load_balancers::{LoadBalancers, Teardown},
-    pause::Pausers,
     proxy::control_planes::ControlPlanes,
     registry::{Extras, Registry},
     status::StatusWriter,
@@ -32,7 +31,9 @@ pub struct ManagementWork {
     balance: Arc<Balance>,
     _status: Controller<StatusWriter>,
     _archiver: Controller<Archiver>,
+    _pause_reporters: PauseReporters,
     pub history: Arc<History>,
+    pub catch_up: Arc<CatchUp>,
     pub manifest_sets: Option<Arc<ManifestSets>>,
 }
 
@@ -73,12 +74,15 @@ impl ManagementWork {
         let archiver = management.connections.run_in_background(archiver);
         supervisor.spawn("history recorder", history.record());
         let status = StatusWriter::start(management, fleet, &history);
+        let pause_reporters = PauseReporters::start(config.pause, management, fleet);
+        let catch_up = Arc::new(CatchUp::start(config, management, fleet, ownership));
         let balance = Arc::new(Balance {
             ownership: ownership.clone(),
             registry: Registry::start(config, management, fleet, ownership, extras),
             leader_jobs: LeaderJobs::when_leading(
                 config.clone(),
                 management.clone(),
+                catch_up.clone(),
                 load_balancers,
                 manifest_sets.clone(),
             ),
@@ -90,7 +94,9 @@ impl ManagementWork {
             balance,
             _status: status,
             _archiver: archiver,
+            _pause_reporters: pause_reporters,
             history,
+            catch_up,
             manifest_sets,
         }
     }
@@ -167,21 +173,25 @@ impl LeaderJobs {
     fn when_leading(
         config: Arc<ManagementConfig>,
         management: Arc<Management>,
+        catch_up: Arc<CatchUp>,
         load_balancers: Option<LoadBalancers>,
         sets: Option<Arc<ManifestSets>>,
     ) -> LeaderOnly<Self> {
-        LeaderOnly::new(move || Self {
-            _discovery: Discovery::start(&config, &management),
-            _pausers: Pausers::start(config.pause, &management),
-            _profiles: config
-                .publish_cluster_profiles
-                .then(|| ProfileWriter::start(&management)),
-            _dependents: management.connections.run_in_background(Dependents::new(
-                &management,
-                sets.as_deref().map(ManifestSets::cache),
-            )),
-            _teardown: load_balancers.as_ref().map(LoadBalancers::start_teardown),
-            _manifest_sets: sets.as_deref().map(ManifestSets::start_leader_jobs),
+        LeaderOnly::new(move || {
+            catch_up.review_all();
+            Self {
+                _discovery: Discovery::start(&config, &management),
+                _pausers: Pausers::start(config.pause, &management),
+                _profiles: config
+                    .publish_cluster_profiles
+                    .then(|| ProfileWriter::start(&management)),
+                _dependents: management.connections.run_in_background(Dependents::new(
+                    &management,
+                    sets.as_deref().map(ManifestSets::cache),
+                )),
+                _teardown: load_balancers.as_ref().map(LoadBalancers::start_teardown),
+                _manifest_sets: sets.as_deref().map(ManifestSets::start_leader_jobs),
+            }
         })
     }
 }

@@ -204,6 +204,7 @@ impl Hub {
         let mut features = Features {
             nodes: self.nodes.clone(),
             manifest_sets: work.and_then(|work| work.manifest_sets.clone()),
+            catch_up: work.map(|work| work.catch_up.clone()),
             metrics: self.metrics.clone(),
             history,
             proxy: None,

@@ -1,11 +1,12 @@
-//! Records a Kubernetes Event when a cluster's state changes.
+//! Records a Kubernetes Event when a cluster's state changes, or when it is paused.
 
 use std::{num::NonZeroU32, time::Duration};
 
 use cluster_tracker::{Cached, Cluster, ObjectKey, State};
 use clusterhub_core::{
     fleet::view::ClusterView,
-    kubernetes::{event::Occurrence, requests},
+    identity::cluster::SAME_CLUSTER,
+    kubernetes::{conditions::PAUSED, event::Occurrence, requests},
     workload_cluster::WorkloadCluster,
 };
 use dashmap::DashMap;
@@ -47,24 +48,36 @@ impl EventRecorder {
         record(management, view, &event(object, view)).await;
     }
 
-    /// For a condition that needs a person. The cluster's outages do not use up this rate limit.
-    pub async fn warn(
+    /// For the conditions that a person should hear of. The cluster's outages do not use up this
+    /// rate limit. `object` has the earlier conditions.
+    pub async fn conditions_changed(
         &self,
         management: &Cluster,
         object: &Cached<WorkloadCluster>,
-        condition: &Condition,
+        new: &[Condition],
         view: &ClusterView,
     ) {
-        let occurrence = Occurrence {
+        let old = &object.status.conditions;
+        let normal = |reason, note| Occurrence {
             kind: "WorkloadCluster",
-            is_warning: true,
+            is_warning: false,
             action: "Probe",
-            reason: &condition.reason,
-            note: &condition.message,
+            reason,
+            note,
             reporter: view.replica.as_deref(),
         };
-        if self.fleet_limit.check().is_ok() {
-            record(management, view, &occurrence.event_about(object)).await;
+        let occurrences = [
+            added(SAME_CLUSTER, old, new).map(|other| Occurrence {
+                is_warning: true,
+                ..normal(&other.reason, &other.message)
+            }),
+            added(PAUSED, old, new).map(|pause| normal("Paused", &pause.message)),
+            added(PAUSED, new, old).map(|_| normal("Unpaused", "the pause has ended")),
+        ];
+        for occurrence in occurrences.into_iter().flatten() {
+            if self.fleet_limit.check().is_ok() {
+                record(management, view, &occurrence.event_about(object)).await;
+            }
         }
     }
 
@@ -75,6 +88,14 @@ impl EventRecorder {
             .or_insert_with(|| limiter(Duration::from_mins(1), 6));
         cluster_limit.check().is_ok() && self.fleet_limit.check().is_ok()
     }
+}
+
+/// The condition of this type, if only `after` has one.
+fn added<'a>(kind: &str, before: &[Condition], after: &'a [Condition]) -> Option<&'a Condition> {
+    let is_new = before.iter().all(|condition| condition.type_ != kind);
+    after
+        .iter()
+        .find(|condition| is_new && condition.type_ == kind)
 }
 
 async fn record(management: &Cluster, view: &ClusterView, event: &Event) {

@@ -17,7 +17,7 @@ use cluster_tracker::{
 use clusterhub_api::WorkloadClusterStatus;
 use clusterhub_core::{
     fleet::{Fleet, view::ClusterView},
-    identity::cluster::{self, SAME_CLUSTER},
+    identity::cluster,
     kubernetes::outdated_crd::check_kept,
     management::Management,
     workload_cluster::{WorkloadCluster, id_of, key_of},
@@ -239,18 +239,9 @@ impl Statuses {
         if stored.state() != Some(view.state) {
             self.events.state_changed(management, stored, view).await;
         }
-        if let Some(other) = status
-            .conditions
-            .iter()
-            .find(|new| new.type_ == SAME_CLUSTER)
-            && !stored
-                .status
-                .conditions
-                .iter()
-                .any(|old| old.type_ == SAME_CLUSTER)
-        {
-            self.events.warn(management, stored, other, view).await;
-        }
+        self.events
+            .conditions_changed(management, stored, &status.conditions, view)
+            .await;
         check_kept("status", status, &written.status)?;
         Ok(Action::Done)
     }

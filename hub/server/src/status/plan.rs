@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use cluster_tracker::State;
-use clusterhub_api::WorkloadClusterStatus;
+use clusterhub_api::{LastOutage, WorkloadClusterStatus};
 use clusterhub_core::{
     fleet::view::ClusterView,
     kubernetes::conditions::{self, Progress},
     workload_cluster::WorkloadCluster,
 };
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 /// The least time between two writes of one status. Changes within it are merged.
 pub const SPACING: Duration = Duration::from_millis(500);
@@ -123,6 +124,7 @@ fn status_of(
         reason: Some(view.reason.as_str().into()),
         message: Some(view.message.clone()),
         stage: view.unusual_stage(),
+        last_outage: last_outage(stored, view.state, &since),
         since: Some(since),
         expected_offline: view.is_offline_as_expected().then_some(true),
         history: now.history.map(Into::into).or(old.history.clone()),
@@ -144,6 +146,22 @@ fn status_of(
         replica: view.replica.clone(),
         observed_generation: now.generation,
         conditions: conditions::merge(&old.conditions, &wanted, now.generation),
+    }
+}
+
+/// An outage lasts until the cluster is available, whatever other states come between. `since` is
+/// when the cluster entered `state`.
+fn last_outage(stored: &WorkloadCluster, state: State, since: &Time) -> Option<LastOutage> {
+    let old = &stored.status;
+    let unfinished = old.last_outage.as_ref().filter(|last| last.end.is_none());
+    let has_left = stored.state() == Some(State::Unreachable) && state != State::Unreachable;
+    let start = unfinished.map(|last| &last.start);
+    match start.or(old.since.as_ref().filter(|_| has_left)) {
+        Some(start) => Some(LastOutage {
+            start: start.clone(),
+            end: state.is_available().then(|| since.clone()),
+        }),
+        None => old.last_outage.clone(),
     }
 }
 
@@ -193,6 +211,23 @@ mod tests {
             ..view
         };
         assert_eq!(plan(&stored, &unlisted, &LATER), Plan::Nothing);
+    }
+
+    #[test]
+    fn an_outage_lasts_from_unreachable_to_available_whatever_comes_between() {
+        use State::{Degraded, Healthy, Suspended, Unreachable};
+        let (mut stored, mut view) = healthy();
+        let states = [Unreachable, Suspended, Unreachable, Degraded, Healthy];
+        let mut ends = Vec::new();
+        for (second, state) in (1..).zip(states) {
+            view.state = state;
+            view.since = Timestamp::from_second(second).unwrap();
+            stored.status = status_of(&view, &stored, &LATER);
+            assert_eq!(status_of(&view, &stored, &LATER), stored.status);
+            let outage = stored.ended_outage();
+            ends.push(outage.map(|outage| [outage.start, outage.end].map(Timestamp::as_second)));
+        }
+        assert_eq!(ends, [None, None, None, Some([1, 4]), Some([1, 4])]);
     }
 
     #[test]

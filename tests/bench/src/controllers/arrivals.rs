@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use testbed::Api;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::report::now;
+use crate::report::{now, pause};
 
 struct Arrival {
     value: u64,
@@ -27,13 +27,19 @@ pub struct Arrivals {
 }
 
 impl Arrivals {
-    pub fn watch(workload: Api, kind: ApiResource, label: &'static str) -> Self {
+    pub fn watch(servers: [Api; 2], kind: ApiResource, label: &'static str) -> Self {
         let seen = Arc::<Mutex<HashMap<String, Vec<Arrival>>>>::default();
         let noted = seen.clone();
-        let objects = kube::Api::<DynamicObject>::all_with(workload.client, &kind);
-        let changes = watcher(objects, watcher::Config::default()).applied_objects();
+        let changes = futures::stream::select_all(servers.map(|server| {
+            let objects = kube::Api::<DynamicObject>::all_with(server.client, &kind);
+            let events = watcher(objects, watcher::Config::default());
+            // A watch can fail while its server has no etcd.
+            let changes = events.default_backoff().applied_objects();
+            changes
+                .filter_map(|object| std::future::ready(object.ok()))
+                .boxed()
+        }));
         let noting = changes.for_each(move |object| {
-            let object = object.unwrap();
             let text = object.labels().get(label);
             if let Some(value) = text.and_then(|text| text.strip_prefix('v')?.parse().ok()) {
                 let arrival = Arrival { value, at: now() };
@@ -56,6 +62,20 @@ impl Arrivals {
     pub fn next_value(&mut self) -> u64 {
         self.last_value += 1;
         self.last_value
+    }
+
+    /// Waits for some seconds at most, and returns how many objects still lack the value.
+    pub async fn wait_for(&self, objects: &[String], value: u64, seconds: f64) -> usize {
+        let deadline = now() + seconds;
+        loop {
+            let missing = objects
+                .iter()
+                .filter(|object| self.time(object, value).is_none());
+            match missing.count() {
+                count if count == 0 || now() > deadline => return count,
+                _ => pause(0.2).await,
+            }
+        }
     }
 
     /// When the object first had this value or a later one.

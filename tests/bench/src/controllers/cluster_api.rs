@@ -3,10 +3,7 @@
 //!
 //! Objects that say `provisioned` stand in for an infrastructure provider.
 
-use std::{
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::{path::PathBuf, process::Command};
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Node;
@@ -20,7 +17,9 @@ use testbed::{
     process::Scratch,
 };
 
-use super::{CLUSTERS, Failure, Order, Protection, Stage, Subject, Targets, Trial, object_name};
+use super::{
+    CLUSTERS, Choice, Failure, Order, Protection, Stage, Subject, Targets, Trial, object_name,
+};
 use crate::{fleet, go, report::Report};
 
 const MODULE: &str = "controllers/cluster-api";
@@ -40,6 +39,7 @@ impl Subject for ClusterApi {
         extra: 5.0,
         normal_from: 7.0,
     };
+    const IS_CAUGHT_UP: bool = false;
 
     fn written_kind() -> ApiResource {
         ApiResource::erase::<Node>(&())
@@ -66,12 +66,15 @@ impl Subject for ClusterApi {
     }
 }
 
-pub async fn run(hub: &Path, report: &mut Report) {
+pub async fn run(choice: Choice<'_>, report: &mut Report) {
     let subject = ClusterApi {
         binary: go::build(MODULE, "sigs.k8s.io/cluster-api/core", "cluster-api"),
     };
     let source = go::source_of(MODULE, "sigs.k8s.io/cluster-api");
-    let stage = Stage::new(hub, &source.join("core/config/crd/bases")).await;
+    let stage = Stage::new(choice.hub).await;
+    stage
+        .install_crds(&source.join("core/config/crd/bases"))
+        .await;
     for (plural, kind) in [
         ("testclusters", "TestCluster"),
         ("testmachines", "TestMachine"),
@@ -91,21 +94,13 @@ pub async fn run(hub: &Path, report: &mut Report) {
             .for_each_concurrent(8, |index| create_machine(&stage, cluster, index))
             .await;
     }
-    let without_the_proxy = |name, protection, length| Trial {
-        failure: Failure::BlackHole,
-        name,
-        protection,
+    let paused = Trial {
         order: Order::Interleaved,
-        quiet: 0.0,
-        length,
+        ..Trial::new("black-hole-paused", Protection::Pausing, Failure::BlackHole)
     };
-    let trials = [
-        Trial::through_the_proxy("proxy, grouped", Order::Grouped),
-        Trial::through_the_proxy("proxy, interleaved", Order::Interleaved),
-        without_the_proxy("paused", Protection::Pausing, 30.0),
-        without_the_proxy("alone", Protection::None, 90.0),
-    ];
-    stage.measure(&subject, hub, &trials, report).await;
+    stage
+        .measure(&subject, Trial::all_with([paused]), choice.trials, report)
+        .await;
 }
 
 /// Creates an object of the stand-in provider, and gives a reference to it.
@@ -136,7 +131,7 @@ async fn create_cluster(stage: &Stage, number: usize) {
         "stringData": {"value": stage.kubeconfig(number)},
     });
     api.post(fixtures::SECRETS, &secret).await;
-    let endpoint = json!({"host": "localhost", "port": stage.fleet.links[number].address.port()});
+    let endpoint = json!({"host": "localhost", "port": stage.links[number].address.port()});
     let infrastructure = provisioned(
         api,
         "TestCluster",
@@ -159,9 +154,13 @@ async fn create_machine(stage: &Stage, cluster: usize, index: usize) {
     let mut node = fixtures::node(cluster * ClusterApi::OBJECTS_IN_A_CLUSTER + index);
     node["metadata"]["name"] = json!(name);
     node["spec"]["providerID"] = json!(provider_id);
-    // Each of the ten clusters' watches gets every Node of the one server, so they are kept small.
+    // Each cluster's watch gets every Node of its server, so they are kept small.
     node["status"]["images"] = json!([]);
-    stage.workload.api().post(fixtures::NODES, &node).await;
+    stage
+        .server_of(cluster)
+        .api()
+        .post(fixtures::NODES, &node)
+        .await;
 
     let spec = json!({"providerID": provider_id});
     let infrastructure = provisioned(&stage.api, "TestMachine", &name, spec).await;

@@ -2,11 +2,7 @@
 //!
 //! A file server and a GitRepository's status stand in for source-controller.
 
-use std::{
-    convert::Infallible,
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::{convert::Infallible, path::PathBuf, process::Command};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use bytes::Bytes;
@@ -15,13 +11,12 @@ use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ApiResource;
-use rustix::process::Signal;
 use serde_json::{Value, json};
 use testbed::{Api, fixtures, process::Scratch};
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{CLUSTERS, Failure, Order, Protection, Stage, Subject, Targets, Trial, object_name};
+use super::{CLUSTERS, Choice, Failure, Protection, Stage, Subject, Targets, Trial, object_name};
 use crate::{fleet, go, report::Report};
 
 const MODULE: &str = "controllers/flux";
@@ -73,63 +68,14 @@ impl Subject for Flux {
     }
 }
 
-pub async fn run(hub: &Path, report: &mut Report) {
-    let trials = [
-        Trial::through_the_proxy("proxy, grouped", Order::Grouped),
-        Trial::through_the_proxy("proxy, interleaved", Order::Interleaved),
-        // By then Flux has closed its idle connections.
-        Trial {
-            quiet: 180.0,
-            ..Trial::through_the_proxy("proxy, after 3 idle minutes", Order::Grouped)
-        },
-        Trial {
-            name: "alone",
-            protection: Protection::None,
-            failure: Failure::BlackHole,
-            order: Order::Grouped,
-            quiet: 0.0,
-            length: 120.0,
-        },
-    ];
-    measure(hub, &trials, report).await;
-}
-
-pub async fn run_with_a_sidecar(hub: &Path, report: &mut Report) {
-    let trials = [
-        ("black hole", Protection::SidecarWithHub, Failure::BlackHole),
-        (
-            "black hole, no hub",
-            Protection::SidecarAlone,
-            Failure::BlackHole,
-        ),
-        (
-            "hub killed",
-            Protection::SidecarWithHub,
-            Failure::Hub(Signal::KILL),
-        ),
-        (
-            "hub frozen",
-            Protection::SidecarWithHub,
-            Failure::Hub(Signal::STOP),
-        ),
-    ];
-    let trials = trials.map(|(name, protection, failure)| Trial {
-        protection,
-        failure,
-        ..Trial::through_the_proxy(name, Order::Grouped)
-    });
-    measure(hub, &trials, report).await;
-}
-
-async fn measure(hub: &Path, trials: &[Trial], report: &mut Report) {
+pub async fn run(choice: Choice<'_>, report: &mut Report) {
     let flux = Flux {
         binary: go::build(MODULE, PACKAGE, "kustomize-controller"),
     };
-    let stage = Stage::new(
-        hub,
-        &go::source_of(MODULE, PACKAGE).join("config/crd/bases"),
-    )
-    .await;
+    let stage = Stage::new(choice.hub).await;
+    stage
+        .install_crds(&go::source_of(MODULE, PACKAGE).join("config/crd/bases"))
+        .await;
     let _file_server = publish_repository(&stage.api).await;
     for cluster in 0..CLUSTERS {
         let secret = fleet::name(cluster);
@@ -145,7 +91,17 @@ async fn measure(hub: &Path, trials: &[Trial], report: &mut Report) {
             .post_all(KUSTOMIZATIONS, (0..Flux::OBJECTS_IN_A_CLUSTER).map(one))
             .await;
     }
-    stage.measure(&flux, hub, trials, report).await;
+    // By then Flux has closed its idle connections.
+    let after_a_rest = Trial {
+        quiet: 180.0,
+        ..Trial::new(
+            "black-hole-after-a-rest",
+            Protection::SidecarWithHub,
+            Failure::BlackHole,
+        )
+    };
+    let trials = Trial::all_with([after_a_rest]);
+    stage.measure(&flux, trials, choice.trials, report).await;
 }
 
 fn kustomization(name: &str, secret: &str) -> Value {

@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use cluster_tracker::{Address, Link, LinkOptions, LinkStream, Route, Settings, Tracker};
+use cluster_tracker::{
+    Address, Backend, BackendKind, Link, LinkOptions, LinkStream, Route, Settings, Tracker,
+};
 use clusterhub_core::config::tracker_options;
 use moka::future::Cache;
 use parking_lot::Mutex;
@@ -36,7 +38,7 @@ pub struct Direct {
 pub struct Destination {
     link: Arc<Link>,
     options: Arc<Mutex<LinkOptions>>,
-    name: Arc<str>,
+    address: Arc<Address>,
     pub usage: Arc<Usage>,
 }
 
@@ -62,7 +64,7 @@ impl Direct {
             Destination {
                 link: Arc::new(Link::new(&self.tracker, route, options.clone())),
                 options: Arc::new(Mutex::new(options)),
-                name: address.to_string().into(),
+                address: Arc::new(address.clone()),
                 usage: Arc::default(),
             }
         };
@@ -74,7 +76,7 @@ impl Destination {
     pub async fn connect(&self) -> Result<LinkStream, Refusal> {
         let connected = self.link.connect().await;
         connected.map_err(|error| Refusal::Unreachable {
-            whom: self.name.clone(),
+            whom: self.address.to_string().into(),
             outage: error.outage().clone(),
             outcome: CallResult::of(&error),
         })
@@ -89,19 +91,28 @@ impl Destination {
             let peeked = timeout(CLIENT_HELLO_TIME, caller.peek(&mut hello)).await;
             hello.truncate(peeked.ok().and_then(Result::ok).unwrap_or(0));
         }
-        let Some(name) = server_name_in(&hello) else {
+        let Some(server_name) = server_name_in(&hello, &self.address) else {
             return;
         };
+        let backend = Backend {
+            server_name,
+            path: String::new(),
+            kind: BackendKind::Unknown,
+        };
         let mut options = self.options.lock();
-        if options.server_names.len() < MAX_SERVER_NAMES && options.server_names.insert(name) {
+        if options.backends.len() < MAX_SERVER_NAMES && !options.backends.contains(&backend) {
+            options.server_names.insert(backend.server_name.clone());
+            options.backends.push(backend);
             self.link.set_options(options.clone());
         }
     }
 }
 
-fn server_name_in(mut client_hello: &[u8]) -> Option<String> {
+/// None if the caller does not speak TLS.
+fn server_name_in(mut client_hello: &[u8], address: &Address) -> Option<String> {
     let mut acceptor = Acceptor::default();
     acceptor.read_tls(&mut client_hello).ok()?;
     let accepted = acceptor.accept().ok()??;
-    accepted.client_hello().server_name().map(String::from)
+    let hello = accepted.client_hello();
+    Some(hello.server_name().unwrap_or(address.host()).into())
 }

@@ -1,6 +1,9 @@
 //! Pauses a cut-off cluster in Cluster API or Argo CD, so that their own queues drain, and lifts
 //! that pause again.
 
+mod clusters;
+mod report;
+
 use std::{collections::HashSet, marker::PhantomData, sync::Arc, time::Duration};
 
 use cluster_tracker::{
@@ -15,10 +18,12 @@ use clusterhub_core::{
         ArgoSecret, CapiCluster, Pausable,
         pause_marks::{OVERRULED, PAUSED_BY, unmark},
     },
-    workload_cluster::{DISCOVERED_FROM, WorkloadCluster},
+    workload_cluster::WorkloadCluster,
 };
+use clusters::{clusters_of, origin_of};
 use dashmap::DashMap;
 use parking_lot::Mutex;
+pub use report::PauseReporters;
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -121,7 +126,7 @@ struct DownSince {
 
 struct Inputs<O> {
     origins: Arc<Versioned<O>>,
-    workload_clusters: Cache<WorkloadCluster>,
+    _workload_clusters: Cache<WorkloadCluster>,
     queue: Queue<Key>,
 }
 
@@ -136,23 +141,19 @@ impl<O: Pausable> Reconciler for Pauser<O> {
         let origins = Versioned::new(O::sources(&self.management.namespace), move |source| {
             keys.watch(source, Key::follow)
         });
-        let prefix = O::mark_prefix(&self.management.hub_name);
+        let hub_name = self.management.hub_name.clone();
         let workload_clusters =
             self.management
                 .follow_workload_clusters(queue, move |queue, change| {
                     for cluster in change.old.into_iter().chain(change.new) {
-                        let mark = cluster.metadata.annotation(DISCOVERED_FROM);
-                        if let Some(name) = mark.and_then(|mark| mark.strip_prefix(&prefix)) {
-                            queue.add(
-                                Key::One(ObjectKey::new(change.key.namespace(), name)),
-                                change.priority,
-                            );
+                        if let Some(origin) = origin_of::<O>(&hub_name, cluster) {
+                            queue.add(Key::One(origin), change.priority);
                         }
                     }
                 });
         Inputs {
             origins,
-            workload_clusters,
+            _workload_clusters: workload_clusters,
             queue: queue.clone(),
         }
     }
@@ -175,7 +176,7 @@ impl<O: Pausable> Reconciler for Pauser<O> {
             return Ok(Action::Done);
         };
         self.count(&origin, &mut self.capped.lock());
-        let outage = self.note_outage(&origin, &inputs.workload_clusters);
+        let outage = self.note_outage(&origin);
         let step = step(Situation {
             cut_off: outage.is_some(),
             paused: origin.is_paused(),
@@ -231,22 +232,9 @@ impl<O: Pausable> Pauser<O> {
     }
 
     /// Starts, continues or ends the record of an origin's outage, and gives it while it lasts.
-    fn note_outage(
-        &self,
-        origin: &Cached<O>,
-        workload_clusters: &Cache<WorkloadCluster>,
-    ) -> Option<DownSince> {
+    fn note_outage(&self, origin: &Cached<O>) -> Option<DownSince> {
         let key = origin.key();
-        let mut clusters = workload_clusters.find(WorkloadCluster::BY_ORIGIN, &self.mark_of(key));
-        // The origin must name the WorkloadCluster too, since anyone who may patch one can write
-        // its annotation.
-        let target = origin.target();
-        clusters.retain(|cluster| {
-            cluster.has_recorded_origin()
-                || target
-                    .iter()
-                    .any(|target| target.name == cluster.key().name())
-        });
+        let clusters = clusters_of(&self.management, origin);
         if !clusters.iter().any(|cluster| is_cut_off(cluster)) {
             self.outages.remove(key);
             return None;
@@ -266,17 +254,10 @@ impl<O: Pausable> Pauser<O> {
         Some(*outage)
     }
 
-    /// The index entry of an origin's WorkloadCluster.
-    fn mark_of(&self, origin: &ObjectKey) -> String {
-        let prefix = O::mark_prefix(&self.management.hub_name);
-        format!("{}/{prefix}{}", origin.namespace(), origin.name())
-    }
-
     fn count(&self, origin: &Cached<O>, capped: &mut Capped) {
         let key = origin.key();
         let is_planned = || {
-            let all = &self.management.workload_clusters;
-            let clusters = all.find(WorkloadCluster::BY_ORIGIN, &self.mark_of(key));
+            let clusters = clusters_of(&self.management, origin);
             clusters.iter().any(|cluster| is_expected(cluster))
         };
         if origin.is_paused() && self.has_our(PAUSED_BY, origin) && !is_planned() {

@@ -1,7 +1,7 @@
 //! Creates, updates and removes WorkloadClusters for the clusters that other tools know.
 
-mod flux;
-mod flux_objects;
+pub(crate) mod flux;
+pub(crate) mod flux_objects;
 mod higher_sources;
 mod origins;
 

@@ -40,7 +40,7 @@ struct Spec {
 
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct KubeConfig {
+pub struct KubeConfig {
     secret_ref: Option<SecretKey>,
 }
 
@@ -77,17 +77,23 @@ impl FluxObject {
 
     /// None if it acts on the management cluster itself, or signs in without a Secret.
     pub fn secret_name(&self) -> Option<&str> {
-        let name = self.reference()?.name.as_str();
+        self.spec.kube_config.as_ref()?.secret_name()
+    }
+
+    pub fn unusual_key(&self) -> Option<&str> {
+        self.spec.kube_config.as_ref()?.unusual_key()
+    }
+}
+
+impl KubeConfig {
+    pub fn secret_name(&self) -> Option<&str> {
+        let name = self.secret_ref.as_ref()?.name.as_str();
         (!name.is_empty()).then_some(name)
     }
 
     /// The Secret's key, unless it is one of the defaults.
     pub fn unusual_key(&self) -> Option<&str> {
-        unusual_key(self.reference()?.key.as_deref())
-    }
-
-    fn reference(&self) -> Option<&SecretKey> {
-        self.spec.kube_config.as_ref()?.secret_ref.as_ref()
+        unusual_key(self.secret_ref.as_ref()?.key.as_deref())
     }
 }
 

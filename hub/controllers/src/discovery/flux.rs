@@ -187,7 +187,7 @@ fn data_key(reference: &SecretRef) -> DataKey {
 }
 
 /// Whether a registration with this reference is for the cluster in a key of the same Secret.
-fn covers(reference: &SecretRef, key: &DataKey) -> bool {
+pub fn covers(reference: &SecretRef, key: &DataKey) -> bool {
     // Argo CD's Secrets describe one cluster each.
     reference.format == Some(SecretFormat::ArgoCD) || data_key(reference) == *key
 }
