@@ -356,6 +356,23 @@ spec:
                 description: The API server's version.
                 nullable: true
                 type: string
+              lastOutage:
+                description: The last time that it was Unreachable. Set once it has
+                  left that state.
+                nullable: true
+                properties:
+                  end:
+                    description: When it was Healthy or Degraded again.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  start:
+                    description: When it became Unreachable.
+                    format: date-time
+                    type: string
+                required:
+                - start
+                type: object
               machines:
                 description: The cluster's Cluster API Machines.
                 nullable: true
@@ -1450,6 +1467,7 @@ spec:
             - --auth=kubernetes
             - --hub-name=clusterhub
             - --discover=capi
+            - --catch-up=none
             - --manifest-sets=true
           env:
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}

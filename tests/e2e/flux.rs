@@ -5,22 +5,22 @@ use testbed::{Kubeconfig, fixtures::*, until_eq};
 
 use crate::{bed::*, support::*};
 
-struct Kind {
+pub struct Kind {
     api_version: &'static str,
     name: &'static str,
 }
 
-const KUSTOMIZATION: Kind = Kind {
+pub const KUSTOMIZATION: Kind = Kind {
     api_version: "kustomize.toolkit.fluxcd.io/v1",
     name: "Kustomization",
 };
-const RELEASE: Kind = Kind {
+pub const RELEASE: Kind = Kind {
     api_version: "helm.toolkit.fluxcd.io/v2",
     name: "HelmRelease",
 };
 
 impl Kind {
-    fn path(&self, name: &str) -> String {
+    pub fn path(&self, name: &str) -> String {
         let plural = format!("{}s", self.name.to_lowercase());
         format!(
             "/apis/{}/namespaces/default/{plural}/{name}",
@@ -35,14 +35,14 @@ impl Kind {
             .await;
     }
 
-    async fn put(&self, bed: &Bed, name: &str, secret_ref: Value) {
+    pub async fn put(&self, bed: &Bed, name: &str, secret_ref: Value) {
         let spec = json!({"kubeConfig": {"secretRef": secret_ref}});
         let object = json!({"apiVersion": self.api_version, "kind": self.name, "spec": spec});
         bed.apply(&self.path(name), &object).await;
     }
 }
 
-async fn bed_with_flux() -> Bed {
+pub async fn bed_with_flux() -> Bed {
     let bed = Bed::new(&["clusters.cluster.x-k8s.io"]).await;
     KUSTOMIZATION.install(&bed).await;
     RELEASE.install(&bed).await;

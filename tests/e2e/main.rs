@@ -6,6 +6,7 @@ mod accidents;
 mod adding;
 mod bed;
 mod cache;
+mod catch_up;
 mod chart;
 mod compatibility;
 mod discovery;

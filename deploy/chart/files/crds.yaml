@@ -330,6 +330,22 @@ spec:
                 description: The API server's version.
                 nullable: true
                 type: string
+              lastOutage:
+                description: The last time that it was Unreachable. Set once it has left that state.
+                nullable: true
+                properties:
+                  end:
+                    description: When it was Healthy or Degraded again.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  start:
+                    description: When it became Unreachable.
+                    format: date-time
+                    type: string
+                required:
+                - start
+                type: object
               machines:
                 description: The cluster's Cluster API Machines.
                 nullable: true

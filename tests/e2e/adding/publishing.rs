@@ -5,8 +5,11 @@ use std::path::Path;
 use serde_json::{Value, json};
 use testbed::{Kubectl, Sidecar, fixtures::*, lagging_front::LaggingFront, until};
 
-use super::{Joined, recreate_account};
-use crate::{bed::*, support::BINARY};
+use super::{Joined, recreate_account, tunnels::owner_and_other};
+use crate::{
+    bed::*,
+    support::{BINARY, command},
+};
 
 const PUBLISH: [&str; 2] = ["--publish=kubeconfig,argocd", "--controllers-role=view"];
 
@@ -154,4 +157,61 @@ async fn someone_elses_secret_is_left_alone() {
         secret_text(&bed, &secret("a-kubeconfig"), "value").await,
         "theirs"
     );
+}
+
+#[tokio::test]
+async fn a_joined_cluster_is_paused_in_argo_cd_and_its_status_and_events_say_so() {
+    let pausing = [
+        "--discover=argocd",
+        "--argocd-pause-after=300ms",
+        "--pause-max-fraction=1",
+    ];
+    let Joined {
+        bed, hub, agent, ..
+    } = &mut Joined::start(&pausing, &PUBLISH).await;
+    let skips = |skips: Value| annotated(json!({"argocd.argoproj.io/skip-reconcile": skips}));
+    bed.shows(&secret("a-argocd"), json!({})).await;
+    agent.kill().await;
+    bed.shows(&secret("a-argocd"), skips(json!("true"))).await;
+    bed.status("a", condition("Paused", "Paused")).await;
+    let (_, described) = command(&["describe", "a", "--server", &hub.url]).await;
+    assert!(
+        described.contains("has paused default/a-argocd in Argo CD"),
+        "{described}"
+    );
+
+    agent.restart().await;
+    bed.shows(&secret("a-argocd"), skips(Value::Null)).await;
+    let events = json!({"items": [{"reason": "Paused"}, {"reason": "Unpaused"}]});
+    bed.shows("/api/v1/namespaces/default/events", events).await;
+}
+
+#[tokio::test]
+async fn a_replica_without_the_tunnel_reads_from_storage_with_the_published_token() {
+    let bed = Bed::new(&[]).await;
+    let [owner, other] = owner_and_other(&bed, &["--proxy-listen=127.0.0.1:0"]).await;
+    let manifests = super::join(&bed, "a", owner.tunnel_address().await, &PUBLISH).await;
+    let _agent = super::deploy(&bed, &manifests).await;
+    owner.reaches("a", "Healthy").await;
+    bed.shows(&secret("a-kubeconfig"), json!({})).await;
+    let caller = other.caller().await;
+    let connecting = async || {
+        caller
+            .connect("a.default.clusterhub.clusterhub.invalid:443")
+            .await
+    };
+    let mut connection = until(connecting, Result::is_ok).await.unwrap();
+    let published = secret_text(&bed, &secret("a-kubeconfig"), "value").await;
+    let kubectl = Kubectl::with_text(&published).through(&caller);
+    kubectl.run(&["auth", "whoami"]).await.unwrap();
+    let has_read = async || {
+        assert!(connection.is_answered().await);
+        let requests = bed
+            .server
+            .audit("system:serviceaccount:clusterhub-agent:clusterhub-controllers");
+        requests
+            .iter()
+            .any(|request| request.uri == "/api/v1/namespaces/kube-system")
+    };
+    until(has_read, |has_read| *has_read).await;
 }

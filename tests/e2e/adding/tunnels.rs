@@ -21,7 +21,7 @@ async fn replica(bed: &Bed, name: &str, args: &[&str]) -> Hub {
 }
 
 /// Starts two replicas and declares `a`. The first of the pair owns it.
-async fn owner_and_other(bed: &Bed, args: &[&str]) -> [Hub; 2] {
+pub async fn owner_and_other(bed: &Bed, args: &[&str]) -> [Hub; 2] {
     let names = ["one", "two"];
     let hubs = join_all(names.map(|name| replica(bed, name, args))).await;
     let settled = |lease: &Value| {

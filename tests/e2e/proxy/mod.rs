@@ -1,6 +1,7 @@
 //! The CONNECT proxy. How soon it releases a caller is measured by `cargo bench-fleet callers`.
 
 mod admission;
+mod hung;
 mod outages;
 mod replicas;
 mod routes;

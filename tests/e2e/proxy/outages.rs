@@ -52,6 +52,11 @@ async fn kubectl_works_through_the_proxy_and_is_released_from_a_lost_cluster() {
     let (_, described) = command(&["describe", "default", "--server", &hub.url]).await;
     let line = format!("0 connected, {released} released, {refused} refused; refusing now");
     assert!(described.contains(&line), "{described}");
+    let (_, wide) = command(&["status", "-o=wide", "--server", &hub.url]).await;
+    assert!(
+        wide.contains("CALLERS") && wide.contains(" 0 (refusing) "),
+        "{wide}"
+    );
 
     link.set(Fault::None);
     until_eq(async || kubectl.run(&get).await, Ok("second".to_owned())).await;
@@ -254,23 +259,4 @@ async fn a_cluster_that_answers_stays_open_whatever_the_hub_makes_of_it() {
         1,
         "the hub itself dialled a suspended cluster"
     );
-}
-
-#[tokio::test]
-async fn a_server_that_is_not_ready_stays_open() {
-    let server = ApiServer::quick_to_miss_etcd().await;
-    let link = Proxy::to(server.address);
-    let kubeconfig = Kubeconfig::for_go(link.address, "repairer");
-    let hub = start_hub(
-        &kubeconfig,
-        &["--standalone", LISTEN, "--probe-timeout=10s"],
-    )
-    .await;
-    let caller = hub.caller().await;
-    let mut connection = caller.connect(&link.target()).await.unwrap();
-    server.etcd.signal(rustix::process::Signal::STOP);
-    hub.cluster_shows("default", json!({"stage": "Readiness"}))
-        .await;
-    assert!(connection.is_answered().await);
-    caller.connect(&link.target()).await.unwrap();
 }

@@ -24,7 +24,6 @@ pub struct Applications;
 impl Tool for Applications {
     const KIND: Kind = Kind::Application;
     const RECONCILER: &'static str = "catch-up-applications";
-    const OPEN_REQUESTS: u32 = 8;
     type Raw = RawApplication;
 
     fn sources(namespace: &str) -> [Source; 2] {

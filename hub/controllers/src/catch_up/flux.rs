@@ -31,7 +31,6 @@ pub struct HelmReleases;
 impl Tool for Kustomizations {
     const KIND: Kind = Kind::Kustomization;
     const RECONCILER: &'static str = "catch-up-kustomizations";
-    const OPEN_REQUESTS: u32 = 4;
     type Raw = RawObject;
 
     fn sources(namespace: &str) -> [Source; 2] {
@@ -47,7 +46,6 @@ impl Tool for Kustomizations {
 impl Tool for HelmReleases {
     const KIND: Kind = Kind::HelmRelease;
     const RECONCILER: &'static str = "catch-up-helm-releases";
-    const OPEN_REQUESTS: u32 = 4;
     type Raw = RawObject;
 
     fn sources(namespace: &str) -> [Source; 2] {

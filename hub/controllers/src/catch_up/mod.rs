@@ -26,6 +26,10 @@ use jiff::Timestamp;
 use object::Tool;
 use requester::{Key, Requester};
 
+/// How many requests a controller may have open. Each of Flux's has four workers by default, so a
+/// healthy change never queues behind a backlog of the hub's making.
+const OPEN_REQUESTS: u32 = 4;
+
 /// Runs on every replica, until it is dropped. The leader acts on the returns that a status records.
 pub struct CatchUp {
     kinds: Vec<Box<dyn AnyKind>>,
@@ -88,7 +92,7 @@ impl Parts<'_> {
             tool: PhantomData,
         };
         let connections = &self.management.connections;
-        Box::new(connections.run_with_workers(requester, T::OPEN_REQUESTS))
+        Box::new(connections.run_with_workers(requester, OPEN_REQUESTS))
     }
 }
 

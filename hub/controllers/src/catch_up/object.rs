@@ -117,9 +117,6 @@ pub struct RawCondition {
 pub trait Tool: Send + Sync + 'static {
     const KIND: Kind;
     const RECONCILER: &'static str;
-    /// How many requests the controller may have open. This is at most its default number of
-    /// workers, so a healthy change never queues behind a backlog of the hub's making.
-    const OPEN_REQUESTS: u32;
     type Raw: DeserializeOwned + Into<GitOpsObject>;
 
     /// Where to find the kind, newest version first.

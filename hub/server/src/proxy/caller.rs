@@ -65,7 +65,7 @@ async fn connect(
 ) -> Result<Option<Connected>, Refusal> {
     let request = tokio::select! {
         biased;
-        read = read_request(proxy, socket) => read?,
+        read = read_request(socket, &proxy.via) => read?,
         () = slot.until_needed() => return Err(Refusal::CrowdedOut),
     };
     let admitted = match request {
@@ -93,8 +93,8 @@ async fn connect(
     dial(proxy, admitted).await.map(Some)
 }
 
-async fn read_request(proxy: &Proxy, socket: &mut TcpStream) -> Result<Option<Request>, Refusal> {
-    let read = timeout(timings().request_read, head::read(socket, &proxy.via)).await;
+pub async fn read_request(socket: &mut TcpStream, via: &str) -> Result<Option<Request>, Refusal> {
+    let read = timeout(timings().request_read, head::read(socket, via)).await;
     read.map_err(|_| Refusal::TooSlow)?
 }
 
@@ -107,7 +107,7 @@ async fn answer_pings(proxy: &Proxy, socket: &mut TcpStream) -> Result<Option<He
         if !matches!(written, Ok(Ok(()))) {
             return Ok(None);
         }
-        match read_request(proxy, socket).await? {
+        match read_request(socket, &proxy.via).await? {
             Some(Request::Ping(_)) => {}
             Some(Request::Connect(head)) => return Ok(Some(head)),
             None => return Ok(None),

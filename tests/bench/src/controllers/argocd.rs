@@ -44,6 +44,8 @@ impl Subject for ArgoCd {
     const TARGETS: Targets = Targets {
         extra: 8.0,
         normal_from: 10.0,
+        // Argo CD retries all the failed syncs together, which takes both cores for a moment.
+        slack: 0.5,
     };
 
     fn written_kind() -> ApiResource {

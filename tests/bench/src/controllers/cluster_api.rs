@@ -38,6 +38,7 @@ impl Subject for ClusterApi {
     const TARGETS: Targets = Targets {
         extra: 5.0,
         normal_from: 7.0,
+        slack: 0.1,
     };
     const IS_CAUGHT_UP: bool = false;
 

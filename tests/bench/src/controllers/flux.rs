@@ -46,6 +46,7 @@ impl Subject for Flux {
     const TARGETS: Targets = Targets {
         extra: 8.0,
         normal_from: 10.0,
+        slack: 0.1,
     };
 
     fn written_kind() -> ApiResource {

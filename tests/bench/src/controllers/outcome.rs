@@ -52,12 +52,13 @@ impl Outcome {
         );
         let from = targets.normal_from;
         let later = longest(&self.samples, from);
-        let is_normal = later <= 2.0 * self.usual + 0.25;
+        let is_normal = later <= 1.5 * self.usual + targets.slack;
+        let target = format!("at most 1.5 x the usual + {} s", targets.slack);
         report.one(
             &format!("{name}: the longest from {from} s after the fault"),
             later,
             "s",
-            is_protected.then_some(("at most 2 x the usual + 250 ms", is_normal)),
+            is_protected.then_some((&target, is_normal)),
         );
 
         let delayed = self

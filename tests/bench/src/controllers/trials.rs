@@ -55,6 +55,8 @@ pub struct Targets {
     pub extra: f64,
     /// From how long after the fault it must take about its usual time.
     pub normal_from: f64,
+    /// What "about" allows, beyond 1.5 times the usual.
+    pub slack: f64,
 }
 
 impl Protection {
@@ -129,6 +131,7 @@ impl Trial {
             Failure::FrozenEtcd => Targets {
                 extra: 10.0,
                 normal_from: 12.0,
+                ..for_a_black_hole
             },
             Failure::Hub(_) => Targets {
                 extra: 2.0,

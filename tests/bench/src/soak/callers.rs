@@ -29,7 +29,7 @@ enum Call {
 
 /// The two ways through one replica.
 pub struct Doors {
-    proxy: Caller,
+    pub proxy: Caller,
     gateway: Api,
 }
 

@@ -2,6 +2,7 @@
 
 mod callers;
 mod discovered;
+mod holders;
 mod moving;
 mod output;
 mod replicas;
@@ -11,6 +12,7 @@ mod world;
 
 use std::{path::Path, time::Duration};
 
+use holders::{HolderCounts, Holders};
 use serde_json::json;
 use testbed::fixtures::*;
 use witnesses::{Counts, Witnesses};
@@ -34,26 +36,44 @@ fn report_verdicts(counts: &Counts, report: &mut Report) {
     }
 }
 
+fn report_holders(counts: &HolderCounts, report: &mut Report) {
+    assert!(counts.answers > 0, "no caller held a connection");
+    for (measure, count) in [
+        (
+            "answers on connections that must not be cut",
+            counts.answers,
+        ),
+        ("callers released from a frozen etcd", counts.releases),
+        ("cuts by a sidecar whose replica had stalled", counts.stalls),
+    ] {
+        report.one(measure, f64::from(count), "", None);
+    }
+}
+
 pub async fn run(binary: &Path, seed: u64, duration: Duration, report: &mut Report) {
     let mut world = World::new(binary).await;
     let mut rng = fastrand::Rng::with_seed(seed);
     let (memory_before, tasks_before) = world.converge().await;
     let api = world.management.api();
     let mut witnesses = Witnesses::register(&api).await;
+    let first = &world.replicas.hubs[0];
+    let mut holders = Holders::start(binary, &api, world.workload.address, first).await;
     let started = now();
     let mut faults = 0;
     while now() - started < duration.as_secs_f64() {
         // The last replicas live through the second half, so that a leak has time to show.
         let may_restart = now() - started < duration.as_secs_f64() / 2.0;
         world
-            .misfortune(&mut rng, may_restart, &mut witnesses)
+            .misfortune(&mut rng, may_restart, &mut witnesses, &mut holders)
             .await;
         let asked = &world.replicas.hubs[rng.usize(..2)];
         witnesses.step(asked, &api, &mut rng).await;
+        holders.step(world.proxies(), &mut rng).await;
         faults += 1;
         pause(rng.f64()).await;
     }
     report_verdicts(&witnesses.unregister(&api).await, report);
+    report_holders(&holders.stop(&api).await, report);
     let (memory, tasks) = world.converge().await;
 
     let writes = world

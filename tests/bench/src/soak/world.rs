@@ -4,7 +4,7 @@ use std::{path::Path, time::Duration};
 
 use serde_json::json;
 use testbed::{
-    Api, ApiServer, ControllerManager, Fault, Kubeconfig, Proxy,
+    Api, ApiServer, Caller, ControllerManager, Fault, Kubeconfig, Proxy,
     backup::{Backup, Tool},
     fixtures::*,
     mock::{Mock, Reply, reply},
@@ -14,6 +14,7 @@ use testbed::{
 use super::{
     callers::{Callers, Doors},
     discovered::Discovered,
+    holders::Holders,
     moving::Kept,
     replicas::Replicas,
     sites::{SITE_USER, SITES, Servers, Sites},
@@ -28,8 +29,8 @@ const CLUSTERS_IN_SOAK: usize = 8;
 /// How every service account token begins, also those that only an agent and the hub know.
 pub const TOKEN_PREFIX: &str = "eyJhbGci";
 const USER: &str = "system:serviceaccount:default:hub";
-/// The owner's two, for itself and for the gateway, and one with which each proxy checks the link.
-const MOST_SOCKETS: usize = 4;
+/// The owner's two, for itself and for the gateway, and those on which each proxy pings and reads.
+const MOST_SOCKETS: usize = 6;
 
 pub struct World<'a> {
     pub management: ApiServer,
@@ -140,12 +141,18 @@ impl<'a> World<'a> {
         rng: &mut fastrand::Rng,
         may_restart: bool,
         witnesses: &mut Witnesses,
+        holders: &mut Holders,
     ) {
         let had_a_fault = self.uplink_fault != Fault::None;
-        self.call_and_afflict(rng, may_restart, witnesses).await;
+        self.call_and_afflict(rng, may_restart, witnesses, holders)
+            .await;
         if had_a_fault || self.uplink_fault != Fault::None {
             witnesses.note_a_management_fault();
         }
+    }
+
+    pub fn proxies(&self) -> [&Caller; 2] {
+        [&self.doors[0].proxy, &self.doors[1].proxy]
     }
 
     fn set_uplink(&mut self, fault: Fault) {
@@ -158,6 +165,7 @@ impl<'a> World<'a> {
         rng: &mut fastrand::Rng,
         may_restart: bool,
         witnesses: &mut Witnesses,
+        holders: &mut Holders,
     ) {
         let replica = rng.usize(..2);
         let called = rng.usize(..CLUSTERS_IN_SOAK);
@@ -240,16 +248,21 @@ impl<'a> World<'a> {
                 workload.post(NODES, &node(self.nodes)).await;
                 self.nodes += 1;
             }
-            91 => self.workload.restart(|_| {}).await,
+            91 => {
+                holders.let_go();
+                self.workload.restart(|_| {}).await;
+            }
             92 => {
                 self.management.restart(|_| {}).await;
                 witnesses.note_a_management_fault();
             }
             93 if may_restart => {
+                holders.let_go();
                 self.replicas.kill_and_replace(replica).await;
                 self.note_a_restart(replica, witnesses).await;
             }
             94 | 95 if may_restart => {
+                holders.let_go();
                 self.replicas.stop_and_replace(replica).await;
                 self.note_a_restart(replica, witnesses).await;
             }

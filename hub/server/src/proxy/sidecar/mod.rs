@@ -14,23 +14,20 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 use anyhow::{Context, ensure};
 use cluster_tracker::{Address, Route, Settings};
 use clusterhub_agents::stored::JOINED_DOMAIN;
-use clusterhub_core::{
-    config::timings::timings,
-    net::socket::{accept, listen},
-};
+use clusterhub_core::net::socket::{accept, listen};
 use direct::{Destination, Direct};
 pub use hub_url::HubProxyUrl;
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt},
     net::{TcpListener, TcpStream},
     sync::SetOnce,
-    time::timeout,
 };
 use tokio_util::sync::CancellationToken;
 use upstream::{HubAnswer, HubStream, Upstream};
 
 use super::{
-    head::{self, Head, Request},
+    caller::read_request,
+    head::{Head, Request},
     listener::tune,
     own_addresses::OwnAddresses,
     refusal::{CONNECTED, Refusal},
@@ -99,8 +96,7 @@ impl Sidecar {
         let reservation = self.totals.usage.streams.take_one_within(limit);
         // Boxed, so that a stream does not carry the memory of its dial for as long as it lasts.
         let connecting = Box::pin(async {
-            let read = timeout(timings().request_read, head::read(&mut socket, "sidecar")).await;
-            let head = match read.map_err(|_| Refusal::TooSlow)?? {
+            let head = match read_request(&mut socket, "sidecar").await? {
                 Some(Request::Connect(head)) => head,
                 Some(Request::Ping(_)) => return Err(Refusal::NotConnect),
                 None => return Ok(None),
