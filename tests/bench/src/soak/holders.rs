@@ -69,7 +69,7 @@ struct Held {
 
 impl Holders {
     pub async fn start(binary: &Path, management: &Api, workload: SocketAddr, first: &Hub) -> Self {
-        let server = ApiServer::start().await;
+        let server = ApiServer::quick_to_miss_etcd().await;
         let links = [workload, server.address].map(Proxy::to);
         for (name, link) in NAMES.into_iter().zip(&links) {
             register(
