@@ -1,11 +1,7 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t REGISTRY/clusterhub:0.1.0 .
-FROM rust:1.95-bookworm AS build
-WORKDIR /source
-COPY . .
-RUN cargo build --release --locked --package clusterhub
-
-FROM debian:bookworm-slim
-COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-COPY --from=build /source/target/release/clusterhub /clusterhub
+# The same image as deploy/build-image writes, from the files that it leaves in target/image. Run that first, then:
+#   docker buildx build -f deploy/Dockerfile --platform linux/amd64,linux/arm64 target/image
+FROM scratch
+ARG TARGETARCH
+COPY ${TARGETARCH}/ /
 USER 65532:65532
 ENTRYPOINT ["/clusterhub"]

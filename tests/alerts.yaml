@@ -147,3 +147,12 @@ tests:
       - expr: count by (outcome) (max_over_time(ALERTS{alertname="ProxyRefusesCallers",alertstate="firing"}[30m]))
         eval_time: 30m
         exp_samples: [{labels: '{outcome="unauthorized"}', value: 1}]
+  - name: a renewal that keeps failing alerts within the hour, and one that is soon mended does not
+    interval: 1m
+    input_series:
+      - {series: 'clusterhub_cluster_condition{cluster_name="failing",condition="TokenRenewed"}', values: 0x60}
+      - {series: 'clusterhub_cluster_condition{cluster_name="mended",condition="TokenRenewed"}', values: 0x10 stale}
+    promql_expr_test:
+      - expr: count by (cluster_name) (max_over_time(ALERTS{alertname="TokenRenewalFailing",alertstate="firing"}[1h]))
+        eval_time: 1h
+        exp_samples: [{labels: '{cluster_name="failing"}', value: 1}]

@@ -12,6 +12,12 @@ use utoipa::ToSchema;
 
 use crate::{DURATION, Delivery, unobserved};
 
+const SAME_SYSTEM_NAMESPACE: &str = "\
+    (has(self.spec.systemNamespace) ? self.spec.systemNamespace : 'kube-system') == \
+    (has(oldSelf.spec.systemNamespace) ? oldSelf.spec.systemNamespace : 'kube-system') || \
+    !has(oldSelf.status.manifestSets) || \
+    oldSelf.status.manifestSets.all(set, set.state == 'Failed')";
+
 /// How to reach a cluster, and how gently.
 #[derive(Clone, Debug, Default, PartialEq, CustomResource, Deserialize, Serialize, JsonSchema)]
 #[kube(
@@ -29,6 +35,9 @@ use crate::{DURATION, Delivery, unobserved};
     label("clusterctl.cluster.x-k8s.io", ""),
     label("clusterctl.cluster.x-k8s.io/move", "")
 )]
+#[kube(validation = Rule::new(SAME_SYSTEM_NAMESPACE).message(
+    "spec.systemNamespace cannot change while ManifestSets are delivered to the cluster, since their inventories are there"
+))]
 #[kube(selectable = ".status.state")]
 #[kube(printcolumn(name = "State", type_ = "string", json_path = ".status.state"))]
 #[kube(printcolumn(name = "Reason", type_ = "string", json_path = ".status.reason"))]
@@ -91,6 +100,11 @@ pub struct WorkloadClusterSpec {
     /// `clusterhub register` sets it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub renew_token: bool,
+    /// The namespace in the cluster that holds the hub's account and inventories; kube-system by
+    /// default. It cannot change once a ManifestSet has been delivered there.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63), pattern(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
+    pub system_namespace: Option<String>,
 }
 
 /// What the hub does for a cluster that an agent connects.

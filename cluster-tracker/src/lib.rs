@@ -98,7 +98,10 @@ pub use tracker::Tracker;
 pub use verdict::{Health, Reason, Stage, State, Transition, UnknownName};
 #[cfg(feature = "hub")]
 pub use {
-    access::{Address, Authority, Location, Route, jwt_claims, jwt_expiry, provider},
+    access::{
+        Address, Authority, BuiltInPlugins, ExecCommand, Location, Route, Token, TokenSource,
+        jwt_claims, jwt_expiry, provider,
+    },
     budget::{Charge, Growth},
     connector::{ByteStream, Connector, ConnectorError},
     feed::{Feed, FeedListener},

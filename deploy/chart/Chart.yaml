@@ -4,4 +4,4 @@ description: A hub for Kubernetes fleets in which unreachable clusters delay no 
 type: application
 version: 0.1.0
 appVersion: 0.1.0
-kubeVersion: ">=1.28.0-0"
+kubeVersion: ">=1.30.0-0"

@@ -1,5 +1,5 @@
 image:
-  # No image is published. Build deploy/Dockerfile, push it to your registry, and name it here.
+  # No image is published. Build one with deploy/build-image, push it to your registry, and name it here.
   repository: clusterhub
   # By default the chart's appVersion.
   tag: ""
@@ -16,8 +16,10 @@ discover: [capi]
 # The controllers to ask for another try when a cluster returns: any of flux and argocd. By default those of
 # `discover`, if the proxy is on.
 catchUp: null
+# The namespaces whose registrations may use the pod's own AWS, Google or Azure identity. See docs/managed-clusters.md.
+cloudIdentityNamespaces: []
 
-# A CONNECT proxy that keeps Flux, Cluster API and Argo CD from waiting for dead clusters. It needs Kubernetes 1.30.
+# A CONNECT proxy that keeps Flux, Cluster API and Argo CD from waiting for dead clusters.
 proxy:
   enabled: false
   # The namespaces of the controllers that use it, such as [flux-system]. The NetworkPolicy admits each, and each gets
@@ -27,15 +29,17 @@ proxy:
   from: []
   # Other destinations to pass through, such as kms.*.amazonaws.com:443.
   allow: []
-  # A Secret of your own, with the key `passwords`. Without one, the chart makes a password and keeps it across
-  # upgrades. Tools that only render the chart cannot keep it. There, set this, and make the controllers' Secrets too.
+  # A Secret of your own, with the key `passwords`. You then make the controllers' Secrets too. Without one, the hub
+  # makes a password and keeps it.
   passwordSecretName: ""
 
 # One address for kubectl and `clusterhub get` to reach every cluster. It needs a certificate, from `tls`.
 gateway:
   enabled: false
-  # The names by which callers reach it from outside. A generated certificate gets them when it is first made.
+  # The names and addresses by which callers reach it from outside. The hub adds them to its certificate.
   hosts: []
+  # With publishClusterProfiles, the URL that each profile names, such as https://hub.example:8445.
+  url: ""
   # TLS must reach the hub unopened, so use a Service of type LoadBalancer or an ingress that passes TLS through.
   service:
     type: ClusterIP
@@ -88,8 +92,7 @@ auth: kubernetes
 tls:
   # A kubernetes.io/tls Secret of your own.
   secretName: ""
-  # Without one, make a certificate for all replicas and keep it across upgrades. Tools that only render the chart,
-  # as Argo CD does, cannot keep it. There, set secretName, or set this to false to let each replica sign its own.
+  # Without one, the hub makes a certificate for all replicas and renews it. If this is false, each replica signs its own.
   generate: true
 
 # For the dashboard and REST. The hub speaks HTTPS, and streams events that must not be buffered; most ingress
@@ -117,13 +120,15 @@ crds:
   keep: true
 rbac:
   create: true
-  # Limits the hub's writes to its own Secrets and ConfigMaps, from Kubernetes 1.30 on. Turn it off only if you may not
-  # create a ValidatingAdmissionPolicy.
+  # Limits the hub's writes to its own Secrets and ConfigMaps. Turn it off only if you may not create a
+  # ValidatingAdmissionPolicy.
   admissionPolicy: true
 serviceAccount:
   create: true
   # By default the release's name.
   name: ""
+  # Such as those that give the pod a cloud identity.
+  annotations: {}
 
 resources:
   requests: {cpu: 100m, memory: 128Mi}

@@ -10,7 +10,7 @@ use crate::{bed::*, support::*};
 
 pub const CAPI_CRDS: [&str; 2] = ["clusters.cluster.x-k8s.io", "machines.cluster.x-k8s.io"];
 
-async fn argo_secret(bed: &Bed, secret_name: &str, name: &str, server: &str, config: Value) {
+pub async fn argo_secret(bed: &Bed, secret_name: &str, name: &str, server: &str, config: Value) {
     let object = json!({
         "apiVersion": "v1",
         "kind": "Secret",

@@ -8,6 +8,7 @@ mod bed;
 mod cache;
 mod catch_up;
 mod chart;
+mod cloud_identity;
 mod compatibility;
 mod discovery;
 mod downtime;

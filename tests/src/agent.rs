@@ -47,7 +47,8 @@ impl Manifests {
                 path += &format!("/namespaces/{namespace}");
             }
             let kind = text("/kind").unwrap().to_lowercase();
-            path += &format!("/{kind}s/{}", text("/metadata/name").unwrap());
+            let ending = if kind.ends_with('s') { "es" } else { "s" };
+            path += &format!("/{kind}{ending}/{}", text("/metadata/name").unwrap());
             cluster.apply(&path, &object).await;
         }
     }

@@ -6,8 +6,8 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use http::header::AUTHORIZATION;
 
 use super::{
-    AccessError, ClientCertificate, Issued, PluginSlots, exec::Plugin, fields::Fields,
-    tls::BadPair, token_file::TokenFile,
+    AccessError, BuiltInPlugins, ClientCertificate, Issued, PluginSlots, exec::Plugin,
+    fields::Fields, tls::BadPair, token_file::TokenFile,
 };
 
 #[derive(Default, PartialEq)]
@@ -27,6 +27,7 @@ impl Credentials {
         user: &Fields,
         cluster: &Fields,
         files: &mut Vec<PathBuf>,
+        built_in: Option<&dyn BuiltInPlugins>,
     ) -> Result<Self, AccessError> {
         if user.get("auth-provider").is_some() {
             return Err(user.error(
@@ -36,7 +37,7 @@ impl Credentials {
         }
         let plugin = user
             .get("exec")
-            .map(|exec| Plugin::from_user(user, exec, cluster))
+            .map(|exec| Plugin::from_user(user, exec, cluster, built_in))
             .transpose()?;
         let mut fixed = Issued::default();
         fixed.impersonate(user)?;

@@ -1,6 +1,6 @@
 //! Exec credential plugins: never interactive, a few at a time, with a deadline.
 
-use std::{path::PathBuf, process::Stdio, time::Duration};
+use std::{process::Stdio, sync::Arc, time::Duration};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use jiff::Timestamp;
@@ -15,7 +15,7 @@ use tokio::{
 };
 
 use super::{
-    AccessError, ClientCertificate, Issued,
+    AccessError, BuiltInPlugins, ClientCertificate, ExecCommand, Issued, Token, TokenSource,
     fields::{Fields, member},
     tls::BadPair,
 };
@@ -42,15 +42,10 @@ impl Default for PluginSlots {
 }
 
 pub(super) struct Plugin {
-    invocation: Invocation,
+    invocation: ExecCommand,
+    /// If there is one, no process is started.
+    built_in: Option<Arc<dyn TokenSource>>,
     last: Mutex<LastRun>,
-}
-
-#[derive(PartialEq)]
-struct Invocation {
-    command: PathBuf,
-    args: Vec<String>,
-    env: Vec<(String, String)>,
 }
 
 #[derive(Clone, Default)]
@@ -76,7 +71,7 @@ struct OutputStatus {
 
 impl PartialEq for Plugin {
     fn eq(&self, other: &Self) -> bool {
-        self.invocation == other.invocation
+        self.invocation == other.invocation && self.built_in.is_some() == other.built_in.is_some()
     }
 }
 
@@ -85,50 +80,30 @@ impl Plugin {
         user: &Fields<'a>,
         exec: &'a Value,
         cluster: &Fields,
+        built_in: Option<&dyn BuiltInPlugins>,
     ) -> Result<Self, AccessError> {
-        if !user.trust.exec {
-            return Err(user.error("exec", "plugins are not allowed in an untrusted kubeconfig"));
-        }
-        let exec = user.within("exec", exec);
-        if exec
-            .text("interactiveMode")?
-            .is_some_and(|mode| mode.eq_ignore_ascii_case("Always"))
-        {
-            return Err(exec.error(
-                "interactiveMode",
-                "is Always, but there is no terminal to ask on",
-            ));
-        }
-        let command = exec.required("command")?;
-        let command = if command.contains('/') {
-            exec.directory.join(command)
-        } else {
-            command.into()
+        let fields = user.within("exec", exec);
+        let invocation = ExecCommand::read(&fields);
+        let found = built_in.zip(invocation.as_ref().ok());
+        let built_in = match found.and_then(|(plugins, invocation)| plugins.find(invocation)) {
+            Some(Ok(source)) => Some(source),
+            _ if user.trust.exec => None,
+            Some(Err(problem)) => return Err(user.error("exec", problem)),
+            None => {
+                return Err(
+                    user.error("exec", "plugins are not allowed in an untrusted kubeconfig")
+                );
+            }
         };
-        let mut env = Vec::new();
-        for variable in exec.list("env")? {
-            let variable = exec.within("env", variable);
-            env.push((
-                variable.required("name")?,
-                variable.text("value")?.unwrap_or_default(),
-            ));
+        let mut invocation = invocation?;
+        if built_in.is_none() {
+            invocation
+                .env
+                .push(("KUBERNETES_EXEC_INFO".into(), request(&fields, cluster)?));
         }
-        let version = exec.required("apiVersion")?;
-        let mut request = json!({
-            "apiVersion": version,
-            "kind": "ExecCredential",
-            "spec": {"interactive": false},
-        });
-        if exec.flag("provideClusterInfo")? {
-            request["spec"]["cluster"] = cluster_info(cluster)?;
-        }
-        env.push(("KUBERNETES_EXEC_INFO".into(), request.to_string()));
         Ok(Self {
-            invocation: Invocation {
-                command,
-                args: exec.texts("args")?,
-                env,
-            },
+            invocation,
+            built_in,
             last: Mutex::default(),
         })
     }
@@ -176,16 +151,14 @@ impl Plugin {
 
     async fn run(&self, mut issued: Issued, slots: &Semaphore) -> Result<Issued, String> {
         let slot = slots.acquire().await;
-        let mut running = Box::pin(timeout(DEADLINE, self.invocation.output()));
+        let mut running = Box::pin(timeout(DEADLINE, self.status()));
         let early = timeout(SLOT_TIME, &mut running).await;
         drop(slot);
         let output = match early {
             Ok(output) => output,
             Err(_) => running.await,
         };
-        let output = output.map_err(|_| format!("did not finish within {DEADLINE:?}"))??;
-        let Output { status } =
-            serde_json::from_slice(&output).map_err(|_| "did not print an ExecCredential")?;
+        let status = output.map_err(|_| format!("did not finish within {DEADLINE:?}"))??;
         let present = |text: Option<String>| text.filter(|text| !text.is_empty());
         let token = present(status.token);
         if let Some(token) = &token {
@@ -212,6 +185,42 @@ impl Plugin {
         issued.expire_by(status.expiration_timestamp);
         Ok(issued)
     }
+
+    async fn status(&self) -> Result<OutputStatus, String> {
+        let Some(source) = &self.built_in else {
+            let output: Output = serde_json::from_slice(&self.invocation.output().await?)
+                .map_err(|_| "did not print an ExecCredential")?;
+            return Ok(output.status);
+        };
+        let token = source.token().await;
+        let Token { value, expires } =
+            token.map_err(|problem| format!("is built in, and {problem}"))?;
+        Ok(OutputStatus {
+            token: Some(value),
+            expiration_timestamp: Some(expires),
+            ..OutputStatus::default()
+        })
+    }
+}
+
+/// The ExecCredential that tells a plugin what is wanted.
+fn request(exec: &Fields, cluster: &Fields) -> Result<String, AccessError> {
+    let mode = exec.text("interactiveMode")?;
+    if mode.is_some_and(|mode| mode.eq_ignore_ascii_case("Always")) {
+        return Err(exec.error(
+            "interactiveMode",
+            "is Always, but there is no terminal to ask on",
+        ));
+    }
+    let mut request = json!({
+        "apiVersion": exec.required("apiVersion")?,
+        "kind": "ExecCredential",
+        "spec": {"interactive": false},
+    });
+    if exec.flag("provideClusterInfo")? {
+        request["spec"]["cluster"] = cluster_info(cluster)?;
+    }
+    Ok(request.to_string())
 }
 
 /// A minute before expiry, or halfway there: many plugins return their cached token until it has
@@ -240,7 +249,28 @@ fn cluster_info(cluster: &Fields) -> Result<Value, AccessError> {
     }))
 }
 
-impl Invocation {
+impl ExecCommand {
+    fn read(exec: &Fields) -> Result<Self, AccessError> {
+        let command = exec.required("command")?;
+        let mut env = Vec::new();
+        for variable in exec.list("env")? {
+            let variable = exec.within("env", variable);
+            env.push((
+                variable.required("name")?,
+                variable.text("value")?.unwrap_or_default(),
+            ));
+        }
+        Ok(Self {
+            command: if command.contains('/') {
+                exec.directory.join(command)
+            } else {
+                command.into()
+            },
+            args: exec.texts("args")?,
+            env,
+        })
+    }
+
     async fn output(&self) -> Result<Vec<u8>, String> {
         // Standard error is dropped: it may hold credentials, and so cannot go into a status.
         let mut child = Command::new(&self.command)

@@ -13,7 +13,7 @@ use std::{
 use serde_json::{Value, json};
 
 use super::{
-    Access, AccessError, Credentials, Details, Endpoint, Location, Trust,
+    Access, AccessError, BuiltInPlugins, Credentials, Details, Endpoint, Location, Trust,
     fields::{Fields, member, read_limited, scalar},
 };
 
@@ -103,6 +103,26 @@ impl Kubeconfig {
     /// Validates one context: the named one, else the current one, else the only one. Blocks the
     /// thread to read the files that it names, where `trust` allows them.
     pub fn access(&self, context: Option<&str>, trust: Trust) -> Result<Access, AccessError> {
+        self.build_access(context, trust, None)
+    }
+
+    /// The same, with some exec plugins built in. Those need no trust.
+    #[cfg(feature = "hub")]
+    pub fn access_with(
+        &self,
+        context: Option<&str>,
+        trust: Trust,
+        built_in: &dyn BuiltInPlugins,
+    ) -> Result<Access, AccessError> {
+        self.build_access(context, trust, Some(built_in))
+    }
+
+    fn build_access(
+        &self,
+        context: Option<&str>,
+        trust: Trust,
+        built_in: Option<&dyn BuiltInPlugins>,
+    ) -> Result<Access, AccessError> {
         let (context, cluster) = self.context_and_cluster(context, trust)?;
         let user = context
             .text("user")?
@@ -114,7 +134,7 @@ impl Kubeconfig {
             ..error
         };
         let mut credentials = match user {
-            Some(user) => Credentials::from_user(&user, &cluster, &mut files)
+            Some(user) => Credentials::from_user(&user, &cluster, &mut files, built_in)
                 .map_err(|error| with_files(error, &files))?,
             None => Credentials::default(),
         };

@@ -1,6 +1,7 @@
 //! A validated endpoint and credentials.
 
 mod address;
+mod built_in;
 mod credentials;
 mod exec;
 #[cfg(feature = "hub")]
@@ -18,6 +19,7 @@ mod token_file;
 use std::{path::PathBuf, sync::Arc};
 
 pub use address::Address;
+pub use built_in::{BuiltInPlugins, ExecCommand, Token, TokenSource};
 pub(crate) use credentials::Credentials;
 pub(crate) use exec::PluginSlots;
 pub(crate) use issued::Issued;

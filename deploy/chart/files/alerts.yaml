@@ -68,6 +68,16 @@ groups:
         annotations:
           summary: "The credentials for {{ $labels.cluster_namespace }}/{{ $labels.cluster_name }} expire within a week"
           runbook_url: docs/troubleshooting.md#clustercredentialsexpiring
+      # The alert above comes too late for a token that lasts a day, as those of EKS do.
+      - alert: TokenRenewalFailing
+        expr: >-
+          max by (cluster_namespace, cluster_name)
+          (last_over_time(clusterhub_cluster_condition{condition="TokenRenewed"}[3m])) == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The token for {{ $labels.cluster_namespace }}/{{ $labels.cluster_name }} is not being renewed"
+          runbook_url: docs/troubleshooting.md#tokenrenewalfailing
       - alert: HubQueueWaitHigh
         expr: >-
           histogram_quantile(0.99, sum by (le, name) (rate(workqueue_queue_duration_seconds_bucket[5m])

@@ -1,4 +1,4 @@
-{{- if and .Values.rbac.create (ne (toString .Values.rbac.admissionPolicy) "false") (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}
+{{- if and .Values.rbac.create (ne (toString .Values.rbac.admissionPolicy) "false") }}
 {{- $name := printf "%s.%s" (include "clusterhub.name" .) .Release.Namespace }}
 # RBAC cannot tell the hub's Secrets and ConfigMaps from others. Without this, the hub could create a Secret that
 # Kubernetes fills with any account's token.
@@ -34,6 +34,10 @@ spec:
           "clusterhub.dev/written-for" in version.metadata.?annotations.orValue({}) ||
           ["hub", "belongs-to", "source-of", "revision-of", "history-of"].exists(mark,
             "clusterhub.dev/" + mark in version.metadata.?labels.orValue({})))
+    - name: isOfTheInstallation
+      expression: >-
+        variables.isSecret && variables.versions.all(version,
+          version.metadata.namespace + "/" + version.metadata.name in {{ include "clusterhub.keptSecrets" . | splitList "," | toJson }})
     # Pausing a cluster of Argo CD changes nothing but annotations of its Secret.
     - name: pausesArgoCD
       expression: >-
@@ -41,7 +45,9 @@ spec:
         oldObject.metadata.?labels["argocd.argoproj.io/secret-type"].orValue("") == "cluster" &&
         object.metadata.?labels == oldObject.metadata.?labels && object.?data == oldObject.?data
   validations:
-    - expression: (variables.hasOwnName && variables.hasOwnType && variables.hasOwnMark) || variables.pausesArgoCD
+    - expression: >-
+        (variables.hasOwnType && (variables.isOfTheInstallation || (variables.hasOwnName && variables.hasOwnMark))) ||
+        variables.pausesArgoCD
       message: the hub may write only its own Secrets and ConfigMaps
       reason: Forbidden
 ---

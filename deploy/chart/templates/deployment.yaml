@@ -5,9 +5,7 @@ metadata:
 spec:
   replicas: {{ .Values.replicaCount }}
   {{- $hasProxy := include "clusterhub.hasProxy" . }}
-  {{- if $hasProxy }}
   strategy: {rollingUpdate: {maxUnavailable: 0, maxSurge: 1}}
-  {{- end }}
   selector:
     matchLabels:
       {{- include "clusterhub.selector" . | nindent 6 }}
@@ -55,6 +53,9 @@ spec:
             {{- end }}
             {{- if .Values.publishClusterProfiles }}
             - --publish-cluster-profiles
+            {{- if and (include "clusterhub.hasGateway" .) .Values.gateway.url }}
+            - {{ printf "--gateway-url=%s" .Values.gateway.url | quote }}
+            {{- end }}
             {{- end }}
             {{- if .Values.hostEndpoints.enabled }}
             - {{ printf "--host-endpoints=%s" .Values.hostEndpoints.selector | quote }}
@@ -68,13 +69,27 @@ spec:
             {{- end }}
             {{- end }}
             {{- end }}
-            {{- if include "clusterhub.tlsSecret" . }}
+            {{- with .Values.cloudIdentityNamespaces }}
+            - --cloud-identity-namespaces={{ join "," . }}
+            {{- end }}
+            {{- if include "clusterhub.keepsCertificate" . }}
+            - --tls-secret={{ include "clusterhub.tlsSecret" . }}
+            - {{ printf "--tls-names=%s" (include "clusterhub.tlsNames" .) | quote }}
+            {{- else if .Values.tls.secretName }}
             - --tls-cert-file=/tls/tls.crt
             - --tls-key-file=/tls/tls.key
             {{- end }}
             {{- if $hasProxy }}
             - --proxy-listen=:3128
+            {{- if .Values.proxy.passwordSecretName }}
             - --proxy-password-file=/proxy/passwords
+            {{- else }}
+            - --proxy-password-secret={{ include "clusterhub.passwordSecret" . }}
+            {{- with .Values.proxy.namespaces }}
+            - --proxy-url-namespaces={{ join "," . }}
+            - --proxy-service={{ include "clusterhub.name" $ }}-proxy.{{ $.Release.Namespace }}.svc:3128
+            {{- end }}
+            {{- end }}
             {{- range .Values.proxy.allow }}
             - {{ printf "--proxy-allow=%s" . | quote }}
             {{- end }}
@@ -104,12 +119,19 @@ spec:
           {{- end }}
           {{- if $hasProxy }}
             - {name: proxy, containerPort: 3128}
+          {{- end }}
           # Callers keep arriving until every node has dropped this pod from the Service.
           lifecycle: {preStop: {sleep: {seconds: 5}}}
-          {{- end }}
+          # On a busy node, a hub that is still starting would fail its liveness probe.
+          startupProbe:
+            httpGet: {path: /healthz, port: api, scheme: {{ include "clusterhub.scheme" . | upper }}}
+            periodSeconds: 2
+            timeoutSeconds: 10
+            failureThreshold: 150
           livenessProbe:
             httpGet: {path: /healthz, port: api, scheme: {{ include "clusterhub.scheme" . | upper }}}
-            timeoutSeconds: 5
+            timeoutSeconds: 10
+            failureThreshold: 6
           readinessProbe:
             httpGet: {path: /readyz, port: api, scheme: {{ include "clusterhub.scheme" . | upper }}}
             periodSeconds: 5
@@ -121,11 +143,11 @@ spec:
             capabilities: {drop: [ALL]}
           {{- $mounts := .Values.volumeMounts }}
           {{- $volumes := .Values.volumes }}
-          {{- with include "clusterhub.tlsSecret" . }}
+          {{- with .Values.tls.secretName }}
           {{- $mounts = append $mounts (dict "name" "tls" "mountPath" "/tls" "readOnly" true) }}
           {{- $volumes = append $volumes (dict "name" "tls" "secret" (dict "secretName" .)) }}
           {{- end }}
-          {{- if $hasProxy }}
+          {{- if and $hasProxy .Values.proxy.passwordSecretName }}
           {{- $mounts = append $mounts (dict "name" "proxy" "mountPath" "/proxy" "readOnly" true) }}
           {{- $volumes = append $volumes (dict "name" "proxy" "secret" (dict "secretName" (include "clusterhub.passwordSecret" .))) }}
           {{- end }}
@@ -159,6 +181,8 @@ metadata:
   {{- include "clusterhub.metadata" . | nindent 2 }}
 spec:
   maxUnavailable: 1
+  # Otherwise two replicas that keep crashing would block every drain.
+  unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
       {{- include "clusterhub.selector" . | nindent 6 }}

@@ -43,30 +43,9 @@ spec:
     - ports: [{port: api}]
     {{- end }}
 {{- if not .Values.proxy.passwordSecretName }}
-{{- $existing := lookup "v1" "Secret" .Release.Namespace (include "clusterhub.passwordSecret" .) }}
-{{- $passwords := dig "data" "passwords" "" $existing | b64dec | default (randAlphaNum 32) }}
-{{- $newest := regexFind "[^\r\n]+" (trim $passwords) | trim | urlquery | replace "+" "%20" }}
----
-apiVersion: v1
-kind: Secret
-metadata:
-  name: {{ include "clusterhub.passwordSecret" . }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "clusterhub.selector" . | nindent 4 }}
-data:
-  passwords: {{ b64enc $passwords }}
+{{- include "clusterhub.handOver" (dict "root" . "namespace" .Release.Namespace "name" (include "clusterhub.passwordSecret" .)) }}
 {{- range .Values.proxy.namespaces }}
----
-apiVersion: v1
-kind: Secret
-metadata:
-  name: clusterhub-proxy
-  namespace: {{ quote . }}
-  labels:
-    {{- include "clusterhub.selector" $ | nindent 4 }}
-data:
-  url: {{ printf "http://clusterhub:%s@%s.%s.svc:3128" $newest $name $.Release.Namespace | b64enc }}
+{{- include "clusterhub.handOver" (dict "root" $ "namespace" . "name" "clusterhub-proxy") }}
 {{- end }}
 {{- end }}
 {{- end }}

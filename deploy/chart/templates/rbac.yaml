@@ -61,11 +61,18 @@ kind: ServiceAccount
 metadata:
   name: {{ include "clusterhub.account" . }}
   namespace: {{ .Release.Namespace | quote }}
+  {{- with .Values.serviceAccount.annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 {{- end }}
 {{- if .Values.rbac.create }}
 {{- include "clusterhub.grant" (dict "root" . "suffix" "" "cluster" (not .Values.namespaced) "rules" (include "clusterhub.rules" .)) }}
 {{- $leases := "- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch, create, patch, delete]}" }}
 {{- include "clusterhub.grant" (dict "root" . "suffix" "-leases" "cluster" false "rules" $leases) }}
+{{- range compact (splitList "," (include "clusterhub.keptSecrets" .)) }}
+{{- $rules := printf "- {apiGroups: [\"\"], resources: [secrets], verbs: [create]}\n- {apiGroups: [\"\"], resources: [secrets], resourceNames: [%s], verbs: [get, list, watch, patch]}" (base .) }}
+{{- include "clusterhub.grant" (dict "root" $ "suffix" (printf ":%s" (base .)) "cluster" false "namespace" (dir .) "rules" $rules) }}
+{{- end }}
 {{- if or (eq .Values.auth "kubernetes") (include "clusterhub.hasGateway" .) }}
 {{- $reviews := "- {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}\n- {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}" }}
 {{- include "clusterhub.grant" (dict "root" . "suffix" "-reviews" "cluster" true "rules" $reviews) }}

@@ -40,6 +40,18 @@ impl ManagementFlags {
 impl OpenCluster {
     /// `name` is what errors call the cluster.
     pub async fn open(access: Access, name: &str) -> anyhow::Result<Self> {
+        let open = Self::judge(access).await;
+        let health = open.cluster.health();
+        ensure!(
+            health.state.is_available(),
+            "{name} is unreachable: {}",
+            health.message
+        );
+        Ok(open)
+    }
+
+    /// Waits for the first verdict, whatever it is.
+    pub async fn judge(access: Access) -> Self {
         let settings = Settings::default()
             .with_qps(100.0)
             .with_max_cache_bytes(usize::MAX / 2);
@@ -48,16 +60,11 @@ impl OpenCluster {
             ClusterId::new("management", "api"),
             Registration::new(access).with_settings(settings),
         );
-        let health = cluster.first_verdict().await;
-        ensure!(
-            health.state.is_available(),
-            "{name} is unreachable: {}",
-            health.message
-        );
-        Ok(Self {
+        cluster.first_verdict().await;
+        Self {
             cluster,
             _tracker: tracker,
-        })
+        }
     }
 }
 

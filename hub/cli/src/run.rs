@@ -6,9 +6,10 @@ use anyhow::ensure;
 use cluster_tracker::Trust;
 use clusterhub_core::{
     config::{
-        AccessReviewConfig, CatchUpConfig, CertificateFiles, Config, DiscoverConfig,
-        ElectionConfig, HostEndpointConfig, LeaseTimings, LoadBalancerConfig, ManagementConfig,
-        Mode, PauseConfig, ReconcilerConfig, ServerConfig, StandaloneConfig,
+        AccessReviewConfig, CatchUpConfig, CertificateFiles, CertificateSecret, CertificateSource,
+        Config, DiscoverConfig, ElectionConfig, HostEndpointConfig, LeaseTimings,
+        LoadBalancerConfig, ManagementConfig, Mode, PauseConfig, ReconcilerConfig, ServerConfig,
+        StandaloneConfig,
     },
     credentials::kubeconfig,
 };
@@ -71,12 +72,19 @@ impl Run {
             flags.listen
         );
         let files = flags.tls_cert_file.clone().zip(flags.tls_key_file.clone());
+        let files = files.map(|(certificate, key)| {
+            CertificateSource::Files(CertificateFiles { certificate, key })
+        });
+        let secret = flags.tls_secret.clone().map(|name| {
+            let names = flags.tls_names.clone();
+            CertificateSource::Secret(CertificateSecret { name, names })
+        });
         Ok(ServerConfig {
             listen: flags.listen,
             access_review: reviews_access.then_some(AccessReviewConfig {
                 grace: flags.auth_grace,
             }),
-            certificate: files.map(|(certificate, key)| CertificateFiles { certificate, key }),
+            certificate: files.or(secret),
         })
     }
 
@@ -121,6 +129,8 @@ impl Run {
             namespace: flags.namespace.clone(),
             selector: flags.selector.clone().unwrap_or_default(),
             trust,
+            cloud_identity_namespaces: flags.cloud_identity_namespaces.clone(),
+            gateway_url: flags.gateway_url.clone(),
             credentials_grace: flags.credentials_grace,
             discover,
             catch_up,

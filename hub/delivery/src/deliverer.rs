@@ -122,7 +122,12 @@ impl Reconciler for Deliverer {
         let claim = claim.map_err(|error| format!("the management cluster: {error}"))?;
         let kept = state.sets.lock().entry(name.clone()).or_default().clone();
         let reconcile = Reconcile {
-            owner: Owner::new(&self.management.hub_name, cluster.id(), name),
+            owner: Owner::new(
+                &self.management.hub_name,
+                cluster.id(),
+                declared.system_namespace(),
+                name,
+            ),
             set_id,
             claim,
             cluster,

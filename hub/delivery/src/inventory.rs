@@ -15,7 +15,8 @@ use compact_str::CompactString;
 use kube::core::{Expression, Selector};
 use serde::{Deserialize, Serialize};
 
-const NAMESPACE: &str = "kube-system";
+use crate::live::Owner;
+
 const LABEL: &str = "clusterhub.dev/inventory";
 const KEY: &str = "inventory.json";
 const VERSION: u64 = 2;
@@ -155,22 +156,22 @@ impl Row {
     }
 }
 
-pub fn source(hub: &str) -> Source {
+pub fn source(owner: &Owner) -> Source {
     let ours = Selector::from_iter([
-        Expression::Equal(marks::HUB.into(), hub.into()),
+        Expression::Equal(marks::HUB.into(), owner.hub.clone()),
         Expression::Exists(LABEL.into()),
     ]);
     Source::new("v1", "configmaps")
-        .within(NAMESPACE)
+        .within(&owner.system_namespace)
         .labelled(ours)
         .optional()
 }
 
-pub fn key(owner: &str) -> ObjectKey {
-    let set = marks::slug(owner.rsplit('/').next().unwrap_or_default(), 30);
+pub fn key(owner: &Owner) -> ObjectKey {
+    let set = marks::slug(&owner.set, 30);
     ObjectKey::new(
-        NAMESPACE,
-        &format!("clusterhub-{set}-{}", marks::digest(owner, 16)),
+        &owner.system_namespace,
+        &format!("clusterhub-{set}-{}", marks::digest(&owner.mark, 16)),
     )
 }
 
@@ -280,8 +281,9 @@ mod tests {
             written_again(VERSION_1),
             VERSION_1.replace(r#""version":1"#, r#""sequence":0,"setId":null,"version":2"#)
         );
+        let cluster = cluster_tracker::ClusterId::new("n", "c");
         assert_eq!(
-            key("h/n/c/s").name(),
+            key(&Owner::new("h", &cluster, "kube-system", "s")).name(),
             format!("clusterhub-s-{}", marks::digest("h/n/c/s", 16))
         );
         assert!(

@@ -48,7 +48,7 @@ impl InventoryStore {
             config_maps: config_maps.clone(),
             owner: other_sets.owner.clone(),
             claim: claim.to_string(),
-            last_seen: config_maps.get(&inventory::key(&other_sets.owner.mark)),
+            last_seen: config_maps.get(&inventory::key(other_sets.owner)),
         };
         let own = store.last_seen.as_ref().map(read).transpose()?;
         let mut inventory = own.unwrap_or_default();
@@ -101,7 +101,7 @@ impl InventoryStore {
         if self.last_seen.is_some() {
             return Ok(false);
         }
-        let key = inventory::key(&self.owner.mark);
+        let key = inventory::key(&self.owner);
         let path = self.config_maps.source().path(&key);
         match requests::get_metadata::<IgnoredAny>(cluster, &path, "").await {
             Ok(_) => Ok(true),
@@ -119,7 +119,7 @@ impl InventoryStore {
         if existing == wanted.as_ref() {
             return Ok(());
         }
-        let key = inventory::key(mark);
+        let key = inventory::key(&self.owner);
         converge(
             &self.config_maps,
             &key,

@@ -40,11 +40,14 @@ pub struct Owner {
     pub set: String,
     /// As the annotation [`marks::OWNER`] has it.
     pub mark: String,
+    /// Where its inventory is.
+    pub system_namespace: String,
 }
 
 impl Owner {
-    pub fn new(hub: &str, cluster: &ClusterId, set: &str) -> Self {
+    pub fn new(hub: &str, cluster: &ClusterId, system_namespace: &str, set: &str) -> Self {
         Self {
+            system_namespace: system_namespace.into(),
             hub: hub.into(),
             set: set.into(),
             mark: format!("{}/{set}", marks::owner(hub, cluster)),

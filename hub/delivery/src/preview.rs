@@ -36,6 +36,7 @@ pub struct Effect {
 pub struct Proposal<'a> {
     pub hub: &'a str,
     pub cluster: &'a ClusterId,
+    pub system_namespace: &'a str,
     pub set: &'a str,
     /// None for a new set.
     pub set_id: Option<&'a str>,
@@ -64,7 +65,7 @@ impl Proposal<'_> {
     }
 
     async fn find_effect(&self, cluster: &Cluster) -> Result<Effect, Fault> {
-        let owner = Owner::new(self.hub, self.cluster, self.set);
+        let owner = Owner::new(self.hub, self.cluster, self.system_namespace, self.set);
         let inventory = read_inventory(cluster, &owner).await?;
         let mut effect = Effect::default();
         let mut arriving = Vec::new();
@@ -142,7 +143,7 @@ impl Proposal<'_> {
 }
 
 async fn read_inventory(cluster: &Cluster, owner: &Owner) -> Result<Inventory, Fault> {
-    let path = Source::new("v1", "configmaps").path(&inventory::key(&owner.mark));
+    let path = Source::new("v1", "configmaps").path(&inventory::key(owner));
     let stored = requests::find::<InventoryConfigMap>(cluster, &path).await?;
     let inventory = stored.as_ref().map(Inventory::read).transpose();
     let inventory = inventory

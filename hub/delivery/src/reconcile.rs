@@ -75,6 +75,7 @@ impl Reconcile<'_> {
         if matches!(intent, Intent::Forget | Intent::Wait) {
             return Ok(Action::Done);
         }
+        kept.take_if(|kept| kept.watches.owner.system_namespace != self.owner.system_namespace);
         let kept = kept.get_or_insert_with(|| self.new_state());
         match current {
             Some(current) if intent == Intent::Update => self.update(kept, &current).await,

@@ -62,8 +62,8 @@ impl Watches {
     /// The watch on this hub's inventories, once it has caught up.
     pub async fn inventory(&self) -> Result<&Cache<InventoryConfigMap>, Fault> {
         let cache = self.inventory.get_or_init(|| {
-            let key = inventory::key(&self.owner.mark);
-            self.open(inventory::source(&self.owner.hub), move |change| {
+            let key = inventory::key(&self.owner);
+            self.open(inventory::source(&self.owner), move |change| {
                 *change.key == key
             })
         });

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use cluster_tracker::{
     Action, BoxError, Cache, Cached, Cluster, Controller, Error, Event, ObjectKey, Priority,
     Projection, Queue, Reconciler, State,
@@ -20,6 +21,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition as StoredCondition
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use crate::listener::ServingCertificate;
+
 const API_VERSION: &str = "multicluster.x-k8s.io/v1alpha1";
 
 #[derive(Default, PartialEq, Deserialize)]
@@ -30,8 +33,9 @@ struct Profile {
 }
 
 #[derive(Default, PartialEq, Deserialize, Serialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct Status {
+    access_providers: Value,
     conditions: Vec<StoredCondition>,
     version: Value,
 }
@@ -40,6 +44,28 @@ impl Projection for Profile {}
 
 pub struct ProfileWriter {
     management: Arc<Management>,
+    gateway: Option<GatewayAccess>,
+}
+
+/// How a profile's reader reaches the gateway.
+#[derive(Clone)]
+pub struct GatewayAccess {
+    pub url: String,
+    /// None if the certificate is the operator's own, whose CA the hub does not know.
+    pub kept_certificate: Option<ServingCertificate>,
+}
+
+impl GatewayAccess {
+    fn providers(&self, key: &ObjectKey) -> Result<Value, BoxError> {
+        let mut cluster = json!({"server": format!("{}/clusters/{key}", self.url)});
+        if let Some(certificate) = &self.kept_certificate {
+            let authority = certificate
+                .authority()
+                .ok_or("the hub's CA is not known yet")?;
+            cluster["certificate-authority-data"] = json!(STANDARD.encode(authority));
+        }
+        Ok(json!([{"name": "clusterhub", "cluster": cluster}]))
+    }
 }
 
 pub struct Caches {
@@ -95,7 +121,15 @@ impl Reconciler for ProfileWriter {
                     .await?;
             }
             (Some(cluster), Some(profile)) => {
-                update_status(profiles, &profile, &ClusterView::of_stored(&cluster)).await?
+                let providers = self.gateway.as_ref().map(|gateway| gateway.providers(key));
+                let providers = providers.transpose()?.unwrap_or_default();
+                update_status(
+                    profiles,
+                    &profile,
+                    &ClusterView::of_stored(&cluster),
+                    providers,
+                )
+                .await?
             }
             (None, Some(profile)) => {
                 if workload_clusters.get_live(key).await?.is_none() {
@@ -109,9 +143,10 @@ impl Reconciler for ProfileWriter {
 }
 
 impl ProfileWriter {
-    pub fn start(management: &Arc<Management>) -> Controller<Self> {
+    pub fn start(management: &Arc<Management>, gateway: Option<GatewayAccess>) -> Controller<Self> {
         management.connections.run(Self {
             management: management.clone(),
+            gateway,
         })
     }
 
@@ -135,6 +170,7 @@ async fn update_status(
     profiles: &Cache<Profile>,
     profile: &Cached<Profile>,
     view: &ClusterView,
+    access_providers: Value,
 ) -> Result<(), Error> {
     let healthy = match view.state {
         State::Healthy | State::Degraded => ConditionStatus::True,
@@ -148,6 +184,7 @@ async fn update_status(
         &view.message,
     );
     let status = Status {
+        access_providers,
         conditions: vec![
             verdict.to_stored(&profile.status.conditions, profile.metadata.generation),
         ],

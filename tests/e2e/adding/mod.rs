@@ -2,6 +2,7 @@
 
 mod admission;
 mod authority;
+mod managed;
 mod publishing;
 mod register;
 mod renewal;

@@ -67,7 +67,10 @@ async fn kubectl_discovers_explains_applies_and_watches_as_its_caller() {
         r#""user":"{DANA}","cluster":"default/a","method":"DELETE","path":"{}""#,
         config_map("first")
     );
-    gated.hub.logs(&logged).await;
+    gated
+        .hub
+        .logs(&format!(r#"{logged},"code":200,"audit_id":""#))
+        .await;
     assert!(!gated.hub.process.log().contains(&gated.token));
 }
 

@@ -11,6 +11,7 @@ use tokio::{io::copy_bidirectional_with_sizes, net::TcpStream, time::timeout};
 use tokio_tungstenite::accept_async_with_config;
 
 use super::{
+    health_check,
     owner::{self, Owner},
     read_limit::{Greeted, LimitedReader},
 };
@@ -70,13 +71,21 @@ pub async fn serve(
 async fn admit(
     agents: &Agents,
     handshakes: &SeparateRuntime,
-    socket: TcpStream,
+    mut socket: TcpStream,
     slot: PendingConnection,
 ) -> anyhow::Result<(Box<Channel>, Admission)> {
-    let authority = agents.until_ready().await;
-    let handshaking = handshakes.spawn(handshake(authority.clone(), socket));
-    let (mut channel, peer, greeting) = tokio::select! {
-        greeted = timeout(HANDSHAKE_TIME, handshaking) => greeted???,
+    let greeting = async {
+        // Before the wait for the CA, which the hub makes only for the first join.
+        let was_a_check = health_check::answer(&mut socket).await?;
+        ensure!(!was_a_check, "it was a health check");
+        let authority = agents.until_ready().await;
+        let greeted = handshakes
+            .spawn(handshake(authority.clone(), socket))
+            .await??;
+        Ok((authority, greeted))
+    };
+    let (authority, (mut channel, peer, greeting)) = tokio::select! {
+        greeted = timeout(HANDSHAKE_TIME, greeting) => greeted??,
         () = slot.until_needed() => anyhow::bail!("it was too slow, while others waited"),
     };
     // A peer with a certificate has been admitted before, and may have to wait for a replica. So

@@ -2,6 +2,7 @@
 //! few connections, bytes and CPU.
 
 mod connection;
+mod health_check;
 mod owner;
 mod read_limit;
 

@@ -58,12 +58,16 @@ impl Heartbeats {
         give_up_after_millis: 45_000,
     };
 
-    /// The tracker's own pings come sooner, so the tunnel of a working cluster needs no heartbeat.
+    /// Ingresses and load balancers commonly close a stream that has been idle for 60 s.
+    const LONGEST_SILENCE: Duration = Duration::from_secs(45);
+
+    /// At the default settings the tracker's own pings come sooner, so the tunnel of a working
+    /// cluster needs no heartbeat.
     pub fn of(settings: &Settings) -> Self {
         let send_after = settings.keepalive_interval + settings.keepalive_timeout;
         let give_up_after = send_after + settings.connect_timeout + settings.keepalive_timeout;
         Self {
-            send_after_millis: send_after.as_millis() as u64,
+            send_after_millis: send_after.min(Self::LONGEST_SILENCE).as_millis() as u64,
             give_up_after_millis: give_up_after.as_millis() as u64,
         }
     }
@@ -244,6 +248,12 @@ mod tests {
             wire(near, Role::Client).await,
             wire(far, Role::Server).await,
         )
+    }
+
+    #[test]
+    fn a_metered_link_is_never_silent_for_as_long_as_an_ingress_allows() {
+        let metered = Settings::default().with_keepalive_interval(Duration::from_secs(60));
+        assert!(Heartbeats::of(&metered).send_after() < Duration::from_secs(50));
     }
 
     #[tokio::test(start_paused = true)]

@@ -66,6 +66,10 @@ impl Rights {
     }
 }
 
+pub fn namespace(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+}
+
 pub fn service_account(account: &ObjectKey) -> Value {
     json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata(account)})
 }

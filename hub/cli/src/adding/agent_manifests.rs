@@ -7,10 +7,11 @@ use clusterhub_agents::{
     protocol::{dial::HubUrl, identity::JoinToken},
     stored::{AGENT_NAME, CONTROLLERS_ACCOUNT, HUB_ACCOUNT, agent_secret},
 };
+use clusterhub_core::workload_cluster::USUAL_SYSTEM_NAMESPACE;
 use serde_json::{Value, json};
 
 use super::accounts::{
-    BASE_ROLE, Rights, binding_name, bindings_in, cluster_binding, metadata, own_role,
+    BASE_ROLE, Rights, binding_name, bindings_in, cluster_binding, metadata, namespace, own_role,
     service_account, token_rule,
 };
 
@@ -19,7 +20,9 @@ const JOIN_DIGEST: &str = "clusterhub.dev/join-sha256";
 
 pub struct AgentManifests<'a> {
     pub namespace: &'a str,
+    pub system_namespace: Option<&'a str>,
     pub image: &'a str,
+    pub pull_secret: Option<&'a str>,
     pub hub_url: &'a HubUrl,
     pub proxy_url: Option<&'a str>,
     /// The hub's CA in PEM.
@@ -33,9 +36,9 @@ pub struct AgentManifests<'a> {
 impl AgentManifests<'_> {
     /// In the order in which to apply them.
     pub fn objects(&self) -> anyhow::Result<Vec<Value>> {
-        let namespace = json!({"name": self.namespace});
-        let mut objects =
-            vec![json!({"apiVersion": "v1", "kind": "Namespace", "metadata": namespace})];
+        let mut objects = vec![namespace(self.namespace)];
+        let is_missing = |name: &&str| ![self.namespace, USUAL_SYSTEM_NAMESPACE].contains(name);
+        objects.extend(self.system_namespace.filter(is_missing).map(namespace));
         objects.extend(self.rights.objects(&self.key(HUB_ACCOUNT))?);
         let mut accounts = vec![HUB_ACCOUNT];
         if self.has_controllers {
@@ -58,7 +61,7 @@ impl AgentManifests<'_> {
         // The agent tells the hub which cluster it is in, by the UID of `kube-system`.
         objects.push(cluster_binding(&agent, BASE_ROLE));
         objects.extend(own_role(&agent, &[own_secret, token_rule(&accounts)]));
-        objects.extend([self.secret(), self.deployment()]);
+        objects.extend([priority_class(), self.secret(), self.deployment()]);
         Ok(objects)
     }
 
@@ -114,7 +117,15 @@ impl AgentManifests<'_> {
                 "capabilities": {"drop": ["ALL"]},
             },
         });
-        let pod = json!({
+        // Kubernetes would leave the pod on a failed node for five minutes.
+        let failed_node = |key: &str| json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 30});
+        let tolerations = json!([
+            failed_node("node.kubernetes.io/not-ready"),
+            failed_node("node.kubernetes.io/unreachable"),
+            {"key": "node-role.kubernetes.io/control-plane", "operator": "Exists", "effect": "NoSchedule"},
+            {"key": "CriticalAddonsOnly", "operator": "Exists"},
+        ]);
+        let mut pod = json!({
             "metadata": {
                 "labels": labels,
                 "annotations": {JOIN_DIGEST: self.token.identity().token_digest},
@@ -125,9 +136,14 @@ impl AgentManifests<'_> {
                     "runAsNonRoot": true,
                     "seccompProfile": {"type": "RuntimeDefault"},
                 },
+                "priorityClassName": AGENT_NAME,
+                "tolerations": tolerations,
                 "containers": [container],
             },
         });
+        if let Some(name) = self.pull_secret {
+            pod["spec"]["imagePullSecrets"] = json!([{"name": name}]);
+        }
         json!({
             "apiVersion": "apps/v1",
             "kind": "Deployment",
@@ -141,4 +157,15 @@ impl AgentManifests<'_> {
             },
         })
     }
+}
+
+/// GKE allows Kubernetes' own classes only in `kube-system`.
+fn priority_class() -> Value {
+    json!({
+        "apiVersion": "scheduling.k8s.io/v1",
+        "kind": "PriorityClass",
+        "metadata": {"name": AGENT_NAME},
+        "value": 1_000_000,
+        "description": "Without its agent, the hub cannot reach this cluster.",
+    })
 }

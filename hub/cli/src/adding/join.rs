@@ -60,6 +60,9 @@ pub struct Join {
     /// The agent's image, which is the hub's
     #[arg(long, value_name = "IMAGE", default_value = DEFAULT_IMAGE)]
     image: String,
+    /// A Secret in the agent's namespace with the login for that image's registry
+    #[arg(long, value_name = "NAME", value_parser = object_name)]
+    image_pull_secret: Option<String>,
     /// The agent's namespace; by default the one that it has, or one that is named after the registration
     #[arg(long, value_name = "NAME", value_parser = object_name)]
     agent_namespace: Option<String>,
@@ -142,7 +145,9 @@ impl Join {
         let expires = Timestamp::now() + self.valid_for;
         let manifests = AgentManifests {
             namespace: &namespace,
+            system_namespace: cluster.spec.system_namespace.as_deref(),
             image: &self.image,
+            pull_secret: self.image_pull_secret.as_deref(),
             hub_url,
             proxy_url: self.proxy_url.as_deref(),
             authority: &agent.hub_authority,

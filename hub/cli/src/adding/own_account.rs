@@ -1,7 +1,7 @@
 //! Which account in a workload cluster is a registration's own.
 //!
 //! Two registrations that shared one would each have the rights of both. So the first gets
-//! `kube-system/clusterhub` and marks it, and any other gets an account that is named after it.
+//! `clusterhub` in the system namespace and marks it, and any other gets an account that is named after it.
 
 use cluster_tracker::{Cluster, ClusterId, Error, ObjectKey, Source};
 use clusterhub_agents::stored::{HUB_ACCOUNT, own_name};
@@ -14,7 +14,6 @@ use serde_json::json;
 
 use super::accounts::binding_name;
 
-const NAMESPACE: &str = "kube-system";
 /// Annotation on the account: `NAMESPACE/NAME` of its registration.
 const REGISTRATION: &str = "clusterhub.dev/registration";
 
@@ -30,23 +29,23 @@ pub enum Found {
     Taken,
 }
 
-pub fn usual() -> ObjectKey {
-    ObjectKey::new(NAMESPACE, HUB_ACCOUNT)
+pub fn usual(namespace: &str) -> ObjectKey {
+    ObjectKey::new(namespace, HUB_ACCOUNT)
 }
 
-pub async fn find(cluster: &Cluster, id: &ClusterId) -> Result<Found, Error> {
-    let named = named_after(id);
+pub async fn find(cluster: &Cluster, id: &ClusterId, namespace: &str) -> Result<Found, Error> {
+    let named = named_after(id, namespace);
     let read = async |key: &ObjectKey| {
         requests::find::<ServiceAccount>(cluster, &accounts().path(key)).await
     };
     if read(&named).await?.is_some() {
         return Ok(Found::Own(named));
     }
-    let Some(account) = read(&usual()).await? else {
+    let Some(account) = read(&usual(namespace)).await? else {
         return Ok(Found::Free);
     };
     Ok(match account.annotations().get(REGISTRATION) {
-        Some(owner) if *owner == id.to_string() => Found::Own(usual()),
+        Some(owner) if *owner == id.to_string() => Found::Own(usual(namespace)),
         Some(_) => Found::Taken,
         None => Found::Unmarked {
             resource_version: account.resource_version().unwrap_or_default(),
@@ -59,26 +58,27 @@ pub async fn find(cluster: &Cluster, id: &ClusterId) -> Result<Found, Error> {
 pub async fn claim(
     cluster: &Cluster,
     id: &ClusterId,
+    namespace: &str,
     in_use: Option<&ObjectKey>,
     is_dry_run: bool,
 ) -> Result<ObjectKey, Error> {
     let mut metadata = json!({"name": HUB_ACCOUNT, "annotations": {REGISTRATION: id.to_string()}});
-    let (method, key) = match find(cluster, id).await? {
+    let (method, key) = match find(cluster, id, namespace).await? {
         Found::Own(account) => return Ok(account),
-        Found::Free => (Method::POST, ObjectKey::new(NAMESPACE, "")),
-        Found::Unmarked { resource_version } if in_use == Some(&usual()) => {
+        Found::Free => (Method::POST, ObjectKey::new(namespace, "")),
+        Found::Unmarked { resource_version } if in_use == Some(&usual(namespace)) => {
             metadata["resourceVersion"] = json!(resource_version);
-            (Method::PATCH, usual())
+            (Method::PATCH, usual(namespace))
         }
-        Found::Unmarked { .. } | Found::Taken => return Ok(named_after(id)),
+        Found::Unmarked { .. } | Found::Taken => return Ok(named_after(id, namespace)),
     };
     let query = if is_dry_run { "?dryRun=All" } else { "" };
     let path = format!("{}{query}", accounts().path(&key));
     match requests::send::<IgnoredAny>(cluster, method, &path, &json!({"metadata": metadata})).await
     {
-        Ok(_) => Ok(usual()),
+        Ok(_) => Ok(usual(namespace)),
         // Another registration was quicker.
-        Err(error) if error.code() == Some(409) => Ok(named_after(id)),
+        Err(error) if error.code() == Some(409) => Ok(named_after(id, namespace)),
         Err(error) => Err(error),
     }
 }
@@ -96,8 +96,8 @@ pub fn bindings() -> Source {
     Source::new("rbac.authorization.k8s.io/v1", "clusterrolebindings")
 }
 
-fn named_after(id: &ClusterId) -> ObjectKey {
-    ObjectKey::new(NAMESPACE, &own_name(id))
+fn named_after(id: &ClusterId, namespace: &str) -> ObjectKey {
+    ObjectKey::new(namespace, &own_name(id))
 }
 
 fn accounts() -> Source {

@@ -4,7 +4,7 @@ use std::{collections::HashMap, path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, bail, ensure};
 use clap::Args;
-use cluster_tracker::{Cluster, Kubeconfig, ObjectKey, Source, Trust};
+use cluster_tracker::{Cluster, Kubeconfig, ObjectKey, Reason, Source, Trust};
 use clusterhub_api::WorkloadCluster;
 use clusterhub_core::{
     credentials::{
@@ -14,9 +14,9 @@ use clusterhub_core::{
     kubernetes::{
         dependent::REGISTER_SUFFIX,
         marks::{is_object_name, slug},
-        token,
+        requests, token,
     },
-    workload_cluster::CLUSTER_UID,
+    workload_cluster::{CLUSTER_UID, USUAL_SYSTEM_NAMESPACE},
 };
 use futures::{StreamExt, stream};
 use http::{Request, header::CONTENT_TYPE};
@@ -26,7 +26,7 @@ use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
 use super::{
-    accounts::{Rights, bindings_in, how_to_take_away, own_role, token_rule},
+    accounts::{self, Rights, bindings_in, how_to_take_away, own_role, token_rule},
     own_account,
     registration::{Registration, RegistrationFlags},
 };
@@ -157,7 +157,12 @@ impl Register {
         // A dry run finds what the management cluster would refuse before the workload cluster is
         // changed.
         registration.is_dry_run = true;
-        registration.write_cluster(json!({}), spec.clone()).await?;
+        let declared = registration.write_cluster(json!({}), spec.clone()).await?;
+        let namespace = declared
+            .spec
+            .system_namespace
+            .as_deref()
+            .unwrap_or(USUAL_SYSTEM_NAMESPACE);
         registration.write_secret(&json!({})).await?;
         registration.is_dry_run = false;
 
@@ -166,9 +171,22 @@ impl Register {
             .access(Some(candidate.context), Trust::operator())?;
         let workload = OpenCluster::open(access, "the cluster").await?;
         let id = &registration.id;
-        let account =
-            own_account::claim(&workload.cluster, id, in_use.as_ref(), self.dry_run).await;
-        let account = account.context("cannot make the hub's account")?;
+        if !self.has_namespace(&workload.cluster, namespace).await? {
+            return Ok(vec![format!(
+                "{id} would get the namespace {namespace}; without that, a dry run can check no more"
+            )]);
+        }
+        let account = own_account::claim(
+            &workload.cluster,
+            id,
+            namespace,
+            in_use.as_ref(),
+            self.dry_run,
+        )
+        .await;
+        let account = account.with_context(|| {
+            format!("cannot make the hub's account in {namespace}; if that is closed, name another with --system-namespace")
+        })?;
         let mut objects = self.rights.objects(&account)?;
         objects.extend(own_role(&account, &[token_rule(&[account.name()])]));
         for object in &objects {
@@ -177,7 +195,7 @@ impl Register {
         let left_over = left_over(&workload.cluster, &account, &objects).await?;
         let mut advice = Vec::from_iter(how_to_take_away(&left_over));
         if let Some(former) =
-            in_use.filter(|former| *former == own_account::usual() && *former != account)
+            in_use.filter(|former| *former == own_account::usual(namespace) && *former != account)
         {
             advice.push(format!(
                 "shared the account {former} with another registration, and its old token still has that one's rights. \
@@ -201,9 +219,7 @@ impl Register {
             return Ok(lines);
         }
 
-        let token = token::request(&workload.cluster, &account, token::REGISTERED_LIFE).await;
-        let token =
-            token.with_context(|| format!("cannot get a token of the account {account}"))?;
+        let (token, life) = working_token(&workload.cluster, &account, &server).await?;
         let stored = kubeconfig::document(&server, &json!({"token": token}));
         let data = json!({"value": stored.to_string()});
         // The Secret comes first, so that the hub never misses it.
@@ -211,7 +227,19 @@ impl Register {
         // Registering a rebuilt cluster again accepts its new UID.
         let annotations = json!({CLUSTER_UID: workload.cluster.health().cluster_uid});
         registration.write_cluster(annotations, spec).await?;
-        Ok(vec![format!("{id} registered")])
+        Ok(vec![format!(
+            "{id} registered, with a token that lasts {life}"
+        )])
+    }
+
+    /// Creates the namespace if it is missing. So only a dry run can return false.
+    async fn has_namespace(&self, cluster: &Cluster, name: &str) -> anyhow::Result<bool> {
+        if name == USUAL_SYSTEM_NAMESPACE || requests::namespace_uid(cluster, name).await?.is_some()
+        {
+            return Ok(true);
+        }
+        self.apply(cluster, &accounts::namespace(name)).await?;
+        Ok(!self.dry_run)
     }
 
     async fn apply(&self, cluster: &Cluster, object: &Value) -> anyhow::Result<()> {
@@ -268,8 +296,8 @@ impl Candidate<'_> {
         );
         let reference = &existing.spec.secret_ref;
         let stored = registration.secret(&reference.name).await?;
-        let contents =
-            stored.map(|stored| secret::contents(&stored.data, reference, Trust::untrusted()));
+        let contents = stored
+            .map(|stored| secret::contents(&stored.data, reference, secret::SecretRights::none()));
         let Some(Contents {
             location: Some(old),
             access,
@@ -293,6 +321,37 @@ impl Candidate<'_> {
             .and_then(|token| token::TokenClaims::of(&token))
             .map(|claims| claims.account))
     }
+}
+
+/// Asks for a token, and tries it at the address that the hub will dial. Also returns how long it
+/// lasts.
+async fn working_token(
+    cluster: &Cluster,
+    account: &ObjectKey,
+    server: &Value,
+) -> anyhow::Result<(String, String)> {
+    let token = token::request(cluster, account, token::REGISTERED_LIFE).await;
+    let token = token.with_context(|| format!("cannot get a token of the account {account}"))?;
+    let access = Kubeconfig::single(server.clone(), json!({"token": token}))
+        .access(None, Trust::untrusted())?;
+    let health = OpenCluster::judge(access).await.cluster.health();
+    ensure!(
+        health.reason != Reason::Unauthorized,
+        "its address refuses service account tokens, as Rancher's proxy and GKE's DNS endpoint do by \
+         default; use a context with the API server's own address, or `clusterhub join`"
+    );
+    ensure!(
+        health.state.is_available(),
+        "the new token does not work: {}",
+        health.message
+    );
+    let claims = token::TokenClaims::of(&token).context("the new token cannot be read")?;
+    let life = match claims.life().as_hours() {
+        hours @ 72.. => format!("{} days", hours / 24),
+        hours @ 2.. => format!("{hours} hours"),
+        _ => format!("{} minutes", claims.life().as_mins()),
+    };
+    Ok((token, life))
 }
 
 /// The bindings that an earlier run gave the account, and that are not among these `objects`.

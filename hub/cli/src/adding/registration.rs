@@ -29,6 +29,10 @@ pub struct RegistrationFlags {
     /// A label for the WorkloadCluster; may be repeated
     #[arg(long, value_name = "KEY=VALUE", value_delimiter = ',', value_parser = label)]
     label: Vec<(String, String)>,
+    /// The namespace in the cluster for the hub's account and inventories; by default the one that
+    /// it has, or kube-system
+    #[arg(long, value_name = "NAME", value_parser = object_name)]
+    system_namespace: Option<String>,
     #[command(flatten)]
     pub management: ManagementFlags,
 }
@@ -45,6 +49,8 @@ pub struct Registration<'a> {
     pub is_dry_run: bool,
     management: &'a Cluster,
     labels: Labels,
+    /// None to keep the one that the WorkloadCluster has.
+    system_namespace: Option<String>,
 }
 
 impl RegistrationFlags {
@@ -62,6 +68,7 @@ impl RegistrationFlags {
             secret_name: secret::name_for(name, secret_suffix),
             is_dry_run: false,
             management: &management.cluster,
+            system_namespace: self.system_namespace.clone(),
             labels: self.label.iter().cloned().collect(),
         })
     }
@@ -116,6 +123,9 @@ impl Registration<'_> {
         annotations[RESTORE_STATUS] = json!("true");
         spec["secretRef"] =
             json!({"name": self.secret_name, "key": null, "context": null, "format": null});
+        if let Some(namespace) = &self.system_namespace {
+            spec["systemNamespace"] = json!(namespace);
+        }
         let cluster = json!({
             "apiVersion": "clusterhub.dev/v1alpha1",
             "kind": "WorkloadCluster",

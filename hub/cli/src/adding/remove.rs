@@ -111,15 +111,16 @@ impl Remove {
             return self.delete_agent(management, cluster, declared).await;
         }
         let id = ClusterId::new(&declared.metadata.namespace, &self.name);
-        let account = match own_account::find(cluster, &id).await? {
+        let namespace = declared.system_namespace();
+        let account = match own_account::find(cluster, &id, namespace).await? {
             Found::Own(account) => account,
             Found::Taken => {
                 return say("the hub's account stays, since it is another registration's");
             }
-            Found::Free | Found::Unmarked { .. } => own_account::usual(),
+            Found::Free | Found::Unmarked { .. } => own_account::usual(namespace),
         };
         // Registrations made by 21ea79c share the usual account.
-        if account == own_account::usual()
+        if account == own_account::usual(namespace)
             && let Some(other) =
                 shares_the_account(management, cluster, declared, uid.as_deref()).await?
         {
@@ -195,10 +196,15 @@ async fn shares_the_account(
     let same_cluster = all
         .iter()
         .filter(|other| other.spec.agent.is_none() && uid.is_some() && other.cluster_uid() == uid);
-    for other in same_cluster.filter(|other| name_of(other) != name_of(declared)) {
+    let may_share = |other: &&WorkloadCluster| {
+        name_of(other) != name_of(declared)
+            && other.system_namespace() == declared.system_namespace()
+    };
+    for other in same_cluster.filter(may_share) {
         let id = ClusterId::new(&other.metadata.namespace, &other.metadata.name);
-        let found = own_account::find(cluster, &id).await?;
-        if !matches!(found, Found::Own(account) if account != own_account::usual()) {
+        let namespace = declared.system_namespace();
+        let found = own_account::find(cluster, &id, namespace).await?;
+        if !matches!(found, Found::Own(account) if account != own_account::usual(namespace)) {
             return Ok(Some(name_of(other)));
         }
     }

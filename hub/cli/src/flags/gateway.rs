@@ -10,7 +10,7 @@ pub struct Gateway {
     /// Where to serve each cluster's API to callers with a token of the management cluster; by
     /// default nowhere
     #[arg(long, value_name = "ADDRESS", value_parser = super::listen)]
-    #[arg(requires = "tls_cert_file", conflicts_with = "standalone")]
+    #[arg(requires = "certificate", conflicts_with = "standalone")]
     gateway_listen: Option<SocketAddr>,
     /// The most requests that this replica has open; one user or cluster gets half of what is free
     #[arg(long, value_name = "N", default_value = "2000", value_parser = value_parser!(u32).range(1..))]

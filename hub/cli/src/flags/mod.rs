@@ -92,11 +92,29 @@ pub struct Server {
     #[arg(long, value_name = "TIME", default_value = "1h", value_parser = durations::from_flag)]
     pub auth_grace: Duration,
     /// The serving certificate, reloaded on change; by default self-signed under --auth kubernetes
-    #[arg(long, value_name = "FILE", requires = "tls_key_file")]
+    #[arg(
+        long,
+        value_name = "FILE",
+        requires = "tls_key_file",
+        group = "certificate"
+    )]
     pub tls_cert_file: Option<PathBuf>,
     /// The serving certificate's key
     #[arg(long, value_name = "FILE", requires = "tls_cert_file")]
     pub tls_key_file: Option<PathBuf>,
+    /// In place of those files, a Secret in the hub's namespace in which it keeps a certificate of
+    /// its own making
+    #[arg(
+        long,
+        value_name = "NAME",
+        group = "certificate",
+        conflicts_with = "standalone"
+    )]
+    #[arg(requires = "tls_names", value_parser = crate::management::object_name)]
+    pub tls_secret: Option<String>,
+    /// The host names and addresses for that certificate, separated by commas
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', requires = "tls_secret", value_parser = tls_name)]
+    pub tls_names: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -319,6 +337,16 @@ pub struct Management {
     /// Let kubeconfigs from Secrets use plain http or skip verifying the server
     #[arg(long)]
     pub insecure_kubeconfig_tls: bool,
+    /// The namespaces whose registrations may use the pod's own AWS, Google or Azure identity,
+    /// separated by commas
+    #[arg(
+        long,
+        value_name = "NAMES",
+        value_delimiter = ',',
+        conflicts_with = "standalone"
+    )]
+    #[arg(value_parser = crate::management::object_name)]
+    pub cloud_identity_namespaces: Vec<String>,
     /// Pause a Cluster API Cluster that has been cut off for this long
     #[arg(
         long,
@@ -341,6 +369,10 @@ pub struct Management {
     /// Keep a SIG Multicluster ClusterProfile for each cluster
     #[arg(long, conflicts_with = "standalone")]
     pub publish_cluster_profiles: bool,
+    /// Where callers reach the gateway, such as https://hub.example:8445; each ClusterProfile then
+    /// says how to connect
+    #[arg(long, value_name = "URL", requires = "publish_cluster_profiles", value_parser = https_url)]
+    pub gateway_url: Option<String>,
     /// Requests a second to the management cluster; Leases and access reviews are exempt
     #[arg(long, value_name = "RATE", default_value = "100", value_parser = rate)]
     pub kube_api_qps: f64,
@@ -375,6 +407,24 @@ fn rate(text: &str) -> Result<f64, &'static str> {
         .ok()
         .filter(|rate| (0.001..=1e6).contains(rate))
         .ok_or("must be a number from 0.001 to 1000000")
+}
+
+fn tls_name(text: &str) -> Result<String, &'static str> {
+    let name = text.trim().trim_matches(['[', ']']);
+    let host = name.strip_prefix("*.").unwrap_or(name);
+    let is_valid = rustls::pki_types::ServerName::try_from(host).is_ok();
+    is_valid
+        .then(|| name.into())
+        .ok_or("must be a host name or an address, without a port")
+}
+
+fn https_url(text: &str) -> Result<String, &'static str> {
+    let is_valid = text
+        .parse::<http::Uri>()
+        .is_ok_and(|url| url.scheme_str() == Some("https"));
+    is_valid
+        .then(|| text.trim_end_matches('/').into())
+        .ok_or("must start with https://")
 }
 
 fn fraction(text: &str) -> Result<f64, &'static str> {

@@ -7,7 +7,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, anyhow, ensure};
-use cluster_tracker::{Access, Cluster, ClusterId, ObjectKey, Source, Trust};
+use cluster_tracker::{Access, Cluster, ClusterId, ObjectKey, Source};
 use clusterhub_core::{
     credentials::{renewed_token, secret},
     identity,
@@ -137,6 +137,7 @@ impl Delivery<'_> {
         let proposal = Proposal {
             hub,
             cluster: &id,
+            system_namespace: cluster.system_namespace(),
             set: &self.after.metadata.name,
             set_id: identity::set::id(&self.after.metadata),
             wanted: &wanted,
@@ -153,7 +154,7 @@ impl Delivery<'_> {
             Source::new("v1", "secrets").path(&ObjectKey::new(id.namespace(), &reference.name));
         let stored = requests::get::<Secret>(self.management, &path).await;
         let stored = stored.ok().context("you cannot read its Secret")?;
-        let contents = secret::contents(&stored.data, reference, Trust::untrusted());
+        let contents = secret::contents(&stored.data, reference, secret::SecretRights::none());
         let access = contents
             .access
             .map_err(|problem| anyhow!("its Secret {problem}"))?;

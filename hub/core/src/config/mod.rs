@@ -61,12 +61,16 @@ pub struct ManagementConfig {
     pub selector: Selector,
     /// What kubeconfigs from Secrets may do.
     pub trust: Trust,
+    /// Registrations there may use the pod's own AWS, Google or Azure identity.
+    pub cloud_identity_namespaces: Vec<String>,
     /// How long a cluster outlives its Secret or its origin.
     pub credentials_grace: Duration,
     pub discover: DiscoverConfig,
     pub catch_up: CatchUpConfig,
     pub pause: PauseConfig,
     pub publish_cluster_profiles: bool,
+    /// Where callers reach the gateway, for the ClusterProfiles.
+    pub gateway_url: Option<String>,
     pub load_balancers: Option<LoadBalancerConfig>,
     pub manifest_sets: bool,
     /// The namespace of the Leases for the election and for the replicas' uptime.
@@ -117,17 +121,33 @@ pub struct ServerConfig {
     pub listen: SocketAddr,
     /// None if anyone may call.
     pub access_review: Option<AccessReviewConfig>,
-    pub certificate: Option<CertificateFiles>,
+    pub certificate: Option<CertificateSource>,
 }
 
 #[derive(Clone)]
 pub struct ProxyConfig {
     pub listen: SocketAddr,
     /// None if anyone may call.
-    pub password_file: Option<PathBuf>,
+    pub passwords: Option<PasswordSource>,
     pub allow: Vec<AllowPattern>,
     pub max_streams: usize,
     pub max_cluster_streams: usize,
+}
+
+#[derive(Clone)]
+pub enum PasswordSource {
+    File(PathBuf),
+    Secret(PasswordSecret),
+}
+
+/// A Secret in the hub's namespace, which the hub makes if it is missing.
+#[derive(Clone)]
+pub struct PasswordSecret {
+    pub name: String,
+    /// `HOST:PORT`, at which controllers reach the proxy.
+    pub service: String,
+    /// Each gets a Secret with the proxy's URL.
+    pub url_namespaces: Vec<String>,
 }
 
 pub struct GatewayConfig {
@@ -141,6 +161,20 @@ pub struct GatewayConfig {
 pub struct AccessReviewConfig {
     /// How long callers keep their read access while the management cluster cannot confirm it.
     pub grace: Duration,
+}
+
+#[derive(Clone)]
+pub enum CertificateSource {
+    Files(CertificateFiles),
+    Secret(CertificateSecret),
+}
+
+/// A Secret in the hub's namespace, which the hub makes and renews.
+#[derive(Clone)]
+pub struct CertificateSecret {
+    pub name: String,
+    /// The host names and addresses that the certificate must have.
+    pub names: Vec<String>,
 }
 
 #[derive(Clone)]

@@ -10,12 +10,28 @@ use tokio::{
     task::{JoinError, spawn_blocking},
 };
 
-use super::{argocd, kubeconfig};
+use super::{argocd, cloud::CloudIdentity, kubeconfig};
 use crate::kubernetes::secret::Data;
 
 const KEYS: [&str; 4] = ["value", "value.yaml", "kubeconfig", "config"];
 /// Several times an ordinary kubeconfig, and still parsed within milliseconds.
 const SMALL_BYTES: usize = 32 << 10;
+
+/// What one namespace's Secrets may make the hub do.
+#[derive(Clone, Copy)]
+pub struct SecretRights {
+    pub trust: Trust,
+    pub cloud: CloudIdentity,
+}
+
+impl SecretRights {
+    pub fn none() -> Self {
+        Self {
+            trust: Trust::untrusted(),
+            cloud: CloudIdentity::Refused,
+        }
+    }
+}
 
 pub struct Contents {
     /// Where the cluster is. Other controllers may be able to use credentials that the hub refuses,
@@ -49,15 +65,15 @@ impl SecretReader {
         &self,
         data: Data,
         reference: &SecretRef,
-        trust: Trust,
+        rights: SecretRights,
     ) -> Result<Contents, JoinError> {
         let bytes: usize = data.values().map(|value| value.0.len()).sum();
         if bytes <= SMALL_BYTES {
-            return Ok(contents(&data, reference, trust));
+            return Ok(contents(&data, reference, rights));
         }
         let mut parser = self.parser_of_large().lock_owned().await;
         let reference = reference.clone();
-        spawn_blocking(move || parser.contents(&data, &reference, trust)).await
+        spawn_blocking(move || parser.contents(&data, &reference, rights)).await
     }
 
     fn parser_of_large(&self) -> Arc<Mutex<Parser>> {
@@ -69,20 +85,22 @@ impl SecretReader {
 }
 
 /// Blocks the thread for as long as the text takes.
-pub fn contents(data: &Data, reference: &SecretRef, trust: Trust) -> Contents {
-    Parser::default().contents(data, reference, trust)
+pub fn contents(data: &Data, reference: &SecretRef, rights: SecretRights) -> Contents {
+    Parser::default().contents(data, reference, rights)
 }
 
 impl Parser {
-    fn contents(&mut self, data: &Data, reference: &SecretRef, trust: Trust) -> Contents {
+    fn contents(&mut self, data: &Data, reference: &SecretRef, rights: SecretRights) -> Contents {
         let read = if reference.format == Some(SecretFormat::ArgoCD) {
-            argocd::Entry::read(data).map(|entry| contents_of_argocd(&entry, trust))
+            argocd::Entry::read(data).map(|entry| contents_of_argocd(&entry, rights))
         } else {
             let context = reference.context.as_deref();
             let kubeconfig = text(data, reference).and_then(|text| self.parse(text));
             kubeconfig.map(|kubeconfig| Contents {
                 location: kubeconfig.location(context).ok(),
-                access: kubeconfig.access(context, trust).map_err(unusable),
+                access: kubeconfig
+                    .access_with(context, rights.trust, &rights.cloud)
+                    .map_err(unusable),
             })
         };
         read.unwrap_or_else(|problem| Contents {
@@ -101,22 +119,22 @@ impl Parser {
     }
 }
 
-fn contents_of_argocd(entry: &argocd::Entry, trust: Trust) -> Contents {
+fn contents_of_argocd(entry: &argocd::Entry, rights: SecretRights) -> Contents {
     let location = Kubeconfig::single(entry.cluster(None), json!({})).location(None);
     Contents {
         location: location.ok(),
-        access: access_of_argocd(entry, trust),
+        access: access_of_argocd(entry, rights),
     }
 }
 
-fn access_of_argocd(entry: &argocd::Entry, trust: Trust) -> Result<Access, String> {
+fn access_of_argocd(entry: &argocd::Entry, rights: SecretRights) -> Result<Access, String> {
     let user = entry.user().ok_or(
         "has no credentials: Argo CD uses its own identity there, and the hub never lends its own",
     )?;
     let own_authority = entry.is_in_cluster().then(kubeconfig::own_authority);
     let cluster = entry.cluster(own_authority.flatten().as_deref());
     Kubeconfig::single(cluster, user)
-        .access(None, trust)
+        .access_with(None, rights.trust, &rights.cloud)
         .map_err(unusable)
 }
 
@@ -164,7 +182,10 @@ mod tests {
                 format: Some(SecretFormat::ArgoCD),
                 ..Default::default()
             },
-            trust,
+            SecretRights {
+                trust,
+                ..SecretRights::none()
+            },
         )
         .access
     }
@@ -177,7 +198,7 @@ mod tests {
 
     async fn server(reader: &SecretReader, data: Data) -> Result<String, String> {
         let reference = SecretRef::default();
-        let contents = reader.read(data, &reference, Trust::untrusted()).await;
+        let contents = reader.read(data, &reference, SecretRights::none()).await;
         Ok(contents.unwrap().access?.server().to_string())
     }
 

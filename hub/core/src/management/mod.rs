@@ -13,6 +13,7 @@ use tokio::sync::{OnceCell, SetOnce};
 
 use crate::{
     config::{Config, ManagementConfig},
+    credentials::{cloud::CloudIdentity, secret::SecretRights},
     identity::installation::InstallationMark,
     kubernetes::{requests, secret::VersionOnly},
     workload_cluster::WorkloadCluster,
@@ -27,8 +28,8 @@ pub struct Management {
     pub workload_clusters: Cache<WorkloadCluster>,
     pub secrets: Cache<VersionOnly>,
     pub memory: MemoryBudget,
-    /// What kubeconfigs from Secrets may do.
-    pub trust: Trust,
+    trust: Trust,
+    cloud_identity_namespaces: Vec<String>,
     uid: OnceCell<String>,
     clusters_listed: Arc<SetOnce<()>>,
     secrets_listed: Arc<SetOnce<()>>,
@@ -71,6 +72,7 @@ impl Management {
             hub_name: hub.hub_name.clone(),
             memory: hub.memory_budget.clone().unwrap_or_default(),
             trust: config.trust,
+            cloud_identity_namespaces: config.cloud_identity_namespaces.clone(),
             namespace,
             lease_namespace: config.lease_namespace.clone(),
             connections,
@@ -80,6 +82,18 @@ impl Management {
             clusters_listed,
             secrets_listed,
         })
+    }
+
+    pub fn secret_rights(&self, namespace: &str) -> SecretRights {
+        let mut allowed = self.cloud_identity_namespaces.iter();
+        SecretRights {
+            trust: self.trust,
+            cloud: if allowed.any(|name| name == namespace) {
+                CloudIdentity::Allowed
+            } else {
+                CloudIdentity::Refused
+            },
+        }
     }
 
     /// A kind, within the namespace that the hub serves.

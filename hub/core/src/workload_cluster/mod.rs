@@ -24,6 +24,7 @@ pub const ORIGIN_PAUSED: &str = "clusterhub.dev/origin-paused";
 pub const CLUSTER_UID: &str = "clusterhub.dev/cluster-uid";
 /// The annotation in which 21ea79c kept the enrolment.
 const ANNOTATED_ENROLMENT: &str = "clusterhub.dev/enrolment";
+pub const USUAL_SYSTEM_NAMESPACE: &str = "kube-system";
 /// About what the hub spends on tracking a cluster, apart from its caches.
 const TRACKING_BYTES: usize = 16 << 10;
 
@@ -60,6 +61,14 @@ impl WorkloadCluster {
     pub fn cluster_uid(&self) -> Option<&str> {
         let chosen = self.metadata.annotation(CLUSTER_UID).map(str::trim);
         chosen.or(self.status.cluster_uid.as_deref())
+    }
+
+    /// Where the hub's account and inventories are in the cluster.
+    pub fn system_namespace(&self) -> &str {
+        self.spec
+            .system_namespace
+            .as_deref()
+            .unwrap_or(USUAL_SYSTEM_NAMESPACE)
     }
 
     /// Which agent's certificate is valid. The old annotation never causes a certificate to be

@@ -154,7 +154,7 @@ impl Target<'_> {
     }
 
     fn body(&self) -> Json {
-        let Owner { hub, set, mark } = self.owner;
+        let Owner { hub, set, mark, .. } = self.owner;
         let mut body = self.manifest.body();
         blanks::remove_placeholders(&self.manifest.identity, &mut body);
         body.set(&["metadata", "labels", marks::HUB], hub);

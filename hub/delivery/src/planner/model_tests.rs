@@ -23,8 +23,14 @@ use crate::{
     live::{LiveObject, Owner},
 };
 
-pub(super) static OWN: LazyLock<Owner> =
-    LazyLock::new(|| Owner::new("hub", &ClusterId::new("default", "cluster"), "set"));
+pub(super) static OWN: LazyLock<Owner> = LazyLock::new(|| {
+    Owner::new(
+        "hub",
+        &ClusterId::new("default", "cluster"),
+        "kube-system",
+        "set",
+    )
+});
 pub(super) const OWNER: &str = "hub/default/cluster/set";
 const OTHER_SET: &str = "other/default/cluster/set";
 const NAMES: u8 = 4;

@@ -6,7 +6,7 @@
 use std::{sync::Arc, time::Duration};
 
 use cluster_tracker::ClusterId;
-use http::{Method, StatusCode};
+use http::{HeaderValue, Method, StatusCode};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -21,6 +21,8 @@ pub struct Entry {
     /// Without the query, since a command for exec may hold a secret.
     pub path: String,
     pub code: StatusCode,
+    /// By which the cluster's own audit log knows the request.
+    pub audit_id: Option<HeaderValue>,
 }
 
 #[derive(Default)]
@@ -37,8 +39,10 @@ impl Entry {
             method,
             path,
             code,
+            audit_id,
         } = self;
-        tracing::info!(user = gateway_user.name(), %cluster, %method, path, code = code.as_u16(), "gateway request");
+        let audit_id = audit_id.as_ref().and_then(|id| id.to_str().ok());
+        tracing::info!(user = gateway_user.name(), %cluster, %method, path, code = code.as_u16(), audit_id, "gateway request");
     }
 }
 

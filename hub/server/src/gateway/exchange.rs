@@ -68,6 +68,11 @@ impl Exchange<'_> {
             method: method.clone(),
             path: self.rest.into(),
             code,
+            // A copy, since the header shares the whole response's buffer.
+            audit_id: result.as_ref().ok().and_then(|response| {
+                let id = response.headers().get("audit-id")?.as_bytes();
+                http::HeaderValue::from_bytes(&id[..id.len().min(64)]).ok()
+            }),
         };
         if is_read {
             self.state.audit.log_soon(entry);

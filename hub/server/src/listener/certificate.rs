@@ -20,6 +20,8 @@ struct Loaded {
     acceptor: TlsAcceptor,
     /// The certificate's SHA-256.
     fingerprint: String,
+    /// The PEM of its CA, if the hub keeps the certificate itself.
+    authority: Option<String>,
 }
 
 impl ServingCertificate {
@@ -45,6 +47,22 @@ impl ServingCertificate {
             Ok(())
         });
         Ok((certificate, reloading))
+    }
+
+    /// Takes the contents of the hub's own Secret, in PEM.
+    pub fn replace(&self, chain: &str, key: &str, authority: String) -> anyhow::Result<()> {
+        let chain: Result<_, _> = CertificateDer::pem_slice_iter(chain.as_bytes()).collect();
+        let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).context("tls.key")?;
+        *self.0.write() = Loaded {
+            authority: Some(authority),
+            ..Loaded::new(chain.context("tls.crt")?, key)?
+        };
+        Ok(())
+    }
+
+    /// None until [`Self::replace`] has been called.
+    pub fn authority(&self) -> Option<String> {
+        self.0.read().authority.clone()
     }
 
     pub fn acceptor(&self) -> TlsAcceptor {
@@ -84,6 +102,7 @@ impl Loaded {
         Ok(Self {
             acceptor: Arc::new(config).into(),
             fingerprint,
+            authority: None,
         })
     }
 }

@@ -13,9 +13,9 @@ use std::{
 
 use anyhow::Context;
 use axum::{Router, extract::Request};
-use certificate::ServingCertificate;
+pub use certificate::ServingCertificate;
 use clusterhub_core::{
-    config::{ServerConfig, timings::timings},
+    config::{CertificateSource, ServerConfig, timings::timings},
     net::socket::{accept, listen},
 };
 use connection_limit::{ConnectionLimit, Usage};
@@ -84,13 +84,14 @@ impl Listener {
     pub fn bind(config: &ServerConfig) -> anyhow::Result<(Self, Option<BoxFuture<'static, ()>>)> {
         let mut listener = Self::at(config.listen, Audience::Rest)?;
         listener.drop_callers_that_read_nothing(UNREAD_TIME)?;
-        if let Some(files) = &config.certificate {
+        if let Some(CertificateSource::Files(files)) = &config.certificate {
             let (certificate, reloading) = ServingCertificate::from_files(files.clone())?;
             listener.certificate = Some(certificate);
             return Ok((listener, Some(Box::pin(reloading))));
         }
-        if config.access_review.is_some() {
-            // Callers send their tokens, which must not travel in clear.
+        if config.access_review.is_some() || config.certificate.is_some() {
+            // Callers send their tokens, which must not travel in clear. A certificate from a Secret
+            // replaces this one before the replica is ready.
             listener.certificate = Some(ServingCertificate::self_signed()?);
         }
         Ok((listener, None))

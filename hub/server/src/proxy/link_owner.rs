@@ -87,9 +87,11 @@ impl HubLinkOwner {
         let key = ObjectKey::new(id.namespace(), &origin.reference.name);
         let path = management.secrets.source().path(&key);
         let secret: Secret = requests::get(connection, &path).await?;
-        let reading = self
-            .reader
-            .read(secret.data, &origin.reference, management.trust);
+        let reading = self.reader.read(
+            secret.data,
+            &origin.reference,
+            management.secret_rights(id.namespace()),
+        );
         Ok(match reading.await?.access {
             Ok(access) if origin.token_version.is_some() => {
                 Some(with_renewed_token(connection, id, access).await?)

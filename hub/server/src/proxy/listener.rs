@@ -7,7 +7,7 @@ use std::{io, net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use clusterhub_core::{
-    config::ProxyConfig,
+    config::{PasswordSource, ProxyConfig},
     net::{
         runtime::{SeparateRuntime, threads_for_a_port},
         socket::{accept, limit_unsent_bytes, listen},
@@ -40,8 +40,11 @@ pub struct ProxyListener {
 impl ProxyListener {
     /// If there is a password file, this also returns the task that reloads it.
     pub fn bind(config: &ProxyConfig) -> anyhow::Result<(Self, Option<BoxFuture<'static, ()>>)> {
-        let file = config.password_file.clone();
-        let (passwords, reloading) = file.map(Passwords::from_file).transpose()?.unzip();
+        let (passwords, reloading) = match &config.passwords {
+            Some(PasswordSource::File(path)) => Some(Passwords::from_file(path.clone())?).unzip(),
+            Some(PasswordSource::Secret(_)) => (Some(Arc::default()), None),
+            None => (None, None),
+        };
         let socket = listen(config.listen, tune)
             .with_context(|| format!("the proxy cannot listen on {}", config.listen))?;
         let runtimes = (0..threads_for_a_port()).map(|_| SeparateRuntime::new("proxy", 1));
@@ -58,7 +61,7 @@ impl ProxyListener {
         self.address
     }
 
-    pub(super) fn passwords(&self) -> Option<Arc<Passwords>> {
+    pub fn passwords(&self) -> Option<Arc<Passwords>> {
         self.passwords.clone()
     }
 

@@ -43,7 +43,7 @@ use link_owner::HubLinkOwner;
 pub use listener::ProxyListener;
 pub use metrics::ProxyMetrics;
 use own_addresses::OwnAddresses;
-use passwords::Passwords;
+pub use passwords::Passwords;
 use refusal_log::RefusalLog;
 use tokio::{sync::SetOnce, time::Instant};
 use usage::Totals;
@@ -121,6 +121,13 @@ impl Proxy {
     pub fn blocker(&self) -> Option<&'static str> {
         if self.drain_deadline.initialized() {
             return Some("the proxy is draining");
+        }
+        if self
+            .passwords
+            .as_ref()
+            .is_some_and(|passwords| passwords.is_empty())
+        {
+            return Some("the proxy has no password yet; the log says why");
         }
         let is_starting = !self.fleet.directory.endpoints.are_known();
         is_starting.then_some("the proxy does not know every cluster's address yet")

@@ -17,6 +17,8 @@ const MAX_FILE_BYTES: usize = 16 << 10;
 /// Digests are compared, so the time that a comparison takes says nothing about a password.
 type Digest = Vec<u8>;
 
+/// The default accepts none.
+#[derive(Default)]
 pub struct Passwords(RwLock<Vec<Digest>>);
 
 impl Passwords {
@@ -33,6 +35,16 @@ impl Passwords {
             Ok(())
         });
         Ok((passwords, Box::pin(reloading)))
+    }
+
+    /// `lines` are what the file would hold.
+    pub fn replace(&self, lines: &[u8]) -> anyhow::Result<()> {
+        *self.0.write() = parse(lines)?;
+        Ok(())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.read().is_empty()
     }
 
     pub fn accept(&self, password: &[u8]) -> bool {

@@ -306,7 +306,7 @@ impl Registrar {
             &declared,
             &mut credentials,
             &self.secret_reader,
-            self.management.trust,
+            self.management.secret_rights(id.namespace()),
         )
         .await;
         let grace_left = credentials.expire(self.grace, Instant::now());

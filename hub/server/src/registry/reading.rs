@@ -1,8 +1,8 @@
 //! Fetches the Secrets that a cluster's credentials come from.
 
-use cluster_tracker::{BoxError, Cache, CacheState, Cached, Cluster, ObjectKey, Reason, Trust};
+use cluster_tracker::{BoxError, Cache, CacheState, Cached, Cluster, ObjectKey, Reason};
 use clusterhub_core::{
-    credentials::secret::SecretReader,
+    credentials::secret::{SecretReader, SecretRights},
     fleet::directory::NoAccess,
     kubernetes::{
         requests,
@@ -21,7 +21,7 @@ pub async fn read_secret(
     declared: &Cached<WorkloadCluster>,
     credentials: &mut Credentials,
     reader: &SecretReader,
-    trust: Trust,
+    rights: SecretRights,
 ) -> Result<(), BoxError> {
     let reference = &declared.spec.secret_ref;
     let key = ObjectKey::new(declared.key().namespace(), &reference.name);
@@ -58,7 +58,7 @@ pub async fn read_secret(
         (_, None) => return Err("the Secrets are not known yet".into()),
         (_, Some(_)) => match requests::get::<Secret>(management, &path).await {
             Ok(fetched) => {
-                let contents = reader.read(fetched.data, reference, trust).await?;
+                let contents = reader.read(fetched.data, reference, rights).await?;
                 location = contents.location;
                 contents.access.map_err(invalid)
             }

@@ -32,6 +32,7 @@ use crate::{
         guard::{self, Sites},
     },
     history::History,
+    listener::ServingCertificate,
     metrics::Metrics,
     nodes::NodeReconcilers,
     problem::Problem,
@@ -46,6 +47,8 @@ pub struct Features {
     pub metrics: Arc<Metrics>,
     pub history: Arc<History>,
     pub proxy: Option<Arc<Proxy>>,
+    /// The serving certificate, if it comes from a Secret that the hub keeps.
+    pub kept_certificate: Option<ServingCertificate>,
 }
 
 #[derive(OpenApi)]
@@ -107,6 +110,7 @@ pub fn router(state: Arc<AppState>, features: Features, sites: Sites) -> Router 
         .layer(Extension(features.metrics))
         .layer(Extension(features.history))
         .layer(Extension(features.proxy))
+        .layer(Extension(features.kept_certificate))
         .with_state(state);
     guard::protect(router, sites, extract::MAX_BODY_BYTES)
 }

@@ -15,6 +15,7 @@ use prometheus_client::collector::Collector;
 use crate::{
     auth::{Caller, Right},
     handlers::extract::Shared,
+    listener::ServingCertificate,
     metrics::{Metrics, encode},
     problem::Problem,
     proxy::{Proxy, ProxyMetrics},
@@ -64,6 +65,7 @@ pub async fn healthz() -> &'static str {
 pub async fn readyz(
     State(state): Shared,
     Extension(proxy): Extension<Option<Arc<Proxy>>>,
+    Extension(kept_certificate): Extension<Option<ServingCertificate>>,
 ) -> Result<&'static str, Problem> {
     if let Some(management) = &state.management
         && let Some(blocker) = management.blocker()
@@ -73,6 +75,11 @@ pub async fn readyz(
     if !state.ownership.has_joined() {
         return Err(Problem::unavailable(
             "this replica has no Lease yet; the log says why",
+        ));
+    }
+    if kept_certificate.is_some_and(|certificate| certificate.authority().is_none()) {
+        return Err(Problem::unavailable(
+            "the Secret of --tls-secret has not been read yet; the log says why",
         ));
     }
     if let Some(blocker) = proxy.and_then(|proxy| proxy.blocker()) {

@@ -15,7 +15,7 @@ use futures::FutureExt;
 
 use super::{ports::Ports, standby, supervisor::Supervisor};
 use crate::{
-    cluster_profiles::ProfileWriter,
+    cluster_profiles::{GatewayAccess, ProfileWriter},
     dependents::Dependents,
     history::{Archiver, History},
     load_balancers::{LoadBalancers, Teardown},
@@ -61,6 +61,7 @@ impl ManagementWork {
         fleet: &Arc<Fleet>,
         ownership: &Arc<Ownership>,
         extras: Extras,
+        gateway: Option<GatewayAccess>,
         supervisor: &mut Supervisor,
     ) -> Self {
         // All of these start before the registry, so that they hear of every cluster that it takes up.
@@ -83,6 +84,7 @@ impl ManagementWork {
                 config.clone(),
                 management.clone(),
                 catch_up.clone(),
+                gateway,
                 load_balancers,
                 manifest_sets.clone(),
             ),
@@ -174,6 +176,7 @@ impl LeaderJobs {
         config: Arc<ManagementConfig>,
         management: Arc<Management>,
         catch_up: Arc<CatchUp>,
+        gateway: Option<GatewayAccess>,
         load_balancers: Option<LoadBalancers>,
         sets: Option<Arc<ManifestSets>>,
     ) -> LeaderOnly<Self> {
@@ -184,7 +187,7 @@ impl LeaderJobs {
                 _pausers: Pausers::start(config.pause, &management),
                 _profiles: config
                     .publish_cluster_profiles
-                    .then(|| ProfileWriter::start(&management)),
+                    .then(|| ProfileWriter::start(&management, gateway.clone())),
                 _dependents: management.connections.run_in_background(Dependents::new(
                     &management,
                     sets.as_deref().map(ManifestSets::cache),

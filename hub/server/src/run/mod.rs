@@ -25,6 +25,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
+    cluster_profiles::GatewayAccess,
     dashboard,
     gateway::Gateway,
     handlers::{AppState, guard::Sites},
@@ -32,7 +33,8 @@ use crate::{
     host_endpoints::HostEndpoints,
     metrics::{Host, Metrics, Recorder},
     nodes::{NodeReconcilers, machines::Machines},
-    proxy::{Proxy, ProxyParts},
+    own_secrets,
+    proxy::{Proxy, ProxyListener, ProxyParts},
     registry::Extras,
     rest::{self, Features},
     standalone::{self, state_dir::StateDir},
@@ -169,6 +171,10 @@ impl Hub {
         let (connections, reloading) = Connections::open(config, settings, options)?;
         supervisor.spawn("management credentials", reloading);
         let management = Management::new(config, settings, connections);
+        let passwords = ports.proxy.as_ref().and_then(ProxyListener::passwords);
+        for task in own_secrets::tasks(config, &management, ports.rest.certificate(), passwords) {
+            supervisor.spawn("secret keeper", task);
+        }
         if settings.discover.capi {
             self.nodes.machines = Some(Arc::new(Machines::start(&management, fleet)));
         }
@@ -178,8 +184,19 @@ impl Hub {
             locates_all: ports.proxy.is_some(),
             agents: agents.clone(),
         };
-        let work =
-            ManagementWork::start(settings, &management, fleet, ownership, extras, supervisor);
+        let gateway = settings.gateway_url.clone().map(|url| GatewayAccess {
+            url,
+            kept_certificate: ports.kept_certificate.clone(),
+        });
+        let work = ManagementWork::start(
+            settings,
+            &management,
+            fleet,
+            ownership,
+            extras,
+            gateway,
+            supervisor,
+        );
         if ports.proxy.is_some() {
             supervisor.spawn("endpoint finder", work.find_endpoints());
         }
@@ -208,6 +225,7 @@ impl Hub {
             metrics: self.metrics.clone(),
             history,
             proxy: None,
+            kept_certificate: ports.kept_certificate,
         };
         if let Some((settings, port)) = self.config.proxy.as_ref().zip(ports.proxy) {
             let parts = ProxyParts {

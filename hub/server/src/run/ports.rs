@@ -2,13 +2,18 @@
 //! may name the hub's own proxy.
 
 use clusterhub_agents::port::TunnelListener;
-use clusterhub_core::config::Config;
+use clusterhub_core::config::{CertificateSource, Config};
 
 use super::supervisor::Supervisor;
-use crate::{listener::Listener, proxy::ProxyListener};
+use crate::{
+    listener::{Listener, ServingCertificate},
+    proxy::ProxyListener,
+};
 
 pub struct Ports {
     pub rest: Listener,
+    /// The certificate of `rest` and `gateway`, if it comes from a Secret that the hub keeps.
+    pub kept_certificate: Option<ServingCertificate>,
     pub proxy: Option<ProxyListener>,
     pub gateway: Option<Listener>,
     pub agents: Option<TunnelListener>,
@@ -27,7 +32,12 @@ impl Ports {
         }
         let gateway = config.gateway.as_ref();
         let gateway = gateway.map(|gateway| rest.for_gateway(gateway.listen));
+        let is_kept = matches!(
+            config.server.certificate,
+            Some(CertificateSource::Secret(_))
+        );
         Ok(Self {
+            kept_certificate: rest.certificate().filter(|_| is_kept),
             proxy,
             gateway: gateway.transpose()?,
             agents: config.tunnel_listen.map(TunnelListener::bind).transpose()?,

@@ -268,7 +268,12 @@ impl<'a> Pass<'a> {
         let found = world.sites[cluster.site].uid.to_string();
         Self {
             site: cluster.site,
-            owner: Owner::new("hub", &ClusterId::new("n", cluster.name()), "set"),
+            owner: Owner::new(
+                "hub",
+                &ClusterId::new("n", cluster.name()),
+                "kube-system",
+                "set",
+            ),
             claim: InstallationMark {
                 management_uid: hub.installation.to_string(),
                 registration_uid: cluster.uid.to_string(),

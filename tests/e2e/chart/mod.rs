@@ -1,5 +1,7 @@
 //! The permissions that the chart and `workload-rbac.yaml` grant.
 
+mod own_secrets;
+
 use std::sync::Arc;
 
 use base64::{Engine, engine::general_purpose::STANDARD};
@@ -13,12 +15,14 @@ use tokio::process::Command;
 use crate::{access_control::may, bed::*, support::*};
 
 const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
-const EVERY_FEATURE: [&str; 20] = [
+const EVERY_FEATURE: [&str; 22] = [
     "tunnel.enabled=true",
     "tunnel.ingress.enabled=true",
     "tunnel.ingress.host=agents.shop.test",
     "gateway.enabled=true",
     "gateway.hosts={hub.shop.test}",
+    "gateway.url=https://hub.shop.test:8445",
+    "cloudIdentityNamespaces={argocd}",
     "discover={capi,argocd,flux,secrets}",
     "proxy.enabled=true",
     "ingress.enabled=true",
@@ -36,7 +40,7 @@ const EVERY_FEATURE: [&str; 20] = [
     "extraArgs={--credentials-grace=1s}",
 ];
 
-async fn helm(server: &ApiServer, args: &[&str]) {
+async fn helm(server: &ApiServer, args: &[&str]) -> String {
     let folder = Scratch::default();
     let kubeconfig = folder.write("config", Kubeconfig::of(&server.url(), "admin").text());
     let output = Command::new(tools::program("helm"))
@@ -51,10 +55,11 @@ async fn helm(server: &ApiServer, args: &[&str]) {
         output.status.success() && !warnings.contains("PodSecurity"),
         "{warnings}"
     );
+    String::from_utf8(output.stdout).unwrap()
 }
 
 async fn secret_value(api: &Api, name: &str, key: &str) -> Vec<u8> {
-    let stored = api.get(&secret(name)).await;
+    let stored = api.shows(&secret(name), json!({})).await;
     STANDARD
         .decode(stored["data"][key].as_str().unwrap())
         .unwrap()
@@ -66,7 +71,7 @@ async fn run_deployment(server: &ApiServer) -> Hub {
     let path = "/apis/apps/v1/namespaces/default/deployments/clusterhub";
     let pod = &api.get(path).await["spec"]["template"]["spec"];
     let mounted = Scratch::default();
-    for volume in pod["volumes"].as_array().unwrap() {
+    for volume in pod["volumes"].as_array().into_iter().flatten() {
         let name = volume["secret"]["secretName"].as_str().unwrap();
         for key in api.get(&secret(name)).await["data"]
             .as_object()
@@ -97,7 +102,7 @@ async fn run_deployment(server: &ApiServer) -> Hub {
 /// Applies `workload-rbac.yaml`, binds these optional roles too, and gives its account's token.
 pub async fn install_workload_roles(api: &Api, optional: &[&str]) -> String {
     let bindings = format!("{RBAC}/clusterrolebindings");
-    for object in documents(include_bytes!("../../deploy/workload-rbac.yaml")) {
+    for object in documents(include_bytes!("../../../deploy/workload-rbac.yaml")) {
         let collection = match object["kind"].as_str().unwrap() {
             "ServiceAccount" => "/api/v1/namespaces/kube-system/serviceaccounts".into(),
             kind => format!("{RBAC}/{}s", kind.to_lowercase()),
@@ -247,7 +252,15 @@ async fn an_upgrade_to_every_feature_is_denied_nothing() {
     api.shows(&capi("a"), json!({"spec": {"paused": true}}))
         .await;
     let profile = format!("{PROFILES}/a");
-    api.shows(&profile, json!({})).await;
+    let gateway = json!({
+        "server": "https://hub.shop.test:8445/clusters/default/a",
+        "certificate-authority-data": api.get(&secret("clusterhub-tls")).await["data"]["ca.crt"],
+    });
+    api.shows(
+        &profile,
+        json!({"status": {"accessProviders": [{"cluster": gateway}]}}),
+    )
+    .await;
     api.delete(&capi("a")).await;
     api.shows(&profile, Value::Null).await;
 
