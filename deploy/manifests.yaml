@@ -15,6 +15,8 @@ metadata:
     app.kubernetes.io/instance: "clusterhub"
 spec:
   maxUnavailable: 1
+  # Otherwise two replicas that keep crashing would block every drain.
+  unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
       app.kubernetes.io/name: clusterhub
@@ -251,6 +253,14 @@ spec:
                 default: false
                 description: Closes the connection and parks all work.
                 type: boolean
+              systemNamespace:
+                description: |-
+                  The namespace in the cluster that holds the hub's account and inventories; kube-system by
+                  default. It cannot change once a ManifestSet has been delivered there.
+                maxLength: 63
+                nullable: true
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
             required:
             - secretRef
             type: object
@@ -533,6 +543,13 @@ spec:
         - spec
         title: WorkloadCluster
         type: object
+        x-kubernetes-validations:
+        - message: spec.systemNamespace cannot change while ManifestSets are delivered
+            to the cluster, since their inventories are there
+          rule: '(has(self.spec.systemNamespace) ? self.spec.systemNamespace : ''kube-system'')
+            == (has(oldSelf.spec.systemNamespace) ? oldSelf.spec.systemNamespace :
+            ''kube-system'') || !has(oldSelf.status.manifestSets) || oldSelf.status.manifestSets.all(set,
+            set.state == ''Failed'')'
     selectableFields:
     - jsonPath: .status.state
     served: true
@@ -1400,11 +1417,31 @@ rules:
 ---
 # Source: clusterhub/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: clusterhub:clusterhub:clusterhub-tls
+  namespace: "clusterhub"
+rules:
+  - {apiGroups: [""], resources: [secrets], verbs: [create]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [clusterhub-tls], verbs: [get, list, watch, patch]}
+---
+# Source: clusterhub/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: clusterhub-leases
   namespace: "clusterhub"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "clusterhub-leases"}
+subjects:
+  - {kind: ServiceAccount, name: "clusterhub", namespace: "clusterhub"}
+---
+# Source: clusterhub/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: clusterhub:clusterhub:clusterhub-tls
+  namespace: "clusterhub"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "clusterhub:clusterhub:clusterhub-tls"}
 subjects:
   - {kind: ServiceAccount, name: "clusterhub", namespace: "clusterhub"}
 ---
@@ -1435,6 +1472,7 @@ metadata:
     app.kubernetes.io/instance: "clusterhub"
 spec:
   replicas: 2
+  strategy: {rollingUpdate: {maxUnavailable: 0, maxSurge: 1}}
   selector:
     matchLabels:
       app.kubernetes.io/name: clusterhub
@@ -1469,14 +1507,25 @@ spec:
             - --discover=capi
             - --catch-up=none
             - --manifest-sets=true
+            - --tls-secret=clusterhub-tls
+            - "--tls-names=clusterhub.clusterhub.svc,clusterhub.clusterhub,clusterhub,localhost,127.0.0.1"
           env:
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             - {name: CLUSTERHUB_MEMORY_LIMIT, valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: 1Mi}}}
           ports:
             - {name: api, containerPort: 8443}
+          # Callers keep arriving until every node has dropped this pod from the Service.
+          lifecycle: {preStop: {sleep: {seconds: 5}}}
+          # On a busy node, a hub that is still starting would fail its liveness probe.
+          startupProbe:
+            httpGet: {path: /healthz, port: api, scheme: HTTPS}
+            periodSeconds: 2
+            timeoutSeconds: 10
+            failureThreshold: 150
           livenessProbe:
             httpGet: {path: /healthz, port: api, scheme: HTTPS}
-            timeoutSeconds: 5
+            timeoutSeconds: 10
+            failureThreshold: 6
           readinessProbe:
             httpGet: {path: /readyz, port: api, scheme: HTTPS}
             periodSeconds: 5
@@ -1537,6 +1586,10 @@ spec:
           "clusterhub.dev/written-for" in version.metadata.?annotations.orValue({}) ||
           ["hub", "belongs-to", "source-of", "revision-of", "history-of"].exists(mark,
             "clusterhub.dev/" + mark in version.metadata.?labels.orValue({})))
+    - name: isOfTheInstallation
+      expression: >-
+        variables.isSecret && variables.versions.all(version,
+          version.metadata.namespace + "/" + version.metadata.name in ["clusterhub/clusterhub-tls"])
     # Pausing a cluster of Argo CD changes nothing but annotations of its Secret.
     - name: pausesArgoCD
       expression: >-
@@ -1544,7 +1597,9 @@ spec:
         oldObject.metadata.?labels["argocd.argoproj.io/secret-type"].orValue("") == "cluster" &&
         object.metadata.?labels == oldObject.metadata.?labels && object.?data == oldObject.?data
   validations:
-    - expression: (variables.hasOwnName && variables.hasOwnType && variables.hasOwnMark) || variables.pausesArgoCD
+    - expression: >-
+        (variables.hasOwnType && (variables.isOfTheInstallation || (variables.hasOwnName && variables.hasOwnMark))) ||
+        variables.pausesArgoCD
       message: the hub may write only its own Secrets and ConfigMaps
       reason: Forbidden
 ---

@@ -24,9 +24,9 @@ jobs:
       - name: Start kind, with an address that its pods can reach too
         run: |
           kind create cluster
-          for image in target/pods/images/*.tar; do
+          for image in released current tools; do
             docker exec -i kind-control-plane ctr --namespace k8s.io images import \
-              --index-name "localhost/$(basename "$image" .tar):test" - <"$image"
+              --index-name "localhost/$image:test" - <"target/pods/images/$image.tar"
           done
           address=$(docker inspect --format '{{.NetworkSettings.Networks.kind.IPAddress}}' kind-control-plane)
           kubectl config set-cluster kind-kind --server "https://$address:6443"

@@ -224,6 +224,14 @@ spec:
                 default: false
                 description: Closes the connection and parks all work.
                 type: boolean
+              systemNamespace:
+                description: |-
+                  The namespace in the cluster that holds the hub's account and inventories; kube-system by
+                  default. It cannot change once a ManifestSet has been delivered there.
+                maxLength: 63
+                nullable: true
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
             required:
             - secretRef
             type: object
@@ -501,6 +509,11 @@ spec:
         - spec
         title: WorkloadCluster
         type: object
+        x-kubernetes-validations:
+        - message: >-
+            spec.systemNamespace cannot change while ManifestSets are delivered to the
+            cluster, since their inventories are there
+          rule: "(has(self.spec.systemNamespace) ? self.spec.systemNamespace : 'kube-system') == (has(oldSelf.spec.systemNamespace) ? oldSelf.spec.systemNamespace : 'kube-system') || !has(oldSelf.status.manifestSets) || oldSelf.status.manifestSets.all(set, set.state == 'Failed')"
     selectableFields:
     - jsonPath: .status.state
     served: true

@@ -134,6 +134,17 @@ async fn the_callers_of_a_cluster_without_its_etcd_are_released_whatever_the_hub
 }
 
 #[tokio::test]
+async fn a_sidecar_releases_the_callers_of_a_cluster_that_hung_before_it_started() {
+    // This server holds `/readyz` too, for 15 s.
+    let server = ApiServer::start().await;
+    server.etcd.signal(Signal::STOP);
+    let sidecar = Sidecar::start(Path::new(BINARY), None).await;
+    let target = server.address.to_string();
+    until_released(&mut sidecar.caller.tunnel(&target).await.unwrap()).await;
+    assert_refused(&sidecar.caller.refusal(&target).await, 503, HOLDS);
+}
+
+#[tokio::test]
 async fn every_replica_releases_the_callers_of_a_front_whose_backend_is_gone() {
     let bed = Bed::new(&[]).await;
     let (treatment, current) = tokio::sync::watch::channel(Treatment::Pass);
@@ -239,7 +250,7 @@ async fn a_sidecar_asks_a_server_that_is_not_kubernetes_only_once() {
     let asked = Arc::new(AtomicUsize::new(0));
     let counted = asked.clone();
     let other = Mock::new(move |line| {
-        let is_again = line.contains("/readyz") && counted.fetch_add(1, SeqCst) > 0;
+        let is_again = (line.contains("/version") || line.contains("/readyz")) && counted.fetch_add(1, SeqCst) > 0;
         Some(Reply {
             stalls: is_again,
             ..reply(404, "")

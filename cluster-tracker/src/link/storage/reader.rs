@@ -1,7 +1,8 @@
 //! Reads from the storage of one backend.
 //!
 //! With credentials, the read is of the namespace `kube-system`. Without them, or without the right
-//! to that, it is `/readyz`, whose checks of etcd fail if etcd does not answer.
+//! to that, it is `/readyz`, whose checks of etcd fail if etcd does not answer. A server of unknown
+//! kind is first asked for `/version`, which an API server answers without its storage.
 
 use std::{
     sync::{
@@ -102,7 +103,7 @@ impl Reader {
             login: &login,
             limit: schedule.limit,
             connected: AtomicU32::new(0),
-            saw_kubernetes: AtomicBool::new(false),
+            saw_kubernetes: AtomicBool::new(self.is_kubernetes == Some(true)),
         };
         let trackers = self.trackers_connection();
         let open = [self.connection.clone(), trackers.clone()]
@@ -246,6 +247,12 @@ impl Reads<'_> {
             issued: &self.login.issued,
             timeout: self.limit,
         };
+        if !self.saw_kubernetes.load(Relaxed) {
+            if !probe.get("/version").await?.has_audit_id {
+                return Ok(connection);
+            }
+            self.saw_kubernetes.store(true, Relaxed);
+        }
         let is_read = self.login.access.is_some()
             && !matches!(probe.get(STORED_OBJECT).await?.code, 401 | 403);
         if !is_read {
@@ -257,7 +264,6 @@ impl Reads<'_> {
     async fn until_storage_is_ready(&self, probe: &Probe<'_>) -> Result<(), Failure> {
         let deadline = Instant::now() + self.limit;
         let first = probe.get("/readyz").await?;
-        self.saw_kubernetes.fetch_or(first.has_audit_id, Relaxed);
         let asking = async {
             let mut answer = first;
             while lacks_storage(&answer) {
