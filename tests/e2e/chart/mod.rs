@@ -94,6 +94,17 @@ async fn run_deployment(server: &ApiServer) -> Hub {
     let args: Vec<&str> = args.iter().map(String::as_str).collect();
     let account = pod["serviceAccountName"].as_str().unwrap();
     let token = api.token("default", account).await;
+    if args
+        .iter()
+        .any(|arg| arg.starts_with("--proxy-password-secret"))
+    {
+        // A changed admission policy takes a moment to come into force.
+        let account = Api::new(&server.url(), None).with_token(&token);
+        let passwords = json!({"metadata": {"name": "clusterhub-proxy-passwords"}});
+        let path = format!("{SECRETS}?dryRun=All");
+        let create = async || account.request("POST", &path, Some(&passwords)).await.0;
+        until(create, |code| *code != 403).await;
+    }
     let hub = start_hub(&Kubeconfig::with_token(&server.url(), &token), &args).await;
     until_eq(async || hub.code("GET", "/readyz").await, 200).await;
     hub
@@ -156,6 +167,7 @@ fn assert_nothing_was_denied(server: &ApiServer) {
     let in_management = server.audit("system:serviceaccount:default:clusterhub");
     let in_workload = server.audit("system:serviceaccount:kube-system:clusterhub");
     for mut requests in [in_management, in_workload] {
+        requests.retain(|request| request.agent.starts_with("clusterhub/"));
         assert!(!requests.is_empty());
         requests.retain(|request| [401, 403].contains(&request.code));
         assert!(requests.is_empty(), "{requests:?}");
@@ -252,9 +264,10 @@ async fn an_upgrade_to_every_feature_is_denied_nothing() {
     api.shows(&capi("a"), json!({"spec": {"paused": true}}))
         .await;
     let profile = format!("{PROFILES}/a");
+    let authority = secret_text(&api, &secret("clusterhub-tls"), "ca.crt").await;
     let gateway = json!({
         "server": "https://hub.shop.test:8445/clusters/default/a",
-        "certificate-authority-data": api.get(&secret("clusterhub-tls")).await["data"]["ca.crt"],
+        "certificate-authority-data": STANDARD.encode(authority.trim()),
     });
     api.shows(
         &profile,

@@ -1,13 +1,6 @@
 //! Clusters that answer pings, and hold requests.
 
-use std::{
-    future::pending,
-    path::Path,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::SeqCst},
-    },
-};
+use std::{future::pending, path::Path};
 
 use futures::{StreamExt, future::join_all};
 use http::{HeaderMap, StatusCode};
@@ -135,12 +128,18 @@ async fn the_callers_of_a_cluster_without_its_etcd_are_released_whatever_the_hub
 
 #[tokio::test]
 async fn a_sidecar_releases_the_callers_of_a_cluster_that_hung_before_it_started() {
-    // This server holds `/readyz` too, for 15 s.
-    let server = ApiServer::start().await;
-    server.etcd.signal(Signal::STOP);
+    let server = Mock::new(|line| {
+        Some(Reply {
+            headers: vec![("audit-id", "1".into())],
+            stalls: !line.contains("/version"),
+            ..reply(200, "")
+        })
+    })
+    .await;
     let sidecar = Sidecar::start(Path::new(BINARY), None).await;
     let target = server.address.to_string();
-    until_released(&mut sidecar.caller.tunnel(&target).await.unwrap()).await;
+    let connection = sidecar.caller.connect(&target).await.unwrap();
+    connection.until_closed().await;
     assert_refused(&sidecar.caller.refusal(&target).await, 503, HOLDS);
 }
 
@@ -247,16 +246,7 @@ async fn quick_errors_one_bad_server_and_another_tenants_path_release_nobody() {
 #[tokio::test]
 async fn a_sidecar_asks_a_server_that_is_not_kubernetes_only_once() {
     let server = ApiServer::shared();
-    let asked = Arc::new(AtomicUsize::new(0));
-    let counted = asked.clone();
-    let other = Mock::new(move |line| {
-        let is_again = (line.contains("/version") || line.contains("/readyz")) && counted.fetch_add(1, SeqCst) > 0;
-        Some(Reply {
-            stalls: is_again,
-            ..reply(404, "")
-        })
-    })
-    .await;
+    let other = Mock::new(|_| Some(reply(404, ""))).await;
     let sidecar = Sidecar::start(Path::new(BINARY), None).await;
     let mut connection = sidecar
         .caller
@@ -281,5 +271,8 @@ async fn a_sidecar_asks_a_server_that_is_not_kubernetes_only_once() {
         reads_of_the_witness()
     };
     until(calling, |reads| *reads >= before + 3).await;
-    assert_eq!(asked.load(SeqCst), 1);
+    // The test's own caller sends no user agent.
+    let mut requests = other.headers_of("GET");
+    requests.retain(|headers| headers.contains_key("user-agent"));
+    assert_eq!(requests.len(), 1);
 }

@@ -69,8 +69,6 @@ impl TunnelListener {
 
     async fn keep_accepting(self, agents: Arc<Agents>) {
         tracing::info!(address = %self.address, "listening for agents");
-        // Until the hub has a CA, connections wait in the backlog.
-        agents.until_ready().await;
         let pending = PendingConnections::new(MAX_UNAUTHENTICATED, CROWDED_TIME);
         let quota = Quota::per_second(CONNECTIONS_A_SECOND).allow_burst(CONNECTION_BURST);
         let accept_rate = RateLimiter::direct(quota);

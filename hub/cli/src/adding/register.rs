@@ -234,7 +234,9 @@ impl Register {
 
     /// Creates the namespace if it is missing. So only a dry run can return false.
     async fn has_namespace(&self, cluster: &Cluster, name: &str) -> anyhow::Result<bool> {
-        if name == USUAL_SYSTEM_NAMESPACE || requests::namespace_uid(cluster, name).await?.is_some()
+        let path = format!("/api/v1/namespaces/{name}");
+        if name == USUAL_SYSTEM_NAMESPACE
+            || requests::find::<Value>(cluster, &path).await?.is_some()
         {
             return Ok(true);
         }

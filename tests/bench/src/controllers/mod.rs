@@ -90,8 +90,16 @@ fn object_name(cluster: usize, index: usize) -> String {
 
 impl Stage {
     async fn new(hub: &Path) -> Self {
-        let (management, healthy, failing) =
-            tokio::join!(fleet::server(0), fleet::server(0), fleet::server(0));
+        // Kubernetes' own defaults, which the test bed raises.
+        let etcd_checks = [
+            "--etcd-healthcheck-timeout=2s",
+            "--etcd-readycheck-timeout=2s",
+        ];
+        let (management, healthy, failing) = tokio::join!(
+            fleet::server(0),
+            fleet::server(0),
+            fleet::server_with(0, &etcd_checks)
+        );
         let api = management.api();
         fixtures::install_own(&api, hub).await;
         let mut stage = Self {
