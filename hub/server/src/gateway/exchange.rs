@@ -47,8 +47,7 @@ impl Exchange<'_> {
         let Parts {
             method, headers, ..
         } = self.request;
-        let is_read =
-            matches!(*method, Method::GET | Method::HEAD) && !headers.contains_key(header::UPGRADE);
+        let is_read = self.is_read();
         let verb = if is_read {
             ProxyVerb::Get
         } else {
@@ -82,23 +81,74 @@ impl Exchange<'_> {
         result
     }
 
+    fn is_read(&self) -> bool {
+        matches!(self.request.method, Method::GET | Method::HEAD)
+            && !self.request.headers.contains_key(header::UPGRADE)
+    }
+
     async fn pass(&self, gateway_user: &Arc<GatewayUser>, body: Body) -> Result<Response, Problem> {
         gateway_user.require(&self.id).await?;
         let protocol = self.check_request()?;
-        let slot = self
-            .state
-            .limits
-            .take(gateway_user.name(), &self.id)
-            .ok_or_else(|| {
-                let message = format!("too many requests are open, of yours or to {}", self.id);
-                Problem::new(StatusCode::TOO_MANY_REQUESTS, message)
-            })?;
+        let slot = self.take_slot(gateway_user)?;
         let destination = self.destination().await?;
-        let mut cut = self.cut(gateway_user.clone(), &destination, slot);
+        let result = self
+            .ask(gateway_user, &destination, protocol, body, slot)
+            .await;
+        match &destination {
+            Destination::Owner(owner) if self.is_read() => {
+                Box::pin(self.repeat_if_handed_over(gateway_user, owner, result)).await
+            }
+            _ => result,
+        }
+    }
+
+    /// A read that its owner has dropped by stopping is sent once more, to the new owner.
+    async fn repeat_if_handed_over(
+        &self,
+        gateway_user: &Arc<GatewayUser>,
+        former: &Contact,
+        result: Result<Response, Problem>,
+    ) -> Result<Response, Problem> {
+        let patience = match &result {
+            Err(problem) if problem.status == StatusCode::SERVICE_UNAVAILABLE => HANDOVER_WAIT,
+            // This may be about the cluster, whose callers must not wait.
+            Ok(answer) if answer.status() == StatusCode::SERVICE_UNAVAILABLE => Duration::ZERO,
+            _ => return result,
+        };
+        let Ok(slot) = self.take_slot(gateway_user) else {
+            return result;
+        };
+        let successor = || match self.find_destination()? {
+            Ok(Destination::Owner(owner)) if owner.replica == former.replica => None,
+            found => Some(found),
+        };
+        let waiting = self.state.fleet.changes.wait_for(&self.id, successor);
+        let Ok(Ok(destination)) = timeout(patience, waiting).await else {
+            return result;
+        };
+        self.ask(gateway_user, &destination, None, Body::empty(), slot)
+            .await
+    }
+
+    fn take_slot(&self, gateway_user: &GatewayUser) -> Result<Slot, Problem> {
+        let slot = self.state.limits.take(gateway_user.name(), &self.id);
+        slot.ok_or_else(|| {
+            let message = format!("too many requests are open, of yours or to {}", self.id);
+            Problem::new(StatusCode::TOO_MANY_REQUESTS, message)
+        })
+    }
+
+    async fn ask(
+        &self,
+        gateway_user: &Arc<GatewayUser>,
+        destination: &Destination,
+        protocol: Option<&'static str>,
+        body: Body,
+        slot: Slot,
+    ) -> Result<Response, Problem> {
+        let mut cut = self.cut(gateway_user.clone(), destination, slot);
         let mut asking = pin!(async {
-            let answer = self
-                .send(gateway_user, &destination, protocol, body)
-                .await?;
+            let answer = self.send(gateway_user, destination, protocol, body).await?;
             relay::read_if_short(answer)
                 .await
                 .map_err(|error| Problem::unavailable(format!("cluster {}: {error}", self.id)))
@@ -116,7 +166,7 @@ impl Exchange<'_> {
                 })??,
             },
         };
-        self.respond(answer, &destination, protocol, cut)
+        self.respond(answer, destination, protocol, cut)
     }
 
     /// Refuses a request that may not pass, and returns the protocol of an upgrade.
