@@ -3,8 +3,12 @@
 
 use serde_json::json;
 use testbed::{
-    Api, Fault, Kubectl, fixtures::*, kubelet::Kubelet, mock::reply, process::Scratch, until,
-    until_eq,
+    Api, Fault, Kubectl,
+    fixtures::*,
+    kubelet::Kubelet,
+    mock::{Reply, reply},
+    process::Scratch,
+    until, until_eq,
 };
 
 use super::{A, Gated, WATCH, clients::echo_through_exec, ends_cleanly, may_proxy, replica};
@@ -126,6 +130,58 @@ async fn reads_outlast_the_management_cluster_and_writes_do_not() {
     assert_eq!(gated.dana.items(&nodes).await.len(), 1);
 }
 
+async fn a_cluster_of_two(bed: &Bed) -> String {
+    let of_two = async || {
+        let clusters = bed.items(CLUSTERS).await;
+        let owned = clusters.iter().find(|cluster| {
+            let (name, status) = (&cluster["metadata"]["name"], &cluster["status"]);
+            name != "a" && status["replica"] == "two" && status["state"] == "Healthy"
+        });
+        owned.map(|cluster| cluster["metadata"]["name"].as_str().unwrap().to_owned())
+    };
+    until(of_two, Option::is_some).await.unwrap()
+}
+
+#[tokio::test]
+async fn a_read_that_its_stopping_owner_drops_is_answered_by_the_next_owner() {
+    let gated = Gated::start(&["--leader-elect", "--replica-id=one"]).await;
+    let folder = Scratch::default();
+    let mut two = replica(&gated.bed, &folder, &["--leader-elect", "--replica-id=two"]).await;
+    let (is_holding, mut seen_holding) = tokio::sync::watch::channel(false);
+    let hold_the_first = move |line: &str| {
+        line.contains("/held").then(|| {
+            let is_first = !is_holding.send_replace(true);
+            Reply {
+                headers: vec![("content-length", "2".into())],
+                stalls: is_first,
+                ..reply(200, if is_first { "{" } else { "{}" })
+            }
+        })
+    };
+    let mut mocks = Vec::new();
+    for number in 0..12 {
+        mocks.push(
+            gated
+                .mock(&format!("c{number}"), hold_the_first.clone())
+                .await,
+        );
+    }
+    let path = format!(
+        "/clusters/default/{}/held",
+        a_cluster_of_two(&gated.bed).await
+    );
+
+    let stop_the_owner = async {
+        seen_holding
+            .wait_for(|is_holding| *is_holding)
+            .await
+            .unwrap();
+        two.stop().await;
+    };
+    let (answer, ()) = tokio::join!(gated.dana.request("GET", &path, None), stop_the_owner);
+    assert_eq!(answer.0, 200, "{}", answer.1);
+}
+
 #[tokio::test]
 async fn any_replica_serves_any_cluster_also_for_exec_and_after_a_handover() {
     let mut gated = Gated::start(&["--leader-elect", "--replica-id=one"]).await;
@@ -136,14 +192,7 @@ async fn any_replica_serves_any_cluster_also_for_exec_and_after_a_handover() {
     for name in &names {
         links.push(gated.bed.register(name, &gated.bed.server).await);
     }
-    let of_two = async || {
-        let clusters = gated.bed.items(CLUSTERS).await;
-        let owned = clusters.iter().find(|cluster| {
-            cluster["status"]["replica"] == "two" && cluster["status"]["state"] == "Healthy"
-        });
-        owned.map(|cluster| cluster["metadata"]["name"].as_str().unwrap().to_owned())
-    };
-    let remote = until(of_two, Option::is_some).await.unwrap();
+    let remote = a_cluster_of_two(&gated.bed).await;
     let _kubelet = Kubelet::start(&gated.bed).await;
     let kubectl: Kubectl = gated.kubectl().await;
     kubectl
