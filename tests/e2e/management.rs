@@ -62,8 +62,10 @@ async fn an_idle_fleet_writes_nothing_and_a_restart_only_one_copy_of_each_histor
     settle(&hub, "a").await;
     assert_eq!(bed.writes("hub").len(), before);
     hub.stop().await;
+    let stored = bed.items(CLUSTERS).await;
     hub = bed.hub(&REPLICA).await;
     settle(&hub, "a").await;
+    assert_eq!(bed.items(CLUSTERS).await, stored);
     let since = &bed.writes("hub")[before..];
     let is_copy = |write: &Audited| write.name.contains("-history-");
     assert!(since.len() == 2 && since.iter().all(is_copy), "{since:?}");

@@ -331,7 +331,13 @@ impl Installation {
                 && !may_migrate(write)
         };
         let unexpected: Vec<_> = writes.filter(unexpected).collect();
-        assert!(unexpected.is_empty(), "{unexpected:#?}");
+        // A pause that the status did not show before is announced once.
+        let new_pauses = shown_pauses(after) - shown_pauses(before);
+        let are_events = unexpected.iter().all(|write| write.resource == "events");
+        assert!(
+            are_events && unexpected.len() <= new_pauses,
+            "{unexpected:#?}"
+        );
     }
 
     /// Checks that the hub prunes by the stored inventory, and honours the stored finalizer.
@@ -449,4 +455,14 @@ fn without_health_and_revisions(object: &mut Value) {
             delivery["message"] = Value::Null;
         }
     }
+}
+
+fn shown_pauses(objects: &Objects) -> usize {
+    let conditions = objects
+        .values()
+        .filter_map(|object| object["status"]["conditions"].as_array());
+    conditions
+        .flatten()
+        .filter(|condition| condition["type"] == "Paused")
+        .count()
 }

@@ -56,6 +56,9 @@ pub fn without_migration(objects: &Objects) -> Objects {
             status.retain(|field, _| {
                 !["id", "clusterUid", "agent", "origin"].contains(&field.as_str())
             });
+            if let Some(conditions) = status.get_mut("conditions").and_then(Value::as_array_mut) {
+                conditions.retain(|condition| condition["type"] != "Paused");
+            }
         }
         if let Some(mut inventory) = inventory_in(object) {
             let fields = inventory.as_object_mut().unwrap();

@@ -57,10 +57,7 @@ impl Exchange<'_> {
             GatewayUser::identify(&self.state.list_authorizers.reviewer, headers, verb).await?,
         );
         let result = self.pass(&gateway_user, body).await;
-        let code = match &result {
-            Ok(response) => response.status(),
-            Err(problem) => problem.status,
-        };
+        let code = status_of(&result);
         let entry = Entry {
             gateway_user,
             cluster: self.id.clone(),
@@ -94,33 +91,53 @@ impl Exchange<'_> {
         let result = self
             .ask(gateway_user, &destination, protocol, body, slot)
             .await;
-        match &destination {
-            Destination::Owner(owner) if self.is_read() => {
-                Box::pin(self.repeat_if_handed_over(gateway_user, owner, result)).await
+        match self.patience(&destination, &result) {
+            Some(patience) => {
+                Box::pin(self.repeat_at_successor(gateway_user, &destination, patience, result))
+                    .await
             }
-            _ => result,
+            None => result,
         }
     }
 
-    /// A read that its owner has dropped by stopping is sent once more, to the new owner.
-    async fn repeat_if_handed_over(
+    /// For a read that a handover may have ended, how long to wait for the cluster's next owner.
+    fn patience(
+        &self,
+        former: &Destination,
+        result: &Result<Response, Problem>,
+    ) -> Option<Duration> {
+        if !self.is_read() || status_of(result) != StatusCode::SERVICE_UNAVAILABLE {
+            return None;
+        }
+        match (former, result) {
+            (Destination::Here(_), _) => {
+                let is_given_up = self.state.fleet.directory.tracked(&self.id).is_none();
+                is_given_up.then_some(HANDOVER_WAIT)
+            }
+            (Destination::Owner(_), Err(_)) => Some(HANDOVER_WAIT),
+            // If this is about a handover, the owner has waited. The callers of a dead cluster must not.
+            (Destination::Owner(_), Ok(_)) => Some(Duration::ZERO),
+        }
+    }
+
+    /// Returns `result` if the cluster gets no other owner in time.
+    async fn repeat_at_successor(
         &self,
         gateway_user: &Arc<GatewayUser>,
-        former: &Contact,
+        former: &Destination,
+        patience: Duration,
         result: Result<Response, Problem>,
     ) -> Result<Response, Problem> {
-        let patience = match &result {
-            Err(problem) if problem.status == StatusCode::SERVICE_UNAVAILABLE => HANDOVER_WAIT,
-            // This may be about the cluster, whose callers must not wait.
-            Ok(answer) if answer.status() == StatusCode::SERVICE_UNAVAILABLE => Duration::ZERO,
-            _ => return result,
-        };
         let Ok(slot) = self.take_slot(gateway_user) else {
             return result;
         };
-        let successor = || match self.find_destination()? {
-            Ok(Destination::Owner(owner)) if owner.replica == former.replica => None,
-            found => Some(found),
+        let successor = || match (self.find_destination()?, former) {
+            (Ok(Destination::Owner(new)), Destination::Owner(old))
+                if new.replica == old.replica =>
+            {
+                None
+            }
+            (found, _) => Some(found),
         };
         let waiting = self.state.fleet.changes.wait_for(&self.id, successor);
         let Ok(Ok(destination)) = timeout(patience, waiting).await else {
@@ -362,5 +379,12 @@ impl Exchange<'_> {
         headers::add_upgrade(response.headers_mut(), protocol);
         relay::upgraded(caller, hyper::upgrade::on(&mut answer), cut);
         Ok(response)
+    }
+}
+
+fn status_of(result: &Result<Response, Problem>) -> StatusCode {
+    match result {
+        Ok(response) => response.status(),
+        Err(problem) => problem.status,
     }
 }

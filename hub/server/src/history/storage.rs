@@ -222,9 +222,14 @@ impl History {
             async { tokio::join!(beating, self.keep_storing_uptime(), self.keep_sweeping()) };
         stop.run_until_cancelled(working).await;
         // If it fails, the last few seconds count as unobserved.
-        let _ = timeout(LAST_HEARTBEAT_TIME, self.store_uptime()).await;
+        let stored = timeout(LAST_HEARTBEAT_TIME, self.store_uptime()).await;
         // If it fails, the uptime since the last copies is only in the Lease.
         let _ = timeout(LAST_COPIES_TIME, self.copy_all()).await;
+        // A copy that ends later than the stored uptime would be news to the next process, which
+        // would then write every cluster's status.
+        if matches!(stored, Ok(Ok(()))) && !self.ownership.has_successor() {
+            let _ = timeout(LAST_HEARTBEAT_TIME, self.store_uptime()).await;
+        }
     }
 
     /// A replica that has never had a share has watched nothing.
