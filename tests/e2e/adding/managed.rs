@@ -12,9 +12,10 @@ use testbed::{
 use super::{LISTEN, deploy, join, register::register};
 use crate::{bed::*, operator::Operator, support::*};
 
+const ADMISSION: &str = "/apis/admissionregistration.k8s.io/v1";
+
 /// As GKE Autopilot does.
 async fn close_kube_system(api: &Api) {
-    let group = "/apis/admissionregistration.k8s.io/v1";
     let rule = json!({"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["serviceaccounts", "configmaps"], "operations": ["CREATE"]});
     let policy = json!({
         "matchConstraints": {"resourceRules": [rule]},
@@ -26,16 +27,29 @@ async fn close_kube_system(api: &Api) {
         ("validatingadmissionpolicybindings", binding),
     ] {
         api.post(
-            &format!("{group}/{plural}"),
+            &format!("{ADMISSION}/{plural}"),
             &json!({"metadata": {"name": "closed"}, "spec": spec}),
         )
         .await;
     }
+    until_kube_system_answers(api, 403).await;
+}
+
+/// A pooled server would go on enforcing the policy for a moment in the next test.
+async fn open_kube_system(api: &Api) {
+    api.delete(&format!(
+        "{ADMISSION}/validatingadmissionpolicybindings/closed"
+    ))
+    .await;
+    until_kube_system_answers(api, 201).await;
+}
+
+async fn until_kube_system_answers(api: &Api, code: u16) {
     let trial = json!({"metadata": {"name": "trial"}});
     let path = "/api/v1/namespaces/kube-system/configmaps?dryRun=All";
     until_eq(
         async || api.request("POST", path, Some(&trial)).await.0,
-        403,
+        code,
     )
     .await;
 }
@@ -95,6 +109,7 @@ async fn a_cluster_that_closes_kube_system_is_registered_delivered_to_and_remove
             .await,
         Value::Null
     );
+    open_kube_system(&store).await;
 }
 
 #[tokio::test]
@@ -112,6 +127,7 @@ async fn a_joined_cluster_whose_deliveries_fail_can_be_given_a_system_namespace(
     join(&bed, "a", address, &flags).await.apply(&bed).await;
     bed.set_status("base", condition("Ready", "Applied")).await;
     assert_eq!(inventories(&bed, "fleet").await, 1);
+    open_kube_system(&bed).await;
 }
 
 #[tokio::test]
