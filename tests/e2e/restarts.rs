@@ -150,7 +150,19 @@ async fn a_healthy_clusters_status_goes_ahead_of_a_mass_outage_which_costs_one_w
         clusters.retain(|cluster| cluster["status"]["state"] == state);
         clusters.len()
     };
-    until(async || stored_as("Healthy").await, |all| *all == DARK + 1).await;
+    // The hub also marks each cluster for backups, and a status that crosses that write is sent again.
+    let settled = json!({
+        "metadata": {"annotations": {"velero.io/restore-status": "true"}},
+        "status": {"state": "Healthy", "nodes": {"total": 0}},
+    });
+    let count_settled = async || {
+        let clusters = bed.items(CLUSTERS).await;
+        clusters
+            .iter()
+            .filter(|one| contains(one, &settled))
+            .count()
+    };
+    until(count_settled, |all| *all == DARK + 1).await;
     settle_statuses(&hub).await;
     let status_writes = || {
         let writes = bed.writes("hub").into_iter();
@@ -168,7 +180,8 @@ async fn a_healthy_clusters_status_goes_ahead_of_a_mass_outage_which_costs_one_w
     assert!(stored_as("Unreachable").await < DARK * 3 / 4);
 
     until(async || stored_as("Unreachable").await, |all| *all == DARK).await;
-    assert!(status_writes() - writes_before <= DARK + 1);
+    let writes = status_writes() - writes_before;
+    assert!(writes <= DARK + 1, "{writes} writes");
 }
 
 async fn settle_statuses(hub: &Hub) {
