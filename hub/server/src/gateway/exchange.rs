@@ -3,11 +3,7 @@
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use axum::{body::Body, response::Response};
-use cluster_tracker::{Cluster, ClusterId, Error, State};
-use clusterhub_core::{
-    replicas::{Contact, FORWARDED},
-    workload_cluster::key_of,
-};
+use cluster_tracker::{ClusterId, Error};
 use http::{HeaderValue, Method, Request, StatusCode, header, request::Parts};
 use hyper::{body::Incoming, upgrade::OnUpgrade};
 use tokio::time::timeout;
@@ -15,6 +11,7 @@ use tokio::time::timeout;
 use super::{
     access::GatewayUser,
     audit::Entry,
+    destination::{Destination, Refusal},
     headers::{self, Upgrade},
     limits::Slot,
     path,
@@ -23,8 +20,6 @@ use super::{
 };
 use crate::{auth::ProxyVerb, problem::Problem};
 
-/// How long a request waits for a cluster that a replica is starting to serve.
-const HANDOVER_WAIT: Duration = Duration::from_secs(3);
 const USUAL_ANSWER_TIME: Duration = Duration::from_millis(500);
 /// Longer than an API server takes to give up on a request by itself.
 const ANSWER_TIME: Duration = Duration::from_secs(90);
@@ -35,11 +30,6 @@ pub struct Exchange<'a> {
     /// The path within the cluster.
     pub rest: &'a str,
     pub request: &'a Parts,
-}
-
-enum Destination {
-    Here(Cluster),
-    Owner(Contact),
 }
 
 impl Exchange<'_> {
@@ -91,60 +81,21 @@ impl Exchange<'_> {
         let result = self
             .ask(gateway_user, &destination, protocol, body, slot)
             .await;
-        match self.patience(&destination, &result) {
-            Some(patience) => {
-                Box::pin(self.repeat_at_successor(gateway_user, &destination, patience, result))
-                    .await
-            }
-            None => result,
+        if !self.is_read() || status_of(&result) != StatusCode::SERVICE_UNAVAILABLE {
+            return result;
         }
-    }
-
-    /// For a read that a handover may have ended, how long to wait for the cluster's next owner.
-    fn patience(
-        &self,
-        former: &Destination,
-        result: &Result<Response, Problem>,
-    ) -> Option<Duration> {
-        if !self.is_read() || status_of(result) != StatusCode::SERVICE_UNAVAILABLE {
-            return None;
-        }
-        match (former, result) {
-            (Destination::Here(_), _) => {
-                let is_given_up = self.state.fleet.directory.tracked(&self.id).is_none();
-                is_given_up.then_some(HANDOVER_WAIT)
-            }
-            (Destination::Owner(_), Err(_)) => Some(HANDOVER_WAIT),
-            // If this is about a handover, the owner has waited. The callers of a dead cluster must not.
-            (Destination::Owner(_), Ok(_)) => Some(Duration::ZERO),
-        }
-    }
-
-    /// Returns `result` if the cluster gets no other owner in time.
-    async fn repeat_at_successor(
-        &self,
-        gateway_user: &Arc<GatewayUser>,
-        former: &Destination,
-        patience: Duration,
-        result: Result<Response, Problem>,
-    ) -> Result<Response, Problem> {
+        // A handover may have ended the read, and the cluster's next owner can answer it.
+        let refusal = match &result {
+            Ok(_) => Refusal::Answered,
+            Err(_) => Refusal::NoAnswer,
+        };
         let Ok(slot) = self.take_slot(gateway_user) else {
             return result;
         };
-        let successor = || match (self.find_destination()?, former) {
-            (Ok(Destination::Owner(new)), Destination::Owner(old))
-                if new.replica == old.replica =>
-            {
-                None
-            }
-            (found, _) => Some(found),
-        };
-        let waiting = self.state.fleet.changes.wait_for(&self.id, successor);
-        let Ok(Ok(destination)) = timeout(patience, waiting).await else {
-            return result;
-        };
-        self.ask(gateway_user, &destination, None, Body::empty(), slot)
-            .await
+        match Box::pin(self.successor(&destination, refusal)).await {
+            Some(next) => Box::pin(self.ask(gateway_user, &next, None, Body::empty(), slot)).await,
+            None => result,
+        }
     }
 
     fn take_slot(&self, gateway_user: &GatewayUser) -> Result<Slot, Problem> {
@@ -205,52 +156,6 @@ impl Exchange<'_> {
                 "the gateway upgrades only to WebSocket and SPDY",
             )),
         }
-    }
-
-    /// Waits through a handover, and for a cluster's first verdict.
-    async fn destination(&self) -> Result<Destination, Problem> {
-        let id = &self.id;
-        let changes = &self.state.fleet.changes;
-        let waiting = changes.wait_for(id, || self.find_destination());
-        if let Ok(found) = timeout(HANDOVER_WAIT, waiting).await {
-            return found;
-        }
-        let connecting = self.state.fleet.directory.tracked(id);
-        let found = connecting.map(|cluster| Ok(Destination::Here(cluster)));
-        found
-            .or_else(|| self.find_destination())
-            .unwrap_or_else(|| {
-                let message = format!("no replica serves {id} at the moment");
-                Err(Problem::unavailable(message))
-            })
-    }
-
-    /// None if the request should wait. An unknown cluster gives no 404, since a client would take
-    /// that to be about its object.
-    fn find_destination(&self) -> Option<Result<Destination, Problem>> {
-        let GatewayState {
-            fleet,
-            management,
-            ownership,
-            ..
-        } = &**self.state;
-        let id = &self.id;
-        if let Some(cluster) = fleet.directory.tracked(id) {
-            let refusal = cluster.client().err();
-            let is_connecting = refusal.is_some_and(|refusal| refusal.state == State::Connecting);
-            return (!is_connecting).then_some(Ok(Destination::Here(cluster)));
-        }
-        if management.blocker().is_none() && management.workload_clusters.get(&key_of(id)).is_none()
-        {
-            return Some(Err(Problem::unavailable(format!(
-                "there is no cluster {id}"
-            ))));
-        }
-        let owner = ownership.owner(id)?;
-        let may_forward = !self.request.headers.contains_key(FORWARDED)
-            && !ownership.owns(id)
-            && !owner.gateway_url.is_empty();
-        may_forward.then_some(Ok(Destination::Owner(owner)))
     }
 
     fn cut(&self, gateway_user: Arc<GatewayUser>, destination: &Destination, slot: Slot) -> Cut {

@@ -10,6 +10,7 @@
 
 mod access;
 mod audit;
+mod destination;
 mod exchange;
 mod headers;
 mod limits;

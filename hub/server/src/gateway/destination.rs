@@ -1,0 +1,99 @@
+//! Finds the replica that serves a request's cluster, also through a handover.
+
+use std::time::Duration;
+
+use cluster_tracker::{Cluster, State};
+use clusterhub_core::{
+    replicas::{Contact, FORWARDED},
+    workload_cluster::key_of,
+};
+use tokio::time::timeout;
+
+use super::{exchange::Exchange, state::GatewayState};
+use crate::problem::Problem;
+
+/// How long a request waits for a cluster that a replica is starting to serve.
+const HANDOVER_WAIT: Duration = Duration::from_secs(3);
+
+pub enum Destination {
+    Here(Cluster),
+    Owner(Contact),
+}
+
+/// How a destination failed a read.
+pub enum Refusal {
+    /// It answered 503.
+    Answered,
+    NoAnswer,
+}
+
+impl Exchange<'_> {
+    /// Waits through a handover, and for a cluster's first verdict.
+    pub async fn destination(&self) -> Result<Destination, Problem> {
+        let id = &self.id;
+        let changes = &self.state.fleet.changes;
+        let waiting = changes.wait_for(id, || self.find_destination());
+        if let Ok(found) = timeout(HANDOVER_WAIT, waiting).await {
+            return found;
+        }
+        let connecting = self.state.fleet.directory.tracked(id);
+        let found = connecting.map(|cluster| Ok(Destination::Here(cluster)));
+        found
+            .or_else(|| self.find_destination())
+            .unwrap_or_else(|| {
+                let message = format!("no replica serves {id} at the moment");
+                Err(Problem::unavailable(message))
+            })
+    }
+
+    /// None if the request should wait. An unknown cluster gives no 404, since a client would take
+    /// that to be about its object.
+    fn find_destination(&self) -> Option<Result<Destination, Problem>> {
+        let GatewayState {
+            fleet,
+            management,
+            ownership,
+            ..
+        } = &**self.state;
+        let id = &self.id;
+        if let Some(cluster) = fleet.directory.tracked(id) {
+            let refusal = cluster.client().err();
+            let is_connecting = refusal.is_some_and(|refusal| refusal.state == State::Connecting);
+            return (!is_connecting).then_some(Ok(Destination::Here(cluster)));
+        }
+        if management.blocker().is_none() && management.workload_clusters.get(&key_of(id)).is_none()
+        {
+            return Some(Err(Problem::unavailable(format!(
+                "there is no cluster {id}"
+            ))));
+        }
+        let owner = ownership.owner(id)?;
+        let may_forward = !self.request.headers.contains_key(FORWARDED)
+            && !ownership.owns(id)
+            && !owner.gateway_url.is_empty();
+        may_forward.then_some(Ok(Destination::Owner(owner)))
+    }
+
+    /// The cluster's next owner, if a handover is why `former` has failed a read.
+    pub async fn successor(&self, former: &Destination, refusal: Refusal) -> Option<Destination> {
+        let fleet = &self.state.fleet;
+        let patience = match (former, refusal) {
+            (Destination::Here(_), _) if fleet.directory.tracked(&self.id).is_some() => {
+                return None;
+            }
+            // The owner has waited for a handover itself, and the callers of a dead cluster must not.
+            (Destination::Owner(_), Refusal::Answered) => Duration::ZERO,
+            _ => HANDOVER_WAIT,
+        };
+        let successor = || match (self.find_destination()?, former) {
+            (Ok(Destination::Owner(new)), Destination::Owner(old))
+                if new.replica == old.replica =>
+            {
+                None
+            }
+            (found, _) => Some(found),
+        };
+        let waiting = fleet.changes.wait_for(&self.id, successor);
+        timeout(patience, waiting).await.ok()?.ok()
+    }
+}
