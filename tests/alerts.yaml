@@ -62,6 +62,27 @@ tests:
         eval_time: 11m
         exp_samples: [{labels: '{}', value: 1}]
       - {expr: 'ALERTS{alertname="ClusterUnreachable"}', eval_time: 12m, exp_samples: []}
+  - name: the hub's own fault raises one alert, and a broken or degraded cluster its own
+    interval: 1m
+    input_series:
+      - {series: 'clusterhub_build_info{job="hub"}', values: 1x40}
+      - {series: 'clusterhub_own_fault{pod="one"}', values: 0 1x39}
+      - {series: 'clusterhub_own_fault{pod="two"}', values: 0 1x39}
+      - {series: 'clusterhub_cluster_state{cluster_name="a",state="Unreachable"}', values: 1x40}
+      - {series: 'clusterhub_cluster_state{cluster_name="b",state="Unreachable"}', values: 1x40}
+      - {series: 'clusterhub_cluster_state{cluster_name="c",state="Unreachable"}', values: 1x40}
+      - {series: 'clusterhub_cluster_reason{cluster_name="a",reason="HubFault"}', values: _ 1x39}
+      - {series: 'clusterhub_cluster_reason{cluster_name="b",reason="HubFault"}', values: _ 1x39}
+      - {series: 'clusterhub_cluster_reason{cluster_name="c",reason="HubFault"}', values: _ 1x39}
+      - {series: 'clusterhub_cluster_state{cluster_name="d",state="Invalid"}', values: 1x40}
+      - {series: 'clusterhub_cluster_state{cluster_name="e",state="Degraded"}', values: 1x40}
+    promql_expr_test:
+      - expr: count by (alertname) (max_over_time(ALERTS{alertstate="firing"}[35m]))
+        eval_time: 35m
+        exp_samples:
+          - {labels: '{alertname="HubCannotObserve"}', value: 1}
+          - {labels: '{alertname="ClusterInvalid"}', value: 1}
+          - {labels: '{alertname="ClusterDegraded"}', value: 1}
   - name: a hub that is gone raises its alert
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
@@ -99,7 +120,7 @@ tests:
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 10m
-        exp_samples: [{labels: '{alertname="ClusterUnreachable"}', value: 1}]
+        exp_samples: [{labels: '{alertname="ClusterInvalid"}', value: 1}]
   - name: unready nodes page for a cluster that is up, unless they recover or it is in planned downtime
     interval: 1m
     input_series:

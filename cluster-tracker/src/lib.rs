@@ -52,6 +52,7 @@
 mod access;
 mod budget;
 mod cache;
+mod clock;
 mod cluster;
 mod connector;
 mod error;
@@ -103,6 +104,7 @@ pub use {
         jwt_claims, jwt_expiry, provider,
     },
     budget::{Charge, Growth},
+    clock::use_clock,
     connector::{ByteStream, Connector, ConnectorError},
     feed::{Feed, FeedListener},
     link::{

@@ -1,6 +1,6 @@
 //! What applies to all clusters of a tracker.
 
-use std::sync::Arc;
+use std::{os::fd::RawFd, sync::Arc};
 
 use http::{HeaderValue, Method};
 
@@ -28,6 +28,10 @@ pub struct TrackerOptions {
     /// the proxy is that of `HTTPS_PROXY`.
     #[cfg_attr(not(feature = "hub"), doc(hidden))]
     pub via: Option<Arc<str>>,
+    /// A dial that would need a higher file descriptor fails with
+    /// [`Reason::HubFault`](crate::Reason::HubFault). That keeps the rest for the program's own
+    /// ports and files. By default there is no such limit.
+    pub highest_descriptor: RawFd,
     /// The memory that the caches of all clusters may take together; by default no limit. A cluster
     /// may hold half as much as is still free, so the largest fails first. It is also charged to the
     /// namespace of its [`ClusterId`]. Objects count as
@@ -64,6 +68,7 @@ impl Default for TrackerOptions {
             observer: Arc::new(()),
             write_fence: Arc::new(|_| true),
             via: None,
+            highest_descriptor: RawFd::MAX,
             cache_budget: MemoryBudget::default(),
             tenant_budget: None,
         }

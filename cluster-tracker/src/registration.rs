@@ -9,6 +9,8 @@ use crate::{Access, Reason, Settings, setters::setters, verdict::Failure};
 #[non_exhaustive]
 pub struct Registration {
     pub(crate) access: Result<Access, Failure>,
+    /// The way to the server without credentials, if `access` is an error.
+    pub(crate) anonymous: Option<Access>,
     /// Timeouts, health timings and limits.
     pub settings: Settings,
     /// Closes the connection and parks all work. Caches keep what they hold.
@@ -33,6 +35,23 @@ impl Registration {
         Self::of(Err(Failure::new(reason, crate::id::printable(message))))
     }
 
+    /// Has an [unusable](Self::unusable) cluster probed without credentials. It is then `Invalid`
+    /// only while its server answers, and otherwise `Unreachable`.
+    #[cfg(feature = "hub")]
+    #[must_use]
+    pub fn located_at(self, location: &crate::Location) -> Self {
+        let is_unusable = matches!(&self.access, Err(failure) if failure.reason != Reason::Pending);
+        Self {
+            anonymous: location.anonymous_access().filter(|_| is_unusable),
+            ..self
+        }
+    }
+
+    /// What the prober uses; none if nothing is probed.
+    pub(crate) fn probed(&self) -> Option<&Access> {
+        self.access.as_ref().ok().or(self.anonymous.as_ref())
+    }
+
     setters! {
         with_settings: settings as Settings,
         with_suspended: suspended as bool,
@@ -43,6 +62,7 @@ impl Registration {
     fn of(access: Result<Access, Failure>) -> Self {
         Self {
             access,
+            anonymous: None,
             settings: Settings::default(),
             suspended: false,
             standby: false,

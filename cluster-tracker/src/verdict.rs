@@ -5,6 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use strum::{Display, EnumString, IntoStaticStr};
 
+use crate::clock;
+
 /// A cluster's state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumString, IntoStaticStr)]
 #[strum(parse_err_ty = UnknownName, parse_err_fn = UnknownName::of)]
@@ -83,6 +85,9 @@ pub enum Reason {
     NotRegistered,
     /// The cluster's agent has no tunnel open.
     AgentDisconnected,
+    /// The fault is this process's own, such as a lack of file descriptors. Nothing is known of the
+    /// cluster.
+    HubFault,
 }
 
 /// One step on the way to a working cluster. They are listed in the order in which they are taken.
@@ -138,7 +143,8 @@ impl Reason {
             | Self::ConnectFailed
             | Self::ProxyFailed
             | Self::ConnectionLost
-            | Self::AgentDisconnected => Some(Stage::Tcp),
+            | Self::AgentDisconnected
+            | Self::HubFault => Some(Stage::Tcp),
             Self::TlsFailed | Self::CertificateExpired => Some(Stage::Tls),
             Self::Unauthorized | Self::Forbidden => Some(Stage::Auth),
             Self::NotReady | Self::Throttled | Self::Timeout => Some(Stage::Readiness),
@@ -171,6 +177,8 @@ pub struct Health {
     pub message: String,
     /// The stage that failed, if one did.
     pub stage: Option<Stage>,
+    /// Whether the API server is known to answer. That may be so even if the cluster is `Invalid`.
+    pub reachable: bool,
     /// When the cluster entered this state.
     pub since: Timestamp,
     /// The API server's URL.
@@ -199,7 +207,8 @@ impl Health {
             reason: verdict.reason,
             message: verdict.message,
             stage: verdict.stage,
-            since: Timestamp::now(),
+            reachable: false,
+            since: clock::now(),
             server: None,
             kubernetes_version: None,
             cluster_uid: None,

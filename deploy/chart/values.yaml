@@ -64,6 +64,13 @@ tunnel:
   # Peers for the NetworkPolicy to admit. Empty admits all, since each agent needs a certificate.
   from: []
 
+# Posts outages and returns to a webhook, such as a chat's. See docs/notifications.md.
+notify:
+  # A Secret of your own, whose key `url` is the webhook's URL. Empty means no messages.
+  secretName: ""
+  # How long an outage must last before it is told.
+  after: 5m
+
 # Lets the hub write the Secrets in which it keeps the renewed tokens of registered clusters.
 tokenRenewal:
   enabled: true

@@ -158,15 +158,15 @@ async fn a_night_with_a_crash_and_a_handover_is_reported_as_it_happened() {
     };
     let fleet = cli(&["--since=1h"]).await;
     assert!(
-        fleet.starts_with("3 of 4 clusters had outages") && !fleet.contains("steady"),
+        fleet.starts_with("2 of 4 clusters had outages") && fleet.contains("1 more went offline"),
         "{fleet}"
     );
     assert!(
         fleet
             .lines()
-            .nth(2)
+            .nth(3)
             .unwrap()
-            .starts_with("default    long  1"),
+            .starts_with("default    long    1"),
         "{fleet}"
     );
     let one = cli(&["long"]).await;
@@ -217,6 +217,8 @@ async fn a_quiet_fleet_and_a_restart_write_nothing_for_a_cluster_and_the_gap_is_
 async fn an_outage_during_a_management_outage_is_stored_afterwards() {
     let bed = Bed::new(&[]).await;
     let link = bed.register("a", &bed.server).await;
+    // Without a cluster that still answers, the fault would be the hub's own.
+    let _steady = bed.register("steady", &bed.server).await;
     let mut hub = bed.hub(&[]).await;
     let before = bed.status("a", json!({"state": "Healthy"})).await;
     bed.uplink.set(Fault::Refuse);

@@ -5,6 +5,7 @@ mod access_control;
 mod accidents;
 mod adding;
 mod bed;
+mod blame;
 mod cache;
 mod catch_up;
 mod chart;

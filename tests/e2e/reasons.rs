@@ -154,8 +154,6 @@ async fn failures_of_credentials_are_told_apart_and_none_leaks() {
     cases.add(&url, json!({"token": SECRET}), verdict);
     let verdict = unreachable("Forbidden", "Auth", "/readyz");
     cases.add(&url, json!({"token": nobody}), verdict);
-    let verdict = degraded("CacheFailed", "Caches", "nodes is forbidden");
-    cases.add(&url, json!({"token": limited}), verdict);
     let verdict = unreachable("InvalidCredentials", "Config", "exec plugin");
     cases.add(&url, json!({"exec": plugin}), verdict);
     let verdict = Verdict {

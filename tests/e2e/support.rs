@@ -1,6 +1,6 @@
 //! What all the tests share: quick timings, and ways to start a hub or a tracker with them.
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{path::Path, process::Command, sync::Arc, time::Duration};
 
 use cluster_tracker::{
     Cluster, ClusterId, Health, Projection, Registration, Settings, State, Tracker,
@@ -39,9 +39,25 @@ pub async fn start_hub(kubeconfig: &Kubeconfig, args: &[&str]) -> Hub {
 
 /// The same with shorter waits where no flag sets them.
 pub async fn start_hub_with(timings: &Timings, kubeconfig: &Kubeconfig, args: &[&str]) -> Hub {
+    start_hub_by(Command::new(BINARY), timings, kubeconfig, args).await
+}
+
+/// The same, by a command that may have variables or limits of its own.
+pub async fn start_hub_by(
+    command: Command,
+    timings: &Timings,
+    kubeconfig: &Kubeconfig,
+    args: &[&str],
+) -> Hub {
     let timings = json!(timings).to_string();
     let env = [&QUICK[..], &[(TIMINGS, &timings)]].concat();
-    Hub::start(Path::new(BINARY), kubeconfig, args, &env).await
+    Hub::start_with(command, kubeconfig, args, &env).await
+}
+
+pub fn binary_with(variables: &[(&str, &str)]) -> Command {
+    let mut command = Command::new(BINARY);
+    command.envs(variables.iter().copied());
+    command
 }
 
 /// Runs the command line, and gives its exit code and all that it printed.

@@ -24,6 +24,8 @@ pub struct Hub {
     pub url: String,
     pub process: Process,
     pub folder: Scratch,
+    /// Other files that it reads while it runs.
+    pub mounted: Option<Scratch>,
     api: Api,
 }
 
@@ -89,8 +91,17 @@ impl Hub {
         args: &[&str],
         env: &[(&str, &str)],
     ) -> Self {
+        Self::start_with(Command::new(binary), kubeconfig, args, env).await
+    }
+
+    /// The same, by a command that ends in the binary.
+    pub async fn start_with(
+        mut command: Command,
+        kubeconfig: &Kubeconfig,
+        args: &[&str],
+        env: &[(&str, &str)],
+    ) -> Self {
         let folder = Scratch::default();
-        let mut command = Command::new(binary);
         command
             .arg("run")
             .args(args)
@@ -120,6 +131,7 @@ impl Hub {
             url,
             process,
             folder,
+            mounted: None,
         }
     }
 

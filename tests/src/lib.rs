@@ -6,6 +6,7 @@ pub mod agent;
 pub mod api;
 pub mod audit;
 pub mod backup;
+pub mod clock;
 pub mod compat;
 pub mod controller_manager;
 pub mod etcd;
@@ -27,6 +28,7 @@ pub mod service;
 pub mod sidecar;
 pub mod tools;
 pub mod tunnel;
+pub mod webhook;
 
 use std::{
     fmt::Debug,

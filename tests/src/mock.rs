@@ -88,7 +88,10 @@ impl Mock {
                 stalls,
                 drips,
                 repeats,
-            } = answer(&line).unwrap_or_else(|| reply(200, "{}"));
+            } = answer(&line).unwrap_or_else(|| Reply {
+                headers: vec![("audit-id", "mock".into())],
+                ..reply(200, "{}")
+            });
             log.lock().push((line, request.headers().clone()));
             let frames =
                 pieces(body, drips, repeats).map(|piece| Ok::<_, Infallible>(Frame::data(piece)));

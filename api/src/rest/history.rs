@@ -66,22 +66,89 @@ bodies! {
         pub since: Timestamp,
         /// The range's end, rounded up likewise.
         pub until: Timestamp,
-        /// Healthy or Degraded.
+        /// The API server answered.
         pub up_seconds: i64,
         /// Unreachable, outside planned downtime.
         pub down_seconds: i64,
         /// Unreachable, in planned downtime.
         pub expected_seconds: i64,
-        /// No hub watched it: none ran, or it was Connecting, Suspended, Invalid or not registered.
+        /// No hub watched it: none ran, the fault was the hub's own, or it was not probed.
         pub unobserved_seconds: i64,
         /// How many outages overlap the range, expected ones included.
         pub outages: u32,
-        /// The reason of the outage that cost the most.
+        /// Up as a percentage of up and down, rounded down to two places; null if both are zero.
+        pub available_percent: Option<f64>,
+        /// The reason that cost the most within the range.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub reason: Option<String>,
+        /// The reasons of its other outages, the costliest first.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub other_reasons: Vec<String>,
+        /// When its latest outage in the range began.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub last_outage_start: Option<Timestamp>,
+        /// Whether that outage has not ended yet.
+        pub ongoing: bool,
         /// The range that was asked for, in equal parts. Only if `steps` is given.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         pub steps: Vec<Step>,
+    }
+
+    /// What happened to the fleet in a range of time.
+    pub struct Report {
+        /// The start of the range.
+        pub since: Timestamp,
+        /// The range's end.
+        pub until: Timestamp,
+        /// All clusters, added up.
+        pub total: Group,
+        /// The clusters that had outages, or were unobserved for a hundredth of the range. Those that
+        /// were down longest come first.
+        pub items: Vec<Availability>,
+        /// How many of the other clusters were unobserved at all.
+        pub briefly_unobserved: usize,
+        /// The longest that one of those was.
+        pub briefly_unobserved_seconds: i64,
+        /// With `by`, the clusters that have each value of that label, added up. Those that were down
+        /// longest come first.
+        pub groups: Vec<Group>,
+        /// Set if merged detail has widened the range for some clusters.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub widened: Option<Widened>,
+    }
+
+    /// Several clusters, added up.
+    pub struct Group {
+        /// The value of the label that they share.
+        pub value: String,
+        /// How many there are.
+        pub clusters: usize,
+        /// Those that were down outside planned downtime.
+        pub affected: usize,
+        /// Those that were down only in planned downtime.
+        pub planned: usize,
+        /// Their time up.
+        pub up_seconds: i64,
+        /// Their time down, outside planned downtime.
+        pub down_seconds: i64,
+        /// Their time down in planned downtime.
+        pub expected_seconds: i64,
+        /// The time in which no hub watched them.
+        pub unobserved_seconds: i64,
+        /// Their outages, expected ones included.
+        pub outages: u32,
+        /// Up as a percentage of up and down, rounded down to two places; null if both are zero.
+        pub available_percent: Option<f64>,
+    }
+
+    /// The clusters whose figures cover more than the range that was asked for.
+    pub struct Widened {
+        /// How many there are.
+        pub clusters: usize,
+        /// The earliest time that is counted for one of them.
+        pub since: Timestamp,
+        /// The latest.
+        pub until: Timestamp,
     }
 
     /// One part of a range. Merged detail is spread evenly over its hour or day.
@@ -96,6 +163,12 @@ bodies! {
         pub expected: i64,
         /// Seconds, or the other clusters that no hub watched at some moment.
         pub unobserved: i64,
+        /// In a timeline, the most clusters that were down at the same moment.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub peak_down: Option<i64>,
+        /// In a timeline, the most that were offline as expected at the same moment.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub peak_expected: Option<i64>,
     }
 
     /// The fleet's outages over a range of time.

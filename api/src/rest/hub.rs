@@ -20,6 +20,8 @@ bodies! {
         pub management_outage: Option<String>,
         /// Changes when the namespaces in which the caller sees clusters do.
         pub scope: String,
+        /// Whether the caller sees the clusters of every namespace.
+        pub sees_everything: bool,
     }
 
     /// The queues of all replicas.

@@ -97,6 +97,9 @@ bodies! {
         /// cluster is asked for.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         pub twins: Vec<String>,
+        /// The name that Argo CD has for it, if that is another. Only when one cluster is asked for.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub argocd_name: Option<String>,
         /// Up to 200 Kustomizations, HelmReleases and Applications that are failing there. Only when
         /// one cluster is asked for.
         #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -348,6 +351,10 @@ bodies! {
         pub message: String,
         /// Whether it cannot go on without a person, as when a source is broken.
         pub stalled: bool,
+        /// Of its workloads: Healthy, Progressing, Unhealthy or Unknown.
+        pub health: String,
+        /// The cluster and the workload that are not healthy, or why the health is unknown.
+        pub health_message: String,
         /// The set's clusters, by progress.
         pub clusters: DeliveryCounts,
         /// How it stands on each selected cluster, by the cluster's name. Only when one set is

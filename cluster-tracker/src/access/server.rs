@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use rustls::pki_types::ServerName;
 
 use super::{
-    AccessError, Address, Authority, Endpoint, Proxy, Route,
+    Access, AccessError, Address, Authority, Details, Endpoint, Proxy, Route,
     address::{parse_url, userinfo},
     fields::Fields,
 };
@@ -20,6 +20,8 @@ pub struct Location {
     pub server_name: String,
     /// What comes before `/api` in each request's path. Usually empty.
     pub path: String,
+    /// None for plain HTTP.
+    tls_url: Option<String>,
 }
 
 /// The fields `server` and `proxy-url`.
@@ -72,12 +74,35 @@ impl Server {
 
 impl Location {
     pub(super) fn from_cluster(cluster: &Fields) -> Result<Self, AccessError> {
-        let Server { route, path, .. } = Server::read(cluster)?;
+        let Server {
+            url,
+            path,
+            has_tls,
+            route,
+        } = Server::read(cluster)?;
         Ok(Self {
             server_name: server_name(cluster, &route.address)?.to_str().into_owned(),
             route,
             path,
+            tls_url: has_tls.then_some(url),
         })
+    }
+
+    /// Access that sends no credentials, and so need not verify the server.
+    pub(crate) fn anonymous_access(&self) -> Option<Access> {
+        let name = ServerName::try_from(self.server_name.clone()).ok()?;
+        let endpoint = Endpoint {
+            route: self.route.clone(),
+            url: self.tls_url.clone()?,
+            tls: Some((Authority::Unverified, name)),
+            compression: false,
+        };
+        Some(Access(Arc::new(Details {
+            endpoint: Arc::new(endpoint),
+            credentials: Arc::default(),
+            namespace: String::new(),
+            files: Vec::new(),
+        })))
     }
 }
 

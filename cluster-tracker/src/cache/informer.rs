@@ -14,6 +14,7 @@ use tokio::sync::Notify;
 use super::{
     CacheState, CacheStatus, Handler, Projection, Source,
     shared_store::{AnyStore, PendingList, SharedStore, Size, Update},
+    source::Need,
     tenants::Tenants,
     watch_problem::WatchProblem,
 };
@@ -40,8 +41,8 @@ struct Readers {
     /// One for each projection.
     stores: Vec<Weak<dyn AnyStore>>,
     state: CacheState,
-    /// Whether trouble with this source makes the cluster `Degraded`.
-    needed: bool,
+    /// That of the reader who needs this source most.
+    need: Need,
     watch_problem: Option<WatchProblem>,
     trouble: Option<String>,
     weight: usize,
@@ -87,10 +88,10 @@ impl Informer {
     pub fn add_reader<P: Projection>(
         &self,
         handler: &Arc<Handler<P>>,
-        needed: bool,
+        need: Need,
     ) -> Arc<SharedStore<P>> {
         let mut readers = self.readers.lock();
-        readers.needed |= needed;
+        readers.need = readers.need.max(need);
         let store = match readers.store_of::<P>() {
             Some(store) => store,
             None => {
@@ -221,11 +222,16 @@ impl Informer {
         }
         readers.weight = largest.weight;
 
-        let problem = worst.problem().filter(|_| readers.needed);
+        let is_needed = match readers.need {
+            Need::None => false,
+            Need::IfAllowed => !matches!(worst, CacheState::Forbidden(_)),
+            Need::Always => true,
+        };
+        let problem = worst.problem().filter(|_| is_needed);
         // A flood is reported even for an optional source, since it costs just as much CPU.
         let watch_problem = readers
             .watch_problem
-            .filter(|watch_problem| readers.needed || *watch_problem == WatchProblem::Flood);
+            .filter(|watch_problem| is_needed || *watch_problem == WatchProblem::Flood);
         let problem = problem.or(watch_problem.map(WatchProblem::message));
         let trouble = problem.map(|problem| format!("{}: {problem}", self.source));
         *self.summary.lock() = Summary {

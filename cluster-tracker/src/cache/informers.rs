@@ -32,9 +32,9 @@ impl Informers {
         source: Source,
         handler: Arc<Handler<P>>,
     ) -> Cache<P> {
-        let needed = !source.optional;
+        let need = source.need;
         let handle = self.find_or_start(monitor, source);
-        let shared_store = handle.informer.add_reader(&handler, needed);
+        let shared_store = handle.informer.add_reader(&handler, need);
         Cache {
             handle,
             shared_store,

@@ -51,7 +51,16 @@ pub struct Source {
     labels: Selector,
     name: Option<String>,
     metadata_only: bool,
-    pub(super) optional: bool,
+    pub(super) need: Need,
+}
+
+/// Which trouble with a source makes its cluster `Degraded`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Need {
+    #[default]
+    None,
+    IfAllowed,
+    Always,
 }
 
 impl Source {
@@ -64,7 +73,7 @@ impl Source {
             labels: Selector::default(),
             name: None,
             metadata_only: false,
-            optional: false,
+            need: Need::Always,
         }
     }
 
@@ -113,7 +122,17 @@ impl Source {
     #[must_use]
     pub fn optional(self) -> Self {
         Self {
-            optional: true,
+            need: Need::None,
+            ..self
+        }
+    }
+
+    /// The lack of the right to list this kind does not make the cluster `Degraded`, though other
+    /// trouble does.
+    #[must_use]
+    pub fn if_allowed(self) -> Self {
+        Self {
+            need: Need::IfAllowed,
             ..self
         }
     }
@@ -158,7 +177,7 @@ impl Source {
     pub(super) fn same_objects(&self, other: &Self) -> bool {
         *self
             == Self {
-                optional: self.optional,
+                need: self.need,
                 ..other.clone()
             }
     }

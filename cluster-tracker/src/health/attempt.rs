@@ -2,12 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use jiff::Timestamp;
-
 use super::{monitor::MonitorState, probe::ServerInfo};
 use crate::{
-    Reason,
+    Reason, Stage,
     access::Issued,
+    clock,
     transport::{Connection, Session},
     verdict::Failure,
 };
@@ -41,6 +40,30 @@ impl Attempt {
         self.outcome.as_ref().is_err_and(|failure| failure.draining)
     }
 
+    /// The same attempt, if the only question is whether the API server is there. A server that
+    /// turns a caller without credentials away is.
+    pub fn into_reachability(self) -> Self {
+        let is_answer = |failure: &Failure| match failure.reason {
+            Reason::Unauthorized | Reason::Forbidden | Reason::Throttled | Reason::TlsFailed => {
+                true
+            }
+            // A front that wants a client certificate hangs up after the handshake.
+            Reason::ConnectionLost => failure.stage == Some(Stage::Readiness),
+            _ => false,
+        };
+        Self {
+            outcome: self.outcome.or_else(|failure| {
+                if is_answer(&failure) {
+                    Ok(())
+                } else {
+                    Err(failure)
+                }
+            }),
+            connection: None,
+            ..self
+        }
+    }
+
     /// A server that answers 429 or is draining still serves requests, so its connection is kept.
     pub fn was_answered(&self) -> bool {
         self.is_draining() || matches!(self.failure_reason(), None | Some(Reason::Throttled))
@@ -51,7 +74,7 @@ impl Attempt {
 /// result.
 pub(super) fn adopt(state: &mut MonitorState, attempt: Attempt) -> Result<(), Failure> {
     if attempt.outcome.is_ok() {
-        state.health.last_success = Some(Timestamp::now());
+        state.health.last_success = Some(clock::now());
         state.health.round_trip = Some(attempt.round_trip);
     }
     if let Some(server) = attempt.server {

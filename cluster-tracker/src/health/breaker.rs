@@ -119,6 +119,10 @@ impl Breaker {
         self.failure.is_some()
     }
 
+    pub fn is_closed(&self) -> bool {
+        self.phase == Phase::Closed
+    }
+
     pub fn is_open(&self) -> bool {
         self.phase == Phase::Open
     }

@@ -5,7 +5,6 @@ use std::{
     sync::Arc,
 };
 
-use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -13,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::breaker::Breaker;
 use crate::{
     Access, ClusterId, Health, Reason, Registration, Settings, State, Transition, Unavailable,
+    clock,
     id::Serial,
     shared::Shared,
     transport::{Gate, Resolver, Session, Transport},
@@ -50,6 +50,7 @@ pub(super) struct MonitorState {
 /// What a new prober needs, and the token that stops it.
 pub(super) struct Assignment {
     pub access: Access,
+    pub is_anonymous: bool,
     pub settings: Arc<Settings>,
     pub replaced: CancellationToken,
 }
@@ -57,7 +58,7 @@ pub(super) struct Assignment {
 impl MonitorState {
     pub fn schedule(&mut self, next: Instant) {
         let wait = next.saturating_duration_since(Instant::now());
-        self.health.next_attempt = Timestamp::now().checked_add(wait).ok();
+        self.health.next_attempt = clock::now().checked_add(wait).ok();
     }
 
     fn verdict(&self) -> Verdict {
@@ -73,6 +74,9 @@ impl MonitorState {
         }
         match &registration.access {
             Err(failure) if failure.reason == Reason::Pending => failure.verdict(State::Connecting),
+            Err(_) if registration.anonymous.is_some() && !self.breaker.is_closed() => {
+                self.breaker.verdict(None)
+            }
             Err(failure) => failure.verdict(State::Invalid),
             Ok(_) => {
                 let first_trouble = self.cache_troubles.values().next();
@@ -81,12 +85,20 @@ impl MonitorState {
         }
     }
 
+    fn is_reachable(&self) -> bool {
+        let is_probed = self.registration.as_ref().and_then(Registration::probed);
+        match self.health.state {
+            State::Invalid => is_probed.is_some(),
+            state => state.is_available(),
+        }
+    }
+
     fn record_transition(&mut self) {
         if self.transitions.len() == TRANSITIONS_KEPT {
             self.transitions.pop_front();
         }
         self.transitions.push_back(Transition {
-            at: Timestamp::now(),
+            at: clock::now(),
             state: self.health.state,
             reason: self.health.reason,
             message: self.health.message.clone(),
@@ -147,13 +159,21 @@ impl Monitor {
             if let Some(old) = old.as_ref().filter(|old| old.access == new.access) {
                 // The old value holds the token that its exec plugin gave.
                 new.access = old.access.clone();
-                unchanged = old.suspended == new.suspended && old.settings == new.settings;
+                unchanged = old.suspended == new.suspended
+                    && old.settings == new.settings
+                    && old.anonymous == new.anonymous;
             }
-            let was_probed = old.is_some_and(|old| old.access.is_ok() && !old.suspended);
+            // An answer to a probe without credentials says nothing of one with them.
+            let verdict_holds = old.is_some_and(|old| {
+                let has_same_question = old.access.is_ok() == new.access.is_ok();
+                old.probed().is_some()
+                    && !old.suspended
+                    && (has_same_question || state.breaker.is_open())
+            });
             let assignment = if unchanged {
                 None
             } else {
-                self.restart(state, &new, was_probed)
+                self.restart(state, &new, verdict_holds)
             };
             state.registration = Some(new);
             assignment
@@ -164,21 +184,21 @@ impl Monitor {
         &self,
         state: &mut MonitorState,
         new: &Registration,
-        was_probed: bool,
+        verdict_holds: bool,
     ) -> Option<Assignment> {
         state.prober.cancel();
         state.prober = self.alive.child_token();
         if *self.transport.settings() != new.settings {
             self.transport.set_settings(new.settings.clone());
         }
-        let access = new.access.as_ref().ok();
+        let access = new.probed();
         let server = access.map(|access| access.server().to_owned());
         let moved = server.is_some() && server != state.health.server;
         if moved {
             state.incarnation += 1;
             state.health.server = server;
         }
-        if moved || !was_probed {
+        if moved || !verdict_holds {
             state.breaker = Breaker::new(fastrand::u64(..));
         }
         let fixed_credentials = access.and_then(|access| access.0.credentials.fixed());
@@ -194,6 +214,7 @@ impl Monitor {
             .and_then(|old| carry_over(old, &access));
         Some(Assignment {
             access,
+            is_anonymous: new.access.is_err(),
             settings: self.transport.settings(),
             replaced: state.prober.clone(),
         })
@@ -223,10 +244,11 @@ impl Monitor {
         let result = change(state);
         state.health.set_verdict(state.verdict());
         state.health.consecutive_failures = state.breaker.failures;
+        state.health.reachable = state.is_reachable();
 
         let mut entered = None;
         if state.health.state != before.state {
-            state.health.since = Timestamp::now();
+            state.health.since = clock::now();
             entered = Some(state.health.clone());
         }
         if state.health.state != before.state || state.health.reason != before.reason {
@@ -317,6 +339,7 @@ fn is_news(old: &Health, new: &Health) -> bool {
     old.state != new.state
         || old.reason != new.reason
         || old.message != new.message
+        || old.reachable != new.reachable
         || old.server != new.server
         || old.kubernetes_version != new.kubernetes_version
         || old.cluster_uid != new.cluster_uid

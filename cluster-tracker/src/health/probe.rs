@@ -1,5 +1,6 @@
 //! The requests that judge a cluster's health. They bypass the cluster's limits. The probe is
-//! `/readyz`. Where that is 403 or 404, it is `/version` and a read from storage.
+//! `/readyz`. Where that is 403 or 404, it is `/version` and a read from storage. A 200 that lacks
+//! the API server's own header must be confirmed by `/version`, since a maintenance page gives one too.
 
 use std::{sync::Arc, time::Duration};
 
@@ -60,14 +61,17 @@ impl Probe<'_> {
     /// Asks `/readyz`; `/version` keeps answering while etcd is down, so it is only the fallback.
     pub(super) async fn ready(&self) -> Result<(), Failure> {
         let readyz = self.get("/readyz").await?;
-        if readyz.code == 200 {
+        if readyz.code == 200 && readyz.has_audit_id {
             return Ok(());
         }
-        if !matches!(readyz.code, 403 | 404) {
+        if !matches!(readyz.code, 200 | 403 | 404) {
             return Err(self.failure(&readyz));
         }
         let fallback = self.get("/version").await?;
         if fallback.code == 200 && version(&fallback.body).is_some() {
+            if readyz.code == 200 && readyz.body.trim_ascii() == b"ok" {
+                return Ok(());
+            }
             // Any answer passes, since the credentials need not have the right to this read.
             return self.get(STORED_OBJECT).await.map(drop);
         }
@@ -82,6 +86,11 @@ impl Probe<'_> {
                 "auth: the user may get neither /readyz nor /version; grant one",
             ),
             429 => Failure::new(Reason::Throttled, ""),
+            200 => Failure::new(
+                Reason::NotReady,
+                "readiness: what answers is no API server, and may be a maintenance page; check \
+                 the load balancer and the server URL",
+            ),
             _ => unready(answer),
         }
     }

@@ -33,6 +33,8 @@ const REQUEST_SPACING: Duration = Duration::from_secs(1);
 pub(super) struct Prober {
     monitor: Arc<Monitor>,
     access: Access,
+    /// The probe only asks whether the server answers, since the credentials cannot be used.
+    is_anonymous: bool,
     settings: Arc<Settings>,
     replaced: CancellationToken,
     /// No attempt of this prober has counted yet.
@@ -65,6 +67,7 @@ impl Prober {
         Self {
             monitor,
             access: assignment.access,
+            is_anonymous: assignment.is_anonymous,
             settings: assignment.settings,
             replaced: assignment.replaced,
             is_new: true,
@@ -83,7 +86,10 @@ impl Prober {
     async fn probe_and_wait(&mut self) -> Result<(), Superseded> {
         let span = tracing::debug_span!("probe", cluster = %self.monitor.id());
         // Boxed so that an idle cluster does not carry the state of a dial.
-        let attempt = Box::pin(self.attempt().instrument(span)).await;
+        let mut attempt = Box::pin(self.attempt().instrument(span)).await;
+        if self.is_anonymous {
+            attempt = attempt.into_reachability();
+        }
         self.is_requested = false;
         let next = self.record(attempt)?;
         self.wait(next).await
@@ -158,7 +164,8 @@ impl Prober {
         }
         let current = self.current_connection();
         let is_current = current.is_some_and(|current| current.serial == connection.serial);
-        if is_current && !connection.is_unidentified() {
+        // An anonymous probe has not verified the server, so it must not identify the cluster.
+        if self.is_anonymous || (is_current && !connection.is_unidentified()) {
             return attempt;
         }
         connection.mark_identified();
@@ -194,14 +201,16 @@ impl Prober {
     }
 
     async fn dial(&self, issued: &Issued) -> Result<Arc<Connection>, Failure> {
+        let options = &self.monitor.transport.shared.options;
         let dialer = EndpointDialer {
             endpoint: self.access.0.endpoint.clone(),
             certificate: issued.certificate.clone(),
             settings: self.settings.clone(),
             resolver: self.monitor.resolver.clone(),
-            via: self.monitor.transport.shared.options.via.clone(),
+            via: options.via.clone(),
+            highest_descriptor: options.highest_descriptor,
         };
-        let user_agent = self.monitor.transport.shared.options.user_agent.clone();
+        let user_agent = options.user_agent.clone();
         let close_all = self.monitor.state.lock().close_all.clone();
         Connection::open(dialer, user_agent, self.timer(), &close_all).await
     }

@@ -1,5 +1,7 @@
 //! Plain byte streams along a route, with none of a link's checks.
 
+use std::os::fd::RawFd;
+
 use tokio::time::Instant;
 
 use super::NetworkFailure;
@@ -31,6 +33,7 @@ impl Dialer {
             settings: &self.settings,
             resolver: &self.resolver,
             via: None,
+            highest_descriptor: RawFd::MAX,
             started: Instant::now(),
             limit: self.settings.connect_timeout,
         };

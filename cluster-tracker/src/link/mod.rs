@@ -34,7 +34,7 @@ use timings::GRACE;
 use tokio::time::Instant;
 use watcher::Watcher;
 
-use crate::{Reason, Route, Tracker};
+use crate::{Reason, Route, Tracker, clock};
 
 /// Gives byte streams along one [`Route`], for callers that speak TLS to the server themselves.
 ///
@@ -92,8 +92,7 @@ impl Link {
     pub fn assume_lost(&self, since: Timestamp, outage: NetworkFailure) {
         let mut activity = self.0.activity.lock();
         let heard = self.0.last_activity.last();
-        let has_answered_since =
-            heard > activity.created && Timestamp::now() - heard.elapsed() > since;
+        let has_answered_since = heard > activity.created && clock::now() - heard.elapsed() > since;
         let knows_better = activity.streams > 0 || activity.loss.is_some() || has_answered_since;
         if activity.config.is_checked && !knows_better {
             activity.last_demand = Instant::now();

@@ -16,7 +16,7 @@ use super::{
     timings::{GRACE, Timings, slowest},
 };
 use crate::{
-    Cluster, ClusterId, Route, Settings, State, Tracker,
+    Cluster, ClusterId, Route, Settings, State, Tracker, clock,
     shared::Shared,
     transport::{Connection, LastActivity, Resolver, TcpDial, Wire},
     verdict::Failure,
@@ -209,7 +209,7 @@ impl Core {
     /// Ends a loss that began before the server is known to have answered.
     pub fn end_loss_before(&self, answered: Timestamp) {
         let mut activity = self.activity.lock();
-        let is_outdated = |loss: &mut LostSince| Timestamp::now() - loss.at.elapsed() < answered;
+        let is_outdated = |loss: &mut LostSince| clock::now() - loss.at.elapsed() < answered;
         if activity.loss.take_if(is_outdated).is_some() {
             self.last_activity.record();
         }
@@ -242,7 +242,7 @@ impl Core {
                 cluster.probe_now();
             }
             if let Some(owner) = &config.owner {
-                owner.note_return(id, Timestamp::now() - lost_at.elapsed());
+                owner.note_return(id, clock::now() - lost_at.elapsed());
             }
         }
     }
@@ -269,6 +269,7 @@ impl Core {
             settings: &config.settings,
             resolver: &self.resolver,
             via: self.shared.options.via.as_deref(),
+            highest_descriptor: self.shared.options.highest_descriptor,
             started: Instant::now(),
             limit,
         }

@@ -1,6 +1,6 @@
 //! Opens a socket to an API server and verifies it, with a failure that names its stage.
 
-use std::{io, sync::Arc};
+use std::{io, os::fd::RawFd, sync::Arc};
 
 use rustls::{AlertDescription, CertificateError, ClientConfig, pki_types::ServerName};
 use tokio::time::{Instant, timeout_at};
@@ -25,6 +25,7 @@ pub(crate) struct EndpointDialer {
     pub settings: Arc<Settings>,
     pub resolver: Arc<Resolver>,
     pub via: Option<Arc<str>>,
+    pub highest_descriptor: RawFd,
 }
 
 pub(crate) struct Dialled {
@@ -40,6 +41,7 @@ impl EndpointDialer {
             settings: &self.settings,
             resolver: &self.resolver,
             via: self.via.as_deref(),
+            highest_descriptor: self.highest_descriptor,
             started: Instant::now(),
             limit: self.settings.connect_timeout,
         };

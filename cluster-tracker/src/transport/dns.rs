@@ -34,6 +34,8 @@ pub(crate) struct Resolver {
     pending: Mutex<Option<(Address, Lookup)>>,
     /// The last lookup failed, or has not ended.
     failing: AtomicBool,
+    /// The address that last accepted a connection.
+    pub last_reached: Mutex<Option<SocketAddr>>,
 }
 
 impl Default for Resolver {
@@ -47,6 +49,7 @@ impl Default for Resolver {
             lookup,
             pending: Mutex::default(),
             failing: AtomicBool::new(false),
+            last_reached: Mutex::default(),
         }
     }
 }
@@ -125,8 +128,8 @@ mod tests {
         let resolvers: Vec<_> = (0..600)
             .map(|_| Resolver {
                 lookup: stuck,
-                pending: Mutex::default(),
                 failing: AtomicBool::new(true),
+                ..Resolver::default()
             })
             .collect();
         for resolver in resolvers.iter().chain(&resolvers) {

@@ -19,6 +19,7 @@ mod http1;
 mod http2;
 mod last_activity;
 mod layers;
+mod local_fault;
 mod ping;
 mod request_kind;
 mod tcp;

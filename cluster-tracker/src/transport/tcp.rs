@@ -1,6 +1,6 @@
 //! DNS, TCP and a proxy's tunnel, under one deadline, with a failure that names its stage.
 
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{io, net::SocketAddr, os::fd::RawFd, sync::Arc, time::Duration};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use futures::{StreamExt, TryFutureExt, future::BoxFuture, stream::FuturesUnordered};
@@ -23,6 +23,7 @@ use tower::{ServiceExt, service_fn};
 use super::{
     dns::Resolver,
     last_activity::{ActivityStream, LastActivity},
+    local_fault,
 };
 use crate::{
     Address, BoxError, ByteStream, Connector, Reason, Route, Settings, Stage,
@@ -42,6 +43,8 @@ pub(crate) struct TcpDial<'a> {
     pub resolver: &'a Resolver,
     /// See [`TrackerOptions::via`](crate::TrackerOptions::via).
     pub via: Option<&'a str>,
+    /// See [`TrackerOptions::highest_descriptor`](crate::TrackerOptions::highest_descriptor).
+    pub highest_descriptor: RawFd,
     pub started: Instant,
     pub limit: Duration,
 }
@@ -69,7 +72,7 @@ impl TcpDial<'_> {
     ) -> Result<Wire, Failure> {
         let address = &route.address;
         let stream = match (&route.connector, &route.proxy) {
-            (Some(connector), _) => Either::Right(self.by_connector(&*connector.0, address).await?),
+            (Some(connector), _) => Either::Right(self.by_connector(&*connector.0).await?),
             (None, None) => Either::Left(self.connect(address).await?),
             (None, Some(proxy)) => {
                 Either::Right(self.through(proxy, address, proxy_activity).await?)
@@ -79,6 +82,18 @@ impl TcpDial<'_> {
     }
 
     async fn connect(&self, address: &Address) -> Result<TcpStream, Failure> {
+        let connected = self.resolve_and_connect(address).await;
+        let mut last_reached = self.resolver.last_reached.lock();
+        if let Ok(stream) = &connected {
+            *last_reached = stream.peer_addr().ok();
+        }
+        connected.map_err(|failure| match failure.reason {
+            Reason::ConnectionRefused | Reason::HubFault => failure,
+            _ => local_fault::find(*last_reached).unwrap_or(failure),
+        })
+    }
+
+    async fn resolve_and_connect(&self, address: &Address) -> Result<TcpStream, Failure> {
         let host = &address.host;
         let limit = self.limit;
         let due = self.due();
@@ -95,21 +110,21 @@ impl TcpDial<'_> {
                 )
             })?
             .map_err(|cause| Failure::new(Reason::DnsFailed, unresolved(&cause)))?;
-        let connected = timeout_at(due, first_to_answer(candidates))
+        let connected = timeout_at(due, first_to_answer(candidates, self.highest_descriptor))
             .await
             .map_err(|_| self.timed_out("TCP", address))?;
         connected
             .and_then(|stream| self.tune(&stream).map(|()| stream))
             .map_err(|error| {
+                if let Some(own) = local_fault::of_error(&error) {
+                    return own;
+                }
                 let (reason, advice) = match error.kind() {
                     io::ErrorKind::ConnectionRefused => (
                         Reason::ConnectionRefused,
                         "check that the API server is running",
                     ),
-                    _ => (
-                        Reason::ConnectFailed,
-                        "check routes, and this process's limit on open files",
-                    ),
+                    _ => (Reason::ConnectFailed, "check routes"),
                 };
                 Failure::new(
                     reason,
@@ -141,13 +156,16 @@ impl TcpDial<'_> {
         stream.set_nodelay(true)
     }
 
-    async fn by_connector(
-        &self,
-        connector: &dyn Connector,
-        address: &Address,
-    ) -> Result<Stream, Failure> {
+    async fn by_connector(&self, connector: &dyn Connector) -> Result<Stream, Failure> {
         let opened = timeout_at(self.due(), connector.open()).await;
-        let opened = opened.map_err(|_| self.timed_out("tunnel", address))?;
+        let limit = self.limit;
+        let opened = opened.map_err(|_| {
+            let message = format!(
+                "tunnel: no answer from the agent within {limit:?}; check the site's power and \
+                 network"
+            );
+            Failure::timeout(Reason::AgentDisconnected, message, limit)
+        })?;
         opened.map_err(|error| error.0)
     }
 
@@ -158,7 +176,10 @@ impl TcpDial<'_> {
         last_activity: &LastActivity,
     ) -> Result<Stream, Failure> {
         let failed = |cause: Failure| Failure {
-            reason: Reason::ProxyFailed,
+            reason: match cause.reason {
+                Reason::HubFault => Reason::HubFault,
+                _ => Reason::ProxyFailed,
+            },
             message: format!("proxy {}: {}", proxy.address, cause.message),
             stage: Some(Stage::Tcp),
             ..cause
@@ -180,12 +201,16 @@ impl TcpDial<'_> {
 
 /// Tries the addresses concurrently, with staggered starts, so that a black-holed one does not use
 /// up the deadline.
-async fn first_to_answer(candidates: Vec<SocketAddr>) -> io::Result<TcpStream> {
+async fn first_to_answer(
+    candidates: Vec<SocketAddr>,
+    highest_descriptor: RawFd,
+) -> io::Result<TcpStream> {
     let attempt = |(candidate, place): (SocketAddr, u32)| async move {
         if place > 0 {
             sleep(Duration::from_millis(200) * place).await;
         }
-        TcpStream::connect(candidate).await
+        let socket = local_fault::open_socket(candidate, highest_descriptor)?;
+        socket.connect(candidate).await
     };
     let mut attempts: FuturesUnordered<_> =
         candidates.into_iter().zip(0..16).map(attempt).collect();
@@ -196,6 +221,7 @@ async fn first_to_answer(candidates: Vec<SocketAddr>) -> io::Result<TcpStream> {
             // A refusal says more than the errors of the other addresses, such as that IPv6 has no
             // route.
             Err(_) if error.kind() == io::ErrorKind::ConnectionRefused => {}
+            Err(_) if local_fault::of_error(&error).is_some() => {}
             Err(failed) => error = failed,
         }
     }

@@ -8,14 +8,18 @@ groups:
         expr: >-
           (max by (cluster_namespace, cluster_name) (clusterhub_cluster_expected_offline)
           or max by (cluster_namespace, cluster_name) (last_over_time(clusterhub_cluster_expected_offline[3m]))) == 1
-      # Down when it was last judged. `Connecting` is no verdict, and planned downtime excuses only `Unreachable`.
+      # The hub could not see it by a fault of its own, now or a moment ago.
+      - record: clusterhub:cluster_unobserved
+        expr: max by (cluster_namespace, cluster_name) (max_over_time(clusterhub_cluster_reason{reason="HubFault"}[3m]))
+      # Down when it was last judged. `Connecting` is no verdict.
       - record: clusterhub:cluster_down
         expr: >-
           max by (cluster_namespace, cluster_name, state)
-          (max_over_time(clusterhub_cluster_state{state="Invalid"}[3m])
-          or (max_over_time(clusterhub_cluster_state{state="Unreachable"}[3m])
-          unless on (cluster_namespace, cluster_name) clusterhub:cluster_expected_offline)) == 1
-          unless on (cluster_namespace, cluster_name) clusterhub_cluster_state{state=~"Healthy|Degraded|Suspended"} == 1
+          (max_over_time(clusterhub_cluster_state{state="Unreachable"}[3m])) == 1
+          unless on (cluster_namespace, cluster_name) clusterhub:cluster_expected_offline
+          unless on (cluster_namespace, cluster_name) clusterhub:cluster_unobserved
+          unless on (cluster_namespace, cluster_name)
+          clusterhub_cluster_state{state=~"Healthy|Degraded|Suspended|Invalid"} == 1
       - alert: ClusterUnreachable
         expr: max by (cluster_namespace, cluster_name) (clusterhub:cluster_down)
         for: 5m
@@ -33,11 +37,33 @@ groups:
         annotations:
           summary: "{{ $value }} clusters are unreachable at once"
           runbook_url: docs/troubleshooting.md#manyclustersunreachable
+      - alert: ClusterInvalid
+        expr: >-
+          max by (cluster_namespace, cluster_name) (max_over_time(clusterhub_cluster_state{state="Invalid"}[3m])) == 1
+          unless on (cluster_namespace, cluster_name)
+          clusterhub_cluster_state{state=~"Healthy|Degraded|Suspended|Unreachable"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The hub cannot use the registration of {{ $labels.cluster_namespace }}/{{ $labels.cluster_name }}"
+          runbook_url: docs/troubleshooting.md#clusterinvalid
+      - alert: ClusterDegraded
+        expr: >-
+          max by (cluster_namespace, cluster_name) (max_over_time(clusterhub_cluster_state{state="Degraded"}[3m])) == 1
+          unless on (cluster_namespace, cluster_name) clusterhub:cluster_expected_offline
+          unless on (cluster_namespace, cluster_name)
+          clusterhub_cluster_state{state=~"Healthy|Suspended|Unreachable|Invalid"} == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.cluster_namespace }}/{{ $labels.cluster_name }} has been degraded for half an hour"
+          runbook_url: docs/troubleshooting.md#clusterdegraded
       - alert: ClusterFlapping
         # A site that is switched off and on in its window must not page once that has closed.
         expr: >-
           sum by (cluster_namespace, cluster_name) (changes(clusterhub_cluster_state{state="Unreachable"}[30m])) >= 6
           unless on (cluster_namespace, cluster_name) max_over_time(clusterhub_cluster_expected_offline[30m]) == 1
+          unless on (cluster_namespace, cluster_name) max_over_time(clusterhub_cluster_reason{reason="HubFault"}[30m])
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.cluster_namespace }}/{{ $labels.cluster_name }} keeps dropping out"
@@ -94,6 +120,13 @@ groups:
         annotations:
           summary: No replica of the hub is being scraped
           runbook_url: docs/troubleshooting.md#hubdown
+      - alert: HubCannotObserve
+        expr: max(clusterhub_own_fault) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A fault of the hub's own keeps it from observing clusters
+          runbook_url: docs/troubleshooting.md#hubcannotobserve
       # A controller that is refused looks healthy from everywhere else.
       - alert: ProxyRefusesCallers
         expr: sum by (outcome) (rate(clusterhub_proxy_requests_total{outcome=~"unauthorized|not_allowed"}[10m])) > 0

@@ -23,7 +23,7 @@ spec:
       expression: >-
         variables.versions.all(version, version.metadata.name.matches(variables.isSecret
           ? "-((source|revision)-[a-z0-9]+|credentials|join|renewed-token|kubeconfig|argocd|tunnel-ca|digest-key)$"
-          : "-(source|revision|history)-"))
+          : "-(source|revision|history)-|-notifications$"))
     - name: hasOwnType
       expression: >-
         !variables.isSecret || variables.versions.all(version,

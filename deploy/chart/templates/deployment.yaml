@@ -100,6 +100,10 @@ spec:
             {{- if include "clusterhub.hasTunnel" . }}
             - --tunnel-listen=:8444
             {{- end }}
+            {{- if (.Values.notify).secretName }}
+            - --notify-url-file=/notify/url
+            - --notify-after={{ .Values.notify.after | default "5m" }}
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -150,6 +154,10 @@ spec:
           {{- if and $hasProxy .Values.proxy.passwordSecretName }}
           {{- $mounts = append $mounts (dict "name" "proxy" "mountPath" "/proxy" "readOnly" true) }}
           {{- $volumes = append $volumes (dict "name" "proxy" "secret" (dict "secretName" (include "clusterhub.passwordSecret" .))) }}
+          {{- end }}
+          {{- with (.Values.notify).secretName }}
+          {{- $mounts = append $mounts (dict "name" "notify" "mountPath" "/notify" "readOnly" true) }}
+          {{- $volumes = append $volumes (dict "name" "notify" "secret" (dict "secretName" .)) }}
           {{- end }}
           {{- with $mounts }}
           volumeMounts: {{ toJson . }}

@@ -3,7 +3,7 @@
 - {apiGroups: [clusterhub.dev], resources: [workloadclusters/status], verbs: [patch]}
 - {apiGroups: [clusterhub.dev], resources: [linkprofiles], verbs: [list, watch]}
 - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
-{{- /* For the copies of histories, and of each set's revisions. */}}
+{{- /* For the copies of histories and of each set's revisions, and the record of notifications. */}}
 - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, patch, delete]}
 {{- /* Its UID tells this installation from one in another management cluster. */}}
 - {apiGroups: [""], resources: [namespaces], resourceNames: [{{ ternary .Release.Namespace "kube-system" .Values.namespaced | quote }}], verbs: [get]}

@@ -14,7 +14,7 @@ use cluster_tracker::{ClusterId, Trust};
 use clusterhub_core::{
     credentials::kubeconfig,
     kubernetes::selector,
-    net::client::{Call, Client, Protocols},
+    net::client::{Call, Client},
 };
 use http::{HeaderMap, HeaderValue, Method, StatusCode, Uri, header};
 use http_body_util::BodyExt;
@@ -97,7 +97,7 @@ impl GatewayClient {
         let mut token = HeaderValue::try_from(format!("Bearer {token}"))?;
         token.set_sensitive(true);
         Ok(Self {
-            client: Client::new(&remote::authority(authority)?, Protocols::Any),
+            client: Client::new(&remote::authority(authority)?),
             url: url.into(),
             token,
             login: kubeconfig.token_login(context)?,

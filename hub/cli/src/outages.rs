@@ -1,19 +1,15 @@
 //! `clusterhub outages`: which clusters were down, for how long, and why.
 
-use std::collections::BTreeMap;
-
 use clap::{Args, ValueEnum};
 use clusterhub_api::rest;
-use clusterhub_core::kubernetes::selector;
+use clusterhub_core::{kubernetes::selector, text::length};
 use jiff::Timestamp;
 use kube::core::Selector;
-use serde::Serialize;
 
 use crate::{
     output::{Format, Table, print, print_csv, print_data},
     remote::{HubFlags, Remote, with_query},
     target::Found,
-    views::length,
 };
 
 const PAGE: usize = 1000;
@@ -57,21 +53,6 @@ enum Output {
     Csv,
 }
 
-/// The clusters that have one value of a label.
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Group {
-    value: String,
-    clusters: usize,
-    /// Those that were down outside planned downtime.
-    affected: usize,
-    up_seconds: i64,
-    down_seconds: i64,
-    expected_seconds: i64,
-    unobserved_seconds: i64,
-    outages: u32,
-}
-
 impl Outages {
     pub async fn run(&self) -> anyhow::Result<()> {
         let remote = self.connection.open()?;
@@ -86,26 +67,41 @@ impl Outages {
                 .await?;
             return print_outages(&list, self.output);
         }
-        let fleet = self.fetch_fleet(&remote).await?;
-        match &self.by {
-            Some(label) => print_groups(&fleet, label, self.output),
-            None => print_fleet(&fleet, self.output),
+        if self.by.is_none() && self.output != Output::Table {
+            return print_every_cluster(&self.fetch_fleet(&remote).await?, self.output);
         }
+        let mut parameters = self.filters();
+        parameters.extend([
+            ("since", Some(self.since.clone())),
+            ("until", self.until.clone()),
+            ("by", self.by.clone()),
+        ]);
+        let report = remote
+            .get(&with_query("/api/v1/report", &parameters))
+            .await?;
+        match &self.by {
+            Some(label) => print_groups(&report, label, self.output),
+            None => print_report(&report),
+        }
+    }
+
+    fn filters(&self) -> Vec<(&'static str, Option<String>)> {
+        let selector = self.selector.as_ref().map(Selector::to_string);
+        vec![
+            ("namespace", self.namespace.clone()),
+            ("labelSelector", selector),
+        ]
     }
 
     async fn fetch_fleet(&self, remote: &Remote) -> anyhow::Result<rest::AvailabilityList> {
         let page = async |since: String, until: Option<String>, token: Option<String>| {
-            let parameters = [
+            let mut parameters = self.filters();
+            parameters.extend([
                 ("since", Some(since)),
                 ("until", until),
-                ("namespace", self.namespace.clone()),
-                (
-                    "labelSelector",
-                    self.selector.as_ref().map(Selector::to_string),
-                ),
                 ("limit", Some(PAGE.to_string())),
                 ("continue", token),
-            ];
+            ]);
             remote
                 .get::<rest::AvailabilityList>(&with_query("/api/v1/availability", &parameters))
                 .await
@@ -166,35 +162,41 @@ fn outage_row(outage: &rest::Outage) -> Vec<String> {
     ]
 }
 
-fn print_fleet(fleet: &rest::AvailabilityList, output: Output) -> anyhow::Result<()> {
-    match output {
-        Output::Json => return print_data(fleet, Format::Json),
-        Output::Csv => {
-            let header = [
-                "namespace",
-                "name",
-                "since",
-                "until",
-                "upSeconds",
-                "downSeconds",
-                "expectedSeconds",
-                "unobservedSeconds",
-                "outages",
-                "reason",
-            ];
-            return print_csv(&header, &fleet.items);
-        }
-        Output::Table => {}
+fn print_every_cluster(fleet: &rest::AvailabilityList, output: Output) -> anyhow::Result<()> {
+    if output == Output::Json {
+        return print_data(fleet, Format::Json);
     }
-    let (mut affected, spared): (Vec<_>, Vec<_>) =
-        fleet.items.iter().partition(|cluster| cluster.outages > 0);
-    affected.sort_by_key(|cluster| (-cluster.down_seconds, -cluster.expected_seconds));
-    let total = fleet.items.len();
+    let header = [
+        "namespace",
+        "name",
+        "since",
+        "until",
+        "upSeconds",
+        "downSeconds",
+        "expectedSeconds",
+        "unobservedSeconds",
+        "outages",
+        "reason",
+        "availablePercent",
+        "labels",
+    ];
+    print_csv(&header, &fleet.items)
+}
+
+fn print_report(report: &rest::Report) -> anyhow::Result<()> {
+    let rest::Group {
+        affected,
+        clusters,
+        planned,
+        ..
+    } = report.total;
+    let period = range(report.since, report.until);
     print(&format!(
-        "{} of {total} clusters had outages {}.\n",
-        affected.len(),
-        range(fleet.since, fleet.until)
+        "{affected} of {clusters} clusters had outages {period}.\n"
     ))?;
+    if planned > 0 {
+        print(&format!("{planned} more went offline only as planned.\n"))?;
+    }
     let header = [
         "NAMESPACE",
         "NAME",
@@ -205,20 +207,20 @@ fn print_fleet(fleet: &rest::AvailabilityList, output: Output) -> anyhow::Result
         "AVAILABLE",
         "REASON",
     ];
-    print(&Table::new(&header).render(affected.into_iter().map(cluster_row).collect()))?;
-    let unobserved = spared.iter().map(|cluster| cluster.unobserved_seconds);
-    let unobserved: Vec<i64> = unobserved.filter(|seconds| *seconds > 0).collect();
-    if let Some(longest) = unobserved.iter().max() {
+    print(&Table::new(&header).render(report.items.iter().map(cluster_row).collect()))?;
+    if report.briefly_unobserved > 0 {
         print(&format!(
             "Of the other clusters, {} went unobserved for up to {}.\n",
-            unobserved.len(),
-            length(*longest)
+            report.briefly_unobserved,
+            length(report.briefly_unobserved_seconds)
         ))?;
     }
-    print_rounding(fleet)
+    print_widening(report)
 }
 
 fn cluster_row(cluster: &rest::Availability) -> Vec<String> {
+    let reasons = Vec::from_iter(cluster.reason.iter().chain(&cluster.other_reasons).cloned());
+    let note = if cluster.ongoing { " (ongoing)" } else { "" };
     vec![
         cluster.namespace.clone(),
         cluster.name.clone(),
@@ -226,53 +228,30 @@ fn cluster_row(cluster: &rest::Availability) -> Vec<String> {
         unless_zero(cluster.down_seconds),
         unless_zero(cluster.expected_seconds),
         unless_zero(cluster.unobserved_seconds),
-        availability(cluster.up_seconds, cluster.down_seconds),
-        cluster.reason.clone().unwrap_or_default(),
+        percent(cluster.available_percent),
+        reasons.join(", ") + note,
     ]
 }
 
-fn print_rounding(fleet: &rest::AvailabilityList) -> anyhow::Result<()> {
-    let is_rounded = |cluster: &&rest::Availability| {
-        cluster.since != fleet.since || cluster.until != fleet.until
-    };
-    let rounded: Vec<_> = fleet.items.iter().filter(is_rounded).collect();
-    let since = rounded.iter().map(|cluster| cluster.since).min();
-    let until = rounded.iter().map(|cluster| cluster.until).max();
-    let Some((since, until)) = since.zip(until) else {
+fn print_widening(report: &rest::Report) -> anyhow::Result<()> {
+    let Some(widened) = &report.widened else {
         return Ok(());
     };
     print(&format!(
         "Old detail has been merged for {} of them. Their figures are at most {}.\n",
-        rounded.len(),
-        range(since, until)
+        widened.clusters,
+        range(widened.since, widened.until)
     ))
 }
 
-fn print_groups(fleet: &rest::AvailabilityList, label: &str, output: Output) -> anyhow::Result<()> {
-    let mut by_value = BTreeMap::<&str, Group>::new();
-    for cluster in &fleet.items {
-        let value = cluster.labels.get(label).map_or("(none)", String::as_str);
-        let group = by_value.entry(value).or_insert_with(|| Group {
-            value: value.into(),
-            ..Group::default()
-        });
-        group.clusters += 1;
-        group.affected += usize::from(cluster.down_seconds > 0);
-        group.up_seconds += cluster.up_seconds;
-        group.down_seconds += cluster.down_seconds;
-        group.expected_seconds += cluster.expected_seconds;
-        group.unobserved_seconds += cluster.unobserved_seconds;
-        group.outages += cluster.outages;
-    }
-    let mut groups: Vec<Group> = by_value.into_values().collect();
-    groups.sort_by_key(|group| -group.down_seconds);
+fn print_groups(report: &rest::Report, label: &str, output: Output) -> anyhow::Result<()> {
     match output {
         Output::Json => {
             let answer = serde_json::json!({
                 "label": label,
-                "since": fleet.since,
-                "until": fleet.until,
-                "items": groups,
+                "since": report.since,
+                "until": report.until,
+                "items": report.groups,
             });
             print_data(&answer, Format::Json)
         }
@@ -286,13 +265,14 @@ fn print_groups(fleet: &rest::AvailabilityList, label: &str, output: Output) -> 
                 "expectedSeconds",
                 "unobservedSeconds",
                 "outages",
+                "availablePercent",
             ];
-            print_csv(&header, &groups)
+            print_csv(&header, &report.groups)
         }
         Output::Table => {
             print(&format!(
                 "Outages {}, added up over the clusters.\n",
-                range(fleet.since, fleet.until)
+                range(report.since, report.until)
             ))?;
             let header = [
                 "VALUE",
@@ -303,13 +283,13 @@ fn print_groups(fleet: &rest::AvailabilityList, label: &str, output: Output) -> 
                 "UNOBSERVED",
                 "AVAILABLE",
             ];
-            print(&Table::new(&header).render(groups.iter().map(group_row).collect()))?;
-            print_rounding(fleet)
+            print(&Table::new(&header).render(report.groups.iter().map(group_row).collect()))?;
+            print_widening(report)
         }
     }
 }
 
-fn group_row(group: &Group) -> Vec<String> {
+fn group_row(group: &rest::Group) -> Vec<String> {
     vec![
         group.value.clone(),
         format!("{}/{}", group.affected, group.clusters),
@@ -317,7 +297,7 @@ fn group_row(group: &Group) -> Vec<String> {
         unless_zero(group.down_seconds),
         unless_zero(group.expected_seconds),
         unless_zero(group.unobserved_seconds),
-        availability(group.up_seconds, group.down_seconds),
+        percent(group.available_percent),
     ]
 }
 
@@ -333,11 +313,6 @@ fn unless_zero(seconds: i64) -> String {
     }
 }
 
-/// The share of the observed time outside planned downtime in which a cluster was up. Rounded down,
-/// so that any outage shows.
-fn availability(up: i64, down: i64) -> String {
-    match (up * 10_000).checked_div(up + down) {
-        Some(hundredths) => format!("{}.{:02}%", hundredths / 100, hundredths % 100),
-        None => "-".into(),
-    }
+fn percent(percent: Option<f64>) -> String {
+    percent.map_or("-".into(), |percent| format!("{percent:.2}%"))
 }

@@ -153,6 +153,12 @@ fn csv_cell(value: &Value) -> String {
     let text = match value {
         Value::Null => return String::new(),
         Value::String(text) => plain(text),
+        Value::Object(labels) => {
+            let pair = |(key, value): (&String, &Value)| {
+                format!("{key}={}", value.as_str().unwrap_or_default())
+            };
+            plain(&Vec::from_iter(labels.iter().map(pair)).join(","))
+        }
         other => return other.to_string(),
     };
     // A spreadsheet would run these as formulas. Some split at a semicolon, whatever the quotes

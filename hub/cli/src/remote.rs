@@ -10,7 +10,7 @@ use bytes::Bytes;
 use clap::Args;
 use cluster_tracker::Authority;
 use clusterhub_api::rest;
-use clusterhub_core::net::client::{Call, Client, Protocols};
+use clusterhub_core::net::client::{Call, Client};
 use http::{
     HeaderMap, HeaderValue, Method, Response, StatusCode,
     header::{AUTHORIZATION, WARNING},
@@ -72,7 +72,7 @@ impl HubFlags {
             );
         }
         Ok(Remote {
-            client: Client::new(&self.authority()?, Protocols::Any),
+            client: Client::new(&self.authority()?),
             url,
             headers,
         })

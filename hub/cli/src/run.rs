@@ -46,6 +46,7 @@ impl Run {
             gateway: self.gateway.config(self.server.auth_grace),
             tunnel_listen: self.tunnel.listen,
             cluster_defaults: self.clusters.settings(),
+            notify: self.notify.config(),
             dial_qps: self.clusters.dial_qps,
             memory_budget: self.memory_limit.map(|mebibytes| {
                 cluster_tracker::MemoryBudget::new(((mebibytes as usize) << 20) / 2)

@@ -1,6 +1,7 @@
 //! Clusters as text for a person.
 
 use clusterhub_api::{Delivery, Maintenance, rest};
+use clusterhub_core::text::length;
 use jiff::Timestamp;
 
 use crate::output::{Table, plain};
@@ -26,15 +27,6 @@ const COLUMNS: [&str; 13] = [
 /// The distance between a time and now, such as `3m12s`.
 fn span(time: Timestamp) -> String {
     length(time.duration_since(Timestamp::now()).as_secs().abs())
-}
-
-pub fn length(seconds: i64) -> String {
-    match seconds {
-        seconds @ ..60 => format!("{seconds}s"),
-        seconds @ ..3600 => format!("{}m{}s", seconds / 60, seconds % 60),
-        seconds @ ..172_800 => format!("{}h{}m", seconds / 3600, seconds / 60 % 60),
-        seconds => format!("{}d", seconds / 86_400),
-    }
 }
 
 fn moment(time: Timestamp) -> String {
@@ -166,6 +158,7 @@ fn fields(cluster: &rest::Cluster) -> String {
         let labels: Vec<String> = cluster.labels.iter().map(pair).collect();
         fields.add("Labels", labels.join(", "));
     }
+    fields.add("Name in Argo CD", cluster.argocd_name.clone());
     fields.add("State", format!("{} ({})", cluster.state, cluster.reason));
     fields.add("Since", moment(cluster.since));
     fields.add("Message", cluster.message.clone());

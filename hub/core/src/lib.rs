@@ -1,6 +1,7 @@
 //! What every part of the hub builds on: its settings, the fleet, the management cluster and the
 //! replicas. It knows none of the features.
 
+pub mod clock;
 pub mod config;
 pub mod credentials;
 pub mod fleet;
@@ -10,6 +11,7 @@ pub mod kubernetes;
 pub mod management;
 pub mod net;
 pub mod origins;
+pub mod own_faults;
 pub mod replicas;
 pub mod text;
 pub mod workload_cluster;

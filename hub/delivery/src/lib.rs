@@ -125,6 +125,20 @@ impl ManifestSets {
         self.catalog.sets.get(key)
     }
 
+    /// The sets that select a cluster and have not begun there.
+    pub fn awaited_by(&self, key: &ObjectKey) -> Vec<Delivery> {
+        let Some(cluster) = self.management.workload_clusters.get(key) else {
+            return Vec::new();
+        };
+        let mut sets = self.all();
+        sets.retain(|set| {
+            set.key().namespace() == key.namespace() && cluster.delivery(set.key().name()).is_none()
+        });
+        sets.iter()
+            .filter_map(|set| delivery(set, &cluster))
+            .collect()
+    }
+
     /// A set's state on each cluster that it selects or is still on, by the cluster's name.
     pub fn deliveries(&self, set: &ManifestSet) -> BTreeMap<String, Delivery> {
         let clusters = self

@@ -58,6 +58,16 @@ impl Owner {
         live.owner.as_deref() == Some(&self.mark)
     }
 
+    /// Another owner, as a reader of this one's namespace may be told of it.
+    pub fn name_other<'a>(&self, mark: &'a str) -> &'a str {
+        let namespace_of = |mark: &str| mark.split('/').nth(1).map(str::to_owned);
+        if namespace_of(mark) == namespace_of(&self.mark) {
+            mark
+        } else {
+            "a set in another namespace, which its annotation clusterhub.dev/owner names"
+        }
+    }
+
     pub fn manager(&self) -> String {
         manager(&self.mark)
     }

@@ -281,3 +281,18 @@ async fn an_agent_passes_a_corporate_proxy_that_alone_can_resolve_the_hub() {
     hub.reaches("a", "Healthy").await;
     assert!(!agent.process.log().contains("p%40ss"));
 }
+
+#[tokio::test]
+async fn a_power_cut_is_recorded_as_the_loss_of_the_agent() {
+    let Joined {
+        hub,
+        link,
+        bed: _bed,
+        agent: _agent,
+        ..
+    } = Joined::start(&[], &[]).await;
+    link.set(Fault::BlackHole);
+    let recorded = until(async || outages(&hub).await, |all| !all.is_empty()).await;
+    assert_eq!(recorded[0]["reason"], "AgentDisconnected");
+    assert_says(&recorded[0]["message"], "power");
+}

@@ -6,7 +6,7 @@ use testbed::{
     Api, ApiServer, Hub, Kubeconfig, fixtures::*, pki::AUTHORITY, process::Scratch, until,
 };
 
-use super::{EVERY_FEATURE, helm, run_deployment, secret_value, server_without_crds};
+use super::installation::{EVERY_FEATURE, helm, run_deployment, secret_value, server_without_crds};
 use crate::{bed::*, support::*};
 
 const NAMES: [&str; 3] = [

@@ -9,13 +9,14 @@ use std::{
 
 use imports::Import;
 
-const PACKAGES: [&str; 8] = [
+const PACKAGES: [&str; 9] = [
     "cluster-tracker",
     "hub/core",
     "hub/manifests",
     "hub/agents",
     "hub/controllers",
     "hub/delivery",
+    "hub/notifications",
     "hub/server",
     "hub/cli",
 ];
@@ -26,7 +27,7 @@ type Graph = BTreeMap<String, BTreeSet<String>>;
 fn imports_of(package: &str) -> BTreeSet<Import> {
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
     let imports = imports::of_crate(&workspace.join(package).join("src"));
-    assert!(imports.len() > 10, "the imports of {package} were not read");
+    assert!(imports.len() > 5, "the imports of {package} were not read");
     imports
 }
 

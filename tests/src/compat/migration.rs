@@ -57,7 +57,12 @@ pub fn without_migration(objects: &Objects) -> Objects {
                 !["id", "clusterUid", "agent", "origin"].contains(&field.as_str())
             });
             if let Some(conditions) = status.get_mut("conditions").and_then(Value::as_array_mut) {
-                conditions.retain(|condition| condition["type"] != "Paused");
+                let is_absent_sriov = |condition: &Value| {
+                    condition["type"] == "SriovReady" && condition["reason"] == "CrdNotFound"
+                };
+                conditions.retain(|condition| {
+                    condition["type"] != "Paused" && !is_absent_sriov(condition)
+                });
             }
         }
         if let Some(mut inventory) = inventory_in(object) {

@@ -286,6 +286,7 @@ impl Reads<'_> {
             settings,
             resolver: core.resolver.clone(),
             via: core.shared.options.via.clone(),
+            highest_descriptor: core.shared.options.highest_descriptor,
         };
         let user_agent = core.shared.options.user_agent.clone();
         Connection::open(dialer, user_agent, timer, &core.closed).await

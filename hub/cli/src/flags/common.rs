@@ -2,7 +2,7 @@
 
 use clap::Arg;
 
-const COMMON: [&str; 16] = [
+const COMMON: [&str; 17] = [
     "standalone",
     "kubeconfig",
     "context",
@@ -18,6 +18,7 @@ const COMMON: [&str; 16] = [
     "tunnel-listen",
     "namespace",
     "discover",
+    "notify-url-file",
     "leader-elect",
 ];
 

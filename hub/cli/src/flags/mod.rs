@@ -2,6 +2,7 @@
 
 mod common;
 mod gateway;
+mod notify;
 mod proxy;
 mod tunnel;
 
@@ -48,6 +49,8 @@ pub struct Run {
     pub gateway: gateway::Gateway,
     #[command(flatten, next_help_heading = "Agents")]
     pub tunnel: tunnel::Tunnel,
+    #[command(flatten, next_help_heading = "Notifications")]
+    pub notify: notify::Notify,
     #[command(flatten, next_help_heading = "Each cluster")]
     pub clusters: Clusters,
     #[command(flatten, next_help_heading = "Reconcilers")]

@@ -66,6 +66,11 @@ impl CatchUp {
         }
     }
 
+    /// The name of the entry in Argo CD whose Secret a cluster uses.
+    pub fn argocd_name(&self, cluster: &ClusterId) -> Option<String> {
+        self.kinds.iter().find_map(|kind| kind.argocd_name(cluster))
+    }
+
     /// The objects for a cluster that are failing, sorted.
     pub fn failing(&self, cluster: &ClusterId) -> Vec<rest::FailingObject> {
         self.kinds
@@ -99,6 +104,7 @@ impl Parts<'_> {
 /// The requester of any one kind.
 trait AnyKind: Send + Sync {
     fn review_all(&self);
+    fn argocd_name(&self, cluster: &ClusterId) -> Option<String>;
     fn failing(&self, cluster: &ClusterId) -> Vec<rest::FailingObject>;
 }
 
@@ -106,6 +112,13 @@ impl<T: Tool> AnyKind for Controller<Requester<T>> {
     fn review_all(&self) {
         let management = &self.reconciler().management.connections.main;
         self.enqueue(management.id(), Key::All, Priority::Bulk);
+    }
+
+    fn argocd_name(&self, cluster: &ClusterId) -> Option<String> {
+        let management = &self.reconciler().management.connections.main;
+        self.state(management.id())?
+            .targets
+            .argocd_name(&key_of(cluster))
     }
 
     fn failing(&self, cluster: &ClusterId) -> Vec<rest::FailingObject> {

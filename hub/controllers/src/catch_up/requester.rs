@@ -55,7 +55,7 @@ pub struct Requester<T> {
 
 pub struct Inputs<T> {
     objects: Arc<Versioned<Stored<T>>>,
-    targets: Targets,
+    pub targets: Targets,
     changed: Feed<ObjectKey>,
     /// For each cluster, the last refusal by this replica's proxy that no status records.
     refusals: Arc<DashMap<ObjectKey, Outage>>,

@@ -4,7 +4,9 @@
 //! and have them synced.
 
 use cluster_tracker::{Cache, Cached, ObjectKey};
-use clusterhub_core::{origins::ArgoSecret, workload_cluster::WorkloadCluster};
+use clusterhub_core::{
+    kubernetes::conditions::clip, origins::ArgoSecret, workload_cluster::WorkloadCluster,
+};
 
 use super::object::Target;
 use crate::discovery::flux::covers;
@@ -46,6 +48,13 @@ impl Targets {
             secrets.find(ArgoSecret::BY_DESTINATION, &target.index_value())
         };
         secrets.map(find).unwrap_or_default()
+    }
+
+    pub fn argocd_name(&self, cluster: &ObjectKey) -> Option<String> {
+        let declared = self.clusters.get(cluster)?;
+        let secret = ObjectKey::new(cluster.namespace(), &declared.spec.secret_ref.name);
+        let entry = self.argo_secrets.as_ref()?.get(&secret)?;
+        entry.own_name().map(clip)
     }
 
     /// The values of [`Target::index_value`] that may lead to a cluster.

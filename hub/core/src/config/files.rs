@@ -1,10 +1,14 @@
-//! Notices when files change.
+//! Notices when files change, and replaces them safely.
 
 use std::{
+    fs::File,
+    io::{self, Write},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
+
+use tempfile::NamedTempFile;
 
 const POLL: Duration = Duration::from_millis(500);
 
@@ -79,4 +83,13 @@ fn version(path: &Path) -> Option<Version> {
         length: file.len(),
         modified: file.modified().ok(),
     })
+}
+
+/// Replaces a file in one step, and only once the new one is on the disk. This blocks its thread.
+pub fn replace(folder: &Path, name: &str, text: &str) -> io::Result<()> {
+    let mut file = NamedTempFile::new_in(folder)?;
+    file.write_all(text.as_bytes())?;
+    file.as_file().sync_all()?;
+    file.persist(folder.join(name))?;
+    File::open(folder)?.sync_all()
 }

@@ -35,6 +35,13 @@ pub struct Config {
     /// The memory that all namespaces together can make the hub hold. None if there is no limit.
     pub memory_budget: Option<cluster_tracker::MemoryBudget>,
     pub reconcilers: ReconcilerConfig,
+    pub notify: Option<NotifyConfig>,
+}
+
+pub struct NotifyConfig {
+    pub url_file: PathBuf,
+    /// How long trouble must last before it is told.
+    pub after: Duration,
 }
 
 #[derive(Clone)]

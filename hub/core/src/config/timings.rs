@@ -24,6 +24,8 @@ pub struct Timings {
     pub missing_owner: Duration,
     /// How often each cluster's history is copied out of its status.
     pub history_copy: Duration,
+    /// How long a step of the system's clock must last before the hub's clock follows it.
+    pub clock_step: Duration,
 }
 
 impl Default for Timings {
@@ -35,6 +37,7 @@ impl Default for Timings {
             command_wait: Duration::from_secs(20),
             missing_owner: Duration::from_hours(24),
             history_copy: Duration::from_hours(1),
+            clock_step: Duration::from_mins(5),
         }
     }
 }

@@ -139,7 +139,15 @@ fn access_of_argocd(entry: &argocd::Entry, rights: SecretRights) -> Result<Acces
 }
 
 fn unusable(error: cluster_tracker::AccessError) -> String {
-    format!("is unusable: {error}")
+    let problem = error.to_string();
+    let flag = match problem.split_once(" not allowed in an untrusted kubeconfig") {
+        Some((subject, "")) if subject.contains("plugins") => {
+            "; --insecure-kubeconfig-exec allows them"
+        }
+        Some((_, "")) => "; --insecure-kubeconfig-tls allows it",
+        _ => "",
+    };
+    format!("is unusable: {problem}{flag}")
 }
 
 fn text<'a>(data: &'a Data, reference: &SecretRef) -> Result<&'a [u8], String> {

@@ -12,12 +12,16 @@ use parking_lot::{Mutex, RwLock};
 use super::{
     downtime::{Downtime, Schedule},
     endpoints::{Claim, Claimant, Endpoints},
+    excuses::Excuses,
     gaps::Gaps,
     inheritance::Inheritance,
     policy::{self, Overrides},
     view::ClusterView,
 };
-use crate::kubernetes::{Labels, conditions::Condition};
+use crate::{
+    clock,
+    kubernetes::{Labels, conditions::Condition},
+};
 
 /// What a source knows of one cluster.
 pub struct ClusterSpec {
@@ -74,6 +78,14 @@ pub fn registration(access: Result<Access, NoAccess>) -> Registration {
     }
 }
 
+/// A cluster whose credentials cannot be used is still probed, if its address is known.
+fn located(access: Result<Access, NoAccess>, location: Option<Location>) -> Registration {
+    match location {
+        Some(location) => registration(access).located_at(&location),
+        None => registration(access),
+    }
+}
+
 /// What the tracker does not keep of a [`ClusterSpec`].
 struct Details {
     taken_up: Timestamp,
@@ -86,8 +98,9 @@ pub struct Directory {
     pub endpoints: Endpoints,
     pub downtime: Downtime,
     pub gaps: Gaps,
+    pub excuses: Excuses,
     tracker: Tracker,
-    defaults: Settings,
+    pub(super) defaults: Settings,
     changes: Feed<ClusterId>,
     /// Every known cluster. Those that are tracked here have details.
     clusters: RwLock<BTreeMap<ClusterId, Option<Arc<Details>>>>,
@@ -103,6 +116,7 @@ impl Directory {
             endpoints: Endpoints::default(),
             downtime: Downtime::new(changes.clone()),
             gaps: Gaps::new(changes.clone()),
+            excuses: Excuses::new(changes.clone()),
             tracker,
             defaults,
             changes,
@@ -146,13 +160,13 @@ impl Directory {
         ));
 
         let _changing = self.changing.lock();
-        let registration = registration(spec.access)
+        let registration = located(spec.access, spec.location)
             .with_settings(resolved.settings)
             .with_labels(spec.labels)
             .with_suspended(spec.suspended.unwrap_or_else(|| self.is_suspended(id)));
         // The inherited status is set before the tracker can announce the cluster. The declaration
         // is set only after the tracker has it.
-        let taken_up = self.taken_up(id).unwrap_or_else(Timestamp::now);
+        let taken_up = self.taken_up(id).unwrap_or_else(clock::now);
         if self.details(id).is_none() {
             let first = Details {
                 taken_up,
@@ -185,7 +199,7 @@ impl Directory {
         if self.tracked(id).is_some() {
             return;
         }
-        let registration = registration(spec.access)
+        let registration = located(spec.access, spec.location)
             .with_settings(policy::resolve(&self.defaults, &spec.overrides).settings)
             .with_labels(spec.labels)
             .with_suspended(spec.suspended == Some(true))
@@ -249,10 +263,8 @@ impl Directory {
         self.tracker.get(id).filter(|cluster| !cluster.is_standby())
     }
 
-    pub fn is_on_standby(&self, id: &ClusterId) -> bool {
-        self.tracker
-            .get(id)
-            .is_some_and(|cluster| cluster.is_standby())
+    pub fn on_standby(&self, id: &ClusterId) -> Option<Cluster> {
+        self.tracker.get(id).filter(Cluster::is_standby)
     }
 
     /// Since when the cluster is tracked here. After a standby, its verdict is older than that.

@@ -10,11 +10,12 @@ use jiff::{SignedDuration, Timestamp};
 use parking_lot::RwLock;
 
 use super::windows::OfflineSpan;
+use crate::clock;
 
 /// How far ahead the end of planned downtime is looked for.
 const WEEK: SignedDuration = SignedDuration::from_hours(7 * 24);
-/// Timers follow the monotonic clock, but windows follow the wall clock, which can be set. So the
-/// wall clock is polled.
+/// Windows follow the hub's clock, which can step and which runs on while timers sleep. So that
+/// clock is polled.
 const TICK: Duration = Duration::from_millis(500);
 
 /// What is planned for one cluster.
@@ -116,7 +117,7 @@ impl Downtime {
             .unwrap_or_default();
         let old_profile = schedule.profile.clone();
         change(&mut schedule);
-        let now = Timestamp::now();
+        let now = clock::now();
         let (expectation, next_change) = schedule.at(now);
         let is_news = expectation != old_expectation || schedule.profile != old_profile;
         if schedule != Schedule::default() {
@@ -174,7 +175,7 @@ impl Downtime {
     pub async fn keep_time(&self) {
         loop {
             tokio::time::sleep(TICK).await;
-            for id in self.outdated(Timestamp::now()) {
+            for id in self.outdated(clock::now()) {
                 self.change(&id, |_| {});
                 tokio::task::coop::consume_budget().await;
             }

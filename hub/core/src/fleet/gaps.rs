@@ -7,6 +7,8 @@ use cluster_tracker::{ClusterId, Feed};
 use dashmap::DashMap;
 use jiff::Timestamp;
 
+use crate::clock;
+
 #[derive(Clone, Copy)]
 pub enum Gap {
     Since(Timestamp),
@@ -27,13 +29,13 @@ impl Gaps {
     }
 
     pub fn begin(&self, id: &ClusterId) {
-        self.latest.insert(id.clone(), Gap::Since(Timestamp::now()));
+        self.latest.insert(id.clone(), Gap::Since(clock::now()));
         self.changes.announce(id);
     }
 
     pub fn end(&self, id: &ClusterId) {
         if let Some(Gap::Since(_)) = self.latest(id) {
-            self.latest.insert(id.clone(), Gap::Ended(Timestamp::now()));
+            self.latest.insert(id.clone(), Gap::Ended(clock::now()));
             self.changes.announce(id);
         }
     }

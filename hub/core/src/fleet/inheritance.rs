@@ -6,7 +6,6 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::view::{ClusterView, StateReason};
-use crate::kubernetes::conditions::ConditionStatus;
 
 /// What the status said when this replica began to track a cluster.
 pub struct Inheritance {
@@ -64,7 +63,7 @@ impl Inheritance {
             Succession::Overturned
         } else if view.state == self.stored.state {
             Succession::Confirmed(view.since)
-        } else if is_on_the_way(view.state) && view.nodes.is_none() {
+        } else if is_on_the_way(view.state) && view.awaits_nodes() {
             Succession::Awaited
         } else {
             Succession::Overturned
@@ -92,7 +91,7 @@ impl Inheritance {
             view.kubernetes_version
                 .clone_from(&stored.kubernetes_version);
         }
-        if view.nodes.is_some() {
+        if !view.awaits_nodes() {
             return;
         }
         // Until the Nodes are listed the view is stale, so nobody takes these for current.
@@ -101,7 +100,7 @@ impl Inheritance {
             view.machines = stored.machines;
         }
         for condition in &mut view.conditions {
-            if condition.status == ConditionStatus::Unknown
+            if condition.is_pending()
                 && let Some(old) = stored
                     .conditions
                     .iter()

@@ -7,6 +7,7 @@
 pub mod directory;
 pub mod downtime;
 pub mod endpoints;
+pub mod excuses;
 pub mod gaps;
 mod inheritance;
 pub mod link_profile;
@@ -104,6 +105,16 @@ impl Fleet {
         }
     }
 
+    /// The settings that each cluster's own start from.
+    pub fn defaults(&self) -> &Settings {
+        &self.directory.defaults
+    }
+
+    /// The clusters that are tracked here or on standby, in no order.
+    pub(crate) fn connected(&self) -> Vec<Cluster> {
+        self.tracker.clusters()
+    }
+
     pub fn view(&self, cluster: &Cluster) -> ClusterView {
         let mut view = ClusterView::of_tracked(cluster, &self.replica);
         for describe in self.describers.read().iter() {
@@ -114,6 +125,7 @@ impl Fleet {
         if let Some(inheritance) = self.directory.inheritance(cluster.id()) {
             inheritance.complete(&mut view, || cluster.transitions());
         }
+        self.directory.excuses.apply(&mut view);
         view.note_downtime(&self.directory.downtime);
         view.note_rejected_credentials();
         view

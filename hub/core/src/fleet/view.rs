@@ -9,6 +9,7 @@ use jiff::Timestamp;
 
 use super::downtime::{Downtime, Expectation};
 use crate::{
+    clock,
     kubernetes::{
         Labels, Meta,
         conditions::{CREDENTIALS_VALID, Condition, ConditionStatus},
@@ -217,6 +218,16 @@ impl ClusterView {
         (!is_usual).then(|| stage.to_string())
     }
 
+    /// Whether the Nodes have yet to be listed. They never are without the right to.
+    pub fn awaits_nodes(&self) -> bool {
+        self.nodes.is_none() && self.stale
+    }
+
+    /// Whether it is the hub's own fault that the cluster cannot be reached.
+    pub fn is_hub_fault(&self) -> bool {
+        self.state == State::Unreachable && self.reason == StateReason::Known(Reason::HubFault)
+    }
+
     pub fn has_unready_nodes(&self) -> bool {
         self.nodes.is_some_and(|nodes| nodes.ready < nodes.total)
     }
@@ -280,7 +291,7 @@ impl ClusterView {
             since: status
                 .since
                 .as_ref()
-                .map_or_else(Timestamp::now, |since| since.0),
+                .map_or_else(clock::now, |since| since.0),
             server: status.server.clone(),
             kubernetes_version: status.kubernetes_version.clone(),
             cluster_uid: None,

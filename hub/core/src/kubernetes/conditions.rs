@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition as StoredCondition, Time};
 
+use crate::clock;
+
 pub const READY: &str = "Ready";
 pub const CREDENTIALS_VALID: &str = "CredentialsValid";
 pub const NODES_READY: &str = "NodesReady";
@@ -16,6 +18,7 @@ const RECONCILING: &str = "Reconciling";
 pub const STALLED: &str = "Stalled";
 /// Present, and false, only while a value of the spec cannot be used.
 const SETTINGS_VALID: &str = "SettingsValid";
+const PENDING: &str = "Pending";
 const MAX_MESSAGE_CHARS: usize = 700;
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::AsRefStr)]
@@ -58,7 +61,11 @@ impl Condition {
 
     /// Nothing is known yet.
     pub fn pending(kind: &str) -> Self {
-        Self::new(kind, ConditionStatus::Unknown, "Pending", "")
+        Self::new(kind, ConditionStatus::Unknown, PENDING, "")
+    }
+
+    pub fn is_pending(&self) -> bool {
+        self.status == ConditionStatus::Unknown && self.reason == PENDING
     }
 
     /// Says which durations of a spec are not in force; none if all are.
@@ -104,7 +111,7 @@ impl Condition {
             .find(|old| old.type_ == self.kind && old.status == self.status.as_ref());
         let last_transition_time = match unchanged {
             Some(old) => old.last_transition_time.clone(),
-            None => whole_seconds(Timestamp::now()),
+            None => whole_seconds(clock::now()),
         };
         StoredCondition {
             type_: self.kind.clone(),
@@ -138,15 +145,18 @@ pub fn kstatus(progress: Progress, reason: &str, message: &str) -> Vec<Condition
     }
 }
 
-/// The conditions to store. One that is still unknown stays as it was stored.
+/// The conditions to store. One that is still pending stays as it was stored.
 pub fn merge(
     stored: &[StoredCondition],
     wanted: &[Condition],
     generation: i64,
 ) -> Vec<StoredCondition> {
-    let to_store = |new: &Condition| match new.status {
-        ConditionStatus::Unknown => stored.iter().find(|old| old.type_ == new.kind).cloned(),
-        ConditionStatus::True | ConditionStatus::False => Some(new.to_stored(stored, generation)),
+    let to_store = |new: &Condition| {
+        if new.is_pending() {
+            stored.iter().find(|old| old.type_ == new.kind).cloned()
+        } else {
+            Some(new.to_stored(stored, generation))
+        }
     };
     wanted.iter().filter_map(to_store).collect()
 }

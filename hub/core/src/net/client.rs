@@ -1,4 +1,5 @@
-//! A pooled HTTP client for a hub: the command line's, and a replica's when it forwards to another.
+//! A pooled HTTP client: the command line's for a hub, a replica's for another, and the hub's for
+//! the receiver of its notifications.
 
 use std::time::Duration;
 
@@ -13,6 +14,8 @@ use hyper_util::{
     client::legacy::{self, connect::HttpConnector},
     rt::{TokioExecutor, TokioTimer},
 };
+
+use super::connector::Connector;
 
 /// Less than the time after which a hub closes an idle connection, so that no request meets one
 /// that is closing.
@@ -47,10 +50,20 @@ pub enum Protocols {
 
 /// Cheap to clone; the clones share their connections.
 #[derive(Clone)]
-pub struct Client(legacy::Client<HttpsConnector<HttpConnector>, Body>);
+pub struct Client(legacy::Client<HttpsConnector<Connector>, Body>);
 
 impl Client {
-    pub fn new(authority: &Authority, protocols: Protocols) -> Self {
+    /// Follows `HTTPS_PROXY` and `NO_PROXY`.
+    pub fn new(authority: &Authority) -> Self {
+        Self::build(authority, Protocols::Any, true)
+    }
+
+    /// Takes no proxy, since a pod's address means nothing outside its cluster.
+    pub fn for_a_replica(authority: &Authority, protocols: Protocols) -> Self {
+        Self::build(authority, protocols, false)
+    }
+
+    fn build(authority: &Authority, protocols: Protocols, uses_proxy: bool) -> Self {
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
@@ -60,14 +73,16 @@ impl Client {
             Protocols::Any => tls
                 .https_or_http()
                 .enable_all_versions()
-                .wrap_connector(tcp),
+                .wrap_connector(Connector { tcp, uses_proxy }),
             Protocols::Upgradable => {
                 tcp.set_connect_timeout(Some(CONNECT_TIME));
                 tcp.set_keepalive(Some(KEEPALIVE));
                 tcp.set_keepalive_interval(Some(KEEPALIVE));
                 tcp.set_keepalive_retries(Some(2));
                 builder.http1_max_buf_size(BUFFER_BYTES);
-                tls.https_only().enable_http1().wrap_connector(tcp)
+                tls.https_only()
+                    .enable_http1()
+                    .wrap_connector(Connector { tcp, uses_proxy })
             }
         };
         builder

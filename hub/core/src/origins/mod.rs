@@ -271,6 +271,16 @@ impl ArgoSecret {
     /// By each of its [`Self::destinations`].
     pub const BY_DESTINATION: Index<Self> = Index::new("destination");
 
+    /// The entry's name as Argo CD shows it, which may be any text.
+    pub fn own_name(&self) -> Option<&str> {
+        let prefix = Self::destination_by_name(&self.metadata.namespace, "");
+        let name = self
+            .destinations
+            .iter()
+            .find_map(|one| one.strip_prefix(&prefix));
+        name.filter(|name| !name.is_empty())
+    }
+
     pub fn destination_by_server(namespace: &str, server: &str) -> String {
         format!("{namespace}/server/{}", server.trim_end_matches('/'))
     }

@@ -40,13 +40,15 @@ struct Preparation {
     /// Replaced by a future that never ends once it has completed.
     connecting: BoxFuture<'static, ()>,
     join_by: Instant,
+    /// The replica does not join before this, whatever else holds.
+    join_from: Instant,
 }
 
 impl Preparation {
-    fn may_join(&self, member: &Member, now: Instant) -> bool {
-        self.handover_state.connected_for == self.expected
-            || now >= self.join_by
-            || !handover::would_interrupt(member.live_peers(now))
+    fn may_join(&self, member: &Member, is_withdrawn: bool, now: Instant) -> bool {
+        let is_prepared = self.handover_state.connected_for == self.expected || now >= self.join_by;
+        let is_needed = !handover::would_interrupt(member.live_peers(now));
+        now >= self.join_from && (is_needed || (is_prepared && !is_withdrawn))
     }
 }
 
@@ -57,7 +59,26 @@ impl Elector {
         if stop.run_until_cancelled(able_to_serve).await.is_none() {
             return;
         }
-        stop.run_until_cancelled(self.take_part()).await;
+        let mut join_from = Instant::now();
+        while !stop.is_cancelled() {
+            tokio::select! {
+                () = stop.cancelled() => {}
+                () = self.until_withdrawal() => {}
+                () = self.take_part(join_from) => {}
+            }
+            self.give_up_the_share().await;
+            // A deletion that has timed out may still be applied, and must not meet a new Lease.
+            join_from = Instant::now() + self.timings.lease;
+        }
+    }
+
+    /// Waits for the next withdrawal, and not for one that lasts.
+    async fn until_withdrawal(&self) {
+        let mut withdrawn = self.ownership.withdrawn.subscribe();
+        while withdrawn.changed().await.is_ok() && !*withdrawn.borrow() {}
+    }
+
+    async fn give_up_the_share(&self) {
         self.ownership.set_deadline(None);
         self.ownership.replace_share(Share::default());
         self.ownership.replace_next_share(NextShare::default());
@@ -74,7 +95,7 @@ impl Elector {
         }
     }
 
-    async fn take_part(&self) {
+    async fn take_part(&self, join_from: Instant) {
         let changed = Arc::new(Notify::new());
         let waker = changed.clone();
         let watched = self.leases.watch(move || waker.notify_one());
@@ -88,11 +109,14 @@ impl Elector {
             expected: Members::new(),
             connecting: pending().boxed(),
             join_by: Instant::now() + JOIN_LIMIT,
+            join_from,
         };
         loop {
             let now = Instant::now();
+            let is_withdrawn = *self.ownership.withdrawn.borrow();
+            preparation.handover_state.reach = self.ownership.reach();
             let step = match member.next(now) {
-                Step::Create if !preparation.may_join(&member, now) => {
+                Step::Create if !preparation.may_join(&member, is_withdrawn, now) => {
                     Step::Wait(now + self.timings.retry)
                 }
                 step => step,
@@ -216,7 +240,8 @@ impl Elector {
                 contact: lease.contact(),
             })
         };
-        let peers = member.live_peers(Instant::now()).filter_map(peer).collect();
+        let peers: Vec<Peer> = member.live_peers(Instant::now()).filter_map(peer).collect();
+        let asked_about = peers.iter().flat_map(Peer::asks_about).collect();
         let share_changed = self.ownership.replace_share(member.share.clone());
         let peers_changed = self.ownership.replace_peers(peers);
         let expected = match member.peers() {
@@ -226,6 +251,7 @@ impl Elector {
         let next_share_changed = self.ownership.replace_next_share(NextShare {
             lease_name: self.leases.own_name.clone(),
             members: expected.clone(),
+            asked_about,
         });
         if next_share_changed {
             preparation.handover_state.narrow_to(&expected);

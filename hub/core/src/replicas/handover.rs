@@ -76,8 +76,8 @@ mod tests {
 
     fn connected_for(members: &[&str]) -> HandoverState {
         HandoverState {
-            leaving: false,
             connected_for: members.iter().map(|member| (*member).into()).collect(),
+            ..HandoverState::default()
         }
     }
 

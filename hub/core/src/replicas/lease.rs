@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use cluster_tracker::{Cache, Cluster, Error, ObjectKey, Projection, Source};
+use cluster_tracker::{Cache, Cluster, ClusterId, Error, ObjectKey, Projection, Source};
 use http::Method;
 use k8s_openapi::{
     List,
@@ -12,7 +12,7 @@ use k8s_openapi::{
 use kube::{ResourceExt, core::Expression};
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::protocol::{HandoverState, LeaseState, Members};
+use super::protocol::{HandoverState, LeaseState, Members, Reach};
 use crate::{
     config::ElectionConfig,
     kubernetes::{marks, requests},
@@ -22,6 +22,8 @@ use crate::{
 const MEMBERS: &str = "clusterhub.dev/replicas";
 const CONNECTED_FOR: &str = "clusterhub.dev/connected-for";
 const LEAVING: &str = "clusterhub.dev/leaving";
+const CANNOT_REACH: &str = "clusterhub.dev/cannot-reach";
+const REACHES: &str = "clusterhub.dev/reaches";
 const URL: &str = "clusterhub.dev/url";
 const GATEWAY_URL: &str = "clusterhub.dev/gateway-url";
 const TUNNEL_URL: &str = "clusterhub.dev/tunnel-url";
@@ -55,6 +57,14 @@ impl WatchedLease {
         names.split_terminator(',').map(Into::into).collect()
     }
 
+    fn clusters(&self, key: &str) -> Vec<ClusterId> {
+        let id = |text: &String| {
+            let (namespace, name) = text.split_once('/')?;
+            Some(ClusterId::new(namespace, name))
+        };
+        self.names(key).iter().filter_map(id).collect()
+    }
+
     pub fn renewed(&self) -> Option<&MicroTime> {
         self.0.spec.as_ref()?.renew_time.as_ref()
     }
@@ -72,6 +82,10 @@ impl WatchedLease {
             handover_state: HandoverState {
                 leaving: self.annotation(LEAVING) == "true",
                 connected_for: self.names(CONNECTED_FOR),
+                reach: Reach {
+                    cannot_reach: self.clusters(CANNOT_REACH),
+                    reaches: self.clusters(REACHES),
+                },
             },
             duration: Duration::from_secs(seconds.unwrap_or(0).unsigned_abs().into()),
         }
@@ -144,7 +158,14 @@ impl Leases {
 
     fn own_lease(&self, member_list: &Members, handover_state: &HandoverState) -> Lease {
         let contact = (self.own_contact)();
+        let joined =
+            |ids: &[ClusterId]| Vec::from_iter(ids.iter().map(ClusterId::to_string)).join(",");
         let mut annotations = BTreeMap::from([
+            (
+                CANNOT_REACH.into(),
+                joined(&handover_state.reach.cannot_reach),
+            ),
+            (REACHES.into(), joined(&handover_state.reach.reaches)),
             (MEMBERS.into(), member_list.join(",")),
             (CONNECTED_FOR.into(), handover_state.connected_for.join(",")),
             (LEAVING.into(), handover_state.leaving.to_string()),

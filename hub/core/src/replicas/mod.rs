@@ -14,4 +14,5 @@ pub use leader::LeaderOnly;
 pub use lease::{Contact, Leases};
 pub use ownership::{Ownership, Role};
 pub use peers::{FORWARDED, PeerClients};
+pub use protocol::{MAX_WITNESSES, Reach};
 pub use sole_hub::stay_alone;

@@ -17,8 +17,9 @@ use tokio_util::sync::CancellationToken;
 use super::{
     handover::{self, LEAVE_LIMIT},
     lease::Contact,
-    protocol::{HandoverState, Members, Share, covers},
+    protocol::{HandoverState, MAX_WITNESSES, Members, Reach, Share, covers},
 };
+use crate::clock;
 
 /// The replica that owns this key is the leader. No cluster has the key, since theirs contain a
 /// slash.
@@ -39,13 +40,16 @@ pub(super) struct Peer {
 pub(super) struct NextShare {
     pub lease_name: String,
     pub members: Members,
+    /// The clusters that other replicas cannot reach, and ask this one to try.
+    pub asked_about: Vec<ClusterId>,
 }
 
 /// What this replica is to do with a cluster.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     Owner,
-    /// This replica is about to become the owner, and connects in advance.
+    /// This replica connects without owning the cluster. It is about to become the owner, or the
+    /// owner has asked whether the cluster can be reached.
     Standby,
     None,
 }
@@ -65,6 +69,16 @@ pub struct Ownership {
     joined: CancellationToken,
     /// None until the share first changes.
     last_change: Mutex<Option<Timestamp>>,
+    reach: Mutex<Reach>,
+    /// Whether this replica leaves the clusters to the others, since it cannot reach them.
+    pub(super) withdrawn: watch::Sender<bool>,
+}
+
+impl Peer {
+    pub fn asks_about(&self) -> impl Iterator<Item = ClusterId> {
+        let asked = self.handover_state.reach.cannot_reach.iter();
+        asked.take(MAX_WITNESSES).cloned()
+    }
 }
 
 impl NextShare {
@@ -132,7 +146,7 @@ impl Ownership {
         let next_share = self.next_share.read();
         act(if self.is_alone() || share.includes(&key) {
             Role::Owner
-        } else if next_share.includes(&key) {
+        } else if next_share.includes(&key) || next_share.asked_about.contains(id) {
             Role::Standby
         } else {
             Role::None
@@ -196,9 +210,40 @@ impl Ownership {
         })
     }
 
+    pub(crate) fn asked_about(&self) -> Vec<ClusterId> {
+        self.next_share.read().asked_about.clone()
+    }
+
+    /// A replica that says that it reaches the cluster, and is not about to stop.
+    pub(crate) fn replica_that_reaches(&self, id: &ClusterId) -> Option<String> {
+        let peers = self.peers.read();
+        let found = peers.iter().find(|peer| {
+            !peer.handover_state.leaving && peer.handover_state.reach.reaches.contains(id)
+        });
+        Some(found?.contact.replica.clone())
+    }
+
+    pub(super) fn reach(&self) -> Reach {
+        self.reach.lock().clone()
+    }
+
+    /// The next renewal of the Lease publishes it.
+    pub(crate) fn set_reach(&self, reach: Reach) {
+        *self.reach.lock() = reach;
+    }
+
+    pub(crate) fn set_withdrawn(&self, is_withdrawn: bool) {
+        self.withdrawn.send_replace(is_withdrawn);
+    }
+
+    /// Whether this replica has left its clusters to others that are still there.
+    pub fn is_withdrawn(&self) -> bool {
+        *self.withdrawn.borrow() && self.has_successor()
+    }
+
     /// When the share last changed. No other replica has watched one of its clusters since.
     pub fn last_change(&self) -> Timestamp {
-        self.last_change.lock().unwrap_or_else(Timestamp::now)
+        self.last_change.lock().unwrap_or_else(clock::now)
     }
 
     /// The live replicas other than this one.
@@ -214,7 +259,7 @@ impl Ownership {
     pub(super) fn replace_share(&self, new: Share) -> bool {
         let changed = replace(&self.share, new);
         if changed {
-            *self.last_change.lock() = Some(Timestamp::now());
+            *self.last_change.lock() = Some(clock::now());
         }
         changed
     }

@@ -50,7 +50,7 @@ impl PeerClients {
         }
         let pinned = async {
             let authority = Authority::Fingerprint(peer.fingerprint.clone());
-            Client::new(&authority, self.protocols)
+            Client::for_a_replica(&authority, self.protocols)
         };
         let client = self
             .clients

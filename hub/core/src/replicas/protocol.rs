@@ -17,6 +17,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use cluster_tracker::ClusterId;
 use tokio::time::Instant;
 
 use crate::config::LeaseTimings;
@@ -41,6 +42,19 @@ pub struct HandoverState {
     /// The replica is connected to every cluster that it wins among these members. The list is
     /// empty until that is first true.
     pub connected_for: Members,
+    pub reach: Reach,
+}
+
+/// How many clusters a replica may ask the others to try.
+pub const MAX_WITNESSES: usize = 3;
+
+/// How replicas find out whether one of them has lost its way to the clusters.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reach {
+    /// Some of the replica's own clusters, if none of them answers it. The others then try these.
+    pub cannot_reach: Vec<ClusterId>,
+    /// Those that other replicas cannot reach, and this one can.
+    pub reaches: Vec<ClusterId>,
 }
 
 /// FNV-1a with a final mix. Replicas of different releases must agree on it, so it can never

@@ -105,7 +105,10 @@ impl Planner<'_> {
         let permission = may_write(holder, adoption, destination);
         if permission == Permission::Refused {
             return Err(match other_owner {
-                Some(other) => Fault::new(Severity::Conflict, format!("belongs to {other}")),
+                Some(other) => {
+                    let message = format!("belongs to {}", self.owner.name_other(other));
+                    Fault::new(Severity::Conflict, message)
+                }
                 None => Fault::another_cluster(),
             });
         }

@@ -39,6 +39,7 @@
  * @property {{streams: number, released: number, refused: number, refusing: boolean,
  *   missingReplicas?: string[]}} [callers]
  * @property {string[]} [twins]
+ * @property {string} [argocdName]
  * @property {{kind: string, namespace: string, name: string, reason: string, message: string,
  *   at: ?string}[]} [failing]
  * @property {number} [moreFailing]
@@ -48,16 +49,23 @@
  * @typedef {{name: string, state: string, revision: string, message: string,
  *   health?: string}} Delivery
  * @typedef {{namespace: string, name: string, revision: ?string, reason: string, message: string,
- *   stalled: boolean, deliveries?: Record<string, Delivery>,
+ *   stalled: boolean, health: string, healthMessage: string, deliveries?: Record<string, Delivery>,
  *   clusters: {selected: number, applied: number, healthy: number, unhealthy: number,
  *     waiting: number, failed: number}}} ManifestSet
- * @typedef {{now: string, notListed: ?string, managementOutage: ?string, scope: string}} HubFacts
+ * @typedef {{now: string, notListed: ?string, managementOutage: ?string, scope: string,
+ *   seesEverything: boolean}} HubFacts
  * @typedef {{samples: Sample[], parked: {namespace: string, name: string, keys: number}[],
  *   missingReplicas: string[]}} Work
- * @typedef {{start: string, up: number, down: number, expected: number, unobserved: number}} Step
- * @typedef {{namespace: string, name: string, since: string, until: string, upSeconds: number,
- *   downSeconds: number, expectedSeconds: number, unobservedSeconds: number, outages: number,
- *   reason?: string, steps?: Step[]}} Availability
+ * @typedef {{start: string, up: number, down: number, expected: number, unobserved: number,
+ *   peakDown?: number, peakExpected?: number}} Step
+ * @typedef {{downSeconds: number, expectedSeconds: number, unobservedSeconds: number,
+ *   outages: number, availablePercent: ?number}} Figures
+ * @typedef {Figures & {namespace: string, name: string, labels: Record<string, string>,
+ *   since: string, until: string, reason?: string, otherReasons?: string[],
+ *   lastOutageStart?: string, ongoing: boolean, steps?: Step[]}} Availability
+ * @typedef {Figures & {value: string, clusters: number, affected: number, planned: number}} Group
+ * @typedef {{since: string, total: Group, items: Availability[], groups: Group[],
+ *   brieflyUnobserved: number, brieflyUnobservedSeconds: number}} Report
  * @typedef {{start: string, end?: string, reason: string, message: string, expected: boolean,
  *   downSeconds: number, expectedSeconds: number, merged?: number}} Outage
  * @typedef {{namespace: string, name: string}} Named
@@ -78,15 +86,21 @@ export function pathOf({ namespace, name }, kind = "clusters") {
  * @param {string} path
  * @param {AbortSignal} signal
  * @param {string} method
+ * @param {object} [body]
  * @returns {Promise<Response>}
  */
-export async function request(path, signal, method = "GET") {
+export async function request(path, signal, method = "GET", body = undefined) {
   const token = sessionStorage.getItem("token");
   const headers = {
     "Content-Type": "application/json",
     ...(token && { Authorization: `Bearer ${token}` }),
   };
-  const response = await fetch(`api/v1/${path}`, { method, headers, signal });
+  const response = await fetch(`api/v1/${path}`, {
+    method,
+    headers,
+    signal,
+    body: body && JSON.stringify(body),
+  });
   if (response.ok) return response;
   const problem = await response.json().catch(() => ({}));
   throw new Error(problem.detail ?? `the hub answered ${response.status}`, {

@@ -1,16 +1,17 @@
 // Picks the page, redraws it, and handles input.
 
-import { act, actions } from "./actions.js";
-import { length } from "./clock.js";
+import { dismiss, press, startMaintenance } from "./actions.js";
+import { alertBar, lostBecause } from "./alerts.js";
 import { clusterPage } from "./cluster.js";
 import { badge, card, empty, h, morph, tag } from "./dom.js";
 import { drawGrid } from "./grid.js";
-import { follow, hub, signOut } from "./hub.js";
-import { choose, chosen, detailLink, keepingPlace } from "./navigation.js";
-import { outagesPage } from "./outages.js";
+import { allClusters, follow, hub, signOut } from "./hub.js";
+import { choose, chosen, detailLink, keepingPlace, revealAtNextDraw } from "./navigation.js";
 import { overview } from "./overview.js";
+import { reportPage, reportTable } from "./report.js";
 import { manifestSets } from "./resources.js";
 import { setPage, setsPage } from "./sets.js";
+import { clusterTable } from "./table.js";
 import { isFailing, isUnexpectedlyDown } from "./verdicts.js";
 
 /** @typedef {{key: string, isList: boolean, element: Element, grid?: import("./api.js").Cluster[]}} Page */
@@ -38,36 +39,18 @@ function signIn() {
     h(
       "form",
       { class: "controls" },
+      h("label", { for: "token" }, "Token"),
       h("input", {
         type: "password",
+        id: "token",
         name: "token",
         required: true,
         autocomplete: "off",
-        "aria-label": "Token",
+        autofocus: true,
       }),
-      h("button", {}, "Sign in"),
+      h("button", {}, sessionStorage.getItem("token") ? "Signing in…" : "Sign in"),
     ),
   );
-}
-
-/** @returns {string} Why the page is not being kept current, or nothing. */
-function lostBecause() {
-  return hub.needsToken ? "" : hub.problems.facts || hub.problems.clusters;
-}
-
-/** @returns {string[]} All that makes the page less than it seems. */
-function alerts() {
-  if (hub.needsToken) return [hub.problems.facts];
-  const seconds = Math.round((performance.now() - hub.lastHeard) / 1000);
-  const age = hub.isListed ? ` What you see is ${length(seconds)} old.` : "";
-  if (lostBecause())
-    return [actions.refusal, `No connection to the hub: ${lostBecause()}.${age} Trying again.`];
-  const { notListed, managementOutage } = hub.facts ?? {};
-  if (notListed) return [`The hub has not read its list of clusters: ${notListed}.`];
-  const outage =
-    `The hub cannot reach its management cluster: ${managementOutage}. Registrations, ` +
-    "ManifestSets and the clusters of other replicas are shown as they last were.";
-  return [actions.refusal, managementOutage ? outage : ""];
 }
 
 /** @returns {Element} */
@@ -100,7 +83,9 @@ function header() {
     h("a", { href: "#", class: "brand" }, logo, "clusterhub"),
     hub.isListed && tabs(),
     h("span", { class: "liveness" }, liveness()),
-    sessionStorage.getItem("token") && h("button", { name: "sign-out" }, "Sign out"),
+    !hub.needsToken &&
+      sessionStorage.getItem("token") &&
+      h("button", { name: "sign-out" }, "Sign out"),
   );
 }
 
@@ -114,20 +99,16 @@ function page() {
   if (cluster)
     return single(`cluster ${namespace}/${cluster}`, clusterPage({ namespace, name: cluster }));
   if (set) return single(`set ${namespace}/${set}`, setPage({ namespace, name: set }));
-  if (tab === "outages") return { key: tab, isList: true, element: outagesPage() };
+  if (tab === "outages") return { key: tab, isList: true, element: reportPage() };
   if (tab === "sets") return { key: tab, isList: true, element: setsPage() };
   return { key: "fleet", isList: true, ...overview() };
 }
 
 function draw() {
   const { key, isList, element, grid } = page();
-  const lines = alerts()
-    .filter(Boolean)
-    .map((text) => h("div", {}, text));
-  const alert = h("div", { role: "alert", class: "alert" }, lines);
   const main = h("main", { class: lostBecause() && "outdated", "data-key": key }, element);
   keepingPlace(key, isList, () => {
-    morph(root, h("div", {}, header(), alert, main));
+    morph(root, h("div", {}, header(), alertBar(), main));
     const canvas = root.querySelector("canvas");
     if (canvas && grid) drawGrid(canvas, grid);
   });
@@ -148,37 +129,46 @@ hub.onChange = () => {
 };
 
 addEventListener("popstate", () => {
-  actions.refusal = "";
+  dismiss();
   draw();
 });
 addEventListener("resize", hub.onChange);
 
 addEventListener("input", ({ target }) => {
   const isControl = target instanceof HTMLInputElement || target instanceof HTMLSelectElement;
-  if (isControl && target.name !== "token") {
-    choose(target);
-    draw();
-  }
+  if (!isControl || target.form) return;
+  choose(target);
+  // A search changes nothing but the table that it stands above.
+  const table = target.type === "search" && target.closest("section");
+  if (table)
+    morph(table, chosen("tab") === "outages" ? reportTable() : clusterTable(allClusters()));
+  else draw();
 });
 
 addEventListener("click", ({ target }) => {
-  if (target instanceof Element && target.closest("[data-jump]"))
-    document.getElementById("clusters")?.scrollIntoView({ block: "center" });
+  if (!(target instanceof Element)) return;
+  if (target.closest("[data-jump]")) revealAtNextDraw("Clusters");
+  if (target.closest(".pager a[href]")) revealAtNextDraw(target.closest("section")?.dataset.key);
   if (!(target instanceof HTMLButtonElement)) return;
-  if (target.name === "sign-out") {
-    actions.refusal = "";
+  if (target.name === "dismiss") {
+    dismiss();
+    draw();
+  } else if (target.name === "sign-out") {
+    dismiss();
+    history.replaceState(null, "", "#");
     signOut("");
-  } else if (target.name) act(target);
+  } else if (target.name) press(target);
 });
 
 addEventListener("submit", (event) => {
   event.preventDefault();
   const form = /** @type {HTMLFormElement} */ (event.target);
+  if (form.name === "maintenance") return startMaintenance(form);
   const token = String(new FormData(form).get("token")).replace(/[^!-~]/g, "");
   form.reset();
   if (!token) return signOut("That is not a token.");
   sessionStorage.setItem("token", token);
-  actions.refusal = "";
+  dismiss();
   follow();
 });
 

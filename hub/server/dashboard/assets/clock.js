@@ -20,7 +20,7 @@ export function length(seconds) {
   if (seconds < 60) return `${seconds}s`;
   if (seconds < 3600) return `${Math.floor(seconds / 60)}m ${seconds % 60}s`;
   if (seconds < 172800) return `${Math.floor(seconds / 3600)}h ${Math.floor(seconds / 60) % 60}m`;
-  return `${Math.floor(seconds / 86400).toLocaleString("en")}d`;
+  return `${Math.floor(seconds / 86400).toLocaleString("en")}d ${Math.floor(seconds / 3600) % 24}h`;
 }
 
 /**

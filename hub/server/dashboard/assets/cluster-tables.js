@@ -45,8 +45,6 @@ export function transitionList({ transitions = [] }) {
 export function conditionList({ conditions = [], stale }) {
   const rows = [];
   for (const { type, status, reason, message, counts } of conditions) {
-    // Most clusters have no SR-IOV, which is not worth a line.
-    if (type === "SriovReady" && reason === "CrdNotFound") continue;
     const tally = Object.entries(counts ?? {})
       .filter(([, count]) => count)
       .map(([name, count]) => `${count} ${name}`);

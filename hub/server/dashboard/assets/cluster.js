@@ -1,6 +1,6 @@
 // One cluster's page.
 
-import { buttons } from "./actions.js";
+import { buttons, maintenanceForm, probeResult } from "./actions.js";
 import { idOf, pathOf } from "./api.js";
 import { moment, now, span } from "./clock.js";
 import * as tables from "./cluster-tables.js";
@@ -13,6 +13,9 @@ import * as verdicts from "./verdicts.js";
 
 /** @typedef {import("./api.js").Cluster} Cluster */
 /** @typedef {import("./dom.js").Child} Child */
+
+const MAINTENANCE =
+  "In maintenance, an outage raises no alert and counts as expected. It ends by itself.";
 
 /** The label of each stage that the REST API names, in the order in which they are passed. */
 const STAGES = {
@@ -87,6 +90,7 @@ function details(cluster) {
   if (maintenance) entries.push(["Maintenance", maintenance.note ?? "no note"]);
   if (cluster.linkProfile) entries.push(["Link profile", cluster.linkProfile]);
   if (cluster.callers) entries.push(["Proxy callers", callers(cluster.callers)]);
+  if (cluster.argocdName) entries.push(["Name in Argo CD", cluster.argocdName]);
   if (cluster.twins) entries.push(["Twins", cluster.twins.map(twin)]);
   return facts(entries);
 }
@@ -133,7 +137,9 @@ export function clusterPage(named) {
     back,
     h("div", { class: "line" }, title, buttons(cluster)),
     h("div", { class: "names" }, labels),
+    probeResult(cluster),
     health(cluster, warning),
+    card("Maintenance", h("p", { class: "muted" }, MAINTENANCE), maintenanceForm(cluster)),
     tables.failingList(cluster),
     clusterHistory(named),
     tables.nodeList(cluster),

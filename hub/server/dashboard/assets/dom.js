@@ -66,7 +66,8 @@ function update(old, wanted) {
   const value = "value" in wanted ? wanted.value : undefined;
   morph(old, wanted);
   // Also while it has the focus, or it would contradict the page after Back.
-  if (old.matches("select, [type=search]") && "value" in old && old.value !== value)
+  // What is entered in a form is kept until it is sent.
+  if (old.matches("select:not(form *), [type=search]") && "value" in old && old.value !== value)
     old.value = value;
 }
 
@@ -141,7 +142,12 @@ export function table(titles, rows) {
  */
 export function card(title, ...contents) {
   const key = typeof title === "string" ? title : title[0];
-  return h("section", { class: "card", "data-key": key }, h("h2", {}, title), ...contents);
+  return h(
+    "section",
+    { class: "card", "data-key": key },
+    h("h2", { tabindex: -1 }, title),
+    ...contents,
+  );
 }
 
 /** @param {[string, Child | Child[]][]} entries @returns {Element} */

@@ -44,6 +44,7 @@ const SHAPES = {
 
 /** @param {Cluster} cluster @returns {string} The state whose shape and colour it gets. */
 function look(cluster) {
+  if (FLAGS.unobserved.holds(cluster)) return "Connecting";
   if (FLAGS.expected.holds(cluster)) return "Expected";
   const isFlagged = FLAGS.nodes.holds(cluster) || FLAGS.registration.holds(cluster);
   return cluster.state === "Healthy" && isFlagged ? "Degraded" : cluster.state;

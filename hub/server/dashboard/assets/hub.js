@@ -19,6 +19,7 @@ export const hub = {
   facts: undefined,
   /** Whether the clusters have been listed for this caller and these rights. */
   isListed: false,
+  /** Stays true until the hub has accepted a token. */
   needsToken: false,
   /** Why the hub's facts, or the clusters, are not being kept current. */
   problems: { facts: "", clusters: "" },
@@ -49,7 +50,7 @@ function forget() {
 }
 
 /** @param {number} milliseconds @returns {Promise<void>} */
-function sleep(milliseconds) {
+export function sleep(milliseconds) {
   return new Promise((resume) => setTimeout(resume, milliseconds));
 }
 
@@ -69,7 +70,6 @@ export async function follow() {
   session.abort();
   session = new AbortController();
   const { signal } = session;
-  hub.needsToken = false;
   hub.problems = { facts: "", clusters: "" };
   hub.onChange();
   while (!signal.aborted) {
@@ -88,6 +88,7 @@ function noteFacts(facts) {
   setClock(facts.now);
   const hasOtherRights = facts.scope !== hub.facts?.scope;
   hub.facts = facts;
+  hub.needsToken = false;
   hub.problems.facts = "";
   if (hasOtherRights) {
     forget();
@@ -97,8 +98,10 @@ function noteFacts(facts) {
 
 /** @param {"facts" | "clusters"} part @param {Error} error */
 function noteProblem(part, error) {
-  if (error.cause === 401) signOut(sessionStorage.getItem("token") ? error.message : "");
-  else hub.problems[part] = error.name === "TimeoutError" ? "it does not answer" : error.message;
+  const cause = error.name === "TimeoutError" ? "it does not answer" : error.message;
+  if (error.cause === 401) signOut(sessionStorage.getItem("token") ? cause : "");
+  else if (hub.needsToken) signOut(`The hub could not check the token: ${cause}.`);
+  else hub.problems[part] = cause;
 }
 
 /** @param {AbortSignal} stop */

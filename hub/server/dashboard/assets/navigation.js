@@ -67,7 +67,7 @@ export function paged(items, parameter = "page") {
   };
   const pager = h(
     "nav",
-    { class: "controls", "aria-label": "Pages" },
+    { class: "controls pager", "aria-label": "Pages" },
     turn("Previous", page - 1),
     h("span", { class: "muted" }, "Page ", page, " of ", pages),
     turn("Next", page + 1),
@@ -95,7 +95,23 @@ for (const ending of ["popstate", "change"]) addEventListener(ending, () => (isT
 /** @type {Map<string, {top: number, focus: ?string | undefined}>} Where each list was left. */
 const places = new Map();
 let shownPage = "";
+/** @type {string | undefined} */
+let cardToReveal;
 history.scrollRestoration = "manual";
+
+/** @param {string | undefined} key Of the card whose top is to get the focus, and to be in view. */
+export function revealAtNextDraw(key) {
+  cardToReveal = key;
+}
+
+function reveal() {
+  const title =
+    cardToReveal && document.querySelector(`[data-key="${CSS.escape(cardToReveal)}"] h2`);
+  cardToReveal = undefined;
+  if (!(title instanceof HTMLElement)) return;
+  title.focus({ preventScroll: true });
+  title.scrollIntoView();
+}
 
 /**
  * Draws a page. If it is another than before, it opens where it was left, or else at its top.
@@ -104,7 +120,10 @@ history.scrollRestoration = "manual";
  * @param {() => void} draw
  */
 export function keepingPlace(page, isList, draw) {
-  if (page === shownPage) return draw();
+  if (page === shownPage) {
+    draw();
+    return reveal();
+  }
   const focus = document.activeElement?.closest("main [data-key]")?.getAttribute("data-key");
   places.set(shownPage, { top: scrollY, focus });
   shownPage = page;
@@ -112,6 +131,8 @@ export function keepingPlace(page, isList, draw) {
   const place = isList ? places.get(page) : undefined;
   scrollTo(0, place?.top ?? 0);
   const again = place?.focus && document.querySelector(`[data-key="${CSS.escape(place.focus)}"]`);
-  const target = again && (again.querySelector("a[href]") ?? again);
+  const target = again
+    ? (again.querySelector("a[href]") ?? again)
+    : document.querySelector("[autofocus]");
   if (target instanceof HTMLElement) target.focus({ preventScroll: true });
 }

@@ -1,10 +1,10 @@
-// History: the fleet's timeline, each cluster's strip, and the page that says who was down.
+// History in pictures: the fleet's timeline, and each cluster's strip and outages.
 
 import { idOf, pathOf } from "./api.js";
 import { length, wallClock } from "./clock.js";
-import { badge, card, empty, facts, h, prose, select, table } from "./dom.js";
+import { badge, card, facts, h, prose, select, table } from "./dom.js";
 import { hub } from "./hub.js";
-import { chosen, nameLink, paged } from "./navigation.js";
+import { chosen, paged } from "./navigation.js";
 import { resource } from "./resources.js";
 
 /** @typedef {import("./api.js").Step} Step */
@@ -20,11 +20,11 @@ const KINDS = ["down", "expected", "unobserved", "up"];
 
 /** @returns {string} How far back the page looks. */
 export function period() {
-  return PERIODS.includes(chosen("since")) ? chosen("since") : "12h";
+  return PERIODS.includes(chosen("since")) ? chosen("since") : "24h";
 }
 
 /** @returns {number} The hub reads every cluster's history for an answer about the fleet. */
-function fleetPace() {
+export function fleetPace() {
   return 5000 + hub.clusters.size * 3;
 }
 
@@ -75,10 +75,9 @@ function explanation(step, unit) {
   return `From ${wallClock(step.start)}: ${parts.join(", ")}`;
 }
 
-/** @param {Availability} cluster @returns {string} Rounded down, so that any outage shows. */
-function share({ upSeconds, downSeconds }) {
-  const watched = upSeconds + downSeconds;
-  return watched ? `${(Math.floor((upSeconds * 10_000) / watched) / 100).toFixed(2)}%` : "–";
+/** @param {import("./api.js").Figures} figures @returns {string} */
+export function share({ availablePercent }) {
+  return availablePercent === null ? "–" : `${availablePercent.toFixed(2)}%`;
 }
 
 /** @param {Availability} cluster @returns {Element} Each step shows the worst that it held. */
@@ -118,16 +117,20 @@ export function strips(clusters) {
   return { of, warning };
 }
 
-/** @returns {Element} How many clusters were down, and behind that the share that was unobserved. */
+/** @returns {Element} The most clusters that were down at once, and behind that the share that was unobserved. */
 export function fleetTimeline() {
   /** @type {Resource<{items: Step[], until: string}>} */
   const { data, warning } = resource(`timeline?since=${period()}`, fleetPace());
   const steps = data?.items ?? [];
-  const top = Math.max(1, ...steps.map(({ down, expected }) => down + expected));
+  const top = Math.max(
+    1,
+    ...steps.map(({ peakDown = 0, peakExpected = 0 }) => peakDown + peakExpected),
+  );
   const bars = steps.flatMap((step, x) => {
-    const title = explanation(step, String);
+    const { peakDown = 0, peakExpected = 0 } = step;
+    const title = `${explanation(step, String)}; at most ${peakDown} down at once`;
     const clusters = step.up + step.down + step.expected + step.unobserved;
-    const [down, expected] = [step.down / top, step.expected / top];
+    const [down, expected] = [peakDown / top, peakExpected / top];
     return [
       bar("calm", { x, y: 0, height: 1 }, title),
       bar("unobserved", { x, y: 0, height: step.unobserved / Math.max(1, clusters) }, title),
@@ -136,7 +139,12 @@ export function fleetTimeline() {
     ];
   });
   return card(
-    ["Clusters down, ", periodChoice(), warning, legend(["down", "expected", "unobserved"])],
+    [
+      "Most clusters down at once, ",
+      periodChoice(),
+      warning,
+      legend(["down", "expected", "unobserved"]),
+    ],
     h(
       "div",
       { class: "chart" },
@@ -148,52 +156,8 @@ export function fleetTimeline() {
 }
 
 /** @param {number} seconds @returns {string} */
-function unlessZero(seconds) {
+export function unlessZero(seconds) {
   return seconds ? length(seconds) : "–";
-}
-
-/** @returns {Element} */
-export function outagesPage() {
-  /** @type {Resource<{items: Availability[], since: string}>} */
-  const { data, warning } = resource(`availability?since=${period()}`, fleetPace());
-  const affected = (data?.items ?? [])
-    .filter(({ outages }) => outages > 0)
-    .sort((a, b) => b.downSeconds - a.downSeconds || b.expectedSeconds - a.expectedSeconds);
-  const { shown, pager } = paged(affected);
-  const history = strips(shown);
-  const rows = shown.map((cluster) => ({
-    key: idOf(cluster),
-    cells: [
-      [nameLink(cluster), cluster.since !== data?.since && rounding(cluster.since)],
-      cluster.outages,
-      unlessZero(cluster.downSeconds),
-      unlessZero(cluster.expectedSeconds),
-      unlessZero(cluster.unobservedSeconds),
-      share(cluster),
-      cluster.reason,
-      history.of(cluster),
-    ],
-  }));
-  const titles = ["Cluster", "Outages", "Down", "Expected", "Unobserved", "Available", "Reason"];
-  const counts = [affected.length, " of ", data?.items.length, " clusters had outages"];
-  return h(
-    "div",
-    { class: "stack" },
-    h("h1", {}, data ? counts : "Outages"),
-    fleetTimeline(),
-    card(
-      ["Longest down first", warning],
-      rows.length
-        ? table([...titles, `Last ${period()}`], rows)
-        : data && empty("No outage was seen in this time."),
-      pager,
-    ),
-  );
-}
-
-/** @param {string} since @returns {Element} */
-function rounding(since) {
-  return h("div", { class: "muted" }, `counted from ${wallClock(since)}`);
 }
 
 /** @param {import("./api.js").Outage} outage @returns {import("./dom.js").Row} */

@@ -124,10 +124,10 @@ function tiles(all) {
 
 /** @param {Cluster[]} all @returns {Element} What the states do not show. */
 function flagLinks(all) {
-  const links = ["nodes", "registration", "expected"].map((flag) => {
+  const links = ["unobserved", "nodes", "registration", "expected", "maintenance"].map((flag) => {
     const { text, holds } = FLAGS[flag];
     const count = all.filter(holds).length;
-    const style = flag === "expected" ? "Expected" : "Degraded";
+    const style = ["expected", "maintenance"].includes(flag) ? "Expected" : "Degraded";
     const words = `${count.toLocaleString("en")} ${text.toLowerCase()}`;
     return count > 0 && h("span", { "data-key": flag }, listLink({ flag }, badge(style, words)));
   });
@@ -145,17 +145,20 @@ function headline(all, down) {
   return `${healthy.toLocaleString("en")} of ${total} clusters are healthy`;
 }
 
+/** @returns {Element} */
+function noClusters() {
+  const { notListed, seesEverything } = hub.facts ?? {};
+  if (notListed) return card("The clusters are not known", empty(notListed));
+  const toAdd = "Create a WorkloadCluster, or let the hub find clusters with --discover.";
+  if (seesEverything) return card("No clusters yet", empty(toAdd));
+  const toSee = "This token may not list WorkloadClusters in any namespace that has one.";
+  return card("No clusters for this token", empty(toSee, " Ask for the hub's viewer role."));
+}
+
 /** @returns {{element: Element, grid: Cluster[]}} */
 export function overview() {
   const all = allClusters();
-  if (!all.length) {
-    const advice =
-      "Create a WorkloadCluster, or let the hub find clusters with --discover. " +
-      "You see only namespaces where you may list WorkloadClusters.";
-    const unknown = card("The clusters are not known", empty(hub.facts?.notListed));
-    const element = hub.facts?.notListed ? unknown : card("No clusters yet", empty(advice));
-    return { element, grid: [] };
-  }
+  if (!all.length) return { element: noClusters(), grid: [] };
   const down = all.filter(isUnexpectedlyDown);
   const keys = [...new Set(all.flatMap(({ labels }) => Object.keys(labels)))].sort();
   const label =

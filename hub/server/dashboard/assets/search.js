@@ -1,7 +1,14 @@
 // The search box: words, and label selectors as kubectl writes them.
 
-/** @typedef {import("./api.js").Cluster} Cluster */
-/** @typedef {(cluster: Cluster) => boolean} Test */
+import { h } from "./dom.js";
+import { chosen } from "./navigation.js";
+
+/** @typedef {import("./api.js").Named} Named */
+/**
+ * @typedef {Named & {labels: Record<string, string>, state?: string, reason?: string,
+ *   kubernetesVersion?: ?string, maintenance?: object}} Searched
+ */
+/** @typedef {(cluster: Searched) => boolean} Test */
 
 const KEY = String.raw`(?<key>[\w./-]+)`;
 /** One term, after any commas and spaces. The first form that fits applies. */
@@ -14,8 +21,8 @@ const FORMS = {
 const VERSION = /^v?\d+\.\d+/;
 
 /**
- * A word is part of the name, the start of the reason, or the whole of the namespace, a label's key
- * or value, or a version such as 1.34.
+ * A word is part of the name, the start of the state, the reason or `maintenance`, or the whole of
+ * the namespace, a label's key or value, or a version such as 1.34.
  * @param {string} text
  * @returns {Test}
  */
@@ -24,9 +31,11 @@ function wordTest(text) {
   const version = VERSION.test(word) && `v${word.replace(/^v/, "")}.`;
   /** @param {string} other */
   const isWord = (other) => other.toLowerCase() === word;
-  return ({ namespace, name, reason, labels, kubernetesVersion }) =>
+  return ({ namespace, name, state, reason, maintenance, labels, kubernetesVersion }) =>
     (word.includes("/") ? `${namespace}/${name}` : name).toLowerCase().includes(word) ||
-    reason.toLowerCase().startsWith(word) ||
+    [state, reason, maintenance && "maintenance"].some((one) =>
+      one?.toLowerCase().startsWith(word),
+    ) ||
     isWord(namespace) ||
     Object.entries(labels).some((label) => label.some(isWord)) ||
     (version !== false && `${kubernetesVersion?.replace(/[-+]/, ".")}.`.startsWith(version));
@@ -59,4 +68,29 @@ export function parseSearch(query) {
     rest = rest.slice(term[0].length).replace(/^[\s,]+/, "");
   }
   return { matches: (cluster) => tests.every((test) => test(cluster)), problem: "" };
+}
+
+/**
+ * @template {Named} Item
+ * @param {Item[]} items
+ * @param {string} query
+ * @returns {Item[]}
+ */
+export function exactNameFirst(items, query) {
+  const words = query.toLowerCase().split(/[\s,]+/);
+  /** @param {Named} item */
+  const isExact = ({ namespace, name }) =>
+    [name, `${namespace}/${name}`].some((one) => words.includes(one.toLowerCase()));
+  return query ? [...items.filter(isExact), ...items.filter((item) => !isExact(item))] : items;
+}
+
+/** @returns {Element} */
+export function searchBox() {
+  return h("input", {
+    type: "search",
+    name: "q",
+    value: chosen("q"),
+    "aria-label": "Search",
+    placeholder: "Name, state, reason or labels  ( / )",
+  });
 }

@@ -1,11 +1,11 @@
 // The pages for ManifestSets.
 
 import { idOf, pathOf } from "./api.js";
-import { card, empty, facts, h, prose, table } from "./dom.js";
+import { card, empty, facts, h, prose, table, tag } from "./dom.js";
 import { byText, hub } from "./hub.js";
 import { detailLink, nameLink, paged } from "./navigation.js";
 import { manifestSets, resource } from "./resources.js";
-import { deliveryVerdict, isFailing, setBadge } from "./verdicts.js";
+import { deliveryVerdict, isFailing, setBadge, setMessage } from "./verdicts.js";
 
 /** @typedef {import("./api.js").ManifestSet} ManifestSet */
 
@@ -15,6 +15,11 @@ const DELIVERY_STATES = ["Failed", "Conflict", "Progressing", "Waiting", "Remove
 /** @param {import("./dom.js").Child} warning @returns {boolean} */
 function isStale(warning) {
   return Boolean(warning || hub.facts?.managementOutage);
+}
+
+/** @param {ManifestSet} set @returns {import("./dom.js").Child[]} */
+function healthyCount({ health, clusters: { healthy } }) {
+  return [healthy, health === "Unknown" && healthy > 0 && tag("when last seen")];
 }
 
 /** @returns {Element} */
@@ -29,10 +34,10 @@ export function setsPage() {
       nameLink(set, "set"),
       setBadge(set, isStale(warning)),
       `${set.clusters.applied} / ${set.clusters.selected}`,
-      set.clusters.healthy,
+      healthyCount(set),
       set.clusters.waiting || "–",
       set.clusters.failed || "–",
-      prose(set.message),
+      prose(setMessage(set)),
     ],
   }));
   const verb = failing.length === 1 ? "is" : "are";
@@ -89,12 +94,12 @@ export function setPage(named) {
     "section",
     { class: `card verdict ${isFailing(set) ? "Unreachable" : "Connecting"}` },
     h("h2", {}, setBadge(set, isStale(warning)), warning),
-    set.message && h("p", {}, set.message),
+    setMessage(set) && h("p", {}, setMessage(set)),
     facts([
       ["Revision", set.revision && h("code", {}, set.revision)],
       ["Selected", set.clusters.selected],
       ["Applied", set.clusters.applied],
-      ["Healthy", set.clusters.healthy],
+      ["Healthy", healthyCount(set)],
       ["Waiting", set.clusters.waiting],
       ["Failed", set.clusters.failed],
     ]),

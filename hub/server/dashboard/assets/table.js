@@ -3,15 +3,15 @@
 import { idOf } from "./api.js";
 import { span } from "./clock.js";
 import { STATES, card, empty, h, select, table } from "./dom.js";
-import { byText } from "./hub.js";
-import { chosen, filterLink, link, nameLink, paged } from "./navigation.js";
+import { chosen, filterLink, nameLink, paged } from "./navigation.js";
 import { period, strips } from "./outages.js";
 import { parkedKeys } from "./resources.js";
-import { parseSearch } from "./search.js";
+import { exactNameFirst, parseSearch, searchBox } from "./search.js";
+import { sortable } from "./sorting.js";
 import { FLAGS, isOfflineAsExpected, nodeCount, stateWithFlags } from "./verdicts.js";
 
 /** @typedef {import("./api.js").Cluster} Cluster */
-/** @typedef {(cluster: Cluster, index: number) => string | number} SortKey */
+/** @typedef {import("./sorting.js").SortKey<Cluster>} SortKey */
 
 /** @param {Cluster} cluster @returns {number} What needs attention comes first. */
 function urgency(cluster) {
@@ -34,19 +34,6 @@ function sortKeys(parked) {
   };
 }
 
-/**
- * @param {Cluster[]} clusters
- * @param {SortKey} sortKey
- * @param {boolean} isDescending
- * @returns {Cluster[]} Those with equal keys keep their order.
- */
-function sorted(clusters, sortKey, isDescending) {
-  const groups = [...Map.groupBy(clusters, sortKey)];
-  groups.sort(([a], [b]) => (typeof a === "string" ? byText(a, String(b)) : a - Number(b)));
-  if (isDescending) groups.reverse();
-  return groups.flatMap(([, members]) => members);
-}
-
 /** @param {Cluster[]} all @param {number} found @returns {Element} */
 function controls(all, found) {
   /** @param {string} none @param {string[]} values @returns {[string, string][]} */
@@ -57,13 +44,7 @@ function controls(all, found) {
   return h(
     "div",
     { class: "controls", id: "clusters" },
-    h("input", {
-      type: "search",
-      name: "q",
-      value: chosen("q"),
-      "aria-label": "Search",
-      placeholder: "Name, reason or label selector  ( / )",
-    }),
+    searchBox(),
     select("state", "State", options("All states", STATES), chosen("state")),
     select("reason", "Reason", options("All reasons", reasons), chosen("reason")),
     select("flag", "Flag", [["", "Any or no flag"], ...flags], chosen("flag")),
@@ -73,7 +54,7 @@ function controls(all, found) {
 
 /** @param {Cluster[]} all Sorted by name. @returns {Element} */
 export function clusterTable(all) {
-  const [state, reason, flag, sort] = ["state", "reason", "flag", "sort"].map(chosen);
+  const [state, reason, flag] = ["state", "reason", "flag"].map(chosen);
   const search = parseSearch(chosen("q"));
   const found = all.filter(
     (cluster) =>
@@ -83,16 +64,8 @@ export function clusterTable(all) {
       search.matches(cluster),
   );
   const parked = parkedKeys();
-  const keys = sortKeys(parked);
-  const column = Object.keys(keys).find((title) => title === sort.replace("-", "")) ?? "State";
-  const isDescending = sort.startsWith("-");
-  const { shown, pager } = paged(sorted(found, keys[column], isDescending));
-
-  const titles = Object.keys(keys).map((title) => {
-    const order = title === column && (isDescending ? "descending" : "ascending");
-    const href = link({ sort: order === "ascending" ? `-${title}` : title });
-    return h("th", { "aria-sort": order, class: "sortable" }, h("a", { href }, title));
-  });
+  const { sorted, titles } = sortable(found, sortKeys(parked), "State");
+  const { shown, pager } = paged(exactNameFirst(sorted, chosen("q")));
   const history = strips(shown);
   const rows = shown.map((cluster) => ({
     key: idOf(cluster),

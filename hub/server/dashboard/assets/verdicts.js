@@ -20,9 +20,14 @@ export function isOfflineAsExpected({ state, expectedOffline }) {
   return state === "Unreachable" && expectedOffline;
 }
 
+/** @param {Cluster} cluster @returns {boolean} Nothing is known of it, by a fault of the hub. */
+export function isHubFault({ reason }) {
+  return reason === "HubFault";
+}
+
 /** @param {Cluster} cluster @returns {boolean} */
-export function isUnexpectedlyDown({ state, expectedOffline }) {
-  return state === "Unreachable" && !expectedOffline;
+export function isUnexpectedlyDown(cluster) {
+  return cluster.state === "Unreachable" && !cluster.expectedOffline && !isHubFault(cluster);
 }
 
 /** @param {Cluster} cluster @returns {boolean} */
@@ -48,15 +53,18 @@ export function registrationProblems({ conditions = [], reason: ownReason }) {
 export const FLAGS = {
   unexpected: { text: "Down unexpectedly", holds: isUnexpectedlyDown },
   expected: { text: "Offline as expected", holds: isOfflineAsExpected },
+  maintenance: { text: "In maintenance", holds: ({ maintenance }) => maintenance !== undefined },
+  unobserved: { text: "Unobserved by a fault of the hub", holds: isHubFault },
   nodes: { text: "With unready nodes", holds: hasUnreadyNodes },
   registration: {
     text: "With a broken registration",
-    holds: (cluster) => registrationProblems(cluster).length > 0,
+    holds: (cluster) => cluster.state === "Invalid" || registrationProblems(cluster).length > 0,
   },
 };
 
 /** @param {Cluster} cluster @returns {Element} */
 export function stateBadge(cluster) {
+  if (isHubFault(cluster)) return badge("Connecting", "Unobserved");
   if (isOfflineAsExpected(cluster)) return badge("Expected", "Unreachable, as expected");
   if (cluster.state === "Healthy" && cluster.stale) return badge("Connecting", "Healthy");
   return badge(cluster.state);
@@ -66,6 +74,7 @@ export function stateBadge(cluster) {
 export function stateWithFlags(cluster) {
   return [
     stateBadge(cluster),
+    cluster.maintenance && h("span", { class: "tag calm" }, "maintenance"),
     hasUnreadyNodes(cluster) && tag("nodes not ready"),
     ...registrationProblems(cluster).map(({ reason }) => tag(reason)),
   ];
@@ -77,8 +86,8 @@ export function nodeCount({ nodes, stale }) {
 }
 
 /** @param {ManifestSet} set @returns {boolean} */
-export function isFailing({ stalled, clusters }) {
-  return stalled || clusters.failed > 0 || clusters.unhealthy > 0;
+export function isFailing({ stalled, health, clusters }) {
+  return stalled || health === "Unhealthy" || clusters.failed > 0 || clusters.unhealthy > 0;
 }
 
 /** @param {ManifestSet} set @param {boolean} isStale @returns {Element} */
@@ -86,7 +95,17 @@ export function setBadge(set, isStale) {
   if (isFailing(set))
     return badge("Unreachable", set.reason === "Applied" ? "Unhealthy" : set.reason);
   if (set.reason === "Suspended") return badge("Suspended");
+  if (set.reason !== "Applied") return verdict(set.reason);
+  if (!set.clusters.selected) return badge("Connecting", "Selects no cluster");
+  if (set.health === "Progressing") return badge("Degraded", "Not healthy");
+  if (set.health === "Unknown") return badge("Connecting", "Health unknown");
   return verdict(set.reason, isStale);
+}
+
+/** @param {ManifestSet} set @returns {string} Why it is not ready, or not healthy. */
+export function setMessage({ message, healthMessage }) {
+  const isRepeated = message.includes(healthMessage);
+  return [message, !isRepeated && healthMessage].filter(Boolean).join("; ");
 }
 
 /**
@@ -103,7 +122,7 @@ export function deliveryVerdict({ state, revision, message, health }, set, clust
   if (health === "Unhealthy") return { badge: badge("Unreachable", health), message };
   if (set && set.revision !== revision)
     return { badge: badge("Degraded", "Behind"), message: `the set is at ${set.revision}` };
-  if (health === "Progressing") return { badge: verdict(health), message };
+  if (health === "Progressing") return { badge: badge("Degraded", "Not healthy"), message };
   const isCurrent = set !== undefined && cluster !== undefined && !cluster.stale;
   const shown = h("span", {}, verdict(state, !isCurrent), cluster?.stale && tag("stale"));
   return { badge: shown, message };

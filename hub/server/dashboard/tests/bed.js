@@ -5,6 +5,7 @@ import { execSync, spawn } from "node:child_process";
 import { createServer } from "node:http";
 import { request } from "node:https";
 import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
 import { chromium } from "playwright-core";
 
 export const size = 16;
@@ -32,9 +33,9 @@ function serveBehindPrefix(replica) {
   return new Promise((listening) => server.listen(0, "127.0.0.1", () => listening(server)));
 }
 
-export async function startBed() {
+export async function startBed(clusters = size) {
   const args = ["run", "--quiet", "--package", "testbed-programs", "--bin", "browser-bed"];
-  const child = spawn("cargo", [...args, String(size)], { stdio: ["pipe", "pipe", "inherit"] });
+  const child = spawn("cargo", [...args, String(clusters)], { stdio: ["pipe", "pipe", "inherit"] });
   const lines = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
   const answer = async () => JSON.parse((await lines.next()).value);
   const { urls, tokens } = await answer();
@@ -49,6 +50,11 @@ export async function startBed() {
   });
   return {
     tokens,
+    /** What a route of the REST API gives. */
+    async rest(path) {
+      const headers = { Authorization: `Bearer ${tokens.viewer}` };
+      return (await fetch(`${url}api/v1/${path}`, { headers })).json();
+    },
     /** Has the test bed do something, and gives its answer. */
     async ask(...command) {
       child.stdin.write(`${JSON.stringify(command)}\n`);
@@ -87,6 +93,15 @@ function watchForFaults(page, url) {
   });
   page.on("request", (sent) => sent.url().startsWith(url) || faults.push(sent.url()));
   return faults;
+}
+
+/** Waits until `read` gives something that `wanted` accepts, and gives that. */
+export async function until(read, wanted) {
+  for (const end = Date.now() + 90_000; ; await sleep(250)) {
+    const value = await read();
+    if (wanted(value)) return value;
+    assert.ok(Date.now() < end, `gave up waiting; last saw ${JSON.stringify(value)}`);
+  }
 }
 
 function helpers(page) {

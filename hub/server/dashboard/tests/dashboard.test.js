@@ -10,6 +10,7 @@ const total = size.toLocaleString("en");
 const inRegion = size / 8;
 const ALL_HEALTHY = `${total} of ${total} clusters are healthy`;
 const STORE_1 = "#namespace=default&cluster=store-1";
+const SETS = CLUSTERS.replace("workloadclusters", "manifestsets");
 const NODE_STATUS = "/api/v1/nodes/node-0/status";
 
 let bed;
@@ -56,7 +57,7 @@ test("an outage, a window and a handover reach every page, at both widths", asyn
 
   const pages = [
     ["fleet", "#since=15m", "tr .strip rect.down"],
-    ["outages", "#tab=outages&since=15m", "tr .strip rect.expected"],
+    ["outages", "#tab=outages&since=15m&by=region", "tr .strip rect.expected"],
     ["sets", "#tab=sets", "a.name"],
     ["set", "#tab=sets&namespace=default&set=prices", "a.name"],
     ["cluster", `${STORE_1}&since=15m`, ".wide rect.down"],
@@ -141,7 +142,80 @@ test("a deleted Secret shows while its cluster is still healthy", async (t) => {
   await sees(".flags", "1 with a broken registration");
   await find("tr[data-key='default/store-3']", "SecretNotFound").locator("a").click();
   await sees(".problem", "does not exist");
+  const lost = { apiVersion: "clusterhub.dev/v1alpha1", kind: "WorkloadCluster" };
+  const spec = { secretRef: { name: "missing" } };
+  await bed.ask("POST", CLUSTERS, { ...lost, metadata: { name: "lost" }, spec });
+  await find("a", "All clusters").click();
+  await sees(".flags", "2 with a broken registration");
+  await bed.ask("DELETE", `${CLUSTERS}/lost`);
   await bed.ask("POST", `${CORE}/secrets`, { metadata: { name: "store-3" }, data });
+});
+
+test("a set is green only if its workloads are known to be healthy", async (t) => {
+  const { page, sees } = await openHealthy(t);
+  const labels = { app: "agent" };
+  const template = { metadata: { labels }, spec: { containers: [{ name: "a", image: "a" }] } };
+  const spec = { selector: { matchLabels: labels }, template };
+  const daemonSet = { apiVersion: "apps/v1", kind: "DaemonSet", metadata: { name: "a" }, spec };
+  const data = { "all.yaml": JSON.stringify(daemonSet) };
+  await bed.ask("POST", `${CORE}/configmaps`, { metadata: { name: "agent" }, data });
+  await bed.ask("refuse", "south");
+  await sees("tr[data-key='default/store-9']", "Unreachable");
+  const stores = { agent: "3", nowhere: "none", waiting: "9" };
+  for (const [name, store] of Object.entries(stores)) {
+    const sources = [{ kind: "ConfigMap", name: "agent" }];
+    await bed.ask("POST", SETS, {
+      apiVersion: "clusterhub.dev/v1alpha1",
+      kind: "ManifestSet",
+      metadata: { name },
+      spec: { sources, clusterSelector: { matchLabels: { store } } },
+    });
+  }
+  await page.evaluate(() => (location.hash = "#tab=sets"));
+  await sees("tr[data-key='default/agent']", /Not healthy.*store-3/);
+  await sees("tr[data-key='default/nowhere']", "Selects no cluster");
+  await sees("tr[data-key='default/prices']", /not known for store-1/);
+  assert.equal(await page.locator("tr .badge.Healthy").count(), 0);
+  await page.evaluate(() => (location.hash = "#namespace=default&cluster=store-9"));
+  await sees("[data-key=ManifestSets] tr[data-key=waiting]", "the cluster is Unreachable");
+  for (const name of Object.keys(stores)) await bed.ask("DELETE", `${SETS}/${name}`);
+});
+
+test("maintenance is started and ended on the page, and a probe has a result", async (t) => {
+  const { page, sees, loses, find, button } = await openHealthy(t);
+  await page.evaluate((to) => (location.hash = to), STORE_1);
+  await page.getByLabel("Length of the maintenance").selectOption("4h");
+  await page.getByLabel("Note").fill("new router");
+  await button("Probe now").click();
+  await sees("[role=status]", "The probe passed");
+  await button("Start maintenance").click();
+  await sees("dd", "new router");
+  await sees("dd", /in (3h 59m|4h 0m)/);
+  await find("a", "All clusters").click();
+  await page.getByLabel("Search").fill("maintenance");
+  await sees("#clusters .muted", /^1 of/);
+  await find("tr[data-key='default/store-1']", "maintenance").locator("a").click();
+  await bed.ask("refuse", "south");
+  await sees(".verdict h2", "Unreachable, as expected");
+  await button("Probe now").click();
+  await sees("[role=status]", "The probe failed: TCP");
+  await button("End maintenance").click();
+  await loses(".verdict h2 .tag", "maintenance");
+});
+
+test("the table of outages says when each began, and can be searched and sorted", async (t) => {
+  const { page, sees, find } = await openHealthy(t);
+  await bed.ask("refuse", "hills");
+  await page.evaluate(() => (location.hash = "#tab=outages"));
+  assert.equal(await page.getByLabel("Period").inputValue(), "24h");
+  await sees("tr[data-key='default/store-6'] [data-label='Last began']", /\d:\d\d.*ongoing/);
+  await page.getByLabel("Search").fill("region=hills");
+  const rows = "[data-key='Down or unobserved'] tbody tr";
+  assert.equal(await page.locator(rows).count(), inRegion);
+  await find("th a", "Cluster").click();
+  await sees(`${rows}:first-child`, "store-6");
+  await find("th a", "Cluster").click();
+  await sees(`${rows}:first-child`, "store-14");
 });
 
 test("focus stays on its cluster while the rows move", async (t) => {
@@ -181,9 +255,11 @@ test("a slow double click suspends once, and a refused action is reported", asyn
     "[role=alert]",
     "Could not suspend default/store-1: you may not create workloadclusters/suspend",
   );
+  await viewer.button("Dismiss").click();
+  await viewer.loses("[role=alert] div");
 });
 
-test("a wrong token is cleared, and a sign-in that gets no answer can be left", async (t) => {
+test("a wrong token is cleared, and a sign-in that gets no answer keeps the form", async (t) => {
   const { page, sees, signIn, button, picture } = await bed.open(t, { account: null });
   await signIn("wrong");
   await sees("[role=alert]", "does not accept this token");
@@ -192,11 +268,15 @@ test("a wrong token is cleared, and a sign-in that gets no answer can be left", 
   await picture("sign-in");
   await page.route("**/api/**", (route) => route.abort());
   await signIn("unanswered");
-  await sees("[role=alert]", "No connection to the hub");
-  await button("Sign out").click();
+  await sees("[role=alert]", "could not check the token");
+  await sees("h2", "Sign in");
   await page.unroute("**/api/**");
   await signIn(bed.tokens.viewer);
   await sees("header .badge.Healthy", "Live");
+  await page.evaluate((to) => (location.hash = to), STORE_1);
+  await button("Sign out").click();
+  await page.waitForFunction(() => document.activeElement.labels?.[0].textContent === "Token");
+  assert.doesNotMatch(page.url(), /store/);
 });
 
 test("what a caller saw goes with their rights or their token", async (t) => {
@@ -204,7 +284,7 @@ test("what a caller saw goes with their rights or their token", async (t) => {
   const expiring = await openHealthy(t, { account: "expiring" });
   await bed.ask("DELETE", "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/leaver");
   await bed.ask("DELETE", `${CORE}/serviceaccounts/expiring`);
-  await leaver.sees("h2", "No clusters yet");
+  await leaver.sees("h2", "No clusters for this token");
   await expiring.sees("h2", "Sign in");
   // The next user has no rights, and must not be shown the last one's clusters meanwhile.
   await expiring.page.route("**/api/v1/clusters", () => {});
@@ -236,6 +316,8 @@ test("search takes label selectors, and the summary's links are exact", async (t
   await sees(".share[data-key='store=15']");
   await find(".share[data-key='store=1'] a").click();
   await sees("#clusters .muted", new RegExp(`^1 of ${total}$`));
+  assert.equal(await page.evaluate(() => document.activeElement.textContent), "Clusters");
+  await finds("unreachable", size);
 });
 
 test("Back undoes a search and a choice, and returns to the same place", async (t) => {
@@ -281,7 +363,7 @@ test("10,000 clusters make a page of bounded size that can be searched", async (
     await route.fulfill({ json: { items: Array.from({ length: 10_000 }, copy) } });
   };
   const before = (page) => page.route("**/api/v1/clusters", multiply);
-  const { page, sees } = await bed.open(t, { before });
+  const { page, sees, find } = await bed.open(t, { before });
   await sees("#clusters .muted", /of 10,0\d\d$/);
   assert.ok((await page.locator("main *").count()) < 6000);
   const redraw = await page.evaluate(() => {
@@ -292,15 +374,23 @@ test("10,000 clusters make a page of bounded size that can be searched", async (
   t.diagnostic(`a redraw takes ${Math.round(redraw)} ms`);
   await page.getByLabel("Search").fill("copy-9999");
   await sees("#clusters .muted", /^1 of/);
+  await page.evaluate(() => (location.hash = "#sort=-Cluster&q=copy-2"));
+  await sees("tbody tr:first-child a", /copy-2$/);
+  await find(".pager a", "Next").click();
+  await sees(".pager", "Page 2");
+  const top = await find("[data-key=Clusters] h2").boundingBox();
+  assert.ok(top.y >= 0 && top.y < 200, `the list's top is at ${top.y}`);
 });
 
 test("a management outage shows, also after a restart, and so does a lost hub", async (t) => {
-  const { sees, loses } = await openHealthy(t);
+  const { sees, loses, find } = await openHealthy(t);
   await bed.ask("refuse", "management");
   await sees("[role=alert]", "cannot reach its management cluster");
   await loses("header .badge.Healthy");
   await bed.ask("kill", 0);
   await sees("[role=alert]", "No connection to the hub");
+  await sees(".alert", "What you see is");
+  assert.doesNotMatch(await find("[role=alert]").textContent(), /\ds old/);
   await bed.ask("start", 0, "--auth=none");
   await sees("h2", "The clusters are not known");
   await sees("header .badge", "Not live");

@@ -2,14 +2,11 @@
 
 use std::time::Duration;
 
-use cluster_tracker::{Cluster, State};
-use clusterhub_core::{
-    replicas::{Contact, FORWARDED},
-    workload_cluster::key_of,
-};
+use cluster_tracker::{Cluster, ClusterId, State};
+use clusterhub_core::{replicas::Contact, workload_cluster::key_of};
 use tokio::time::timeout;
 
-use super::{exchange::Exchange, state::GatewayState};
+use super::state::GatewayState;
 use crate::problem::Problem;
 
 /// How long a request waits for a cluster that a replica is starting to serve.
@@ -27,10 +24,17 @@ pub enum Refusal {
     NoAnswer,
 }
 
-impl Exchange<'_> {
+pub struct Finder<'a> {
+    pub state: &'a GatewayState,
+    pub id: &'a ClusterId,
+    /// Another replica has passed the request on, so this one must not.
+    pub is_forwarded: bool,
+}
+
+impl Finder<'_> {
     /// Waits through a handover, and for a cluster's first verdict.
     pub async fn destination(&self) -> Result<Destination, Problem> {
-        let id = &self.id;
+        let id = self.id;
         let changes = &self.state.fleet.changes;
         let waiting = changes.wait_for(id, || self.find_destination());
         if let Ok(found) = timeout(HANDOVER_WAIT, waiting).await {
@@ -54,8 +58,8 @@ impl Exchange<'_> {
             management,
             ownership,
             ..
-        } = &**self.state;
-        let id = &self.id;
+        } = self.state;
+        let id = self.id;
         if let Some(cluster) = fleet.directory.tracked(id) {
             let refusal = cluster.client().err();
             let is_connecting = refusal.is_some_and(|refusal| refusal.state == State::Connecting);
@@ -68,9 +72,8 @@ impl Exchange<'_> {
             ))));
         }
         let owner = ownership.owner(id)?;
-        let may_forward = !self.request.headers.contains_key(FORWARDED)
-            && !ownership.owns(id)
-            && !owner.gateway_url.is_empty();
+        let may_forward =
+            !self.is_forwarded && !ownership.owns(id) && !owner.gateway_url.is_empty();
         may_forward.then_some(Ok(Destination::Owner(owner)))
     }
 
@@ -78,7 +81,7 @@ impl Exchange<'_> {
     pub async fn successor(&self, former: &Destination, refusal: Refusal) -> Option<Destination> {
         let fleet = &self.state.fleet;
         let patience = match (former, refusal) {
-            (Destination::Here(_), _) if fleet.directory.tracked(&self.id).is_some() => {
+            (Destination::Here(_), _) if fleet.directory.tracked(self.id).is_some() => {
                 return None;
             }
             // The owner has waited for a handover itself, and the callers of a dead cluster must not.
@@ -93,7 +96,7 @@ impl Exchange<'_> {
             }
             (found, _) => Some(found),
         };
-        let waiting = fleet.changes.wait_for(&self.id, successor);
+        let waiting = fleet.changes.wait_for(self.id, successor);
         timeout(patience, waiting).await.ok()?.ok()
     }
 }

@@ -4,6 +4,7 @@ use std::{pin::pin, sync::Arc, time::Duration};
 
 use axum::{body::Body, response::Response};
 use cluster_tracker::{ClusterId, Error};
+use clusterhub_core::replicas::FORWARDED;
 use http::{HeaderValue, Method, Request, StatusCode, header, request::Parts};
 use hyper::{body::Incoming, upgrade::OnUpgrade};
 use tokio::time::timeout;
@@ -11,7 +12,7 @@ use tokio::time::timeout;
 use super::{
     access::GatewayUser,
     audit::Entry,
-    destination::{Destination, Refusal},
+    destination::{Destination, Finder, Refusal},
     headers::{self, Upgrade},
     limits::Slot,
     path,
@@ -77,7 +78,7 @@ impl Exchange<'_> {
         gateway_user.require(&self.id).await?;
         let protocol = self.check_request()?;
         let slot = self.take_slot(gateway_user)?;
-        let destination = self.destination().await?;
+        let destination = self.finder().destination().await?;
         let result = self
             .ask(gateway_user, &destination, protocol, body, slot)
             .await;
@@ -92,9 +93,17 @@ impl Exchange<'_> {
         let Ok(slot) = self.take_slot(gateway_user) else {
             return result;
         };
-        match Box::pin(self.successor(&destination, refusal)).await {
+        match Box::pin(self.finder().successor(&destination, refusal)).await {
             Some(next) => Box::pin(self.ask(gateway_user, &next, None, Body::empty(), slot)).await,
             None => result,
+        }
+    }
+
+    fn finder(&self) -> Finder<'_> {
+        Finder {
+            state: self.state,
+            id: &self.id,
+            is_forwarded: self.request.headers.contains_key(FORWARDED),
         }
     }
 

@@ -89,14 +89,14 @@ impl UptimeLeases {
         self.listed.wait().await;
     }
 
-    pub async fn store_own(&self) -> Result<(), Error> {
+    pub async fn store_own(&self, uptime: &str) -> Result<(), Error> {
         let lease = json!({
             "apiVersion": "coordination.k8s.io/v1",
             "kind": "Lease",
             "metadata": {
                 "name": self.own_key.name(),
                 "labels": {UPTIME_OF: self.management.hub_name},
-                "annotations": {UPTIME: self.uptime.encode_own()},
+                "annotations": {UPTIME: uptime},
             },
             "spec": {"holderIdentity": self.uptime.own_name},
         });

@@ -14,6 +14,11 @@ pub const HOUR: Seconds = 3600;
 pub const DAY: Seconds = 24 * HOUR;
 pub const RETENTION: Seconds = 40 * DAY;
 const HOURS_KEPT: Seconds = 2 * DAY;
+/// A silence up to this long is not a gap, and clocks may differ by as much. A dead link takes about
+/// as long to be noticed.
+pub const SLACK: Seconds = 15;
+/// A clock that jumps further than this is more likely wrong than a hub was off for so long.
+const LONGEST_TRUSTED_STEP: Seconds = 2 * DAY;
 const MAX_SPANS: usize = 500;
 /// How many are merged at a time, at least.
 const SPANS_MERGED: usize = 50;
@@ -163,6 +168,73 @@ impl Ledger {
         self.through = self.through.max(now);
     }
 
+    /// Makes the present outage unobserved, as far as its spans began at `from` or later.
+    pub fn retract(&mut self, from: Seconds) {
+        let is_kept = |span: &Span| span.kind == Kind::Up || span.start < from;
+        let kept = self
+            .spans
+            .iter()
+            .rposition(is_kept)
+            .map_or(0, |last| last + 1);
+        let Some(start) = self.spans.get(kept).map(|first| first.start) else {
+            return;
+        };
+        self.spans.truncate(kept);
+        if self
+            .spans
+            .last()
+            .is_none_or(|last| last.kind != Kind::Unobserved)
+        {
+            let kind = Kind::Unobserved;
+            self.spans.push(Span { start, kind });
+        }
+    }
+
+    /// Moves what a clock that was ahead has put into the future back to `now`, and keeps every
+    /// length. Says whether anything was moved.
+    pub fn rewind(&mut self, now: Seconds) -> bool {
+        let excess = self.through - now;
+        if excess <= SLACK {
+            return false;
+        }
+        // The step forwards has left a gap, and only what follows that is misplaced.
+        let gap = self
+            .span_intervals(0)
+            .enumerate()
+            .filter(|(_, (kind, at))| {
+                **kind == Kind::Unobserved && at.end > now && at.end - at.start >= excess - SLACK
+            });
+        let (first_moved, by) = match gap.last() {
+            Some((index, (_, at))) => (index + 1, excess.min(at.end - at.start)),
+            None => {
+                let length = self.through - self.observed_from().unwrap_or(self.through);
+                // It is the present clock that is wrong, and a long history would expire by it.
+                if excess.min(length) > LONGEST_TRUSTED_STEP {
+                    return false;
+                }
+                for bucket in &mut self.buckets {
+                    bucket.start -= excess;
+                }
+                (0, excess)
+            }
+        };
+        for span in &mut self.spans[first_moved..] {
+            span.start -= by;
+        }
+        self.through -= by;
+        true
+    }
+
+    pub fn span_intervals(&self, first: usize) -> impl Iterator<Item = (&Kind, Interval)> {
+        let spans = &self.spans[first..];
+        let last_end = self.through.max(self.last().start);
+        let later_starts = spans.iter().skip(1).map(|next| next.start);
+        spans
+            .iter()
+            .zip(later_starts.chain([last_end]))
+            .map(|(span, end)| (&span.kind, span.start..end))
+    }
+
     /// When something was first observed.
     pub fn observed_from(&self) -> Option<Seconds> {
         let first_span = self.spans.iter().find(|span| span.kind != Kind::Unobserved);
@@ -216,13 +288,7 @@ impl Ledger {
     /// Drops what is past the retention, and merges spans if there are too many.
     pub fn compact(&mut self, now: Seconds) {
         let horizon = floor(now, DAY) - RETENTION;
-        let old_buckets = self
-            .bucket_intervals()
-            .filter(|(_, at)| at.end <= horizon)
-            .count();
-        self.buckets.drain(..old_buckets);
-        let old_spans = self.spans[1..].partition_point(|next| next.start <= horizon);
-        self.spans.drain(..old_spans);
+        self.expire(horizon, now);
         if self.spans.len() > MAX_SPANS {
             let at_least = self.spans.len() - MAX_SPANS + SPANS_MERGED;
             // An outage is kept whole, unless it has very many spans itself.
@@ -231,6 +297,23 @@ impl Ledger {
             self.merge_spans(at_least + to_the_next_up.unwrap_or(0), horizon);
         }
         self.merge_hours(floor(now - HOURS_KEPT, DAY));
+    }
+
+    /// Nothing expires for a day after a long gap, since the clock may yet be set back.
+    fn expire(&mut self, horizon: Seconds, now: Seconds) {
+        let is_recent_step = |(kind, at): (&Kind, Interval)| {
+            *kind == Kind::Unobserved
+                && at.end - at.start > LONGEST_TRUSTED_STEP
+                && at.end > now - DAY
+        };
+        if self.span_intervals(0).any(is_recent_step) {
+            return;
+        }
+        let buckets = self.bucket_intervals();
+        let old_buckets = buckets.filter(|(_, at)| at.end <= horizon).count();
+        self.buckets.drain(..old_buckets);
+        let old_spans = self.spans[1..].partition_point(|next| next.start <= horizon);
+        self.spans.drain(..old_spans);
     }
 
     pub fn bucket_intervals(&self) -> impl Iterator<Item = (&Bucket, Interval)> {
@@ -250,7 +333,7 @@ impl Ledger {
             .map(|next| next.start)
             .chain([self.spans[0].start]);
         for (span, end) in merged.iter().zip(ends) {
-            let mut start = span.start.max(horizon);
+            let mut start = span.start.max(horizon).min(end);
             // Once at least, since an outage may be shorter than a second.
             loop {
                 let piece_end = end.min(floor(start, HOUR) + HOUR);

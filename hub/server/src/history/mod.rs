@@ -11,10 +11,13 @@ mod copy;
 mod format;
 mod leases;
 mod ledger;
+mod period;
 mod questions;
 mod recorder;
+mod report;
 pub mod routes;
 mod storage;
+mod timeline;
 mod uptime;
 
 #[cfg(test)]
@@ -25,6 +28,7 @@ use std::{collections::BTreeMap, sync::Arc};
 pub use archiver::Archiver;
 use cluster_tracker::{ClusterId, Feed, State};
 use clusterhub_core::{
+    clock,
     fleet::Fleet,
     kubernetes::{Labels, conditions::Condition},
     replicas::Ownership,
@@ -32,6 +36,7 @@ use clusterhub_core::{
 };
 use copy::Copy;
 use dashmap::DashMap;
+use jiff::{SignedDuration, Timestamp};
 use ledger::Ledger;
 use recorder::{Recording, Verdict};
 use storage::Storage;
@@ -84,8 +89,34 @@ impl History {
         }
         let latest = self.latest(id).ok().flatten();
         let mut ledger = latest.unwrap_or_else(|| Ledger::new("", now));
+        ledger.rewind(now);
         ledger.settle(&self.uptime.as_of(&ledger.watcher, now), now);
         ledger
+    }
+
+    /// When planned downtime last excused a cluster's present outage.
+    pub fn planned_until(&self, id: &ClusterId) -> Option<Timestamp> {
+        Timestamp::from_second(self.read(id, now()).planned_until()?).ok()
+    }
+
+    /// Moves the hub's clock, and with it whatever would then lie in the future.
+    fn step_the_clock(&self, by: SignedDuration) {
+        tracing::warn!(%by, "the system's clock has been set; the hub's now follows it");
+        if by.is_positive() {
+            clock::step(by);
+            return;
+        }
+        let then = now() + by.as_secs();
+        for mut entry in self.entries.iter_mut() {
+            entry
+                .recording
+                .rewind(then - by.as_secs(), then, &self.uptime);
+        }
+        clock::step(by);
+        self.uptime.rewind(then);
+        for id in self.fleet.directory.ids() {
+            self.fleet.changes.announce(&id);
+        }
     }
 
     /// The clusters whose histories have outlived their registrations.
@@ -148,8 +179,11 @@ impl History {
         let uid = directory.declaration(id).map(|declaration| declaration.uid);
         let health = directory.tracked(id).map(|cluster| cluster.health());
         let verdict = match &health {
-            Some(health) => Verdict::of(health, directory.downtime.expectation(id).is_offline)
-                .around(directory.gaps.latest(id)),
+            Some(health) => {
+                let is_expected = directory.downtime.expectation(id).is_offline;
+                Verdict::of(health, is_expected, directory.excuses.of(id), now())
+                    .around(directory.gaps.latest(id))
+            }
             None => Verdict::none(now()),
         };
         if let Some(entry) = &mut entry

@@ -101,18 +101,17 @@ impl Ledger {
         outages
     }
 
-    fn span_intervals(&self, first: usize) -> impl Iterator<Item = (&Kind, Interval)> {
-        let spans = &self.spans[first..];
-        let last_end = self.through.max(self.last().start);
-        let ends = spans
-            .iter()
-            .skip(1)
-            .map(|next| next.start)
-            .chain([last_end]);
-        spans
-            .iter()
-            .zip(ends)
-            .map(|(span, end)| (&span.kind, span.start..end))
+    /// When planned downtime last excused the present outage.
+    pub fn planned_until(&self) -> Option<Seconds> {
+        let mut until = None;
+        for (kind, interval) in self.span_intervals(0) {
+            match kind {
+                Kind::Up => until = None,
+                Kind::Down { expected: true, .. } => until = Some(interval.end),
+                _ => {}
+            }
+        }
+        until
     }
 }
 

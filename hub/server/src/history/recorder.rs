@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use cluster_tracker::{Health, State};
-use clusterhub_core::fleet::gaps::Gap;
+use cluster_tracker::{Health, Reason, State};
+use clusterhub_core::fleet::{excuses::Excuse, gaps::Gap};
 
 use super::{
     format::{self, MAX_MESSAGE_BYTES},
-    ledger::{Cause, Kind, Ledger, Seconds},
-    uptime::{MAX_INTERVALS, ReplicaUptime, SLACK},
+    ledger::{Cause, Kind, Ledger, SLACK, Seconds},
+    uptime::{self, MAX_INTERVALS, ReplicaUptime},
 };
 
 /// What the tracker says of a cluster now.
@@ -18,13 +18,21 @@ pub struct Verdict {
     pub since: Seconds,
     /// When the cluster last passed a probe of this replica.
     pub last_contact: Option<Seconds>,
+    /// Set if the hub cannot see the cluster by a fault of its own, which began at this time.
+    pub own_fault: Option<Seconds>,
 }
 
 impl Verdict {
-    pub fn of(health: &Health, is_expected: bool) -> Self {
+    pub fn of(health: &Health, is_expected: bool, excuse: Option<Excuse>, now: Seconds) -> Self {
+        let own_fault = match (health.state, health.reason, excuse) {
+            (State::Unreachable, _, Some(excuse)) => Some(excuse.since.as_second()),
+            // The hub has not even dialled.
+            (State::Unreachable, Reason::HubFault | Reason::InvalidCredentials, _) => Some(now),
+            _ => None,
+        };
         let kind = match health.state {
-            State::Healthy | State::Degraded => Kind::Up,
-            State::Unreachable => {
+            _ if health.reachable => Kind::Up,
+            State::Unreachable if own_fault.is_none() => {
                 let message = &health.message;
                 let cause = Cause {
                     reason: health.reason.to_string(),
@@ -41,6 +49,7 @@ impl Verdict {
             kind,
             since: health.since.as_second(),
             last_contact: health.last_success.map(|time| time.as_second()),
+            own_fault,
         }
     }
 
@@ -61,6 +70,7 @@ impl Verdict {
             kind: Kind::Unobserved,
             since: now,
             last_contact: None,
+            own_fault: None,
         }
     }
 }
@@ -70,6 +80,8 @@ pub struct Recording {
     pub ledger: Ledger,
     /// The ledger as it is to be stored.
     pub text: Arc<str>,
+    /// That of the last verdict.
+    own_fault: Option<Seconds>,
 }
 
 impl Recording {
@@ -84,6 +96,11 @@ impl Recording {
         let own_name = &uptime.own_name;
         let mut ledger = stored.unwrap_or_else(|| Ledger::new(own_name, first.since));
         let mut earlier = uptime.stored_by(&ledger.watcher);
+        let was_rewound = ledger.rewind(uptime::now());
+        let cut_off_since = uptime.cut_off_since(&ledger.watcher);
+        if let Some(since) = cut_off_since {
+            ledger.retract(since);
+        }
         let unsettled = earlier
             .iter()
             .filter(|interval| interval.end > ledger.through)
@@ -92,7 +109,8 @@ impl Recording {
         let is_quick_restart_with_same_verdict = ledger.watcher == *own_name
             && ledger.last().kind.is_like(&first.kind)
             && first.since - uptime.started() <= SLACK
-            && unsettled < MAX_INTERVALS / 2;
+            && unsettled < MAX_INTERVALS / 2
+            && !was_rewound;
         if !is_quick_restart_with_same_verdict {
             // The previous replica may still be running, but has not watched this cluster since.
             for interval in &mut earlier {
@@ -107,7 +125,15 @@ impl Recording {
         Self {
             text: format::encode(&ledger).into(),
             ledger,
+            own_fault: None,
         }
+    }
+
+    /// Continues the ledger on a clock that is about to go back from `now` to `then`.
+    pub fn rewind(&mut self, now: Seconds, then: Seconds, uptime: &ReplicaUptime) {
+        self.ledger.settle(&uptime.own(), now);
+        self.ledger.rewind(then);
+        self.text = format::encode(&self.ledger).into();
     }
 
     /// Says whether the earlier ledger had anything new.
@@ -129,17 +155,27 @@ impl Recording {
 
     pub fn observe(&mut self, verdict: &Verdict, now: Seconds, uptime: &ReplicaUptime) {
         let ledger = &mut self.ledger;
-        if ledger.last().kind.is_like(&verdict.kind) {
+        let earlier_fault = std::mem::replace(&mut self.own_fault, verdict.own_fault);
+        let is_new_fault = verdict.own_fault.is_some() && earlier_fault.is_none();
+        if ledger.last().kind.is_like(&verdict.kind) && !is_new_fault {
             return;
         }
+        ledger.rewind(now);
         ledger.settle(&uptime.own(), now);
-        let start = match (&ledger.last().kind, &verdict.kind) {
-            (Kind::Up, Kind::Down { .. }) => verdict.last_contact.unwrap_or(verdict.since),
+        if let Some(since) = verdict.own_fault {
+            ledger.retract(since);
+        }
+        let last_contact = verdict.last_contact.unwrap_or(verdict.since);
+        let start = match (&ledger.last().kind, &verdict.kind, verdict.own_fault) {
+            (Kind::Up, Kind::Down { .. }, _) | (Kind::Up, _, Some(_)) => last_contact,
+            (.., Some(since)) => since,
             // Planned downtime has begun or ended.
-            (Kind::Down { .. }, Kind::Down { .. }) => now,
+            (Kind::Down { .. }, Kind::Down { .. }, _) => now,
+            // The verdict dates from the hub's own fault, and the outage from its end.
+            (_, Kind::Down { .. }, _) if earlier_fault.is_some() => now,
             _ => verdict.since,
         };
-        ledger.record(start, verdict.kind.clone());
+        ledger.record(start.min(now), verdict.kind.clone());
         ledger.compact(now);
         self.text = format::encode(ledger).into();
     }

@@ -1,9 +1,6 @@
 //! The routes about outages and availability.
 
-use std::{
-    collections::{BTreeMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::HashSet, sync::Arc};
 
 use axum::{
     Extension, Json,
@@ -11,49 +8,34 @@ use axum::{
 };
 use cluster_tracker::ClusterId;
 use clusterhub_api::rest;
-use clusterhub_core::{config::durations, fleet::view::ClusterView};
-use jiff::{Timestamp, civil::Date, tz::TimeZone};
+use clusterhub_core::{fleet::view::ClusterView, management::Management};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::{
-    History, Removed,
-    ledger::{DAY, Interval, Ledger, Seconds},
+    History,
+    ledger::{Interval, Ledger, Seconds},
     now,
-    questions::{self, Outage},
+    period::{Period, Steps, timestamp},
+    questions::Outage,
+    report::{self, Report},
+    timeline::Timeline,
 };
 use crate::{
     auth::Caller,
     handlers::{
-        Routes,
+        AppState, Routes,
         extract::{Named, Shared},
-        filter::{Filter, RemovedClusters},
+        filter::Filter,
         not_found,
     },
     problem::Problem,
 };
 
-const MAX_STEPS: u16 = 200;
 const USUAL_STEPS: u16 = 96;
 /// With `steps`, each cluster's answer is that many times larger.
 const MAX_NAMED: usize = 100;
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct Period {
-    /// An RFC 3339 time, a UTC date, or a time ago such as 12h. By default a day before `until`.
-    since: Option<String>,
-    /// The same; by default, and at the latest, now.
-    until: Option<String>,
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct Steps {
-    /// Into how many equal parts to divide the range, up to 200.
-    steps: Option<u16>,
-}
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -62,67 +44,19 @@ pub struct Names {
     clusters: Option<String>,
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct Grouping {
+    /// The label by which to add the clusters up.
+    by: Option<String>,
+}
+
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(outages))
         .routes(routes!(availability))
+        .routes(routes!(fleet_report))
         .routes(routes!(timeline))
-}
-
-fn read_time(
-    parameter: &str,
-    text: Option<&str>,
-    now: Seconds,
-) -> Result<Option<Seconds>, Problem> {
-    let Some(text) = text.map(str::trim).filter(|text| !text.is_empty()) else {
-        return Ok(None);
-    };
-    if let Ok(time) = text.parse::<Timestamp>() {
-        return Ok(Some(time.as_second()));
-    }
-    if let Ok(midnight) =
-        Date::strptime("%Y-%m-%d", text).and_then(|day| day.to_zoned(TimeZone::UTC))
-    {
-        return Ok(Some(midnight.timestamp().as_second()));
-    }
-    let ago = durations::from_flag(text).map_err(|_| {
-        Problem::bad_request(format!(
-            "{parameter} is {text:?}, but must be like 2027-01-04T06:00:00Z, 2027-01-04 or 12h"
-        ))
-    })?;
-    Ok(Some(now - ago.as_secs() as Seconds))
-}
-
-impl Period {
-    fn range(&self, now: Seconds) -> Result<Interval, Problem> {
-        let until =
-            read_time("until", self.until.as_deref(), now)?.map_or(now, |until| until.min(now));
-        let since = read_time("since", self.since.as_deref(), now)?.unwrap_or(until - DAY);
-        if since > until {
-            return Err(Problem::bad_request(
-                "since must be before until, and in the past",
-            ));
-        }
-        Ok(since.max(0)..until.max(0))
-    }
-}
-
-impl Steps {
-    fn divide(&self, range: &Interval, usual: u16) -> Result<Vec<Interval>, Problem> {
-        let count = self.steps.unwrap_or(usual);
-        if count > MAX_STEPS {
-            return Err(Problem::bad_request(format!(
-                "steps may be {MAX_STEPS} at most"
-            )));
-        }
-        let count = Seconds::from(count).min(range.end - range.start);
-        let edge = |step: Seconds| range.start + (range.end - range.start) * step / count;
-        Ok((0..count).map(|step| edge(step)..edge(step + 1)).collect())
-    }
-}
-
-fn timestamp(seconds: Seconds) -> Timestamp {
-    Timestamp::from_second(seconds).unwrap_or_default()
 }
 
 /// A cluster's outages.
@@ -188,13 +122,6 @@ async fn availability(
     Query(names): Query<Names>,
     Query(steps): Query<Steps>,
 ) -> Result<Json<rest::AvailabilityList>, Problem> {
-    if let Some(blocker) = state
-        .management
-        .as_ref()
-        .and_then(|management| management.blocker())
-    {
-        return Err(Problem::unavailable(blocker));
-    }
     let now = now();
     let range = period.range(now)?;
     let steps = steps.divide(&range, 0)?;
@@ -213,76 +140,23 @@ async fn availability(
         until: timestamp(range.end),
         ..Default::default()
     };
-    let removed = removed_since(&history, range.start, now);
-    let add = |view: ClusterView| {
-        if named.is_empty() || named.contains(view.id.to_string().as_str()) {
-            let gone = removed.get(&view.id);
-            let ledger = ledger_of(&history, &view, gone, now);
-            page.items.push(rest::Availability {
-                removed: gone.is_some(),
-                ..availability_body(view, &ledger, &range, &steps)
-            });
-        }
+    let is_wanted = |id: &ClusterId| named.is_empty() || named.contains(id.to_string().as_str());
+    let add = |view, ledger: &Ledger, removed| {
+        page.items.push(rest::Availability {
+            removed,
+            steps: steps.iter().map(|step| step_body(ledger, step)).collect(),
+            ..report::availability(view, ledger, &range)
+        });
     };
-    page.r#continue = filter
-        .each_on_the_page(&state, &caller, &labels_of(&removed), add)
-        .await?;
+    page.r#continue = Clusters {
+        state: &state,
+        history: &history,
+        caller: &caller,
+        filter: &filter,
+    }
+    .each(range.start, now, is_wanted, add)
+    .await?;
     Ok(Json(page))
-}
-
-/// The removed clusters that were still observed at `start` or later.
-fn removed_since(history: &History, start: Seconds, now: Seconds) -> BTreeMap<ClusterId, Removed> {
-    let mut removed = history.removed(now);
-    removed.retain(|_, gone| gone.ledger.observed_until() >= start);
-    removed
-}
-
-fn labels_of(removed: &BTreeMap<ClusterId, Removed>) -> RemovedClusters {
-    let labels = removed
-        .iter()
-        .map(|(id, gone)| (id.clone(), gone.labels.clone()));
-    labels.collect()
-}
-
-fn ledger_of(
-    history: &History,
-    view: &ClusterView,
-    gone: Option<&Removed>,
-    now: Seconds,
-) -> Ledger {
-    match gone {
-        Some(gone) => gone.ledger.clone(),
-        None => history.read(&view.id, now),
-    }
-}
-
-fn availability_body(
-    view: ClusterView,
-    ledger: &Ledger,
-    asked: &Interval,
-    steps: &[Interval],
-) -> rest::Availability {
-    let range = ledger.rounded(asked);
-    let totals = ledger.totals(&range);
-    let outages = ledger.outages(&range);
-    let costliest = outages
-        .iter()
-        .max_by_key(|outage| (outage.totals.down, outage.totals.expected));
-    rest::Availability {
-        namespace: view.id.namespace().into(),
-        name: view.id.name().into(),
-        labels: view.labels,
-        removed: false,
-        since: timestamp(range.start),
-        until: timestamp(range.end),
-        up_seconds: totals.up,
-        down_seconds: totals.down,
-        expected_seconds: totals.expected,
-        unobserved_seconds: totals.unobserved(&range),
-        outages: questions::count(&outages),
-        reason: costliest.map(|outage| outage.cause.reason.clone()),
-        steps: steps.iter().map(|step| step_body(ledger, step)).collect(),
-    }
 }
 
 fn step_body(ledger: &Ledger, step: &Interval) -> rest::Step {
@@ -293,7 +167,41 @@ fn step_body(ledger: &Ledger, step: &Interval) -> rest::Step {
         down: totals.down,
         expected: totals.expected,
         unobserved: totals.unobserved(step),
+        ..Default::default()
     }
+}
+
+/// Which clusters were down or unobserved in a range of time, and what that adds up to.
+#[utoipa::path(
+    get, path = "/api/v1/report", params(Period, Filter, Grouping),
+    responses((status = 200, body = rest::Report))
+)]
+async fn fleet_report(
+    State(state): Shared,
+    Extension(history): Extension<Arc<History>>,
+    caller: Caller,
+    Query(period): Query<Period>,
+    Query(filter): Query<Filter>,
+    Query(grouping): Query<Grouping>,
+) -> Result<Json<rest::Report>, Problem> {
+    let now = now();
+    let range = period.range(now)?;
+    let mut report = Report::new(&range, grouping.by.filter(|label| !label.is_empty()));
+    let add = |view, ledger: &Ledger, removed| {
+        report.add(rest::Availability {
+            removed,
+            ..report::availability(view, ledger, &range)
+        });
+    };
+    Clusters {
+        state: &state,
+        history: &history,
+        caller: &caller,
+        filter: &filter,
+    }
+    .each(range.start, now, |_| true, add)
+    .await?;
+    Ok(Json(report.finish()))
 }
 
 /// How many clusters were down in each part of a range of time.
@@ -312,38 +220,72 @@ async fn timeline(
     let now = now();
     let range = period.range(now)?;
     let steps = steps.divide(&range, USUAL_STEPS)?;
-    let empty = |step: &Interval| rest::Step {
-        start: timestamp(step.start),
-        ..Default::default()
-    };
-    let mut items: Vec<rest::Step> = steps.iter().map(empty).collect();
-    let removed = removed_since(&history, range.start, now);
-    let add = |view: ClusterView| {
-        let gone = removed.get(&view.id);
-        let ledger = ledger_of(&history, &view, gone, now);
-        let end = gone.map_or(now, |gone| gone.ledger.observed_until());
-        for (step, clusters) in steps
-            .iter()
-            .zip(&mut items)
-            .filter(|(step, _)| step.start < end)
-        {
-            let totals = ledger.totals(step);
-            if totals.down > 0 {
-                clusters.down += 1;
-            } else if totals.expected > 0 {
-                clusters.expected += 1;
-            } else if totals.unobserved(step) > 0 {
-                clusters.unobserved += 1;
+    let mut timeline = Timeline::new(steps);
+    let add = |_, ledger: &Ledger, removed: bool| {
+        timeline.add(
+            ledger,
+            if removed {
+                ledger.observed_until()
             } else {
-                clusters.up += 1;
-            }
-        }
+                now
+            },
+        );
     };
-    filter
-        .each_on_the_page(&state, &caller, &labels_of(&removed), add)
-        .await?;
+    Clusters {
+        state: &state,
+        history: &history,
+        caller: &caller,
+        filter: &filter,
+    }
+    .each(range.start, now, |_| true, add)
+    .await?;
     Ok(Json(rest::Timeline {
-        items,
+        items: timeline.finish(),
         until: timestamp(range.end),
     }))
+}
+
+/// The clusters that a request is about.
+struct Clusters<'a> {
+    state: &'a AppState,
+    history: &'a History,
+    caller: &'a Caller,
+    filter: &'a Filter,
+}
+
+impl Clusters<'_> {
+    /// Visits one page of them, with those that were removed after `start`. `visit` is told whether
+    /// the cluster has been removed. Returns the token for the next page.
+    async fn each(
+        &self,
+        start: Seconds,
+        now: Seconds,
+        is_wanted: impl Fn(&ClusterId) -> bool,
+        mut visit: impl FnMut(ClusterView, &Ledger, bool),
+    ) -> Result<Option<String>, Problem> {
+        if let Some(blocker) = self
+            .state
+            .management
+            .as_deref()
+            .and_then(Management::blocker)
+        {
+            return Err(Problem::unavailable(blocker));
+        }
+        let mut removed = self.history.removed(now);
+        removed.retain(|_, gone| gone.ledger.observed_until() >= start);
+        let labels = removed
+            .iter()
+            .map(|(id, gone)| (id.clone(), gone.labels.clone()));
+        let add = |view: ClusterView| match removed.get(&view.id) {
+            _ if !is_wanted(&view.id) => {}
+            Some(gone) => visit(view, &gone.ledger, true),
+            None => {
+                let ledger = self.history.read(&view.id, now);
+                visit(view, &ledger, false);
+            }
+        };
+        self.filter
+            .each_on_the_page(self.state, self.caller, &labels.collect(), add)
+            .await
+    }
 }

@@ -4,8 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use cluster_tracker::{ClusterId, Feed, Subscription};
 use clusterhub_core::{
-    fleet::Fleet, kubernetes::conditions::Condition, management::Management, replicas::Ownership,
-    workload_cluster::key_of,
+    clock::StepDetector, fleet::Fleet, kubernetes::conditions::Condition, management::Management,
+    replicas::Ownership, workload_cluster::key_of,
 };
 use dashmap::DashMap;
 use futures::{StreamExt, future::OptionFuture, stream};
@@ -18,7 +18,7 @@ use super::{
     copy::Copy,
     format,
     leases::{SWEEP_EVERY, UptimeLeases},
-    ledger::Kind,
+    ledger::{Kind, RETENTION},
     recorder::{Recording, Verdict},
     uptime::{HEARTBEAT, ReplicaUptime},
 };
@@ -67,17 +67,16 @@ impl Storage {
         }
     }
 
-    async fn store_uptime(&self, uptime: &ReplicaUptime) -> anyhow::Result<()> {
+    async fn store_uptime(&self, text: String) -> anyhow::Result<()> {
         match self {
             Self::Memory => {}
             Self::Disk(folder) => {
                 let folder = folder.clone();
-                let text = uptime.encode_own();
                 tokio::task::spawn_blocking(move || folder.save_uptime(&text)).await??;
             }
             // Before the Leases are listed, the uptime of this replica's earlier processes would be
             // overwritten.
-            Self::Status { leases, .. } if leases.are_listed() => leases.store_own().await?,
+            Self::Status { leases, .. } if leases.are_listed() => leases.store_own(&text).await?,
             Self::Status { .. } => {}
         }
         Ok(())
@@ -208,12 +207,41 @@ impl History {
         Some(saved)
     }
 
+    /// Deletes the files of the contexts that left the kubeconfig before all that is kept.
+    fn sweep_folder(&self, folder: &StateDir) -> std::io::Result<()> {
+        let horizon = super::now() - RETENTION;
+        for id in folder.ids() {
+            let Ok(ledger) = self.latest(&id) else {
+                continue;
+            };
+            // A ledger is closed only after its context has left, and until then may still grow.
+            let is_old = ledger.is_none_or(|ledger| {
+                let uptime = self.uptime.stored_by(&ledger.watcher);
+                let is_closed = ledger.last().kind == Kind::Unobserved;
+                let last_run = uptime.last().filter(|_| !is_closed);
+                ledger
+                    .observed_until()
+                    .max(last_run.map_or(0, |run| run.end))
+                    < horizon
+            });
+            if is_old && !self.fleet.directory.contains(&id) {
+                folder.remove(&id)?;
+                self.entries.remove(&id);
+            }
+        }
+        Ok(())
+    }
+
     /// Stores this replica's uptime every few seconds, and once more at `stop`.
     pub async fn keep_uptime(self: Arc<Self>, stop: CancellationToken) {
         // Separate from the storing, which hangs in a management outage while the clusters are
         // still watched.
         let beating = async {
+            let mut steps = StepDetector::default();
             loop {
+                if let Some(by) = steps.due() {
+                    self.step_the_clock(by);
+                }
                 self.uptime.beat();
                 sleep(HEARTBEAT).await;
             }
@@ -233,11 +261,15 @@ impl History {
     }
 
     /// A replica that has never had a share has watched nothing.
-    async fn store_uptime(&self) -> anyhow::Result<()> {
+    pub async fn store_uptime(&self) -> anyhow::Result<()> {
         if !self.ownership.has_joined() {
             return Ok(());
         }
-        self.storage.store_uptime(&self.uptime).await
+        let fault = self.fleet.directory.excuses.present_fault();
+        let text = self
+            .uptime
+            .encode_own(fault.map(|fault| fault.began.as_second()));
+        self.storage.store_uptime(text).await
     }
 
     /// The last replica to stop copies every history, those of its own clusters first. The others
@@ -301,9 +333,25 @@ impl History {
     }
 
     async fn keep_sweeping(&self) {
-        let Storage::Status { leases, archive } = &self.storage else {
-            return;
-        };
+        match &self.storage {
+            Storage::Memory => {}
+            Storage::Disk(folder) => self.keep_sweeping_folder(folder).await,
+            Storage::Status { leases, archive } => {
+                self.keep_sweeping_objects(leases, archive).await
+            }
+        }
+    }
+
+    async fn keep_sweeping_folder(&self, folder: &StateDir) {
+        loop {
+            if let Err(error) = tokio::task::block_in_place(|| self.sweep_folder(folder)) {
+                tracing::warn!(%error, "cannot delete an old file under --state-dir");
+            }
+            sleep(SWEEP_EVERY).await;
+        }
+    }
+
+    async fn keep_sweeping_objects(&self, leases: &UptimeLeases, archive: &Archive) {
         leases.until_listed().await;
         archive.management.until_listed().await;
         loop {

@@ -2,10 +2,15 @@
 
 use std::sync::Arc;
 
+use cluster_tracker::ClusterId;
+use clusterhub_core::{fleet::view::ClusterView, kubernetes::Labels};
+
 use super::{
     format::{self, MAX_BYTES, MAX_MESSAGE_BYTES},
-    ledger::{Cause, DAY, Interval, Kind, Ledger, Seconds, Totals},
+    ledger::{Cause, DAY, HOUR, Interval, Kind, Ledger, Seconds, Totals},
     questions::count,
+    report::{self, Report},
+    timeline::Timeline,
 };
 
 const MIDNIGHT: Seconds = 20_000 * DAY;
@@ -190,4 +195,77 @@ fn a_later_or_damaged_history_is_refused_with_the_cause() {
         let problem = format::decode(&VERSION_1.replace(old, new)).unwrap_err();
         assert!(problem.contains(cause), "{new}: {problem}");
     }
+}
+
+fn ledger_of(spans: &[(Seconds, Kind)], through: Seconds) -> Ledger {
+    let mut ledger = Ledger::new("hub", spans[0].0);
+    for (start, kind) in spans {
+        ledger.record(*start, kind.clone());
+    }
+    ledger.through = through;
+    ledger
+}
+
+fn report_on(ledger: &Ledger, range: Interval) -> clusterhub_api::rest::Availability {
+    let view = ClusterView::of_removed(&ClusterId::new("n", "a"), &Labels::new());
+    report::availability(view, ledger, &range)
+}
+
+#[test]
+fn a_report_weighs_a_cause_by_its_part_of_the_range() {
+    let refused = Kind::Down {
+        cause: Arc::new(Cause {
+            reason: "ConnectionRefused".into(),
+            message: String::new(),
+        }),
+        expected: false,
+    };
+    let spans = [
+        (0, down("", false)),
+        (8 * HOUR, Kind::Up),
+        (9 * HOUR, refused),
+        (12 * HOUR, Kind::Up),
+    ];
+    let cluster = report_on(&ledger_of(&spans, DAY), 8 * HOUR - 300..DAY);
+    assert_eq!(cluster.reason.as_deref(), Some("ConnectionRefused"));
+    assert_eq!(cluster.other_reasons, ["ConnectTimeout"]);
+}
+
+#[test]
+fn a_report_names_a_cluster_that_nobody_watched_for_long() {
+    let mut report = Report::new(&(0..DAY), None);
+    for gap in [11 * HOUR, 20, 0] {
+        let ledger = ledger_of(&[(0, Kind::Unobserved), (gap, Kind::Up)], DAY);
+        report.add(report_on(&ledger, 0..DAY));
+    }
+    let report = report.finish();
+    assert_eq!(
+        Vec::from_iter(report.items.iter().map(|one| one.unobserved_seconds)),
+        [11 * HOUR]
+    );
+    assert_eq!((report.briefly_unobserved, report.total.affected), (1, 0));
+}
+
+#[test]
+fn a_timeline_does_not_add_up_outages_that_followed_each_other() {
+    let mut timeline = Timeline::new(vec![0..HOUR, HOUR..DAY]);
+    for start in [10, 10, 100, 100] {
+        let spans = [
+            (0, Kind::Up),
+            (start, down("", false)),
+            (start + 90, Kind::Up),
+        ];
+        timeline.add(&ledger_of(&spans, DAY), DAY);
+    }
+    let steps = timeline.finish();
+    let figures = Vec::from_iter(steps.iter().map(|step| (step.down, step.peak_down)));
+    assert_eq!(figures, [(4, Some(2)), (0, Some(0))]);
+}
+
+#[test]
+fn a_long_history_is_not_moved_by_a_clock_that_is_years_behind() {
+    let (mut ledger, _) = voyage(0);
+    let before = ledger.clone();
+    assert!(!ledger.rewind(DAY));
+    assert_eq!(ledger, before);
 }

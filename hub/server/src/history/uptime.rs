@@ -6,38 +6,39 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use jiff::Timestamp;
+use clusterhub_core::clock;
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 
-use super::ledger::{DAY, Interval, RETENTION, Seconds};
+use super::ledger::{DAY, Interval, RETENTION, SLACK, Seconds};
 
 pub const HEARTBEAT: Duration = Duration::from_secs(5);
-/// A silence up to this long is not a gap. A dead link takes about as long to be noticed.
-pub const SLACK: Seconds = 15;
 /// A ledger that has not been settled for more intervals than this counts the older ones as
 /// unobserved.
 pub const MAX_INTERVALS: usize = 200;
 const VERSION: u32 = 1;
 
-#[derive(Deserialize, Serialize)]
+#[derive(Default, Deserialize, Serialize)]
 struct Stored {
     version: u32,
     #[serde(rename = "shifts")]
     uptime: Vec<(Seconds, Seconds)>,
+    /// Set while the replica has no way to its clusters.
+    #[serde(rename = "cutOffSince", skip_serializing_if = "Option::is_none")]
+    cut_off_since: Option<Seconds>,
 }
 
 pub fn now() -> Seconds {
-    Timestamp::now().as_second()
+    clock::now().as_second()
 }
 
 pub struct ReplicaUptime {
     pub own_name: String,
-    started: Seconds,
+    started: Mutex<Seconds>,
     /// The intervals of this process. There is more than one only if the process has been frozen.
     own: Mutex<Vec<Interval>>,
     /// By replica. This replica's entry includes its earlier processes.
-    stored: RwLock<HashMap<String, Vec<Interval>>>,
+    stored: RwLock<HashMap<String, Stored>>,
 }
 
 impl ReplicaUptime {
@@ -45,7 +46,7 @@ impl ReplicaUptime {
         let started = now();
         Self {
             own_name: own_name.into(),
-            started,
+            started: Mutex::new(started),
             own: Mutex::new(Vec::from([Interval {
                 start: started,
                 end: started,
@@ -58,12 +59,9 @@ impl ReplicaUptime {
     pub fn load(&self, replica: &str, text: &str) {
         let stored = serde_json::from_str::<Stored>(text).ok();
         let stored = stored.filter(|stored| stored.version == VERSION);
-        let pairs = stored.into_iter().flat_map(|stored| stored.uptime);
-        let uptime = pairs
-            .take(MAX_INTERVALS)
-            .map(|(start, end)| start..end)
-            .collect();
-        self.stored.write().insert(replica.into(), uptime);
+        let mut stored = stored.unwrap_or_default();
+        stored.uptime.truncate(MAX_INTERVALS);
+        self.stored.write().insert(replica.into(), stored);
     }
 
     pub fn forget(&self, replica: &str) {
@@ -85,16 +83,39 @@ impl ReplicaUptime {
     }
 
     pub fn started(&self) -> Seconds {
-        self.started
+        *self.started.lock()
+    }
+
+    /// Drops the part of this process's uptime that lies after `time`, to which the clock goes back.
+    pub fn rewind(&self, time: Seconds) {
+        let mut own = self.own.lock();
+        own.retain(|interval| interval.end < time);
+        own.push(time..time);
+        let mut started = self.started.lock();
+        *started = time.min(*started);
+    }
+
+    /// Since when a replica says that it has had no way to its clusters.
+    pub fn cut_off_since(&self, replica: &str) -> Option<Seconds> {
+        self.stored.read().get(replica)?.cut_off_since
     }
 
     /// The intervals that a replica has stored, without those of this process.
     pub fn stored_by(&self, replica: &str) -> Vec<Interval> {
-        let mut uptime = self.stored.read().get(replica).cloned().unwrap_or_default();
-        if replica == self.own_name {
-            uptime.retain(|interval| interval.start < self.started);
-        }
-        uptime
+        let before = if replica == self.own_name {
+            self.started()
+        } else {
+            Seconds::MAX
+        };
+        let stored = self.stored.read();
+        let pairs = stored
+            .get(replica)
+            .into_iter()
+            .flat_map(|stored| &stored.uptime);
+        let earlier = pairs.filter(|(start, _)| *start < before);
+        earlier
+            .map(|(start, end)| *start..before.min(*end))
+            .collect()
     }
 
     /// This replica's intervals, up to the present.
@@ -118,7 +139,7 @@ impl ReplicaUptime {
         uptime
     }
 
-    pub fn encode_own(&self) -> String {
+    pub fn encode_own(&self, cut_off_since: Option<Seconds>) -> String {
         let mut uptime = self.own();
         uptime.retain(|interval| interval.end > now() - RETENTION - DAY);
         let newest = &uptime[uptime.len().saturating_sub(MAX_INTERVALS)..];
@@ -128,6 +149,7 @@ impl ReplicaUptime {
                 .iter()
                 .map(|interval| (interval.start, interval.end))
                 .collect(),
+            cut_off_since,
         };
         serde_json::to_string(&stored).expect("it has only numbers")
     }

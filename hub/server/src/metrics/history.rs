@@ -9,7 +9,10 @@ use std::{
     time::Duration,
 };
 
-use clusterhub_core::fleet::{Fleet, view::QueueDepth};
+use clusterhub_core::{
+    clock,
+    fleet::{Fleet, view::QueueDepth},
+};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
@@ -59,7 +62,7 @@ impl QueueHistory {
             samples.pop_front();
         }
         samples.push_back(QueueSample {
-            at: Timestamp::now(),
+            at: clock::now(),
             depth,
             longest_wait,
         });

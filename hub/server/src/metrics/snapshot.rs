@@ -23,6 +23,7 @@ pub struct Snapshot {
     queues: BTreeMap<&'static str, QueueTotals>,
     /// None without a management cluster.
     management_up: Option<bool>,
+    is_cut_off: bool,
 }
 
 #[derive(Debug, Default)]
@@ -51,6 +52,7 @@ impl Snapshot {
         Self {
             clusters: tracked.iter().map(|cluster| fleet.view(cluster)).collect(),
             queues,
+            is_cut_off: fleet.directory.excuses.present_fault().is_some(),
             management_up: connections.map(|connections| connections.iter().all(is_up)),
         }
     }
@@ -68,6 +70,14 @@ impl Snapshot {
             "Tasks that are alive; steady growth means a leak.",
         )?;
         tasks.set(&[("runtime", "tokio")], alive as f64)?;
+
+        let mut own_fault = Gauge::start(
+            out,
+            "clusterhub_own_fault",
+            "Whether a fault of this replica keeps it from observing clusters.",
+        )?;
+        let is_local = self.clusters.iter().any(ClusterView::is_hub_fault);
+        own_fault.set(&[("host", "workload")], self.is_cut_off || is_local)?;
 
         let mut up = Gauge::start(
             out,

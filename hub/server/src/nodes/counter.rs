@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use cluster_tracker::{
-    Action, BoxError, Cache, Cluster, ClusterId, Event, Feed, Priority, Projection, Queue,
-    Reconciler, Source,
+    Action, BoxError, Cache, CacheState, Cluster, ClusterId, Event, Feed, Priority, Projection,
+    Queue, Reconciler, Source,
 };
 use clusterhub_api::NodeCounts;
 use clusterhub_core::{
@@ -13,7 +13,7 @@ use clusterhub_core::{
         view::{Capacity, ClusterView},
     },
     kubernetes::{
-        conditions::{Condition, NODES_READY, clip},
+        conditions::{Condition, ConditionStatus, NODES_READY, clip},
         heap, or_default,
     },
 };
@@ -210,6 +210,11 @@ pub fn source() -> Source {
     Source::new("v1", "nodes")
 }
 
+/// For a reconciler that only reports on Nodes. Credentials may rightly be confined to namespaces.
+pub fn source_if_allowed() -> Source {
+    source().if_allowed()
+}
+
 pub struct NodeCounter {
     changes: Feed<ClusterId>,
 }
@@ -238,7 +243,7 @@ impl Reconciler for NodeCounter {
         let changes = self.changes.clone();
         let id = cluster.id().clone();
         queue.add((), Priority::Bulk);
-        let nodes = queue.watch(source(), move |queue, event| {
+        let nodes = queue.watch(source_if_allowed(), move |queue, event| {
             if let Event::State(_) = event {
                 // `stale` follows the cache's state.
                 changes.announce(&id);
@@ -265,6 +270,13 @@ impl Reconciler for NodeCounter {
 
 impl Describe for State {
     fn describe(&self, view: &mut ClusterView) {
+        if let CacheState::Forbidden(_) = self.nodes.state() {
+            let message = "the credentials may not list nodes, so none are counted";
+            let unknown =
+                Condition::new(NODES_READY, ConditionStatus::Unknown, "Forbidden", message);
+            view.conditions.push(unknown);
+            return;
+        }
         let Some(totals) = self.totals.get() else {
             view.stale = true;
             view.conditions.push(Condition::pending(NODES_READY));

@@ -241,7 +241,9 @@ impl Reconciler for MachineCounter {
         State {
             cluster: cluster.id().to_string(),
             machines: self.machines.clone(),
-            nodes: queue.watch(counter::source(), |queue, _| queue.add((), Priority::Fresh)),
+            nodes: queue.watch(counter::source_if_allowed(), |queue, _| {
+                queue.add((), Priority::Fresh)
+            }),
             counts: Announced::new(cluster, &self.changes),
         }
     }

@@ -3,13 +3,13 @@
 use std::{collections::HashMap, time::Duration};
 
 use cluster_tracker::{
-    Action, BoxError, Cache, Cluster, ClusterId, Feed, ObjectKey, Priority, Projection, Queue,
-    Reconciler, Source,
+    Action, BoxError, Cache, CacheState, Cluster, ClusterId, Feed, ObjectKey, Priority, Projection,
+    Queue, Reconciler, Source,
 };
 use clusterhub_core::{
     fleet::{Announced, Describe, Fleet, tally::Obstacle, view::ClusterView},
     kubernetes::{
-        conditions::{Condition, clip},
+        conditions::{Condition, ConditionStatus, clip},
         heap, or_default,
     },
 };
@@ -210,11 +210,13 @@ impl Reconciler for SriovWatcher {
         }
 
         if let Some(obstacle) = Obstacle::in_cache(&state.nodes) {
-            state.condition.set(Some(Condition::fails(
-                CONDITION,
-                obstacle.reason,
-                &obstacle.message,
-            )));
+            // Without the right to list them, it is not even known whether the cluster has SR-IOV.
+            let status = match state.nodes.state() {
+                CacheState::Forbidden(_) | CacheState::Absent => ConditionStatus::Unknown,
+                _ => ConditionStatus::False,
+            };
+            let condition = Condition::new(CONDITION, status, obstacle.reason, &obstacle.message);
+            state.condition.set(Some(condition));
             return Ok(Action::Done);
         }
         state.condition.set(Some(judge(&observations)));
@@ -224,6 +226,10 @@ impl Reconciler for SriovWatcher {
 
 impl Describe for State {
     fn describe(&self, view: &mut ClusterView) {
+        // Most clusters have no SR-IOV, which is no fault.
+        if self.nodes.state() == CacheState::Absent {
+            return;
+        }
         let condition = self.condition.get();
         view.conditions
             .push(condition.unwrap_or_else(|| Condition::pending(CONDITION)));

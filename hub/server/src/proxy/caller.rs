@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use cluster_tracker::{Link, LinkError, LinkStream};
+use cluster_tracker::{Link, LinkError, LinkStream, Reason};
 use clusterhub_core::{config::timings::timings, net::waiting::PendingConnection};
 use tokio::{io::AsyncWriteExt, net::TcpStream, time::timeout};
 
@@ -195,6 +195,11 @@ fn unreachable(proxy: &Proxy, destination: &Destination, error: LinkError) -> Re
             &usage.refused
         };
         counter.inc();
+    }
+    // A sidecar that is told this dials by itself, and may have a way that this replica lacks.
+    let has_own_fault = proxy.fleet.directory.excuses.present_fault().is_some();
+    if has_own_fault || error.outage().reason == Reason::HubFault {
+        return Refusal::OwnFault(destination.name.clone());
     }
     Refusal::Unreachable {
         whom: destination.name.clone(),

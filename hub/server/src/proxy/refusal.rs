@@ -49,6 +49,8 @@ pub enum Refusal {
     Loop,
     Starting,
     NoRoute(String),
+    /// This replica cannot reach the cluster by a fault of its own.
+    OwnFault(Arc<str>),
     /// `whom` names a cluster, or all of them.
     Full {
         whom: Arc<str>,
@@ -75,7 +77,7 @@ impl Refusal {
             Self::FromHub(_) => CallResult::Refused,
             Self::OwnAddress(_) | Self::Loop => CallResult::Loop,
             Self::Starting => CallResult::Starting,
-            Self::NoRoute(_) => CallResult::DialFailed,
+            Self::NoRoute(_) | Self::OwnFault(_) => CallResult::DialFailed,
             Self::Full { .. } => CallResult::Full,
             Self::Unreachable { outcome, .. } => *outcome,
         }
@@ -110,6 +112,7 @@ impl Refusal {
             Self::Starting
             | Self::FromHub(_)
             | Self::NoRoute(_)
+            | Self::OwnFault(_)
             | Self::Full { .. }
             | Self::Unreachable { .. } => 503,
             Self::OwnAddress(_) | Self::Loop => 508,
@@ -136,6 +139,7 @@ impl Refusal {
             Self::Loop => "the hub's own HTTPS_PROXY leads back to the hub; remove it".into(),
             Self::Starting => "this replica does not know every cluster's address yet".into(),
             Self::NoRoute(problem) => format!("the hub's own {problem}"),
+            Self::OwnFault(whom) => format!("the hub cannot reach {whom}, by a fault of its own"),
             Self::Full { whom, limit } => {
                 format!("{whom} has reached its limit of {limit} streams")
             }

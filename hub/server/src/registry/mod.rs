@@ -30,7 +30,7 @@ use clusterhub_core::{
 };
 use credentials::Credentials;
 use dashmap::DashMap;
-use resolved::ResolvedAccess;
+use resolved::{ResolvedAccess, name_the_rejected_secret};
 use tokio::time::Instant;
 
 use crate::renewal::Renewals;
@@ -56,6 +56,8 @@ impl Registry {
         ownership: &Arc<Ownership>,
         extras: Extras,
     ) -> Self {
+        let declarations = management.workload_clusters.clone();
+        fleet.describe_with(move |view| name_the_rejected_secret(view, &declarations));
         let controller = management.connections.run(Registrar {
             management: management.clone(),
             fleet: fleet.clone(),
@@ -104,7 +106,7 @@ impl Registry {
             let wanted = registrar.ownership.role(&id);
             let present = match directory.tracked(&id) {
                 Some(_) => Role::Owner,
-                None if directory.is_on_standby(&id) => Role::Standby,
+                None if directory.on_standby(&id).is_some() => Role::Standby,
                 None => Role::None,
             };
             let stays_on_standby = wanted == Role::Standby && present == Role::Standby;

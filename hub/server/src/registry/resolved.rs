@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use cluster_tracker::{Access, Location, Reason};
+use cluster_tracker::{Access, Cache, Location, Reason, Stage};
 use clusterhub_agents::joined::AgentConnector;
 use clusterhub_core::{
-    fleet::directory::NoAccess,
+    fleet::{directory::NoAccess, view::ClusterView},
     kubernetes::conditions::{CREDENTIALS_VALID, Condition},
-    workload_cluster::WorkloadCluster,
+    workload_cluster::{WorkloadCluster, key_of},
 };
 
 use super::credentials::Credentials;
@@ -52,5 +52,16 @@ impl ResolvedAccess {
                 None => Condition::pending(CREDENTIALS_VALID),
             },
         }
+    }
+}
+
+/// The tracker's message cannot say where the credentials came from.
+pub fn name_the_rejected_secret(view: &mut ClusterView, declarations: &Cache<WorkloadCluster>) {
+    if view.stage == Some(Stage::Auth)
+        && let Some(declared) = declarations.get(&key_of(&view.id))
+        && declared.spec.agent.is_none()
+    {
+        let secret = &declared.spec.secret_ref.name;
+        view.message += &format!(" (Secret {}/{secret})", view.id.namespace());
     }
 }

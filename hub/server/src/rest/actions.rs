@@ -9,10 +9,9 @@ use axum::{
 use cluster_tracker::ClusterId;
 use clusterhub_api::{Maintenance, rest};
 use clusterhub_core::{
-    config::durations, kubernetes::outdated_crd::check_kept, workload_cluster::key_of,
+    clock, config::durations, kubernetes::outdated_crd::check_kept, workload_cluster::key_of,
 };
 use http::{StatusCode, request::Parts};
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::bodies;
@@ -92,7 +91,7 @@ pub async fn end_maintenance(action: Request) -> Accepted {
 }
 
 fn maintenance_of(request: rest::MaintenanceRequest) -> Result<Maintenance, String> {
-    let now = Timestamp::now();
+    let now = clock::now();
     let until = match (request.until, &request.r#for) {
         (Some(until), None) => until,
         (None, Some(length)) => {

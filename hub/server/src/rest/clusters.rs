@@ -13,7 +13,11 @@ use axum::{
 use cluster_tracker::Cluster;
 use clusterhub_api::rest;
 use clusterhub_controllers::CatchUp;
-use clusterhub_core::fleet::view::{ClusterView, QueueDepth, STATES};
+use clusterhub_core::{
+    fleet::view::{ClusterView, QueueDepth, STATES},
+    workload_cluster::key_of,
+};
+use clusterhub_delivery::ManifestSets;
 use http::HeaderMap;
 
 use super::{bodies, duplicates};
@@ -92,6 +96,7 @@ pub async fn get(
     caller: Caller,
     Extension(proxy): Extension<Option<Arc<Proxy>>>,
     Extension(catch_up): Extension<Option<Arc<CatchUp>>>,
+    Extension(sets): Extension<Option<Arc<ManifestSets>>>,
     Path(named): Path<Named>,
     headers: HeaderMap,
 ) -> Result<Json<rest::Cluster>, Problem> {
@@ -102,7 +107,13 @@ pub async fn get(
         None => bodies::cluster(state.stored_view(&id).ok_or_else(|| not_found(&id))?),
     };
     body.twins = duplicates::visible(&state, &caller, &id, body.server.as_deref()).await?;
+    for awaited in sets.iter().flat_map(|sets| sets.awaited_by(&key_of(&id))) {
+        if body.manifest_sets.iter().all(|set| set.name != awaited.set) {
+            body.manifest_sets.push(awaited.into());
+        }
+    }
     if let Some(catch_up) = catch_up {
+        body.argocd_name = catch_up.argocd_name(&id).filter(|name| name != id.name());
         body.failing = catch_up.failing(&id);
         body.more_failing = body
             .failing

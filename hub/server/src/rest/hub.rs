@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use axum::{Extension, Json, extract::State};
 use clusterhub_api::rest;
-use clusterhub_core::{fleet::view::QueueDepth, kubernetes::marks::digest, management::Management};
+use clusterhub_core::{
+    clock, fleet::view::QueueDepth, kubernetes::marks::digest, management::Management,
+};
 use http::HeaderMap;
-use jiff::Timestamp;
 
 use super::bodies;
 use crate::{
@@ -33,11 +34,12 @@ pub async fn hub(State(state): Shared, caller: Caller) -> Result<Json<rest::Hub>
     }
     let management = state.management.as_deref();
     Ok(Json(rest::Hub {
-        now: Timestamp::now(),
+        now: clock::now(),
         replica: state.fleet.replica.clone(),
         not_listed: management.and_then(Management::blocker),
         management_outage: management.and_then(outage),
         scope: digest(visible.join("/"), 16),
+        sees_everything: scope.is_everything(),
     }))
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::{Extension, Json, extract::Path};
 use cluster_tracker::ObjectKey;
 use clusterhub_api::rest;
-use clusterhub_core::kubernetes::conditions::{READY, STALLED};
+use clusterhub_core::kubernetes::conditions::{HEALTHY, READY, STALLED};
 use clusterhub_delivery::{ManifestSets, manifest_set::ManifestSet};
 use http::StatusCode;
 
@@ -75,6 +75,12 @@ pub async fn get_set(
 
 fn body(set: &ManifestSet) -> rest::ManifestSet {
     let ready = set.condition(READY);
+    let healthy = set.condition(HEALTHY);
+    let health = match healthy.map(|healthy| healthy.reason.as_str()) {
+        Some("WorkloadFailed") => "Unhealthy",
+        Some(reason @ ("Healthy" | "Progressing")) => reason,
+        _ => "Unknown",
+    };
     rest::ManifestSet {
         namespace: set.metadata.namespace.clone(),
         name: set.metadata.name.clone(),
@@ -82,6 +88,10 @@ fn body(set: &ManifestSet) -> rest::ManifestSet {
         reason: ready.map_or_else(|| "Pending".into(), |ready| ready.reason.clone()),
         message: ready.map(|ready| ready.message.clone()).unwrap_or_default(),
         stalled: set.condition(STALLED).is_some(),
+        health: health.into(),
+        health_message: healthy
+            .map(|healthy| healthy.message.clone())
+            .unwrap_or_default(),
         clusters: set.status.clusters.unwrap_or_default(),
         ..Default::default()
     }

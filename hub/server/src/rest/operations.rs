@@ -57,7 +57,7 @@ pub async fn healthz() -> &'static str {
     "ok\n"
 }
 
-/// Whether the hub has read its list of clusters. It never depends on one of them.
+/// Whether the hub has read its list of clusters. No single one of them can change that.
 #[utoipa::path(
     get, path = "/readyz",
     responses((status = 200, description = "Ready"), (status = 503, body = rest::Problem))
@@ -75,6 +75,11 @@ pub async fn readyz(
     if !state.ownership.has_joined() {
         return Err(Problem::unavailable(
             "this replica has no Lease yet; the log says why",
+        ));
+    }
+    if state.ownership.is_withdrawn() {
+        return Err(Problem::unavailable(
+            "this replica reaches no cluster and has left its share to the others; check its network",
         ));
     }
     if kept_certificate.is_some_and(|certificate| certificate.authority().is_none()) {

@@ -8,6 +8,7 @@ use clusterhub_core::{
     config::{ElectionConfig, ManagementConfig},
     fleet::Fleet,
     management::Management,
+    own_faults::OwnFaultWatcher,
     replicas::{self, Contact, Elector, LeaderOnly, Leases, Ownership},
 };
 use clusterhub_delivery::{self, ManifestSets};
@@ -74,6 +75,13 @@ impl ManagementWork {
         let (history, archiver) = History::in_status(fleet, ownership, management);
         let archiver = management.connections.run_in_background(archiver);
         supervisor.spawn("history recorder", history.record());
+        let storing = history.clone();
+        let own_faults = OwnFaultWatcher::new(fleet, management, ownership, move || {
+            let history = storing.clone();
+            // If this fails, the statuses that were written in time say the same.
+            async move { drop(history.store_uptime().await) }.boxed()
+        });
+        supervisor.spawn("own-fault watcher", own_faults.run());
         let status = StatusWriter::start(management, fleet, &history);
         let pause_reporters = PauseReporters::start(config.pause, management, fleet);
         let catch_up = Arc::new(CatchUp::start(config, management, fleet, ownership));

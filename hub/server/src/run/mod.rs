@@ -1,15 +1,17 @@
 //! Wires the hub together, and runs it until a signal comes or a task ends.
 
 mod management_work;
+mod notifications;
 mod ports;
 mod standby;
 mod supervisor;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, os::fd::RawFd, sync::Arc};
 
 use cluster_tracker::{Tracker, TrackerOptions};
 use clusterhub_agents::joined::Agents;
 use clusterhub_core::{
+    clock,
     config::{self, Config, ManagementConfig, Mode, StandaloneConfig},
     fleet::Fleet,
     management::{Connections, Management},
@@ -17,6 +19,7 @@ use clusterhub_core::{
 };
 use management_work::ManagementWork;
 use ports::Ports;
+use rustix::process::{Resource, getrlimit};
 use supervisor::Supervisor;
 use tokio::{
     signal::unix::{SignalKind, signal},
@@ -43,6 +46,7 @@ use crate::{
 pub async fn run(config: Config) -> anyhow::Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
+    cluster_tracker::use_clock(clock::now);
     let mut hub = Hub::start(config)?;
     let outcome = tokio::select! {
         _ = terminate.recv() => Ok(()),
@@ -72,8 +76,10 @@ enum Stoppable {
     TunnelListener,
     Proxy,
     Gateway,
-    /// Last, so that the other replicas can forward to this one until they have taken over.
+    /// Late, so that the other replicas can forward to this one until they have taken over.
     Server,
+    /// Told to stop before all others, so that a slow receiver does not add to their time.
+    Notifier,
 }
 
 struct Hub {
@@ -114,6 +120,7 @@ impl Hub {
         let mut options =
             tracker_options(&config, &ownership, &supervisor, &metrics, Host::Workload);
         options.cache_budget = config.memory_budget.clone().unwrap_or_default();
+        options.highest_descriptor = highest_descriptor_for_clusters();
         let fleet = Fleet::new(
             Tracker::new(options),
             config.cluster_defaults.clone(),
@@ -249,18 +256,22 @@ impl Hub {
             self.spawn_stoppable(Stoppable::Gateway, |stop| gateway.run(stop));
         }
         let settings = &self.config.server;
-        let state = AppState::new(
+        let state = Arc::new(AppState::new(
             settings,
             self.fleet.clone(),
             management,
             self.ownership.clone(),
-        );
+        ));
+        let notifier = notifications::notifier(&self.config, &state, &features.history)?;
         let stopping = state.stopping.clone();
         let sites = Sites::allowed_by(settings);
-        let router = rest::router(Arc::new(state), features, sites).merge(dashboard::router(sites));
+        let router = rest::router(state, features, sites).merge(dashboard::router(sites));
         let serving = ports.rest.serve(router, stopping.clone());
         let task = self.supervisor.spawn(Stoppable::Server.into(), serving);
         self.stoppable.insert(Stoppable::Server, (task, stopping));
+        if let Some(notifier) = notifier {
+            self.spawn_stoppable(Stoppable::Notifier, |stop| notifier.run(stop));
+        }
         Ok(())
     }
 
@@ -274,6 +285,9 @@ impl Hub {
     }
 
     async fn stop(mut self) {
+        if let Some((_, stop)) = self.stoppable.get(&Stoppable::Notifier) {
+            stop.cancel();
+        }
         self.ownership.hand_over().await;
         for (task, stop) in self.stoppable.into_values() {
             stop.cancel();
@@ -297,6 +311,14 @@ fn tracker_options(
     options.via = config.proxy.is_some().then(|| via(config));
     options.write_fence = Arc::new(move |_| ownership.may_write());
     options
+}
+
+/// Clusters must leave enough file descriptors for the hub's ports, its files and its management
+/// cluster.
+fn highest_descriptor_for_clusters() -> RawFd {
+    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    let spare = (limit / 4).min(1024);
+    RawFd::try_from(limit - spare).unwrap_or(RawFd::MAX)
 }
 
 /// The name in the `Via` header by which the proxy recognises a dial from any replica of this hub.

@@ -7,7 +7,7 @@
 use std::{
     collections::HashMap,
     fs::{self, File},
-    io::{self, Read, Write},
+    io::{self, Read},
     path::{Path, PathBuf},
 };
 
@@ -15,13 +15,13 @@ use anyhow::{Context, ensure};
 use cluster_tracker::{ClusterId, State};
 use clusterhub_api::{Maintenance, WorkloadClusterSpec, WorkloadClusterStatus};
 use clusterhub_core::{
+    config::files::replace,
     fleet::view::ClusterView,
     kubernetes::{Meta, conditions::whole_seconds, marks},
     workload_cluster::WorkloadCluster,
 };
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
 
 const VERSION: u32 = 1;
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -183,24 +183,34 @@ impl StateDir {
         let Some(new) = wanted(old.as_ref()).filter(|new| Some(new) != old.as_ref()) else {
             return Ok(());
         };
-        // A context's name may hold anything, such as a slash.
-        let name = format!(
-            "{}-{}.json",
-            marks::slug(id.name(), 63),
-            marks::digest(id.name(), 12)
-        );
         replace(
             &self.path.join(CLUSTERS),
-            &name,
+            &file_name(id),
             &serde_json::to_string(&new)?,
         )?;
         self.saved.write().insert(id.name().into(), new);
         Ok(())
     }
 
+    pub fn remove(&self, id: &ClusterId) -> io::Result<()> {
+        let _writing = self.writing.lock();
+        self.saved.write().remove(id.name());
+        fs::remove_file(self.path.join(CLUSTERS).join(file_name(id)))
+    }
+
     pub fn save_uptime(&self, text: &str) -> io::Result<()> {
         replace(&self.path, UPTIME, text)
     }
+}
+
+/// A context's name may hold anything, such as a slash.
+fn file_name(id: &ClusterId) -> String {
+    let context = id.name();
+    format!(
+        "{}-{}.json",
+        marks::slug(context, 63),
+        marks::digest(context, 12)
+    )
 }
 
 fn read_text(path: &Path) -> io::Result<String> {
@@ -215,12 +225,4 @@ fn read_cluster(path: &Path) -> anyhow::Result<Saved> {
         "it has the version {version}, which a later release wrote"
     );
     Ok(serde_json::from_str(&text)?)
-}
-
-fn replace(folder: &Path, name: &str, text: &str) -> io::Result<()> {
-    let mut file = NamedTempFile::new_in(folder)?;
-    file.write_all(text.as_bytes())?;
-    file.as_file().sync_all()?;
-    file.persist(folder.join(name))?;
-    File::open(folder)?.sync_all()
 }

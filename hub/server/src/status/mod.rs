@@ -16,6 +16,7 @@ use cluster_tracker::{
 };
 use clusterhub_api::WorkloadClusterStatus;
 use clusterhub_core::{
+    clock,
     fleet::{Fleet, view::ClusterView},
     identity::cluster,
     kubernetes::outdated_crd::check_kept,
@@ -24,7 +25,6 @@ use clusterhub_core::{
 };
 use dashmap::DashMap;
 use events::EventRecorder;
-use jiff::Timestamp;
 use plan::{Circumstances, Plan, SPACING, Urgency, plan, urgency};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -196,7 +196,7 @@ impl Statuses {
         // By this replica's own verdict, since the view's age may be inherited.
         let judged = cluster.health().since;
         let judged = judged.max(directory.taken_up(&id).unwrap_or(judged));
-        let state_age = Timestamp::now().duration_since(judged);
+        let state_age = clock::now().duration_since(judged);
         let circumstances = Circumstances {
             hub: &self.management.hub_name,
             generation: declaration.generation,

@@ -139,7 +139,11 @@ fn status_of(
             .map(Into::into),
         agent: old.agent.clone(),
         origin: old.origin.clone(),
-        nodes: view.nodes.or(old.nodes),
+        nodes: if view.awaits_nodes() {
+            old.nodes
+        } else {
+            view.nodes
+        },
         machines: view.machines,
         manifest_sets: view.deliveries.iter().cloned().map(Into::into).collect(),
         hub: Some(now.hub.into()),

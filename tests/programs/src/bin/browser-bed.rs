@@ -3,13 +3,20 @@
 //! It prints one line of JSON with their URLs and the callers' tokens. Then it takes commands, one to
 //! a line, and answers each with a line of JSON.
 
-use std::path::PathBuf;
+use std::{net::SocketAddr, path::PathBuf, process::Command};
 
 use futures::StreamExt;
 use serde_json::{Value, json};
 use testbed::{
-    Api, ApiServer, Fault, Hub, Kubeconfig, Proxy, fixtures::*, hub, pki::AUTHORITY,
-    ports::free_port, process::Scratch,
+    Api, ApiServer, Fault, Hub, Kubeconfig, Proxy,
+    clock::WallClock,
+    fixtures::*,
+    hub,
+    mock::{Mock, reply},
+    pki::AUTHORITY,
+    ports::free_port,
+    process::Scratch,
+    webhook::Webhook,
 };
 
 const REGIONS: [&str; 8] = [
@@ -28,6 +35,10 @@ struct Bed {
     links: Vec<Proxy>,
     ports: [u16; 2],
     hubs: [Option<Hub>; 2],
+    server: SocketAddr,
+    clock: WallClock,
+    webhook: Webhook,
+    maintenance_page: Mock,
 }
 
 #[tokio::main]
@@ -47,6 +58,10 @@ async fn main() {
         links: (0..size).map(|_| Proxy::to(server.address)).collect(),
         ports: [free_port(), free_port()],
         hubs: [None, None],
+        server: server.address,
+        clock: WallClock::default(),
+        webhook: Webhook::start().await,
+        maintenance_page: Mock::new(|_| Some(reply(200, "<html>Back soon</html>"))).await,
     };
     bed.populate().await;
     let mut tokens = json!({});
@@ -104,9 +119,12 @@ impl Bed {
             "--backoff-max=2s",
             "--probe-interval=2s",
             "--proxy-listen=127.0.0.1:0",
+            &self.webhook.flag(),
+            "--notify-after=10s",
         ];
         let kubeconfig = Kubeconfig::of(&self.uplink.url(), "hub");
-        self.hubs[replica] = Some(Hub::start(&self.binary, &kubeconfig, &args, &[]).await);
+        let variables = self.clock.variables();
+        self.hubs[replica] = Some(Hub::start(&self.binary, &kubeconfig, &args, &variables).await);
     }
 
     async fn perform(&mut self, command: &[Value]) -> Value {
@@ -116,6 +134,22 @@ impl Bed {
             "cut" => self.afflict(word(1), Fault::BlackHole),
             "refuse" => self.afflict(word(1), Fault::Refuse),
             "restore" => self.afflict(word(1), Fault::None),
+            "page" => self.links[number(1)].retarget(self.maintenance_page.address),
+            "unpage" => self.links[number(1)].retarget(self.server),
+            "clock" => self.clock.set(word(1)),
+            "messages" => return self.webhook.messages().into(),
+            "clusterhub" => {
+                let server = format!("--server=https://127.0.0.1:{}", self.ports[0]);
+                let mut program = Command::new(&self.binary);
+                program.args((1..command.len()).map(word));
+                let output = program
+                    .args([&server, "--insecure-skip-tls-verify"])
+                    .output()
+                    .unwrap();
+                return String::from_utf8([output.stdout, output.stderr].concat())
+                    .unwrap()
+                    .into();
+            }
             "kill" => self.hubs[number(1)] = None,
             "stop" => self.hubs[number(1)].take().unwrap().stop().await,
             "start" => {
