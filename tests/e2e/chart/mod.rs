@@ -8,7 +8,7 @@ pub use installation::install_workload_roles;
 use installation::*;
 use serde_json::{Value, json};
 use testbed::{
-    Api, Fault, Kubeconfig, Proxy, agent::Manifests, fixtures::*, process::Scratch, until, until_eq,
+    Api, Fault, Kubeconfig, agent::Manifests, fixtures::*, process::Scratch, until, until_eq,
 };
 
 use crate::{access_control::may, bed::*, support::*};

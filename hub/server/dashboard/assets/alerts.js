@@ -22,7 +22,7 @@ function problems() {
     `The hub cannot reach its management cluster: ${managementOutage}. Registrations, ` +
     "ManifestSets and the clusters of other replicas are shown as they last were.";
   return [
-    unobserved ? `The hub cannot observe some clusters: ${unobserved.message}.` : "",
+    unobserved ? `Some clusters are unobserved, and ${unobserved.message}.` : "",
     managementOutage ? outage : "",
   ];
 }

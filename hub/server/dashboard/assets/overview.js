@@ -9,7 +9,7 @@ import { chosen, detailLink, filterLink, link } from "./navigation.js";
 import { fleetTimeline } from "./outages.js";
 import { parkedKeys } from "./resources.js";
 import { clusterTable } from "./table.js";
-import { FLAGS, isUnexpectedlyDown } from "./verdicts.js";
+import { FLAGS, isHubFault, isUnexpectedlyDown } from "./verdicts.js";
 
 /** @typedef {import("./api.js").Cluster} Cluster */
 /** @typedef {import("./dom.js").Child} Child */
@@ -103,9 +103,12 @@ function tiles(all) {
     const isChosen = chosen("state") === state;
     const stale = state === "Healthy" ? members.filter((cluster) => cluster.stale).length : 0;
     const expected = members.filter(FLAGS.expected.holds).length;
-    const isAllExpected = expected > 0 && expected === members.length;
+    const unobserved = members.filter(isHubFault).length;
+    const isExcused = members.length > 0 && expected + unobserved >= members.length;
+    const excusedStyle = unobserved > 0 ? "Connecting" : "Expected";
+    const style = isExcused ? excusedStyle : state;
     const attributes = {
-      class: `tile ${isAllExpected ? "Expected" : state}${members.length ? "" : " none"}`,
+      class: `tile ${style}${members.length ? "" : " none"}`,
       href: filterLink({ state: isChosen ? "" : state }),
       "aria-current": isChosen && "true",
       "data-jump": !isChosen,
@@ -115,8 +118,9 @@ function tiles(all) {
       "a",
       attributes,
       h("b", {}, members.length),
-      badge(isAllExpected ? "Expected" : state, state),
+      badge(style, state),
       stale > 0 && tag(stale, " stale"),
+      unobserved > 0 && tag(unobserved, " unobserved"),
       expected > 0 && h("span", { class: "tag calm" }, expected, " expected"),
     );
   });
@@ -141,6 +145,8 @@ function headline(all, down) {
     const verb = down.length === 1 ? "is" : "are";
     return `${down.length.toLocaleString("en")} of ${total} clusters ${verb} unreachable`;
   }
+  const unobserved = all.filter(isHubFault).length;
+  if (unobserved) return `${unobserved.toLocaleString("en")} of ${total} clusters are unobserved`;
   const healthy = all.filter(({ state, stale }) => state === "Healthy" && !stale).length;
   return `${healthy.toLocaleString("en")} of ${total} clusters are healthy`;
 }

@@ -25,7 +25,8 @@ test("a night blames only the sites that were down, and all four reports agree",
 
   await bed.ask("cut", "management");
   await bed.ask("cut", "all");
-  await sees("[role=alert]", "The hub cannot observe some clusters");
+  await sees("[role=alert]", "Some clusters are unobserved, and the fault is the hub's own");
+  await sees("h1", `of ${size} clusters are unobserved`);
   await sees("tr .badge", "Unobserved");
   await picture("own-fault");
   await sees("td[data-label=Since]", /^(1[5-9]|[2-5]\d)s$/);
