@@ -152,6 +152,7 @@ async fn a_working_fallback_version_outlasts_errors_of_the_preferred_one() {
     let failing = is_failing.clone();
     let mock = Mock::new(move |line| match line {
         _ if line.contains(PREFERRED) && failing.load(SeqCst) => Some(reply(503, "")),
+        _ if line.contains("/readyz") => None,
         _ if line.contains("/apis/projectcalico.org/") => Some(reply(404, "")),
         _ if line.contains("watch=") => Some(quiet_watch()),
         _ => Some(list("5", json!([]))),

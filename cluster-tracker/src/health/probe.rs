@@ -68,10 +68,13 @@ impl Probe<'_> {
             return Err(self.failure(&readyz));
         }
         let fallback = self.get("/version").await?;
-        if fallback.code == 200 && version(&fallback.body).is_some() {
-            if readyz.code == 200 && readyz.body.trim_ascii() == b"ok" {
-                return Ok(());
-            }
+        let has_version = fallback.code == 200 && version(&fallback.body).is_some();
+        // A maintenance page gives the same answer to every path.
+        let says_ok = readyz.code == 200 && readyz.body.trim_ascii() == b"ok";
+        if says_ok && (has_version || matches!(fallback.code, 403 | 404)) {
+            return Ok(());
+        }
+        if has_version {
             // Any answer passes, since the credentials need not have the right to this read.
             return self.get(STORED_OBJECT).await.map(drop);
         }

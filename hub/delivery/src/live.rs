@@ -231,3 +231,15 @@ impl LiveObject {
         self.digest.as_deref() == Some(&held_digest(digest))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_owner_in_another_namespace_is_not_named() {
+        let owner = Owner::new("h", &ClusterId::new("red", "a"), "kube-system", "base");
+        assert_eq!(owner.name_other("h/red/a/other"), "h/red/a/other");
+        assert!(!owner.name_other("h/blue/a/other").contains("blue"));
+    }
+}

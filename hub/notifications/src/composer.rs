@@ -100,6 +100,10 @@ impl<'a> Composer<'a> {
             if view.state != State::Suspended {
                 watched.insert(digest);
             }
+            // The replica's message about itself covers these.
+            if self.hub.fleet.directory.excuses.of(&id).is_some() {
+                continue;
+            }
             let planned_until = || self.hub.clusters.planned_until(&id);
             if let Some(news) = plan::news(&view, told, self.after, now, planned_until) {
                 all.entry(news).or_default().push(view);

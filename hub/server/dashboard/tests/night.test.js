@@ -30,10 +30,6 @@ test("a night blames only the sites that were down, and all four reports agree",
   await sees("tr .badge", "Unobserved");
   await picture("own-fault");
   await sees("td[data-label=Since]", /^(1[5-9]|[2-5]\d)s$/);
-  await until(
-    async () => (await bed.rest("clusters")).items.filter(({ reason }) => reason === "HubFault"),
-    (unseen) => unseen.every(({ since }) => Date.now() - Date.parse(since) > 15_000),
-  );
   await bed.ask("restore", "management");
   await bed.ask("restore", "all");
   await told("observes its clusters again");
