@@ -41,6 +41,7 @@ mod restarts;
 mod rights;
 mod secrets;
 mod server;
+mod signing_in;
 mod slow_links;
 mod standalone;
 mod stuck_caches;

@@ -99,7 +99,7 @@ async fn large_headers_and_bodies_are_refused() {
     let answer = exchange(&hub, &request).await;
     assert!(answer.starts_with("HTTP/1.1 413"), "{answer}");
 
-    let verbose = hub.with_header("x-large", &"x".repeat(40_000));
+    let verbose = hub.with_header("x-large", &"x".repeat(140_000));
     assert_eq!(verbose.code("GET", "/healthz").await, 431);
     hub.reaches("default", "Healthy").await;
 }

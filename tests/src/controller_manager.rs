@@ -21,10 +21,16 @@ pub struct ControllerManager {
 
 impl ControllerManager {
     /// `controllers` is its flag of that name. A Job's pod fails if its image ends in `:broken`,
-    /// and else succeeds. Every other pod becomes ready, with no address.
+    /// and else succeeds. Any other pod stays pending with such an image, and else becomes ready,
+    /// with no address.
     pub fn start(server: &ApiServer, controllers: &str) -> Self {
+        Self::through(&Kubeconfig::of(&server.url(), "admin"), server, controllers)
+    }
+
+    /// The same, with a way of its own to the server.
+    pub fn through(kubeconfig: &Kubeconfig, server: &ApiServer, controllers: &str) -> Self {
         let folder = Scratch::default();
-        let kubeconfig = folder.write("config", Kubeconfig::of(&server.url(), "admin").text());
+        let kubeconfig = folder.write("config", kubeconfig.text());
         let mut command = Command::new(tools::program("kube-controller-manager"));
         use_proxy(&mut command, None);
         command.args(["--kubeconfig", &kubeconfig, "--controllers", controllers]);
@@ -64,6 +70,9 @@ fn status_of(pod: &Value) -> Value {
         .unwrap_or_default();
     if pod["spec"]["restartPolicy"] != "Always" {
         return json!({"phase": if image.ends_with(":broken") { "Failed" } else { "Succeeded" }});
+    }
+    if image.ends_with(":broken") {
+        return json!({});
     }
     let long_ago = "2020-01-01T00:00:00Z";
     let ready = json!({"type": "Ready", "status": "True", "lastTransitionTime": long_ago});

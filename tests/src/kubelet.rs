@@ -1,4 +1,5 @@
-//! A stand-in for a kubelet's server. Logs are one line, and exec and port-forward echo.
+//! A stand-in for a kubelet's server. Logs are one line, or stay quiet with `--tail=0`. Exec and
+//! port-forward echo.
 //!
 //! It speaks as little SPDY as it takes, for which Rust has no library. It never reads a stream's
 //! compressed headers, and knows the streams by the order in which a client opens them.
@@ -7,7 +8,7 @@ use std::convert::Infallible;
 
 use bytes::Bytes;
 use http::{Request, Response};
-use http_body_util::Full;
+use http_body_util::{BodyExt, Full, StreamBody, combinators::BoxBody};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn, upgrade::Upgraded};
 use hyper_util::rt::TokioIo;
 use serde_json::json;
@@ -33,6 +34,8 @@ const NO_HEADERS: [u8; 14] = [0, 4, 0, 0xfb, 0xff, 0, 0, 0, 0, 0, 0, 0, 0xff, 0x
 /// The streams of `exec -i` are error (1), stdin (3), stdout (5) and stderr (7).
 const EXEC_STDOUT: u32 = 5;
 const EXEC_STREAMS: [u32; 3] = [EXEC_STDOUT, 7, 1];
+
+type Body = BoxBody<Bytes, Infallible>;
 
 /// Runs until it is dropped.
 pub struct Kubelet {
@@ -84,9 +87,14 @@ impl Kubelet {
     }
 }
 
-async fn answer(mut request: Request<Incoming>) -> Result<Response<Full<Bytes>>, Infallible> {
+async fn answer(mut request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
+    let query = request.uri().query().unwrap_or_default();
+    if query.contains("tailLines=0") {
+        let quiet = StreamBody::new(futures::stream::pending());
+        return Ok(Response::new(quiet.boxed()));
+    }
     let Some(protocol) = request.headers().get("x-stream-protocol-version").cloned() else {
-        return Ok(Response::new(format!("{LOG}\n").into()));
+        return Ok(Response::new(Full::from(format!("{LOG}\n")).boxed()));
     };
     let is_exec = request.uri().path().starts_with("/exec/");
     let upgrade = hyper::upgrade::on(&mut request);
@@ -96,7 +104,7 @@ async fn answer(mut request: Request<Incoming>) -> Result<Response<Full<Bytes>>,
         .header("connection", "Upgrade")
         .header("upgrade", "SPDY/3.1")
         .header("x-stream-protocol-version", protocol);
-    Ok(response.body(Full::default()).unwrap())
+    Ok(response.body(Body::default()).unwrap())
 }
 
 /// `start` is a control frame's type, or a data frame's stream.

@@ -42,8 +42,8 @@ impl Authority {
     /// A certificate that serves loopback and signs in as an administrator of this name, until
     /// `year` begins.
     pub fn issue_until(&self, name: &str, year: i32) -> Pair {
-        let mut params =
-            CertificateParams::new(["localhost".into(), "127.0.0.1".into(), "::1".into()]).unwrap();
+        let names = ["localhost", "gateway.localhost", "127.0.0.1", "::1"];
+        let mut params = CertificateParams::new(names.map(String::from)).unwrap();
         params.distinguished_name.push(DnType::CommonName, name);
         params
             .distinguished_name

@@ -18,9 +18,9 @@ use tokio::{
         tcp::{ReadHalf, WriteHalf},
     },
     runtime::Runtime,
-    sync::{mpsc, watch},
+    sync::{Notify, mpsc, watch},
     task::JoinSet,
-    time::{Instant, sleep, sleep_until},
+    time::{Instant, sleep, sleep_until, timeout},
 };
 use tokio_util::task::AbortOnDropHandle;
 
@@ -35,6 +35,8 @@ pub enum Fault {
     Delay(Duration),
     /// Bytes a second, for each connection and direction.
     Throttle(usize),
+    /// A new connection is closed once it has carried no bytes for this long, as by a balancer.
+    IdleTimeout(Duration),
 }
 
 #[derive(Clone, Copy)]
@@ -183,6 +185,17 @@ async fn serve(
     counts.open.fetch_add(1, SeqCst);
     let mode = *modes.borrow();
     let flow = modes.clone();
+    let moved = Notify::new();
+    let count = |bytes: usize| {
+        counts.bytes.fetch_add(bytes, SeqCst);
+        moved.notify_one();
+    };
+    let idle = async {
+        let Fault::IdleTimeout(limit) = mode.fault else {
+            return std::future::pending().await;
+        };
+        while timeout(limit, moved.notified()).await.is_ok() {}
+    };
     let relay = async {
         if mode.fault == Fault::BlackHole {
             return tokio::io::copy(&mut client, &mut tokio::io::sink())
@@ -195,12 +208,13 @@ async fn serve(
         let (from_client, to_client) = client.split();
         let (from_server, to_server) = server.split();
         tokio::select! {
-            ended = pump(from_client, to_server, number, flow.clone(), &counts, false) => ended,
-            ended = pump(from_server, to_client, number, flow, &counts, true) => ended,
+            ended = pump(from_client, to_server, number, flow.clone(), &count, false) => ended,
+            ended = pump(from_server, to_client, number, flow, &count, true) => ended,
         }
     };
     tokio::select! {
         _ = relay => {}
+        () = idle => {}
         () = reach(&mut modes, |mode| mode.fault == Fault::Refuse || number < mode.reset_below) => {
             let _ = socket2::SockRef::from(&client).set_linger(Some(Duration::ZERO));
         }
@@ -215,7 +229,7 @@ async fn pump(
     mut to: WriteHalf<'_>,
     number: usize,
     mut modes: watch::Receiver<Mode>,
-    counts: &Counts,
+    count: impl Fn(usize),
     holds_close: bool,
 ) -> io::Result<()> {
     let (sender, mut in_flight) = mpsc::channel::<(Instant, Vec<u8>)>(256);
@@ -253,7 +267,7 @@ async fn pump(
                 }
                 _ => {}
             }
-            counts.bytes.fetch_add(chunk.len(), SeqCst);
+            count(chunk.len());
             to.write_all(&chunk).await?;
         }
         Ok(())

@@ -6,7 +6,7 @@ use futures::future::BoxFuture;
 use jiff::Timestamp;
 
 /// What a kubeconfig's `exec` would run.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct ExecCommand {
     /// The program.
     pub command: PathBuf,

@@ -6,8 +6,11 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use http::header::AUTHORIZATION;
 
 use super::{
-    AccessError, BuiltInPlugins, ClientCertificate, Issued, PluginSlots, exec::Plugin,
-    fields::Fields, tls::BadPair, token_file::TokenFile,
+    AccessError, ClientCertificate, Issued, PluginSlots,
+    exec::{Plugin, PluginSources},
+    fields::Fields,
+    tls::BadPair,
+    token_file::TokenFile,
 };
 
 #[derive(Default, PartialEq)]
@@ -27,7 +30,7 @@ impl Credentials {
         user: &Fields,
         cluster: &Fields,
         files: &mut Vec<PathBuf>,
-        built_in: Option<&dyn BuiltInPlugins>,
+        plugins: PluginSources,
     ) -> Result<Self, AccessError> {
         if user.get("auth-provider").is_some() {
             return Err(user.error(
@@ -37,7 +40,7 @@ impl Credentials {
         }
         let plugin = user
             .get("exec")
-            .map(|exec| Plugin::from_user(user, exec, cluster, built_in))
+            .map(|exec| Plugin::from_user(user, exec, cluster, plugins))
             .transpose()?;
         let mut fixed = Issued::default();
         fixed.impersonate(user)?;
@@ -83,6 +86,11 @@ impl Credentials {
         let mut credentials = Self::default();
         credentials.fixed.set_token(token)?;
         Ok(credentials)
+    }
+
+    #[cfg(feature = "hub")]
+    pub fn has_plugin(&self) -> bool {
+        matches!(self.renewal, Some(Renewal::Plugin(_)))
     }
 
     /// The credentials, if no file or plugin has to be asked for them.

@@ -14,13 +14,14 @@ use serde_json::{Value, json};
 
 use super::{
     Access, AccessError, BuiltInPlugins, Credentials, Details, Endpoint, Location, Trust,
+    exec::{Logins, PluginSources},
     fields::{Fields, member, read_limited, scalar},
 };
 
 const MAX_BYTES: u64 = 64 << 20;
 
 /// A parsed kubeconfig. Each context is validated only when asked for, so a bad context does not
-/// affect the others.
+/// affect the others. Contexts with the same exec plugin share its runs.
 ///
 /// ```
 /// use cluster_tracker::{Kubeconfig, Trust};
@@ -41,6 +42,7 @@ pub struct Kubeconfig {
     pub(super) users: Sections,
     contexts: Sections,
     current: Option<String>,
+    logins: Logins,
 }
 
 type Sections = BTreeMap<String, Section>;
@@ -75,7 +77,7 @@ impl Kubeconfig {
             clusters: only(cluster),
             users: only(user),
             contexts: only(json!({"cluster": "default", "user": "default"})),
-            current: None,
+            ..Self::default()
         }
     }
 
@@ -133,8 +135,12 @@ impl Kubeconfig {
             files: files.to_vec(),
             ..error
         };
+        let plugins = PluginSources {
+            logins: &self.logins,
+            built_in,
+        };
         let mut credentials = match user {
-            Some(user) => Credentials::from_user(&user, &cluster, &mut files, built_in)
+            Some(user) => Credentials::from_user(&user, &cluster, &mut files, plugins)
                 .map_err(|error| with_files(error, &files))?,
             None => Credentials::default(),
         };

@@ -44,15 +44,26 @@ pub struct Trust {
     pub files: bool,
     /// Use plain `http://`, or skip verifying the server's certificate.
     pub insecure_tls: bool,
+    /// Let exec plugins prompt on this process's terminal, and take as long as they need.
+    pub attended: bool,
 }
 
 impl Trust {
-    /// For the operator's own file: everything is allowed.
+    /// For the operator's own file, in a program that runs by itself: all but prompts are allowed.
     pub fn operator() -> Self {
+        Self {
+            attended: false,
+            ..Self::person()
+        }
+    }
+
+    /// For the own file of a person who runs a command: everything is allowed, as in kubectl.
+    pub fn person() -> Self {
         Self {
             exec: true,
             files: true,
             insecure_tls: true,
+            attended: true,
         }
     }
 
@@ -62,6 +73,7 @@ impl Trust {
             exec: false,
             files: false,
             insecure_tls: false,
+            attended: false,
         }
     }
 }
@@ -116,6 +128,12 @@ impl Access {
     /// The API server's URL.
     pub fn server(&self) -> &str {
         &self.0.endpoint.url
+    }
+
+    /// Whether its credentials come from an exec plugin.
+    #[cfg(feature = "hub")]
+    pub fn has_plugin(&self) -> bool {
+        self.0.credentials.has_plugin()
     }
 
     /// The current bearer token, for which an exec plugin may be run. None for a client certificate

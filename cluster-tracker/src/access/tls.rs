@@ -3,6 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
+use pem::Pem;
 use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
     client::{
@@ -179,10 +180,17 @@ impl ClientCertificate {
             .first()
             .and_then(|leaf| parse_x509_certificate(leaf).ok());
         let (_, leaf) = leaf.ok_or(BadPair::Certificate("holds no usable PEM certificate"))?;
-        let key = PrivateKeyDer::from_pem_slice(without_bom(key))
-            .map_err(|_| BadPair::Key("holds no unencrypted PEM private key"))?;
-        // Go detects the key's type from its encoding, whatever its PEM label says.
-        let key = PrivateKeyDer::try_from(key.secret_der().to_vec()).ok();
+        // Go takes any label that ends so, and detects the key's type from its encoding.
+        let blocks = pem::parse_many(key).unwrap_or_default();
+        let is_key = |block: &Pem| block.tag().ends_with("PRIVATE KEY");
+        let is_encrypted = |block: &Pem| {
+            block.tag().starts_with("ENCRYPTED") || block.headers().get("DEK-Info").is_some()
+        };
+        let key = blocks
+            .into_iter()
+            .find(|block| is_key(block) && !is_encrypted(block));
+        let key = key.ok_or(BadPair::Key("holds no unencrypted PEM private key"))?;
+        let key = PrivateKeyDer::try_from(key.into_contents()).ok();
         let key = key.and_then(|key| provider().key_provider.load_private_key(key).ok());
         let key = key.ok_or(BadPair::Key(
             "is not a supported key; use RSA of 2048 to 4096 bits, ECDSA P-256 or P-384, or \

@@ -1,32 +1,27 @@
 //! Requests that are made for other people, on sockets of their own.
 //!
-//! They use HTTP/1.1, with a socket for each request in flight. That costs a handshake when callers
-//! are many. But a reader that stalls delays nobody else, no caller takes a stream or a permit from
-//! the probe or a reconciler, and an upgrade needs no other path.
+//! Each request in flight has a socket. That costs a handshake when callers are many. But a reader
+//! that stalls delays nobody else, and no caller takes a stream or a permit from the probe or a
+//! reconciler. Watches and followed logs use HTTP/2, whose pings keep a balancer from closing them
+//! and find those that are lost. The rest use HTTP/1.1, and an upgrade carries its caller's pings.
 
-use std::{
-    sync::Arc,
-    task::{Context, Poll},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use futures::future::BoxFuture;
-use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, Uri, header};
+use http::{HeaderMap, HeaderName, HeaderValue, Request, Response, header};
 use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
 use hyper::body::Incoming;
 use hyper_util::{
-    client::legacy::{
-        Client,
-        connect::{Connected, Connection},
-    },
-    rt::{TokioExecutor, TokioIo, TokioTimer},
+    client::legacy::Client,
+    rt::{TokioExecutor, TokioTimer},
 };
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{connection_state::ConnectionState, tcp::Stream};
+use super::{
+    caller_sockets::SocketOpener, connection_state::ConnectionState, request_kind::RequestKind,
+};
 use crate::{BoxError, Error, access::Issued};
 
 /// Less than the time after which a NAT may forget an idle socket.
@@ -34,6 +29,12 @@ const IDLE_TIME: Duration = Duration::from_secs(25);
 const IDLE_SOCKETS: usize = 16;
 /// Bounds a response's headers, and what is read ahead of a reader that stalls.
 const BUFFER_BYTES: usize = 32 << 10;
+/// What is read ahead of a reader that stalls, over HTTP/2.
+const WINDOW_BYTES: u32 = 128 << 10;
+/// Below the idle timeouts that balancers usually have.
+const LONGEST_QUIET: Duration = Duration::from_secs(25);
+/// A review repeats the caller's groups.
+const MAX_REVIEW_BYTES: usize = 1 << 20;
 /// A proxy in front of the server can be changed at any time, so impersonation is proved again
 /// after this.
 const PROOF_LASTS: Duration = Duration::from_secs(15);
@@ -78,27 +79,38 @@ pub(crate) struct Callers {
     /// A socket on which an upgrade was refused may lead on to a kubelet, so it is never used
     /// again.
     for_upgrades: Client<SocketOpener, CallerBody>,
+    for_streams: Client<SocketOpener, CallerBody>,
     /// When the server last showed that it honours impersonation.
     proved: Mutex<Option<Instant>>,
 }
 
-#[derive(Clone)]
-struct SocketOpener(Arc<ConnectionState>);
-
 impl Callers {
     pub(super) fn new(connection_state: &Arc<ConnectionState>) -> Self {
-        let client = |idle_sockets: usize| {
+        // Streams are many, and wait for longer than the cluster's own connection would.
+        let settings = &connection_state.dialer.settings;
+        let quiet = (settings.keepalive_interval * 4).min(LONGEST_QUIET);
+        let client = |idle_sockets: usize, offers_http2: bool| {
             Client::builder(TokioExecutor::new())
+                .timer(TokioTimer::new())
                 .pool_timer(TokioTimer::new())
                 .pool_idle_timeout(IDLE_TIME)
                 .pool_max_idle_per_host(idle_sockets)
                 .http1_max_buf_size(BUFFER_BYTES)
-                .build(SocketOpener(connection_state.clone()))
+                .http2_initial_stream_window_size(WINDOW_BYTES)
+                .http2_keep_alive_interval(quiet)
+                .http2_keep_alive_timeout(settings.keepalive_timeout * 5)
+                // hyper counts a connection as idle once no pool holds it.
+                .http2_keep_alive_while_idle(true)
+                .build(SocketOpener {
+                    connection_state: connection_state.clone(),
+                    offers_http2,
+                })
         };
         Self {
             url: connection_state.dialer.endpoint.url.clone(),
-            pooled: client(IDLE_SOCKETS),
-            for_upgrades: client(0),
+            pooled: client(IDLE_SOCKETS, false),
+            for_upgrades: client(0, false),
+            for_streams: client(0, true),
             proved: Mutex::default(),
         }
     }
@@ -134,7 +146,7 @@ impl Callers {
         let body = body
             .map_err(|error| Error::connection(&error))
             .boxed_unsync();
-        let body = super::collect(body, BUFFER_BYTES).await?;
+        let body = super::collect(body, MAX_REVIEW_BYTES).await?;
         match head.status.as_u16() {
             200..300 => {}
             404 => {
@@ -159,6 +171,13 @@ impl Callers {
         &self,
         mut request: Request<CallerBody>,
     ) -> Result<Response<Incoming>, Error> {
+        let client = if request.headers().contains_key(header::UPGRADE) {
+            &self.for_upgrades
+        } else if RequestKind::of(&request).is_endless() {
+            &self.for_streams
+        } else {
+            &self.pooled
+        };
         let path = request
             .uri()
             .path_and_query()
@@ -167,12 +186,6 @@ impl Callers {
             .parse()
             .map_err(http::Error::from)?;
         *request.version_mut() = http::Version::HTTP_11;
-        let is_upgrade = request.headers().contains_key(header::UPGRADE);
-        let client = if is_upgrade {
-            &self.for_upgrades
-        } else {
-            &self.pooled
-        };
         client
             .request(request)
             .await
@@ -202,32 +215,6 @@ fn sign(headers: &mut HeaderMap, issued: &Issued, caller: &Impersonation) {
     headers.insert(USER, caller.user.clone());
     for group in &caller.groups {
         headers.append(GROUP, group.clone());
-    }
-}
-
-impl tower::Service<Uri> for SocketOpener {
-    type Response = TokioIo<Stream>;
-    type Error = BoxError;
-    type Future = BoxFuture<'static, Result<Self::Response, BoxError>>;
-
-    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, _: Uri) -> Self::Future {
-        let connection_state = self.0.clone();
-        Box::pin(async move {
-            let dialled = connection_state.dialer.dial(false).await;
-            Ok(TokioIo::new(
-                dialled.map_err(|failure| failure.message)?.stream,
-            ))
-        })
-    }
-}
-
-impl Connection for Stream {
-    fn connected(&self) -> Connected {
-        Connected::new()
     }
 }
 

@@ -8,6 +8,7 @@
 //! only if nothing at all moved.
 
 mod body;
+mod caller_sockets;
 mod callers;
 mod connection;
 mod connection_state;

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use clap::Args;
-use cluster_tracker::{Cluster, Health, Reason, Settings, Stage, Tracker};
+use cluster_tracker::{Cluster, Health, Reason, Settings, Stage, Tracker, Trust};
 use clusterhub_core::{
     config::{durations, tracker_options},
     credentials::{contexts, kubeconfig},
@@ -15,7 +15,7 @@ use k8s_openapi::api::authorization::v1::{
 };
 use strum::IntoEnumIterator;
 
-use crate::output::{Table, print, show_progress};
+use crate::output::{Progress, Table, print};
 
 const HEADER: [&str; 9] = [
     "CONTEXT",
@@ -95,7 +95,9 @@ impl Check {
         let paths = kubeconfig::paths(self.kubeconfig.as_deref());
         let tracker = &Tracker::new(tracker_options());
         let mut running = FuturesUnordered::new();
-        for context in contexts::read_contexts(&paths, &self.context)? {
+        let contexts = contexts::read_contexts(&paths, &self.context, Trust::person())?;
+        let progress = Progress::new(contexts.iter().any(contexts::Context::may_prompt));
+        for context in contexts {
             let cluster = context.track(tracker, self.settings());
             running.push(async move {
                 let finding = test(&cluster).await;
@@ -106,12 +108,12 @@ impl Check {
 
         let total = running.len();
         let mut findings = Vec::new();
-        show_progress(&format!("checking {total} contexts"));
+        progress.show(&format!("checking {total} contexts"));
         while let Some(finding) = running.next().await {
             findings.push(finding);
-            show_progress(&format!("checked {} of {total} contexts", findings.len()));
+            progress.show(&format!("checked {} of {total} contexts", findings.len()));
         }
-        show_progress("");
+        progress.show("");
 
         // Failures come last, so that they stay on the screen.
         findings.sort_by_key(|finding| (finding.failed_at.is_some(), finding.context.clone()));

@@ -55,6 +55,10 @@ pub struct GatewayClient {
     login: Value,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("the answer is larger than {} MiB", MAX_ANSWER_BYTES >> 20)]
+pub struct TooLarge;
+
 pub struct Answer {
     pub code: StatusCode,
     pub body: Bytes,
@@ -92,7 +96,7 @@ impl GatewayClient {
         context: Option<&str>,
     ) -> anyhow::Result<Self> {
         let (kubeconfig, _files) = kubeconfig::of_management(kubeconfig)?;
-        let access = kubeconfig.access(context, Trust::operator())?;
+        let access = kubeconfig.access(context, Trust::person())?;
         let token = access.bearer_token().await?.context(NO_TOKEN)?;
         let mut token = HeaderValue::try_from(format!("Bearer {token}"))?;
         token.set_sensitive(true);
@@ -177,7 +181,7 @@ async fn read(mut body: Incoming) -> anyhow::Result<Bytes> {
     {
         bytes.extend_from_slice(&frame?.into_data().unwrap_or_default());
         if bytes.len() > MAX_ANSWER_BYTES {
-            bail!("the answer is larger than {} MiB", MAX_ANSWER_BYTES >> 20);
+            bail!(TooLarge);
         }
     }
     Ok(bytes.freeze())

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 use clap::Args;
-use cluster_tracker::{Access, Cluster, ClusterId, Registration, Settings, Tracker};
+use cluster_tracker::{Access, Cluster, ClusterId, Registration, Settings, Tracker, Trust};
 use clusterhub_core::{config::tracker_options, credentials::kubeconfig, kubernetes::marks};
 
 #[derive(Args)]
@@ -27,8 +27,11 @@ pub struct OpenCluster {
 impl ManagementFlags {
     /// Waits for the first probe, and fails if the cluster does not pass it.
     pub async fn connect(&self) -> anyhow::Result<OpenCluster> {
-        let (access, _files) =
-            kubeconfig::management(self.kubeconfig.as_deref(), self.context.as_deref())?;
+        let (access, _files) = kubeconfig::management(
+            self.kubeconfig.as_deref(),
+            self.context.as_deref(),
+            Trust::person(),
+        )?;
         OpenCluster::open(access, "the management cluster").await
     }
 

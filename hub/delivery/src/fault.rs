@@ -40,6 +40,11 @@ impl Severity {
                         status.reason == "ServerTimeout" || PASSING_SERVER_ERRORS.iter().any(says)
                     }
                     401 | 409 => true,
+                    403 => status
+                        .details
+                        .iter()
+                        .flat_map(|details| &details.causes)
+                        .any(|cause| cause.reason == "NamespaceTerminating"),
                     _ => error.is_transient(),
                 };
                 Some(if may_pass {

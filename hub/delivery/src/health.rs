@@ -1,6 +1,7 @@
 //! Judges whether an applied workload is healthy, by the rules of kstatus.
 
 use cluster_tracker::Source;
+use jiff::Timestamp;
 use serde_json::Value;
 
 /// `Why` is a fixed text for one object, and names the object for a whole set.
@@ -14,22 +15,47 @@ pub enum Health<Why = &'static str> {
 
 impl Health {
     pub const FAILED_JOB: Self = Self::Failed("the Job failed");
+    /// After an undo, a Deployment's controller first reports the old failure with the new
+    /// generation. So this verdict may be about to end.
+    pub const FAILED_BEFORE_CHANGE: Self =
+        Self::Failed("its progress deadline was exceeded before its last change");
 }
 
 /// What an object's health is read from.
 pub struct Workload {
     pub generation: i64,
+    /// When it was last applied with a change, by its cluster's clock.
+    pub changed_at: Option<Timestamp>,
     pub spec: Value,
     pub status: Value,
 }
 
+/// Their other kinds have no standard conditions, and some are large.
+const BUILT_IN_GROUPS: [&str; 12] = [
+    "admissionregistration.k8s.io",
+    "apiextensions.k8s.io",
+    "apiregistration.k8s.io",
+    "apps",
+    "autoscaling",
+    "batch",
+    "networking.k8s.io",
+    "node.k8s.io",
+    "policy",
+    "rbac.authorization.k8s.io",
+    "scheduling.k8s.io",
+    "storage.k8s.io",
+];
+
+const UNSEEN: Health = Health::InProgress("its controller has not seen the change");
+
 /// A kind whose health is judged. Its watch needs more than metadata.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum WorkloadKind {
     Deployment,
     DaemonSet,
     StatefulSet,
     Job,
+    Custom,
 }
 
 impl WorkloadKind {
@@ -39,7 +65,8 @@ impl WorkloadKind {
             ("apps", "daemonsets") => Some(Self::DaemonSet),
             ("apps", "statefulsets") => Some(Self::StatefulSet),
             ("batch", "jobs") => Some(Self::Job),
-            _ => None,
+            (group, _) if BUILT_IN_GROUPS.contains(&group) => None,
+            _ => Some(Self::Custom),
         }
     }
 }
@@ -56,9 +83,10 @@ impl Workload {
     pub fn health(&self, kind: WorkloadKind) -> Health {
         match kind {
             WorkloadKind::Job => self.job_health(),
-            _ if self.count("observedGeneration") != self.generation => {
-                Health::InProgress("its controller has not seen the change")
-            }
+            WorkloadKind::Custom => self.custom_health(),
+            _ if self.count("observedGeneration") != self.generation => UNSEEN,
+            // Nothing replaces its pods, so there is nothing to wait for.
+            _ if self.spec["updateStrategy"]["type"] == "OnDelete" => Health::Current,
             WorkloadKind::Deployment => self.deployment_health(),
             WorkloadKind::StatefulSet => self.stateful_set_health(),
             WorkloadKind::DaemonSet => self.daemon_set_health(),
@@ -85,22 +113,47 @@ impl Workload {
             .find(|condition| condition["type"] == kind)
     }
 
-    fn job_health(&self) -> Health {
-        let holds = |kind: &str| {
-            self.condition(kind)
-                .is_some_and(|condition| condition["status"] == "True")
+    fn holds(&self, kind: &str) -> bool {
+        self.condition(kind)
+            .is_some_and(|condition| condition["status"] == "True")
+    }
+
+    fn custom_health(&self) -> Health {
+        let is_outdated = |part: &Value| {
+            let observed = part["observedGeneration"].as_i64();
+            observed.is_some_and(|observed| observed != self.generation)
         };
-        if holds("Failed") {
+        let ready = self.condition("Ready");
+        let verdicts = [Some(&self.status), ready, self.condition("Stalled")];
+        if verdicts.into_iter().flatten().any(is_outdated) {
+            UNSEEN
+        } else if self.holds("Stalled") {
+            Health::Failed("its condition Stalled is true")
+        } else if self.holds("Reconciling") {
+            Health::InProgress("its condition Reconciling is true")
+        } else if ready.is_some() && !self.holds("Ready") {
+            Health::InProgress("its condition Ready is not true")
+        } else {
+            Health::Current
+        }
+    }
+
+    fn job_health(&self) -> Health {
+        if self.holds("Failed") {
             return Health::FAILED_JOB;
         }
-        current_if(holds("Complete") || !self.status["startTime"].is_null())
+        current_if(self.holds("Complete") || !self.status["startTime"].is_null())
     }
 
     fn deployment_health(&self) -> Health {
-        let progress = self
-            .condition("Progressing")
-            .map(|condition| &condition["reason"]);
+        let progressing = self.condition("Progressing");
+        let progress = progressing.map(|condition| &condition["reason"]);
         if progress.is_some_and(|reason| reason == "ProgressDeadlineExceeded") {
+            let failed_at: Option<Timestamp> = progressing
+                .and_then(|condition| condition["lastUpdateTime"].as_str()?.parse().ok());
+            if failed_at.is_some() && failed_at <= self.changed_at {
+                return Health::FAILED_BEFORE_CHANGE;
+            }
             return Health::Failed("its progress deadline was exceeded");
         }
         let counts = [
@@ -117,11 +170,7 @@ impl Workload {
     }
 
     fn stateful_set_health(&self) -> Health {
-        let strategy = &self.spec["updateStrategy"];
-        if strategy["type"] == "OnDelete" {
-            return Health::Current;
-        }
-        let updated = match strategy["rollingUpdate"]["partition"].as_i64() {
+        let updated = match self.spec["updateStrategy"]["rollingUpdate"]["partition"].as_i64() {
             Some(partition) => self.count("updatedReplicas") >= self.replicas() - partition,
             None => self.status["currentRevision"] == self.status["updateRevision"],
         };

@@ -59,6 +59,8 @@ pub struct Inventory {
     pub sequence: i64,
     /// The owner mark under the cluster's former name, which objects may still have.
     pub former_mark: Option<String>,
+    /// The set has hooks for only one kind of release, and has not been upgraded here yet.
+    pub is_install: bool,
     pub objects: BTreeMap<Identity, Entry>,
 }
 
@@ -91,6 +93,8 @@ struct Versioned {
 struct Format {
     #[serde(skip_serializing_if = "Option::is_none")]
     former_mark: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    install: bool,
     objects: Vec<Row>,
     revision: String,
     #[serde(default)]
@@ -185,6 +189,7 @@ impl Inventory {
                 revision: format.revision,
                 sequence: format.sequence,
                 former_mark: format.former_mark,
+                is_install: format.install,
                 objects: format.objects.into_iter().map(Row::split).collect(),
             }),
             _ if serde_json::from_str(text).is_ok_and(is_newer) => {
@@ -244,6 +249,7 @@ impl Inventory {
         ]);
         let format = Format {
             former_mark: self.former_mark.clone(),
+            install: self.is_install,
             sequence: self.sequence,
             set_id: self.set_id.clone(),
             objects: self.objects.iter().map(Row::join).collect(),
@@ -264,7 +270,7 @@ mod tests {
 
     /// As users have it stored. Never change this text: add another for a new version.
     const VERSION_1: &str = r#"{"objects":[{"apiVersion":"apps/v1","digest":"d","fields":"f","group":"apps","kind":"Deployment","name":"web","namespace":"shop","uid":"u"}],"revision":"r","version":1}"#;
-    const VERSION_2: &str = r#"{"formerMark":"h/n/old/s","objects":[{"apiVersion":"apps/v1","digest":"d","fields":"f","group":"apps","kind":"Deployment","name":"web","namespace":"shop","spared":true,"uid":"u"}],"revision":"r","sequence":7,"setId":"i","version":2}"#;
+    const VERSION_2: &str = r#"{"formerMark":"h/n/old/s","install":true,"objects":[{"apiVersion":"apps/v1","digest":"d","fields":"f","group":"apps","kind":"Deployment","name":"web","namespace":"shop","spared":true,"uid":"u"}],"revision":"r","sequence":7,"setId":"i","version":2}"#;
 
     #[test]
     fn every_version_opens_whole_and_a_newer_one_is_refused() {

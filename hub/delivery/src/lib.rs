@@ -16,6 +16,7 @@ mod executor;
 mod fault;
 mod health;
 mod hold;
+mod hooks;
 mod intent;
 mod inventory;
 mod inventory_store;

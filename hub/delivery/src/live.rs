@@ -8,8 +8,9 @@ use clusterhub_core::{
 };
 use clusterhub_manifests::Identity;
 use compact_str::CompactString;
+use jiff::Timestamp;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 
 use crate::health::{Health, Workload, WorkloadKind};
 
@@ -124,12 +125,7 @@ pub struct LiveObject {
 impl Projection for LiveObject {
     fn decode(json: &[u8], source: &Source) -> serde_json::Result<Self> {
         let mut raw: Raw = serde_json::from_slice(json)?;
-        let workload = Workload {
-            generation: raw.metadata.generation,
-            spec: raw.spec.take(),
-            status: raw.status.take(),
-        };
-        let health = WorkloadKind::of(source).map(|kind| workload.health(kind));
+        let health = WorkloadKind::of(source).map(|kind| raw.workload(kind).health(kind));
         Ok(Self {
             health: health.unwrap_or_default(),
             ..raw.into()
@@ -152,8 +148,26 @@ impl Projection for LiveObject {
 #[serde(default)]
 struct Raw {
     metadata: RawMeta,
-    spec: Value,
+    spec: Option<Box<RawValue>>,
     status: Value,
+}
+
+impl Raw {
+    fn workload(&mut self, kind: WorkloadKind) -> Workload {
+        // That of a custom resource may be large, and says nothing of its health.
+        let spec = self.spec.take().filter(|_| kind != WorkloadKind::Custom);
+        let applies = self.metadata.managed_fields.iter();
+        let applies =
+            applies.filter(|entry| entry.operation == "Apply" && entry.subresource.is_empty());
+        Workload {
+            generation: self.metadata.generation,
+            changed_at: applies.filter_map(|entry| entry.time).max(),
+            spec: spec
+                .and_then(|spec| serde_json::from_str(spec.get()).ok())
+                .unwrap_or_default(),
+            status: self.status.take(),
+        }
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -174,6 +188,7 @@ struct RawManager {
     manager: CompactString,
     operation: CompactString,
     subresource: CompactString,
+    time: Option<Timestamp>,
     fields_v1: Value,
 }
 

@@ -66,10 +66,11 @@ impl Proposal<'_> {
 
     async fn find_effect(&self, cluster: &Cluster) -> Result<Effect, Fault> {
         let owner = Owner::new(self.hub, self.cluster, self.system_namespace, self.set);
-        let inventory = read_inventory(cluster, &owner).await?;
+        let mut inventory = read_inventory(cluster, &owner).await?;
+        inventory.note_release(self.wanted, false);
         let mut effect = Effect::default();
         let mut arriving = Vec::new();
-        for manifest in self.wanted {
+        for manifest in self.wanted.iter().filter(|one| inventory.is_due(one)) {
             let entry = inventory.objects.get(&manifest.identity);
             match entry.filter(|entry| !entry.uid.is_empty()) {
                 Some(entry) => effect.changed += usize::from(!manifest.has_digest(&entry.digest)),

@@ -13,7 +13,8 @@ use super::{
     identity::Identity,
     json::Json,
     manifest::Manifest,
-    variables::{self, Values, Variable},
+    template::{Values, Variable},
+    variables,
 };
 
 /// What one cluster's values may add to a set.
@@ -66,10 +67,11 @@ impl Bundle {
     ) -> Self {
         let mut variables = BTreeSet::new();
         for manifest in &mut manifests {
-            if options.substitute && manifest.json.contains("${") {
-                let used = variables::used_in(manifest.given());
-                manifest.per_cluster = !used.is_empty();
-                variables.extend(used);
+            if options.substitute {
+                let used = manifest.variables();
+                // What is refused is refused for each cluster, so that the set's status names it.
+                manifest.per_cluster = !used.as_ref().is_ok_and(BTreeSet::is_empty);
+                variables.extend(used.unwrap_or_default());
             }
         }
         manifests.sort_by_key(|manifest| manifest.identity.rank_in_revision());
@@ -77,7 +79,7 @@ impl Bundle {
         for manifest in &manifests {
             contents.extend([manifest.identity.namespace.as_str(), &manifest.digest]);
         }
-        if !variables.is_empty() {
+        if manifests.iter().any(|manifest| manifest.per_cluster) {
             contents.push_str("substitute");
         }
         manifests.sort_by_key(|manifest| manifest.stage);
@@ -90,6 +92,27 @@ impl Bundle {
             variables,
             key: None,
         }
+    }
+
+    /// Fails if a variable could be replaced in no cluster.
+    pub fn check_variables(&self) -> Result<(), String> {
+        for manifest in self
+            .manifests
+            .iter()
+            .filter(|manifest| manifest.per_cluster)
+        {
+            let used = manifest.variables();
+            used.map_err(|problem| format!("{}: {problem}", manifest.identity))?;
+        }
+        Ok(())
+    }
+
+    /// The first object whose variables stay as they are, since the set does not substitute.
+    pub fn unreplaced(&self) -> Option<&Identity> {
+        let has_variables = |manifest: &&Arc<Manifest>| {
+            !self.options.substitute && manifest.variables().is_ok_and(|used| !used.is_empty())
+        };
+        Some(&self.manifests.iter().find(has_variables)?.identity)
     }
 
     pub fn has_secrets(&self) -> bool {

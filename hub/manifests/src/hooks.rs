@@ -40,18 +40,38 @@ impl SkippedHook {
     }
 }
 
+/// Whether a chart is new in a cluster.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Release {
+    Install,
+    Upgrade,
+}
+
 /// When to start a Job that is a hook for an install or an upgrade.
 pub fn job_stage(body: &mut Json) -> Option<ApplyOrder> {
     let events = events(body);
-    let runs_on = |wanted: &[&str]| {
-        let mut events = events.split(',');
-        events.any(|event| wanted.contains(&event.trim().to_lowercase().as_str()))
-    };
-    if runs_on(&BEFORE_INSTALL) {
+    if has_any(&events, &BEFORE_INSTALL) {
         Some(ApplyOrder::PreInstallJobs)
     } else {
-        runs_on(&AFTER_INSTALL).then_some(ApplyOrder::PostInstallJobs)
+        has_any(&events, &AFTER_INSTALL).then_some(ApplyOrder::PostInstallJobs)
     }
+}
+
+/// None for an object that is no hook, or a hook for both.
+pub fn only_release(body: &mut Json) -> Option<Release> {
+    let events = events(body);
+    let installs = has_any(&events, &["pre-install", "post-install"]);
+    let upgrades = has_any(&events, &["pre-upgrade", "post-upgrade"]);
+    match (installs, upgrades) {
+        (true, false) => Some(Release::Install),
+        (false, true) => Some(Release::Upgrade),
+        _ => None,
+    }
+}
+
+fn has_any(events: &str, wanted: &[&str]) -> bool {
+    let mut events = events.split(',');
+    events.any(|event| wanted.contains(&event.trim().to_lowercase().as_str()))
 }
 
 fn events(body: &mut Json) -> String {

@@ -10,6 +10,7 @@ mod json;
 mod manifest;
 pub mod packed;
 mod scalars;
+mod template;
 mod variables;
 mod yaml;
 
@@ -18,12 +19,13 @@ use std::collections::BTreeMap;
 pub use bundle::{Bundle, ReadOptions};
 pub use digest_key::{DigestKey, is_keyed};
 use documents::Document;
+pub use hooks::Release;
 use hooks::SkippedHook;
 pub use identity::{ApplyOrder, Identity};
 pub use json::Json;
 pub use manifest::Manifest;
 use manifest::text_at;
-pub use variables::Values;
+pub use template::Values;
 use yaml::SyntaxError;
 
 /// An inventory of this many objects fits into its ConfigMap.

@@ -1,12 +1,16 @@
 //! One object of a set.
 
+use std::collections::BTreeSet;
+
 use base64::{Engine, engine::general_purpose::STANDARD};
 
 use super::{
     digest_key::{DigestKey, digest},
-    hooks,
+    hooks::{self, Release},
     identity::{ApplyOrder, Identity},
     json::Json,
+    template::Variable,
+    variables,
 };
 
 #[derive(Debug, PartialEq)]
@@ -20,6 +24,8 @@ pub struct Manifest {
     /// The digest's other form, keyed or plain, if the key is known. It is never stored.
     pub other_digest: Option<String>,
     pub stage: ApplyOrder,
+    /// For a hook that Helm applies in only one kind of release.
+    pub only_in: Option<Release>,
     /// The object is a Secret or came from one, so its values are never shown.
     pub secret: bool,
     /// The manifest has variables, and so differs from cluster to cluster.
@@ -50,6 +56,7 @@ impl Manifest {
             api_version,
             json: given.to_string().into_boxed_str().into(),
             stage: hook_stage.unwrap_or(identity.stage()),
+            only_in: hooks::only_release(&mut given),
             digest: digest(body_of(given, &identity)?.to_string(), 16),
             other_digest: None,
             secret: from_secret || identity.is("", "Secret"),
@@ -73,6 +80,15 @@ impl Manifest {
 
     pub(super) fn given(&self) -> Json {
         Json::from_printed(self.json.clone())
+    }
+
+    pub(super) fn variables(&self) -> Result<BTreeSet<Variable>, String> {
+        let has_encoded = variables::encoded_field(&self.api_version, &self.identity.kind)
+            .is_some_and(|field| self.json.contains(field));
+        if !has_encoded && !self.json.contains("${") {
+            return Ok(BTreeSet::new());
+        }
+        variables::used_in(self.given())
     }
 
     /// What to apply.

@@ -201,11 +201,15 @@ fn only_hooks_for_an_install_or_an_upgrade_are_kept_and_each_has_its_place() {
 
 /// The data of a ConfigMap with this text in the cluster `edge/shop`, beside the ConfigMap `a`.
 fn substituted(name: &str, text: &str) -> Result<Vec<Value>, String> {
+    substituted_in("ConfigMap", name, json!({"key": text}))
+}
+
+fn substituted_in(kind: &str, name: &str, data: Value) -> Result<Vec<Value>, String> {
     let template = json!({
         "apiVersion": "v1",
-        "kind": "ConfigMap",
+        "kind": kind,
         "metadata": {"name": name},
-        "data": {"${cluster.name}": text},
+        "data": data,
     });
     let options = ReadOptions {
         target_namespace: None,
@@ -233,7 +237,7 @@ fn substituted(name: &str, text: &str) -> Result<Vec<Value>, String> {
 
 #[test]
 fn variables_are_replaced_once_and_only_in_values() {
-    let untouched = "${HOME} ${cluster.uid} ${labels.} $cluster.name ${labels.a b} ${labels.x:-";
+    let untouched = "${HOME} ${cluster.uid} ${labels.} $cluster.name ${labels.join()} ${";
     for (text, expected) in [
         ("${cluster.namespace}/${cluster.name}", "edge/shop"),
         ("é${labels.a.io/zone}é${labels.empty}", "énorthé"),
@@ -243,11 +247,58 @@ fn variables_are_replaced_once_and_only_in_values() {
         ),
         ("${ZONE:-${labels.a.io/zone}}", "${ZONE:-north}"),
         ("${annotations.yaml}", "\"\n---\nx: ${cluster.name}"),
+        (
+            "${labels.first:-${cluster.name}} ${labels.b:-${labels.c:-${cluster.name}}}",
+            "a shop",
+        ),
+        (
+            "${labels.first:-${labels.missing}}${labels.b:-${HOME}{}}",
+            "a${HOME}{}",
+        ),
         (untouched, untouched),
     ] {
         let data = substituted("b", text).unwrap();
-        assert_eq!(data, [json!({"${cluster.name}": expected})]);
+        assert_eq!(data, [json!({"key": expected})]);
     }
+}
+
+#[test]
+fn what_is_meant_as_a_variable_is_never_left_as_it_is() {
+    let nested = "${labels.b:-".repeat(9) + &"}".repeat(9);
+    for text in [
+        "${labels.first",
+        "${labels.first:-",
+        "${labels.first:=x}",
+        "${ labels.first }",
+        "${Cluster.Name}",
+        "${cluster.labels.first}",
+        &nested,
+    ] {
+        let problem = substituted("b", text).unwrap_err();
+        assert!(problem.starts_with("ConfigMap b: "), "{problem}");
+    }
+    let in_key = substituted_in("ConfigMap", "b", json!({"${cluster.name}": ""}));
+    assert!(in_key.unwrap_err().contains("in a key"));
+}
+
+#[test]
+fn variables_in_base64_are_replaced_and_a_value_is_not_taken_for_base64() {
+    let secret = |text: &str| substituted_in("Secret", "b", json!({"key": text}));
+    // These are `${cluster.name}` and `shop`.
+    assert_eq!(
+        secret("JHtjbHVzdGVy\nLm5hbWV9").unwrap(),
+        [json!({"key": "c2hvcA=="})]
+    );
+    assert_eq!(
+        secret("${labels.b:-c2hvcA==}").unwrap(),
+        [json!({"key": "c2hvcA=="})]
+    );
+    assert_eq!(secret("//8=").unwrap(), [json!({"key": "//8="})]);
+    assert!(
+        secret("${cluster.name}")
+            .unwrap_err()
+            .contains("stringData")
+    );
 }
 
 #[test]

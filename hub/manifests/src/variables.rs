@@ -1,97 +1,56 @@
-//! Replaces `${cluster.name}` and its like inside strings. Keys, `apiVersion` and `kind` are left
-//! alone, and a value is never read again, so no value can add a field or an object.
+//! Replaces the variables in an object's strings, so that no value can add a field or an object.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use super::json::Json;
+use base64::{Engine, engine::general_purpose::STANDARD};
+
+use super::{
+    json::Json,
+    template::{Template, Values, Variable},
+};
 
 const KEPT_AS_WRITTEN: [&str; 2] = ["apiVersion", "kind"];
 
-/// One WorkloadCluster's values.
-pub struct Values<'a> {
-    pub name: &'a str,
-    pub namespace: &'a str,
-    pub labels: &'a BTreeMap<String, String>,
-    pub annotations: &'a BTreeMap<String, String>,
+/// Gives a string's new text, or none to keep it.
+type Edit<'a> = dyn FnMut(&Template) -> Result<Option<String>, String> + 'a;
+
+/// Fails if the object would be refused in every cluster.
+pub fn used_in(mut object: Json) -> Result<BTreeSet<Variable>, String> {
+    let mut used = BTreeSet::new();
+    edit_strings(&mut object, &mut |template| {
+        used.extend(template.variables().into_iter().cloned());
+        Ok(None)
+    })?;
+    Ok(used)
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
-pub enum Variable {
-    #[display("name")]
-    Name,
-    #[display("namespace")]
-    Namespace,
-    #[display("label {_0}")]
-    Label(String),
-    #[display("annotation {_0}")]
-    Annotation(String),
+/// `room` is how many bytes the values may still add to the set.
+pub fn substitute(object: &mut Json, values: &Values, room: &mut usize) -> Result<(), String> {
+    edit_strings(object, &mut |template| {
+        template.fill(values, room).map(Some)
+    })
 }
 
-/// One `${...}` in a string.
-struct Reference<'a> {
-    before: &'a str,
-    variable: Variable,
-    default: Option<&'a str>,
-    after: &'a str,
-}
-
-impl Values<'_> {
-    pub fn get(&self, variable: &Variable) -> Option<&str> {
-        match variable {
-            Variable::Name => Some(self.name),
-            Variable::Namespace => Some(self.namespace),
-            Variable::Label(key) => self.labels.get(key).map(String::as_str),
-            Variable::Annotation(key) => self.annotations.get(key).map(String::as_str),
-        }
+/// The field whose values are in base64, for a kind that has one.
+pub fn encoded_field(api_version: &str, kind: &str) -> Option<&'static str> {
+    match (api_version, kind) {
+        ("v1", "Secret") => Some("data"),
+        ("v1", "ConfigMap") => Some("binaryData"),
+        _ => None,
     }
 }
 
-impl Variable {
-    fn named(name: &str) -> Option<Self> {
-        match name.split_once('.')? {
-            ("cluster", "name") => Some(Self::Name),
-            ("cluster", "namespace") => Some(Self::Namespace),
-            (_, "") => None,
-            ("labels", key) => Some(Self::Label(key.into())),
-            ("annotations", key) => Some(Self::Annotation(key.into())),
-            _ => None,
-        }
-    }
-}
-
-fn first_reference(text: &str) -> Option<Reference<'_>> {
-    let is_in_name = |c: char| c.is_ascii_alphanumeric() || "-_./".contains(c);
-    for (start, opening) in text.match_indices("${") {
-        let inside = &text[start + opening.len()..];
-        let rest = inside.trim_start_matches(is_in_name);
-        let Some(variable) = Variable::named(&inside[..inside.len() - rest.len()]) else {
-            continue;
-        };
-        let (default, after) = if let Some(after) = rest.strip_prefix('}') {
-            (None, after)
-        } else if let Some(rest) = rest.strip_prefix(":-") {
-            let (default, after) = rest.split_once('}')?;
-            (Some(default), after)
-        } else {
-            continue;
-        };
-        return Some(Reference {
-            before: &text[..start],
-            variable,
-            default,
-            after,
-        });
-    }
-    None
-}
-
-/// Replaces a string.
-type Edit<'a> = dyn FnMut(&str) -> Result<String, String> + 'a;
-
-/// Edits the strings of an object that may have a variable.
 fn edit_strings(object: &mut Json, edit: &mut Edit) -> Result<(), String> {
+    let [api_version, kind] =
+        KEPT_AS_WRITTEN.map(|name| object.string_at(&[name]).unwrap_or_default());
+    let encoded = encoded_field(&api_version, &kind);
     for (key, value) in object.fields().into_iter().flatten() {
-        if !KEPT_AS_WRITTEN.contains(&key.as_str()) {
+        if encoded == Some(key) {
+            for (key, value) in value.fields().into_iter().flatten() {
+                check_key(key)?;
+                edit_encoded(value, edit)?;
+            }
+        } else if !KEPT_AS_WRITTEN.contains(&key.as_str()) {
             edit_within(value, edit)?;
         }
     }
@@ -103,17 +62,16 @@ fn edit_within(value: &mut Json, edit: &mut Edit) -> Result<(), String> {
         return Ok(());
     }
     if let Some(text) = value.as_string() {
-        *value = Json::of(&edit(&text)?);
+        if let Some(new) = edit_text(&text, edit)? {
+            *value = Json::of(&new);
+        }
         return Ok(());
     }
     for item in value.items().into_iter().flatten() {
         edit_within(item, edit)?;
     }
-    for field in value
-        .fields()
-        .into_iter()
-        .flat_map(|fields| fields.values_mut())
-    {
+    for (key, field) in value.fields().into_iter().flatten() {
+        check_key(key)?;
         edit_within(field, edit)?;
     }
     // Turned back into text, so that only one path is decoded at a time.
@@ -121,44 +79,44 @@ fn edit_within(value: &mut Json, edit: &mut Edit) -> Result<(), String> {
     Ok(())
 }
 
-pub fn used_in(mut object: Json) -> BTreeSet<Variable> {
-    let mut used = BTreeSet::new();
-    // This edit never fails.
-    let _ = edit_strings(&mut object, &mut |text| {
-        let mut rest = text;
-        while let Some(reference) = first_reference(rest) {
-            used.insert(reference.variable);
-            rest = reference.after;
+fn edit_encoded(value: &mut Json, edit: &mut Edit) -> Result<(), String> {
+    let written = value.as_string().unwrap_or_default();
+    if let Some(text) = decoded(&written) {
+        if let Some(new) = edit_text(&text, edit)? {
+            *value = Json::of(&STANDARD.encode(new));
         }
-        Ok(text.into())
-    });
-    used
+    } else if let Some(new) = edit_text(&written, edit)? {
+        // A value such as `oslo` is valid base64 too, and would arrive as three odd bytes.
+        if decoded(&new).is_none() {
+            return Err(
+                "a variable stands where base64 belongs, and its value is not encoded text; \
+                        use a Secret's stringData or a ConfigMap's data"
+                    .into(),
+            );
+        }
+        *value = Json::of(&new);
+    }
+    Ok(())
 }
 
-/// `room` is how many bytes the values may still add to the set.
-pub fn substitute(object: &mut Json, values: &Values, room: &mut usize) -> Result<(), String> {
-    edit_strings(object, &mut |text| {
-        let mut replaced = String::new();
-        let mut rest = text;
-        while let Some(Reference {
-            before,
-            variable,
-            default,
-            after,
-        }) = first_reference(rest)
-        {
-            // As in a shell, the default also replaces an empty value.
-            let value = match (values.get(&variable), default) {
-                (None | Some(""), Some(default)) => default,
-                (Some(value), _) => value,
-                (None, None) => return Err(format!("the WorkloadCluster has no {variable}")),
-            };
-            *room = room
-                .checked_sub(value.len())
-                .ok_or_else(|| format!("the {variable} makes the set too large"))?;
-            replaced.extend([before, value]);
-            rest = after;
-        }
-        Ok(replaced + rest)
-    })
+fn edit_text(text: &str, edit: &mut Edit) -> Result<Option<String>, String> {
+    let template = Template::parse(text)?;
+    if template.variables().is_empty() {
+        return Ok(None);
+    }
+    edit(&template)
+}
+
+/// Like the API server, this ignores line breaks.
+fn decoded(encoded: &str) -> Option<String> {
+    String::from_utf8(STANDARD.decode(encoded.replace(['\r', '\n'], "")).ok()?).ok()
+}
+
+fn check_key(key: &str) -> Result<(), String> {
+    match Template::parse(key)?.variables().first() {
+        Some(variable) => Err(format!(
+            "the {variable} stands in a key, and only values are replaced"
+        )),
+        None => Ok(()),
+    }
 }

@@ -13,7 +13,7 @@ use http::{HeaderValue, StatusCode, header};
 
 const PROBLEM_JSON: &str = "application/problem+json";
 /// A refusal may quote the URL, so this is about as long as the longest URL.
-const MAX_REFUSAL_BYTES: usize = 64 << 10;
+const MAX_REFUSAL_BYTES: usize = 128 << 10;
 
 /// An error that is sent as an RFC 9457 document.
 #[derive(Debug)]

@@ -2,9 +2,10 @@
 
 use std::process::Stdio;
 
+use cluster_tracker::Impersonation;
 use serde_json::json;
 use testbed::{
-    Kubectl,
+    ApiServer, Kubeconfig, Kubectl, Proxy,
     fixtures::*,
     kubelet::{Kubelet, LOG},
     process::Process,
@@ -222,5 +223,61 @@ async fn a_kubeconfig_has_the_reachable_clusters_and_the_callers_own_login() {
     assert!(
         code == 1 && printed.contains("check --certificate-authority"),
         "{printed}"
+    );
+}
+
+#[tokio::test]
+async fn commands_reach_the_gateway_through_https_proxy() {
+    let gated = Gated::start(&[]).await;
+    let proxy = Proxy::to(gated.url.trim_start_matches("https://").parse().unwrap());
+    let proxy_url = format!("http://user:p%40ss@{}", proxy.address);
+    let login = Kubeconfig::with_token(&gated.bed.server.url(), &gated.token);
+    let flags = [
+        format!("--kubeconfig={}", gated.folder.write("login", login.text())),
+        format!("--certificate-authority={}", gated.folder.path("ca.crt")),
+        format!(
+            "--gateway={}",
+            gated.url.replace("127.0.0.1", "gateway.localhost")
+        ),
+    ];
+    let flags = flags.each_ref().map(String::as_str);
+    for args in [&["get", "namespaces"][..], &["kubeconfig"]] {
+        let variables = [
+            ("HTTPS_PROXY", proxy_url.as_str()),
+            ("NO_PROXY", "other.test"),
+        ];
+        let dials = proxy.dials().len();
+        let (code, output) = command_with_variables(&variables, &[args, &flags].concat()).await;
+        assert!(code == 0 && proxy.dials().len() > dials, "{output}");
+    }
+}
+
+#[tokio::test]
+async fn a_long_token_works_and_one_past_the_limit_is_refused_for_its_length() {
+    let gated = Gated::start(&[]).await;
+    let audiences = ["https://testbed.invalid".into(), "x".repeat(45_000)];
+    let path = "/api/v1/namespaces/default/serviceaccounts/dana/token";
+    let request = json!({"spec": {"audiences": audiences}});
+    let token = &gated.bed.post(path, &request).await["status"]["token"];
+    let (code, output) = gated
+        .command_as(json!({"token": token}), &["get", "ns"])
+        .await;
+    assert_eq!(code, 0, "{output}");
+
+    let too_long = json!({"token": "x".repeat(100_000)});
+    let (code, output) = gated.command_as(too_long, &["get", "ns"]).await;
+    assert!(code == 1 && output.contains("100000 bytes"), "{output}");
+}
+
+#[tokio::test]
+async fn a_caller_may_be_in_a_thousand_groups() {
+    let kubeconfig = Kubeconfig::of(&ApiServer::shared().url(), "hub");
+    let (_tracker, cluster) = track(&kubeconfig, |_| {}).await;
+    let groups = (0..1000).map(|number| format!("clusterhub:{number:036}"));
+    let caller = Impersonation::new("dana", groups).unwrap();
+    let request = http::Request::get("/version").body(String::new()).unwrap();
+    assert_eq!(
+        cluster.send_as(&caller, request).await.unwrap().status(),
+        200
     );
 }

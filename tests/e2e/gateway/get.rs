@@ -20,7 +20,7 @@ struct Printed {
     errors: String,
 }
 
-fn start_get(folder: &Scratch, kubeconfig: &Kubeconfig, args: &str) -> tokio::process::Child {
+pub fn start_get(folder: &Scratch, kubeconfig: &Kubeconfig, args: &str) -> tokio::process::Child {
     let mut command = tokio::process::Command::new(BINARY);
     command
         .arg("get")

@@ -1,9 +1,11 @@
 //! The gateway, and the commands that use it.
 
 mod clients;
+mod exact_answers;
 mod get;
 mod outages;
 mod security;
+mod streams;
 
 use serde_json::{Value, json};
 use testbed::{

@@ -191,3 +191,46 @@ async fn each_way_to_say_immutable_is_understood_and_no_secret_is_quoted() {
         5
     );
 }
+
+#[tokio::test]
+async fn install_hooks_run_on_a_first_install_and_upgrade_hooks_on_an_upgrade() {
+    let chart = |image: &str, setting: &str| {
+        let hooks = ["pre-install", "post-upgrade", "post-install,pre-upgrade"].map(|events| {
+            let mut job = job(&events.replace(',', "."), image);
+            job["metadata"]["annotations"] = json!({"helm.sh/hook": events});
+            job
+        });
+        documents_of(&hooks) + &config_maps(["settings"], setting)
+    };
+    let Delivered { bed, hub, .. } = &mut deliver(&chart("hook:1", "1"), json!({})).await;
+    let jobs = async || {
+        let image = "/spec/template/spec/containers/0/image";
+        let line = |job: &Value| {
+            format!(
+                "{} {}",
+                job["metadata"]["name"],
+                job.pointer(image).unwrap()
+            )
+        };
+        Vec::from_iter(bed.items(JOBS).await.iter().map(line))
+            .join(", ")
+            .replace('"', "")
+    };
+    let installed = "post-install.pre-upgrade hook:1, pre-install hook:1";
+    assert_eq!(jobs().await, installed);
+    hub.stop().await;
+    let hub = bed.hub(&[]).await;
+    settle(&hub, "a").await;
+    assert_eq!(jobs().await, installed);
+
+    let mut revision = bed.get(&set("base")).await["status"]["revision"].take();
+    for (image, created) in [("hook:1", 3), ("hook:2", 5)] {
+        put_source(bed, "base", &chart(image, "2")).await;
+        revision = next_revision(bed, &revision).await;
+        assert_eq!(
+            jobs().await,
+            format!("post-install.pre-upgrade {image}, post-upgrade {image}, pre-install hook:1")
+        );
+        assert_eq!(jobs_created(bed), created);
+    }
+}

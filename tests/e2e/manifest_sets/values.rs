@@ -1,5 +1,6 @@
 //! `substitute` and `targetNamespace`.
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::json;
 use testbed::{fixtures::*, until_eq};
 
@@ -104,4 +105,23 @@ async fn objects_follow_the_target_namespace_and_variables_are_text_by_default()
             .await,
         200
     );
+}
+
+#[tokio::test]
+async fn a_variable_is_replaced_or_its_object_is_refused_by_name() {
+    let rendered = STANDARD.encode("site: ${labels.name}");
+    let manifests = config_maps(
+        ["nested"],
+        "${labels.name:-${cluster.name}} ${labels.alias:-${cluster.name}}",
+    ) + &format!(
+        "---\n{{apiVersion: v1, kind: Secret, metadata: {{name: rendered}}, data: {{value: {rendered}}}}}"
+    );
+    let Delivered { bed, .. } = &deliver(&manifests, json!({"substitute": true})).await;
+    bed.assert_has(&config_map("nested"), &value("a a")).await;
+    bed.assert_has(&secret("rendered"), &value(&STANDARD.encode("site: a")))
+        .await;
+
+    put_source(bed, "base", &config_maps(["nested"], "${labels.name:=b}")).await;
+    status_says(bed, "ConfigMap nested: ").await;
+    bed.assert_has(&config_map("nested"), &value("a a")).await;
 }

@@ -168,7 +168,7 @@ impl Register {
 
         let access = candidate
             .kubeconfig
-            .access(Some(candidate.context), Trust::operator())?;
+            .access(Some(candidate.context), Trust::person())?;
         let workload = OpenCluster::open(access, "the cluster").await?;
         let id = &registration.id;
         if !self.has_namespace(&workload.cluster, namespace).await? {

@@ -98,7 +98,7 @@ impl Remove {
             .as_deref()
             .or(self.management.kubeconfig());
         let kubeconfig = kubeconfig::read(&kubeconfig::paths(file))?;
-        let access = kubeconfig.access(Some(context), Trust::operator())?;
+        let access = kubeconfig.access(Some(context), Trust::person())?;
         let connection = OpenCluster::open(access, "the cluster").await?;
         let cluster = &connection.cluster;
         let uid = cluster.health().cluster_uid;

@@ -2,17 +2,23 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, anyhow};
 use cluster_tracker::{Cluster, ClusterId, Error};
 use http::{Request, header};
+use kube::core::Status;
 use serde::de::DeserializeOwned;
 
-use crate::gateway::{GatewayClient, path_of};
+use crate::gateway::{GatewayClient, TooLarge, path_of};
 
 pub enum Endpoint {
     Direct(Cluster),
     Gateway(Arc<GatewayClient>, ClusterId),
 }
+
+/// A 410 for a list that began too long ago, with the token that goes on in the present state.
+#[derive(Debug, thiserror::Error)]
+#[error("the list has expired")]
+pub struct Expired(pub String);
 
 impl Endpoint {
     pub fn name(&self) -> String {
@@ -46,7 +52,8 @@ impl Endpoint {
                 match cluster.call(request).await {
                     Ok(answer) => Ok(Some(answer)),
                     Err(Error::Api(status)) if status.code == 404 => Ok(None),
-                    Err(Error::Api(status)) => bail!(status.message),
+                    Err(Error::Api(status)) => Err(refusal(&status, status.message.clone())),
+                    Err(Error::TooLarge { .. }) => Err(TooLarge.into()),
                     Err(error) => Err(error.into()),
                 }
             }
@@ -57,9 +64,23 @@ impl Endpoint {
                         serde_json::from_slice(&answer.body).map_err(Error::from)?,
                     )),
                     404 => Ok(None),
-                    _ => bail!(answer.message()),
+                    _ => {
+                        let status = serde_json::from_slice(&answer.body).unwrap_or_default();
+                        Err(refusal(&status, answer.message()))
+                    }
                 }
             }
         }
+    }
+}
+
+fn refusal(status: &Status, message: String) -> anyhow::Error {
+    match status
+        .metadata
+        .as_ref()
+        .and_then(|list| list.continue_.clone())
+    {
+        Some(token) if status.code == 410 => Expired(token).into(),
+        _ => anyhow!(message),
     }
 }

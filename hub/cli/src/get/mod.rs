@@ -9,7 +9,7 @@ use std::{path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::{bail, ensure};
 use clap::Args;
-use cluster_tracker::{Settings, Tracker};
+use cluster_tracker::{Settings, Tracker, Trust};
 use clusterhub_core::{
     config::{durations, tracker_options},
     credentials::{contexts, kubeconfig},
@@ -27,7 +27,7 @@ use tokio::{
 
 use crate::{
     gateway::{GatewayClient, MAX_ANSWER_BYTES, gateway_url},
-    output::{plain, show_progress},
+    output::{Progress, plain},
 };
 
 /// Within what a gateway allows one user by default. A cluster that is known to be down is answered
@@ -94,6 +94,7 @@ struct Fleet {
     at_once: usize,
     /// Tracks the contexts that are asked directly.
     tracker: Option<Tracker>,
+    may_prompt: bool,
 }
 
 #[derive(Default)]
@@ -126,6 +127,7 @@ impl FleetFlags {
                 .collect(),
             at_once: AT_ONCE_THROUGH_A_GATEWAY,
             tracker: None,
+            may_prompt: false,
         })
     }
 
@@ -141,7 +143,9 @@ impl FleetFlags {
         let contexts = contexts::read_contexts(
             &kubeconfig::paths(self.kubeconfig.as_deref()),
             &self.context,
+            Trust::person(),
         )?;
+        let may_prompt = contexts.iter().any(contexts::Context::may_prompt);
         let track = |context: contexts::Context| {
             Endpoint::Direct(context.track(&tracker, settings.clone()))
         };
@@ -150,6 +154,7 @@ impl FleetFlags {
             at_once: endpoints.len(),
             endpoints,
             tracker: Some(tracker),
+            may_prompt,
         })
     }
 }
@@ -166,17 +171,18 @@ impl Get {
             .map(|endpoint| endpoint.name().len())
             .max();
         let mut printer = Printer::new(self.output, self.all_namespaces, longest_name.unwrap_or(0));
+        let progress = Progress::new(fleet.may_prompt);
         let (sender, mut pages) = mpsc::channel(1);
         let mut asking = ask_all(fleet, Asker::new(query, sender));
 
         let mut tally = Tally::default();
         loop {
             let waiting = asking.len();
-            show_progress(&format!("waiting for {waiting} of {total} clusters"));
+            progress.show(&format!("waiting for {waiting} of {total} clusters"));
             tokio::select! {
                 biased;
                 Some(page) = pages.recv() => {
-                    show_progress("");
+                    progress.show("");
                     printer.page(page)?;
                 }
                 Some(ended) = asking.join_next() => {
@@ -186,7 +192,7 @@ impl Get {
                 else => break,
             }
         }
-        show_progress("");
+        progress.show("");
         printer.finish()?;
         Ok(self.conclude(tally, printer.printed, names_an_object))
     }

@@ -9,7 +9,11 @@ use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
-use super::{discovery::Wanted, endpoint::Endpoint};
+use super::{
+    discovery::Wanted,
+    endpoint::{Endpoint, Expired},
+};
+use crate::gateway::TooLarge;
 
 const TABLE: &str = "application/json;as=Table;v=v1;g=meta.k8s.io,application/json";
 /// How many objects may be on their way or unprinted, over all clusters. Beyond that each cluster
@@ -158,7 +162,10 @@ impl Asker {
         }
 
         let collection = source.path(&ObjectKey::new(namespace, ""));
-        let mut next_page = String::new();
+        let mut cursor = Cursor {
+            token: String::new(),
+            largest_page: LARGEST_PAGE,
+        };
         loop {
             let share = (self.budget.available_permits() / 8).min(LARGEST_PAGE);
             let budget = self
@@ -166,18 +173,44 @@ impl Asker {
                 .clone()
                 .try_acquire_many_owned(share as u32)
                 .ok();
-            let path = format!(
-                "{collection}?{}",
-                query.parameters(share.max(SMALLEST_PAGE), &next_page)
-            );
-            let contents: Option<Contents> = endpoint.get(&path, accept).await?;
-            let mut contents = contents.with_context(|| format!("{source} cannot be listed"))?;
-            next_page = std::mem::take(&mut contents.metadata.r#continue);
+            let limit = share.max(SMALLEST_PAGE).min(cursor.largest_page);
+            let path = format!("{collection}?{}", query.parameters(limit, &cursor.token));
+            let mut contents: Contents = match endpoint.get(&path, accept).await {
+                Ok(contents) => contents.with_context(|| format!("{source} cannot be listed"))?,
+                Err(error) => {
+                    cursor.recover(error, limit)?;
+                    continue;
+                }
+            };
+            cursor.token = std::mem::take(&mut contents.metadata.r#continue);
             send(contents, budget).await?;
-            if next_page.is_empty() {
+            if cursor.token.is_empty() {
                 return Ok(Answered::InFull);
             }
         }
+    }
+}
+
+/// Where a list goes on.
+struct Cursor {
+    token: String,
+    largest_page: usize,
+}
+
+impl Cursor {
+    /// Prepares another try at a page of `limit` objects that has failed, if there is a way.
+    fn recover(&mut self, error: anyhow::Error, limit: usize) -> anyhow::Result<()> {
+        match error.downcast_ref() {
+            Some(Expired(token)) if !self.token.is_empty() && *token != self.token => {
+                self.token.clone_from(token);
+            }
+            // An object of etcd's usual limit takes up to 2 MiB as JSON.
+            _ if error.is::<TooLarge>() && limit > 1 => {
+                self.largest_page = (limit / 4).clamp(1, SMALLEST_PAGE);
+            }
+            _ => return Err(error),
+        }
+        Ok(())
     }
 }
 

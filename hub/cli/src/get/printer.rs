@@ -4,7 +4,7 @@ use clap::ValueEnum;
 use serde_json::{Value, json};
 
 use super::pages::{Column, Contents, Object, Page, Row};
-use crate::output::{self, Table, data_text, plain, print};
+use crate::output::{Table, data, plain, print};
 
 const CLUSTER_ANNOTATION: &str = "clusterhub.dev/cluster";
 const NONE: &str = "<none>";
@@ -140,9 +140,9 @@ impl Printer {
                 _ => "",
             };
             if self.format == Format::Json {
-                text += data_text(&object, output::Format::Json)?.trim_end();
+                text += data::json(&object)?.trim_end();
             } else {
-                text += &data_text(&[object], output::Format::Yaml)?;
+                text += &data::yaml(&Value::Array(vec![object]))?;
             }
             self.printed += 1;
         }

@@ -98,6 +98,12 @@ impl Deliver {
         for hook in &new.skipped_hooks {
             say(&format!("skip    {hook}, a Helm hook"))?;
         }
+        new.check_variables().map_err(anyhow::Error::msg)?;
+        if let Some(object) = new.unreplaced() {
+            let warning =
+                format!("warning: {object} has a variable, which only --substitute replaces");
+            eprintln!("{}", plain(&warning));
+        }
         let prunes = existing
             .as_ref()
             .is_none_or(|set| set.spec.prune != Some(false));

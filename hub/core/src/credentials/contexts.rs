@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::ensure;
-use cluster_tracker::{Cluster, ClusterId, Kubeconfig, Reason, Settings, Tracker, Trust};
+use cluster_tracker::{Access, Cluster, ClusterId, Kubeconfig, Reason, Settings, Tracker, Trust};
 use wildmatch::WildMatch;
 
 use super::kubeconfig;
@@ -18,6 +18,11 @@ pub struct Context {
 }
 
 impl Context {
+    /// Whether signing in may write to the terminal.
+    pub fn may_prompt(&self) -> bool {
+        self.spec.access.as_ref().is_ok_and(Access::has_plugin)
+    }
+
     /// Tracks the context for a command, which needs only a connection.
     pub fn track(self, tracker: &Tracker, settings: Settings) -> Cluster {
         tracker.upsert(
@@ -28,7 +33,11 @@ impl Context {
 }
 
 /// Reads the contexts that match any of the globs, or all if there is none.
-pub fn read_contexts(paths: &[PathBuf], globs: &[String]) -> anyhow::Result<Vec<Context>> {
+pub fn read_contexts(
+    paths: &[PathBuf],
+    globs: &[String],
+    trust: Trust,
+) -> anyhow::Result<Vec<Context>> {
     let kubeconfig = kubeconfig::read(paths)?;
     let count = kubeconfig.contexts().count();
     ensure!(count > 0, "the kubeconfig has no contexts");
@@ -38,7 +47,7 @@ pub fn read_contexts(paths: &[PathBuf], globs: &[String]) -> anyhow::Result<Vec<
     let contexts: Vec<Context> = kubeconfig
         .contexts()
         .filter(is_wanted)
-        .map(|name| context(&kubeconfig, name))
+        .map(|name| context(&kubeconfig, name, trust))
         .collect();
     ensure!(
         !contexts.is_empty(),
@@ -48,8 +57,8 @@ pub fn read_contexts(paths: &[PathBuf], globs: &[String]) -> anyhow::Result<Vec<
     Ok(contexts)
 }
 
-fn context(kubeconfig: &Kubeconfig, name: &str) -> Context {
-    let access = kubeconfig.access(Some(name), Trust::operator());
+fn context(kubeconfig: &Kubeconfig, name: &str, trust: Trust) -> Context {
+    let access = kubeconfig.access(Some(name), trust);
     let files = match &access {
         Ok(access) => access.files().to_vec(),
         Err(error) => error.files().to_vec(),

@@ -42,10 +42,11 @@ pub fn read(paths: &[PathBuf]) -> anyhow::Result<Kubeconfig> {
 pub fn management(
     flag: Option<&Path>,
     context: Option<&str>,
+    trust: Trust,
 ) -> anyhow::Result<(Access, Vec<PathBuf>)> {
     let (kubeconfig, mut files) = of_management(flag)?;
     let access = kubeconfig
-        .access(context, Trust::operator())
+        .access(context, trust)
         .context("the management cluster's kubeconfig")?;
     files.extend_from_slice(access.files());
     Ok((access, files))

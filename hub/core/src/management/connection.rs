@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use cluster_tracker::{
     Access, Cluster, ClusterId, Controller, QueueOptions, Reconciler, Registration, Settings,
-    Tracker, TrackerOptions,
+    Tracker, TrackerOptions, Trust,
 };
 use parking_lot::Mutex;
 
@@ -51,6 +51,7 @@ impl Connections {
         let (access, files) = kubeconfig::management(
             management.kubeconfig.as_deref(),
             management.context.as_deref(),
+            Trust::operator(),
         )?;
         let settings = settings(&config.cluster_defaults, management);
         let mut unfenced = options.clone();
@@ -76,7 +77,8 @@ impl Connections {
         let context = management.context.clone();
         let warning = "keeping the old management credentials";
         let following = Files::new(files).reload_on_change(warning, move |files| {
-            let (access, paths) = kubeconfig::management(path.as_deref(), context.as_deref())?;
+            let (access, paths) =
+                kubeconfig::management(path.as_deref(), context.as_deref(), Trust::operator())?;
             *files = Files::new(paths);
             shared.set_access(access);
             Ok(())

@@ -1,5 +1,7 @@
 //! Which objects to write, and how.
 
+use std::time::Duration;
+
 use clusterhub_api::Adoption;
 use clusterhub_core::identity::{
     cluster::Destination,
@@ -16,6 +18,9 @@ use crate::{
     inventory::Entry,
     live::{LiveObject, manager},
 };
+
+/// How long a Deployment that has failed may take to show any progress after a change.
+const TIME_TO_PROGRESS: Duration = Duration::from_secs(30);
 
 /// How to make an existing object what its manifest says.
 pub enum Write {
@@ -50,6 +55,10 @@ impl Planner<'_> {
         now: Instant,
     ) -> bool {
         let identity = &manifest.identity;
+        if !self.inventory.is_due(manifest) {
+            self.outcome.note_in_place(identity, Health::Current);
+            return false;
+        }
         let mut entry = self.entry(identity);
         let was_applied = manifest.has_digest(&entry.digest);
         if was_applied && entry.digest != manifest.digest {
@@ -58,7 +67,7 @@ impl Planner<'_> {
         }
         if was_applied && let Some(health) = self.health_if_in_place(manifest, &entry, watched) {
             self.memory.setbacks.remove(identity);
-            self.outcome.note_in_place(identity, health);
+            self.note_in_place(identity, health, now);
             return false;
         }
         if self.mode == Mode::Repair {
@@ -157,6 +166,9 @@ impl Planner<'_> {
                 .repaired(now);
         } else {
             self.memory.drifts.remove(identity);
+            if identity.is("apps", "Deployment") {
+                self.memory.deployment_changed_at = Some(now);
+            }
         }
         let entry = Entry {
             api_version: manifest.api_version.as_str().into(),
@@ -175,8 +187,19 @@ impl Planner<'_> {
         }
         self.outcome.has_written = true;
         if !written.is_held_at(&manifest.digest) {
-            self.outcome.note_in_place(identity, written.health);
+            self.note_in_place(identity, written.health, now);
         }
+    }
+
+    fn note_in_place(&mut self, identity: &Identity, mut health: Health, now: Instant) {
+        if health == Health::FAILED_BEFORE_CHANGE
+            && let Some(changed_at) = self.memory.deployment_changed_at
+            && now < changed_at + TIME_TO_PROGRESS
+        {
+            self.outcome.revisit_in(changed_at + TIME_TO_PROGRESS - now);
+            health = Health::InProgress("its controller has not acted on the change");
+        }
+        self.outcome.note_in_place(identity, health);
     }
 
     /// For an object whose entry has its manifest's digest.

@@ -26,6 +26,7 @@ pub struct Memory {
     /// it is missing.
     pub(super) missing_since: HashMap<Identity, Instant>,
     pub(super) crd_applied_at: Option<Instant>,
+    pub(super) deployment_changed_at: Option<Instant>,
 }
 
 /// Why the last write or prune of an object failed.

@@ -84,14 +84,17 @@ impl<'a> Planner<'a> {
             .retain(|identity, _| stored.objects.contains_key(identity));
         inventory.objects.extend(memory.unsaved.clone());
         if let Mode::Deliver { stamp, .. } = mode {
+            inventory.note_release(wanted, inventory.revision != stamp.revision);
             // A restored set may have an earlier stamp of the same revision.
             if inventory.revision != stamp.revision || inventory.sequence < stamp.sequence {
                 inventory.revision.clone_from(&stamp.revision);
                 inventory.sequence = stamp.sequence;
             }
             for manifest in wanted {
-                let entry = inventory.objects.entry(manifest.identity.clone());
-                entry.or_insert_with(|| Entry::unapplied(manifest));
+                if inventory.is_due(manifest) {
+                    let entry = inventory.objects.entry(manifest.identity.clone());
+                    entry.or_insert_with(|| Entry::unapplied(manifest));
+                }
             }
         }
         Self {

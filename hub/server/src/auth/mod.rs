@@ -16,7 +16,8 @@ pub use right::{Action, ProxyVerb, Right};
 
 use crate::problem::Problem;
 
-const MAX_TOKEN_BYTES: usize = 16 << 10;
+/// Enough for over a thousand groups. It is below the limit on headers, whose refusal names no cause.
+const MAX_TOKEN_BYTES: usize = 96 << 10;
 
 /// Whoever sent a request.
 pub enum Caller {
@@ -109,7 +110,14 @@ fn widest_list(list_authorizers: &ListAuthorizers) -> Right {
 
 pub fn token_of(headers: &HeaderMap) -> Result<Token, Problem> {
     match bearer_token(headers) {
-        Some(token) if (1..=MAX_TOKEN_BYTES).contains(&token.len()) => Ok(Token::new(token)),
+        Some(token) if token.len() > MAX_TOKEN_BYTES => Err(Problem::new(
+            StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
+            format!(
+                "your token has {} bytes, and the hub takes {MAX_TOKEN_BYTES}",
+                token.len()
+            ),
+        )),
+        Some(token) if !token.is_empty() => Ok(Token::new(token)),
         _ => Err(Problem::unauthorized(
             "send a bearer token of the management cluster",
         )),

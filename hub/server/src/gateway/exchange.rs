@@ -16,7 +16,7 @@ use super::{
     headers::{self, Upgrade},
     limits::Slot,
     path,
-    relay::{self, Answered, Cut},
+    relay::{self, Answered, Content, Cut},
     state::GatewayState,
 };
 use crate::{auth::ProxyVerb, problem::Problem};
@@ -282,8 +282,8 @@ impl Exchange<'_> {
             response.headers_mut().insert(header::LOCATION, location);
         }
         if code != StatusCode::SWITCHING_PROTOCOLS {
-            *response.body_mut() =
-                relay::body(answer.into_body(), cut, path::is_watch(&self.request.uri));
+            let content = Content::of(&answer, path::is_watch(&self.request.uri));
+            *response.body_mut() = relay::body(answer.into_body(), cut, content);
             return Ok(response);
         }
         let caller = self.request.extensions.get::<OnUpgrade>().cloned();

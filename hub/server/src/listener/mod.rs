@@ -40,7 +40,7 @@ use tokio_util::sync::CancellationToken;
 use tower::ServiceExt;
 use tracing::Instrument;
 
-pub(super) const MAX_HEADER_BYTES: usize = 32 << 10;
+pub(super) const MAX_HEADER_BYTES: usize = 128 << 10;
 /// A REST caller that reads nothing of its response for this long is dropped.
 pub(super) const UNREAD_TIME: Duration = Duration::from_secs(30);
 /// How much HTTP/2 buffers of a response whose reader stalls.

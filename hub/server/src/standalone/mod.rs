@@ -8,7 +8,7 @@ use std::{
     sync::Arc,
 };
 
-use cluster_tracker::{Access, ClusterId};
+use cluster_tracker::{Access, ClusterId, Trust};
 use clusterhub_core::{
     config::{StandaloneConfig, files::Files},
     credentials::{contexts::read_contexts, kubeconfig},
@@ -62,7 +62,7 @@ impl Loader {
         let kubeconfig = Files::new(self.paths.clone());
         let mut files = kubeconfig.clone();
         files.extend(self.named_files.iter().cloned().collect());
-        let contexts = read_contexts(&self.paths, &self.globs)?;
+        let contexts = read_contexts(&self.paths, &self.globs, Trust::operator())?;
         if kubeconfig != self.kubeconfig {
             self.kubeconfig = kubeconfig;
             self.last_good.clear();

@@ -1,5 +1,7 @@
 //! Writing to a terminal or a pipe.
 
+pub mod data;
+
 use std::io::{ErrorKind, IsTerminal, Write};
 
 use clap::ValueEnum;
@@ -117,25 +119,10 @@ impl Format {
 }
 
 pub fn print_data(value: &impl Serialize, format: Format) -> anyhow::Result<()> {
-    print(&data_text(value, format)?)
-}
-
-pub fn data_text(value: &impl Serialize, format: Format) -> anyhow::Result<String> {
-    let text = if format == Format::Json {
-        serde_json::to_string_pretty(value)? + "\n"
-    } else {
-        serde_saphyr::to_string(value)?
-    };
-    // JSON leaves some control characters unescaped, and a terminal would act on them.
-    let mut escaped = String::with_capacity(text.len());
-    for c in text.chars() {
-        if is_unsafe(c) && c != '\n' {
-            escaped += &format!("\\u{:04x}", c as u32);
-        } else {
-            escaped.push(c);
-        }
-    }
-    Ok(escaped)
+    print(&match format {
+        Format::Json => data::json(value)?,
+        _ => data::yaml(&serde_json::to_value(value)?)?,
+    })
 }
 
 /// Prints these fields of each item.
@@ -176,9 +163,23 @@ fn csv_cell(value: &Value) -> String {
     text.split(';').map(as_text).collect::<Vec<_>>().join(";")
 }
 
-/// Replaces the line of progress on a terminal. Empty text clears it.
-pub fn show_progress(text: &str) {
-    if std::io::stderr().is_terminal() {
-        eprint!("\r{text:<60}\r");
+/// A line of progress on a terminal.
+pub struct Progress {
+    is_shown: bool,
+}
+
+impl Progress {
+    /// It is not shown where it could overwrite a login's prompt.
+    pub fn new(may_prompt: bool) -> Self {
+        Self {
+            is_shown: !may_prompt && std::io::stderr().is_terminal(),
+        }
+    }
+
+    /// Replaces the line. Empty text clears it.
+    pub fn show(&self, text: &str) {
+        if self.is_shown {
+            eprint!("\r{text:<60}\r");
+        }
     }
 }
