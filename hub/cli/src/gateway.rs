@@ -25,7 +25,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    output::{Format, print_data},
+    output::{Format, print, print_data},
     remote::{self, with_query},
 };
 
@@ -233,13 +233,23 @@ impl PrintKubeconfig {
             clusters.push(json!({"name": name, "cluster": cluster}));
             contexts.push(json!({"name": name, "context": {"cluster": name, "user": USER}}));
         }
-        let config = json!({
+        // Of several clusters none is chosen, so that no command reaches one by accident.
+        let only = <&[Value; 1]>::try_from(&contexts[..])
+            .ok()
+            .map(|[only]| only["name"].clone());
+        let mut config = json!({
             "apiVersion": "v1",
             "kind": "Config",
             "clusters": clusters,
             "contexts": contexts,
             "users": [{"name": USER, "user": gateway.login}],
         });
+        match only {
+            Some(name) => config["current-context"] = name,
+            None => {
+                print("# Choose a cluster with --context, or with `kubectl config use-context`.\n")?
+            }
+        }
         print_data(&config, Format::Yaml)
     }
 }

@@ -281,3 +281,11 @@ async fn a_caller_may_be_in_a_thousand_groups() {
         200
     );
 }
+
+#[tokio::test]
+async fn a_kubeconfig_with_one_cluster_needs_no_context() {
+    let gated = Gated::start(&[]).await;
+    let kubectl = Kubectl::with_text(&gated.command(&["kubeconfig"]).await.1);
+    let current = kubectl.run(&["config", "current-context"]).await;
+    assert_eq!(current.unwrap(), "default/a");
+}

@@ -4,7 +4,7 @@ use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::json;
 use testbed::{fixtures::*, until_eq};
 
-use super::{Delivered, deliver, status_says, value};
+use super::{Delivered, Operator, deliver, status_says, value};
 use crate::bed::*;
 
 const TEMPLATE: &str = "
@@ -124,4 +124,30 @@ async fn a_variable_is_replaced_or_its_object_is_refused_by_name() {
     put_source(bed, "base", &config_maps(["nested"], "${labels.name:=b}")).await;
     status_says(bed, "ConfigMap nested: ").await;
     bed.assert_has(&config_map("nested"), &value("a a")).await;
+}
+
+#[tokio::test]
+async fn deliver_tells_of_variables_that_would_not_be_replaced() {
+    let bed = Bed::new(&[]).await;
+    let _link = bed.register("a", &bed.server).await;
+    let _hub = bed.hub(&[]).await;
+    let operator = Operator::of(&bed);
+    let named = config_maps(["site"], "${cluster.name}");
+    let output = operator
+        .delivers(&named, &["--all-clusters", "--wait"])
+        .await;
+    assert!(output.contains("ConfigMap site has a variable"), "{output}");
+    let output = operator.delivers(&named, &["--substitute", "--wait"]).await;
+    assert!(output.contains("1 to change, 0 to prune"), "{output}");
+
+    let lacking = config_maps(["site"], "${labels.absent}");
+    let output = operator.delivers(&lacking, &["--dry-run"]).await;
+    assert!(output.contains("has no label absent"), "{output}");
+    let (code, output) = operator
+        .deliver(&config_maps(["site"], "${ cluster.name }"), &[])
+        .await;
+    assert!(
+        code == 1 && output.contains("ConfigMap site: a variable"),
+        "{output}"
+    );
 }

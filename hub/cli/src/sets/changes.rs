@@ -41,7 +41,9 @@ impl<'a> Changes<'a> {
             match leaving.remove(&manifest.identity) {
                 None => changes.added.push(manifest),
                 Some(old)
-                    if !old.has_digest(&manifest.digest) && !manifest.has_digest(&old.digest) =>
+                    if old.per_cluster != manifest.per_cluster
+                        || !(old.has_digest(&manifest.digest)
+                            || manifest.has_digest(&old.digest)) =>
                 {
                     changes.changed.push((old, manifest))
                 }

@@ -105,12 +105,17 @@ impl Delivery<'_> {
     }
 
     /// The effect as the manifests alone give it. That works if the cluster has the old revision,
-    /// and no object is added or removed.
+    /// no object is added or removed, and no value is missing.
     fn effect_of_manifests(&self, cluster: &WorkloadCluster) -> Option<Effect> {
         let reported = cluster.delivery(&self.after.metadata.name)?;
         let has_old_revision =
             Some(&*reported.revision) == self.old_revision && reported.health.is_some();
         let changed = self.changes.only_changed().filter(|_| has_old_revision)?;
+        if self.bundle.options.substitute {
+            self.bundle
+                .for_cluster(&values_of(&cluster.metadata))
+                .ok()?;
+        }
         Some(Effect {
             changed,
             ..Effect::default()
@@ -126,13 +131,13 @@ impl Delivery<'_> {
             .as_ref()
             .zip(cluster.state())
             .context("no hub has taken it up")?;
-        ensure!(state.is_available(), "it is {state}");
-        ensure!(cluster.spec.agent.is_none(), "only the hub can reach it");
         let mut wanted = Vec::new();
         if is_selected {
             let rendered = self.bundle.for_cluster(&values_of(metadata));
             wanted = rendered.map_err(|problem| anyhow!(problem))?;
         }
+        ensure!(state.is_available(), "it is {state}");
+        ensure!(cluster.spec.agent.is_none(), "only the hub can reach it");
         let connection = OpenCluster::open(self.access(cluster, &id).await?, "it").await?;
         let proposal = Proposal {
             hub,

@@ -29,7 +29,8 @@ test("a night blames only the sites that were down, and all four reports agree",
   await sees("h1", `of ${size} clusters are unobserved`);
   await sees("tr .badge", "Unobserved");
   await picture("own-fault");
-  await sees("td[data-label=Since]", /^(1[5-9]|[2-5]\d)s$/);
+  // Long enough for a message.
+  await sees("tr:has-text('Unobserved') [data-label=Since]", /^[2-5]\ds$/);
   await bed.ask("restore", "management");
   await bed.ask("restore", "all");
   await told("observes its clusters again");
