@@ -4,27 +4,18 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use serde::Deserialize;
-use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{
-    PluginSlots,
+    invocation::{Credential, Invocation},
     process::{self, Streams},
     terminal::{self, InteractiveMode},
+    unattended::PluginSlots,
 };
-use crate::access::{ExecCommand, Token, TokenSource, jwt_expiry};
+use crate::access::{Token, TokenSource};
 
 /// For how long a failure also answers the other contexts, which ask at about the same time.
 const FAILURE_SHARED: Duration = Duration::from_secs(5);
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Invocation {
-    pub command: ExecCommand,
-    /// For `KUBERNETES_EXEC_INFO`; null for a plugin that is built in.
-    pub request: Value,
-    pub is_attended: bool,
-}
 
 pub enum Runner {
     BuiltIn(Arc<dyn TokenSource>),
@@ -33,16 +24,6 @@ pub enum Runner {
         mode: InteractiveMode,
         install_hint: Option<String>,
     },
-}
-
-/// The status of an ExecCredential.
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Credential {
-    pub token: Option<String>,
-    pub client_certificate_data: Option<String>,
-    pub client_key_data: Option<String>,
-    pub expiration_timestamp: Option<Timestamp>,
 }
 
 #[derive(Clone)]
@@ -107,13 +88,6 @@ impl Login {
             result,
         };
         latest.insert(run).clone()
-    }
-}
-
-impl Credential {
-    fn expires(&self) -> Option<Timestamp> {
-        let of_token = self.token.as_deref().and_then(jwt_expiry);
-        self.expiration_timestamp.into_iter().chain(of_token).min()
     }
 }
 

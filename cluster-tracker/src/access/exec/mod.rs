@@ -1,5 +1,6 @@
 //! Exec credential plugins, and the credentials that one context has from its plugin.
 
+mod invocation;
 mod login;
 mod process;
 mod terminal;
@@ -8,9 +9,10 @@ mod unattended;
 use std::{sync::Arc, time::Duration};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
+use invocation::{Credential, Invocation};
 use jiff::Timestamp;
 pub(super) use login::Logins;
-use login::{Credential, Invocation, Login, Runner, renewal_time};
+use login::{Login, Runner, renewal_time};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use terminal::InteractiveMode;

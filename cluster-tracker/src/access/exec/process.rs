@@ -5,7 +5,7 @@ use std::process::Stdio;
 use serde::Deserialize;
 use tokio::{io::AsyncReadExt, process::Command};
 
-use super::login::{Credential, Invocation};
+use super::invocation::{Credential, Invocation};
 
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 

@@ -9,7 +9,7 @@ use std::{collections::BTreeSet, io::IsTerminal, path::PathBuf};
 use tokio::sync::{RwLock, Semaphore};
 
 use super::{
-    login::{Credential, Invocation},
+    invocation::{Credential, Invocation},
     process::{self, Streams},
 };
 

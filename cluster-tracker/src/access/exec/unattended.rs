@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::{sync::Semaphore, time::timeout};
 
-use super::login::Credential;
+use super::invocation::Credential;
 
 const DEADLINE: Duration = Duration::from_secs(20);
 /// A plugin that is still running after this gives up its slot, so that hung ones cannot starve the
