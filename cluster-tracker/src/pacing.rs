@@ -8,6 +8,7 @@ use governor::{
     middleware::NoOpMiddleware,
     state::{InMemoryState, NotKeyed},
 };
+use strum::EnumCount;
 use tokio::time::Instant;
 
 use crate::{Settings, settings::bounded};
@@ -55,6 +56,39 @@ impl Limiter {
         while let Err(wait) = self.try_take() {
             tokio::time::sleep(wait).await;
         }
+    }
+}
+
+/// Why a cluster that is down is dialled.
+#[derive(Clone, Copy, strum::EnumCount)]
+pub(crate) enum Redial {
+    /// Its backoff has ended.
+    Trial,
+    /// A caller of the proxy is waiting for it.
+    Caller,
+    /// Someone has reason to think that it is back.
+    Request,
+}
+
+/// One rate for all redials. Each reason has a queue of its own, and the queues take turns.
+pub(crate) struct RedialLimiter {
+    limiter: Limiter,
+    queues: [tokio::sync::Mutex<()>; Redial::COUNT],
+}
+
+impl RedialLimiter {
+    pub fn new(per_second: f64) -> Self {
+        // A tenth of a second's worth of dials may start at once.
+        let burst = (per_second / 10.0) as u32;
+        Self {
+            limiter: Limiter::new(per_second, burst),
+            queues: Default::default(),
+        }
+    }
+
+    pub async fn take(&self, reason: Redial) {
+        let _first_in_queue = self.queues[reason as usize].lock().await;
+        self.limiter.take().await;
     }
 }
 
@@ -137,6 +171,19 @@ mod tests {
             limiter.take().await;
         }
         assert_eq!(start.elapsed().as_secs_f64().round(), 2.0);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn no_reason_to_redial_waits_for_the_queue_of_another() {
+        let redials: &RedialLimiter = Box::leak(Box::new(RedialLimiter::new(250.0)));
+        for _ in 0..9000 {
+            tokio::spawn(redials.take(Redial::Trial));
+            tokio::spawn(redials.take(Redial::Caller));
+        }
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let start = Instant::now();
+        redials.take(Redial::Request).await;
+        assert!(start.elapsed() < Duration::from_millis(20));
     }
 
     #[test]

@@ -11,13 +11,13 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     ClusterId, Observer, TaskReport, TrackerOptions, access::PluginSlots, feed::Feed, lag::Lag,
-    pacing::Limiter, slow_start::SlowStart,
+    pacing::RedialLimiter, slow_start::SlowStart,
 };
 
 pub(crate) struct Shared {
     pub options: TrackerOptions,
     pub first_dials: SlowStart,
-    pub redials: Limiter,
+    pub redials: RedialLimiter,
     pub plugins: PluginSlots,
     pub lag: Lag,
     pub changes: Feed<ClusterId>,
@@ -29,11 +29,9 @@ pub(crate) struct Shared {
 
 impl Shared {
     pub fn new(options: TrackerOptions) -> Self {
-        // A tenth of a second's worth of dials may start at once.
-        let dial_burst = (options.dial_qps / 10.0) as u32;
         Self {
             first_dials: SlowStart::default(),
-            redials: Limiter::new(options.dial_qps, dial_burst),
+            redials: RedialLimiter::new(options.dial_qps),
             options,
             plugins: PluginSlots::default(),
             lag: Lag::default(),

@@ -1,7 +1,8 @@
 //! The Secrets that hold the credentials of WorkloadClusters.
 
+use futures::future::join_all;
 use serde_json::json;
-use testbed::{Kubeconfig, Proxy, fixtures::*, until_eq};
+use testbed::{Fault, Kubeconfig, Proxy, fixtures::*, until_eq};
 
 use crate::{bed::*, support::*};
 
@@ -102,4 +103,38 @@ async fn an_exec_plugin_in_a_secret_runs_only_if_the_hub_allows_it() {
     ];
     let _trusting = bed.hub(&trusting).await;
     until_eq(has_run, true).await;
+}
+
+#[tokio::test]
+async fn a_start_reads_many_secrets_in_few_requests_and_a_change_reads_one() {
+    let bed = Bed::new(&[]).await;
+    let link = Proxy::to(bed.server.address);
+    link.set(Fault::Refuse);
+    let kubeconfig = Kubeconfig::of(&link.url(), "shop");
+    let names = Vec::from_iter((0..100).map(|number| format!("shop-{number}")));
+    join_all(
+        names
+            .iter()
+            .map(|name| register(&bed, name, &kubeconfig, json!({}))),
+    )
+    .await;
+    let unrelated = (0..200).map(|number| json!({"metadata": {"name": format!("other-{number}")}}));
+    bed.post_all(SECRETS, unrelated).await;
+
+    let hub = bed.hub(&[]).await;
+    let valid = condition("CredentialsValid", "Valid");
+    for name in &names {
+        hub.cluster_shows(name, valid.clone()).await;
+    }
+    let reads = || bed.count("hub", "get", "secrets") + bed.count("hub", "list", "secrets");
+    let at_the_start = reads();
+    assert!(at_the_start < 20, "{at_the_start}");
+
+    put_secret(&bed, "shop-7", json!({"value": "broken"})).await;
+    hub.cluster_shows(
+        "shop-7",
+        condition("CredentialsValid", "InvalidCredentials"),
+    )
+    .await;
+    until_eq(async || reads(), at_the_start + 1).await;
 }

@@ -1,6 +1,6 @@
 //! The library's tracker, transport and health.
 
-use cluster_tracker::{Error, Reason, Settings, State, Tracker, Unavailable};
+use cluster_tracker::{Error, Reason, Settings, State, Tracker, TrackerOptions, Unavailable};
 use futures::{StreamExt, future::join_all};
 use k8s_openapi::api::core::v1::{Namespace, Pod};
 use serde_json::{Value, json};
@@ -394,4 +394,40 @@ async fn tasks_and_sockets_return_to_baseline_after_500_cycles() {
     }
     until_eq(async || proxy.open_connections(), 0).await;
     until(tasks, |count| *count <= baseline).await;
+}
+
+#[tokio::test]
+async fn a_requested_probe_does_not_wait_behind_the_trials_of_dead_clusters() {
+    let server = ApiServer::shared();
+    let (nowhere, link) = (Proxy::to(server.address), Proxy::to(server.address));
+    nowhere.set(Fault::Refuse);
+    let mut options = TrackerOptions::default();
+    options.dial_qps = 4.0;
+    let tracker = Tracker::new(options);
+    let add = |name: &str, link: &Proxy| {
+        tracker.upsert(id(name), quick(&Kubeconfig::of(&link.url(), "hub"), |_| {}))
+    };
+    let returning = add("returning", &link);
+    let dead = Vec::from_iter((0..60).map(|number| add(&format!("dead-{number}"), &nowhere)));
+    reaches(&returning, State::Healthy).await;
+    join_all(
+        dead.iter()
+            .map(|cluster| reaches(cluster, State::Unreachable)),
+    )
+    .await;
+    let trials = || {
+        dead.iter()
+            .map(|cluster| cluster.health().consecutive_failures)
+            .sum::<u32>()
+    };
+    let first = trials();
+    until(async || trials(), |now| *now >= first + 4).await;
+    link.set(Fault::Refuse);
+    reaches(&returning, State::Unreachable).await;
+
+    link.set(Fault::None);
+    let before = trials();
+    returning.probe_now();
+    reaches(&returning, State::Healthy).await;
+    assert!(trials() - before < 30, "{} went first", trials() - before);
 }

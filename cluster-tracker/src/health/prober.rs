@@ -20,7 +20,7 @@ use super::{
 use crate::{
     Access, Reason, Settings,
     access::Issued,
-    pacing::CoarseTimer,
+    pacing::{CoarseTimer, Redial},
     slow_start::DialPermit,
     transport::{Connection, Disconnect, EndpointDialer, Hints},
     verdict::Failure,
@@ -99,7 +99,7 @@ impl Prober {
         let shared = self.monitor.transport.shared.clone();
         let is_trial = self.monitor.state.lock().breaker.is_open();
         if is_trial {
-            shared.redials.take().await;
+            self.wait_to_redial().await;
         }
         let issued = match self.credentials().await {
             Ok(issued) => issued,
@@ -138,6 +138,29 @@ impl Prober {
             attempt.connection = None;
         }
         attempt
+    }
+
+    /// A connector needs no turn: it dials nothing while its agent is away, and agents are paced as
+    /// they connect.
+    async fn wait_to_redial(&mut self) {
+        if self.access.0.endpoint.route.has_connector() {
+            return;
+        }
+        let transport = &self.monitor.transport;
+        if !self.is_requested {
+            tokio::select! {
+                biased;
+                () = transport.probe_requested.notified() => {}
+                () = transport.shared.redials.take(Redial::Trial) => return,
+            }
+            self.is_requested = true;
+            self.next_request = Instant::now() + self.request_spacing();
+        }
+        transport.shared.redials.take(Redial::Request).await;
+    }
+
+    fn request_spacing(&self) -> Duration {
+        self.settings.backoff_initial.min(REQUEST_SPACING)
     }
 
     /// Probes, and on a new socket also reads the server's version and the cluster's UID.
@@ -359,7 +382,7 @@ impl Prober {
         }
         self.is_requested = true;
         let next = next.min(self.next_request.max(Instant::now()));
-        self.next_request = next + self.settings.backoff_initial.min(REQUEST_SPACING);
+        self.next_request = next + self.request_spacing();
         self.commit(|state| state.schedule(next))?;
         Ok(next)
     }

@@ -15,7 +15,7 @@ use super::{
     state::Core,
     timings::{Evidence, GRACE, Timings},
 };
-use crate::{Reason, transport::Pinger, verdict::Failure};
+use crate::{Reason, pacing::Redial, transport::Pinger, verdict::Failure};
 
 /// How often a check looks whether a stream has received something.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -217,7 +217,7 @@ impl Watcher {
     async fn try_once(&mut self, lost_at: Instant) {
         let config = self.core.config();
         self.ping_connection = None;
-        self.core.shared.redials.take().await;
+        self.core.shared.redials.take(Redial::Caller).await;
         self.dial(
             config
                 .timings

@@ -19,6 +19,7 @@ mod registry;
 mod renewal;
 mod rest;
 mod run;
+mod secret_fetcher;
 mod standalone;
 mod status;
 

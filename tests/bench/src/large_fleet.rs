@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
-use testbed::{ApiServer, Hub, Kubeconfig, fixtures::*, front::Front};
+use testbed::{ApiServer, Fault, Hub, Kubeconfig, Proxy, fixtures::*, front::Front};
 
 use crate::{
     caching_front,
@@ -20,8 +20,9 @@ const GOING_DARK: usize = 9_000;
 /// has an address for each cluster.
 const BEHIND_EACH_FRONT: usize = 500;
 const NODES_EACH: usize = 10;
-/// The default of `--kube-api-qps`.
-const MANAGEMENT_QPS: f64 = 100.0;
+const UNRELATED_SECRETS: usize = 50_000;
+/// The chart's.
+const MEMORY_LIMIT_MEBIBYTES: f64 = 1024.0;
 /// Longer than the hub leaves between two writes of one status.
 const SECONDS_BETWEEN_CHANGES: f64 = 1.2;
 const EVENTS: &str = "/api/v1/namespaces/default/events";
@@ -35,6 +36,8 @@ struct Bed {
     _threads: Outside,
     /// Plays the cluster whose changes are timed, and the new ones.
     watched: ApiServer,
+    /// The way to the cluster `returning`.
+    link: Proxy,
 }
 
 /// Milliseconds until the status shows it.
@@ -47,7 +50,7 @@ struct Delays {
 pub async fn run(binary: &Path, report: &mut Report) {
     let bed = Bed::new(binary).await;
     let mut hub = bed.first_start(binary, report).await;
-    bed.outage(report).await;
+    bed.outage(&hub, report).await;
     hub.stop().await;
     bed.restart(binary, report).await;
 }
@@ -62,10 +65,14 @@ impl Bed {
             fronts.push(threads.run(caching_front::start(server.address)).await);
         }
         let url = |number: usize| fronts[number / BEHIND_EACH_FRONT].url();
-        management.register(0..FLEET - 1, url).await;
+        management.register(0..FLEET - 2, url).await;
         let kubeconfig = Kubeconfig::of(&watched.url(), "bench");
         register(&management.api, "watched", &kubeconfig, json!({})).await;
+        let link = Proxy::to(watched.address);
+        let kubeconfig = Kubeconfig::of(&link.url(), "bench");
+        register(&management.api, "returning", &kubeconfig, json!({})).await;
         Self {
+            link,
             management,
             fronts,
             _server: server,
@@ -97,9 +104,10 @@ impl Bed {
         hub
     }
 
-    async fn outage(&self, report: &mut Report) {
+    async fn outage(&self, hub: &Hub, report: &mut Report) {
         let management = &self.management;
         let dark = || management.count(|status| status["state"] == "Unreachable");
+        let return_alone = self.time_returns(hub).await;
         let started = now();
         let calm = self.time_changes("calm", || now() - started > 45.0).await;
 
@@ -108,6 +116,19 @@ impl Bed {
         let falling = self.time_changes("falling", || dark() >= GOING_DARK).await;
         let own_writes = falling.node_changes.len() + falling.new_clusters.len();
         let writes = management.status_writes() - writes_before - own_writes;
+        let return_among_dead = self.time_returns(hub).await;
+        report.compare(
+            "`clusterhub probe` has a cluster back, worst of 3",
+            &[
+                ("among 9,000 dead", return_among_dead),
+                ("among none", return_alone),
+            ],
+            "ms",
+            Some((
+                "1.5 x + 250 ms",
+                return_among_dead <= 1.5 * return_alone + 250.0,
+            )),
+        );
         self.set_dark(false);
         let rising = self.time_changes("rising", || dark() == 0).await;
 
@@ -123,6 +144,34 @@ impl Bed {
             "",
             Some(("one", each < 1.1)),
         );
+    }
+
+    /// The most milliseconds from a request to probe until REST shows the cluster healthy.
+    async fn time_returns(&self, hub: &Hub) -> f64 {
+        let mut worst: f64 = 0.0;
+        for _ in 0..3 {
+            self.link.set(Fault::Refuse);
+            hub.reaches("returning", "Unreachable").await;
+            // Until its first trial has failed, or waits in the queue.
+            pause(2.0).await;
+            self.link.set(Fault::None);
+            let asked = now();
+            hub.post("/api/v1/clusters/default/returning/probe", &json!({}))
+                .await;
+            hub.reaches("returning", "Healthy").await;
+            worst = worst.max((now() - asked) * 1e3);
+        }
+        worst
+    }
+
+    /// Seconds until a hub without a management cluster has observed as many clusters.
+    async fn standalone_start(&self, binary: &Path) -> f64 {
+        let urls = (0..FLEET).map(|number| self.fronts[number / BEHIND_EACH_FRONT].url());
+        let mut hub = Hub::start(binary, &fleet::kubeconfig(urls), &["--standalone"], &[]).await;
+        reach(FLEET, async || synced(&hub).await).await;
+        let seconds = hub.process.started.elapsed().as_secs_f64();
+        hub.stop().await;
+        seconds
     }
 
     fn set_dark(&self, is_dark: bool) {
@@ -162,6 +211,13 @@ impl Bed {
 
     async fn restart(&self, binary: &Path, report: &mut Report) {
         let management = &self.management;
+        let standalone = self.standalone_start(binary).await;
+        let unrelated = (0..UNRELATED_SECRETS).map(|number| {
+            let data = json!({"value": "x".repeat(1000)});
+            json!({"metadata": {"name": format!("other-{number}")}, "stringData": data})
+        });
+        management.api.post_all(SECRETS, unrelated).await;
+        let reads_before = management.secret_reads().await;
         let events_before = management.api.items(EVENTS).await.len();
         let writes_before = management.status_writes();
         let statuses_before = management.statuses();
@@ -169,15 +225,30 @@ impl Bed {
         let hub = management.replica(binary, "second").await;
         reach(FLEET, async || synced(&hub).await).await;
         let observed = hub.process.started.elapsed().as_secs_f64();
-        let reading = FLEET as f64 / MANAGEMENT_QPS;
         report.compare(
-            "after a restart",
+            "all are observed",
             &[
-                ("all are observed", observed),
-                ("their Secrets take", reading),
+                ("after a restart among 50,000 other Secrets", observed),
+                ("after a standalone start", standalone),
             ],
             "s",
-            Some(("1.2 x", observed <= 1.2 * reading)),
+            Some(("1.5 x", observed <= 1.5 * standalone)),
+        );
+        let reads = management.secret_reads().await - reads_before;
+        let is_few = reads < FLEET as f64 / 5.0;
+        report.one(
+            "requests for Secrets",
+            reads,
+            "",
+            Some(("one for five clusters", is_few)),
+        );
+        let peak = mebibytes(&hub.process, "VmHWM");
+        let fits = peak <= MEMORY_LIMIT_MEBIBYTES;
+        report.one(
+            "peak of memory",
+            peak,
+            "MiB",
+            Some(("the chart's limit", fits)),
         );
         report.one(
             "the hub's CPU for that",

@@ -99,6 +99,20 @@ impl Management {
         self.written.lock().statuses.clone()
     }
 
+    /// How many gets and lists of Secrets the server has answered.
+    pub async fn secret_reads(&self) -> f64 {
+        let metrics = self.api.get("/metrics").await;
+        let is_read = |line: &&str| {
+            line.starts_with("apiserver_request_total{")
+                && line.contains(r#"resource="secrets""#)
+                && (line.contains(r#"verb="GET""#) || line.contains(r#"verb="LIST""#))
+        };
+        let lines = metrics.as_str().unwrap().lines().filter(is_read);
+        lines
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+            .sum()
+    }
+
     /// How often a status has changed.
     pub fn status_writes(&self) -> usize {
         self.written.lock().writes

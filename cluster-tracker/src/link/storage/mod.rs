@@ -24,6 +24,7 @@ use super::{
     state::{Core, LostSince},
 };
 use crate::Reason;
+use crate::pacing::Redial;
 
 pub(super) struct StorageWatcher {
     core: Arc<Core>,
@@ -138,7 +139,7 @@ impl StorageWatcher {
     /// dial ends it too, since the link's own check judges the network.
     async fn until_answered(&mut self, since: Instant) {
         let finding = loop {
-            self.core.shared.redials.take().await;
+            self.core.shared.redials.take(Redial::Caller).await;
             let limit = self.core.config().timings.read_limit;
             match self.read(Schedule::of_a_trial(limit)).await {
                 Finding::Held => {}

@@ -5,7 +5,7 @@ use cluster_tracker::{Access, Cluster, ClusterId, Error, ObjectKey, Source};
 use crate::kubernetes::{
     marks::digest,
     requests,
-    secret::{Secret, text},
+    secret::{Data, Secret, text},
     token::{TokenClaims, renewed_name},
 };
 
@@ -22,16 +22,10 @@ pub fn source_of(registered: &Access, token: &str) -> String {
     digest(format!("{} {token}", registered.server()), 32)
 }
 
-pub async fn read_token(
-    management: &Cluster,
-    key: &ObjectKey,
-    source: &str,
-) -> Result<Option<String>, Error> {
-    let path = Source::new("v1", "secrets").path(key);
-    let secret = requests::find::<Secret>(management, &path).await?;
-    let secret = secret.filter(|secret| text(&secret.data, SOURCE_KEY) == source);
-    let token = secret.map(|secret| text(&secret.data, TOKEN_KEY));
-    Ok(token.filter(|token| TokenClaims::of(token).is_some()))
+/// The token in the hub's Secret, if it goes back to `source`.
+pub fn token_in(data: &Data, source: &str) -> Option<String> {
+    let token = text(data, TOKEN_KEY);
+    (text(data, SOURCE_KEY) == source && TokenClaims::of(&token).is_some()).then_some(token)
 }
 
 /// The registered access with the token that a hub has renewed, if one has.
@@ -42,7 +36,9 @@ pub async fn with_renewed_token(
 ) -> Result<Access, Error> {
     let token = registered.bearer_token().await.ok().flatten();
     let source = source_of(&registered, &token.unwrap_or_default());
-    let renewed = read_token(management, &secret_key(id), &source).await?;
+    let path = Source::new("v1", "secrets").path(&secret_key(id));
+    let secret = requests::find::<Secret>(management, &path).await?;
+    let renewed = secret.and_then(|secret| token_in(&secret.data, &source));
     let renewed = renewed.and_then(|token| registered.with_token(&token).ok());
     Ok(renewed.unwrap_or(registered))
 }

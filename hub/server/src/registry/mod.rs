@@ -3,27 +3,26 @@
 mod credentials;
 mod reading;
 mod resolved;
+mod watches;
 
 use std::{sync::Arc, time::Duration};
 
 use cluster_tracker::{
-    Action, BoxError, Cache, CacheState, Cached, Change, Cluster, ClusterId, Controller, Event,
-    Feed, ObjectKey, Priority, Queue, Reconciler, Source,
+    Action, BoxError, Cached, Cluster, ClusterId, Controller, Feed, ObjectKey, Priority, Queue,
+    Reconciler,
 };
 use clusterhub_agents::joined::Agents;
 use clusterhub_core::{
     config::ManagementConfig,
-    credentials::secret::SecretReader,
+    credentials::{renewed_token, secret::SecretReader},
     fleet::{
         Fleet,
         directory::{ClusterSpec, Declaration},
-        downtime::Schedule,
         endpoints::Claimant,
-        link_profile::LinkProfile,
-        policy::{self, Overrides},
+        policy::Overrides,
         view::ClusterView,
     },
-    kubernetes::{conditions::Condition, secret::VersionOnly},
+    kubernetes::conditions::Condition,
     management::Management,
     replicas::{Ownership, Role},
     workload_cluster::{WorkloadCluster, id_of, key_of},
@@ -32,8 +31,12 @@ use credentials::Credentials;
 use dashmap::DashMap;
 use resolved::{ResolvedAccess, name_the_rejected_secret};
 use tokio::time::Instant;
+use watches::Caches;
 
-use crate::renewal::Renewals;
+use crate::{
+    renewal::Renewals,
+    secret_fetcher::{SecretFetcher, Unread},
+};
 
 /// What the hub's optional ports need of the registry.
 pub struct Extras {
@@ -62,6 +65,7 @@ impl Registry {
             management: management.clone(),
             fleet: fleet.clone(),
             ownership: ownership.clone(),
+            secret_fetcher: SecretFetcher::new(management),
             secret_reader: SecretReader::default(),
             grace: config.credentials_grace,
             extras,
@@ -132,6 +136,7 @@ struct Registrar {
     management: Arc<Management>,
     fleet: Arc<Fleet>,
     ownership: Arc<Ownership>,
+    secret_fetcher: SecretFetcher,
     secret_reader: SecretReader,
     grace: Duration,
     extras: Extras,
@@ -147,54 +152,6 @@ struct Known {
     is_examined: bool,
 }
 
-struct Caches {
-    workload_clusters: Cache<WorkloadCluster>,
-    secrets: Cache<VersionOnly>,
-    profiles: Cache<LinkProfile>,
-}
-
-impl Caches {
-    fn policy_of(&self, declared: &Cached<WorkloadCluster>) -> (Overrides, Schedule) {
-        let profile = LinkProfile::choose(&self.profiles, &declared.metadata);
-        policy::declared(declared, profile.as_deref())
-    }
-}
-
-/// Applies settings again only to the clusters that the profile really changes. The tracker paces
-/// the probes that follow.
-fn on_profile_event(
-    queue: &Queue<ObjectKey>,
-    event: Event<LinkProfile>,
-    clusters: &Cache<WorkloadCluster>,
-) {
-    match event {
-        Event::Changed(change) => {
-            if let Some(Err(problem)) = change.new.map(LinkProfile::selector) {
-                tracing::warn!(profile = %change.key, problem, "the LinkProfile selects nothing");
-            }
-            for cluster in clusters.find(WorkloadCluster::BY_NAMESPACE, change.key.namespace()) {
-                queue.add(cluster.key().clone(), Priority::Bulk);
-            }
-        }
-        Event::State(CacheState::Forbidden(problem)) => {
-            tracing::warn!(%problem, "cannot read the LinkProfiles, so none applies");
-        }
-        _ => {}
-    }
-}
-
-/// Whether only the status has changed. A new UID with equal contents counts as more than that, and
-/// so does a change of the enrolment or of the hub that writes the status.
-fn is_status_only(change: &Change<WorkloadCluster>) -> bool {
-    let (Some(old), Some(new)) = (change.old, change.new) else {
-        return false;
-    };
-    old.metadata == new.metadata
-        && old.status != new.status
-        && old.status.hub == new.status.hub
-        && old.enrolment() == new.enrolment()
-}
-
 /// Whether the management cluster has refused a request, so that asking again may never help.
 fn is_an_answer(error: &BoxError) -> bool {
     let code = error.downcast_ref().and_then(cluster_tracker::Error::code);
@@ -207,39 +164,7 @@ impl Reconciler for Registrar {
     type State = Caches;
 
     fn attach(&self, _: &Cluster, queue: &Queue<ObjectKey>) -> Caches {
-        let fleet = self.fleet.clone();
-        let workload_clusters =
-            self.management
-                .follow_workload_clusters(queue, move |queue, change| {
-                    if change.new.is_some() {
-                        fleet.directory.list(&id_of(change.key));
-                    }
-                    if !is_status_only(&change) {
-                        queue.add(change.key.clone(), change.priority);
-                    }
-                });
-        let all = workload_clusters.clone();
-        let source = self.management.secrets.source().clone();
-        let secrets = queue.watch(source, move |queue, event| match event {
-            Event::Changed(change) => {
-                for user in all.find(WorkloadCluster::BY_SECRET, &change.key.to_string()) {
-                    queue.add(user.key().clone(), change.priority);
-                }
-            }
-            _ => all.for_each(|key, _| queue.add(key.clone(), Priority::Bulk)),
-        });
-        let all = workload_clusters.clone();
-        let source = Source::of::<clusterhub_api::LinkProfile>()
-            .within(&self.management.namespace)
-            .optional();
-        let profiles = queue.watch(source, move |queue, event| {
-            on_profile_event(queue, event, &all)
-        });
-        Caches {
-            workload_clusters,
-            secrets,
-            profiles,
-        }
+        Caches::watch(&self.management, &self.fleet, queue)
     }
 
     async fn reconcile(
@@ -301,12 +226,16 @@ impl Registrar {
         if let Some(agents) = &self.extras.agents {
             agents.forget(&id);
         }
+        if !self.known.contains_key(&id) {
+            self.secret_fetcher.prefetch(|| self.unread_secrets()).await;
+        }
         let secrets = &caches.secrets;
         let read = reading::read_secret(
             management,
             secrets,
             &declared,
             &mut credentials,
+            &self.secret_fetcher,
             &self.secret_reader,
             self.management.secret_rights(id.namespace()),
         )
@@ -317,7 +246,10 @@ impl Registrar {
             Ok(access) if declared.spec.renew_token && role != Role::None => {
                 // If this fails, the cluster keeps the access that it has, since the registered
                 // token may have expired long ago.
-                resolved.access = Ok(self.renewals.apply(&declared, access).await?);
+                resolved.access = Ok(self
+                    .renewals
+                    .apply(&declared, access, &self.secret_fetcher)
+                    .await?);
             }
             _ => self.renewals.forget(&id),
         }
@@ -351,6 +283,27 @@ impl Registrar {
         );
         read?;
         Ok(grace_left.map_or(Action::Done, Action::RequeueAfter))
+    }
+
+    /// The Secrets that this replica needs, of the clusters that it has not examined yet.
+    fn unread_secrets(&self) -> Unread {
+        let mut unread = Unread::new();
+        for declared in self.management.workload_clusters.all() {
+            let id = id_of(declared.key());
+            if declared.spec.agent.is_some() || self.known.contains_key(&id) {
+                continue;
+            }
+            let has_role = self.ownership.role(&id) != Role::None;
+            if has_role || self.extras.locates_all {
+                let key = ObjectKey::new(id.namespace(), &declared.spec.secret_ref.name);
+                *unread.entry(key).or_default() += 1;
+            }
+            if has_role && declared.spec.renew_token {
+                unread.insert(renewed_token::secret_key(&id), 1);
+            }
+        }
+        unread.retain(|key, _| self.management.secrets.get(key).is_some());
+        unread
     }
 
     fn forget(&self, id: &ClusterId) {

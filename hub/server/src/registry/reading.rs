@@ -4,15 +4,13 @@ use cluster_tracker::{BoxError, Cache, CacheState, Cached, Cluster, ObjectKey, R
 use clusterhub_core::{
     credentials::secret::{SecretReader, SecretRights},
     fleet::directory::NoAccess,
-    kubernetes::{
-        requests,
-        secret::{Secret, VersionOnly},
-    },
+    kubernetes::{requests, secret::VersionOnly},
     workload_cluster::WorkloadCluster,
 };
 use tokio::time::Instant;
 
 use super::credentials::{Credentials, SecretVersion};
+use crate::secret_fetcher::SecretFetcher;
 
 /// Fetches the Secret if the watch shows that it has changed. An error asks for a retry.
 pub async fn read_secret(
@@ -20,6 +18,7 @@ pub async fn read_secret(
     secrets: &Cache<VersionOnly>,
     declared: &Cached<WorkloadCluster>,
     credentials: &mut Credentials,
+    fetcher: &SecretFetcher,
     reader: &SecretReader,
     rights: SecretRights,
 ) -> Result<(), BoxError> {
@@ -56,9 +55,9 @@ pub async fn read_secret(
             Err(missing())
         }
         (_, None) => return Err("the Secrets are not known yet".into()),
-        (_, Some(_)) => match requests::get::<Secret>(management, &path).await {
-            Ok(fetched) => {
-                let contents = reader.read(fetched.data, reference, rights).await?;
+        (_, Some(_)) => match fetcher.fetch(&key).await {
+            Ok(data) => {
+                let contents = reader.read(data, reference, rights).await?;
                 location = contents.location;
                 contents.access.map_err(invalid)
             }

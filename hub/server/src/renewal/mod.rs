@@ -10,7 +10,7 @@ use std::{sync::Arc, time::Duration};
 
 use cluster_tracker::{Access, BoxError, Cached, ClusterId};
 use clusterhub_core::{
-    credentials::renewed_token::{read_token, secret_key, source_of},
+    credentials::renewed_token::{secret_key, source_of, token_in},
     fleet::{Fleet, view::ClusterView},
     kubernetes::{conditions::Condition, token::TokenClaims},
     management::Management,
@@ -21,6 +21,8 @@ use jiff::Timestamp;
 use job::Job;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
+
+use crate::secret_fetcher::SecretFetcher;
 
 /// This condition is present, and false, only while the token may run out.
 const TOKEN_RENEWED: &str = "TokenRenewed";
@@ -73,6 +75,7 @@ impl Renewals {
         &self,
         declared: &Cached<WorkloadCluster>,
         registered: Access,
+        fetcher: &SecretFetcher,
     ) -> Result<Access, BoxError> {
         let id = id_of(declared.key());
         let token = registered.bearer_token().await.ok().flatten();
@@ -87,7 +90,10 @@ impl Renewals {
             .is_some_and(|known| known.source == source && known.secret_version == secret_version);
         let mut stored = None;
         if !is_known && secret_version.is_some() {
-            stored = read_token(&self.management.connections.main, &key, &source).await?;
+            stored = match fetcher.fetch(&key).await {
+                Err(error) if error.code() == Some(404) => None,
+                fetched => token_in(&fetched?, &source),
+            };
         }
 
         let mut renewal = self.clusters.entry(id).or_default();
