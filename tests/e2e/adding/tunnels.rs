@@ -67,7 +67,7 @@ async fn through_gateway(bed: &Bed, store: &Api, hub: &Hub) -> Kubectl {
         "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"},
         "subjects": [{"kind": "User", "name": "clusterhub:system:serviceaccount:default:dana"}],
     });
-    let path = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/dana";
+    let path = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/through-the-gateway";
     store.apply(path, &binding).await;
     let token = bed.account("dana", may_proxy(&["get"], &[])).await;
     let url = format!("{}/clusters/default/a", hub.gateway_url().await);
@@ -295,4 +295,30 @@ async fn a_power_cut_is_recorded_as_the_loss_of_the_agent() {
     let recorded = until(async || outages(&hub).await, |all| !all.is_empty()).await;
     assert_eq!(recorded[0]["reason"], "AgentDisconnected");
     assert_says(&recorded[0]["message"], "power");
+}
+
+#[tokio::test]
+async fn a_request_at_the_gateway_waits_for_an_agent_that_is_on_its_way_to_a_new_owner() {
+    let folder = Scratch::default();
+    let gateway = gateway_flags(&folder);
+    let gateway = gateway.each_ref().map(String::as_str);
+    let mut joined = Joined::start(&gateway, &["--allow=gateway"]).await;
+    let bed = &joined.bed;
+    bed.status("a", json!({"state": "Healthy"})).await;
+    joined.agent.process.signal(Signal::STOP);
+    joined.hub.stop().await;
+    let hub = bed.hub(&[&gateway[..], &[LISTEN]].concat()).await;
+    joined.link.retarget(hub.tunnel_address().await);
+    let kubectl = through_gateway(bed, bed, &hub).await;
+
+    let arrive_late = async {
+        // As long as an agent may wait between two dials.
+        tokio::time::sleep(ms(4000)).await;
+        joined.agent.process.signal(Signal::CONT);
+    };
+    let (answer, ()) = tokio::join!(
+        kubectl.run(&["get", "--raw", "/clusters/default/a/version"]),
+        arrive_late
+    );
+    answer.unwrap();
 }

@@ -11,6 +11,8 @@ use crate::problem::Problem;
 
 /// How long a request waits for a cluster that a replica is starting to serve.
 const HANDOVER_WAIT: Duration = Duration::from_secs(3);
+/// The same for a joined cluster that was working. Its agent may wait seven seconds before it dials.
+const AGENT_WAIT: Duration = Duration::from_secs(15);
 
 pub enum Destination {
     Here(Cluster),
@@ -37,7 +39,7 @@ impl Finder<'_> {
         let id = self.id;
         let changes = &self.state.fleet.changes;
         let waiting = changes.wait_for(id, || self.find_destination());
-        if let Ok(found) = timeout(HANDOVER_WAIT, waiting).await {
+        if let Ok(found) = timeout(self.handover_wait(), waiting).await {
             return found;
         }
         let connecting = self.state.fleet.directory.tracked(id);
@@ -48,6 +50,22 @@ impl Finder<'_> {
                 let message = format!("no replica serves {id} at the moment");
                 Err(Problem::unavailable(message))
             })
+    }
+
+    fn handover_wait(&self) -> Duration {
+        let declared = self
+            .state
+            .management
+            .workload_clusters
+            .get(&key_of(self.id));
+        let awaits_agent = declared.is_some_and(|declared| {
+            declared.spec.agent.is_some() && declared.state().is_some_and(State::is_available)
+        });
+        if awaits_agent {
+            AGENT_WAIT
+        } else {
+            HANDOVER_WAIT
+        }
     }
 
     /// None if the request should wait. An unknown cluster gives no 404, since a client would take
@@ -86,7 +104,7 @@ impl Finder<'_> {
             }
             // The owner has waited for a handover itself, and the callers of a dead cluster must not.
             (Destination::Owner(_), Refusal::Answered) => Duration::ZERO,
-            _ => HANDOVER_WAIT,
+            _ => self.handover_wait(),
         };
         let successor = || match (self.find_destination()?, former) {
             (Ok(Destination::Owner(new)), Destination::Owner(old))
