@@ -316,9 +316,6 @@ async fn a_request_at_the_gateway_waits_for_an_agent_that_is_on_its_way_to_a_new
         tokio::time::sleep(ms(4000)).await;
         joined.agent.process.signal(Signal::CONT);
     };
-    let (answer, ()) = tokio::join!(
-        kubectl.run(&["get", "--raw", "/clusters/default/a/version"]),
-        arrive_late
-    );
+    let (answer, ()) = tokio::join!(kubectl.run(&["get", "--raw", "/version"]), arrive_late);
     answer.unwrap();
 }
