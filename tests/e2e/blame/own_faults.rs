@@ -74,12 +74,13 @@ async fn the_loss_of_the_hubs_network_is_unobserved_and_hides_no_real_outage() {
     );
     assert_eq!(total(&hub, start).await["affected"], 2);
 
-    let texts = webhook.texts(4).await.join("\n");
-    assert!(
-        texts.contains("observes its clusters again") && !texts.contains("north"),
-        "{texts}"
-    );
-    assert!(texts.contains("default/later-0 is unreachable"), "{texts}");
+    // The fault's start is told only if the management cluster answers before the fault has ended.
+    let is_told = |texts: &String| {
+        texts.contains("observes its clusters again")
+            && texts.contains("default/later-0 is unreachable")
+    };
+    let texts = until(async || webhook.texts(1).await.join("\n"), is_told).await;
+    assert!(!texts.contains("north"), "{texts}");
 }
 
 #[tokio::test]
