@@ -275,7 +275,7 @@ test("a wrong token is cleared, and a sign-in that gets no answer keeps the form
   await sees("header .badge.Healthy", "Live");
   await page.evaluate((to) => (location.hash = to), STORE_1);
   await button("Sign out").click();
-  await page.waitForFunction(() => document.activeElement.labels?.[0].textContent === "Token");
+  await page.waitForFunction(() => document.activeElement.labels?.[0]?.textContent === "Token");
   assert.doesNotMatch(page.url(), /store/);
 });
 

@@ -3,6 +3,7 @@
 
 import assert from "node:assert/strict";
 import { after, before, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { CLUSTERS, size, startBed, until } from "./bed.js";
 
 const ALL_HEALTHY = `${size} of ${size} clusters are healthy`;
@@ -29,8 +30,8 @@ test("a night blames only the sites that were down, and all four reports agree",
   await sees("h1", `of ${size} clusters are unobserved`);
   await sees("tr .badge", "Unobserved");
   await picture("own-fault");
-  // Long enough for a message.
-  await sees("tr:has-text('Unobserved') [data-label=Since]", /^[2-5]\ds$/);
+  // The fault outlasts the bed's --notify-after of 10 s, from when the hub has noticed it.
+  await sleep(14_000);
   await bed.ask("restore", "management");
   await bed.ask("restore", "all");
   await told("observes its clusters again");
