@@ -303,7 +303,9 @@ pub struct DeliveryFailure {
 }
 
 /// How one ManifestSet stands on one cluster.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, ToSchema)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema, ToSchema,
+)]
 #[serde(default)]
 pub struct Delivery {
     /// The ManifestSet's name.
@@ -327,7 +329,9 @@ pub struct Delivery {
 }
 
 /// A change that waits for a person.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, ToSchema)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema, ToSchema,
+)]
 #[serde(default)]
 pub struct HeldChange {
     /// What allows it, in the set's annotation clusterhub.dev/confirmed.

@@ -165,6 +165,18 @@ impl Cluster {
         }
     }
 
+    /// Lists objects in one request, and passes on the JSON of each as it arrives. The list may be
+    /// as old as the server's cache.
+    #[cfg(feature = "hub")]
+    pub async fn list_each(
+        &self,
+        source: &Source,
+        field_selector: &str,
+        each: impl FnMut(&[u8]) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        crate::cache::list_each(self.transport(), source, field_selector, each).await
+    }
+
     /// An ordinary client, or at once the reason why the cluster takes no requests.
     ///
     /// The client may be kept: it follows new credentials and endpoints, and while the breaker is

@@ -112,7 +112,7 @@ pub use {
         NetworkFailure,
     },
     pacing::Backoff,
-    transport::Impersonation,
+    transport::{HyperSocket, Impersonation},
 };
 #[cfg(not(feature = "hub"))]
 use {

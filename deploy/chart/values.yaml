@@ -16,7 +16,7 @@ discover: [capi]
 # The controllers to ask for another try when a cluster returns: any of flux and argocd. By default those of
 # `discover`, if the proxy is on.
 catchUp: null
-# The namespaces whose registrations may use the pod's own AWS, Google or Azure identity. See docs/managed-clusters.md.
+# The namespaces whose registrations may use the pod's own AWS, Google or Azure identity. See docs/registration.md.
 cloudIdentityNamespaces: []
 
 # A CONNECT proxy that keeps Flux, Cluster API and Argo CD from waiting for dead clusters.
@@ -64,7 +64,7 @@ tunnel:
   # Peers for the NetworkPolicy to admit. Empty admits all, since each agent needs a certificate.
   from: []
 
-# Posts outages and returns to a webhook, such as a chat's. See docs/notifications.md.
+# Posts outages and returns to a webhook, such as a chat's. See docs/monitoring.md.
 notify:
   # A Secret of your own, whose key `url` is the webhook's URL. Empty means no messages.
   secretName: ""
@@ -76,7 +76,7 @@ tokenRenewal:
   enabled: true
 
 pause:
-  # Such as 1m. Empty means never. docs/pausing.md says what a pause gains, and what it blocks.
+  # Such as 1m. Empty means never. docs/protect-your-controllers.md says what a pause blocks.
   capiAfter: ""
   argocdAfter: ""
 publishClusterProfiles: false

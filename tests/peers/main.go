@@ -1,8 +1,8 @@
 // The controller-runtime peer of the benchmarks: a cache and a client for each cluster, 100 shared workers, and
 // Cluster API's policy for probes and reconnects.
 //
-// With "tuned" it has the hub's settings instead: four workers for each cluster, only the fields of a Node that the hub
-// keeps, and the hub's failure threshold and longest backoff.
+// With "tuned" it has a worker for each object, so that no reconcile waits for another, only the fields of a Node that
+// the hub keeps, and the hub's failure threshold and longest backoff.
 //
 // Usage: peer stock|tuned WORK KUBECONFIG.
 // WORK is "nodes" to cache Nodes, or the seconds after which each ConfigMap in the
@@ -41,6 +41,8 @@ const (
 	probeInterval  = 10 * time.Second
 	probeTimeout   = 5 * time.Second
 	requestTimeout = 10 * time.Second
+	// The most that a benchmark gives a cluster.
+	objectsInACluster = 40
 )
 
 type settings struct {
@@ -50,9 +52,9 @@ type settings struct {
 	transform        toolscache.TransformFunc
 }
 
-func settingsOf(mode string, clusters int) settings {
+func settingsOf(mode string, objects int) settings {
 	if mode == "tuned" {
-		return settings{4 * clusters, 2, 15 * time.Second, project}
+		return settings{max(objects, 1), 2, 15 * time.Second, project}
 	}
 	return settings{100, 5, 30 * time.Second, cache.TransformStripManagedFields()}
 }
@@ -90,6 +92,8 @@ type peer struct {
 	mapper meta.RESTMapper
 	// The live client of each connected cluster.
 	clients sync.Map
+	// The objects that have been reconciled. The first reconcile only plans the next.
+	seen sync.Map
 }
 
 func say(event, cluster, value string) {
@@ -105,12 +109,16 @@ func must[T any](value T, err error) T {
 
 func (p *peer) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	again := reconcile.Result{RequeueAfter: time.Duration(float64(p.again) * (0.5 + rand.Float64()))}
+	if _, isKnown := p.seen.LoadOrStore(request, nil); !isKnown {
+		return reconcile.Result{RequeueAfter: 1 + rand.N(p.again)}, nil
+	}
 	live, connected := p.clients.Load(request.Namespace)
 	if !connected {
 		return again, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
+	say("asks", request.Namespace, "")
 	var object corev1.ConfigMap
 	if err := live.(client.Client).Get(ctx, request.NamespacedName, &object); err != nil {
 		return reconcile.Result{}, err
@@ -177,7 +185,11 @@ func main() {
 	mapper.Add(corev1.SchemeGroupVersion.WithKind("Node"), meta.RESTScopeRoot)
 	mapper.Add(corev1.SchemeGroupVersion.WithKind("ConfigMap"), meta.RESTScopeNamespace)
 	kubeconfig := must(clientcmd.LoadFromFile(os.Args[3]))
-	p := &peer{settings: settingsOf(os.Args[1], len(kubeconfig.Contexts)), mapper: mapper}
+	objects := 0
+	if seconds > 0 {
+		objects = len(kubeconfig.Contexts) * objectsInACluster
+	}
+	p := &peer{settings: settingsOf(os.Args[1], objects), mapper: mapper}
 	p.again = time.Duration(seconds) * time.Second
 	p.controller = must(controller.NewUnmanaged("peer", controller.Options{Reconciler: p, MaxConcurrentReconciles: p.workers}))
 	for name := range kubeconfig.Contexts {

@@ -4,7 +4,7 @@ use std::{
     net::SocketAddr,
     ops::Deref,
     path::{Path, PathBuf},
-    process::Command,
+    process::{Command, Stdio},
     time::{Duration, Instant},
 };
 
@@ -56,6 +56,35 @@ pub fn build() -> PathBuf {
 /// The same without its allocator, which is slow to build and needs `make`.
 pub fn build_for_tests() -> PathBuf {
     build_binary("--package=testbed", "hub-under-test")
+}
+
+/// Builds a released commit from git, in the running program's profile.
+pub fn build_release(commit: &str) -> PathBuf {
+    let mut unpack = Command::new(crate::in_repository("tests/compat/unpack"));
+    let unpacked = unpack
+        .arg(commit)
+        .stderr(Stdio::inherit())
+        .output()
+        .unwrap();
+    assert!(unpacked.status.success());
+    let source = PathBuf::from(String::from_utf8(unpacked.stdout).unwrap().trim());
+    eprintln!("building {commit} in {}", source.display());
+    let mut cargo = cargo();
+    cargo.current_dir(&source);
+    cargo.args([
+        "build",
+        "--quiet",
+        "--locked",
+        "--bin=clusterhub",
+        "--target-dir=target",
+    ]);
+    let mut binary = "target/debug/clusterhub";
+    if !cfg!(debug_assertions) {
+        cargo.args(["--release", "--package=clusterhub"]);
+        binary = "target/release/clusterhub";
+    }
+    assert!(cargo.status().unwrap().success());
+    source.join(binary)
 }
 
 fn build_binary(packages: &str, name: &str) -> PathBuf {

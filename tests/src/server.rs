@@ -193,6 +193,9 @@ fn launch_etcd(folder: &Scratch, clients: &str) -> Process {
         etcd.env("GOMAXPROCS", "1");
     }
     etcd.args(["--data-dir", &folder.path("etcd"), "--unsafe-no-fsync"]);
+    if !IS_FOR_TESTS {
+        etcd.arg(format!("--quota-backend-bytes={}", 8_u64 << 30));
+    }
     etcd.args([
         "--listen-client-urls",
         clients,

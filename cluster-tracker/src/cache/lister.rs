@@ -164,6 +164,22 @@ impl Lister {
     }
 }
 
+/// Lists a source once, from the server's cache, and keeps nothing.
+#[cfg(feature = "hub")]
+pub(crate) async fn list_each(
+    transport: &std::sync::Arc<crate::transport::Transport>,
+    source: &super::Source,
+    field_selector: &str,
+    mut each: impl FnMut(&[u8]) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let parameters = [("resourceVersion", "0"), ("fieldSelector", field_selector)];
+    let response = transport.send(source.request(&parameters)?).await?;
+    let mut items = Items::new(transport.settings().max_object_bytes);
+    read_in_pieces(response, |piece| items.push(piece, &mut each)).await?;
+    serde_json::from_slice::<Envelope>(items.envelope())?;
+    Ok(())
+}
+
 /// Passes a body on in small pieces, so that neither a large list nor a zip bomb blocks the thread
 /// for other clusters.
 async fn read_in_pieces(

@@ -34,6 +34,8 @@ use std::sync::Arc;
 pub use index::{Index, IndexEntry};
 use informers::InformerHandle;
 pub(crate) use informers::Informers;
+#[cfg(feature = "hub")]
+pub(crate) use lister::list_each;
 use serde::de::DeserializeOwned;
 pub use source::{ObjectKey, Source};
 

@@ -66,9 +66,13 @@ impl Lines {
         mut each: impl FnMut(&[u8]) -> Result<(), Error>,
     ) -> Result<(), Error> {
         while let Some(end) = memchr(b'\n', chunk) {
-            append(&mut self.partial, &chunk[..end], self.limit)?;
-            if !self.partial.trim_ascii().is_empty() {
-                each(&self.partial)?;
+            let mut line = &chunk[..end];
+            if !self.partial.is_empty() || line.len() > self.limit {
+                append(&mut self.partial, line, self.limit)?;
+                line = &self.partial;
+            }
+            if !line.trim_ascii().is_empty() {
+                each(line)?;
             }
             // Not `clear`: an idle watch would keep the room of its largest object for good.
             self.partial = Vec::new();

@@ -3,7 +3,8 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
+    hash::{BuildHasher, RandomState},
+    sync::{Arc, LazyLock},
 };
 
 use super::{Cached, Index, ObjectKey, Projection, object_version::ObjectVersion};
@@ -37,9 +38,20 @@ struct Tombstone {
 /// Sorts so that the objects with one value in one index are neighbours.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct IndexRow {
-    name: &'static str,
-    value: String,
+    value: IndexValue,
     key: ObjectKey,
+}
+
+/// A hash of an index's name and a value, which takes a third of their memory. It has 128 bits and
+/// a secret key, so no two are alike by chance or by design.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct IndexValue([u64; 2]);
+
+impl IndexValue {
+    fn of(name: &str, value: &str) -> Self {
+        static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+        Self([0, 1].map(|half: u8| KEY.hash_one((half, name, value))))
+    }
 }
 
 /// A change that readers can see.
@@ -81,6 +93,14 @@ impl<P: Projection> Store<P> {
         self.objects.get_key_value(key).and_then(cached)
     }
 
+    /// The object, if the store has decoded exactly this state of it.
+    pub fn get_exactly(&self, object: &ObjectVersion) -> Option<Cached<P>> {
+        let cached = self.get(&object.key)?;
+        let is_same = object.version != 0 && cached.version == object.version;
+        (is_same && cached.uid == object.uid && !self.undecodable.contains(&object.key))
+            .then_some(cached)
+    }
+
     pub fn all(&self) -> Vec<Cached<P>> {
         self.objects.iter().filter_map(cached).collect()
     }
@@ -117,15 +137,14 @@ impl<P: Projection> Store<P> {
     }
 
     pub fn find(&self, index: Index<P>, value: &str) -> Vec<Cached<P>> {
-        let name = index.name;
+        let value = IndexValue::of(index.name, value);
         let first = IndexRow {
-            name,
-            value: value.to_owned(),
+            value,
             key: ObjectKey::lowest(),
         };
         self.index
             .range(first..)
-            .take_while(|entry| entry.name == name && entry.value == value)
+            .take_while(|entry| entry.value == value)
             .filter_map(|entry| self.get(&entry.key))
             .collect()
     }
@@ -205,6 +224,9 @@ impl<P: Projection> Store<P> {
             }
         }
         self.position = version;
+        // A tree that is filled in order has half-empty nodes, and one that is built at once has not.
+        self.objects = std::mem::take(&mut self.objects).into_iter().collect();
+        self.index = std::mem::take(&mut self.index).into_iter().collect();
         deltas
     }
 
@@ -287,8 +309,7 @@ impl<P: Projection> Store<P> {
         let entries = |projection: &Option<Arc<P>>| {
             let indexes = projection.as_deref().map(P::indexes).unwrap_or_default();
             indexes.into_iter().map(|entry| IndexRow {
-                name: entry.index.name,
-                value: entry.value,
+                value: IndexValue::of(entry.index.name, &entry.value),
                 key: delta.key.clone(),
             })
         };

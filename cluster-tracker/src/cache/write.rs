@@ -61,13 +61,13 @@ impl<P: Projection> Cache<P> {
         object: &impl Serialize,
     ) -> Result<Cached<P>, Error> {
         let path = self.collection_path(namespace);
-        self.decode(&self.write(Method::POST, path, JSON, object).await?)
+        self.write(Method::POST, path, JSON, object).await
     }
 
     /// Applies a JSON merge patch, and gives the stored object. Put `metadata.resourceVersion` or
     /// `metadata.uid` in the patch for a precondition.
     pub async fn patch(&self, key: &ObjectKey, patch: &impl Serialize) -> Result<Cached<P>, Error> {
-        self.decode(&self.merge(self.source().path(key), patch).await?)
+        self.merge(self.source().path(key), patch).await
     }
 
     /// As [`Self::patch`], but fails with 409 unless the object is still as it was cached.
@@ -96,7 +96,7 @@ impl<P: Projection> Cache<P> {
         key: &ObjectKey,
         patch: &impl Serialize,
     ) -> Result<Cached<P>, Error> {
-        self.decode(&self.merge(self.status_path(key), patch).await?)
+        self.merge(self.status_path(key), patch).await
     }
 
     /// Applies an object on the server's side, taking over any fields that other managers hold, and
@@ -110,7 +110,7 @@ impl<P: Projection> Cache<P> {
         let manager: String = form_urlencoded::byte_serialize(manager.as_bytes()).collect();
         let path = self.source().path(key);
         let path = format!("{path}?fieldValidation=Strict&fieldManager={manager}&force=true");
-        self.decode(&self.write(Method::PATCH, path, APPLY_PATCH, object).await?)
+        self.write(Method::PATCH, path, APPLY_PATCH, object).await
     }
 
     /// Deletes this object, on condition that it is unchanged since it was cached. An object that
@@ -131,7 +131,7 @@ impl<P: Projection> Cache<P> {
             Ok(body) => {
                 let answer: Answer = serde_json::from_slice(&body)?;
                 if answer.kind != "Status" && answer.metadata.deletion_timestamp.is_some() {
-                    return self.record(&body);
+                    return self.record(&body).map(drop);
                 }
             }
             Err(error) if error.code() == Some(404) => {}
@@ -150,7 +150,7 @@ impl<P: Projection> Cache<P> {
             .request(Method::GET, self.source().path(key))
             .body(Bytes::new())?;
         match self.handle.informer.monitor.transport.fetch(request).await {
-            Ok(body) => self.decode(&body).map(Some),
+            Ok(body) => self.decode(ObjectVersion::read(&body)?.0, &body).map(Some),
             // A 404 without the object's name is about the kind, or comes from a proxy: it proves
             // nothing.
             Err(Error::Api(status))
@@ -174,7 +174,7 @@ impl<P: Projection> Cache<P> {
         self.source().path(key) + "/status"
     }
 
-    async fn merge(&self, path: String, patch: &impl Serialize) -> Result<Bytes, Error> {
+    async fn merge(&self, path: String, patch: &impl Serialize) -> Result<Cached<P>, Error> {
         self.write(Method::PATCH, path, MERGE_PATCH, patch).await
     }
 
@@ -185,10 +185,11 @@ impl<P: Projection> Cache<P> {
         path: String,
         format: &str,
         body: &impl Serialize,
-    ) -> Result<Bytes, Error> {
+    ) -> Result<Cached<P>, Error> {
         let answer = self.send(method, path, format, body).await?;
-        self.record(&answer)?;
-        Ok(answer)
+        let object = self.record(&answer)?;
+        let stored = self.shared_store.contents.read().store.get_exactly(&object);
+        stored.map_or_else(|| self.decode(object, &answer), Ok)
     }
 
     async fn send(
@@ -200,7 +201,7 @@ impl<P: Projection> Cache<P> {
     ) -> Result<Bytes, Error> {
         let mut body = serde_json::to_string(body)?;
         if format == APPLY_PATCH {
-            body = escaped_for_yaml(&body);
+            body = escaped_for_yaml(body);
         }
         let request = self
             .request(method, path)
@@ -218,8 +219,7 @@ impl<P: Projection> Cache<P> {
         }
     }
 
-    fn decode(&self, body: &[u8]) -> Result<Cached<P>, Error> {
-        let (object, _) = ObjectVersion::read(body)?;
+    fn decode(&self, object: ObjectVersion, body: &[u8]) -> Result<Cached<P>, Error> {
         Ok(Cached {
             key: object.key,
             uid: object.uid,
@@ -228,7 +228,7 @@ impl<P: Projection> Cache<P> {
         })
     }
 
-    fn record(&self, body: &[u8]) -> Result<(), Error> {
+    fn record(&self, body: &[u8]) -> Result<ObjectVersion, Error> {
         let (object, _) = ObjectVersion::read(body)?;
         let Answer { metadata, .. } = serde_json::from_slice(body)?;
         // A Namespace has finalizers in its spec too, so its metadata cannot tell that it is gone.
@@ -246,12 +246,15 @@ impl<P: Projection> Cache<P> {
             // The watch would never correct an object that it does not select.
             self.handle.informer.apply(&Update::Written(&object, body));
         }
-        Ok(())
+        Ok(object)
     }
 }
 
 /// The server reads an apply as YAML, which folds or refuses some characters that JSON leaves bare.
-fn escaped_for_yaml(json: &str) -> String {
+fn escaped_for_yaml(json: String) -> String {
+    if json.is_ascii() && !json.contains('\u{7f}') {
+        return json;
+    }
     let mut escaped = String::with_capacity(json.len());
     for character in json.chars() {
         match character {

@@ -2,6 +2,7 @@
 //! replicas. It knows none of the features.
 
 pub mod clock;
+pub mod compact;
 pub mod config;
 pub mod credentials;
 pub mod fleet;

@@ -15,7 +15,7 @@ use clusterhub_core::{
     kubernetes::discovery::{Kind, Kinds},
 };
 use clusterhub_manifests::{Identity, Manifest};
-use futures::{StreamExt, stream};
+use futures::{StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -107,12 +107,25 @@ impl<'a> Executor<'a> {
     }
 
     /// Leaves a quarter of the cluster's requests in flight to other work.
-    async fn side_by_side<T>(&self, tasks: Vec<impl Future<Output = T>>) -> Vec<T> {
+    /// An item's task takes kilobytes, so it is made only when its turn comes.
+    async fn side_by_side<I, F: Future>(
+        &self,
+        items: Vec<I>,
+        start: impl Fn(I) -> F,
+    ) -> Vec<F::Output> {
         let limit = self.cluster.settings().concurrency as usize * 3 / 4;
-        stream::iter(tasks)
-            .buffer_unordered(limit.max(1))
-            .collect()
-            .await
+        let mut running = FuturesUnordered::new();
+        let mut results = Vec::new();
+        for item in items {
+            if running.len() >= limit.max(1) {
+                results.extend(running.next().await);
+            }
+            running.push(start(item));
+        }
+        while let Some(result) = running.next().await {
+            results.push(result);
+        }
+        results
     }
 
     async fn save_inventory(&self) -> Result<(), Fault> {
@@ -132,12 +145,10 @@ impl<'a> Executor<'a> {
             );
             examples.entry(kind).or_insert(&**manifest);
         }
-        let mut lookups = Vec::new();
-        for (kind, example) in examples {
-            lookups.push(async move { Some((kind, self.watch_wanted_kind(example).await?)) });
-        }
+        let look_up =
+            |(kind, example)| async move { Some((kind, self.watch_wanted_kind(example).await?)) };
         let kinds: WatchedKinds = self
-            .side_by_side(lookups)
+            .side_by_side(Vec::from_iter(examples), look_up)
             .await
             .into_iter()
             .flatten()
@@ -163,13 +174,16 @@ impl<'a> Executor<'a> {
                 planner.job_failed(identity, &uid);
             }
             if planner.needs_write(manifest, live.as_deref(), Instant::now()) {
-                writes.push(self.apply(target, &watched.kind, live));
+                writes.push((target, &watched.kind, live));
             }
         }
         if !writes.is_empty() && self.planner.lock().must_save_before_writing() {
             self.save_inventory().await?;
         }
-        self.side_by_side(writes).await;
+        self.side_by_side(writes, |(target, kind, live)| {
+            self.apply(target, kind, live)
+        })
+        .await;
         Ok(())
     }
 
@@ -316,20 +330,20 @@ impl<'a> Executor<'a> {
         let same_kind = |one: &Leaving, next: &Leaving| {
             one.identity.is(&next.identity.group, &next.identity.kind)
         };
-        let mut lookups = Vec::new();
-        for of_one_kind in stage.chunk_by(same_kind) {
-            lookups.push(async move {
-                Some((of_one_kind, self.watch_leaving_kind(of_one_kind).await?))
-            });
-        }
-        let kinds = self.side_by_side(lookups).await;
+        let look_up = |of_one_kind| async move {
+            Some((of_one_kind, self.watch_leaving_kind(of_one_kind).await?))
+        };
+        let kinds = self
+            .side_by_side(stage.chunk_by(same_kind).collect(), look_up)
+            .await;
         let mut prunes = Vec::new();
         for (of_one_kind, watched) in kinds.iter().flatten() {
             for leaving in *of_one_kind {
-                prunes.push(self.prune(&leaving.identity, watched));
+                prunes.push((&leaving.identity, watched));
             }
         }
-        self.side_by_side(prunes).await;
+        self.side_by_side(prunes, |(identity, watched)| self.prune(identity, watched))
+            .await;
     }
 
     /// None if the kind cannot be watched, or is gone and took its objects with it.

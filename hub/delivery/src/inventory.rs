@@ -7,8 +7,9 @@ use std::{
 
 use cluster_tracker::{ObjectKey, Projection, Source};
 use clusterhub_core::{
+    compact::{Compressed, Interned},
     identity::{installation::CLAIMED_BY, set::Stamp},
-    kubernetes::{Labels, Marks, converge::Managed, marks, or_default},
+    kubernetes::{Labels, Marks, converge::Managed, heap, marks, or_default},
 };
 use clusterhub_manifests::{Identity, Manifest};
 use compact_str::CompactString;
@@ -29,23 +30,49 @@ pub struct InventoryConfigMap {
     data: Labels,
 }
 
-impl InventoryConfigMap {
-    pub fn owner(&self) -> Option<&str> {
-        self.metadata.owner()
-    }
-
+/// An [`InventoryConfigMap`] as the hub caches it, for each set on each cluster.
+#[derive(PartialEq, Deserialize, Serialize)]
+#[serde(from = "InventoryConfigMap")]
+pub struct CachedInventory {
+    #[serde(skip)]
+    pub owner: Option<Interned<str>>,
     /// The mark of the installation that last wrote the inventory.
-    pub fn claim(&self) -> Option<&str> {
-        self.metadata
-            .annotations
-            .get(CLAIMED_BY)
-            .map(String::as_str)
+    #[serde(skip)]
+    pub claim: Option<Interned<str>>,
+    #[serde(flatten)]
+    pub config_map: Compressed<InventoryConfigMap>,
+}
+
+impl From<InventoryConfigMap> for CachedInventory {
+    fn from(config_map: InventoryConfigMap) -> Self {
+        let claim = config_map.metadata.annotations.get(CLAIMED_BY);
+        Self {
+            owner: config_map.metadata.owner().map(Into::into),
+            claim: claim.map(|claim| claim.as_str().into()),
+            config_map: Compressed::of(&config_map),
+        }
     }
 }
 
-impl Projection for InventoryConfigMap {}
+impl PartialEq<InventoryConfigMap> for CachedInventory {
+    fn eq(&self, other: &InventoryConfigMap) -> bool {
+        self.config_map.open() == *other
+    }
+}
 
-impl Managed for InventoryConfigMap {
+impl Projection for CachedInventory {
+    fn heap_bytes(&self) -> Option<usize> {
+        let marks = heap::of_texts::<&str>(
+            self.owner
+                .as_deref()
+                .into_iter()
+                .chain(self.claim.as_deref()),
+        );
+        Some(marks + self.config_map.heap_bytes())
+    }
+}
+
+impl Managed for CachedInventory {
     const KIND: &'static str = "ConfigMap";
 }
 

@@ -9,26 +9,27 @@ use serde::de::IgnoredAny;
 
 use crate::{
     fault::{Fault, Severity},
-    inventory::{self, Inventory, InventoryConfigMap},
+    inventory::{self, CachedInventory, Inventory},
     live::{Mark, Owner},
     other_sets::OtherSets,
 };
 
 pub struct InventoryStore {
-    config_maps: Cache<InventoryConfigMap>,
+    config_maps: Cache<CachedInventory>,
     owner: Owner,
     claim: String,
     /// A save is conditional on this version, so that it cannot drop what another replica has
     /// listed.
-    last_seen: Option<Cached<InventoryConfigMap>>,
+    last_seen: Option<Cached<CachedInventory>>,
 }
 
 /// Whether a newer installation of the hub has written any inventory in this cluster.
-pub fn is_taken_over(config_maps: &Cache<InventoryConfigMap>, own: &InstallationMark) -> bool {
+pub fn is_taken_over(config_maps: &Cache<CachedInventory>, own: &InstallationMark) -> bool {
     let mut is_taken_over = false;
     config_maps.for_each(|_, stored| {
         is_taken_over |= stored
-            .claim()
+            .claim
+            .as_deref()
             .is_some_and(|claim| own.is_superseded_by(claim));
     });
     is_taken_over
@@ -39,7 +40,7 @@ impl InventoryStore {
     /// This installation's mark is written first, so an older installation stops before this one
     /// begins.
     pub async fn open(
-        config_maps: &Cache<InventoryConfigMap>,
+        config_maps: &Cache<CachedInventory>,
         other_sets: &OtherSets<'_>,
         set_id: &str,
         claim: &InstallationMark,
@@ -60,14 +61,17 @@ impl InventoryStore {
         }
         if let Some(former) = &former {
             inventory = Inventory {
-                former_mark: former.owner().map(Into::into),
+                former_mark: former.owner.as_deref().map(Into::into),
                 ..read(former)?
             };
         }
         if inventory.objects.is_empty() || has_written(set_id, inventory.set_id.as_deref()) {
             inventory.set_id = Some(set_id.into());
         }
-        let last_claim = store.last_seen.as_ref().and_then(|stored| stored.claim());
+        let last_claim = store
+            .last_seen
+            .as_ref()
+            .and_then(|stored| stored.claim.as_deref());
         if former.is_some() || last_claim != Some(&store.claim) {
             store.save(&inventory).await?;
         }
@@ -82,10 +86,10 @@ impl InventoryStore {
         &self,
         other_sets: &OtherSets,
         set_id: &str,
-    ) -> Option<Cached<InventoryConfigMap>> {
+    ) -> Option<Cached<CachedInventory>> {
         let own = Mark::parse(&self.owner.mark)?;
         self.config_maps.all().into_iter().find(|stored| {
-            let Some(mark) = stored.owner().and_then(Mark::parse) else {
+            let Some(mark) = stored.owner.as_deref().and_then(Mark::parse) else {
                 return false;
             };
             let has_same_id =
@@ -113,10 +117,13 @@ impl InventoryStore {
     /// Writes the inventory if it changed, and deletes it once it lists nothing.
     pub async fn save(&mut self, inventory: &Inventory) -> Result<(), Fault> {
         let Owner { hub, mark, .. } = &self.owner;
-        let existing = self.last_seen.as_deref();
+        let existing = self
+            .last_seen
+            .as_ref()
+            .map(|stored| stored.config_map.open());
         let wanted = (!inventory.objects.is_empty())
-            .then(|| inventory.to_config_map(hub, mark, &self.claim, existing));
-        if existing == wanted.as_ref() {
+            .then(|| inventory.to_config_map(hub, mark, &self.claim, existing.as_ref()));
+        if existing == wanted {
             return Ok(());
         }
         let key = inventory::key(&self.owner);
@@ -133,8 +140,8 @@ impl InventoryStore {
     }
 }
 
-fn read(stored: &Cached<InventoryConfigMap>) -> Result<Inventory, Fault> {
-    Inventory::read(stored).map_err(|problem| {
+fn read(stored: &Cached<CachedInventory>) -> Result<Inventory, Fault> {
+    Inventory::read(&stored.config_map.open()).map_err(|problem| {
         let message = format!("the inventory, ConfigMap {}, {problem}", stored.key());
         Fault::new(Severity::Failed, message)
     })

@@ -3,6 +3,7 @@
 
 use cluster_tracker::{ClusterId, Projection, Source};
 use clusterhub_core::{
+    compact::Interned,
     identity::object::{Fate, Leaver, fate},
     kubernetes::{Labels, heap, marks, or_default},
 };
@@ -107,7 +108,7 @@ pub fn manager(owner: &str) -> String {
 #[serde(from = "Raw")]
 pub struct LiveObject {
     pub uid: Box<str>,
-    pub owner: Option<Box<str>>,
+    pub owner: Option<Interned<str>>,
     /// A digest of the fields that the owner's manager holds. Whoever changes or removes one of
     /// them takes it out of that list, so metadata alone shows drift, while a status update or
     /// another field leaves it as it is.

@@ -22,7 +22,7 @@ use tokio::sync::Notify;
 use crate::{
     fault::{Fault, Severity},
     health::{Health, WorkloadKind},
-    inventory::{self, InventoryConfigMap},
+    inventory::{self, CachedInventory},
     live::{LiveObject, Owner, SET_LABEL},
 };
 
@@ -37,7 +37,7 @@ pub struct Watches {
     cluster: Cluster,
     queue: Queue<String>,
     state_changed: Arc<Notify>,
-    inventory: OnceLock<Cache<InventoryConfigMap>>,
+    inventory: OnceLock<Cache<CachedInventory>>,
     objects: Mutex<HashMap<WatchKey, Cache<LiveObject>>>,
     /// Those asked for since the last [`Self::close_unused`].
     used: Mutex<HashSet<WatchKey>>,
@@ -60,7 +60,7 @@ impl Watches {
     }
 
     /// The watch on this hub's inventories, once it has caught up.
-    pub async fn inventory(&self) -> Result<&Cache<InventoryConfigMap>, Fault> {
+    pub async fn inventory(&self) -> Result<&Cache<CachedInventory>, Fault> {
         let cache = self.inventory.get_or_init(|| {
             let key = inventory::key(&self.owner);
             self.open(inventory::source(&self.owner), move |change| {

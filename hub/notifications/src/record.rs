@@ -1,4 +1,4 @@
-//! What has been told, and the messages that wait to be sent. `docs/notifications.md` describes its
+//! What has been told, and the messages that wait to be sent. `docs/formats.md` describes its
 //! format. What a release has written must stay readable.
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -7,15 +7,23 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use cluster_tracker::{Error, ObjectKey};
 use clusterhub_core::{
-    kubernetes::{or_default, requests, secret::Data},
+    kubernetes::{
+        requests,
+        secret::{Data, Secret},
+    },
     management::Management,
 };
+use parking_lot::Mutex;
 use serde::Deserialize;
-use tokio::{sync::Mutex, time::Instant};
+use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-/// Each Secret may have a megabyte.
-const PAGE: usize = 50;
+/// Fewer Secrets than this are fetched one by one.
+const FEWEST_FOR_A_LIST: usize = 50;
+/// About how many Secrets an API server lists in the time that it takes to fetch one.
+const LISTED_FOR_ONE_FETCH: usize = 10;
+/// Helm's releases are many and large, and hold no kubeconfig.
+const WITHOUT_HELM: &str = "type!=helm.sh/release.v1";
 /// What a list may leave in memory. The Secrets beyond that are fetched one by one.
 const MAX_KEPT_BYTES: usize = 64 << 20;
 /// For Secrets whose cluster has gone, or moved to another replica, before it has read them.
@@ -28,12 +36,12 @@ pub type Unread = HashMap<ObjectKey, usize>;
 
 pub struct SecretFetcher {
     management: Arc<Management>,
+    kept: Arc<Mutex<HashMap<ObjectKey, Kept>>>,
     /// Locked during a list.
-    listed: Arc<Mutex<Listed>>,
+    timers: tokio::sync::Mutex<Timers>,
 }
 
-struct Listed {
-    secrets: HashMap<ObjectKey, Kept>,
+struct Timers {
     next_list: Instant,
     expiry: Option<AbortOnDropHandle<()>>,
 }
@@ -45,65 +53,55 @@ struct Kept {
 }
 
 #[derive(Deserialize)]
-struct Page {
+struct Named {
     metadata: Metadata,
-    #[serde(default, deserialize_with = "or_default")]
-    items: Vec<Secret>,
 }
 
 #[derive(Deserialize)]
-struct Secret {
-    metadata: Metadata,
-    #[serde(default, deserialize_with = "or_default")]
-    data: Data,
-}
-
-/// Of a Secret, or of a page.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(rename_all = "camelCase")]
 struct Metadata {
     namespace: String,
     name: String,
     resource_version: String,
-    r#continue: String,
 }
 
 impl SecretFetcher {
     pub fn new(management: &Arc<Management>) -> Self {
-        let listed = Listed {
-            secrets: HashMap::new(),
+        let timers = Timers {
             next_list: Instant::now(),
             expiry: None,
         };
         Self {
             management: management.clone(),
-            listed: Arc::new(Mutex::new(listed)),
+            kept: Arc::default(),
+            timers: timers.into(),
         }
     }
 
-    /// Lists the Secrets if that takes far fewer requests than fetching the unread ones.
+    /// Lists the Secrets if that is less work than fetching the unread ones. Other callers wait for
+    /// the list, and [`Self::fetch`] does not.
     pub async fn prefetch(&self, unread: impl FnOnce() -> Unread) {
-        let mut listed = self.listed.lock().await;
+        let mut timers = self.timers.lock().await;
         let began = Instant::now();
-        if began < listed.next_list {
+        if began < timers.next_list {
             return;
         }
         let mut unread = unread();
-        unread.retain(|key, _| !listed.secrets.contains_key(key));
-        let pages = self.management.secrets.len().div_ceil(PAGE);
-        if unread.len() >= PAGE.max(pages * 5) {
-            if let Err(error) = self.list(&unread, &mut listed.secrets).await {
+        unread.retain(|key, _| !self.kept.lock().contains_key(key));
+        let cost_of_a_list = self.management.secrets.len() / LISTED_FOR_ONE_FETCH;
+        if unread.len() >= FEWEST_FOR_A_LIST.max(cost_of_a_list) {
+            if let Err(error) = self.list(&unread).await {
                 tracing::warn!(%error, "cannot list the Secrets, so each is fetched alone");
             }
-            listed.expiry = Some(self.expire_later());
+            timers.expiry = Some(self.expire_later());
         }
         // Secrets that stay unread must not keep the management cluster listing.
-        listed.next_list = Instant::now() + SHORTEST_PAUSE.max(began.elapsed() * 10);
+        timers.next_list = Instant::now() + SHORTEST_PAUSE.max(began.elapsed() * 10);
     }
 
     /// The Secret as the watch shows it, or newer.
     pub async fn fetch(&self, key: &ObjectKey) -> Result<Data, Error> {
-        if let Some(data) = self.take_listed(key).await {
+        if let Some(data) = self.take_listed(key) {
             return Ok(data);
         }
         let path = self.management.secrets.source().path(key);
@@ -111,10 +109,11 @@ impl SecretFetcher {
         Ok(secret.data)
     }
 
-    async fn take_listed(&self, key: &ObjectKey) -> Option<Data> {
-        let secrets = &mut self.listed.lock().await.secrets;
+    fn take_listed(&self, key: &ObjectKey) -> Option<Data> {
+        let watched = self.management.secrets.get(key);
+        let mut secrets = self.kept.lock();
         let mut kept = secrets.remove(key)?;
-        if self.management.secrets.get(key)?.resource_version() != kept.resource_version {
+        if watched?.resource_version() != kept.resource_version {
             return None;
         }
         kept.readers -= 1;
@@ -126,55 +125,44 @@ impl SecretFetcher {
         Some(data)
     }
 
-    async fn list(
-        &self,
-        unread: &Unread,
-        kept: &mut HashMap<ObjectKey, Kept>,
-    ) -> Result<(), Error> {
-        let management = &self.management;
-        let all = ObjectKey::new(&management.namespace, "");
-        let collection = management.secrets.source().path(&all);
-        let mut room =
-            MAX_KEPT_BYTES.saturating_sub(kept.values().map(|one| bytes_of(&one.data)).sum());
-        let mut next_page = String::new();
-        loop {
-            let token = form_urlencoded::byte_serialize(next_page.as_bytes()).collect::<String>();
-            // Helm's releases are many and large, and hold no kubeconfig.
-            let path = format!(
-                "{collection}?limit={PAGE}&fieldSelector=type!%3Dhelm.sh/release.v1&continue={token}"
-            );
-            let page: Page = requests::get(&management.connections.main, &path).await?;
-            for Secret { metadata, data } in page.items {
-                let key = ObjectKey::new(&metadata.namespace, &metadata.name);
-                if let Some(&readers) = unread.get(&key)
-                    && let Some(left) = room.checked_sub(bytes_of(&data))
-                {
-                    room = left;
-                    let resource_version = metadata.resource_version;
-                    kept.insert(
-                        key,
-                        Kept {
-                            resource_version,
-                            data,
-                            readers,
-                        },
-                    );
-                }
-            }
-            next_page = page.metadata.r#continue;
-            if next_page.is_empty() {
+    async fn list(&self, unread: &Unread) -> Result<(), Error> {
+        let held = self
+            .kept
+            .lock()
+            .values()
+            .map(|one| bytes_of(&one.data))
+            .sum();
+        let mut room = MAX_KEPT_BYTES.saturating_sub(held);
+        let keep_if_unread = |json: &[u8]| {
+            let Named { metadata } = serde_json::from_slice(json)?;
+            let key = ObjectKey::new(&metadata.namespace, &metadata.name);
+            let Some(&readers) = unread.get(&key) else {
                 return Ok(());
+            };
+            let Secret { data, .. } = serde_json::from_slice(json)?;
+            if let Some(left) = room.checked_sub(bytes_of(&data)) {
+                room = left;
+                let kept = Kept {
+                    resource_version: metadata.resource_version,
+                    data,
+                    readers,
+                };
+                self.kept.lock().insert(key, kept);
             }
-        }
+            Ok(())
+        };
+        let source = self.management.source("v1", "secrets");
+        let cluster = &self.management.connections.main;
+        cluster
+            .list_each(&source, WITHOUT_HELM, keep_if_unread)
+            .await
     }
 
     fn expire_later(&self) -> AbortOnDropHandle<()> {
-        let listed = Arc::downgrade(&self.listed);
+        let kept = self.kept.clone();
         AbortOnDropHandle::new(tokio::spawn(async move {
             tokio::time::sleep(KEPT_FOR).await;
-            if let Some(listed) = listed.upgrade() {
-                listed.lock().await.secrets = HashMap::new();
-            }
+            *kept.lock() = HashMap::new();
         }))
     }
 }

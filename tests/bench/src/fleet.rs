@@ -18,6 +18,11 @@ pub fn name(number: usize) -> String {
     format!("c{number:04}")
 }
 
+/// Whether [`Fleet::afflict`] strikes this cluster.
+pub fn is_afflicted(number: usize, percent: usize) -> bool {
+    number % 10 >= 10 - percent / 10
+}
+
 /// A server with this many nodes, and no audit log to slow it down.
 pub async fn server(nodes: usize) -> ApiServer {
     server_with(nodes, &[]).await
@@ -57,9 +62,8 @@ impl Fleet {
     /// Applies a fault to this share of the clusters, spread evenly. The first is spared unless it
     /// is all of them.
     pub fn afflict(&self, percent: usize, fault: Fault) {
-        let spared_in_ten = 10 - percent / 10;
         for (number, link) in self.links.iter().enumerate() {
-            if number % 10 >= spared_in_ten {
+            if is_afflicted(number, percent) {
                 link.set(fault);
             }
         }
@@ -140,6 +144,11 @@ pub fn cpu_seconds(process: &Process) -> f64 {
         .take(2)
         .map(|ticks| ticks.parse::<f64>().unwrap() / 100.0)
         .sum()
+}
+
+/// Of an API server and its etcd.
+pub fn cpu_of_server(server: &ApiServer) -> f64 {
+    cpu_seconds(&server.process) + cpu_seconds(&server.etcd)
 }
 
 /// The share of a core that a process uses over the next seconds.

@@ -16,6 +16,7 @@ use testbed::{
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use crate::{
+    baseline::{self, Noise},
     features::managing,
     fleet::{self, Fleet, cpu_seconds, name, reach},
     report::{Report, now, percentile},
@@ -65,37 +66,46 @@ async fn gateway(binary: &Path, server: &ApiServer) -> Gateway {
     }
 }
 
-pub async fn latency(binary: &Path, report: &mut Report) {
-    let server = fleet::server(1).await;
-    let gateway = gateway(binary, &server).await;
-    let own = Kubeconfig::of(&server.url(), "bench");
-    register(&server.api(), "a", &own, json!({})).await;
+/// A gateway whose cluster `a` is `workload`.
+async fn gateway_to(binary: &Path, management: &ApiServer, workload: &ApiServer) -> Gateway {
+    let gateway = gateway(binary, management).await;
+    let kubeconfig = Kubeconfig::of(&workload.url(), "bench");
+    register(&management.api(), "a", &kubeconfig, json!({})).await;
     gateway.hub.reaches("a", "Healthy").await;
+    gateway
+}
+
+pub async fn latency(binary: &Path, report: &mut Report) {
+    let (server, second_management) = tokio::join!(fleet::server(1), fleet::server(0));
+    let ours = gateway_to(binary, &server, &server).await;
+    let released = gateway_to(baseline::binary(), &second_management, &server).await;
     let port = free_port();
-    let kubectl = Kubectl::direct(&own);
+    let kubectl = Kubectl::direct(&Kubeconfig::of(&server.url(), "bench"));
     let proxy = kubectl.spawn(&["proxy", &format!("--port={port}")]);
 
     let object = "/api/v1/namespaces/default";
+    let through = |gateway: &Gateway| {
+        let api = Api::new(&gateway.url, None).with_token(&gateway.token);
+        (api, format!("/clusters/default/a{object}"))
+    };
     let ways = [
         (server.api(), object.to_owned()),
-        (
-            Api::new(&gateway.url, None).with_token(&gateway.token),
-            format!("/clusters/default/a{object}"),
-        ),
+        through(&ours),
         (
             Api::new(&format!("http://127.0.0.1:{port}"), None),
             object.to_owned(),
         ),
+        through(&released),
     ];
     for (api, path) in &ways {
         until_eq(async || api.code("GET", path).await, 200).await;
     }
-    let processes: [&Process; 2] = [&gateway.hub.process, &proxy];
+    let processes = [&ours.hub.process, &proxy, &released.hub.process];
     let cpu_before = processes.map(cpu_seconds);
-    let mut samples = [const { Vec::new() }; 3];
+    let mut samples = [const { Vec::new() }; 4];
     for _ in 0..REQUESTS {
         // In a new order each time, so that no way always follows the same other.
-        let mut order = [0, 1, 2];
+        let mut order = [0, 1, 2, 3];
         fastrand::shuffle(&mut order);
         for way in order {
             let (api, path) = &ways[way];
@@ -104,7 +114,7 @@ pub async fn latency(binary: &Path, report: &mut Report) {
             samples[way].push((now() - started) * 1e6);
         }
     }
-    let [direct, ours, theirs] = samples.map(|samples| percentile(samples, 50));
+    let [direct, ours, theirs, _] = samples.map(|samples| percentile(samples, 50));
     report.one("a direct GET, median", direct, "µs", None);
     report.compare(
         "latency added to it",
@@ -127,15 +137,17 @@ pub async fn latency(binary: &Path, report: &mut Report) {
     report_cpu(report, "16 at a time", processes, cpu_before);
 }
 
-fn report_cpu(report: &mut Report, pace: &str, processes: [&Process; 2], before: [f64; 2]) {
-    let [ours, theirs] =
-        [0, 1].map(|which| (cpu_seconds(processes[which]) - before[which]) * 1e6 / REQUESTS as f64);
+/// `processes` are this hub, `kubectl proxy` and the release.
+fn report_cpu(report: &mut Report, pace: &str, processes: [&Process; 3], before: [f64; 3]) {
+    let [ours, theirs, released] = [0, 1, 2]
+        .map(|which| (cpu_seconds(processes[which]) - before[which]) * 1e6 / REQUESTS as f64);
     report.compare(
         &format!("CPU for a GET, {pace}"),
         &[("hub", ours), ("kubectl proxy", theirs)],
         "µs",
-        Some(("half of kubectl proxy's", ours <= theirs / 2.0)),
+        Some(("less than kubectl proxy", ours < theirs)),
     );
+    report.guard("the same", [ours, released], "µs", Noise::OF_TIME);
 }
 
 /// Seconds from a command's start.

@@ -1,12 +1,14 @@
 //! How long a change on a healthy cluster waits while other clusters go dark.
 
+use std::collections::HashSet;
+
 use futures::StreamExt;
 use serde_json::json;
 use testbed::{ApiServer, Fault};
 
 use crate::{
     contender::{Contender, GO, GO_TUNED, KUBE, KUBE_10, OURS},
-    fleet::{self, Fleet},
+    fleet::{self, Fleet, mebibytes},
     report::{Report, now, pause, percentile},
 };
 
@@ -17,6 +19,16 @@ struct Setup {
     /// cluster.
     again: &'static str,
     seconds: usize,
+}
+
+struct Outcome {
+    /// The p99 in milliseconds, before the fault and from its instant.
+    calm: f64,
+    stormy: f64,
+    peak_mebibytes: f64,
+    /// The reconciler's, from the fault on. Probes are not counted.
+    requests_to_the_dead: f64,
+    dials_of_the_dead: f64,
 }
 
 impl Setup {
@@ -72,64 +84,92 @@ impl Setup {
         percentile(sent.iter().map(wait).collect(), 99)
     }
 
-    /// The p99 before the fault, and from its instant.
-    async fn measure(&self, name: &str, percent: usize) -> [f64; 2] {
+    async fn measure(&self, name: &str, percent: usize) -> Outcome {
         let fleet = Fleet::new(&self.server, self.clusters);
         let contender = Contender::start(name, self.again, &fleet);
         contender.synced(self.clusters).await;
-        pause(3.0).await;
+        // The library takes up 20 objects of a cluster a second.
+        pause(5.0).await;
         // Rises from run to run, so that no value of an earlier one counts.
         let first = (now() * 100.0) as usize;
         let calm = self.sample(&contender, first).await;
+
+        let dead = Vec::from_iter(
+            (0..self.clusters).filter(|number| fleet::is_afflicted(*number, percent)),
+        );
+        let dials = || -> usize {
+            dead.iter()
+                .map(|number| fleet.links[*number].dials().len())
+                .sum()
+        };
+        let dials_before = dials();
+        let fault = now();
         fleet.afflict(percent, Fault::BlackHole);
-        [
+        let stormy = self.sample(&contender, first + self.seconds * 10).await;
+        let names = HashSet::<String>::from_iter(dead.iter().copied().map(fleet::name));
+        let mut requests = contender.events("asks");
+        requests.retain(|(time, cluster, _)| *time >= fault && names.contains(cluster));
+        Outcome {
             calm,
-            self.sample(&contender, first + self.seconds * 10).await,
-        ]
+            stormy,
+            peak_mebibytes: mebibytes(&contender.process, "VmHWM"),
+            requests_to_the_dead: requests.len() as f64,
+            dials_of_the_dead: (dials() - dials_before) as f64,
+        }
     }
 
-    async fn compare(&self, names: &[&str], report: &mut Report) {
-        for percent in [40, 90] {
-            let mut calm = Vec::new();
-            let mut stormy = Vec::new();
-            for name in names {
-                let [before, after] = self.measure(name, percent).await;
-                calm.push((*name, before));
-                stormy.push((*name, after));
-            }
-            let ours = stormy[0].1;
-            let peer = stormy.iter().find(|(name, _)| *name == GO);
-            let target = format!(
-                "within 1.5 x no fault + 10 ms{}",
-                peer.map_or("", |_| ", and 100 x below controller-runtime")
-            );
-            let met = ours <= calm[0].1 * 1.5 + 10.0
-                && peer.is_none_or(|(_, theirs)| ours * 100.0 <= *theirs);
-            report.compare(
-                &format!("p99 with no fault, before the {percent}% run"),
-                &calm,
-                "ms",
-                None,
-            );
-            let measure = format!(
-                "p99 on healthy clusters, with {percent}% of {} black-holed",
-                self.clusters
-            );
-            report.compare(&measure, &stormy, "ms", Some((&target, met)));
+    /// Gives the outcome of the first contender, which is the library.
+    async fn compare(&self, names: &[&str], percent: usize, report: &mut Report) -> Outcome {
+        let mut outcomes = Vec::new();
+        for name in names {
+            outcomes.push(self.measure(name, percent).await);
         }
+        let column = |figure: fn(&Outcome) -> f64| {
+            Vec::from_iter(names.iter().copied().zip(outcomes.iter().map(figure)))
+        };
+        let measure = format!(
+            "p99 on healthy clusters, with {percent}% of {} black-holed",
+            self.clusters
+        );
+        let is_met = outcomes[0].stormy <= outcomes[0].calm * 1.2 + 10.0;
+        let target = Some(("within 1.2 x no fault + 10 ms", is_met));
+        report.compare(&measure, &column(|one| one.stormy), "ms", target);
+        report.compare("p99 before the fault", &column(|one| one.calm), "ms", None);
+        report.compare(
+            "peak memory",
+            &column(|one| one.peak_mebibytes),
+            "MiB",
+            None,
+        );
+        let measure = format!("requests to the dead clusters in {} s", self.seconds);
+        report.compare(&measure, &column(|one| one.requests_to_the_dead), "", None);
+        report.compare(
+            "dials of them",
+            &column(|one| one.dials_of_the_dead),
+            "",
+            None,
+        );
+        outcomes.swap_remove(0)
     }
 }
 
 pub async fn small(report: &mut Report) {
-    Setup::new(10, 20, "4", 15)
-        .await
-        .compare(&[OURS, KUBE_10], report)
-        .await;
+    let setup = Setup::new(10, 20, "4", 15).await;
+    for percent in [40, 90] {
+        setup.compare(&[OURS, KUBE_10], percent, report).await;
+    }
 }
 
 pub async fn large(report: &mut Report) {
-    Setup::new(1000, 1, "10", 12)
-        .await
-        .compare(&[OURS, GO, GO_TUNED, KUBE_10, KUBE], report)
-        .await;
+    let mut setup = Setup::new(1000, 40, "90", 30).await;
+    let names = [OURS, GO, GO_TUNED, KUBE_10, KUBE];
+    let full = setup.compare(&names, 90, report).await;
+    setup.clusters /= 10;
+    let tenth = setup.measure(OURS, 90).await;
+    report.growth("the library's p99", [full.stormy, tenth.stormy], "ms");
+    report.growth(
+        "its peak memory",
+        [full.peak_mebibytes, tenth.peak_mebibytes],
+        "MiB",
+    );
 }

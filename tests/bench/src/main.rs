@@ -1,8 +1,10 @@
 //! `cargo bench-fleet`: measures the hub on real API servers, beside its peers.
 
 mod add_ons;
+mod agents;
 mod bad_callers;
 mod bad_inputs;
+mod baseline;
 mod caching_front;
 mod callers;
 mod contender;
@@ -12,6 +14,7 @@ mod detection;
 mod features;
 mod fleet;
 mod footprint;
+mod fronted_fleet;
 mod gateway;
 mod go;
 mod greedy_namespace;
@@ -26,6 +29,8 @@ mod profiles;
 mod projected_node;
 mod relay;
 mod report;
+mod restart;
+mod returns;
 mod rolling_restart;
 mod scale;
 mod sidecar;
@@ -33,6 +38,7 @@ mod soak;
 mod steady;
 mod tenants;
 mod tunnels;
+mod unowned;
 
 use std::{
     panic::AssertUnwindSafe,
@@ -42,6 +48,7 @@ use std::{
 };
 
 use clap::{Parser, ValueEnum};
+use controllers::{Choice, Work};
 use futures::FutureExt;
 use report::Report;
 
@@ -60,7 +67,7 @@ struct Bench {
     #[arg(long)]
     hub: Option<PathBuf>,
     /// An `argocd` binary, as its releases publish; without one, a full run leaves Argo CD out
-    #[arg(long, required_if_eq("scenarios", "argocd"))]
+    #[arg(long, required_if_eq_any([("scenarios", "argocd"), ("scenarios", "argocd-closing-time")]))]
     argocd: Option<PathBuf>,
     /// Only these trials of a real controller, separated by commas
     #[arg(long, value_delimiter = ',')]
@@ -77,14 +84,20 @@ struct Bench {
 enum Scenario {
     /// 10 clusters, some black-holed, beside stock kube-rs
     Isolation,
-    /// The same with 1,000 clusters, beside every peer
+    /// The same with 1,000 clusters of 40 objects, beside every peer
     IsolationLarge,
     /// How soon a silent failure and a recovery are noticed
     Detection,
     /// A new Cluster API cluster while others are black-holed
     Discovery,
-    /// 10,000 clusters with a management cluster: memory, an outage of 9,000, and a restart
+    /// 10,000 clusters with a management cluster: memory, and an outage of 9,000
     LargeFleet,
+    /// A restart with 10,000 clusters, beside a standalone start
+    Restart,
+    /// How soon a cluster is back among 9,000 dead ones
+    Returns,
+    /// What a replica holds for 100,000 clusters that it does not own
+    Unowned,
     /// How long one of 1,000 clusters goes unobserved while both replicas are replaced
     RollingRestart,
     /// 30 ManifestSets on 300 clusters
@@ -123,6 +136,10 @@ enum Scenario {
     ClusterApi,
     /// The same with real Argo CD; needs --argocd, and redis-server
     Argocd,
+    /// Real Flux while 270 of 300 clusters go dark at once, and when they return
+    FluxClosingTime,
+    /// The same with real Argo CD
+    ArgocdClosingTime,
     /// How soon the proxy releases and readmits callers, and a client-go informer through it
     Callers,
     /// What a dead hub costs a sidecar's callers, and the sidecar's memory
@@ -163,7 +180,10 @@ async fn main() -> ExitCode {
             .iter()
             .copied()
             .filter(|scenario| *scenario != Scenario::Soak)
-            .filter(|scenario| *scenario != Scenario::Argocd || bench.argocd.is_some())
+            .filter(|scenario| {
+                !matches!(scenario, Scenario::Argocd | Scenario::ArgocdClosingTime)
+                    || bench.argocd.is_some()
+            })
             .collect();
     }
     let maximum = rustix::process::getrlimit(rustix::process::Resource::Nofile).maximum;
@@ -201,14 +221,23 @@ async fn main() -> ExitCode {
 
 impl Bench {
     async fn measure(&self, scenario: Scenario, hub: &Path, report: &mut Report) {
-        let trials = &self.trials;
-        let choice = controllers::Choice { hub, trials };
+        let choice = Choice {
+            hub,
+            work: Work::Trials(&self.trials),
+        };
+        let closing_times = [300, 30].map(|clusters| Choice {
+            hub,
+            work: Work::ClosingTime(clusters),
+        });
         match scenario {
             Scenario::Isolation => isolation::small(report).await,
             Scenario::IsolationLarge => isolation::large(report).await,
             Scenario::Detection => detection::run(hub, report).await,
             Scenario::Discovery => features::discovery(hub, report).await,
             Scenario::LargeFleet => large_fleet::run(hub, report).await,
+            Scenario::Restart => restart::run(hub, report).await,
+            Scenario::Returns => returns::run(hub, report).await,
+            Scenario::Unowned => unowned::run(hub, report).await,
             Scenario::RollingRestart => rolling_restart::run(hub, report).await,
             Scenario::ManySets => many_sets::run(hub, report).await,
             Scenario::BadInputs => bad_inputs::run(hub, report).await,
@@ -229,6 +258,16 @@ impl Bench {
             Scenario::Argocd => {
                 controllers::argocd::run(self.argocd.as_deref(), choice, report).await
             }
+            Scenario::FluxClosingTime => {
+                for choice in closing_times {
+                    controllers::flux::run(choice, report).await;
+                }
+            }
+            Scenario::ArgocdClosingTime => {
+                for choice in closing_times {
+                    controllers::argocd::run(self.argocd.as_deref(), choice, report).await;
+                }
+            }
             Scenario::ClusterApi => controllers::cluster_api::run(choice, report).await,
             Scenario::Callers => callers::run(hub, report).await,
             Scenario::Sidecar => sidecar::run(hub, report).await,
@@ -238,7 +277,7 @@ impl Bench {
             Scenario::GetThroughGateway => gateway::get_through_gateway(hub, report).await,
             Scenario::ProfileTraffic => profiles::traffic(hub, report).await,
             Scenario::ProfileEdit => profiles::edit(hub, report).await,
-            Scenario::Agents => tunnels::agents(hub, report).await,
+            Scenario::Agents => agents::run(hub, report).await,
             Scenario::TunnelList => tunnels::large_list(hub, report).await,
             Scenario::TunnelTraffic => tunnels::idle_traffic(hub, report).await,
             Scenario::Soak => soak::run(hub, self.seed, self.duration, report).await,

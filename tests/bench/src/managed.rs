@@ -13,7 +13,10 @@ use serde_json::{Value, json};
 use testbed::{Api, ApiServer, Hub, Kubeconfig, fixtures::*};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::fleet::{self, name};
+use crate::{
+    fleet::{self, name},
+    report::pause,
+};
 
 pub struct Management {
     pub server: ApiServer,
@@ -80,9 +83,10 @@ impl Management {
     }
 
     /// A replica as the chart runs it, with a name that no other has had.
-    pub async fn replica(&self, binary: &Path, name: &str) -> Hub {
+    pub async fn replica(&self, binary: &Path, name: &str, args: &[&str]) -> Hub {
         let id = format!("--replica-id={name}");
-        self.hub(binary, &["--leader-elect", &id]).await
+        self.hub(binary, &[&["--leader-elect", &id], args].concat())
+            .await
     }
 
     /// How many statuses are as `wanted` says.
@@ -111,6 +115,17 @@ impl Management {
         lines
             .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
             .sum()
+    }
+
+    /// Waits until no status has changed for a few seconds.
+    pub async fn until_quiet(&self) {
+        loop {
+            let before = self.status_writes();
+            pause(3.0).await;
+            if self.status_writes() == before {
+                return;
+            }
+        }
     }
 
     /// How often a status has changed.

@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 use testbed::{Hub, fixtures::*};
 
 use crate::{
+    baseline::{self, RELEASE},
+    contender::OURS,
     fleet::{self, cpu_seconds, mebibytes, name, reach},
     managed::{Management, is_complete},
     partitions::Partitions,
@@ -15,8 +17,14 @@ use crate::{
 const CLUSTERS: usize = 300;
 const SETS: usize = 30;
 const OBJECTS: usize = 20;
-const CPU_TARGET: f64 = 25.0;
-const MEMORY_TARGET: f64 = 150.0;
+
+/// In CPU seconds and MiB.
+struct Cost {
+    cpu: f64,
+    memory: f64,
+    edit_alone: f64,
+    edit_among_all: f64,
+}
 
 fn set_name(set: usize) -> String {
     format!("set-{set}")
@@ -33,7 +41,7 @@ fn deliveries(status: &Value) -> impl Iterator<Item = &Value> {
     all.filter(|delivery| delivery["state"] == "Applied")
 }
 
-async fn deliver(management: &Management, sets: Range<usize>) {
+async fn deliver(management: &Management, clusters: usize, sets: Range<usize>) {
     // A few at a time, or the one server that plays all clusters would answer too late.
     for set in sets {
         put_set(
@@ -44,13 +52,18 @@ async fn deliver(management: &Management, sets: Range<usize>) {
         )
         .await;
         let has_all = |status: &Value| deliveries(status).count() > set;
-        reach(CLUSTERS, async || management.count(has_all)).await;
+        reach(clusters, async || management.count(has_all)).await;
     }
     pause(3.0).await;
 }
 
 /// The median of the hub's CPU seconds, from an edit of the first set until all is quiet again.
-async fn cost_of_an_edit(management: &Management, hub: &Hub, edits: Range<usize>) -> f64 {
+async fn cost_of_an_edit(
+    management: &Management,
+    hub: &Hub,
+    clusters: usize,
+    edits: Range<usize>,
+) -> f64 {
     let revision = |status: &Value| {
         let first = deliveries(status).find(|delivery| delivery["name"] == set_name(0));
         first.map(|delivery| delivery["revision"].clone())
@@ -61,47 +74,69 @@ async fn cost_of_an_edit(management: &Management, hub: &Hub, edits: Range<usize>
         let before = cpu_seconds(&hub.process);
         put_source(&management.api, &set_name(0), &manifests(0, edit)).await;
         let has_the_edit = |status: &Value| revision(status).is_some_and(|new| Some(new) != old);
-        reach(CLUSTERS, async || management.count(has_the_edit)).await;
+        reach(clusters, async || management.count(has_the_edit)).await;
         pause(2.0).await;
         costs.push(cpu_seconds(&hub.process) - before);
     }
     percentile(costs, 50)
 }
 
-pub async fn run(binary: &Path, report: &mut Report) {
+async fn measure(binary: &Path, clusters: usize) -> Cost {
     let (management, server) = tokio::join!(Management::new(binary), fleet::server(0));
-    let clusters = Partitions::of(&server, (0..CLUSTERS).map(name)).await;
+    let partitions = Partitions::of(&server, (0..clusters).map(name)).await;
     management
-        .register(0..CLUSTERS, |number| clusters.url(&name(number)))
+        .register(0..clusters, |number| partitions.url(&name(number)))
         .await;
     let hub = management.hub(binary, &[]).await;
-    reach(CLUSTERS, async || management.count(is_complete)).await;
+    reach(clusters, async || management.count(is_complete)).await;
 
-    deliver(&management, 0..1).await;
+    deliver(&management, clusters, 0..1).await;
     let before_edits = cpu_seconds(&hub.process);
-    let alone = cost_of_an_edit(&management, &hub, 1..4).await;
+    let edit_alone = cost_of_an_edit(&management, &hub, clusters, 1..4).await;
     let edits = cpu_seconds(&hub.process) - before_edits;
-    deliver(&management, 1..SETS).await;
-    let cpu = cpu_seconds(&hub.process) - edits;
-    let memory = mebibytes(&hub.process, "VmRSS");
-    let among_all = cost_of_an_edit(&management, &hub, 4..7).await;
+    deliver(&management, clusters, 1..SETS).await;
+    Cost {
+        cpu: cpu_seconds(&hub.process) - edits,
+        memory: mebibytes(&hub.process, "VmRSS"),
+        edit_alone,
+        edit_among_all: cost_of_an_edit(&management, &hub, clusters, 4..7).await,
+    }
+}
 
-    report.one(
-        "CPU to deliver 30 sets of 20 objects to 300 clusters",
-        cpu,
-        "s",
-        Some(("25 s", cpu <= CPU_TARGET)),
-    );
-    report.one(
-        "memory with them",
-        memory,
-        "MiB",
-        Some(("150 MiB", memory <= MEMORY_TARGET)),
-    );
+pub async fn run(binary: &Path, report: &mut Report) {
+    let ours = measure(binary, CLUSTERS).await;
     report.compare(
         "CPU for an edit to one set, median of 3",
-        &[("with 30 sets", among_all), ("with 1", alone)],
+        &[
+            ("with 30 sets", ours.edit_among_all),
+            ("with 1", ours.edit_alone),
+        ],
         "s",
-        Some(("the same, within a quarter", among_all <= alone * 1.25)),
+        Some((
+            "the same, within a quarter",
+            ours.edit_among_all <= ours.edit_alone * 1.25,
+        )),
     );
+    let tenth = measure(binary, CLUSTERS / 10).await;
+    report.growth("CPU", [ours.cpu, tenth.cpu], "s");
+    report.growth("memory", [ours.memory, tenth.memory], "MiB");
+
+    let released = measure(baseline::binary(), CLUSTERS).await;
+    for (measure, ours, released, unit) in [
+        (
+            "CPU to deliver 30 sets of 20 objects to 300 clusters",
+            ours.cpu,
+            released.cpu,
+            "s",
+        ),
+        ("memory with them", ours.memory, released.memory, "MiB"),
+    ] {
+        let target = ("half of the release's", ours <= released / 2.0);
+        report.compare(
+            measure,
+            &[(OURS, ours), (RELEASE, released)],
+            unit,
+            Some(target),
+        );
+    }
 }

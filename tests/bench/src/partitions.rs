@@ -67,7 +67,11 @@ async fn pass_on(api: Api, request: Request) -> anyhow::Result<Answer> {
         }
     }
     let request = request.body(body.replace(outer, &inner).into_bytes().into())?;
-    let (head, body) = api.client.send(request).await?.into_parts();
+    let (mut head, body) = api.client.send(request).await?.into_parts();
+    // The body changes on its way, and HTTP/2 has no chunks.
+    for name in ["content-length", "transfer-encoding"] {
+        head.headers.remove(name);
+    }
     let is_json = head
         .headers
         .get("content-type")
@@ -81,5 +85,5 @@ async fn pass_on(api: Api, request: Request) -> anyhow::Result<Answer> {
         let text = String::from_utf8_lossy(&whole).replace(&inner, outer);
         Bytes::from(text)
     });
-    Ok(answer_of(head.status, http::HeaderMap::new(), pieces))
+    Ok(answer_of(head.status, head.headers, pieces))
 }

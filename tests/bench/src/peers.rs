@@ -1,9 +1,15 @@
 //! The Rust contenders: one small reconciler on this library, and the same on stock kube-rs.
 //!
 //! A cluster's objects are the ConfigMaps in the namespace of its name. A reconcile is one live
-//! GET.
+//! GET. The first reconcile of an object only plans the next, since the one server that plays all
+//! clusters could not answer 40,000 at once.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    hash::{BuildHasher, RandomState},
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use cluster_tracker as ours;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -17,6 +23,7 @@ use kube::{
         reflector, watcher,
     },
 };
+use parking_lot::Mutex;
 
 use crate::{
     contender::{KUBE_10, KUBE_TUNED, OURS},
@@ -34,7 +41,16 @@ pub async fn run(name: &str, work: &str, kubeconfig: &str) {
     }
 }
 
+/// The delay until an object's first real reconcile, if it is new.
+fn first_delay(cluster: &str, name: &str, again: Duration) -> Option<Duration> {
+    static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
+    static SEEN: LazyLock<Mutex<HashSet<u64>>> = LazyLock::new(Mutex::default);
+    let is_new = SEEN.lock().insert(HASHER.hash_one((cluster, name)));
+    is_new.then(|| again.mul_f64(fastrand::f64()))
+}
+
 async fn look(client: Client, cluster: &str, name: &str) -> kube::Result<()> {
+    println!("{} asks {cluster}", now());
     let object = Api::<ConfigMap>::namespaced(client, cluster)
         .get(name)
         .await?;
@@ -76,6 +92,9 @@ impl ours::Reconciler for Looker {
         _: &Self::State,
         key: &Self::Key,
     ) -> Result<ours::Action, ours::BoxError> {
+        if let Some(delay) = first_delay(key.namespace(), key.name(), self.0) {
+            return Ok(ours::Action::RequeueAfter(delay));
+        }
         look(cluster.client()?, key.namespace(), key.name()).await?;
         Ok(ours::Action::RequeueAfter(spread(self.0)))
     }
@@ -171,6 +190,9 @@ async fn stock(kubeconfig: &str, again: Duration, workers: u16) {
     let reconcile = move |object: Arc<ConfigMap>, clients: Arc<Clients>| async move {
         let cluster = object.namespace().unwrap();
         let name = object.name_any();
+        if let Some(delay) = first_delay(&cluster, &name, again) {
+            return Ok(Action::requeue(delay));
+        }
         let work = look(clients[&cluster].clone(), &cluster, &name);
         let answer = tokio::time::timeout(Duration::from_secs(10), work).await?;
         answer.map_err(std::io::Error::other)?;

@@ -149,6 +149,14 @@ impl Report {
         fs::write(self.folder.join("results.md"), self.table()).unwrap();
     }
 
+    /// Reports a cost at a scenario's size and then at a tenth of it, and checks that the cost grows
+    /// no faster than the size.
+    pub fn growth(&mut self, measure: &str, [full, tenth]: [f64; 2], unit: &str) {
+        let values = [("full size", full), ("a tenth", tenth)];
+        let target = ("at most 12 x a tenth", full <= tenth * 12.0);
+        self.compare(measure, &values, unit, Some(target));
+    }
+
     pub fn table(&self) -> String {
         let rows: String = self.figures.iter().map(Figure::row).collect();
         format!("| scenario | measure | result | target |\n|---|---|---|---|\n{rows}")

@@ -66,7 +66,7 @@ pub async fn run(binary: &Path, report: &mut Report) {
     management.register(0..FLEET, |_| server.url()).await;
     let replicas = Mutex::new(Vec::new());
     let start = async |name: &str| {
-        let hub = management.replica(binary, name).await;
+        let hub = management.replica(binary, name, &[]).await;
         replicas.lock().push(Api::clone(&hub));
         hub.shows("/readyz", json!("ok\n")).await;
         hub

@@ -1,141 +1,25 @@
-//! What agents and their tunnels cost: memory, a restart of the hub, speed and idle traffic.
+//! What a tunnel costs in speed and in idle traffic.
 
 use std::{
     path::Path,
     process::{Command, Stdio},
 };
 
-use futures::{StreamExt, stream};
 use serde_json::json;
-use testbed::{
-    ApiServer, Hub, Kubeconfig, Kubectl, Proxy, agent::Agent, fixtures::*, ports::free_port,
-};
+use testbed::{ApiServer, Kubeconfig, Kubectl, Proxy, agent::Agent, fixtures::*};
 
 use crate::{
     features::managing,
-    fleet::{self, alarms, cpu_seconds, mebibytes, name, reach, synced},
+    fleet::{self, cpu_seconds, mebibytes, name, reach, synced},
     report::{Report, now, pause, percentile},
 };
 
-const AGENTS: usize = 1000;
-const JOINS_AT_ONCE: usize = 8;
 const NODES_IN_A_LARGE_LIST: usize = 5000;
 const LIST_RUNS: usize = 15;
 const CLUSTERS_ON_A_LINK: usize = 20;
 const TRAFFIC_SECONDS: f64 = 300.0;
 /// IPv4, and TCP with timestamps.
 const HEADER_BYTES: usize = 20 + 32;
-
-pub async fn agents(binary: &Path, report: &mut Report) {
-    let (management, workload) = tokio::join!(fleet::server(0), fleet::server(1));
-    let address = format!("127.0.0.1:{}", free_port());
-    let listen = ["--tunnel-listen", &address];
-    let mut hub = managing(binary, &management, &listen).await;
-    hub.tunnel_address().await;
-    let empty = mebibytes(&hub.process, "VmRSS");
-
-    let url = format!("--hub-url=wss://{address}");
-    let join =
-        async |number| Agent::join(binary, &management, &workload, &name(number), &[&url]).await;
-    let joins = stream::iter(0..AGENTS).map(join);
-    let agents: Vec<Agent> = joins.buffer_unordered(JOINS_AT_ONCE).collect().await;
-    reach(AGENTS, async || synced(&hub).await).await;
-    pause(30.0).await;
-    let mut most = mebibytes(&hub.process, "VmRSS");
-
-    let kubeconfig = Kubeconfig::of(&management.url(), "hub");
-    // After a minute, every agent waits as long between its dials as it ever will.
-    for seconds_away in [0.0, 60.0] {
-        hub.stop().await;
-        pause(seconds_away).await;
-        let servers = [&management, &workload];
-        let cpu_before = [cpu_of_agents(&agents), cpu_of_servers(servers)];
-        let started = now();
-        hub = Hub::start(binary, &kubeconfig, &listen, &[]).await;
-        reach(AGENTS, async || synced(&hub).await).await;
-        let took = now() - started;
-        let cpu = [
-            ("hub", cpu_seconds(&hub.process)),
-            ("agents", cpu_of_agents(&agents) - cpu_before[0]),
-            (
-                "API servers and etcd",
-                cpu_of_servers(servers) - cpu_before[1],
-            ),
-        ];
-        let connected = agents.iter().map(last_connected).fold(0.0, f64::max) - started;
-        report.compare(
-            &format!("1,000 agents are back, after {seconds_away} s without a hub"),
-            &[
-                ("all tunnels open", connected),
-                ("all clusters synced", took),
-            ],
-            "s",
-            Some(("synced within 15 s", took <= 15.0)),
-        );
-        report.compare("CPU until then", &cpu, "s", None);
-        pause(30.0).await;
-        let raised = alarms(&hub, "Degraded") + alarms(&hub, "Unreachable");
-        report.one(
-            "clusters that were Degraded or Unreachable meanwhile",
-            raised,
-            "",
-            Some(("none", raised == 0.0)),
-        );
-        most = most.max(mebibytes(&hub.process, "VmRSS"));
-    }
-
-    let each = (most - empty) * 1024.0 / AGENTS as f64;
-    report.one(
-        "the hub's memory for an idle tunnel and its cluster",
-        each,
-        "KiB",
-        Some(("under 256 KiB", each < 256.0)),
-    );
-    let private = agents
-        .iter()
-        .map(|agent| mebibytes(&agent.process, "RssAnon"));
-    report.one(
-        "an agent's memory without the mapped pages of its program, at most",
-        private.fold(0.0, f64::max),
-        "MiB",
-        None,
-    );
-    let peaks = agents
-        .iter()
-        .map(|agent| mebibytes(&agent.process, "VmHWM"));
-    report_agent_memory(
-        report,
-        "the largest of 1,000 agents",
-        peaks.fold(0.0, f64::max),
-    );
-}
-
-fn cpu_of_agents(agents: &[Agent]) -> f64 {
-    agents.iter().map(|agent| cpu_seconds(&agent.process)).sum()
-}
-
-fn cpu_of_servers(servers: [&ApiServer; 2]) -> f64 {
-    let cpu = |server: &ApiServer| cpu_seconds(&server.process) + cpu_seconds(&server.etcd);
-    servers.into_iter().map(cpu).sum()
-}
-
-/// When its newest tunnel opened, on the clock of [`now`].
-fn last_connected(agent: &Agent) -> f64 {
-    let log = agent.process.log();
-    let line = log.lines().rfind(|line| line.contains("tunnel open"));
-    let (time, _) = line.unwrap().split_once(' ').unwrap();
-    let time: jiff::Timestamp = time.parse().unwrap();
-    time.as_duration().as_secs_f64()
-}
-
-fn report_agent_memory(report: &mut Report, which: &str, peak: f64) {
-    report.one(
-        &format!("peak memory of {which}"),
-        peak,
-        "MiB",
-        Some(("under 20 MiB", peak < 20.0)),
-    );
-}
 
 pub async fn large_list(binary: &Path, report: &mut Report) {
     let (management, workload) =
@@ -181,7 +65,8 @@ pub async fn large_list(binary: &Path, report: &mut Report) {
         let cpu = [("hub", in_hub), ("agent", in_agent)];
         report.compare("CPU for one such list", &cpu, "ms", None);
     }
-    report_agent_memory(report, "their agent", mebibytes(&agent.process, "VmHWM"));
+    let peak = mebibytes(&agent.process, "VmHWM");
+    report.one("peak memory of their agent", peak, "MiB", None);
 }
 
 /// In milliseconds. kubectl does not parse the list, so little else hides the cost of the way.

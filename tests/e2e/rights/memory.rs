@@ -74,3 +74,25 @@ async fn a_namespaces_excess_objects_are_left_out_until_it_has_room_and_others_a
         .await;
     hub.summary_shows(json!({"total": 7})).await;
 }
+
+#[tokio::test]
+async fn a_namespaces_excess_clusters_are_listed_and_are_connected_once_it_has_room() {
+    let bed = Bed::new(&[]).await;
+    bed.namespace("team").await;
+    let declared = own_object("WorkloadCluster", json!({"secretRef": {"name": "none"}}));
+    let path = |number: usize| in_team(&cluster(&format!("c{number:02}")));
+    for number in 0..40 {
+        bed.apply(&path(number), &declared).await;
+    }
+    let hub = bed.hub(&["--memory-limit=1"]).await;
+    hub.logs("so it is not connected").await;
+    let _link = bed.register("a", &bed.server).await;
+    hub.reaches("a", "Healthy").await;
+    hub.summary_shows(json!({"total": 41})).await;
+
+    for number in 0..30 {
+        bed.delete(&path(number)).await;
+    }
+    bed.shows(&path(39), json!({"status": {"reason": "SecretNotFound"}}))
+        .await;
+}

@@ -124,7 +124,12 @@ impl JoinSecrets {
         hub_authority: Option<&str>,
     ) -> Result<(), cluster_tracker::BoxError> {
         let clusters = &self.management.workload_clusters;
-        let stored = declared.status.agent.clone().unwrap_or_default();
+        let stored = declared
+            .status
+            .agent
+            .as_deref()
+            .cloned()
+            .unwrap_or_default();
         let mut enrolment = declared.enrolment();
         let mut secret_version = stored.secret_version;
         if self.is_ahead_of(declared)
@@ -151,7 +156,7 @@ impl JoinSecrets {
                 .unwrap_or_default(),
             secret_version,
         };
-        if declared.status.agent.as_ref() != Some(&wanted) {
+        if declared.status.agent.as_deref() != Some(&wanted) {
             let patch = json!({"metadata": {"uid": declared.uid()}, "status": {"agent": wanted}});
             let written = clusters.patch_status(declared.key(), &patch).await?;
             check_kept("status", &patch["status"], &written.status)?;

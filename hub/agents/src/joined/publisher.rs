@@ -121,7 +121,7 @@ impl Reconciler for Publisher {
     ) -> Result<Action, BoxError> {
         let id = id_of(key);
         let is_ours = |declared: &Cached<WorkloadCluster>| {
-            declared.status.hub.as_ref() == Some(&self.management.hub_name)
+            declared.status.hub.as_deref() == Some(&self.management.hub_name)
                 && self.replica.ownership.owns(&id)
         };
         // The Secrets of a deleted cluster are deleted with its other dependents.

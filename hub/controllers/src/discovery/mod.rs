@@ -93,7 +93,7 @@ async fn record_origin(
     cluster: &Cached<WorkloadCluster>,
     origin: &OriginStatus,
 ) -> Result<(), BoxError> {
-    if cluster.status.origin.as_ref() != Some(origin) {
+    if cluster.status.origin.as_deref() != Some(origin) {
         let patch = json!({"metadata": {"uid": cluster.uid()}, "status": {"origin": origin}});
         let written = management
             .workload_clusters

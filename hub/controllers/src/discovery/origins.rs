@@ -331,7 +331,7 @@ impl<O: Origin> Discoverer<O> {
     ) -> Result<Action, BoxError> {
         let workload_clusters = &self.management.workload_clusters;
         let key = existing.key();
-        let recorded = existing.status.origin.as_ref();
+        let recorded = existing.status.origin.as_deref();
         let Some(recorded) = recorded.filter(|_| existing.has_recorded_origin()) else {
             return Ok(Action::Done);
         };

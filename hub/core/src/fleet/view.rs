@@ -4,7 +4,7 @@
 use std::{collections::BTreeMap, ops::AddAssign, time::Duration};
 
 use cluster_tracker::{Cluster, ClusterId, QueueStats, Reason, Stage, State};
-use clusterhub_api::{MachineCounts, NodeCounts, WorkloadClusterSpec, WorkloadClusterStatus, rest};
+use clusterhub_api::{MachineCounts, NodeCounts, WorkloadClusterSpec, rest};
 use jiff::Timestamp;
 
 use super::downtime::{Downtime, Expectation};
@@ -14,7 +14,7 @@ use crate::{
         Labels, Meta,
         conditions::{CREDENTIALS_VALID, Condition, ConditionStatus},
     },
-    workload_cluster::{WorkloadCluster, delivery::Delivery},
+    workload_cluster::{Status, WorkloadCluster, delivery::Delivery},
 };
 
 pub const STATES: [State; 6] = [
@@ -257,7 +257,7 @@ impl ClusterView {
                 ..Meta::default()
             },
             spec: WorkloadClusterSpec::default(),
-            status: WorkloadClusterStatus::default(),
+            status: Status::default(),
         };
         Self {
             state: State::Invalid,
@@ -272,10 +272,12 @@ impl ClusterView {
         let status = &stored.status;
         let reason = match (stored.reason(), &status.reason) {
             (Some(reason), _) => StateReason::Known(reason),
-            (None, Some(name)) => StateReason::Other(name.clone()),
+            (None, Some(name)) => StateReason::Other(name.to_string()),
             (None, None) => StateReason::Known(Reason::Pending),
         };
-        let conditions = status.conditions.iter().map(Condition::from_stored);
+        let conditions = status
+            .conditions()
+            .map(|stored| Condition::from_stored(&stored));
         Self {
             id: ClusterId::new(&stored.metadata.namespace, &stored.metadata.name),
             labels: stored.metadata.labels.clone(),
@@ -283,8 +285,9 @@ impl ClusterView {
             reason,
             message: status
                 .message
-                .clone()
-                .unwrap_or_else(|| "waiting for the hub to take it up".into()),
+                .as_deref()
+                .unwrap_or("waiting for the hub to take it up")
+                .into(),
             stage: stored_stage(stored),
             expectation: Expectation::default(),
             link_profile: None,
@@ -292,15 +295,15 @@ impl ClusterView {
                 .since
                 .as_ref()
                 .map_or_else(clock::now, |since| since.0),
-            server: status.server.clone(),
-            kubernetes_version: status.kubernetes_version.clone(),
+            server: status.server.as_deref().map(Into::into),
+            kubernetes_version: status.kubernetes_version.as_deref().map(Into::into),
             cluster_uid: None,
             credentials_expire_at: None,
             probe: ProbeRecord::default(),
             nodes: status.nodes,
             capacity: None,
             kubelet_versions: BTreeMap::new(),
-            machines: status.machines,
+            machines: status.machines.as_deref().copied(),
             deliveries: stored.deliveries().collect(),
             // The others only repeat the state.
             conditions: conditions
@@ -309,7 +312,7 @@ impl ClusterView {
             stale: true,
             inherited: false,
             queue: QueueDepth::default(),
-            replica: status.replica.clone(),
+            replica: status.replica.as_deref().map(Into::into),
         }
     }
 }

@@ -32,9 +32,9 @@ impl Destination {
 /// Until the cluster answers, the stored condition stays.
 pub fn condition(declared: &WorkloadCluster, found: Option<&str>) -> Option<Condition> {
     let Some(found) = found else {
-        let mut stored = declared.status.conditions.iter();
+        let mut stored = declared.status.conditions();
         let stored = stored.find(|condition| condition.type_ == SAME_CLUSTER);
-        return stored.map(Condition::from_stored);
+        return stored.as_ref().map(Condition::from_stored);
     };
     if Destination::of(declared, Some(found)) == Destination::Registered {
         return None;

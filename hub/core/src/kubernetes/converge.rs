@@ -10,11 +10,12 @@ pub trait Managed: Projection + Serialize {
 }
 
 /// Creates, patches or deletes. A patch and a delete apply only to the object as it is cached.
-pub async fn converge<P: Managed>(
+/// `wanted` has the projection's fields, and need not have its form.
+pub async fn converge<P: Managed + PartialEq<W>, W: Serialize>(
     cache: &Cache<P>,
     key: &ObjectKey,
     existing: Option<&Cached<P>>,
-    wanted: Option<&P>,
+    wanted: Option<&W>,
 ) -> Result<(), Error> {
     match (existing, wanted) {
         (None, Some(wanted)) => {

@@ -33,7 +33,11 @@ pub struct Version {
     pub resource_version: String,
 }
 
-impl Projection for VersionOnly {}
+impl Projection for VersionOnly {
+    fn heap_bytes(&self) -> Option<usize> {
+        Some(self.metadata.resource_version.len())
+    }
+}
 
 /// One key as trimmed text; empty if it is missing.
 pub fn text(data: &Data, key: &str) -> String {

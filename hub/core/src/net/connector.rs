@@ -1,20 +1,14 @@
 //! Opens the sockets of an HTTP client, through the proxy of `HTTPS_PROXY` where that applies.
 
 use std::{
-    io,
-    pin::Pin,
     task::{Context, Poll},
     time::Duration,
 };
 
-use cluster_tracker::{Address, BoxError, ByteStream, Dialer, Route, Settings};
+use cluster_tracker::{Address, BoxError, ByteStream, Dialer, HyperSocket, Route, Settings};
 use futures::future::BoxFuture;
 use http::Uri;
-use hyper::rt::{Read, ReadBufCursor, Write};
-use hyper_util::{
-    client::legacy::connect::{Connected, Connection, HttpConnector},
-    rt::TokioIo,
-};
+use hyper_util::client::legacy::connect::HttpConnector;
 use tower::{Service, ServiceExt};
 
 /// For a dial through a proxy. Each request has a limit of its own too.
@@ -26,10 +20,8 @@ pub struct Connector {
     pub uses_proxy: bool,
 }
 
-pub struct Socket(TokioIo<Box<dyn ByteStream>>);
-
 impl Connector {
-    async fn connect(self, uri: Uri) -> Result<Socket, BoxError> {
+    async fn connect(self, uri: Uri) -> Result<HyperSocket, BoxError> {
         let stream: Box<dyn ByteStream> = match self.proxied_route(&uri)? {
             Some(route) => {
                 let settings = Settings::default().with_connect_timeout(PROXY_CONNECT_TIME);
@@ -37,7 +29,7 @@ impl Connector {
             }
             None => Box::new(self.tcp.oneshot(uri).await?.into_inner()),
         };
-        Ok(Socket(TokioIo::new(stream)))
+        Ok(HyperSocket::new(stream, false))
     }
 
     fn proxied_route(&self, uri: &Uri) -> Result<Option<Route>, BoxError> {
@@ -54,9 +46,9 @@ impl Connector {
 }
 
 impl Service<Uri> for Connector {
-    type Response = Socket;
+    type Response = HyperSocket;
     type Error = BoxError;
-    type Future = BoxFuture<'static, Result<Socket, BoxError>>;
+    type Future = BoxFuture<'static, Result<HyperSocket, BoxError>>;
 
     fn poll_ready(&mut self, _: &mut Context) -> Poll<Result<(), BoxError>> {
         Poll::Ready(Ok(()))
@@ -64,39 +56,5 @@ impl Service<Uri> for Connector {
 
     fn call(&mut self, uri: Uri) -> Self::Future {
         Box::pin(self.clone().connect(uri))
-    }
-}
-
-impl Connection for Socket {
-    fn connected(&self) -> Connected {
-        Connected::new()
-    }
-}
-
-impl Read for Socket {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context,
-        buffer: ReadBufCursor,
-    ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_read(cx, buffer)
-    }
-}
-
-impl Write for Socket {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.0).poll_write(cx, bytes)
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_shutdown(cx)
     }
 }

@@ -199,7 +199,7 @@ impl OwnFaultWatcher {
         let stored = self.management.workload_clusters.get(&key_of(&site.id));
         stored.is_some_and(|stored| {
             stored.state() == Some(State::Unreachable)
-                && stored.status.replica.as_ref() != Some(&self.fleet.replica)
+                && stored.status.replica.as_deref() != Some(&self.fleet.replica)
         })
     }
 

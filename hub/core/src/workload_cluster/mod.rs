@@ -2,13 +2,15 @@
 
 pub mod agent;
 pub mod delivery;
+mod status;
 
 use agent::{Enrolment, published_name};
 use cluster_tracker::{ClusterId, Index, IndexEntry, ObjectKey, Projection, Reason, State};
-use clusterhub_api::{WorkloadClusterSpec, WorkloadClusterStatus};
+use clusterhub_api::WorkloadClusterSpec;
 use delivery::{Delivery, DeliveryState};
 use jiff::Timestamp;
 use serde::Deserialize;
+pub use status::Status;
 
 use crate::kubernetes::{
     Meta, backup::is_moving, dependent::JOIN_SUFFIX, heap, secret::name_for, token::renewed_name,
@@ -25,15 +27,13 @@ pub const CLUSTER_UID: &str = "clusterhub.dev/cluster-uid";
 /// The annotation in which 21ea79c kept the enrolment.
 const ANNOTATED_ENROLMENT: &str = "clusterhub.dev/enrolment";
 pub const USUAL_SYSTEM_NAMESPACE: &str = "kube-system";
-/// About what the hub spends on tracking a cluster, apart from its caches.
-const TRACKING_BYTES: usize = 16 << 10;
 
 #[derive(Clone, PartialEq, Deserialize)]
 pub struct WorkloadCluster {
     pub metadata: Meta,
     pub spec: WorkloadClusterSpec,
     #[serde(default)]
-    pub status: WorkloadClusterStatus,
+    pub status: Status,
 }
 
 /// A time in which a cluster could not be used.
@@ -128,7 +128,10 @@ impl WorkloadCluster {
     }
 
     pub fn deliveries(&self) -> impl Iterator<Item = Delivery> {
-        self.status.manifest_sets.iter().map(Delivery::from)
+        self.status
+            .manifest_sets
+            .iter()
+            .map(|set| Delivery::from(&**set))
     }
 
     pub fn delivery(&self, set: &str) -> Option<Delivery> {
@@ -136,7 +139,7 @@ impl WorkloadCluster {
             .manifest_sets
             .iter()
             .find(|delivery| delivery.name == set)
-            .map(Delivery::from)
+            .map(|delivery| Delivery::from(&**delivery))
     }
 
     /// Whether it or its origin may have been moved to another management cluster, and not deleted.
@@ -171,26 +174,17 @@ impl Projection for WorkloadCluster {
         if let Some(uid) = self.cluster_uid() {
             indexes.push(Self::BY_CLUSTER_UID.entry(format!("{namespace}/{uid}")));
         }
-        let mut deliveries = self.deliveries();
-        if deliveries.any(|delivery| delivery.state == DeliveryState::Conflict) {
+        let mut sets = self.status.manifest_sets.iter();
+        if sets.any(|set| DeliveryState::from(&*set.state) == DeliveryState::Conflict) {
             indexes.push(Self::BY_CONFLICT.entry(namespace));
         }
         indexes
     }
 
     fn heap_bytes(&self) -> Option<usize> {
-        let status = &self.status;
-        let messages = status.manifest_sets.iter().map(|set| &set.message);
-        let history = status.history.as_ref().map_or(0, String::len);
         // The tracker and each view have a copy of the labels.
         let labels = 2 * heap::of_labels(&self.metadata.labels);
-        Some(
-            TRACKING_BYTES
-                + heap::of_meta(&self.metadata)
-                + labels
-                + history
-                + heap::of_texts(messages),
-        )
+        Some(heap::of_meta(&self.metadata) + labels + self.status.heap_bytes())
     }
 }
 

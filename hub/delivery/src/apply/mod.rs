@@ -7,6 +7,8 @@ mod managers;
 mod refusal;
 mod upload_window;
 
+use std::pin::pin;
+
 use cluster_tracker::{Cache, Cached, Cluster, Error, ObjectKey};
 use clusterhub_core::kubernetes::{marks, requests};
 use clusterhub_manifests::{Json, Manifest};
@@ -183,7 +185,8 @@ impl Target<'_> {
 
     async fn send(&self, body: &Json) -> Result<Cached<LiveObject>, Error> {
         let manager = self.owner.manager();
-        let request = self.objects.apply(&self.key, &manager, body);
+        // Pinned here, or this future and the window's would each hold a copy.
+        let request = pin!(self.objects.apply(&self.key, &manager, body));
         self.upload_window
             .send(self.manifest.json.len(), request)
             .await

@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
-use clusterhub_core::workload_cluster::{
-    WorkloadCluster,
-    delivery::{Delivery, DeliveryState},
+use clusterhub_core::{
+    compact::Interned,
+    workload_cluster::{
+        WorkloadCluster,
+        delivery::{Delivery, DeliveryState},
+    },
 };
 use clusterhub_manifests::Reader;
 use jiff::Timestamp;
@@ -130,7 +133,7 @@ impl Model {
     fn report(&mut self, cluster: usize, state: DeliveryState) {
         if self.is_admitted(cluster) && self.clusters[cluster].is_available() {
             let delivery = Delivery::new("set", &self.revision, state, "");
-            self.clusters[cluster].status.manifest_sets = vec![delivery.into()];
+            self.clusters[cluster].status.manifest_sets = [Interned::new(delivery.into())].into();
         }
     }
 
@@ -341,7 +344,12 @@ fn a_missing_value_fails_its_cluster_and_halts_no_other() {
     let mut model = Model::new(2, json!({"rollout": {"maxUnavailable": 1}}));
     assert_eq!(model.reconcile(), [0]);
     model.report(0, DeliveryState::Failed);
-    model.clusters[0].status.manifest_sets[0].reason = Some("MissingValue".into());
+    let failed = model.clusters[0].deliveries().next().unwrap();
+    let lacking = Delivery {
+        lacks_value: true,
+        ..failed
+    };
+    model.clusters[0].status.manifest_sets[0] = Interned::new(lacking.into());
     assert_eq!(model.reconcile(), [1]);
     assert_eq!(
         (model.reason(), model.set.status.failures.len()),
@@ -390,7 +398,7 @@ fn small_withdrawals_add_up_for_an_hour() {
             .labels
             .insert("leave".into(), String::new());
         let applied = Delivery::new("set", "first", DeliveryState::Applied, "");
-        cluster.status.manifest_sets = vec![applied.into()];
+        cluster.status.manifest_sets = [Interned::new(applied.into())].into();
         model.reconcile_after(minutes);
         model.set.started_withdrawals().len()
     };

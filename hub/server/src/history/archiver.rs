@@ -186,7 +186,7 @@ impl Noted {
             return false;
         };
         let settled = |cluster: &WorkloadCluster| {
-            let ledger = format::decode(cluster.status.history.as_deref()?).ok()?;
+            let ledger = format::decode(&cluster.status.history()?).ok()?;
             Some(history.settled(ledger))
         };
         let successor = change
@@ -199,7 +199,7 @@ impl Noted {
             }
             return true;
         };
-        if old.status.history.is_none()
+        if !old.status.has_history()
             && let Some(ledger) = settled(new)
         {
             self.restored.insert(change.key.clone(), ledger);

@@ -1,14 +1,15 @@
 //! A copy of one cluster's history, in a ConfigMap beside its WorkloadCluster.
 //!
 //! The copy includes the uptime so far, so it needs no Lease. It outlives the WorkloadCluster, and
-//! a backup that drops the status keeps it. `docs/history.md` describes its format.
+//! a backup that drops the status keeps it. `docs/formats.md` describes its format.
 
 use std::time::Duration;
 
 use cluster_tracker::{ClusterId, Index, IndexEntry, ObjectKey, Projection, Source};
 use clusterhub_core::{
+    compact::Compressed,
     identity::garbage::{self, Evidence},
-    kubernetes::{Labels, Meta, backup, marks, or_default},
+    kubernetes::{Labels, Meta, backup, heap, marks, or_default},
     management::Management,
     workload_cluster::WorkloadCluster,
 };
@@ -35,10 +36,10 @@ pub struct Copy {
     pub cluster_uid: String,
     /// When the WorkloadCluster was created.
     pub registered: Option<Timestamp>,
-    pub labels: Labels,
+    pub labels: Compressed<Labels>,
     /// Whether the hub saw the WorkloadCluster deleted.
     pub removed: bool,
-    history: String,
+    history: Compressed<String>,
     /// When its ConfigMap was created; none before it is stored.
     #[serde(skip)]
     stored: Option<Timestamp>,
@@ -53,9 +54,9 @@ impl Copy {
             name: cluster.metadata.name.clone(),
             cluster_uid: cluster.cluster_uid().unwrap_or_default().into(),
             registered: cluster.metadata.creation_timestamp,
-            labels: cluster.metadata.labels.clone(),
+            labels: Compressed::of(&cluster.metadata.labels),
             removed: false,
-            history: format::encode(ledger),
+            history: Compressed::of(&format::encode(ledger)),
             stored: None,
         }
     }
@@ -79,7 +80,7 @@ impl Copy {
     }
 
     pub fn ledger(&self) -> Option<Ledger> {
-        format::decode(&self.history).ok()
+        format::decode(&self.history.open()).ok()
     }
 
     /// Whether a registration has both its name and its cluster.
@@ -139,7 +140,7 @@ impl From<Raw> for StoredCopy {
         let hub = metadata.labels.get(HISTORY_OF).map_or("", String::as_str);
         Self(copy.filter(|copy| {
             copy.version == VERSION
-                && copy.history.len() <= format::MAX_BYTES
+                && copy.history.open().len() <= format::MAX_BYTES
                 && copy.key(hub).name() == metadata.name
         }))
     }
@@ -163,5 +164,13 @@ impl Projection for StoredCopy {
             indexes.push(Self::BY_CLUSTER_UID.entry(cluster));
         }
         indexes
+    }
+
+    fn heap_bytes(&self) -> Option<usize> {
+        let of_copy = |copy: &Copy| {
+            let names = heap::of_texts([&copy.namespace, &copy.name, &copy.cluster_uid]);
+            names + copy.labels.heap_bytes() + copy.history.heap_bytes()
+        };
+        Some(self.0.as_ref().map_or(0, of_copy))
     }
 }

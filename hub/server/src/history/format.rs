@@ -1,4 +1,4 @@
-//! How a ledger is stored: one line of JSON with a version. `docs/history.md` describes it.
+//! How a ledger is stored: one line of JSON with a version. `docs/formats.md` describes it.
 //!
 //! What a release has written must stay readable, so a change of this format needs a new version.
 

@@ -121,7 +121,7 @@ impl UptimeLeases {
         }
         let mut watchers = HashSet::new();
         for cluster in clusters.all() {
-            let ledger = cluster.status.history.as_deref().map(format::decode);
+            let ledger = cluster.status.history().as_deref().map(format::decode);
             watchers.extend(ledger.and_then(Result::ok).map(|ledger| ledger.watcher));
             tokio::task::coop::consume_budget().await;
         }

@@ -130,7 +130,7 @@ impl History {
             Some((
                 id,
                 Removed {
-                    labels: copy.labels,
+                    labels: copy.labels.open(),
                     ledger,
                 },
             ))

@@ -3,12 +3,14 @@
 use std::{collections::HashSet, sync::Arc};
 
 use axum::{
-    Extension, Json,
-    extract::{Path, Query, State},
+    Extension, Json, RequestPartsExt,
+    extract::{FromRequestParts, Path, Query, State},
+    response::Response,
 };
 use cluster_tracker::ClusterId;
 use clusterhub_api::rest;
 use clusterhub_core::{fleet::view::ClusterView, management::Management};
+use http::request::Parts;
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
@@ -114,11 +116,8 @@ fn outage_body(outage: Outage) -> rest::Outage {
     responses((status = 200, body = rest::AvailabilityList))
 )]
 async fn availability(
-    State(state): Shared,
-    Extension(history): Extension<Arc<History>>,
-    caller: Caller,
+    clusters: Clusters,
     Query(period): Query<Period>,
-    Query(filter): Query<Filter>,
     Query(names): Query<Names>,
     Query(steps): Query<Steps>,
 ) -> Result<Json<rest::AvailabilityList>, Problem> {
@@ -148,14 +147,7 @@ async fn availability(
             ..report::availability(view, ledger, &range)
         });
     };
-    page.r#continue = Clusters {
-        state: &state,
-        history: &history,
-        caller: &caller,
-        filter: &filter,
-    }
-    .each(range.start, now, is_wanted, add)
-    .await?;
+    page.r#continue = clusters.each(range.start, now, is_wanted, add).await?;
     Ok(Json(page))
 }
 
@@ -177,11 +169,8 @@ fn step_body(ledger: &Ledger, step: &Interval) -> rest::Step {
     responses((status = 200, body = rest::Report))
 )]
 async fn fleet_report(
-    State(state): Shared,
-    Extension(history): Extension<Arc<History>>,
-    caller: Caller,
+    clusters: Clusters,
     Query(period): Query<Period>,
-    Query(filter): Query<Filter>,
     Query(grouping): Query<Grouping>,
 ) -> Result<Json<rest::Report>, Problem> {
     let now = now();
@@ -193,14 +182,7 @@ async fn fleet_report(
             ..report::availability(view, ledger, &range)
         });
     };
-    Clusters {
-        state: &state,
-        history: &history,
-        caller: &caller,
-        filter: &filter,
-    }
-    .each(range.start, now, |_| true, add)
-    .await?;
+    clusters.each(range.start, now, |_| true, add).await?;
     Ok(Json(report.finish()))
 }
 
@@ -210,11 +192,8 @@ async fn fleet_report(
     responses((status = 200, body = rest::Timeline))
 )]
 async fn timeline(
-    State(state): Shared,
-    Extension(history): Extension<Arc<History>>,
-    caller: Caller,
+    clusters: Clusters,
     Query(period): Query<Period>,
-    Query(filter): Query<Filter>,
     Query(steps): Query<Steps>,
 ) -> Result<Json<rest::Timeline>, Problem> {
     let now = now();
@@ -231,14 +210,7 @@ async fn timeline(
             },
         );
     };
-    Clusters {
-        state: &state,
-        history: &history,
-        caller: &caller,
-        filter: &filter,
-    }
-    .each(range.start, now, |_| true, add)
-    .await?;
+    clusters.each(range.start, now, |_| true, add).await?;
     Ok(Json(rest::Timeline {
         items: timeline.finish(),
         until: timestamp(range.end),
@@ -246,14 +218,28 @@ async fn timeline(
 }
 
 /// The clusters that a request is about.
-struct Clusters<'a> {
-    state: &'a AppState,
-    history: &'a History,
-    caller: &'a Caller,
-    filter: &'a Filter,
+struct Clusters {
+    state: Arc<AppState>,
+    history: Arc<History>,
+    caller: Caller,
+    filter: Filter,
 }
 
-impl Clusters<'_> {
+impl FromRequestParts<Arc<AppState>> for Clusters {
+    type Rejection = Response;
+
+    async fn from_request_parts(head: &mut Parts, state: &Arc<AppState>) -> Result<Self, Response> {
+        let (Extension(history), caller, Query(filter)) = head.extract_with_state(state).await?;
+        Ok(Self {
+            state: state.clone(),
+            history,
+            caller,
+            filter,
+        })
+    }
+}
+
+impl Clusters {
     /// Visits one page of them, with those that were removed after `start`. `visit` is told whether
     /// the cluster has been removed. Returns the token for the next page.
     async fn each(
@@ -285,7 +271,7 @@ impl Clusters<'_> {
             }
         };
         self.filter
-            .each_on_the_page(self.state, self.caller, &labels.collect(), add)
+            .each_on_the_page(&self.state, &self.caller, &labels.collect(), add)
             .await
     }
 }

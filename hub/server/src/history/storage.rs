@@ -60,7 +60,7 @@ impl Storage {
             Self::Disk(folder) => (None, folder.saved(id).and_then(|saved| saved.history)),
             Self::Status { archive, .. } => {
                 match archive.management.workload_clusters.get(&key_of(id)) {
-                    Some(stored) => (Some(stored.uid().into()), stored.status.history.clone()),
+                    Some(stored) => (Some(stored.uid().into()), stored.status.history()),
                     None => (None, None),
                 }
             }

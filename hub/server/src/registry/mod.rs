@@ -2,6 +2,7 @@
 
 mod credentials;
 mod reading;
+mod reservations;
 mod resolved;
 mod watches;
 
@@ -29,6 +30,7 @@ use clusterhub_core::{
 };
 use credentials::Credentials;
 use dashmap::DashMap;
+use reservations::Reservations;
 use resolved::{ResolvedAccess, name_the_rejected_secret};
 use tokio::time::Instant;
 use watches::Caches;
@@ -37,6 +39,9 @@ use crate::{
     renewal::Renewals,
     secret_fetcher::{SecretFetcher, Unread},
 };
+
+/// Nothing announces that a namespace has room again.
+const ROOM_POLL: Duration = Duration::from_secs(10);
 
 /// What the hub's optional ports need of the registry.
 pub struct Extras {
@@ -71,6 +76,7 @@ impl Registry {
             extras,
             renewals: Renewals::new(management, fleet),
             known: DashMap::new(),
+            reservations: Reservations::new(management.memory.clone()),
             reconciled: Feed::default(),
         });
         Self { controller }
@@ -81,6 +87,7 @@ impl Registry {
         let Registrar {
             management,
             known,
+            reservations,
             reconciled,
             ..
         } = self.controller.reconciler();
@@ -89,9 +96,9 @@ impl Registry {
         clusters.for_each(|key, _| keys.push(key.clone()));
         for key in keys {
             let is_examined = || {
-                known
-                    .get(&id_of(&key))
-                    .is_some_and(|known| known.is_examined)
+                let id = id_of(&key);
+                known.get(&id).is_some_and(|known| known.is_examined)
+                    || reservations.is_refused(&id)
             };
             let is_done = || (is_examined() || clusters.get(&key).is_none()).then_some(());
             reconciled.wait_for(&key, is_done).await;
@@ -143,6 +150,7 @@ struct Registrar {
     renewals: Arc<Renewals>,
     /// For each cluster whose Secret this replica reads.
     known: DashMap<ClusterId, Known>,
+    reservations: Reservations,
     reconciled: Feed<ObjectKey>,
 }
 
@@ -198,10 +206,14 @@ impl Registrar {
         let (overrides, schedule) = caches.policy_of(&declared);
         // Every replica knows the planned downtime of every cluster.
         directory.downtime.set(&id, schedule);
-        if !self.extras.locates_all && self.ownership.role(&id) == Role::None {
+        let role = self.ownership.role(&id);
+        if !self.extras.locates_all && role == Role::None {
             self.forget(&id);
             directory.endpoints.set(&Claimant::Registration(id), None);
             return Ok(Action::Done);
+        }
+        if !self.reservations.reserve(&id, role) {
+            return Ok(Action::RequeueAfter(ROOM_POLL));
         }
         let credentials = self.credentials_of(&id, declared.uid());
         if declared.spec.agent.is_some() {
@@ -290,7 +302,8 @@ impl Registrar {
         let mut unread = Unread::new();
         for declared in self.management.workload_clusters.all() {
             let id = id_of(declared.key());
-            if declared.spec.agent.is_some() || self.known.contains_key(&id) {
+            let is_settled = self.known.contains_key(&id) || self.reservations.is_refused(&id);
+            if declared.spec.agent.is_some() || is_settled {
                 continue;
             }
             let has_role = self.ownership.role(&id) != Role::None;
@@ -308,6 +321,7 @@ impl Registrar {
 
     fn forget(&self, id: &ClusterId) {
         self.known.remove(id);
+        self.reservations.release(id);
         self.renewals.forget(id);
         if let Some(agents) = &self.extras.agents {
             agents.forget(id);

@@ -97,7 +97,7 @@ impl Saved {
         let stored = WorkloadCluster {
             metadata: Meta::default(),
             spec: WorkloadClusterSpec::default(),
-            status,
+            status: status.into(),
         };
         Some(ClusterView {
             since: verdict.since,

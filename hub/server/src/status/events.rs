@@ -57,7 +57,7 @@ impl EventRecorder {
         new: &[Condition],
         view: &ClusterView,
     ) {
-        let old = &object.status.conditions;
+        let old = &Vec::from_iter(object.status.conditions());
         let normal = |reason, note| Occurrence {
             kind: "WorkloadCluster",
             is_warning: false,

@@ -53,10 +53,12 @@ pub fn urgency(
     view: &ClusterView,
     new: &WorkloadClusterStatus,
 ) -> Urgency {
-    let mut without_handover = new.clone();
-    without_handover.replica.clone_from(&stored.status.replica);
-    without_handover.history.clone_from(&stored.status.history);
-    if without_handover == stored.status {
+    let only_handed_over = WorkloadClusterStatus {
+        replica: new.replica.clone(),
+        history: new.history.clone(),
+        ..stored.status.clone().into()
+    };
+    if only_handed_over == *new {
         Urgency::Handover
     } else if view.probe.consecutive_failures > 0 || stored.state() == Some(State::Unreachable) {
         Urgency::Outage
@@ -84,11 +86,12 @@ pub fn plan(stored: &WorkloadCluster, view: &ClusterView, now: &Circumstances) -
     if is_settling && now.state_age < SPACING {
         return Plan::Wait(SPACING / 10);
     }
-    let status = status_of(view, stored, now);
-    if status == stored.status {
+    let old = stored.status.clone().into();
+    let status = status_of(view, stored, &old, now);
+    if status == old {
         return Plan::Nothing;
     }
-    let spacing = if status.reason == stored.status.reason {
+    let spacing = if status.reason == old.reason {
         SPACING_OF_COUNTS
     } else {
         SPACING
@@ -100,13 +103,13 @@ pub fn plan(stored: &WorkloadCluster, view: &ClusterView, now: &Circumstances) -
 }
 
 /// The status to store. What a freshly started hub does not know yet stays as it was, so a restart
-/// writes nothing.
+/// writes nothing. `old` is the stored status.
 fn status_of(
     view: &ClusterView,
     stored: &WorkloadCluster,
+    old: &WorkloadClusterStatus,
     now: &Circumstances,
 ) -> WorkloadClusterStatus {
-    let old = &stored.status;
     let progress = match view.state {
         State::Healthy | State::Degraded => Progress::Current,
         State::Invalid => Progress::Failed,
@@ -184,6 +187,14 @@ mod tests {
         history: None,
     };
 
+    fn status_of(
+        view: &ClusterView,
+        stored: &WorkloadCluster,
+        now: &Circumstances,
+    ) -> WorkloadClusterStatus {
+        super::status_of(view, stored, &stored.status.clone().into(), now)
+    }
+
     /// A WorkloadCluster as the hub left it, and the view that it was written from.
     fn healthy() -> (WorkloadCluster, ClusterView) {
         let status = json!({
@@ -196,7 +207,7 @@ mod tests {
             json!({"metadata": {}, "spec": {"secretRef": {"name": "a"}}, "status": status});
         let mut stored: WorkloadCluster = serde_json::from_value(stored).unwrap();
         let view = ClusterView::of_stored(&stored);
-        stored.status = status_of(&view, &stored, &LATER);
+        stored.status = status_of(&view, &stored, &LATER).into();
         (stored, view)
     }
 
@@ -226,8 +237,8 @@ mod tests {
         for (second, state) in (1..).zip(states) {
             view.state = state;
             view.since = Timestamp::from_second(second).unwrap();
-            stored.status = status_of(&view, &stored, &LATER);
-            assert_eq!(status_of(&view, &stored, &LATER), stored.status);
+            stored.status = status_of(&view, &stored, &LATER).into();
+            assert_eq!(stored.status, status_of(&view, &stored, &LATER).into());
             let outage = stored.ended_outage();
             ends.push(outage.map(|outage| [outage.start, outage.end].map(Timestamp::as_second)));
         }

@@ -1,4 +1,4 @@
-//! Argo CD's application controller, with five Applications for each cluster. Its repository server
+//! Argo CD's application controller. Its repository server
 //! and Redis run beside it.
 //!
 //! Argo CD caches only ConfigMaps, which spares the machine. Its other settings are the defaults.
@@ -19,7 +19,7 @@ use testbed::{
     process::{Process, Scratch},
 };
 
-use super::{CLUSTERS, Choice, Stage, Subject, Targets, Trial, object_name};
+use super::{Choice, Stage, Subject, Targets, Trial, object_name};
 use crate::{fleet, report::Report};
 
 const API: &str = "/apis/argoproj.io/v1alpha1/namespaces/default";
@@ -123,9 +123,9 @@ pub async fn run(binary: Option<&Path>, choice: Choice<'_>, report: &mut Report)
     let repository = Scratch::default();
     commit_manifest(&repository);
 
-    let stage = Stage::new(choice.hub).await;
+    let stage = Stage::new::<ArgoCd>(&choice).await;
     install(&stage.api).await;
-    for cluster in 0..CLUSTERS {
+    for cluster in 0..stage.shape.clusters {
         let name = fleet::name(cluster);
         stage.server_of(cluster).api().namespace(&name).await;
         let port = stage.links[cluster].address.port();
@@ -134,14 +134,14 @@ pub async fn run(binary: Option<&Path>, choice: Choice<'_>, report: &mut Report)
             .post(fixtures::SECRETS, &cluster_secret(&name, port))
             .await;
         let one = |index| application(&object_name(cluster, index), &name, &repository);
-        let applications = (0..ArgoCd::OBJECTS_IN_A_CLUSTER).map(one);
+        let applications = (0..stage.shape.objects_each).map(one);
         stage
             .api
             .post_all(&format!("{API}/applications"), applications)
             .await;
     }
     stage
-        .measure(&argocd, Trial::all_with([]), choice.trials, report)
+        .measure(&argocd, Trial::all_with([]), choice.work, report)
         .await;
 }
 

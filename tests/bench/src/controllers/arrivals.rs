@@ -1,6 +1,6 @@
 //! When each change reaches the workload cluster.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{cell::Cell, collections::HashMap, sync::Arc};
 
 use futures::StreamExt;
 use kube::{
@@ -22,7 +22,7 @@ struct Arrival {
 pub struct Arrivals {
     /// By the object's name, oldest first.
     seen: Arc<Mutex<HashMap<String, Vec<Arrival>>>>,
-    last_value: u64,
+    last_value: Cell<u64>,
     _watch: AbortOnDropHandle<()>,
 }
 
@@ -53,15 +53,15 @@ impl Arrivals {
         });
         Self {
             seen,
-            last_value: 0,
+            last_value: Cell::new(0),
             _watch: AbortOnDropHandle::new(tokio::spawn(noting)),
         }
     }
 
     /// Greater than any before. In a label it follows a `v`, so that YAML reads it as text.
-    pub fn next_value(&mut self) -> u64 {
-        self.last_value += 1;
-        self.last_value
+    pub fn next_value(&self) -> u64 {
+        self.last_value.update(|last| last + 1);
+        self.last_value.get()
     }
 
     /// Waits for some seconds at most, and returns how many objects still lack the value.

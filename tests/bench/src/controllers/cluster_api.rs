@@ -17,9 +17,7 @@ use testbed::{
     process::Scratch,
 };
 
-use super::{
-    CLUSTERS, Choice, Failure, Order, Protection, Stage, Subject, Targets, Trial, object_name,
-};
+use super::{Choice, Failure, Order, Protection, Stage, Subject, Targets, Trial, object_name};
 use crate::{fleet, go, report::Report};
 
 const MODULE: &str = "controllers/cluster-api";
@@ -72,7 +70,7 @@ pub async fn run(choice: Choice<'_>, report: &mut Report) {
         binary: go::build(MODULE, "sigs.k8s.io/cluster-api/core", "cluster-api"),
     };
     let source = go::source_of(MODULE, "sigs.k8s.io/cluster-api");
-    let stage = Stage::new(choice.hub).await;
+    let stage = Stage::new::<ClusterApi>(&choice).await;
     stage
         .install_crds(&source.join("core/config/crd/bases"))
         .await;
@@ -89,9 +87,9 @@ pub async fn run(choice: Choice<'_>, report: &mut Report) {
         crd["metadata"]["labels"] = json!({"cluster.x-k8s.io/v1beta2": "v1"});
         stage.api.install_crd(&crd).await;
     }
-    for cluster in 0..CLUSTERS {
+    for cluster in 0..stage.shape.clusters {
         create_cluster(&stage, cluster).await;
-        futures::stream::iter(0..ClusterApi::OBJECTS_IN_A_CLUSTER)
+        futures::stream::iter(0..stage.shape.objects_each)
             .for_each_concurrent(8, |index| create_machine(&stage, cluster, index))
             .await;
     }
@@ -100,7 +98,7 @@ pub async fn run(choice: Choice<'_>, report: &mut Report) {
         ..Trial::new("black-hole-paused", Protection::Pausing, Failure::BlackHole)
     };
     stage
-        .measure(&subject, Trial::all_with([paused]), choice.trials, report)
+        .measure(&subject, Trial::all_with([paused]), choice.work, report)
         .await;
 }
 

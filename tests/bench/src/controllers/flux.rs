@@ -1,4 +1,4 @@
-//! Flux's kustomize-controller, with five Kustomizations for each cluster.
+//! Flux's kustomize-controller.
 //!
 //! A file server and a GitRepository's status stand in for source-controller.
 
@@ -16,7 +16,7 @@ use testbed::{Api, fixtures, process::Scratch};
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{CLUSTERS, Choice, Failure, Protection, Stage, Subject, Targets, Trial, object_name};
+use super::{Choice, Failure, Protection, Stage, Subject, Targets, Trial, object_name};
 use crate::{fleet, go, report::Report};
 
 const MODULE: &str = "controllers/flux";
@@ -73,12 +73,12 @@ pub async fn run(choice: Choice<'_>, report: &mut Report) {
     let flux = Flux {
         binary: go::build(MODULE, PACKAGE, "kustomize-controller"),
     };
-    let stage = Stage::new(choice.hub).await;
+    let stage = Stage::new::<Flux>(&choice).await;
     stage
         .install_crds(&go::source_of(MODULE, PACKAGE).join("config/crd/bases"))
         .await;
     let _file_server = publish_repository(&stage.api).await;
-    for cluster in 0..CLUSTERS {
+    for cluster in 0..stage.shape.clusters {
         let secret = fleet::name(cluster);
         fixtures::put_secret(
             &stage.api,
@@ -89,7 +89,7 @@ pub async fn run(choice: Choice<'_>, report: &mut Report) {
         let one = |index| kustomization(&object_name(cluster, index), &secret);
         stage
             .api
-            .post_all(KUSTOMIZATIONS, (0..Flux::OBJECTS_IN_A_CLUSTER).map(one))
+            .post_all(KUSTOMIZATIONS, (0..stage.shape.objects_each).map(one))
             .await;
     }
     // By then Flux has closed its idle connections.
@@ -102,7 +102,7 @@ pub async fn run(choice: Choice<'_>, report: &mut Report) {
         )
     };
     let trials = Trial::all_with([after_a_rest]);
-    stage.measure(&flux, trials, choice.trials, report).await;
+    stage.measure(&flux, trials, choice.work, report).await;
 }
 
 fn kustomization(name: &str, secret: &str) -> Value {
@@ -138,12 +138,7 @@ async fn publish_repository(api: &Api) -> AbortOnDropHandle<()> {
         .args(["-cz", "-C", &folder.path(""), "config.yaml"])
         .output();
     let archive = Bytes::from(packed.unwrap().stdout);
-    let checksum = digest(&SHA256, &archive);
-    let checksum: String = checksum
-        .as_ref()
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect();
+    let checksum = hex::encode(digest(&SHA256, &archive));
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let artifact = json!({
         "url": format!("http://{}/fleet.tar.gz", listener.local_addr().unwrap()),

@@ -1,8 +1,9 @@
-//! Real, unmodified controllers at their default flags, while 4 of their 10 clusters fail, or the hub
+//! Real, unmodified controllers at their default flags, while some of their clusters fail, or the hub
 //! does.
 
 pub mod argocd;
 mod arrivals;
+mod closing_time;
 pub mod cluster_api;
 pub mod flux;
 mod outcome;
@@ -31,19 +32,54 @@ use crate::{
     report::{Report, now, pause, percentile},
 };
 
-const CLUSTERS: usize = 10;
-/// The first stay healthy, and the rest fail.
-const HEALTHY: usize = 6;
 /// Seconds for which changes are made before the fault, and during a return.
 const SAMPLING_TIME: f64 = 15.0;
 /// Seconds for which the changes of the clusters that return are awaited.
 const RETURN_PATIENCE: f64 = 180.0;
 
+/// Of a core, above which a controller still has work.
+const BUSY_PERCENT: f64 = 15.0;
+
 /// What the command line has chosen.
 pub struct Choice<'a> {
     pub hub: &'a Path,
-    /// The trials to run. Empty means all.
-    pub trials: &'a [String],
+    pub work: Work<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Work<'a> {
+    /// 4 of 10 clusters fail, in the trials of these names. Empty means all.
+    Trials(&'a [String]),
+    /// Nine in ten of this many clusters go dark at once.
+    ClosingTime(usize),
+}
+
+struct Shape {
+    clusters: usize,
+    /// The first stay healthy, and the rest fail.
+    healthy: usize,
+    objects_each: usize,
+}
+
+impl Shape {
+    fn of<S: Subject>(work: Work) -> Self {
+        match work {
+            Work::Trials(_) => Self {
+                clusters: 10,
+                healthy: 6,
+                objects_each: S::OBJECTS_IN_A_CLUSTER,
+            },
+            Work::ClosingTime(clusters) => Self {
+                clusters,
+                healthy: clusters / 10,
+                objects_each: 1,
+            },
+        }
+    }
+
+    fn failing_objects(&self, order: Order) -> Vec<String> {
+        order.objects(self.healthy..self.clusters, self.objects_each)
+    }
 }
 
 /// One controller, and how to give it work.
@@ -68,6 +104,7 @@ trait Subject {
 
 /// The management cluster, one server that plays the healthy clusters, and one for the others.
 struct Stage {
+    shape: Shape,
     hub: PathBuf,
     management: ApiServer,
     healthy: ApiServer,
@@ -84,12 +121,19 @@ struct Running {
     _folder: Scratch,
 }
 
+impl Running {
+    /// A controller follows up on its own writes.
+    async fn until_idle(&self) {
+        while fleet::idle_percent(&self.controller, 5.0).await > BUSY_PERCENT {}
+    }
+}
+
 fn object_name(cluster: usize, index: usize) -> String {
     format!("{}-{index}", fleet::name(cluster))
 }
 
 impl Stage {
-    async fn new(hub: &Path) -> Self {
+    async fn new<S: Subject>(&Choice { hub, work }: &Choice<'_>) -> Self {
         // Kubernetes' own defaults, which the test bed raises.
         let etcd_checks = [
             "--etcd-healthcheck-timeout=2s",
@@ -103,6 +147,7 @@ impl Stage {
         let api = management.api();
         fixtures::install_own(&api, hub).await;
         let mut stage = Self {
+            shape: Shape::of::<S>(work),
             hub: hub.into(),
             management,
             healthy,
@@ -111,7 +156,7 @@ impl Stage {
             api,
         };
         let link = |cluster| Proxy::to(stage.server_of(cluster).address);
-        stage.links = (0..CLUSTERS).map(link).collect();
+        stage.links = (0..stage.shape.clusters).map(link).collect();
         stage
     }
 
@@ -125,7 +170,7 @@ impl Stage {
     }
 
     fn server_of(&self, cluster: usize) -> &ApiServer {
-        if cluster < HEALTHY {
+        if cluster < self.shape.healthy {
             &self.healthy
         } else {
             &self.failing
@@ -140,16 +185,19 @@ impl Stage {
         &self,
         subject: &S,
         mut trials: Vec<Trial>,
-        chosen: &[String],
+        work: Work<'_>,
         report: &mut Report,
     ) {
+        let servers = [&self.healthy, &self.failing].map(ApiServer::api);
+        let arrivals = Arrivals::watch(servers, S::written_kind(), S::LABEL);
+        let Work::Trials(chosen) = work else {
+            return self.close_and_reopen(subject, &arrivals, report).await;
+        };
         let names = Vec::from_iter(trials.iter().map(|trial| trial.name));
         trials.retain(|trial| chosen.is_empty() || chosen.iter().any(|name| name == trial.name));
         assert!(!trials.is_empty(), "--trials names none of {names:?}");
-        let servers = [&self.healthy, &self.failing].map(ApiServer::api);
-        let mut arrivals = Arrivals::watch(servers, S::written_kind(), S::LABEL);
         for trial in trials {
-            let outcome = self.run(subject, &trial, &mut arrivals).await;
+            let outcome = self.run(subject, &trial, &arrivals).await;
             outcome.report(&trial, trial.targets(S::TARGETS), report);
             if let Some(recovery) = outcome.recovery {
                 let has_target = S::IS_CAUGHT_UP && trial.protection != Protection::None;
@@ -158,28 +206,15 @@ impl Stage {
         }
     }
 
-    async fn run<S: Subject>(
-        &self,
-        subject: &S,
-        trial: &Trial,
-        arrivals: &mut Arrivals,
-    ) -> Outcome {
-        let Running {
-            controller, hub, ..
-        } = &self.start(subject, trial.protection).await;
-        let everything = Order::Interleaved.objects(0..CLUSTERS, S::OBJECTS_IN_A_CLUSTER);
-        let value = self.change_all::<S>(&everything, arrivals).await;
-        let missing = arrivals.wait_for(&everything, value, 300.0).await;
-        assert_eq!(missing, 0, "it does not converge:\n{}", controller.log());
-        // The controller follows up on its own writes.
-        pause(5.0).await;
+    async fn run<S: Subject>(&self, subject: &S, trial: &Trial, arrivals: &Arrivals) -> Outcome {
+        let running = self.start(subject, trial.protection).await;
+        let hub = &running.hub;
+        self.converge::<S>(&running, arrivals).await;
         let calm = self.sample::<S>(SAMPLING_TIME, arrivals).await;
         pause(trial.quiet).await;
 
         let fault = now();
-        let doomed = trial
-            .order
-            .objects(HEALTHY..CLUSTERS, S::OBJECTS_IN_A_CLUSTER);
+        let doomed = self.shape.failing_objects(trial.order);
         let mut pending = 0;
         if let Failure::Hub(signal) = trial.failure {
             hub.process.signal(signal);
@@ -199,7 +234,7 @@ impl Stage {
             recovery = Some(self.recover::<S>(hub, &doomed, pending, arrivals).await);
         } else if pending > 0 {
             // The hub lifts its pauses once the clusters are back.
-            fleet::reach(CLUSTERS, async || fleet::synced(hub).await).await;
+            fleet::reach(self.shape.clusters, async || fleet::synced(hub).await).await;
             pause(2.0).await;
         }
         Outcome {
@@ -207,6 +242,21 @@ impl Stage {
             samples,
             recovery,
         }
+    }
+
+    /// Changes every object, and waits until the controller has nothing left to do.
+    async fn converge<S: Subject>(&self, running: &Running, arrivals: &Arrivals) {
+        let everything =
+            Order::Interleaved.objects(0..self.shape.clusters, self.shape.objects_each);
+        let value = self.change_all::<S>(&everything, arrivals).await;
+        let missing = arrivals.wait_for(&everything, value, 300.0).await;
+        assert_eq!(
+            missing,
+            0,
+            "it does not converge:\n{}",
+            running.controller.log()
+        );
+        running.until_idle().await;
     }
 
     fn set_failing(&self, failure: Failure, is_failing: bool) {
@@ -218,7 +268,7 @@ impl Stage {
             };
             return self.failing.etcd.signal(signal);
         }
-        for link in &self.links[HEALTHY..] {
+        for link in &self.links[self.shape.healthy..] {
             link.set(if is_failing {
                 Fault::BlackHole
             } else {
@@ -233,14 +283,14 @@ impl Stage {
         hub: &Hub,
         objects: &[String],
         value: u64,
-        arrivals: &mut Arrivals,
+        arrivals: &Arrivals,
     ) -> Recovery {
         let ended = now();
         let samples = self.sample::<S>(SAMPLING_TIME, arrivals).await;
         let patience = ended + RETURN_PATIENCE - now();
         let missing = arrivals.wait_for(objects, value, patience).await;
         let given_up = now();
-        fleet::reach(CLUSTERS, async || fleet::synced(hub).await).await;
+        fleet::reach(self.shape.clusters, async || fleet::synced(hub).await).await;
         let mut recovery = Recovery {
             after_the_fault: 0.0,
             after_the_verdict: 0.0,
@@ -290,7 +340,7 @@ impl Stage {
         };
         if S::IS_CAUGHT_UP {
             // Only Cluster API has to run before the hub can discover its clusters.
-            fleet::reach(CLUSTERS, async || fleet::synced(&hub).await).await;
+            fleet::reach(self.shape.clusters, async || fleet::synced(&hub).await).await;
         }
         let folder = Scratch::default();
         let mut command = subject.command(&folder);
@@ -305,7 +355,7 @@ impl Stage {
     }
 
     /// Gives the value that they all get.
-    async fn change_all<S: Subject>(&self, objects: &[String], arrivals: &mut Arrivals) -> u64 {
+    async fn change_all<S: Subject>(&self, objects: &[String], arrivals: &Arrivals) -> u64 {
         let value = arrivals.next_value();
         let change = async |object: &String| {
             let (path, patch) = S::change(object, value);
@@ -317,18 +367,27 @@ impl Stage {
         value
     }
 
-    /// Changes the healthy clusters' objects in turn, at a steady pace, for some seconds.
-    async fn sample<S: Subject>(&self, seconds: f64, arrivals: &mut Arrivals) -> Vec<Sample> {
-        let objects = Order::Interleaved.objects(0..HEALTHY, S::OBJECTS_IN_A_CLUSTER);
+    async fn sample<S: Subject>(&self, seconds: f64, arrivals: &Arrivals) -> Vec<Sample> {
+        self.sample_while::<S>(|elapsed| elapsed < seconds, arrivals)
+            .await
+    }
+
+    /// Changes the healthy clusters' objects in turn, at a steady pace. `goes_on` is given the seconds
+    /// since the first change.
+    async fn sample_while<S: Subject>(
+        &self,
+        goes_on: impl Fn(f64) -> bool,
+        arrivals: &Arrivals,
+    ) -> Vec<Sample> {
+        let objects = Order::Interleaved.objects(0..self.shape.healthy, self.shape.objects_each);
         let started = now();
         let mut changes = Vec::new();
-        for (number, object) in objects
-            .iter()
-            .cycle()
-            .take((seconds / S::PACE) as usize)
-            .enumerate()
-        {
-            pause(started + number as f64 * S::PACE - now()).await;
+        for (number, object) in objects.iter().cycle().enumerate() {
+            let due = number as f64 * S::PACE;
+            if !goes_on(due) {
+                break;
+            }
+            pause(started + due - now()).await;
             let made = now();
             let value = self
                 .change_all::<S>(std::slice::from_ref(object), arrivals)

@@ -33,7 +33,7 @@ pub struct Recovery {
 }
 
 /// Of the changes that were made this long after the first, or later.
-fn longest(samples: &[Sample], from: f64) -> f64 {
+pub fn longest(samples: &[Sample], from: f64) -> f64 {
     let later = samples.iter().filter(|sample| sample.made >= from);
     later.map(|sample| sample.took).fold(0.0, f64::max)
 }

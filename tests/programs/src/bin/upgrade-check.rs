@@ -1,9 +1,6 @@
 //! `cargo upgrade-check`: a rolling upgrade from the last release's real binary to the current tree.
 
-use std::{
-    path::{Path, PathBuf},
-    process::{Command, Stdio},
-};
+use std::path::{Path, PathBuf};
 
 use clap::{Parser, ValueEnum};
 use jiff::Timestamp;
@@ -15,7 +12,6 @@ use testbed::{
         state_folder::StateFolder,
     },
     fixtures::install_own,
-    in_repository,
 };
 
 /// Builds the last release from git, and replaces its hub with the current one while its agent runs on
@@ -49,24 +45,7 @@ async fn main() {
 
 impl Release {
     fn build(self) -> PathBuf {
-        let commit = self.to_possible_value().unwrap();
-        let mut unpack = Command::new(in_repository("tests/compat/unpack"));
-        unpack.arg(commit.get_name()).stderr(Stdio::inherit());
-        let unpacked = unpack.output().unwrap();
-        assert!(unpacked.status.success());
-        let source = PathBuf::from(String::from_utf8(unpacked.stdout).unwrap().trim());
-        println!("building {} in {}", commit.get_name(), source.display());
-        let mut cargo = testbed::hub::cargo();
-        cargo.current_dir(&source);
-        cargo.args([
-            "build",
-            "--quiet",
-            "--locked",
-            "--bin=clusterhub",
-            "--target-dir=target",
-        ]);
-        assert!(cargo.status().unwrap().success());
-        source.join("target/debug/clusterhub")
+        testbed::hub::build_release(self.to_possible_value().unwrap().get_name())
     }
 }
 
