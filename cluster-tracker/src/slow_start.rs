@@ -120,6 +120,10 @@ impl SlowStart {
         }
     }
 
+    pub fn has_waiting(&self) -> bool {
+        !self.window.lock().waiting.is_empty()
+    }
+
     /// Ticks for as long as a burst lasts.
     pub async fn keep_time(&self) {
         loop {

@@ -107,6 +107,12 @@ impl Tracker {
         self.0.clusters.get(id).map(|cluster| cluster.clone())
     }
 
+    /// Whether any cluster still waits for its turn to be dialled for the first time.
+    #[cfg(feature = "hub")]
+    pub fn is_starting(&self) -> bool {
+        self.0.shared.first_dials.has_waiting()
+    }
+
     /// All registered clusters, in no order.
     pub fn clusters(&self) -> Vec<Cluster> {
         self.0

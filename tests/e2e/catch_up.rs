@@ -165,11 +165,11 @@ async fn flux_is_asked_once_for_what_the_outage_failed_even_across_restarts() {
 }
 
 #[tokio::test]
-async fn a_controller_has_at_most_four_requests_open() {
+async fn a_controller_has_three_requests_open() {
     let (bed, link) = flux_shop().await;
     let _hub = bed.hub(&FLUX).await;
     let during = cut_off(&bed, &link).await;
-    let names = ["a", "b", "c", "d", "e"];
+    let names = ["a", "b", "c", "d"];
     for name in names {
         put_failed(
             &bed,
@@ -186,9 +186,11 @@ async fn a_controller_has_at_most_four_requests_open() {
         times.push(asked.as_str().unwrap().parse().unwrap());
     }
     times.sort();
-    // Nothing handles them, so the fifth comes only when the hub has given up on the first.
-    assert!(
-        times[4].duration_since(times[0]).as_secs() >= 5,
+    // Nothing handles them, so the fourth comes only when the hub has given up on the first.
+    let has_waited = |time: &Timestamp| time.duration_since(times[0]).as_secs() >= 5;
+    assert_eq!(
+        Vec::from_iter(times.iter().map(has_waited)),
+        [false, false, false, true],
         "{times:?}"
     );
 }

@@ -84,7 +84,11 @@ impl Pair {
 
     pub fn acceptor(&self) -> tokio_rustls::TlsAcceptor {
         let (chain, key) = self.chain_and_key();
-        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        // A real API server takes X25519, and rustls would ask for the far slower P-384.
+        let provider = Arc::new(rustls::crypto::CryptoProvider {
+            kx_groups: vec![rustls::crypto::aws_lc_rs::kx_group::X25519],
+            ..rustls::crypto::aws_lc_rs::default_provider()
+        });
         Arc::new(
             rustls::ServerConfig::builder_with_provider(provider)
                 .with_safe_default_protocol_versions()

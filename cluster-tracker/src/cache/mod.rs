@@ -268,7 +268,13 @@ impl<P: Projection> Cache<P> {
 
     /// The objects that an index has under this value, sorted by key.
     pub fn find(&self, index: Index<P>, value: &str) -> Vec<Cached<P>> {
+        self.find_first(index, value, usize::MAX)
+    }
+
+    /// The first of those that [`Self::find`] gives, at no cost for the rest.
+    #[cfg_attr(not(feature = "hub"), doc(hidden))]
+    pub fn find_first(&self, index: Index<P>, value: &str, limit: usize) -> Vec<Cached<P>> {
         let contents = self.shared_store.contents.read();
-        contents.store.find(index, value)
+        contents.store.find(index, value, limit)
     }
 }

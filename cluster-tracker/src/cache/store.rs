@@ -136,7 +136,7 @@ impl<P: Projection> Store<P> {
         self.objects.iter().map(|(key, slot)| (key, slot.footprint))
     }
 
-    pub fn find(&self, index: Index<P>, value: &str) -> Vec<Cached<P>> {
+    pub fn find(&self, index: Index<P>, value: &str, limit: usize) -> Vec<Cached<P>> {
         let value = IndexValue::of(index.name, value);
         let first = IndexRow {
             value,
@@ -146,6 +146,7 @@ impl<P: Projection> Store<P> {
             .range(first..)
             .take_while(|entry| entry.value == value)
             .filter_map(|entry| self.get(&entry.key))
+            .take(limit)
             .collect()
     }
 

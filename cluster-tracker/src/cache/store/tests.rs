@@ -188,7 +188,7 @@ impl Model {
         }
         let mut indexed = BTreeMap::new();
         for colour in 0..COLOURS {
-            for seen in self.store.find(BY_COLOUR, &colour.to_string()) {
+            for seen in self.store.find(BY_COLOUR, &colour.to_string(), usize::MAX) {
                 indexed.insert(seen.key.clone(), seen.0);
             }
         }

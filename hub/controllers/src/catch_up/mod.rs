@@ -26,9 +26,9 @@ use jiff::Timestamp;
 use object::Tool;
 use requester::{Key, Requester};
 
-/// How many requests a controller may have open. Each of Flux's has four workers by default, so a
-/// healthy change never queues behind a backlog of the hub's making.
-const OPEN_REQUESTS: u32 = 4;
+/// How many requests a controller may have open. Each of Flux's has four workers by default, so one
+/// is left for the healthy clusters.
+const OPEN_REQUESTS: u32 = 3;
 
 /// Runs on every replica, until it is dropped. The leader acts on the returns that a status records.
 pub struct CatchUp {
@@ -97,7 +97,8 @@ impl Parts<'_> {
             tool: PhantomData,
         };
         let connections = &self.management.connections;
-        Box::new(connections.run_with_workers(requester, OPEN_REQUESTS))
+        // Objects are bulk work, which gets half of the workers.
+        Box::new(connections.run_with_workers(requester, 2 * OPEN_REQUESTS))
     }
 }
 

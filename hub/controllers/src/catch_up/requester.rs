@@ -223,7 +223,7 @@ impl<T: Tool> Requester<T> {
             for dependent in objects.find(Stored::BY_AWAITED, &stored.key().to_string()) {
                 inputs
                     .queue
-                    .add(Key::Object(dependent.key().clone()), Priority::Fresh);
+                    .add(Key::Object(dependent.key().clone()), Priority::Bulk);
             }
         }
         match self.next_step(inputs, objects, &stored.object) {

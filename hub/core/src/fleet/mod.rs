@@ -105,6 +105,11 @@ impl Fleet {
         }
     }
 
+    /// Whether clusters are queueing for their first dial.
+    pub fn is_starting(&self) -> bool {
+        self.tracker.is_starting()
+    }
+
     /// The settings that each cluster's own start from.
     pub fn defaults(&self) -> &Settings {
         &self.directory.defaults

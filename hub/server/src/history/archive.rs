@@ -15,6 +15,10 @@ use super::{
     ledger::{RETENTION, Seconds},
 };
 
+/// How many names of one cluster are searched for a history to carry on. Without a limit, many
+/// registrations of one cluster would each look at all the others.
+pub const MAX_NAMES: usize = 32;
+
 pub struct Archive {
     pub management: Arc<Management>,
     pub copies: Cache<StoredCopy>,
@@ -69,7 +73,10 @@ impl Archive {
         found.retain(|stored| stored.0.iter().any(is_meant));
         if let Some(uid) = cluster.cluster_uid() {
             let index = format!("{}/{uid}", key.namespace());
-            found.extend(self.copies.find(StoredCopy::BY_CLUSTER_UID, &index));
+            found.extend(
+                self.copies
+                    .find_first(StoredCopy::BY_CLUSTER_UID, &index, MAX_NAMES),
+            );
         }
         let is_free = |copy: &Copy| {
             let may_be_claimed = copy.name != key.name() && copy.awaits_its_owner(Timestamp::now());

@@ -16,7 +16,7 @@ use tokio::time::Instant;
 
 use super::{
     History, ToStore,
-    archive::Archive,
+    archive::{Archive, MAX_NAMES},
     copy::{Copy, StoredCopy},
     format,
     ledger::{DAY, Ledger},
@@ -69,7 +69,7 @@ impl Reconciler for Archiver {
             let key = key_of(&copy.id());
             if all.get(&key).is_none() {
                 let index = format!("{}/{}", copy.namespace, copy.cluster_uid);
-                for cluster in all.find(WorkloadCluster::BY_CLUSTER_UID, &index) {
+                for cluster in all.find_first(WorkloadCluster::BY_CLUSTER_UID, &index, MAX_NAMES) {
                     queue.add(cluster.key().clone(), Priority::Bulk);
                 }
             }

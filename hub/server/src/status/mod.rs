@@ -154,10 +154,19 @@ impl Reconciler for BackgroundWriter {
         _: &Parking,
         key: &ObjectKey,
     ) -> Result<Action, BoxError> {
-        match self.0.next(key) {
-            Next::NoWrite(action) => Ok(action),
-            Next::Write(write) => self.0.write(management, &write).await,
+        let write = match self.0.next(key) {
+            Next::NoWrite(action) => return Ok(action),
+            Next::Write(write) => write,
+        };
+        // Connecting to the other clusters comes first. Sleeping here keeps the other keys of the
+        // handover in the queue, and outages have workers of their own.
+        if self.0.fleet.is_starting()
+            && urgency(&write.stored, &write.view, &write.status) == Urgency::Handover
+        {
+            tokio::time::sleep(SPACING).await;
+            return Ok(Action::RequeueAfter(SPACING));
         }
+        self.0.write(management, &write).await
     }
 }
 

@@ -40,6 +40,7 @@ impl Subject for ArgoCd {
     const OBJECTS_IN_A_CLUSTER: usize = 5;
     const LABEL: &str = "value";
     const PACE: f64 = 1.0;
+    const GIVES_UP_AFTER: f64 = 270.0;
     const DISCOVER: &str = "argocd";
     const TARGETS: Targets = Targets {
         extra: 8.0,
@@ -141,7 +142,7 @@ pub async fn run(binary: Option<&Path>, choice: Choice<'_>, report: &mut Report)
             .await;
     }
     stage
-        .measure(&argocd, Trial::all_with([]), choice.work, report)
+        .measure(&argocd, Trial::all_with::<ArgoCd>([]), choice.work, report)
         .await;
 }
 

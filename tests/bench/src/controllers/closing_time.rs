@@ -8,8 +8,7 @@ use crate::{
     report::{Report, now, percentile},
 };
 
-/// Seconds. Each controller has tried every pending change by then.
-const OUTAGE: f64 = 60.0;
+/// Seconds.
 const PATIENCE: f64 = 240.0;
 const NORMAL_FROM: f64 = 15.0;
 
@@ -17,6 +16,9 @@ const NORMAL_FROM: f64 = 15.0;
 struct Wave {
     /// Seconds until the last had arrived, or until it was given up.
     took: f64,
+    /// The same until the first, and until half of them had.
+    first: f64,
+    half: f64,
     missing: usize,
     /// The changes to the other clusters meanwhile.
     samples: Vec<Sample>,
@@ -35,16 +37,18 @@ impl Stage {
         let usual = percentile(calm.iter().map(|sample| sample.took).collect(), 50);
         let closing = self.shape.failing_objects(Order::Interleaved);
 
-        let started = now();
-        let value = self.change_all::<S>(&closing, arrivals).await;
-        let no_fault = self.follow::<S>(&closing, value, started, arrivals).await;
+        let value = arrivals.next_value();
+        let (no_fault, ()) = tokio::join!(
+            self.follow::<S>(&closing, value, arrivals),
+            self.give_all::<S>(&closing, value)
+        );
         running.until_idle().await;
 
         let cpu_before = [&running.controller, &running.hub.process].map(cpu_seconds);
         self.set_failing(Failure::BlackHole, true);
         let (value, dark) = tokio::join!(
             self.change_all::<S>(&closing, arrivals),
-            self.sample::<S>(OUTAGE, arrivals)
+            self.sample::<S>(S::GIVES_UP_AFTER, arrivals)
         );
         let cpu = [
             (
@@ -54,7 +58,7 @@ impl Stage {
             ("the hub", cpu_seconds(&running.hub.process) - cpu_before[1]),
         ];
         self.set_failing(Failure::BlackHole, false);
-        let back = self.follow::<S>(&closing, value, now(), arrivals).await;
+        let back = self.follow::<S>(&closing, value, arrivals).await;
 
         let name = format!("{} of {}", closing.len(), self.shape.clusters);
         let worst = longest(&dark, 0.0);
@@ -111,6 +115,13 @@ impl Stage {
                 back.missing == 0 && back.took <= 1.2 * no_fault.took,
             )),
         );
+        let steps = [
+            ("the first", back.first),
+            ("half", back.half),
+            ("the first with no fault", no_fault.first),
+            ("half with no fault", no_fault.half),
+        ];
+        report.compare("on the way there", &steps, "s", None);
         if back.missing > 0 {
             report.one(
                 "changes that have not arrived by then",
@@ -132,17 +143,18 @@ impl Stage {
         &self,
         objects: &[String],
         value: u64,
-        since: f64,
         arrivals: &Arrivals,
     ) -> Wave {
+        let since = now();
         let times = || objects.iter().map(|object| arrivals.time(object, value));
         let goes_on = |elapsed| elapsed < PATIENCE && times().any(|time| time.is_none());
         let samples = self.sample_while::<S>(goes_on, arrivals).await;
-        let last = times()
-            .map(|time| time.unwrap_or_else(now))
-            .fold(since, f64::max);
+        let seconds = Vec::from_iter(times().map(|time| time.unwrap_or_else(now) - since));
+        let after = |percent| percentile(seconds.clone(), percent);
         Wave {
-            took: last - since,
+            took: after(100),
+            first: after(0),
+            half: after(50),
             missing: times().filter(Option::is_none).count(),
             samples,
         }

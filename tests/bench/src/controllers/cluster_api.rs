@@ -98,7 +98,12 @@ pub async fn run(choice: Choice<'_>, report: &mut Report) {
         ..Trial::new("black-hole-paused", Protection::Pausing, Failure::BlackHole)
     };
     stage
-        .measure(&subject, Trial::all_with([paused]), choice.work, report)
+        .measure(
+            &subject,
+            Trial::all_with::<ClusterApi>([paused]),
+            choice.work,
+            report,
+        )
         .await;
 }
 

@@ -101,7 +101,7 @@ pub async fn run(choice: Choice<'_>, report: &mut Report) {
             Failure::BlackHole,
         )
     };
-    let trials = Trial::all_with([after_a_rest]);
+    let trials = Trial::all_with::<Flux>([after_a_rest]);
     stage.measure(&flux, trials, choice.work, report).await;
 }
 

@@ -94,6 +94,8 @@ trait Subject {
     const DISCOVER: &str;
     /// For a black hole.
     const TARGETS: Targets;
+    /// Seconds after which it has stopped trying a change again, as it has by the end of a night.
+    const GIVES_UP_AFTER: f64 = 90.0;
     /// Whether the hub can ask it to try again.
     const IS_CAUGHT_UP: bool = true;
 
@@ -357,6 +359,11 @@ impl Stage {
     /// Gives the value that they all get.
     async fn change_all<S: Subject>(&self, objects: &[String], arrivals: &Arrivals) -> u64 {
         let value = arrivals.next_value();
+        self.give_all::<S>(objects, value).await;
+        value
+    }
+
+    async fn give_all<S: Subject>(&self, objects: &[String], value: u64) {
         let change = async |object: &String| {
             let (path, patch) = S::change(object, value);
             self.api.patch(&path, &patch).await;
@@ -364,7 +371,6 @@ impl Stage {
         futures::stream::iter(objects)
             .for_each_concurrent(4, change)
             .await;
-        value
     }
 
     async fn sample<S: Subject>(&self, seconds: f64, arrivals: &Arrivals) -> Vec<Sample> {

@@ -2,9 +2,9 @@
 
 use rustix::process::Signal;
 
-use super::object_name;
+use super::{Subject, object_name};
 
-/// Seconds. By then Argo CD has given a sync up.
+/// Seconds.
 const LONG_OUTAGE: f64 = 600.0;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -95,17 +95,22 @@ impl Trial {
 
     /// `own` are the trials of one controller only. Those without protection come last, since
     /// they leave failed work behind.
-    pub fn all_with(own: impl IntoIterator<Item = Self>) -> Vec<Self> {
+    pub fn all_with<S: Subject>(own: impl IntoIterator<Item = Self>) -> Vec<Self> {
         use Failure::{BlackHole, FrozenEtcd, Hub};
         use Protection::{Proxy, SidecarAlone, SidecarWithHub};
         let returning = |outage, trial| Self {
             outage: Some(outage),
             ..trial
         };
+        let long_outage = if S::IS_CAUGHT_UP {
+            LONG_OUTAGE
+        } else {
+            S::GIVES_UP_AFTER
+        };
         let protected = [
             returning(35.0, Self::new("black-hole", SidecarWithHub, BlackHole)),
             returning(35.0, Self::new("frozen-etcd", SidecarWithHub, FrozenEtcd)),
-            returning(LONG_OUTAGE, Self::new("return", SidecarWithHub, BlackHole)),
+            returning(long_outage, Self::new("return", SidecarWithHub, BlackHole)),
             Self::new("hub-killed", SidecarWithHub, Hub(Signal::KILL)),
             Self::new("hub-frozen", SidecarWithHub, Hub(Signal::STOP)),
             Self {
@@ -118,7 +123,7 @@ impl Trial {
         let alone = [
             Self::new("frozen-etcd-alone", Protection::None, FrozenEtcd),
             returning(
-                LONG_OUTAGE,
+                S::GIVES_UP_AFTER,
                 Self::new("black-hole-alone", Protection::None, BlackHole),
             ),
         ];
