@@ -13,7 +13,7 @@ use crate::{
 };
 
 const FLEET: usize = 10_000;
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 3;
 /// Seconds. By then the cluster's first trial has failed, or waits in the queue.
 const DOWN_FOR: f64 = 3.0;
 
@@ -60,8 +60,8 @@ pub async fn run(binary: &Path, report: &mut Report) {
             .register(registered..dead, |number| fleet.url(number))
             .await;
         registered = dead;
-        let is_dead = |status: &serde_json::Value| status["state"] == "Unreachable";
-        reach(dead, async || management.count(is_dead)).await;
+        let summary = async || bed.hub.get("/api/v1/summary").await;
+        reach(dead, async || summary().await["states"]["Unreachable"].as_u64().unwrap() as usize).await;
         among_dead.push(bed.time_each_cue().await);
     }
     for (index, (_, cue)) in CUES.iter().enumerate() {
