@@ -8,7 +8,7 @@ use dashmap::DashMap;
 /// About what the hub spends on tracking a cluster, apart from its caches and its connection.
 const TRACKING_BYTES: usize = 16 << 10;
 /// The same for knowing only where a cluster is, which the proxy needs.
-const LOCATING_BYTES: usize = 8 << 10;
+const LOCATING_BYTES: usize = 4 << 10;
 
 pub struct Reservations {
     budget: MemoryBudget,
