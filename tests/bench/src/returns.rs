@@ -61,7 +61,10 @@ pub async fn run(binary: &Path, report: &mut Report) {
             .await;
         registered = dead;
         let summary = async || bed.hub.get("/api/v1/summary").await;
-        reach(dead, async || summary().await["states"]["Unreachable"].as_u64().unwrap() as usize).await;
+        reach(dead, async || {
+            summary().await["states"]["Unreachable"].as_u64().unwrap() as usize
+        })
+        .await;
         among_dead.push(bed.time_each_cue().await);
     }
     for (index, (_, cue)) in CUES.iter().enumerate() {

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use cluster_tracker::{
-    Action, BoxError, Cache, CacheState, Cluster, ClusterId, Event, Feed, Priority, Projection,
-    Queue, Reconciler, Source,
+    Action, BoxError, Cache, CacheState, Cluster, ClusterId, Event, Feed, Priority, Queue,
+    Reconciler, Source,
 };
 use clusterhub_api::NodeCounts;
 use clusterhub_core::{
@@ -12,150 +12,15 @@ use clusterhub_core::{
         Announced, Describe, Fleet,
         view::{Capacity, ClusterView},
     },
-    kubernetes::{
-        conditions::{Condition, ConditionStatus, NODES_READY, clip},
-        heap, or_default,
-    },
+    kubernetes::conditions::{Condition, ConditionStatus, NODES_READY},
 };
-use jiff::Timestamp;
-use serde::Deserialize;
 
-use super::quantity::quantity;
+use super::node::Node;
 
 /// A real cluster has fewer distinct versions than this. Any more are not counted.
 const MAX_VERSIONS: usize = 32;
 /// How many unready Nodes the condition names.
 const MAX_NAMED: usize = 5;
-const PRESSURES: [&str; 3] = ["MemoryPressure", "DiskPressure", "PIDPressure"];
-
-#[derive(PartialEq, Deserialize)]
-#[serde(from = "RawNode")]
-pub struct Node {
-    pub ready: bool,
-    /// None for a Node that is ready, so that its heartbeats change nothing.
-    pub trouble: Option<Box<Trouble>>,
-    /// For each of [`PRESSURES`].
-    pressures: [bool; 3],
-    pub unschedulable: bool,
-    pub provider_id: Box<str>,
-    pub kubelet_version: Box<str>,
-    pub capacity: Capacity,
-}
-
-impl Projection for Node {
-    fn heap_bytes(&self) -> Option<usize> {
-        let trouble = self.trouble.as_ref().map_or(0, |trouble| {
-            size_of::<Trouble>() + heap::of_texts([&trouble.reason, &trouble.message])
-        });
-        Some(trouble + heap::of_texts([&self.provider_id, &self.kubelet_version]))
-    }
-}
-
-impl Node {
-    pub fn pressures(&self) -> impl Iterator<Item = &'static str> {
-        let all = PRESSURES.into_iter().zip(self.pressures);
-        all.filter_map(|(name, holds)| holds.then_some(name))
-    }
-}
-
-/// Why a Node is not ready.
-#[derive(PartialEq)]
-pub struct Trouble {
-    pub reason: String,
-    pub message: String,
-    pub since: Option<Timestamp>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct RawCondition {
-    r#type: String,
-    status: String,
-    reason: String,
-    message: String,
-    last_transition_time: Option<String>,
-}
-
-impl Trouble {
-    fn of(ready: Option<&RawCondition>) -> Option<Box<Self>> {
-        let trouble = match ready {
-            Some(condition) if condition.status == "True" => return None,
-            Some(condition) => Self {
-                reason: clip(&condition.reason),
-                message: clip(&condition.message),
-                since: condition
-                    .last_transition_time
-                    .as_ref()
-                    .and_then(|time| time.parse().ok()),
-            },
-            None => Self {
-                reason: "NeverReported".into(),
-                message: "its kubelet has not reported a Ready condition".into(),
-                since: None,
-            },
-        };
-        Some(Box::new(trouble))
-    }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct RawNode {
-    spec: RawSpec,
-    status: RawStatus,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct RawSpec {
-    unschedulable: bool,
-    #[serde(rename = "providerID")]
-    provider_id: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct RawStatus {
-    #[serde(deserialize_with = "or_default")]
-    conditions: Vec<RawCondition>,
-    capacity: RawCapacity,
-    node_info: RawInfo,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct RawCapacity {
-    cpu: String,
-    memory: String,
-    pods: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct RawInfo {
-    kubelet_version: String,
-}
-
-impl From<RawNode> for Node {
-    fn from(RawNode { spec, status }: RawNode) -> Self {
-        let condition = |kind: &str| status.conditions.iter().find(|one| one.r#type == kind);
-        let trouble = Trouble::of(condition("Ready"));
-        Self {
-            ready: trouble.is_none(),
-            trouble,
-            pressures: PRESSURES
-                .map(|kind| condition(kind).is_some_and(|one| one.status == "True")),
-            unschedulable: spec.unschedulable,
-            provider_id: spec.provider_id.into(),
-            kubelet_version: status.node_info.kubelet_version.chars().take(64).collect(),
-            capacity: Capacity {
-                cpu_millis: (quantity(&status.capacity.cpu) * 1e3).round() as u64,
-                memory_bytes: quantity(&status.capacity.memory).round() as u64,
-                pods: quantity(&status.capacity.pods).round() as u64,
-            },
-        }
-    }
-}
 
 #[derive(Clone, Default, PartialEq)]
 struct Totals {

@@ -15,7 +15,7 @@ use clusterhub_core::{
 };
 use serde::Deserialize;
 
-use super::counter::{self, Node};
+use super::{counter, node::Node};
 
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(default)]

@@ -2,6 +2,7 @@
 
 pub mod counter;
 pub mod machines;
+mod node;
 mod quantity;
 pub mod routes;
 mod sriov;

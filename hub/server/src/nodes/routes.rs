@@ -7,7 +7,7 @@ use axum::{
 use clusterhub_api::rest;
 use utoipa_axum::routes;
 
-use super::{NodeReconcilers, counter::Node, machines::JudgedMachine, sriov::SriovNode};
+use super::{NodeReconcilers, machines::JudgedMachine, node::Node, sriov::SriovNode};
 use crate::{
     auth::Caller,
     handlers::{
