@@ -30,6 +30,8 @@ pub struct Management {
 struct Written {
     statuses: HashMap<String, Value>,
     writes: usize,
+    /// Of any part of a WorkloadCluster.
+    changes: usize,
 }
 
 impl Management {
@@ -117,12 +119,12 @@ impl Management {
             .sum()
     }
 
-    /// Waits until no status has changed for a few seconds.
+    /// Waits until no WorkloadCluster has changed for a few seconds. A hub also marks each for backups.
     pub async fn until_quiet(&self) {
         loop {
-            let before = self.status_writes();
+            let before = self.written.lock().changes;
             pause(3.0).await;
-            if self.status_writes() == before {
+            if self.written.lock().changes == before {
                 return;
             }
         }
@@ -136,6 +138,7 @@ impl Management {
 
 impl Written {
     fn note(&mut self, mut cluster: DynamicObject) {
+        self.changes += 1;
         let status = cluster.data["status"].take();
         let stored = self.statuses.entry(cluster.name_any()).or_default();
         if *stored != status {
