@@ -9,7 +9,7 @@ use cluster_tracker::{ClusterId, Index, IndexEntry, ObjectKey, Projection, Sourc
 use clusterhub_core::{
     compact::Compressed,
     identity::garbage::{self, Evidence},
-    kubernetes::{Labels, Meta, backup, heap, marks, or_default},
+    kubernetes::{Labels, Meta, backup, marks, or_default},
     management::Management,
     workload_cluster::WorkloadCluster,
 };
@@ -153,6 +153,8 @@ impl StoredCopy {
     pub const BY_NAME: Index<Self> = Index::new("name");
 }
 
+/// A copy is charged as its JSON, and not as it is held. A tenant can write one that compresses to
+/// almost nothing, and a report opens those of all removed clusters at once.
 impl Projection for StoredCopy {
     fn indexes(&self) -> Vec<IndexEntry<Self>> {
         let Some(copy) = &self.0 else {
@@ -165,12 +167,27 @@ impl Projection for StoredCopy {
         }
         indexes
     }
+}
 
-    fn heap_bytes(&self) -> Option<usize> {
-        let of_copy = |copy: &Copy| {
-            let names = heap::of_texts([&copy.namespace, &copy.name, &copy.cluster_uid]);
-            names + copy.labels.heap_bytes() + copy.history.heap_bytes()
-        };
-        Some(self.0.as_ref().map_or(0, of_copy))
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_that_compresses_well_is_charged_for_what_a_report_makes_of_it() {
+        let note = "x".repeat(100_000);
+        let copy = json!({
+            "version": 1, "name": "a", "clusterUid": "", "removed": true,
+            "labels": {"note": note}, "history": "",
+        });
+        let name = key("hub", &ClusterId::new("n", "a"), "").name().to_owned();
+        let config_map = json!({
+            "metadata": {"name": name, "labels": {HISTORY_OF: "hub"}},
+            "data": {KEY: copy.to_string()},
+        });
+        let stored = StoredCopy::deserialize(&config_map).unwrap();
+        assert!(stored.0.is_some());
+        let charged = stored.heap_bytes().unwrap_or(config_map.to_string().len());
+        assert!(charged > note.len(), "{charged}");
     }
 }
