@@ -204,6 +204,8 @@ async fn a_renewed_serving_certificate_is_used_without_a_restart() {
     ];
     let (code, output) = command(&status).await;
     assert!(code == 1 && output.contains("certificate"), "{output}");
+    let (code, output) = command(&["status", &server.replace("https", "http")]).await;
+    assert!(code == 1 && output.contains("needs https://"), "{output}");
 
     install(AUTHORITY.issue("hub"));
     until_eq(async || command(&status).await.0, 0).await;

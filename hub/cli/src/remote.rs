@@ -120,10 +120,12 @@ impl Remote {
             time_limit: REQUEST_TIMEOUT,
         };
         let advice = || {
-            format!(
-                "cannot reach the hub at {} (see --server and --certificate-authority)",
-                self.url
-            )
+            let hint = if self.url.starts_with("http://") {
+                "see --server; a hub with TLS needs https://"
+            } else {
+                "see --server and --certificate-authority"
+            };
+            format!("cannot reach the hub at {} ({hint})", self.url)
         };
         let response = self
             .client
