@@ -124,6 +124,27 @@ async fn revoke_shuts_the_agent_out_at_once_and_a_new_join_lets_one_in() {
 }
 
 #[tokio::test]
+async fn a_cluster_that_is_revoked_before_its_first_join_gets_a_namespace_of_its_own() {
+    let bed = Bed::new(&[]).await;
+    let hub = bed.hub(&[LISTEN]).await;
+    let declared = json!({
+        "apiVersion": "clusterhub.dev/v1alpha1",
+        "kind": "WorkloadCluster",
+        "metadata": {"name": "a"},
+        "spec": {"agent": {}, "secretRef": {"name": "a-join"}},
+    });
+    bed.post(CLUSTERS, &declared).await;
+    let operator = Operator::of(&bed);
+    operator.succeeds(&["join", "a", "--revoke"]).await;
+    let url = format!("--hub-url=wss://{}", hub.tunnel_address().await);
+    let manifests = operator.succeeds(&["join", "a", &url]).await;
+    assert!(
+        manifests.contains("namespace: clusterhub-a-"),
+        "{manifests}"
+    );
+}
+
+#[tokio::test]
 async fn wrong_tokens_do_not_use_up_a_clusters_requests_for_a_certificate() {
     let bed = Bed::new(&[]).await;
     let hub = bed.hub(&[LISTEN]).await;

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Context, ensure};
 use clap::{Args, ValueEnum};
-use cluster_tracker::Kubeconfig;
+use cluster_tracker::{ClusterId, Kubeconfig};
 use clusterhub_agents::{
     protocol::{
         dial::HubUrl,
@@ -16,7 +16,12 @@ use clusterhub_api::{AgentStatus, SecretFormat, WorkloadCluster};
 use clusterhub_core::{
     config::{durations, timings::timings},
     identity,
-    kubernetes::{Meta, dependent::JOIN_SUFFIX, marks, secret::text},
+    kubernetes::{
+        Meta,
+        dependent::JOIN_SUFFIX,
+        marks,
+        secret::{Data, text},
+    },
 };
 use jiff::Timestamp;
 use kube::ResourceExt;
@@ -108,7 +113,7 @@ impl Join {
         );
         let Some(hub_url) = &self.hub_url else {
             let cluster = existing.with_context(|| format!("there is no WorkloadCluster {id}"))?;
-            return revoke(&registration, &enrolment_id(&cluster)).await;
+            return revoke(&registration, cluster).await;
         };
         // A new WorkloadCluster gets its UID from the first write, and the second keeps it as its ID.
         let cluster = registration.write_cluster(json!({}), self.spec()).await?;
@@ -130,16 +135,11 @@ impl Join {
     ) -> anyhow::Result<()> {
         let id = &registration.id;
         let enrolment_id = &enrolment_id(&cluster);
-        let stored = registration.secret(&registration.secret_name).await?;
-        let earlier = stored.map(|secret| secret.data);
-        let earlier = earlier.filter(|data| join_secret::is_for(data, enrolment_id));
+        let earlier = earlier_offer(registration, enrolment_id).await?;
         let namespace = self
             .agent_namespace
             .clone()
-            .unwrap_or_else(|| match &earlier {
-                None if agent.enrolment.is_empty() => own_name(id),
-                _ => agent_namespace(earlier.as_ref()),
-            });
+            .unwrap_or_else(|| default_namespace(id, earlier.as_ref(), agent));
 
         let token = JoinToken::generate(ClusterRef::new(id, enrolment_id));
         let expires = Timestamp::now() + self.valid_for;
@@ -226,9 +226,39 @@ fn enrolment_id(cluster: &WorkloadCluster) -> String {
     identity::enrolment::id(&Meta::from(&cluster.metadata), &uid).into()
 }
 
-async fn revoke(registration: &Registration<'_>, id: &str) -> anyhow::Result<()> {
-    let cleared =
-        json!({join_secret::ID: id, join_secret::TOKEN_DIGEST: "", join_secret::ENROLMENT: ""});
+/// The data of the join Secret, unless that is left from another WorkloadCluster of this name.
+async fn earlier_offer(
+    registration: &Registration<'_>,
+    enrolment_id: &str,
+) -> anyhow::Result<Option<Data>> {
+    let stored = registration.secret(&registration.secret_name).await?;
+    let data = stored.map(|secret| secret.data);
+    Ok(data.filter(|data| join_secret::is_for(data, enrolment_id)))
+}
+
+/// The namespace that the cluster's agent has, or a new one if it was never joined.
+fn default_namespace(id: &ClusterId, earlier: Option<&Data>, agent: &AgentStatus) -> String {
+    match earlier {
+        None if agent.enrolment.is_empty() => own_name(id),
+        _ => agent_namespace(earlier),
+    }
+}
+
+async fn revoke(registration: &Registration<'_>, cluster: WorkloadCluster) -> anyhow::Result<()> {
+    let enrolment_id = enrolment_id(&cluster);
+    let earlier = earlier_offer(registration, &enrolment_id).await?;
+    let agent = cluster.status.and_then(|status| status.agent);
+    let namespace = default_namespace(
+        &registration.id,
+        earlier.as_ref(),
+        &agent.unwrap_or_default(),
+    );
+    let cleared = json!({
+        join_secret::ID: enrolment_id,
+        join_secret::TOKEN_DIGEST: "",
+        join_secret::ENROLMENT: "",
+        join_secret::AGENT_NAMESPACE: namespace,
+    });
     registration.write_secret(&cleared).await?;
     until_status(registration, |agent| agent.enrolment.is_empty()).await?;
     eprintln!(
