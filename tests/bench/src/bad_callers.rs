@@ -81,8 +81,9 @@ fn cores() -> usize {
 }
 
 fn endless_logs(line: &str) -> Option<Reply> {
-    if line.ends_with("/version impersonating") {
-        return Some(reply(400, "{}"));
+    if line.contains("/selfsubjectreviews") {
+        let caller = json!({"username": "clusterhub:system:serviceaccount:default:caller"});
+        return Some(reply(201, json!({"status": {"userInfo": caller}})));
     }
     if !line.contains("/log?") {
         return empty_cluster(line, "");
