@@ -241,7 +241,11 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
                 },
             );
         } else if self.entries.is_empty() {
-            self.entries.shrink_to(4);
+            // Most queues are empty most of the time, and an emptied collection keeps its memory.
+            self.entries = HashMap::new();
+            self.ready = Default::default();
+            self.delayed = BTreeMap::new();
+            self.running = Vec::new();
         }
     }
 

@@ -158,6 +158,7 @@ impl Directory {
             &resolved.problems,
             &spec.overrides.schedule_problems,
         ));
+        conditions.shrink_to_fit();
 
         let _changing = self.changing.lock();
         let registration = located(spec.access, spec.location)
