@@ -16,10 +16,16 @@ const AGENTS: usize = 1000;
 const JOINS_AT_ONCE: usize = 8;
 /// After a minute, every agent waits as long between its dials as it ever will.
 const SECONDS_AWAY: [f64; 2] = [0.0, 60.0];
+/// A return ends with its last agent, and one failed dial can delay that by a whole backoff.
+const RESTARTS: usize = 3;
+/// Longer than the hub waits for an agent before it raises an alarm.
+const SECONDS_TO_SETTLE: f64 = 20.0;
 
 struct Figures {
-    /// For each of [`SECONDS_AWAY`].
+    /// For each of [`SECONDS_AWAY`], the median by the time until all are synced.
     returns: Vec<Return>,
+    /// In all restarts.
+    alarms: f64,
     /// Of the hub's memory, for a tunnel and its cluster.
     kibibytes_each: f64,
     /// The most MiB of any agent, without the mapped pages of its program.
@@ -28,11 +34,11 @@ struct Figures {
 }
 
 /// In seconds from the hub's start.
+#[derive(Clone, Copy)]
 struct Return {
     connected: f64,
     synced: f64,
     cpu: [(&'static str, f64); 3],
-    alarms: f64,
 }
 
 pub async fn run(binary: &Path, report: &mut Report) {
@@ -40,18 +46,20 @@ pub async fn run(binary: &Path, report: &mut Report) {
     let released = measure(baseline::binary()).await;
     for (index, seconds_away) in SECONDS_AWAY.into_iter().enumerate() {
         let back = &ours.returns[index];
-        let measure = format!("1,000 clusters are synced, after {seconds_away} s without a hub");
+        let measure = format!(
+            "1,000 clusters are synced, after {seconds_away} s without a hub; median of {RESTARTS}"
+        );
         let times = [back.synced, released.returns[index].synced];
         report.guard(&measure, times, "s", Noise::OF_TIME);
         report.one("all tunnels are open", back.connected, "s", None);
         report.compare("CPU until they are synced", &back.cpu, "s", None);
-        report.one(
-            "clusters that were Degraded or Unreachable meanwhile",
-            back.alarms,
-            "",
-            Some(("none", back.alarms == 0.0)),
-        );
     }
+    report.one(
+        "clusters that a restart made Degraded or Unreachable",
+        ours.alarms,
+        "",
+        Some(("none", ours.alarms == 0.0)),
+    );
     report.one(
         "the hub's memory for an idle tunnel and its cluster",
         ours.kibibytes_each,
@@ -90,7 +98,8 @@ async fn measure(binary: &Path) -> Figures {
     let cpu_of_agents = || -> f64 { agents.iter().map(|agent| cpu_seconds(&agent.process)).sum() };
     let cpu_of_servers = || cpu_of_server(&management) + cpu_of_server(&workload);
     let mut returns = Vec::new();
-    for seconds_away in SECONDS_AWAY {
+    let mut all_alarms = 0.0;
+    for seconds_away in SECONDS_AWAY.into_iter().flat_map(|away| [away; RESTARTS]) {
         hub.stop().await;
         pause(seconds_away).await;
         let cpu_before = [cpu_of_agents(), cpu_of_servers()];
@@ -104,21 +113,26 @@ async fn measure(binary: &Path) -> Figures {
             ("API servers and etcd", cpu_of_servers() - cpu_before[1]),
         ];
         let connected = agents.iter().map(last_connected).fold(0.0, f64::max) - started;
-        pause(30.0).await;
+        pause(SECONDS_TO_SETTLE).await;
         returns.push(Return {
             connected,
             synced: took,
             cpu,
-            alarms: alarms(&hub, "Degraded") + alarms(&hub, "Unreachable"),
         });
+        all_alarms += alarms(&hub, "Degraded") + alarms(&hub, "Unreachable");
         most = most.max(mebibytes(&hub.process, "VmRSS"));
     }
     let largest = |field: &str| {
         let all = agents.iter().map(|agent| mebibytes(&agent.process, field));
         all.fold(0.0, f64::max)
     };
+    let median = |alike: &mut [Return]| {
+        alike.sort_by(|one, other| one.synced.total_cmp(&other.synced));
+        alike[RESTARTS / 2]
+    };
     Figures {
-        returns,
+        returns: returns.chunks_mut(RESTARTS).map(median).collect(),
+        alarms: all_alarms,
         kibibytes_each: (most - empty) * 1024.0 / AGENTS as f64,
         agent_private: largest("RssAnon"),
         agent_peak: largest("VmHWM"),

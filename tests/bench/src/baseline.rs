@@ -1,12 +1,11 @@
 //! The last release, which runs beside this hub wherever a figure rests on the machine or on a
 //! library, and so has no fixed target.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::LazyLock,
-};
+use std::{path::Path, sync::LazyLock};
 
-use crate::{contender::OURS, report::Report};
+use testbed::hub::build_release;
+
+use crate::{contender::OURS, installed::Installed, report::Report};
 
 pub const RELEASE: &str = "21ea79c";
 
@@ -23,8 +22,8 @@ impl Noise {
 
 /// Is built on first use.
 pub fn binary() -> &'static Path {
-    static BINARY: LazyLock<PathBuf> = LazyLock::new(|| testbed::hub::build_release(RELEASE));
-    &BINARY
+    static HUB: LazyLock<Installed> = LazyLock::new(|| Installed::copy_of(&build_release(RELEASE)));
+    &HUB.binary
 }
 
 impl Report {

@@ -18,6 +18,7 @@ mod fronted_fleet;
 mod gateway;
 mod go;
 mod greedy_namespace;
+mod installed;
 mod isolation;
 mod large_fleet;
 mod managed;
@@ -50,6 +51,7 @@ use std::{
 use clap::{Parser, ValueEnum};
 use controllers::{Choice, Work};
 use futures::FutureExt;
+use installed::Installed;
 use report::Report;
 
 /// The Rust peers run in this program, and get the allocator that the hub has.
@@ -195,7 +197,7 @@ async fn main() -> ExitCode {
         },
     )
     .unwrap();
-    let hub = &bench.hub.take().unwrap_or_else(testbed::hub::build);
+    let hub = Installed::copy_of(&bench.hub.take().unwrap_or_else(testbed::hub::build));
     let mut report = Report::new(&bench.out);
     for (number, scenario) in bench.scenarios.iter().enumerate() {
         let report = report.start(
@@ -204,7 +206,7 @@ async fn main() -> ExitCode {
             bench.scenarios.len(),
         );
         // One scenario that fails should not cost the hour that the others take.
-        let measured = AssertUnwindSafe(bench.measure(*scenario, hub, report));
+        let measured = AssertUnwindSafe(bench.measure(*scenario, &hub.binary, report));
         if measured.catch_unwind().await.is_err() {
             report.one("failed checks", 1.0, "", Some(("none", false)));
         }
