@@ -151,6 +151,12 @@ async fn a_replica_that_has_lost_its_way_out_hands_over_and_later_returns() {
     let url = "https://shop.invalid";
     let kubeconfig = Kubeconfig::of(url, "shop").set("tls-server-name", "localhost");
     register_all(&bed, "north", SIZE, &kubeconfig).await;
+    // The replica returns when its first cluster answers, and tries these much later.
+    for number in 0..SIZE / 2 {
+        let patient = json!({"spec": {"health": {"backoffMax": "1m"}}});
+        bed.patch(&cluster(&format!("north-{number}")), &patient)
+            .await;
+    }
     let exits = [(); 2].map(|()| Proxy::to(bed.server.address));
     let mut hubs = Vec::new();
     for (name, exit) in ["one", "two"].into_iter().zip(&exits) {
@@ -171,6 +177,8 @@ async fn a_replica_that_has_lost_its_way_out_hands_over_and_later_returns() {
     assert_eq!(hubs[0].code("GET", "/readyz").await, 503);
     assert!(has_own_fault(&hubs[0]).await && !has_own_fault(&hubs[1]).await);
     assert_eq!(total(&hubs[1], start).await["outages"], 0);
+    // Dials that fail at once let the backoff grow.
+    exits[0].set(Fault::Refuse);
     // Longer than a Lease lasts, after which the replica could join again.
     hubs[1].probes("north-0", 25).await;
     assert_eq!(owners_of(&bed, "Healthy").await, vec![json!("two"); SIZE]);

@@ -161,6 +161,10 @@ impl Directory {
         conditions.shrink_to_fit();
 
         let _changing = self.changing.lock();
+        let was_available = |stored: &ClusterView| stored.state.is_available();
+        if spec.stored.as_ref().is_some_and(was_available) {
+            self.forget_failed_standby(id);
+        }
         let registration = located(spec.access, spec.location)
             .with_settings(resolved.settings)
             .with_labels(spec.labels)
@@ -190,6 +194,15 @@ impl Directory {
             self.changes.announce(id);
         }
         cluster
+    }
+
+    /// Probes that failed while the last owner reached the cluster were this replica's own fault,
+    /// and that may be over. So they must not become the cluster's verdict.
+    fn forget_failed_standby(&self, id: &ClusterId) {
+        let has_failed = |standby: Cluster| standby.health().consecutive_failures > 0;
+        if self.on_standby(id).is_some_and(has_failed) {
+            self.tracker.remove(id);
+        }
     }
 
     /// Connects to a cluster that another replica still owns, and fills the caches of the
