@@ -26,7 +26,10 @@ impl Kept {
             let items = api.items(collection).await;
             objects.push((collection, items.iter().map(lasting).collect()));
         }
-        let range = format!("since=1h&until={:.0}", jiff::Timestamp::now());
+        // Both ends are fixed, so that the same outages are in the range after the move.
+        let until = jiff::Timestamp::now();
+        let since = until - jiff::SignedDuration::from_hours(24);
+        let range = format!("since={since:.0}&until={until:.0}");
         Self {
             objects,
             availability: availability(hub, &range).await,
