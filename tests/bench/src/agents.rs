@@ -19,7 +19,7 @@ const SECONDS_AWAY: [f64; 2] = [0.0, 60.0];
 /// A return ends with its last agent, and one failed dial can delay that by a whole backoff.
 const RESTARTS: usize = 3;
 /// Longer than the hub waits for an agent before it raises an alarm.
-const SECONDS_TO_SETTLE: f64 = 20.0;
+const SECONDS_TO_SETTLE: f64 = 30.0;
 
 struct Figures {
     /// For each of [`SECONDS_AWAY`], the median by the time until all are synced.
@@ -91,7 +91,7 @@ async fn measure(binary: &Path) -> Figures {
     let joins = stream::iter(0..AGENTS).map(join);
     let agents: Vec<Agent> = joins.buffer_unordered(JOINS_AT_ONCE).collect().await;
     reach(AGENTS, async || synced(&hub).await).await;
-    pause(30.0).await;
+    pause(SECONDS_TO_SETTLE).await;
     let mut most = mebibytes(&hub.process, "VmRSS");
 
     let kubeconfig = Kubeconfig::of(&management.url(), "hub");
