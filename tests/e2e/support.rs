@@ -7,6 +7,7 @@ use cluster_tracker::{
 };
 pub use clusterhub_core::config::timings::Timings;
 use http_body_util::BodyExt;
+use rustix::process::{Resource::Nofile, Rlimit, getrlimit, setrlimit};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use testbed::{Api, ApiServer, Hub, Kubeconfig, pki::AUTHORITY, server::certificate_user, until};
@@ -52,6 +53,19 @@ pub async fn start_hub_by(
     let timings = json!(timings).to_string();
     let env = [&QUICK[..], &[(TIMINGS, &timings)]].concat();
     Hub::start_with(command, kubeconfig, args, &env).await
+}
+
+pub fn binary_with_open_files(limit: usize) -> Command {
+    let mut command = Command::new("sh");
+    let script = format!(r#"ulimit -n {limit} && exec "$0" "$@""#);
+    command.args(["-c", &script, BINARY]);
+    command
+}
+
+pub fn raise_limit_on_open_files() {
+    let maximum = getrlimit(Nofile).maximum;
+    let current = maximum;
+    setrlimit(Nofile, Rlimit { current, maximum }).unwrap();
 }
 
 pub fn binary_with(variables: &[(&str, &str)]) -> Command {

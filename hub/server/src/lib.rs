@@ -12,6 +12,7 @@ mod listener;
 mod load_balancers;
 mod metrics;
 mod nodes;
+mod open_files;
 mod own_secrets;
 mod problem;
 mod proxy;

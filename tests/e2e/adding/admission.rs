@@ -1,7 +1,6 @@
 //! Who may join, and whose certificate counts.
 
 use rcgen::{CertificateParams, ExtendedKeyUsagePurpose, Issuer, KeyPair, SanType};
-use rustix::process::{Resource::Nofile, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
 use testbed::{Kubeconfig, fixtures::secret_text, pki::AUTHORITY, process::Scratch};
 use tokio::net::TcpStream;
@@ -150,15 +149,7 @@ async fn a_certificate_that_has_aged_is_replaced_with_its_key() {
 
 #[tokio::test]
 async fn silent_strangers_in_every_place_keep_no_agent_out() {
-    let maximum = getrlimit(Nofile).maximum;
-    setrlimit(
-        Nofile,
-        Rlimit {
-            current: maximum,
-            maximum,
-        },
-    )
-    .unwrap();
+    raise_limit_on_open_files();
     let Joined {
         hub,
         mut agent,

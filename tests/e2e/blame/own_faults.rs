@@ -1,7 +1,5 @@
 //! The hub's own faults are not the sites'.
 
-use std::process::Command;
-
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use testbed::{Fault, Hub, Kubeconfig, Proxy, until, until_eq, webhook::Webhook};
@@ -198,8 +196,6 @@ async fn a_hub_without_enough_file_descriptors_blames_nobody_and_still_answers()
         all.with(&format!("c{number}"), &server.url(), user.clone())
     };
     let kubeconfig = (0..SIZE).fold(Kubeconfig::default(), with);
-    let mut limited = Command::new("sh");
-    limited.args(["-c", r#"ulimit -n 80 && exec "$0" "$@""#, BINARY]);
     let args = [
         "--standalone",
         "--probe-interval=10s",
@@ -213,7 +209,7 @@ async fn a_hub_without_enough_file_descriptors_blames_nobody_and_still_answers()
     ];
     let start = Timestamp::now();
     let hub = start_hub_by(
-        limited,
+        binary_with_open_files(80),
         &Timings::default(),
         &kubeconfig,
         &[&args[..], &slow].concat(),

@@ -1,7 +1,7 @@
 //! Who may call, where to, and how much.
 
 use serde_json::json;
-use testbed::{ApiServer, Proxy, fixtures::*, process::Scratch, until, until_eq};
+use testbed::{ApiServer, Kubeconfig, Proxy, fixtures::*, process::Scratch, until, until_eq};
 use tokio::{io::AsyncReadExt, net::TcpStream};
 
 use super::{LISTEN, Single, assert_refused};
@@ -161,6 +161,27 @@ async fn a_cluster_at_its_limit_leaves_the_others_their_streams() {
     )
     .await;
     caller.connect(&a).await.unwrap();
+}
+
+#[tokio::test]
+async fn callers_at_the_stream_limit_leave_the_hub_files_for_its_own_dials() {
+    raise_limit_on_open_files();
+    let link = Proxy::to(ApiServer::shared().address);
+    let kubeconfig = Kubeconfig::for_go(link.address, "proxied");
+    let (binary, args) = (binary_with_open_files(2400), ["--standalone", LISTEN]);
+    let hub = start_hub_by(binary, &Timings::default(), &kubeconfig, &args).await;
+    hub.reaches("default", "Healthy").await;
+    let (caller, target) = (hub.caller().await, link.target());
+    let mut held = Vec::new();
+    for _ in 0..hub.metric("clusterhub_proxy_stream_limit", "").await as usize {
+        held.push(caller.tunnel(&target).await.unwrap());
+    }
+    assert!(held.len() > 500, "{}", held.len());
+    assert_refused(
+        &caller.refusal(&target).await,
+        503,
+        "this replica has reached its limit",
+    );
 }
 
 #[tokio::test]

@@ -96,7 +96,7 @@ impl Proxy {
             via: parts.via,
             own_addresses,
             passwords: listener.passwords(),
-            totals: Totals::new(config.max_streams),
+            totals: Totals::new(config.max_streams, crate::open_files::for_clusters()),
             refusal_log: RefusalLog::default(),
             replica_id: fastrand::u64(..),
             drain_deadline: SetOnce::new(),

@@ -8,7 +8,6 @@ use std::sync::{
 
 use cluster_tracker::LinkError;
 use prometheus_client::metrics::counter::Counter;
-use rustix::process::{Resource, getrlimit};
 use strum::{Display, EnumCount, EnumIter};
 
 /// Files that the proxy leaves to the rest of the hub, besides those for each cluster.
@@ -112,11 +111,10 @@ pub struct Totals {
 }
 
 impl Totals {
-    pub fn new(max_streams: usize) -> Self {
-        let max_files = getrlimit(Resource::Nofile).current;
+    pub fn new(max_streams: usize, max_files: usize) -> Self {
         Self {
             max_streams,
-            max_files: max_files.map_or(usize::MAX, |files| files as usize),
+            max_files,
             ..Self::default()
         }
     }

@@ -19,7 +19,6 @@ use clusterhub_core::{
 };
 use management_work::ManagementWork;
 use ports::Ports;
-use rustix::process::{Resource, getrlimit};
 use supervisor::Supervisor;
 use tokio::{
     signal::unix::{SignalKind, signal},
@@ -36,7 +35,7 @@ use crate::{
     host_endpoints::HostEndpoints,
     metrics::{Host, Metrics, Recorder},
     nodes::{NodeReconcilers, machines::Machines},
-    own_secrets,
+    open_files, own_secrets,
     proxy::{Proxy, ProxyListener, ProxyParts},
     registry::Extras,
     rest::{self, Features},
@@ -120,7 +119,7 @@ impl Hub {
         let mut options =
             tracker_options(&config, &ownership, &supervisor, &metrics, Host::Workload);
         options.cache_budget = config.memory_budget.clone().unwrap_or_default();
-        options.highest_descriptor = highest_descriptor_for_clusters();
+        options.highest_descriptor = open_files::for_clusters().try_into().unwrap_or(RawFd::MAX);
         let fleet = Fleet::new(
             Tracker::new(options),
             config.cluster_defaults.clone(),
@@ -311,14 +310,6 @@ fn tracker_options(
     options.via = config.proxy.is_some().then(|| via(config));
     options.write_fence = Arc::new(move |_| ownership.may_write());
     options
-}
-
-/// Clusters must leave enough file descriptors for the hub's ports, its files and its management
-/// cluster.
-fn highest_descriptor_for_clusters() -> RawFd {
-    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
-    let spare = (limit / 4).min(1024);
-    RawFd::try_from(limit - spare).unwrap_or(RawFd::MAX)
 }
 
 /// The name in the `Via` header by which the proxy recognises a dial from any replica of this hub.

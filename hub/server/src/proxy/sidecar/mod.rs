@@ -68,7 +68,7 @@ pub async fn run(config: SidecarConfig) -> anyhow::Result<()> {
     let sidecar = Arc::new(Sidecar {
         upstream: config.hub.map(Upstream::new),
         direct: Direct::new(settings),
-        totals: Totals::new(MAX_STREAMS),
+        totals: Totals::new(MAX_STREAMS, crate::open_files::limit()),
     });
     tracing::info!(%address, "the sidecar is listening");
     loop {
