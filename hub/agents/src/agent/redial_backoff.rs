@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use cluster_tracker::Backoff;
 
+use crate::protocol::dial::LONGEST_REDIAL_WAIT;
+
 const FIRST: Duration = Duration::from_secs(2);
-/// Two such waits fit in the 15 s that the hub gives an agent to return.
-const LONGEST: Duration = Duration::from_secs(7);
 /// After a refusal, which only a person can resolve.
 const LONGEST_IF_REFUSED: Duration = Duration::from_mins(2);
 /// A tunnel that ends sooner counts as a failure, so that two agents with one key, which displace
@@ -31,9 +31,9 @@ impl RedialBackoff {
         let limit = match ending {
             Ending::Closed(lasted) if lasted >= STEADY => {
                 self.failures = 0;
-                LONGEST
+                LONGEST_REDIAL_WAIT
             }
-            Ending::Closed(_) | Ending::Failed => LONGEST,
+            Ending::Closed(_) | Ending::Failed => LONGEST_REDIAL_WAIT,
             Ending::Refused => LONGEST_IF_REFUSED,
         };
         let wait = Backoff::new(FIRST, limit).delay(self.failures);

@@ -202,7 +202,7 @@ impl AgentConnector {
         match std::mem::replace(&mut state.tunnel, Ok(tunnel.clone())) {
             Ok(earlier) if Arc::ptr_eq(&earlier, tunnel) => {}
             Ok(earlier) => earlier.close.cancel(),
-            Err(Absence::Awaited(_)) => self.replica.note_return(),
+            Err(absence) if absence.ends_late(Instant::now()) => self.replica.note_late_return(),
             Err(_) => {}
         }
         match supplied {
@@ -252,7 +252,7 @@ impl AgentConnector {
                 return Err(absence.to_error());
             }
             Err(absence) => {
-                *absence = absence.as_of(Instant::now(), self.replica.last_return());
+                *absence = absence.as_of(Instant::now(), self.replica.last_late_return());
                 return Err(absence.to_error());
             }
         };

@@ -31,7 +31,7 @@ pub struct Replica {
     authority: watch::Sender<Option<Arc<Authority>>>,
     /// Names each cluster whose agent has supplied credentials, and every one when the CA changes.
     pub supplies: Feed<ClusterId>,
-    last_return: Mutex<Instant>,
+    last_late_return: Mutex<Instant>,
 }
 
 impl Replica {
@@ -42,7 +42,7 @@ impl Replica {
             ownership: ownership.clone(),
             authority: watch::Sender::new(None),
             supplies: Feed::default(),
-            last_return: Mutex::new(Instant::now()),
+            last_late_return: Mutex::new(Instant::now()),
         })
     }
 
@@ -65,13 +65,13 @@ impl Replica {
         }
     }
 
-    /// Notes that an agent which the hub had cut off is back.
-    pub fn note_return(&self) {
-        *self.last_return.lock() = Instant::now();
+    /// Notes that an agent which the hub had cut off is back, and needed more than one wait.
+    pub fn note_late_return(&self) {
+        *self.last_late_return.lock() = Instant::now();
     }
 
-    pub fn last_return(&self) -> Instant {
-        *self.last_return.lock()
+    pub fn last_late_return(&self) -> Instant {
+        *self.last_late_return.lock()
     }
 
     /// Greets the other replica that owns a cluster.

@@ -21,6 +21,9 @@ pub const HANDSHAKE_TIME: Duration = Duration::from_secs(20);
 /// How long a replica keeps an agent waiting while it looks for the cluster's owner. This is longer
 /// than the Lease of a replica that has crashed.
 pub const HOLD_TIME: Duration = Duration::from_secs(30);
+/// The longest that an agent waits between two dials, unless the hub has refused it. Two such waits
+/// fit in the 15 s that the hub gives an agent to return.
+pub const LONGEST_REDIAL_WAIT: Duration = Duration::from_secs(7);
 
 /// Where agents reach the hub.
 #[derive(Clone, Debug, derive_more::Display)]
