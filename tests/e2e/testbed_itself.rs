@@ -2,13 +2,19 @@
 
 use std::{fs, panic::AssertUnwindSafe};
 
+use bytes::Bytes;
 use flate2::{Compression, write::GzEncoder};
 use futures::FutureExt;
+use http_body_util::{BodyExt, Empty};
 use serde_json::{Value, json};
 use testbed::{
-    ApiServer, Kubeconfig, fixtures::*, ports::free_port, process::Scratch, tools::Archive,
+    ApiServer, Kubeconfig, fixtures::*, front::connect, lagging_front::LaggingFront,
+    ports::free_port, process::Scratch, tools::Archive,
 };
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    time::timeout,
+};
 
 use crate::support::*;
 
@@ -90,4 +96,20 @@ fn asking_for_the_requests_of_an_unknown_user_fails() {
 fn no_other_run_can_take_the_block_of_a_port_that_was_handed_out() {
     let port = free_port();
     assert!(std::net::UdpSocket::bind(("127.0.0.1", port - port % 100)).is_err());
+}
+
+#[tokio::test]
+async fn a_front_ends_a_watch_whose_server_has_died() {
+    let server = ApiServer::start().await;
+    let front = LaggingFront::to(server.address).await;
+    let mut sender = connect(front.address, "admin").await;
+    let path = format!("{CONFIG_MAPS}?watch=true&resourceVersion=0");
+    let url = format!("https://{}{path}", front.address);
+    let request = http::Request::get(url).body(Empty::<Bytes>::new());
+    let watch = sender.send_request(request.unwrap()).await.unwrap();
+    let mut ended = watch.into_body().collect();
+    assert!(timeout(ms(1000), &mut ended).await.is_err());
+
+    server.process.signal(rustix::process::Signal::KILL);
+    assert!(timeout(ms(30_000), ended).await.is_ok());
 }

@@ -3,9 +3,9 @@
 use std::{convert::Infallible, net::SocketAddr, sync::Arc};
 
 use bytes::Bytes;
-use futures::{Stream, StreamExt, stream::BoxStream};
+use futures::{Stream, StreamExt, future::ready, stream::BoxStream};
 use http::{HeaderMap, StatusCode};
-use http_body_util::StreamBody;
+use http_body_util::{BodyExt, StreamBody};
 use hyper::{
     body::{Body, Frame, Incoming},
     client::conn::http2::{SendRequest, handshake},
@@ -104,6 +104,13 @@ where
     let (sender, connection) = opening.await.unwrap();
     tokio::spawn(connection);
     sender
+}
+
+/// The data of a body, up to its first error. A body whose connection has broken repeats that error
+/// without end, so a reader that skipped errors would keep its thread for ever.
+pub fn pieces_of(body: impl Body<Data = Bytes>) -> impl Stream<Item = Bytes> {
+    let results = body.into_data_stream();
+    results.scan((), |(), piece| ready(piece.ok()))
 }
 
 pub fn answer_of(

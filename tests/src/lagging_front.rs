@@ -2,11 +2,10 @@
 
 use std::net::SocketAddr;
 
-use futures::{StreamExt, future::ready};
-use http_body_util::BodyExt;
+use futures::StreamExt;
 use tokio::sync::watch;
 
-use crate::front::{Front, Request, answer_of, connect};
+use crate::front::{Front, Request, answer_of, connect, pieces_of};
 
 /// Chooses watches by their URL.
 type Choice = fn(&str) -> bool;
@@ -28,16 +27,13 @@ impl LaggingFront {
             async move {
                 let url = request.uri().to_string();
                 let (head, body) = sender.send_request(request).await?.into_parts();
-                let pieces = body
-                    .into_data_stream()
-                    .filter_map(|piece| ready(piece.ok()))
-                    .then(move |piece| {
-                        let passing = until_it_may_pass(url.clone(), choice.clone());
-                        async move {
-                            passing.await;
-                            piece
-                        }
-                    });
+                let pieces = pieces_of(body).then(move |piece| {
+                    let passing = until_it_may_pass(url.clone(), choice.clone());
+                    async move {
+                        passing.await;
+                        piece
+                    }
+                });
                 Ok(answer_of(head.status, head.headers, pieces))
             }
         })

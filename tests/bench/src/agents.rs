@@ -8,7 +8,7 @@ use testbed::{Hub, Kubeconfig, agent::Agent, ports::free_port};
 use crate::{
     baseline::{self, Noise},
     features::managing,
-    fleet::{self, alarms, cpu_of_server, cpu_seconds, mebibytes, name, reach, synced},
+    fleet::{self, alarm_lines, cpu_of_server, cpu_seconds, mebibytes, name, reach, synced},
     report::{Report, now, pause},
 };
 
@@ -20,6 +20,8 @@ const SECONDS_AWAY: [f64; 2] = [0.0, 60.0];
 const RESTARTS: usize = 3;
 /// Longer than the hub waits for an agent before it raises an alarm.
 const SECONDS_TO_SETTLE: f64 = 30.0;
+/// For each state and restart. The hub's log is gone when the scenario ends.
+const ALARMS_SHOWN: usize = 5;
 
 struct Figures {
     /// For each of [`SECONDS_AWAY`], the median by the time until all are synced.
@@ -119,7 +121,13 @@ async fn measure(binary: &Path) -> Figures {
             synced: took,
             cpu,
         });
-        all_alarms += alarms(&hub, "Degraded") + alarms(&hub, "Unreachable");
+        for state in ["Degraded", "Unreachable"] {
+            let lines = alarm_lines(&hub, state);
+            for line in lines.iter().take(ALARMS_SHOWN) {
+                eprintln!("    {line}");
+            }
+            all_alarms += lines.len() as f64;
+        }
         most = most.max(mebibytes(&hub.process, "VmRSS"));
     }
     let largest = |field: &str| {

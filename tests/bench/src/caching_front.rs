@@ -7,12 +7,12 @@
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use futures::{StreamExt, future::ready, stream};
+use futures::stream;
 use http::{HeaderMap, StatusCode};
 use http_body_util::{BodyExt, Empty};
 use hyper::{body::Incoming, client::conn::http2::SendRequest};
 use moka::future::Cache;
-use testbed::front::{Answer, Front, Request, answer_of, connect};
+use testbed::front::{Answer, Front, Request, answer_of, connect, pieces_of};
 use tokio::sync::Mutex;
 
 /// The front sends all watches on one connection.
@@ -50,9 +50,7 @@ impl Upstream {
         let url = request.uri().to_string();
         if url.contains("watch=true") {
             let (head, body) = self.pass_on(request).await.into_parts();
-            let pieces = body.into_data_stream();
-            let pieces = pieces.filter_map(|piece| ready(piece.ok()));
-            return Ok(answer_of(head.status, head.headers, pieces));
+            return Ok(answer_of(head.status, head.headers, pieces_of(body)));
         }
         let fetch = async {
             let (head, body) = self.pass_on(request).await.into_parts();

@@ -112,10 +112,14 @@ pub async fn synced(hub: &Hub) -> usize {
 
 /// How often a hub has logged this state.
 pub fn alarms(hub: &Hub, state: &str) -> f64 {
-    hub.process
-        .log()
-        .matches(&format!(r#""state":"{state}""#))
-        .count() as f64
+    alarm_lines(hub, state).len() as f64
+}
+
+pub fn alarm_lines(hub: &Hub, state: &str) -> Vec<String> {
+    let field = format!(r#""state":"{state}""#);
+    let log = hub.process.log();
+    let lines = log.lines().filter(|line| line.contains(&field));
+    lines.map(String::from).collect()
 }
 
 /// A field of `/proc/PID/status`, in MiB.
@@ -133,9 +137,25 @@ pub fn mebibytes(process: &Process, field: &str) -> f64 {
         / 1024.0
 }
 
-/// User and system time. Linux counts them in hundredths of a second.
 pub fn cpu_seconds(process: &Process) -> f64 {
-    let stat = std::fs::read_to_string(format!("/proc/{}/stat", process.id())).unwrap();
+    cpu_seconds_of(process.id())
+}
+
+/// Whether this program uses over half a core for five seconds in a row.
+pub async fn is_this_program_busy() -> bool {
+    for _ in 0..5 {
+        let before = cpu_seconds_of(std::process::id());
+        pause(1.0).await;
+        if cpu_seconds_of(std::process::id()) - before <= 0.5 {
+            return false;
+        }
+    }
+    true
+}
+
+/// User and system time. Linux counts them in hundredths of a second.
+fn cpu_seconds_of(process_id: u32) -> f64 {
+    let stat = std::fs::read_to_string(format!("/proc/{process_id}/stat")).unwrap();
     stat.rsplit_once(") ")
         .unwrap()
         .1

@@ -210,6 +210,12 @@ async fn main() -> ExitCode {
         if measured.catch_unwind().await.is_err() {
             report.one("failed checks", 1.0, "", Some(("none", false)));
         }
+        if fleet::is_this_program_busy().await {
+            eprintln!("this scenario has left work running, which would distort later figures");
+            drop(hub);
+            // A return would wait for that work.
+            std::process::exit(1);
+        }
     }
     println!("\n{}\nWritten to {}", report.table(), bench.out.display());
     match report.missed_targets() {

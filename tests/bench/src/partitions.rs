@@ -10,7 +10,7 @@ use futures::StreamExt;
 use http_body_util::BodyExt;
 use testbed::{
     Api, ApiServer,
-    front::{Answer, Front, Request, answer_of},
+    front::{Answer, Front, Request, answer_of, pieces_of},
 };
 use tokio::sync::Semaphore;
 
@@ -78,8 +78,8 @@ async fn pass_on(api: Api, request: Request) -> anyhow::Result<Answer> {
         .is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
     let mut unsent = BytesMut::new();
     // The server ends each JSON document with a line break, and has none within.
-    let pieces = body.into_data_stream().map(move |piece| {
-        unsent.extend(piece.unwrap_or_default());
+    let pieces = pieces_of(body).map(move |piece| {
+        unsent.extend(piece);
         let is_whole = !is_json || unsent.ends_with(b"\n");
         let whole = unsent.split_to(if is_whole { unsent.len() } else { 0 });
         let text = String::from_utf8_lossy(&whole).replace(&inner, outer);

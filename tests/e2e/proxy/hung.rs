@@ -2,15 +2,14 @@
 
 use std::{future::pending, path::Path};
 
-use futures::{StreamExt, future::join_all};
+use futures::future::join_all;
 use http::{HeaderMap, StatusCode};
-use http_body_util::BodyExt;
 use rustix::process::Signal;
 use serde_json::json;
 use testbed::{
     ApiServer, Caller, Hub, Kubeconfig, Proxy, Sidecar,
     fixtures::*,
-    front::{Front, Request, answer_of, connect},
+    front::{Front, Request, answer_of, connect, pieces_of},
     mock::{Mock, Reply, reply},
     until, until_eq,
 };
@@ -56,8 +55,7 @@ async fn front(treat: impl Fn(&str) -> Treatment + Clone + Send + Sync + 'static
             }
             *request.uri_mut() = url.replace("/held/", "/").parse()?;
             let (head, body) = sender.send_request(request).await?.into_parts();
-            let pieces = body.into_data_stream().filter_map(async |piece| piece.ok());
-            Ok(answer_of(head.status, head.headers, pieces))
+            Ok(answer_of(head.status, head.headers, pieces_of(body)))
         }
     })
     .await
