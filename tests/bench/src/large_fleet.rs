@@ -117,6 +117,7 @@ async fn measure(binary: &Path) -> Figures {
     let hub = management.replica(binary, "first", &[]).await;
     reach(FLEET, async || management.count(is_complete)).await;
     let first_start_seconds = hub.process.started.elapsed().as_secs_f64();
+    management.until_quiet().await;
     pause(15.0).await;
     let idle_core_percent = idle_percent(&hub.process, 20.0).await;
     let kibibytes_each = mebibytes(&hub.process, "VmRSS") * 1024.0 / FLEET as f64;
